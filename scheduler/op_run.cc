@@ -148,10 +148,7 @@ void Op::set_waits_for(std::string what) {
   details().waits_for.swap(text);
 }
 
-void Op::set_waits_for_peer() {
-  scheduler_.note_peers();
-  details().waits_for_peer.store(true);
-}
+void Op::set_waits_for_peer() { details().waits_for_peer.store(true); }
 
 bool Op::waits_for_peer() const {
   const Details* details = details_.load(std::memory_order_acquire);

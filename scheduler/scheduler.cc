@@ -137,24 +137,22 @@ void Scheduler::wait_all() {
 void Scheduler::finish() {
   constexpr std::string_view kReason =
       ": the runtime was destroyed before a timeline value that it waited for";
-  hurry();
-  for (std::vector<OpRef> forsaken;;) {
+  const auto come_to_rest = [&] {
     wait_while_tasks_go_on([&](Deadline deadline) { return activity_.wait_until_quiet(deadline); });
-    if (activity_.is_empty()) return;
-    if (has_peers_.load() && !activity_.wait_until_quiet(Deadline())) {
-      // A peer may yet let a task go on that signals a gate. A survey can miss one that is moving,
-      // so it takes two alike.
-      const std::vector<OpRef> before = std::exchange(forsaken, Survey(*this).forsaken());
-      if (forsaken == before) {
-        for (const OpRef& op : forsaken) op->cancel(kReason);
-      }
-      was_at_rest_.store(false);
-    } else if (const OpRef op = gates_.oldest()) {
-      // What one cancellation lets run may yet signal the others, so they go one at a time.
-      op->cancel(kReason);
-    } else {
-      was_at_rest_.store(false);
+  };
+  hurry();
+  // What one cancellation lets run may yet open other gates, so they go one at a time.
+  for (come_to_rest(); !activity_.is_empty(); come_to_rest()) {
+    if (activity_.wait_until_quiet(Deadline())) {
+      if (const OpRef op = gates_.oldest()) op->cancel(kReason);
+      continue;
     }
+    // Some tasks have started and wait, for a task or a peer. Their ends may open gates.
+    for (const auto& [op, point] : Survey::hopeless_gates(*this)) {
+      if (point.signal->value() < point.value) op->cancel(kReason);
+      come_to_rest();
+    }
+    was_at_rest_.store(false);
   }
 }
 

@@ -92,9 +92,6 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
     op.count_as_pending();
   }
 
-  /// From now on, tasks that are at rest may go on when another process lets them.
-  void note_peers() { has_peers_.store(true); }
-
   /// Waits until no op is pending, and throws the first failure that nobody has seen.
   void wait_all();
 
@@ -111,7 +108,6 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   const SchedulerOptions options_;
   std::atomic<bool> is_closed_{false};
   std::atomic<bool> was_at_rest_{false};
-  std::atomic<bool> has_peers_{false};
   std::shared_mutex closing_;
   std::vector<std::unique_ptr<Device>> devices_;
   bool has_device_memory_ = false;

@@ -17,10 +17,10 @@ constexpr std::size_t kMostInCycle = 20;
 
 }  // namespace
 
-Survey::Survey(Scheduler& scheduler, bool with_waits_inside_tasks) {
+Survey::Survey(Scheduler& scheduler, bool with_waits_inside_tasks)
+    : gates_(scheduler.gates().closed()) {
   const auto open = scheduler.keep_devices_open();
-  const auto gates = scheduler.gates().closed();
-  for (const auto& [op, point] : gates) index_of(*op);
+  for (const auto& [op, point] : gates_) index_of(*op);
   for (const std::unique_ptr<Device>& device : scheduler.devices()) add_device(*device);
   if (with_waits_inside_tasks) {
     for (const auto& [waiter, awaited] : waits_inside_tasks(scheduler)) add_wait(*waiter, *awaited);
@@ -29,7 +29,7 @@ Survey::Survey(Scheduler& scheduler, bool with_waits_inside_tasks) {
     if (device->memory() != nullptr) add_memory(*device->memory());
   }
   add_followers();
-  add_gates(gates);
+  add_gates();
 }
 
 std::string Survey::explain(Scheduler& scheduler) {
@@ -38,6 +38,15 @@ std::string Survey::explain(Scheduler& scheduler) {
     watched->expose();
   }
   return Survey(scheduler).text();
+}
+
+std::vector<Survey::ClosedGate> Survey::hopeless_gates(Scheduler& scheduler) {
+  if (!scheduler.gates().oldest()) return {};
+  // A survey can miss an op that is moving, so it takes two alike.
+  const std::vector<ClosedGate> before = Survey(scheduler).find_hopeless();
+  std::vector<ClosedGate> gates = Survey(scheduler).find_hopeless();
+  if (!std::ranges::equal(gates, before, {}, &ClosedGate::first, &ClosedGate::first)) gates.clear();
+  return gates;
 }
 
 std::size_t Survey::index_of(Op& op) {
@@ -94,15 +103,15 @@ void Survey::add_followers() {
   }
 }
 
-void Survey::add_gates(const std::vector<std::pair<OpRef, TimePoint>>& gates) {
-  if (gates.empty()) return;
+void Survey::add_gates() {
+  if (gates_.empty()) return;
   std::multimap<std::pair<const TimelineSignal*, std::uint64_t>, std::size_t> signallers;
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     for (const TimePoint& point : entries_[index].op->signals()) {
       signallers.emplace(std::pair(point.signal.get(), point.value), index);
     }
   }
-  for (const auto& [op, point] : gates) {
+  for (const auto& [op, point] : gates_) {
     Wait wait{{},
               concat("value {} of a timeline that is at {}", point.value, point.signal->value())};
     auto signaller = signallers.lower_bound({point.signal.get(), point.value});
@@ -142,13 +151,16 @@ std::string Survey::text() const {
   return text;
 }
 
-std::vector<OpRef> Survey::forsaken() const {
-  std::vector<OpRef> ops;
-  for (const Entry& entry : entries_) {
-    if (std::ranges::any_of(entry.waits, [](const Wait& wait) { return wait.others.empty(); }))
-      ops.push_back(entry.op);
+std::vector<Survey::ClosedGate> Survey::find_hopeless() const {
+  const std::vector<bool> stuck = find_stuck();
+  std::vector<ClosedGate> hopeless;
+  for (const ClosedGate& gate : gates_) {
+    const std::size_t index = indices_.at(gate.first.get());
+    const auto has_no_source = [](const Wait& wait) { return wait.others.empty(); };
+    if (stuck[index] || std::ranges::any_of(entries_[index].waits, has_no_source))
+      hopeless.push_back(gate);
   }
-  return ops;
+  return hopeless;
 }
 
 /// Lets each op end whose waits can all be met, and returns those that are left.

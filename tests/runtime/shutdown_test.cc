@@ -94,6 +94,25 @@ TEST(Shutdown, CancelsWhatARunningTaskWaitsForBehindAGate) {
   }
 }
 
+TEST(Shutdown, SparesWhatAWaitingTaskIsToSignal) {
+  const auto cleaned = make_host_signal();
+  const auto told = make_host_signal();
+  Task by_task;
+  Task by_hand;
+  {
+    Runtime rt({.devices = "cpu"});
+    by_task = rt.task().after(cleaned->at(1)).call([] {});
+    const Task held = rt.task().after(make_host_signal()->at(1)).call([] {});
+    by_hand = rt.task().after(told->at(1)).call([] {});
+    rt.task().signals(cleaned->at(1)).call([held, told] {
+      EXPECT_ERROR(kCancelled, held.wait(), "the runtime was destroyed");
+      told->signal(1);
+    });
+  }
+  EXPECT_NO_THROW(by_task.wait());
+  EXPECT_NO_THROW(by_hand.wait());
+}
+
 class Exit : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
