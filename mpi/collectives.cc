@@ -1,7 +1,6 @@
 #include "mpi/collectives.h"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,21 +8,6 @@
 #include "mpi/mailbox.h"
 
 namespace tideline::mpi::detail {
-namespace {
-
-MPI_Datatype type_of(const Action& action) {
-  const MPI_Datatype types[][4] = {{MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T},
-                                   {MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T},
-                                   {MPI_DATATYPE_NULL, MPI_DATATYPE_NULL, MPI_FLOAT, MPI_DOUBLE}};
-  return types[static_cast<int>(action.number)][std::countr_zero(action.element_size)];
-}
-
-MPI_Op op_of(Reduction reduction) {
-  const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX};
-  return ops[static_cast<int>(reduction)];
-}
-
-}  // namespace
 
 Collectives::Collectives(MPI_Comm communicator, int rank, Transfers& transfers)
     : communicator_(communicator), rank_(rank), transfers_(transfers) {
@@ -108,8 +92,8 @@ void Collectives::move_data() {
       [&](std::byte* chunk, int count, MPI_Request* request) {
         action.kind == Kind::kBroadcast
             ? MPI_Ibcast(chunk, count, MPI_BYTE, action.rank, communicator_, request)
-            : MPI_Iallreduce(MPI_IN_PLACE, chunk, count, type_of(action), op_of(action.reduction),
-                             communicator_, request);
+            : MPI_Iallreduce(MPI_IN_PLACE, chunk, count, Operators::type_of(action),
+                             operators_.op_of(action), communicator_, request);
       },
       [operation, stand_in] {
         if (operation) operation->completion.finish();

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 
+#include "mpi/operators.h"
 #include "mpi/transfers.h"
 #include "mpi/vote.h"
 #include "mpi/waiting.h"
@@ -57,6 +58,7 @@ class Collectives {
   const int rank_;
   Transfers& transfers_;
   const Ballot ballot_;
+  const Operators operators_;
 
   /// The numbers that have neither started nor been given up, with the cause if they were skipped.
   RangeMap<CauseRef> to_come_;

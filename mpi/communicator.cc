@@ -1,16 +1,24 @@
+#include <chrono>
 #include <climits>
+#include <limits>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include <fmt/format.h>
 
+#include <tideline/graph.h>
 #include <tideline/mpi.h>
+#include <tideline/sequence.h>
 
 #include "mpi/lifetime.h"
 
 namespace tideline::mpi {
 namespace {
 
+using detail::Action;
 using detail::Channel;
+using detail::Engine;
 
 DeviceContext& host_of(const Runtime& runtime) {
   for (DeviceContext* device : runtime.devices()) {
@@ -28,45 +36,89 @@ std::size_t checked_chunk(std::size_t bytes) {
               fmt::format("chunk_bytes is {}, and must be from 8 to {}", bytes, INT_MAX));
 }
 
-}  // namespace
-
-void detail::start(Engine& engine, const Action& action, const void* data, std::size_t bytes) {
-  Operation operation{action, this_task::number(), static_cast<std::byte*>(const_cast<void*>(data)),
-                      bytes};
+/// The body of a task, which ends when the action does.
+void start(Engine& engine, const Action& action, std::span<std::byte> data) {
+  detail::Operation operation{action, this_task::number(), data.data(), data.size()};
   operation.completion = this_task::defer(operation.first_wait());
   operation.completion.waits_for_peer();
   engine.start(std::move(operation));
 }
 
+}  // namespace
+
+class Communicator::State {
+ public:
+  State(Runtime& runtime, MPI_Comm communicator, const CommunicatorOptions& options)
+      : host_(host_of(runtime)),
+        engine_(detail::make_engine(communicator, checked_chunk(options.chunk_bytes))) {
+    for (std::size_t index = 0; index < Channel::count(engine_->ranks()); ++index) {
+      sequences_.push_back(std::make_shared<Sequence>(
+          [engine = engine_, index](std::uint64_t first, std::uint64_t end,
+                                    const std::exception_ptr& error) {
+            engine->give_up(
+                {Channel::at(index), {first, end}, detail::cause_of(error, engine->rank())});
+          }));
+    }
+  }
+
+  ~State() {
+    const detail::CauseRef cause = detail::make_cause(
+        engine_->rank(), "it destroyed its communicator, and had submitted no match");
+    for (std::size_t index = 0; index < sequences_.size(); ++index)
+      engine_->give_up({Channel::at(index), {.first = sequences_[index]->next()}, cause});
+  }
+
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  const Engine& engine() const { return *engine_; }
+
+  auto submit(detail::Builder auto& task, const Action& action, Access data) const {
+    check(action);
+    // Its body only starts the action, and another rank may be waiting for that.
+    return task.on(host_)
+        .priority(std::numeric_limits<int>::max())
+        .cost(std::chrono::microseconds(5))
+        .numbered(sequences_[Channel{action.kind, action.rank}.index()])
+        .call([engine = engine_,
+               action](std::span<std::byte> bytes) { start(*engine, action, bytes); },
+              TypedAccess<std::span<std::byte>>{std::move(data)});
+  }
+
+ private:
+  void check(const Action& action) const {
+    if (action.rank < 0 || action.rank >= engine_->ranks()) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  fmt::format("there is no rank {}: the communicator has 0 to {}", action.rank,
+                              engine_->ranks() - 1));
+    }
+    if (action.reduction > Reduction::kMax) {
+      throw Error(ErrorCode::kInvalidArgument,
+                  fmt::format("there is no reduction {}", static_cast<int>(action.reduction)));
+    }
+  }
+
+  DeviceContext& host_;
+  const std::shared_ptr<Engine> engine_;
+  std::vector<std::shared_ptr<Sequence>> sequences_;  // By channel.
+};
+
 Communicator::Communicator(Runtime& runtime, MPI_Comm communicator,
                            const CommunicatorOptions& options)
-    : host_(host_of(runtime)),
-      engine_(detail::make_engine(communicator, checked_chunk(options.chunk_bytes))) {
-  MPI_Comm_rank(communicator, &rank_);
-  MPI_Comm_size(communicator, &size_);
-  for (std::size_t index = 0; index < Channel::count(size_); ++index) {
-    sequences_.push_back(std::make_shared<Sequence>(
-        [engine = engine_, rank = rank_, index](std::uint64_t first, std::uint64_t end,
-                                                const std::exception_ptr& error) {
-          engine->give_up({Channel::at(index), {first, end}, detail::cause_of(error, rank)});
-        }));
-  }
+    : state_(std::make_unique<State>(runtime, communicator, options)) {}
+
+Communicator::~Communicator() = default;
+
+int Communicator::rank() const { return state_->engine().rank(); }
+
+int Communicator::size() const { return state_->engine().ranks(); }
+
+Task Communicator::submit(TaskBuilder& task, const Action& action, Access data) const {
+  return state_->submit(task, action, std::move(data));
 }
 
-Communicator::~Communicator() {
-  const detail::CauseRef cause =
-      detail::make_cause(rank_, "it destroyed its communicator, and had submitted no match");
-  for (std::size_t index = 0; index < sequences_.size(); ++index)
-    engine_->give_up({Channel::at(index), {.first = sequences_[index]->next()}, cause});
-}
-
-const std::shared_ptr<Sequence>& Communicator::sequence_of(const detail::Action& action) const {
-  if (action.rank < 0 || action.rank >= size_) {
-    throw Error(
-        ErrorCode::kInvalidArgument,
-        fmt::format("there is no rank {}: the communicator has 0 to {}", action.rank, size_ - 1));
-  }
-  return sequences_[Channel{action.kind, action.rank}.index()];
+Node Communicator::submit(NodeBuilder& task, const Action& action, Access data) const {
+  return state_->submit(task, action, std::move(data));
 }
 
 }  // namespace tideline::mpi

@@ -20,6 +20,9 @@ class Engine {
   /// Collective.
   Engine(MPI_Comm communicator, std::size_t chunk_bytes);
 
+  int rank() const { return rank_; }
+  int ranks() const { return ranks_; }
+
   /// From the body of the operation's task.
   void start(Operation operation);
   /// It does not block.

@@ -23,17 +23,30 @@ void Mailbox::send(int to, const Note& note, std::span<const std::byte> body) {
   Outgoing letter{std::vector<std::byte>(sizeof note + body.size())};
   std::memcpy(letter.bytes.data(), &note, sizeof note);
   std::ranges::copy(body, letter.bytes.data() + sizeof note);
-  MPI_Isend(letter.bytes.data(), static_cast<int>(letter.bytes.size()), MPI_BYTE, to, kNoteTag,
-            communicator_, &letter.request);
-  if (!has_ended(letter.request)) outgoing_[to].push_back(std::move(letter));
+  const auto line = outgoing_.find(to);
+  if (line == outgoing_.end() || line->second.size() < kMostPosted) {
+    post(to, letter);
+    if (has_ended(letter.request)) return;
+  }
+  outgoing_[to].push_back(std::move(letter));
 }
 
-void Mailbox::flush() {
-  for (auto entry = outgoing_.begin(); entry != outgoing_.end();) {
-    std::deque<Outgoing>& letters = entry->second;
-    while (!letters.empty() && has_ended(letters.front().request)) letters.pop_front();
-    entry = letters.empty() ? outgoing_.erase(entry) : std::next(entry);
+void Mailbox::post(int to, Outgoing& letter) {
+  MPI_Isend(letter.bytes.data(), static_cast<int>(letter.bytes.size()), MPI_BYTE, to, kNoteTag,
+            communicator_, &letter.request);
+}
+
+bool Mailbox::flush() {
+  bool has_sent = false;
+  for (auto line = outgoing_.begin(); line != outgoing_.end();) {
+    auto& [to, letters] = *line;
+    for (; !letters.empty() && has_ended(letters.front().request); has_sent = true) {
+      letters.pop_front();
+      if (letters.size() >= kMostPosted) post(to, letters[kMostPosted - 1]);
+    }
+    line = letters.empty() ? outgoing_.erase(line) : std::next(line);
   }
+  return has_sent;
 }
 
 std::optional<Mailbox::Letter> Mailbox::receive() {

@@ -53,17 +53,23 @@ class Mailbox {
 
   /// It copies `body`.
   void send(int to, const Note& note, std::span<const std::byte> body = {});
-  /// Forgets the notes that have left. Until all have, it must be called again and again.
-  void flush();
+  /// Returns whether any note has left. Until all have, it must be called again and again.
+  bool flush();
   bool is_flushed() const { return outgoing_.empty(); }
 
   std::optional<Letter> receive();
 
  private:
+  /// For each rank, MPI has only the first so many notes. Its buffers serve all ranks, and one that
+  /// is not polling would use them up.
+  static constexpr std::size_t kMostPosted = 16;
+
   struct Outgoing {
     std::vector<std::byte> bytes;
     MPI_Request request = MPI_REQUEST_NULL;
   };
+
+  void post(int to, Outgoing& letter);
 
   MPI_Comm communicator_;
   std::map<int, std::deque<Outgoing>> outgoing_;  // By rank, so that a slow one holds up no other.

@@ -14,6 +14,14 @@ using Subject = Note::Subject;
 
 static_assert(Cause::kMostBytes <= Mailbox::kMostBodyBytes);
 
+namespace {
+
+Note data_note(const Operation& send) {
+  return {.subject = Subject::kData, .numbers = Range::of(send.number), .bytes = send.bytes};
+}
+
+}  // namespace
+
 Messages::Messages(MPI_Comm communicator, int rank, int ranks, Transfers& transfers)
     : communicator_(communicator),
       rank_(rank),
@@ -43,30 +51,38 @@ void Messages::start(const OperationRef& operation) {
 
 void Messages::answer(const OperationRef& send, std::size_t room) {
   const int peer = send->action.rank;
-  const Note note{.subject = Subject::kData, .numbers = Range::of(send->number), .bytes = room};
   if (send->bytes != room) {
     const CauseRef cause = make_cause(
         rank_, fmt::format("it sends {} bytes, and rank {} receives {}", send->bytes, peer, room));
-    refuse(send->channel(), note.numbers, *cause);
+    refuse(send->channel(), Range::of(send->number), *cause);
     return send->fail(cause);
   }
   if (send->bytes <= Mailbox::kMostBodyBytes) {
-    mailbox_.send(peer, note, {send->data, send->bytes});
+    mailbox_.send(peer, data_note(*send), {send->data, send->bytes});
     return send->completion.finish();
   }
-  mailbox_.send(peer, note);
-  transfers_.start(
-      send->data, send->bytes, 1,
-      [&](std::byte* chunk, int count, MPI_Request* request) {
-        MPI_Isend(chunk, count, MPI_BYTE, peer, kDataTag, communicator_, request);
-      },
-      [send] { send->completion.finish(); });
+  long_sends_.push_back(send);
+}
+
+void Messages::start_long_sends() {
+  for (; !long_sends_.empty() && transfers_.has_room(); long_sends_.pop_front()) {
+    const OperationRef& send = long_sends_.front();
+    const int peer = send->action.rank;
+    mailbox_.send(peer, data_note(*send));
+    transfers_.start(
+        send->data, send->bytes, 1,
+        [&](std::byte* chunk, int count, MPI_Request* request) {
+          MPI_Isend(chunk, count, MPI_BYTE, peer, kDataTag, communicator_, request);
+        },
+        [send] { send->completion.finish(); });
+  }
 }
 
 void Messages::take_data(const Mailbox::Letter& letter) {
   // It is null if its cancellation crossed the data, which must then be taken and dropped.
   const OperationRef receive =
       waiting_.take({Kind::kReceive, letter.sender}, letter.note.numbers.first);
+  if (!receive) withdrawn_.erase({letter.sender, letter.note.numbers.first});
   const std::size_t bytes = letter.note.bytes;
   if (bytes <= Mailbox::kMostBodyBytes) {
     if (!receive) return;
@@ -94,6 +110,8 @@ void Messages::give_up(Channel channel, Range numbers, const CauseRef& cause) {
 void Messages::honour_cancellations() {
   waiting_.honour_cancellations([&](const Operation& operation) {
     refuse(operation.channel(), Range::of(operation.number), {rank_, "its task was cancelled"});
+    if (operation.action.kind == Kind::kReceive)
+      withdrawn_.emplace(operation.action.rank, operation.number);
   });
 }
 
@@ -106,8 +124,16 @@ void Messages::refuse(Channel channel, Range numbers, const Cause& cause) {
 void Messages::hear_refusal(Channel channel, const Mailbox::Letter& letter) {
   const CauseRef cause = make_cause(
       letter.note.origin, {reinterpret_cast<const char*>(letter.body.data()), letter.body.size()});
-  to_come(channel).update(letter.note.numbers, [&](Range, Word& word) { word.refusal = cause; });
-  waiting_.fail(channel, letter.note.numbers, cause);
+  const Range numbers = letter.note.numbers;
+  to_come(channel).update(numbers, [&](Range part, Word& word) {
+    word.refusal = cause;
+    if (word.room) refuse(channel, part, *cause);
+  });
+  waiting_.fail(channel, numbers, cause);
+  if (channel.kind == Kind::kReceive) {
+    withdrawn_.erase(withdrawn_.lower_bound({channel.peer, numbers.first}),
+                     withdrawn_.lower_bound({channel.peer, numbers.end}));
+  }
 }
 
 void Messages::read(const Mailbox::Letter& letter) {
@@ -134,17 +160,18 @@ void Messages::read(const Mailbox::Letter& letter) {
 bool Messages::poll() {
   bool has_read = false;
   for (; const auto letter = mailbox_.receive(); has_read = true) read(*letter);
-  if (is_closing_ && !has_said_last_ && waiting_.empty() &&
+  start_long_sends();
+  if (is_closing_ && !has_said_last_ && waiting_.empty() && long_sends_.empty() &&
       std::ranges::all_of(to_come_, &RangeMap<Word>::empty)) {
     for (int peer = 0; peer < ranks_; ++peer) mailbox_.send(peer, {.subject = Subject::kLast});
     has_said_last_ = true;
   }
-  mailbox_.flush();
-  return has_read;
+  return mailbox_.flush() || has_read;
 }
 
 bool Messages::needs_polling() const {
-  return !waiting_.empty() || !mailbox_.is_flushed() || has_said_last_;
+  return !waiting_.empty() || !long_sends_.empty() || !withdrawn_.empty() ||
+         !mailbox_.is_flushed() || has_said_last_;
 }
 
 }  // namespace tideline::mpi::detail

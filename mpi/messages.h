@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <deque>
 #include <optional>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "mpi/mailbox.h"
@@ -15,7 +19,7 @@ namespace tideline::mpi::detail {
 /// A receive that starts tells the sender so, with its size. Once the send has started too, it
 /// answers with the data. Either side may say instead that it takes no part, and why. So nothing is
 /// sent before there is room for it, and MPI matches chunks in the order of the answers, with one
-/// tag for all.
+/// tag for all. Each receive that has started gets an answer, even if it has withdrawn since.
 class Messages {
  public:
   Messages(MPI_Comm communicator, int rank, int ranks, Transfers& transfers);
@@ -26,7 +30,7 @@ class Messages {
   /// Ends the waiting operations whose tasks were asked to stop.
   void honour_cancellations();
 
-  /// Returns whether a note came.
+  /// Returns whether a note came or left.
   bool poll();
 
   bool needs_polling() const;
@@ -44,6 +48,7 @@ class Messages {
 
   void read(const Mailbox::Letter& letter);
   void answer(const OperationRef& send, std::size_t room);
+  void start_long_sends();
   void take_data(const Mailbox::Letter& letter);
   void hear_refusal(Channel channel, const Mailbox::Letter& letter);
   void refuse(Channel channel, Range numbers, const Cause& cause);
@@ -56,6 +61,10 @@ class Messages {
   /// By channel, the numbers that have neither started nor been given up.
   std::vector<RangeMap<Word>> to_come_;
   Waiting waiting_;
+  std::deque<OperationRef> long_sends_;  // They are matched, and wait for room in `transfers_`.
+  /// The senders and numbers of receives that were cancelled before their answers. Those may be
+  /// data, whose sends cannot end unless this rank polls.
+  std::set<std::pair<int, std::uint64_t>> withdrawn_;
   int talking_ranks_;  // Those that may still send a note.
   bool is_closing_ = false;
   bool has_said_last_ = false;

@@ -18,6 +18,8 @@ class Transfers {
   explicit Transfers(std::size_t chunk_bytes) : chunk_bytes_(chunk_bytes) {}
 
   bool empty() const { return requests_.empty(); }
+  /// Whether a transfer that can wait should start. Each call to MPI takes longer the more it has.
+  bool has_room() const { return requests_.size() < 64; }
 
   /// Calls `post` for each chunk of whole elements, in order, and `done` once all have ended.
   void start(std::byte* data, std::size_t bytes, std::size_t element_size, const Post& post,

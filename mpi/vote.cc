@@ -51,20 +51,16 @@ std::string Vote::difference() const {
                      describe(greatest));
 }
 
-Ballot::Ballot() {
+Ballot::Ballot() : merge_(merge_votes) {
   MPI_Type_contiguous(sizeof(Vote), MPI_BYTE, &type_);
   MPI_Type_commit(&type_);
-  MPI_Op_create(merge_votes, /*commute=*/1, &merge_);
 }
 
-Ballot::~Ballot() {
-  MPI_Op_free(&merge_);
-  MPI_Type_free(&type_);
-}
+Ballot::~Ballot() { MPI_Type_free(&type_); }
 
 MPI_Request Ballot::cast(Vote& vote, MPI_Comm communicator) const {
   MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Iallreduce(MPI_IN_PLACE, &vote, 1, type_, merge_, communicator, &request);
+  MPI_Iallreduce(MPI_IN_PLACE, &vote, 1, type_, merge_.handle(), communicator, &request);
   return request;
 }
 

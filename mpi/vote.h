@@ -7,6 +7,8 @@
 
 #include <tideline/mpi.h>
 
+#include "mpi/operators.h"
+
 namespace tideline::mpi::detail {
 
 /// What ranks say before a collective. Votes merge in an all-reduce, so that all learn the same.
@@ -45,7 +47,7 @@ class Ballot {
 
  private:
   MPI_Datatype type_ = MPI_DATATYPE_NULL;
-  MPI_Op merge_ = MPI_OP_NULL;
+  const Operator merge_;
 };
 
 }  // namespace tideline::mpi::detail

@@ -12,6 +12,7 @@ TEST_F(Failures, MisuseThrowsAtTheCallAndTakesNoNumber) {
   EXPECT_ERROR(kInvalidArgument, comm->send(rt.task(), one(0), size), "no " + rank_name(size));
   EXPECT_ERROR(kInvalidArgument, comm->receive(rt.task(), one(0), MPI_ANY_SOURCE), "no rank");
   EXPECT_ERROR(kInvalidArgument, comm->broadcast(rt.graph().task(), one(0), size), "no rank");
+  EXPECT_ERROR(kInvalidArgument, comm->all_reduce(rt.task(), one(0), Reduction{4}), "no reduction");
   Runtime other({.devices = "sim:0"});
   EXPECT_ERROR(kInvalidArgument, comm->send(rt.task(), other.buffer<int>(1), next), "runtime");
   EXPECT_ERROR(kInvalidArgument, Communicator{other}, "no cpu device");
@@ -96,6 +97,26 @@ TEST_F(Failures, AReceiveThatWaitsCanBeCancelled) {
   comm->send(rt.task(), rt.buffer(values(-rank, kLong)), next);
   comm->receive(rt.task(), got, previous);
   EXPECT_EQ(rt.download(got), values(-previous, kLong));
+}
+
+TEST_F(Failures, ASendEndsThoughTheRankThatCancelledItsReceiveHasNothingLeftToDo) {
+  SKIP_ALONE();
+  // In one chunk, it is too long for MPI to send without the receiver.
+  const Communicator unchunked(rt);
+  const Buffer<int> data = rt.buffer<int>(1 << 18);
+  if (rank == 1) {
+    const Task receive = unchunked.receive(rt.task(), data, 0);
+    await_explanation("waits for message");
+    receive.cancel();
+    EXPECT_ERROR(kCancelled, receive.wait(), "cancelled");
+  }
+  barrier();
+  try {
+    if (rank == 0) unchunked.send(rt.task(), data, 1).wait();
+  } catch (const Error& error) {
+    EXPECT_THAT(error.what(), testing::HasSubstr("its task was cancelled"));
+  }
+  barrier();
 }
 
 TEST_F(Failures, CollectivesThatDifferFailOnEveryRank) {
@@ -221,6 +242,17 @@ TEST_F(Shutdown, AMessageThatWaitsKeepsNoGateFromBeingCancelled) {
   EXPECT_ERROR(kTaskFailed, tasks[0].wait(), rank_name(previous), "runtime was destroyed");
   EXPECT_ERROR(kTaskFailed, tasks[2].wait(), "destroyed its communicator");
   EXPECT_NO_THROW(tasks[3].wait());
+}
+
+TEST_F(Shutdown, AMessageThatWaitsKeepsNoCycleOfGatesFromBeingCancelled) {
+  Task receive;
+  {
+    Runtime brief({.devices = "cpu"});
+    const Communicator local(brief);
+    receive = local.receive(brief.task(), brief.buffer<int>(1), previous);
+    local.send(brief.task().after(gate->at(1)).signals(gate->at(2)), brief.buffer<int>(1), next);
+  }
+  EXPECT_ERROR(kTaskFailed, receive.wait(), rank_name(previous), "runtime was destroyed");
 }
 
 TEST_F(Shutdown, ATaskThatItsRuntimeCancelsFailsItsPeer) {

@@ -1,9 +1,11 @@
 // What arrives, and in which order.
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 #include <map>
 #include <random>
 
@@ -71,6 +73,49 @@ TEST_F(Messages, HoldUpNeitherLaterOnesNorTheOnlyWorker) {
   EXPECT_THAT(rt.download(late), ElementsAre(1));
 }
 
+TEST_F(Messages, HoldUpNoneBetweenOthersWhileARankIsAwayFromMpi) {
+  if (size < 3) GTEST_SKIP() << "it needs three ranks";
+  int* is_done = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Aint bytes = sizeof(int);
+  int unit = 1;
+  MPI_Win_allocate_shared(bytes, unit, MPI_INFO_NULL, MPI_COMM_WORLD, static_cast<void*>(&is_done),
+                          &window);
+  *is_done = 0;
+  MPI_Win_shared_query(window, 0, &bytes, &unit, static_cast<void*>(&is_done));
+  barrier();
+
+  // Rank 0 takes in none of the notes about these until the others are done.
+  const Buffer<int> many = rt.buffer<int>(3000);
+  for (std::size_t i = 0; rank == 1 && i < many.size(); ++i)
+    comm->receive(rt.task(), many.slice(i, 1), 0);
+  if (rank == 1) {
+    rt.task().call([] {}).wait();
+    comm->send(rt.task(), rt.buffer<int>(kLong), 2);
+  } else if (rank == 2) {
+    comm->receive(rt.task(), rt.buffer<int>(kLong), 1).wait();
+    std::atomic_ref(*is_done).store(1);
+  } else if (rank == 0) {
+    while (std::atomic_ref(*is_done).load() == 0) std::this_thread::yield();
+    for (std::size_t i = 0; i < many.size(); ++i) comm->send(rt.task(), one(1), 1);
+  }
+  EXPECT_THAT(rt.download(many), Each(rank == 1 ? 1 : 0));
+  MPI_Win_free(&window);
+}
+
+TEST_F(Messages, ArriveInTheirPlacesWhenManyLongOnesAreReadyAtOnce) {
+  constexpr std::size_t kCount = 300;
+  constexpr std::size_t kLength = 1000;
+  const Buffer<int> out = rt.buffer(values(rank, kCount * kLength));
+  const Buffer<int> in = rt.buffer<int>(out.size());
+  for (std::size_t at = 0; at < out.size(); at += kLength)
+    comm->send(rt.task(), out.slice(at, kLength), next);
+  for (std::size_t at = 0; at < in.size(); at += kLength)
+    comm->receive(rt.task(), in.slice(at, kLength), previous);
+  comm.reset();
+  EXPECT_EQ(rt.download(in), values(previous, in.size()));
+}
+
 TEST_F(Messages, SayWhichRankASendWaitsFor) {
   comm->send(rt.task(), one(1), next);
   await_explanation("waits for " + rank_name(next) + " to receive message 0");
@@ -113,6 +158,14 @@ std::chrono::nanoseconds polling_time() {
 }
 
 TEST_F(Messages, CostNoCpuWhenNoneIsPending) {
+  // A cancelled receive is pending until its sender has heard of that.
+  const Task receive = comm->receive(rt.task(), one(0), previous);
+  await_explanation("waits for message");
+  receive.cancel();
+  EXPECT_ERROR(kCancelled, receive.wait(), "cancelled");
+  barrier();
+  comm->all_reduce(rt.task(), one(0), Reduction::kSum).wait();
+  comm->send(rt.task().after(gate->at(1)), one(0), next).cancel();
   expect_in_step();
   if (polling_time().count() == 0) GTEST_SKIP() << "the kernel keeps no schedstat";
   // A thread that polled at its slowest would run five times in each of these pauses.
@@ -153,6 +206,27 @@ TEST_F(Collectives, ReduceEachTypeInEachWay) {
   check(std::uint64_t{});
   check(float{});
   check(double{});
+}
+
+TEST_F(Collectives, WrapEachIntegerThatOverflows) {
+  const auto check = [&]<class T>(T) {
+    constexpr T kLarge = std::numeric_limits<T>::max() - 2;
+    // Long enough for vector instructions, with a rest.
+    const Buffer<T> sum = rt.buffer(std::vector(203, kLarge));
+    const Buffer<T> product = rt.buffer(std::vector(203, kLarge));
+    comm->all_reduce(rt.task(), sum, Reduction::kSum);
+    comm->all_reduce(rt.task(), product, Reduction::kProduct);
+    std::uint64_t power = 1;
+    for (int i = 0; i < size; ++i) power *= kLarge;
+    EXPECT_THAT(rt.download(sum), Each(static_cast<T>(std::uint64_t{kLarge} * size)));
+    EXPECT_THAT(rt.download(product), Each(static_cast<T>(power)));
+  };
+  check(std::int8_t{});
+  check(std::uint8_t{});
+  check(std::int16_t{});
+  check(std::uint16_t{});
+  check(std::int32_t{});
+  check(std::uint64_t{});
 }
 
 TEST_F(Collectives, ReduceInChunksOfWholeElements) {

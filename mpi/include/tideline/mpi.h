@@ -2,39 +2,33 @@
 
 // Communication between MPI ranks, as tasks. It is in a library of its own, tideline_mpi.
 
-#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <vector>
 
 #include <mpi.h>
 
 #include <tideline/export.h>
 #include <tideline/runtime.h>
-#include <tideline/sequence.h>
 #include <tideline/trace.h>
 
 namespace tideline::mpi {
 
 enum class Reduction : std::uint8_t { kSum, kProduct, kMin, kMax };
 
+namespace detail {
+
 /// The result of `Runtime::task` or `Graph::task`.
 template <class T>
 concept Builder = std::same_as<T, TaskBuilder> || std::same_as<T, NodeBuilder>;
 
-/// An integer, a float or a double.
 template <class T>
-concept Reducible = std::is_arithmetic_v<T> && !std::same_as<T, bool> && sizeof(T) <= 8;
-
-namespace detail {
-
-class Engine;
+concept Reducible = (std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= 8) ||
+                    std::same_as<T, float> || std::same_as<T, double>;
 
 enum class Kind : std::uint8_t { kSend, kReceive, kBroadcast, kAllReduce };
 enum class Number : std::uint8_t { kUnsigned, kSigned, kFloat };
@@ -49,9 +43,6 @@ struct Action {
 
   friend auto operator<=>(const Action&, const Action&) = default;
 };
-
-/// From the task's body. The task ends when the action does.
-TIDELINE_API void start(Engine& engine, const Action& action, const void* data, std::size_t bytes);
 
 }  // namespace detail
 
@@ -71,7 +62,8 @@ struct CommunicatorOptions {
 class TIDELINE_API Communicator {
  public:
   /// Collective. It works on a duplicate of `communicator`. Throws unless MPI was initialised with
-  /// `MPI_THREAD_MULTIPLE`, and `runtime` has a `cpu` device, where the tasks get their data.
+  /// `MPI_THREAD_MULTIPLE`, and `runtime` has a `cpu` device, where the tasks get their data. It
+  /// makes tasks only for that runtime and its graphs, and only while that lives.
   explicit Communicator(Runtime& runtime, MPI_Comm communicator = MPI_COMM_WORLD,
                         const CommunicatorOptions& options = {});
   /// It does not wait. Tasks that were submitted go on, and other ranks' tasks that none of them
@@ -80,31 +72,32 @@ class TIDELINE_API Communicator {
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
 
-  int rank() const { return rank_; }
-  int size() const { return size_; }
+  int rank() const;
+  int size() const;
 
   /// Reads `data`. As with `MPI_Ssend`, it does not end before the receive has started.
   template <class T>
-  auto send(Builder auto task, const Buffer<T>& data, int to) const {
+  auto send(detail::Builder auto task, const Buffer<T>& data, int to) const {
     return submit(task, {.kind = Kind::kSend, .rank = to}, read(data));
   }
 
   /// Overwrites `data`, which must have as many bytes as were sent.
   template <class T>
-  auto receive(Builder auto task, const Buffer<T>& data, int from) const {
+  auto receive(detail::Builder auto task, const Buffer<T>& data, int from) const {
     return submit(task, {.kind = Kind::kReceive, .rank = from}, write(data));
   }
 
   /// Reads `data` on `root`, and overwrites it on the other ranks.
   template <class T>
-  auto broadcast(Builder auto task, const Buffer<T>& data, int root) const {
+  auto broadcast(detail::Builder auto task, const Buffer<T>& data, int root) const {
     const detail::Action action{.kind = Kind::kBroadcast, .rank = root};
-    return root == rank_ ? submit(task, action, read(data)) : submit(task, action, write(data));
+    return root == rank() ? submit(task, action, read(data)) : submit(task, action, write(data));
   }
 
-  /// Replaces each element of `data` with its reduction over all ranks.
-  template <Reducible T>
-  auto all_reduce(Builder auto task, const Buffer<T>& data, Reduction reduction) const {
+  /// Replaces each element of `data` with its reduction over all ranks. It is an integer, whose
+  /// sums and products wrap, a float or a double.
+  template <detail::Reducible T>
+  auto all_reduce(detail::Builder auto task, const Buffer<T>& data, Reduction reduction) const {
     using enum detail::Number;
     constexpr auto kNumber = std::floating_point<T> ? kFloat
                              : std::is_signed_v<T>  ? kSigned
@@ -114,28 +107,12 @@ class TIDELINE_API Communicator {
 
  private:
   using Kind = detail::Kind;
+  class State;
 
-  template <class Span>
-  auto submit(Builder auto& task, const detail::Action& action,
-              const TypedAccess<Span>& data) const {
-    // Its body only starts the action, and another rank may be waiting for that.
-    return task.on(host_)
-        .priority(std::numeric_limits<int>::max())
-        .cost(std::chrono::microseconds(5))
-        .numbered(sequence_of(action))
-        .call([engine = engine_,
-               action](Span span) { start(*engine, action, span.data(), span.size_bytes()); },
-              data);
-  }
+  Task submit(TaskBuilder& task, const detail::Action& action, Access data) const;
+  Node submit(NodeBuilder& task, const detail::Action& action, Access data) const;
 
-  /// Throws if the action names no rank of the communicator.
-  const std::shared_ptr<Sequence>& sequence_of(const detail::Action& action) const;
-
-  DeviceContext& host_;
-  int rank_ = 0;
-  int size_ = 0;
-  std::shared_ptr<detail::Engine> engine_;
-  std::vector<std::shared_ptr<Sequence>> sequences_;  // By channel.
+  std::unique_ptr<const State> state_;
 };
 
 /// A list for `RuntimeOptions::devices`: `cpu`, and last a device for this rank, as in

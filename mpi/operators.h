@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <tideline/mpi.h>
+
+namespace tideline::mpi::detail {
+
+/// A commutative operator of our own.
+class Operator {
+ public:
+  explicit Operator(MPI_User_function* function) { MPI_Op_create(function, 1, &handle_); }
+  ~Operator() { MPI_Op_free(&handle_); }
+  Operator(const Operator&) = delete;
+  Operator& operator=(const Operator&) = delete;
+
+  MPI_Op handle() const { return handle_; }
+
+ private:
+  MPI_Op handle_ = MPI_OP_NULL;
+};
+
+/// What MPI needs to know about an all-reduce.
+class Operators {
+ public:
+  Operators();
+
+  static MPI_Datatype type_of(const Action& action);
+  MPI_Op op_of(const Action& action) const;
+
+ private:
+  // Open MPI's own sums of 8 and 16 bits saturate where they use vectors, and wrap elsewhere.
+  const Operator sum_of_8_bits_;
+  const Operator sum_of_16_bits_;
+};
+
+}  // namespace tideline::mpi::detail
