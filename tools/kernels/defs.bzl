@@ -94,6 +94,8 @@ def tideline_kernels(name, src, function, formats = ["host", "spirv", "compute_7
         srcs = [name + ".cc"],
         hdrs = [name + ".h"],
         copts = ["-O0", "-fvisibility=hidden"],
+        # Bazel would link a test against a shared object, which hides the function.
+        linkstatic = True,
         deps = [Label(":image")],
         **kwargs
     )
