@@ -33,7 +33,8 @@ cat >ahead.cc <<'END'
 int main() {
   tideline::Runtime rt({.devices = "cpu"});
   const auto x = rt.buffer<int>(1);
-  rt.task().launch(rt.load(seven()).kernel(), {.groups = {1}, .group_size = {1}}, write(x));
+  const auto kernel = rt.load(seven()).kernel("seven");
+  rt.task().launch(kernel, {.groups = {1}, .group_size = {1}}, write(x));
   return rt.download(x)[0] == 7 ? 0 : 1;
 }
 END

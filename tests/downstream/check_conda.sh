@@ -25,4 +25,9 @@ if ldd "$prefix"/{bin/tideline,lib/libtideline.so} | grep '=>' | grep -vF "$pref
 fi
 with_cmake "$prefix" g++
 with_pkg_config "$prefix" g++
+
+micromamba install -y -q -p "$prefix" --override-channels -c conda-forge openmpi
+PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs tideline-mpi |
+  OMPI_CXX=g++ xargs "$prefix/bin/mpicxx" -std=c++20 "$sources/ranks.cc" -o ranks
+TIDELINE_ENV=$prefix "$checkout/tests/mpi/mpirun.sh" 2 sm ./ranks
 echo "passed"

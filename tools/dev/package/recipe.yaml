@@ -25,6 +25,9 @@ requirements:
     - xxhash >=0.8,<0.9
     - level-zero >=1.33.1,<2
     - cuda-nvrtc >=13.0,<14
+  # Only the library for MPI needs it.
+  run_constraints:
+    - openmpi >=5.0,<6
   run_exports:
     - ${{ pin_subpackage("tideline", upper_bound="x.x") }}
 
