@@ -135,6 +135,17 @@ TEST(Files, OrderCommentsStringsAndUnknownKeysDoNotMatter) {
                 R"({"source": "1", "target": "2", "size": 4})")));
 }
 
+TEST(Files, ALineOfCommentHasEitherMarkInAnyFormat) {
+  for (const char* name : kSamples) {
+    const std::string text = sample(name);
+    for (const char* comment : {"\n# {note\n", "\n // 1 2\n"})
+      EXPECT_EQ(parse(replaced("\n" + text, "\n", comment)), parse(text)) << name;
+  }
+  const std::string json = dagbench(R"({"name": "#a//", "cost": 1})");
+  EXPECT_EQ(parse("/*\n# */" + json).tasks.at(0).id, "#a//");
+  EXPECT_THAT(refusal("# one\n// two\n{}"), HasSubstr("g:3: unknown format: the JSON"));
+}
+
 TEST(Files, AFileThatIsCutOffIsRefused) {
   for (const char* name : kSamples) {
     const std::string text = sample(name);

@@ -27,24 +27,45 @@ void merge(std::vector<Edge>& edges) {
   edges.resize(kept);
 }
 
+std::uint32_t hash_of(std::string_view id) {
+  return static_cast<std::uint32_t>(std::hash<std::string_view>()(id));
+}
+
 }  // namespace
+
+std::size_t GraphBuilder::slot_of(std::string_view id, std::uint32_t hash) const {
+  const std::size_t mask = by_id_.size() - 1;
+  for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
+    const Slot& slot = by_id_[at];
+    if (slot.task == Slot::kFree || (slot.hash == hash && tasks_[slot.task].id == id)) return at;
+  }
+}
+
+void GraphBuilder::grow_table() {
+  for (const Slot& slot : std::exchange(by_id_, std::vector<Slot>(2 * by_id_.size()))) {
+    if (slot.task != Slot::kFree) by_id_[slot_of(tasks_[slot.task].id, slot.hash)] = slot;
+  }
+}
 
 TaskIndex GraphBuilder::add_task(Task task, Line line) {
   if (tasks_.size() == kMaxTasks) refuse(line, "it is over the limit of {} tasks", kMaxTasks);
-  const auto [entry, is_new] = by_id_.try_emplace(task.id, static_cast<TaskIndex>(tasks_.size()));
-  if (!is_new) {
+  if (2 * tasks_.size() == by_id_.size()) grow_table();
+  const std::uint32_t hash = hash_of(task.id);
+  Slot& slot = by_id_[slot_of(task.id, hash)];
+  if (slot.task != Slot::kFree) {
     refuse(line, "duplicate task {}, which line {} already has", quote(task.id),
-           static_cast<std::size_t>(lines_[entry->second]));
+           static_cast<std::size_t>(lines_[slot.task]));
   }
+  slot = {hash, static_cast<TaskIndex>(tasks_.size())};
   tasks_.push_back(std::move(task));
   lines_.push_back(line);
-  return entry->second;
+  return slot.task;
 }
 
 TaskIndex GraphBuilder::find(std::string_view id, Line line) const {
-  const auto entry = by_id_.find(std::string(id));
-  if (entry == by_id_.end()) refuse(line, "unknown task {}", quote(id));
-  return entry->second;
+  const TaskIndex task = by_id_[slot_of(id, hash_of(id))].task;
+  if (task == Slot::kFree) refuse(line, "unknown task {}", quote(id));
+  return task;
 }
 
 void GraphBuilder::add_edge(Edge edge, Line line) {
@@ -53,7 +74,6 @@ void GraphBuilder::add_edge(Edge edge, Line line) {
 }
 
 TaskGraph GraphBuilder::finish(Format format) && {
-  by_id_ = {};
   TaskGraph graph{.format = format};
   graph.tasks.reserve(tasks_.size());
   std::vector<TaskIndex> position(tasks_.size());

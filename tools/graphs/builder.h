@@ -1,8 +1,7 @@
 #pragma once
 
-#include <string>
+#include <cstdint>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "tools/graphs/problem.h"
@@ -28,13 +27,24 @@ class GraphBuilder {
   TaskGraph finish(Format format) &&;
 
  private:
+  /// Of a table with open addressing. With a node for each id, cache misses took half of the time.
+  struct Slot {
+    static constexpr TaskIndex kFree = ~TaskIndex{0};
+
+    std::uint32_t hash = 0;
+    TaskIndex task = kFree;
+  };
+
+  /// The slot that has this id, or the free one where it belongs.
+  std::size_t slot_of(std::string_view id, std::uint32_t hash) const;
+  void grow_table();
   std::vector<TaskIndex> topological_order() const;
   [[noreturn]] void refuse_cycle(const std::vector<TaskIndex>& unmet) const;
 
   std::vector<Task> tasks_;
   std::vector<Line> lines_;  // By task.
   std::vector<Edge> edges_;
-  std::unordered_map<std::string, TaskIndex> by_id_;
+  std::vector<Slot> by_id_ = std::vector<Slot>(16);  // A power of two, and at most half full.
 };
 
 }  // namespace tideline::graphs

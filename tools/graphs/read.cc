@@ -1,5 +1,6 @@
 #include "tools/graphs/read.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -49,6 +50,18 @@ std::string read_bytes(const std::string& path) {
   return bytes;
 }
 
+/// Overwrites each line that starts with `#` or `//`, unless it may end a JSON comment of many
+/// lines.
+void blank_comment_lines(std::string& text) {
+  for (std::size_t at = 0; (at = text.find_first_not_of(" \t\n", at)) != std::string::npos;) {
+    const std::string_view line = std::string_view(text).substr(at, text.find('\n', at) - at);
+    const bool is_comment = line.starts_with('#') || line.starts_with("//");
+    if (is_comment && line.find("*/") == std::string_view::npos)
+      std::fill_n(&text[at], line.size(), ' ');
+    at += line.size();
+  }
+}
+
 bool looks_like_json(std::string_view text) {
   const std::size_t first = text.find_first_not_of(" \t\n");
   return first != std::string_view::npos && (text[first] == '{' || text[first] == '/');
@@ -77,7 +90,8 @@ TaskGraph read_graph(const std::string& path) {
 TaskGraph parse_graph(std::string bytes, std::string_view name) {
   try {
     check_size(bytes.size());
-    const std::string text = decode_text(std::move(bytes));
+    std::string text = decode_text(std::move(bytes));
+    blank_comment_lines(text);
     return looks_like_json(text) ? parse_json(text) : parse_stg(text);
   } catch (const Problem& problem) {
     throw in_file(name, problem);
