@@ -136,6 +136,8 @@ TEST(Plan, KeepsNamesAsText) {
   const std::string text = invoke("plan " + path).out;
   EXPECT_THAT(text, HasSubstr(R"("]; &lt;\N\x1b[2J\x0a)"));
   EXPECT_THAT(text, Not(HasSubstr("\x1b")));
+  EXPECT_THAT(text, HasSubstr(std::string(5000, 'x') + "  "));
+  EXPECT_THAT(text, Not(HasSubstr(std::string(100, ' ')))) << "one name has widened every row";
 }
 
 TEST(Plan, RefusesBadInput) {

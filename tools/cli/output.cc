@@ -30,17 +30,21 @@ void print_json(const Json& result) {
 }
 
 void print_table(const std::vector<std::vector<std::string>>& rows) {
+  // A longer cell pushes only its own row aside.
+  constexpr std::size_t kWidest = 80;
   std::vector<std::size_t> widths;
   for (const std::vector<std::string>& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     // The last cell of a row is not padded, so it may run across the columns of longer rows.
     for (std::size_t i = 0; i + 1 < row.size(); ++i) {
-      widths[i] = std::max(widths[i], graphs::printable(row[i]).size() + 2);
+      const std::size_t width = graphs::printable(row[i]).size();
+      if (width <= kWidest) widths[i] = std::max(widths[i], width);
     }
   }
   for (const std::vector<std::string>& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
-      fmt::print("{:{}}", graphs::printable(row[i]), i + 1 < row.size() ? widths[i] : 0);
+      const std::string cell = graphs::printable(row[i]);
+      i + 1 < row.size() ? fmt::print("{:{}}  ", cell, widths[i]) : fmt::print("{}", cell);
     }
     fmt::print("\n");
   }
