@@ -13,6 +13,9 @@
 namespace tideline {
 namespace {
 
+/// Rises when a key of ours goes away or changes its meaning.
+constexpr std::string_view kJsonFormat = "tideline-trace-1";
+
 class ChromeWriter {
  public:
   explicit ChromeWriter(const Trace& trace) : trace_(trace) {}
@@ -27,9 +30,10 @@ class ChromeWriter {
       write_arrow(id, R"("ph":"f","bp":"e")", trace_.spans[trace_.waits[id].to]);
     }
     for (const Trace::Counter& counter : trace_.counters) write(counter);
-    text_ += concat("\n],\"otherData\":{{\"start_ns\":\"{}\",\"cut_short\":{}}}}}\n",
+    text_ += "\n],";
+    text_ += concat(R"("otherData":{{"version":"{}","start_ns":"{}","cut_short":{}}})", kJsonFormat,
                     trace_.start.count(), trace_.is_cut_short);
-    return std::move(text_);
+    return std::move(text_ += "}\n");
   }
 
  private:

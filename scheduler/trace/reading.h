@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 
 #include <tideline/trace.h>
@@ -9,6 +10,9 @@ namespace tideline::trace {
 
 /// Throws if an index is out of range, or if a span ends before it starts.
 void check(const Trace& trace);
+
+/// How many tasks it ran: none for a transfer, and all of them for a GPU's piece of a plan.
+std::size_t tasks_in(const Trace::Span& span);
 
 /// As in "cuda:0", or "rank 3: cuda:0".
 std::string device_label(const std::string& process, const std::string& device);

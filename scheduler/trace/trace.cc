@@ -1,6 +1,7 @@
 // Checking, merging and packing a Trace.
 
 #include <algorithm>
+#include <charconv>
 #include <type_traits>
 
 #include <tideline/trace.h>
@@ -91,6 +92,19 @@ void trace::check(const Trace& trace) {
     if (std::max(from, to) >= trace.spans.size())
       refuse("a wait leads from span {} to {}, and the trace has {}", from, to, trace.spans.size());
   }
+}
+
+std::size_t trace::tasks_in(const Trace::Span& span) {
+  if (span.kind != Trace::Kind::kWork) return 0;
+  // A piece is called after its first task, "and 3 more of a plan".
+  constexpr std::string_view kOfPiece = " more of a plan";
+  std::string_view name = span.name;
+  if (!name.ends_with(kOfPiece)) return 1;
+  name.remove_suffix(kOfPiece.size());
+  name.remove_prefix(name.rfind(' ') + 1);
+  std::uint32_t more = 0;
+  std::from_chars(std::to_address(name.begin()), std::to_address(name.end()), more);
+  return std::size_t{1} + more;
 }
 
 std::string trace::device_label(const std::string& process, const std::string& device) {

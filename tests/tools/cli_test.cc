@@ -137,6 +137,16 @@ TEST_P(RunOn, MoreInputsThanAKernelTakes) {
   expect_verified(write_file("wide.stg", fan_in(40)) + " --seconds 0", 41);
 }
 
+TEST_P(RunOn, TheReportOfAPlanCountsEachTaskOfAPiece) {
+  const std::string report = testing::TempDir() + "plan.html";
+  const Outcome outcome = invoke("run cholesky --size 200 --tile 20 --repeat 2 --json --report " +
+                                 report + " --devices " + GetParam().devices);
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const nlohmann::json shown = data_of(contents_of(report)).at("devices");
+  for (std::size_t i = 0; i < GetParam().count; ++i)
+    EXPECT_EQ(shown.at(i).at("tasks"), outcome.json().at("devices").at(i).at("tasks"));
+}
+
 TEST_P(RunOn, ATraceAndAReportAgreeWithTheSummary) {
   const std::string trace = testing::TempDir() + "trace.json";
   const std::string report = testing::TempDir() + "report.html";
@@ -144,6 +154,8 @@ TEST_P(RunOn, ATraceAndAReportAgreeWithTheSummary) {
                                  " --report " + report + " --devices " + GetParam().devices);
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const nlohmann::json summary = outcome.json();
+  EXPECT_THAT(contents_of(trace), testing::AllOf(HasSubstr(R"("version":"tideline-trace-1")"),
+                                                 HasSubstr(R"("source":"cholesky.cc:)")));
   auto events = read_chrome_trace(trace);
   EXPECT_EQ(std::ranges::count(events["X"], "work", [](auto& slice) { return slice.at("cat"); }),
             35);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <source_location>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +21,7 @@ struct TaskOptions {
   int priority = 0;
   std::optional<std::chrono::duration<double>> cost = std::nullopt;
   bool is_counted = true;  ///< If not, it only serves the workload's own tasks.
+  std::source_location location = std::source_location::current();
 };
 
 /// Submits or records the tasks of one run, and counts where they go.
@@ -42,7 +44,7 @@ class Dispatcher {
     if (options.is_counted && launched_ < counts_.size())
       options.device = runtime_.devices()[launched_];
     const auto add = [&](auto& target) {
-      auto task = target.task(std::move(options.name));
+      auto task = target.task(std::move(options.name), options.location);
       if (options.device != nullptr) task.on(*options.device);
       if (options.cost) task.cost(*options.cost);
       note(task.priority(options.priority).launch(kernel, grid, arguments...), options.is_counted);

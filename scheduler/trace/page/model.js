@@ -69,9 +69,9 @@ function familyOf(name, kind) {
   return familiesByName.get(key);
 }
 
-const spans = data.spans.map(([name, location, track, kind, failed, bytes, ready, start, end], index) => ({
-  index, name: texts[name], location: texts[location], track: tracks[track], kind, failed, bytes,
-  ready, start, end, family: familyOf(texts[name], kind),
+const spans = data.spans.map(([name, location, track, kind, failed, tasks, bytes, ready, start, end], index) => ({
+  index, name: texts[name], location: texts[location], track: tracks[track], kind, failed, tasks, bytes,
+  ready, start, end, family: familyOf(tasks > 1 ? "a piece of a plan" : texts[name], kind),
 }));
 for (const span of spans) {
   span.track.spans.push(span);

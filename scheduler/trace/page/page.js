@@ -77,8 +77,8 @@ function showDevices() {
         formatCount(device.transfers), formatBytes(device.bytes)],
       ...device.tracks.map(({ name, lane }) => {
         const transfers = lane.spans.filter(({ kind }) => kind === TRANSFER);
-        const tasks = lane.spans.filter(({ kind }) => kind === WORK);
-        return [`\u2003${name}`, tasks.length ? formatCount(tasks.length) : "",
+        const tasks = lane.spans.reduce((sum, span) => sum + span.tasks, 0);
+        return [`\u2003${name}`, tasks ? formatCount(tasks) : "",
           formatShare(lane.busyBefore(data.length)), transfers.length ? formatCount(transfers.length) : "",
           transfers.length ? formatBytes(transfers.reduce((sum, { bytes }) => sum + bytes, 0)) : ""];
       }),
