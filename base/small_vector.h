@@ -40,20 +40,14 @@ class SmallVector {
   T& back() { return data()[size_ - 1]; }
 
   void push_back(T item) {
-    if (size_ == capacity_) reserve(2 * capacity());
+    if (size_ == capacity_) [[unlikely]]
+      move_to_heap(2 * capacity());
     std::construct_at(end(), std::move(item));
     ++size_;
   }
 
   void reserve(std::size_t capacity) {
-    if (capacity <= capacity_) return;
-    T* heap = std::allocator<T>().allocate(capacity);
-    const std::uint32_t size = size_;
-    std::uninitialized_move(begin(), end(), heap);
-    reset();
-    heap_ = heap;
-    size_ = size;
-    capacity_ = static_cast<std::uint32_t>(capacity);
+    if (capacity > capacity_) move_to_heap(capacity);
   }
 
   /// Keeps the first `size` elements.
@@ -79,6 +73,17 @@ class SmallVector {
   }
 
  private:
+  /// Apart, so that what calls it is small enough to be inlined.
+  [[gnu::noinline]] void move_to_heap(std::size_t capacity) {
+    T* heap = std::allocator<T>().allocate(capacity);
+    const std::uint32_t size = size_;
+    std::uninitialized_move(begin(), end(), heap);
+    reset();
+    heap_ = heap;
+    size_ = size;
+    capacity_ = static_cast<std::uint32_t>(capacity);
+  }
+
   /// This must have been reset.
   void take(SmallVector& other) noexcept {
     if (other.capacity_ == N) {

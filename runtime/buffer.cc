@@ -19,17 +19,19 @@ std::size_t most(const Amount& amount, std::size_t limit) {
   return std::min(amount.param ? amount.param->max.value_or(limit) : amount.constant, limit);
 }
 
-}  // namespace
-
 View slice(const View& whole, std::size_t offset, std::size_t count) {
   const std::size_t element = whole.element_size;
   const std::size_t size = fixed_size(whole);
-  if (offset > size || count > size - offset) {
-    refuse("a slice of {} elements at offset {} is out of range: the buffer has {}", count, offset,
-           size);
-  }
+  if (offset > size || count > size - offset) refuse_slice(whole, offset, count);
   return {whole.storage, scheduler::linear(whole.region.offset + offset * element, count * element),
           whole.element_size, false};
+}
+
+}  // namespace
+
+void refuse_slice(const View& whole, std::size_t offset, std::size_t count) {
+  refuse("a slice of {} elements at offset {} is out of range: the buffer has {}", count, offset,
+         fixed_size(whole));
 }
 
 View tile(const View& whole, std::size_t offset, std::size_t rows, std::size_t columns,

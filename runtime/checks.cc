@@ -12,12 +12,16 @@ void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view
   if (&view.storage->scheduler() != &scheduler) refuse("the buffer belongs to another runtime");
 }
 
-scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,
-                      AccessMode mode) {
-  check_process();
+void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {
   check_owner(scheduler, view);
   if (view.window) refuse("a window with a parameter is only for the tasks of a graph");
   if (view.storage->is_placeholder()) refuse("a scratch buffer is only for the tasks of a graph");
+}
+
+scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,
+                      AccessMode mode) {
+  check_process();
+  check_eager(scheduler, view);
   return {view.storage.get(), view.region, mode};
 }
 

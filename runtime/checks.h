@@ -14,7 +14,10 @@ namespace tideline {
 /// Throws unless `view` is of one of the scheduler's buffers, or is scratch of one of its graphs.
 void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view);
 
-/// `view` as an op's use. It also throws for what only a graph can use.
+/// The same, and it also throws for what only a graph can use.
+void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view);
+
+/// `view` as an op's use, after that check.
 scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,
                       AccessMode mode);
 

@@ -42,10 +42,9 @@ double detail::checked_cost(double seconds) {
 }
 
 void Draft::add(const detail::View& view, AccessMode mode) {
-  if (!is_recorded_) return uses_.push_back(use_of(scheduler_, view, mode));
-  check_owner(scheduler_, view);
+  is_recorded_ ? check_owner(scheduler_, view) : check_eager(scheduler_, view);
   uses_.push_back({view.storage.get(), view.region, mode});
-  operands_.push_back({&view, mode});
+  if (is_recorded_) operands_.push_back({&view, mode});
 }
 
 void Draft::add(const detail::ParamRef& param) {

@@ -70,8 +70,9 @@ class TaskBuilder::Submission : public Draft {
     const Grid grid = check(*function, signature, device);
     // The user's code may throw, which would be the end of a queue.
     const Route route = function->info().is_user_code ? Route::kWorker : device.compute_route();
-    return start<scheduler::LaunchBody>(route, 0, function, grid, signature.arguments,
-                                        signature.element_sizes);
+    return start<scheduler::LaunchBody>(
+        route, scheduler::LaunchBody::tail(*function, signature.element_sizes.size()), function,
+        grid, signature.arguments, signature.element_sizes);
   }
 
   Task submit(const detail::ClosureWork& work) {
@@ -118,7 +119,7 @@ class TaskBuilder::Submission : public Draft {
     if (spec_.sequence) scheduler::give_number(op, spec_.sequence, spec_.sequence->take(1));
     if (estimate_.finish != 0) scheduler::book(op, estimate_);
     const Trampoline scope;
-    scheduler_.submit(op, edges());
+    scheduler_.submit(op, edges(), uses_);
     return task;
   }
 

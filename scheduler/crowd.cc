@@ -8,7 +8,7 @@
 
 namespace tideline::scheduler {
 
-void Crowd::add(const OpRef& reader, const Region& region) {
+void Crowd::add(const HazardRef& reader, const Region& region) {
   constexpr int kScaleBits = 4;
   if (!is_contiguous(region))
     return note(reader, region, -1 - static_cast<int>(std::bit_width(region.bytes())) / kScaleBits);
@@ -31,7 +31,7 @@ void Crowd::add(const OpRef& reader, const Region& region) {
   }
 }
 
-void Crowd::note(const OpRef& reader, const Region& region, int scale) {
+void Crowd::note(const HazardRef& reader, const Region& region, int scale) {
   layers_.try_emplace(scale, size_).first->second.update(region, [&](Cell& cell, const Region&) {
     cell.note(reader, AccessMode::kRead);
   });
@@ -43,7 +43,7 @@ bool Crowd::has_dispersed() {
   for (auto layer = layers_.begin(); layer != layers_.end();) {
     std::size_t left = 0;
     layer->second.update(linear(0, size_), [&](Cell& cell, const Region&) {
-      cell.readers.erase_if([](const OpRef& op) { return op->is_over(); });
+      cell.readers.erase_if([](const HazardRef& op) { return op->is_over(); });
       left += cell.readers.size();
     });
     changes_to_sweep_ += left;

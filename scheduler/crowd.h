@@ -4,7 +4,7 @@
 #include <map>
 
 #include "scheduler/hazard_cell.h"
-#include "scheduler/op.h"
+#include "scheduler/hazard_ref.h"
 #include "scheduler/region_map.h"
 
 namespace tideline::scheduler {
@@ -16,13 +16,13 @@ namespace tideline::scheduler {
 /// never cuts one of a much larger read. Not thread-safe.
 class Crowd {
  public:
-  using Cell = HazardCell<OpRef>;  ///< With no writer.
+  using Cell = HazardCell<HazardRef>;  ///< With no writer.
 
   /// It does not disperse before `least_stay` changes, which pay for gathering it.
   Crowd(std::size_t size, std::size_t least_stay)
       : size_(size), changes_to_sweep_(least_stay + kFewChanges) {}
 
-  void add(const OpRef& reader, const Region& region);
+  void add(const HazardRef& reader, const Region& region);
 
   /// Calls `visit(cell, part)` for the readers of `region`, and forgets that they read it.
   template <class Visit>
@@ -48,7 +48,7 @@ class Crowd {
  private:
   static constexpr std::size_t kFewChanges = 64;
 
-  void note(const OpRef& reader, const Region& region, int scale);
+  void note(const HazardRef& reader, const Region& region, int scale);
 
   const std::size_t size_;
   std::map<int, RegionMap<Cell>> layers_;  // Those of tiles have negative keys.

@@ -2,43 +2,34 @@
 
 #include <utility>
 
+#include "base/threads.h"
+
 namespace tideline::scheduler {
 
 void Hazards::Cell::forget_ended() {
   writer.drop_if_settled();
-  readers.erase_if([](const OpRef& op) { return op->is_over(); });
+  readers.erase_if([](const HazardRef& op) { return op->is_over(); });
 }
 
-void Hazards::Cell::add(OpRef op, AccessMode mode, MemorySet memory) {
-  if (mode != AccessMode::kRead) {
-    holders = memory;
-  } else {
-    if (holders != 0) holders |= memory;
-    // Pruning only when the list is full, and then leaving it half empty, costs a constant a
-    // reader.
-    if (readers.size() == readers.capacity()) {
-      forget_ended();
-      readers.reserve(2 * readers.size());
-    }
-  }
-  note(std::move(op), mode);
+/// Pruning only a full list, and then leaving it half empty, costs a constant a reader.
+[[gnu::noinline]] void Hazards::Cell::make_room() {
+  forget_ended();
+  readers.reserve(2 * readers.size());
 }
 
-void Hazards::add(Op& op, const Use& use, MemorySet memory) {
-  add(op, use, memory, [&](const HazardCell<OpRef>& cell, const Region& part) {
-    cell.for_each_conflict(use.mode, [&](const OpRef& earlier, bool needs) {
-      if (earlier->is_settled()) return;
-      if (Group* group = earlier->group()) return group->order(op, *use.storage, part, use.mode);
-      op.follow(*earlier, needs ? Link::kNeeds : Link::kOrders);
-    });
+[[gnu::noinline]] void Hazards::tidy() {
+  // Workers wrote these ops last, and the atomic release of each would wait out its cache miss.
+  cells_.inspect(linear(0, cells_.size()), [](const Cell& cell, std::size_t) {
+    if (cell.writer) prefetch_for_writing(cell.writer.get(), sizeof(Op));
   });
+  cells_.tidy([](Cell& cell) { cell.forget_ended(); });
 }
 
-void Hazards::gather_crowd() {
+[[gnu::noinline]] void Hazards::gather_crowd() {
   crowd_ = std::make_unique<Crowd>(cells_.size(), /*least_stay=*/cells_.cells());
   cells_.update(linear(0, cells_.size()), [&](Cell& cell, const Region& part) {
     cell.forget_ended();
-    for (const OpRef& reader : cell.readers) crowd_->add(reader, part);
+    for (const HazardRef& reader : cell.readers) crowd_->add(reader, part);
     cell.readers.reset();
   });
 }
@@ -46,7 +37,7 @@ void Hazards::gather_crowd() {
 void Hazards::recall_readers(const Region& region) {
   crowd_->take(region, [&](const Crowd::Cell& from, const Region& part) {
     cells_.update(part, [&](Cell& cell, const Region&) {
-      for (const OpRef& reader : from.readers) cell.note(reader, AccessMode::kRead);
+      for (const HazardRef& reader : from.readers) cell.note(reader, AccessMode::kRead);
     });
   });
 }
@@ -54,9 +45,9 @@ void Hazards::recall_readers(const Region& region) {
 std::vector<OpRef> Hazards::pending() const {
   std::vector<OpRef> ops;
   if (cells_.size() == 0) return ops;
-  const auto note = [&](const HazardCell<OpRef>& cell, std::size_t) {
-    cell.for_each_conflict(AccessMode::kWrite, [&](const OpRef& op, bool) {
-      if (!op->is_over()) ops.push_back(op);
+  const auto note = [&](const HazardCell<HazardRef>& cell, std::size_t) {
+    cell.for_each_conflict(AccessMode::kWrite, [&](const HazardRef& op, bool) {
+      if (!op->is_over()) ops.emplace_back(*op);
     });
   };
   cells_.inspect(linear(0, cells_.size()), note);

@@ -6,6 +6,7 @@
 
 #include "scheduler/crowd.h"
 #include "scheduler/hazard_cell.h"
+#include "scheduler/hazard_ref.h"
 #include "scheduler/op.h"
 #include "scheduler/region_map.h"
 
@@ -19,11 +20,20 @@ namespace tideline::scheduler {
 class Hazards {
  public:
   /// A writer that failed stays, and so spoils the bytes until they are overwritten.
-  struct Cell : HazardCell<OpRef> {
+  struct Cell : HazardCell<HazardRef> {
     MemorySet holders = 0;  // Where the bytes will be once all those have run; none if unwritten.
 
     /// Notes an access of `op`, which runs in `memory`, and links it to nothing.
-    void add(OpRef op, AccessMode mode, MemorySet memory);
+    void add(HazardRef op, AccessMode mode, MemorySet memory) {
+      if (mode != AccessMode::kRead) {
+        holders = memory;
+      } else {
+        if (holders != 0) holders |= memory;
+        if (readers.size() == readers.capacity()) make_room();
+      }
+      note(std::move(op), mode);
+    }
+    void make_room();
     void forget_ended();
 
     friend bool operator==(const Cell&, const Cell&) = default;
@@ -31,29 +41,21 @@ class Hazards {
 
   explicit Hazards(std::size_t size) : cells_(size) {}
 
-  /// Makes `op`, which is being built, follow every op that its use conflicts with. An op's reads
-  /// must be added before its plain writes, or a write would hide the bytes' last writer from them.
-  void add(Op& op, const Use& use, MemorySet memory);
-
-  /// The same, but it leaves the links to `visit(cell, part)`, which sees the ops from before. The
-  /// readers of some bytes may come in several cells, apart from their writer.
+  /// Notes a use of `op`, and leaves the links to `visit(cell, part)`, which sees the ops from
+  /// before. The readers of some bytes may come in several cells, apart from their writer.
   template <class Visit>
-  void add(Op& op, const Use& use, MemorySet memory, Visit visit) {
-    const bool only_reads = use.mode == AccessMode::kRead;
-    const bool joins_crowd = crowd_ && only_reads;
-    if (crowd_) joins_crowd ? crowd_->add(OpRef(op), use.region) : crowd_->take(use.region, visit);
-    std::size_t readers_met = 0;
-    update_cells(use.region, [&](Cell& cell, const Region& part) {
+  void add(Op& op, const Use& use, MemorySet memory, bool is_home, Visit visit) {
+    if (crowd_) return add_with_crowd({op, is_home}, use, memory, visit);
+    // Steps that a crowd would spare: cells that only readers set apart, and long lists to copy.
+    std::size_t avoidable = 0;
+    update_cells(use.region, [&, mode = use.mode](Cell& cell, const Region& part) {
       cell.writer.drop_if_settled();
       visit(cell, part);
-      cell.add(joins_crowd ? OpRef() : OpRef(op), use.mode, memory);
-      readers_met += cell.readers.size();
+      cell.add({op, is_home}, mode, memory);
+      const std::size_t readers = cell.readers.size();
+      avoidable += readers > kFewReaders ? readers : readers != 0 && !cell.writer;
     });
-    if (crowd_) {
-      if (crowd_->has_dispersed()) crowd_.reset();
-    } else if (readers_met > kMostReadersMet && cells_.cells() > 1) {
-      gather_crowd();
-    }
+    if (avoidable > kMostAvoidable && cells_.cells() > 1) gather_crowd();
   }
 
   /// Calls `visit(cell, part)` for the cells of `region`, with all their readers, to change them.
@@ -70,28 +72,32 @@ class Hazards {
   std::vector<OpRef> pending() const;
 
  private:
-  static constexpr std::size_t kMostReadersMet = 64;
+  static constexpr std::size_t kFewReaders = 32;
+  static constexpr std::size_t kMostAvoidable = 64;
 
   template <class Visit>
   void update_cells(const Region& region, Visit visit) {
     cells_.update(region, visit);
-    cells_.tidy([](Cell& cell) { cell.forget_ended(); });
+    if (cells_.is_untidy()) tidy();
   }
+  template <class Visit>
+  [[gnu::noinline]] void add_with_crowd(const HazardRef& op, const Use& use, MemorySet memory,
+                                        Visit visit) {
+    const bool joins = use.mode == AccessMode::kRead;
+    joins ? crowd_->add(op, use.region) : crowd_->take(use.region, visit);
+    update_cells(use.region, [&](Cell& cell, const Region& part) {
+      cell.writer.drop_if_settled();
+      visit(cell, part);
+      cell.add(joins ? HazardRef() : op, use.mode, memory);
+    });
+    if (crowd_->has_dispersed()) crowd_.reset();
+  }
+  void tidy();
   void gather_crowd();
   void recall_readers(const Region& region);
 
   RegionMap<Cell> cells_;
   std::unique_ptr<Crowd> crowd_;
 };
-
-/// Calls `visit(use)` for each that is not empty, in the order that `Hazards::add` asks for.
-template <class Visit>
-void for_each_in_hazard_order(std::span<const Use> uses, Visit visit) {
-  for (const bool overwrites : {false, true}) {
-    for (const Use& use : uses) {
-      if (!use.region.empty() && (use.mode == AccessMode::kWrite) == overwrites) visit(use);
-    }
-  }
-}
 
 }  // namespace tideline::scheduler

@@ -230,7 +230,7 @@ InstanceRef MemorySpace::adopt(Residence& residence, const Region& region,
 }
 
 void MemorySpace::bring_data(Op& op, const Footprint& footprint, const Instances& instances) {
-  const std::span<const Use> uses = op.uses();
+  const SmallVector<Use, 8> uses = op.uses();
   const auto lease = op.route() == Route::kWorker && !instances.empty()
                          ? std::make_shared<Lease>(*this, op, instances)
                          : nullptr;

@@ -23,51 +23,45 @@ std::uint16_t kept_size(std::string_view name) {
       std::min<std::size_t>(name.size(), std::numeric_limits<std::uint16_t>::max()));
 }
 
-/// `alignment` is a power of two.
-std::size_t align(std::size_t offset, std::size_t alignment) {
-  return (offset + alignment - 1) & -alignment;
-}
-
 bool is_queued(Route route) { return route >= Route::kCompute; }
 
 }  // namespace
 
-Op* Op::allocate(const OpSpec& spec, std::size_t body_size, std::size_t body_alignment) {
-  const std::size_t name_offset = sizeof(Op) + spec.uses.size_bytes();
-  const std::size_t name_end = name_offset + kept_size(spec.name);
-  const std::size_t slack = std::max(body_alignment, kOpAlignment) - kOpAlignment;
+[[gnu::flatten]] Op* Op::allocate(const OpSpec& spec, std::size_t body_size) {
+  const bool has_tiles = PackedUses::has_tiles(spec.uses);
   const std::size_t bytes =
-      align(name_end, std::min(body_alignment, kOpAlignment)) + slack + body_size;
-  auto* block = static_cast<char*>(allocate_op_memory(bytes));
-  Op* op = new (block) Op(spec);
+      body_offset(spec.uses.size(), has_tiles, kept_size(spec.name)) + body_size;
+  Op* const op = new (allocate_op_memory(bytes)) Op(spec, has_tiles);
   op->cache_lines_ =
       static_cast<std::uint8_t>(std::min<std::size_t>(divide_up(bytes, kCacheLine), 255));
-  std::uninitialized_copy(spec.uses.begin(), spec.uses.end(),
-                          reinterpret_cast<Use*>(block + sizeof(Op)));
-  spec.name.copy(block + name_offset, op->name_size_);
-  op->body_ = reinterpret_cast<Body*>(
-      align(reinterpret_cast<std::uintptr_t>(block) + name_end, body_alignment));
+  auto* const uses = reinterpret_cast<std::byte*>(op + 1);
+  PackedUses::pack(spec.uses, has_tiles, uses);
+  if (!spec.name.empty())
+    spec.name.copy(reinterpret_cast<char*>(uses + PackedUses::bytes(op->use_count_, has_tiles)),
+                   op->name_size_);
   return op;
 }
 
-Op::Op(const OpSpec& spec)
+Op::Op(const OpSpec& spec, bool has_tiles)
     : Job(spec.priority),
+      trace_id_(spec.scheduler.tracer().on_created(spec)),
+      route_(spec.route),
+      is_task_(spec.is_task),
+      ignores_failures_(spec.ignores_failures),
+      asks_admission_(spec.asks_admission),
+      has_tiles_(has_tiles),
       scheduler_(spec.scheduler),
       device_(spec.device),
       location_(spec.location),
       use_count_(static_cast<std::uint32_t>(spec.uses.size())),
-      trace_id_(spec.scheduler.tracer().on_created(spec)),
-      name_size_(kept_size(spec.name)),
-      route_(spec.route),
-      is_task_(spec.is_task),
-      ignores_failures_(spec.ignores_failures),
-      asks_admission_(spec.asks_admission) {
+      name_size_(kept_size(spec.name)) {
+  static_assert(sizeof(Op) == 184, "a call with two slices would no longer fit 256 bytes");
   if (is_queued(route_)) details_.store(new Details, std::memory_order_relaxed);
 }
 
 Op::~Op() { delete details_.load(std::memory_order_relaxed); }
 
-void Op::destroy() noexcept {
+[[gnu::noinline]] void Op::destroy() noexcept {
   const std::size_t bytes = cache_lines_ * kCacheLine;
   this->~Op();
   free_op_memory(this, bytes);
@@ -80,9 +74,17 @@ Op::Details& Op::details() {
   return details_.compare_exchange_strong(details, made.get()) ? *made.release() : *details;
 }
 
+SmallVector<Use, 8> Op::uses() const {
+  SmallVector<Use, 8> uses;
+  uses.reserve(use_count_);
+  while (uses.size() < use_count_) uses.push_back(packed_uses()[uses.size()]);
+  return uses;
+}
+
 std::string Op::label() const {
-  const std::string_view name(reinterpret_cast<const char*>(uses().data() + use_count_),
-                              name_size_);
+  const std::string_view name(
+      reinterpret_cast<const char*>(this + 1) + PackedUses::bytes(use_count_, has_tiles_),
+      name_size_);
   const std::string_view device = device_ != nullptr ? std::string_view(device_->name()) : "";
   return is_task_ ? task_label(name, location_, device)
                   : scheduler::label(std::string(name), location_, device);
@@ -105,23 +107,38 @@ bool Op::link_to(Op& earlier, Link link) {
   if (&earlier == this || earlier.is_settled()) return false;
   if (trace_id_ != 0 && link != Link::kOutlasts)
     scheduler_.tracer().on_linked(earlier.trace_id_, trace_id_);
-  bool is_new = false;
+  if (!is_queued(earlier.route_)) {
+    const std::lock_guard lock(earlier.lock_);
+    if (earlier.state_.load(std::memory_order_relaxed) <= State::kStarted)
+      return earlier.add_follower(*this, link);
+  }
+  return link_to_any(earlier, link);
+}
+
+/// `lock_` must be held. Returns whether `op` is a new one.
+inline bool Op::add_follower(Op& op, Link link) {
+  // Uses of one task often lead to the same op; the stronger link is the lower one.
+  const bool is_new = followers_.empty() || &followers_.back().op() != &op;
+  if (is_new) {
+    followers_.push_back({op, link});
+  } else {
+    followers_.back() = {op, std::min(link, followers_.back().link())};
+  }
+  return is_new;
+}
+
+/// The rest of `link_to`, which also copes with an op that is in a queue, ending or cancelled.
+[[gnu::noinline]] bool Op::link_to_any(Op& earlier, Link link) {
   std::unique_lock lock(earlier.lock_);
   const State state = earlier.state_.load(std::memory_order_relaxed);
   const bool on_device = can_wait_on_device_for(earlier);
   if (link == Link::kOutlasts && state == State::kEnqueued) return false;
   const bool is_let_go = (on_device && state == State::kEnqueued) ||
                          (link == Link::kReports && state == State::kCancelled);
+  bool is_new = false;
   if (state < State::kSucceeded && !is_let_go) {
-    // Uses of one task often lead to the same op; the stronger link is the lower one.
-    auto& followers = earlier.followers_;
-    if (!followers.empty() && &followers.back().op() == this) {
-      link = std::min(link, followers.back().link());
-      followers.back() = {*this, link};
-    } else {
-      followers.push_back({*this, link});
-      is_new = true;
-    }
+    is_new = earlier.add_follower(*this, link);
+    link = earlier.followers_.back().link();
     if (!on_device && link != Link::kOutlasts && is_queued(earlier.route_)) earlier.want_end();
     // A cancelled op may stay for long, and what needs it need not.
     if (state != State::kCancelled) return is_new;
@@ -218,7 +235,8 @@ bool Op::drop_blockers(std::uint32_t count) {
   // Acquire and release: the op sees all that those before it did.
   if (blockers_.fetch_sub(count, std::memory_order_acq_rel) != count) return false;
   Trampoline::defer(*this);
-  return !std::exchange(counted_, true);
+  if (is_counted_as_active_) return false;
+  return is_counted_as_active_ = true;
 }
 
 FailureRef Op::failure() {

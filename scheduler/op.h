@@ -18,6 +18,7 @@
 #include <tideline/access.h>
 #include <tideline/timeline_signal.h>
 
+#include "base/arithmetic.h"
 #include "base/errors.h"
 #include "base/job.h"
 #include "base/small_vector.h"
@@ -30,6 +31,7 @@
 #include "scheduler/op_memory.h"
 #include "scheduler/region.h"
 #include "scheduler/tracer.h"
+#include "scheduler/use.h"
 
 namespace tideline::scheduler {
 
@@ -38,15 +40,6 @@ class Gate;
 class Instance;
 class OpRef;
 class Scheduler;
-class Storage;
-
-/// Bytes that an op reads or writes. Unless the region is empty, the storage outlives the op's run.
-struct Use {
-  Storage* storage;
-  Region region;
-  AccessMode mode;
-  bool moves_data = true;  ///< If not, it only needs memory in one piece.
-};
 
 /// Where an op's body runs.
 enum class Route : std::uint8_t {
@@ -98,7 +91,7 @@ struct OpSpec {
 };
 
 /// A node of the graph: a task, a transfer, or other work of the scheduler's own. One block of
-/// memory holds it, its uses, its body and its name.
+/// memory holds it, its uses, its name and its body: four cache lines for a `call` with two slices.
 ///
 /// The thread that creates an op links it to what it follows, and arms it. Once all those have let
 /// it go, it gets its data, for which it may follow transfers, and is handed to its device. An op
@@ -108,8 +101,9 @@ struct OpSpec {
 /// No thread holds the locks of two ops.
 class Op final : public Job, public Work {
  public:
-  /// Creates an op whose body is a `BodyType`, followed in memory by `tail` bytes of its own. It
-  /// must be armed, and then keeps itself alive until it ends.
+  /// Creates an op whose body is a `BodyType`, which has `Body` as its first base, followed in
+  /// memory by `tail` bytes of its own. It must be armed, and then keeps itself alive until it
+  /// ends.
   template <class BodyType, class... Arguments>
   static Op& create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments);
 
@@ -137,10 +131,7 @@ class Op final : public Job, public Work {
 
   // Getting data. For its memory space, once the op has asked it.
 
-  std::span<const Use> uses() const {
-    return {reinterpret_cast<const Use*>(reinterpret_cast<const char*>(this) + sizeof(Op)),
-            use_count_};
-  }
+  SmallVector<Use, 8> uses() const;
   /// Where its device keeps each use; null for an empty one.
   SmallVector<std::shared_ptr<Instance>, 4>& instances() { return details().instances; }
   /// Whether it would start after the end of `other` even with no link to it. It may miss that.
@@ -202,7 +193,7 @@ class Op final : public Job, public Work {
   Group* group() const {
     return has_group_ ? details_.load(std::memory_order_relaxed)->group.get() : nullptr;
   }
-  Op& acting_op(bool exactly) { return body_->acting_op(*this, exactly); }
+  Op& acting_op(bool exactly) { return body().acting_op(*this, exactly); }
 
   /// What messages call it.
   std::string label() const;
@@ -236,6 +227,8 @@ class Op final : public Job, public Work {
   }
 
  private:
+  friend class HazardRef;
+
   /// What others see. It changes under `lock_`, and only forwards.
   enum class State : std::uint8_t {
     kPending,
@@ -290,12 +283,24 @@ class Op final : public Job, public Work {
   static constexpr std::uint32_t kBuilding = std::uint32_t{1} << 31;
 
   // Creation and the graph, in op.cc.
-  static Op* allocate(const OpSpec& spec, std::size_t body_size, std::size_t body_alignment);
-  explicit Op(const OpSpec& spec);
+  static Op* allocate(const OpSpec& spec, std::size_t body_size);
+  static std::size_t body_offset(std::size_t uses, bool has_tiles, std::size_t name_size) {
+    return sizeof(Op) + PackedUses::bytes(uses, has_tiles) + round_up(name_size, alignof(Op));
+  }
+  Op(const OpSpec& spec, bool has_tiles);
   ~Op();
   void destroy() noexcept;
   Details& details();
+  PackedUses packed_uses() const {
+    return {reinterpret_cast<const std::byte*>(this + 1), has_tiles_};
+  }
+  void* body_memory() {
+    return reinterpret_cast<std::byte*>(this) + body_offset(use_count_, has_tiles_, name_size_);
+  }
+  Body& body() { return *std::launder(static_cast<Body*>(body_memory())); }
   bool link_to(Op& earlier, Link link);
+  bool link_to_any(Op& earlier, Link link);
+  bool add_follower(Op& op, Link link);
   bool can_wait_on_device_for(const Op& earlier) const;
   void add_wait(QueuePoint point);
   [[nodiscard]] bool drop_blockers(std::uint32_t count);
@@ -304,6 +309,7 @@ class Op final : public Job, public Work {
 
   // Running and ending, in op_run.cc.
   void run() noexcept override;
+  bool is_all_on_host() const;
   void dispatch();
   bool start();
   [[nodiscard]] bool execute();
@@ -320,42 +326,47 @@ class Op final : public Job, public Work {
 
   // Handles, in op_handle.cc.
   class EarlySkip;
+  bool wait_until_done(Deadline deadline);
   void skip_early();
   bool give_up(std::string_view outcome);
 
-  // These three fill the padding of `Work`.
+  // These four fill the padding of `Work`.
   SpinLock lock_;
   std::atomic<State> state_{State::kPending};
+  bool has_sleepers_ = false;  // On `done_`. It changes under `lock_`.
   EventCount done_;
 
+  // A link reads no further than this cache line.
   std::atomic<std::uint64_t> shares_{kReference};
-  std::atomic<std::uint32_t> blockers_{kBuilding};
-  std::uint32_t links_ = 0;  // Made while building.
   Followers followers_;
-  std::atomic<Details*> details_{nullptr};  // Owned. Its fields change under `lock_`.
-
-  Scheduler& scheduler_;
-  Device* const device_;
-  Body* body_ = nullptr;
-  const std::source_location location_;
-  double finish_ = 0;
-  float seconds_ = 0;
-  const std::uint32_t use_count_;
+  std::atomic<std::uint32_t> blockers_{kBuilding};
+  std::uint32_t hazard_refs_ = 0;  // See `HazardRef`.
   const trace::Id trace_id_;
-  const std::uint16_t name_size_;
-  const Route route_ : 4;
+  const Route route_ : 3;
   const bool is_task_ : 1;
   const bool ignores_failures_ : 1;
   const bool asks_admission_ : 1;
-  std::uint8_t cache_lines_ = 0;      // Of its block, up to 255.
+  const bool has_tiles_ : 1;
+  bool has_group_ : 1 = false;
   std::atomic<bool> awaited_{false};  // Something on the host waits for its end.
   std::atomic<bool> doomed_{false};   // It has a failure.
   std::atomic<bool> asked_to_stop_{false};
-  bool has_group_ = false;
-  bool is_counted_as_pending_ = false;
-  bool is_deferred_ = false;
-  Step step_ = Step::kGetData;
-  bool counted_ = false;  // As active.
+
+  std::atomic<Details*> details_{nullptr};  // Owned. Its fields change under `lock_`.
+  Scheduler& scheduler_;
+  Device* const device_;
+  const std::source_location location_;
+  double finish_ = 0;
+  float seconds_ = 0;
+  std::uint32_t links_ = 0;  // Made while building.
+  const std::uint32_t use_count_;
+  const std::uint16_t name_size_;
+  std::uint8_t cache_lines_ = 0;  // Of its block, up to 255.
+  // Only the thread that builds or runs it changes these.
+  Step step_ : 2 = Step::kGetData;
+  bool is_counted_as_pending_ : 1 = false;
+  bool is_deferred_ : 1 = false;
+  bool is_counted_as_active_ : 1 = false;
 };
 
 /// Shares an op. It does not count as a handle.
@@ -396,9 +407,10 @@ void refuse_wait_in_callback();
 
 template <class BodyType, class... Arguments>
 Op& Op::create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments) {
-  Op* op = allocate(spec, sizeof(BodyType) + tail, alignof(BodyType));
+  static_assert(alignof(BodyType) <= alignof(Op));
+  Op* op = allocate(spec, sizeof(BodyType) + tail);
   try {
-    op->body_ = new (op->body_) BodyType(std::forward<Arguments>(arguments)...);
+    new (op->body_memory()) BodyType(std::forward<Arguments>(arguments)...);
   } catch (...) {
     op->destroy();
     throw;

@@ -21,9 +21,7 @@ bool Op::poll() {
   if (state >= State::kCancelled) return true;
   check_process();
   // The thread that ends it may be this one, in a signal's callback.
-  if (state == State::kEnding && !Trampoline::active()) {
-    return done_.wait([&] { return is_done(); });
-  }
+  if (state == State::kEnding && !Trampoline::active()) return wait_until_done(kNoDeadline);
   if (route_ >= Route::kCompute) {
     const std::lock_guard lock(lock_);
     want_end();
@@ -31,9 +29,18 @@ bool Op::poll() {
   return false;
 }
 
-bool Op::await(Deadline deadline) {
-  return poll() || done_.wait([&] { return is_done(); }, deadline) || poll();
+bool Op::wait_until_done(Deadline deadline) {
+  const auto done = [&] { return is_done(); };
+  if (spin_impatiently(done, deadline)) return true;
+  // This spares all other ops a fence at their end. Its end sees the flag, or is seen from here on.
+  {
+    const std::lock_guard lock(lock_);
+    has_sleepers_ = true;
+  }
+  return done_.sleep(done, deadline);
 }
+
+bool Op::await(Deadline deadline) { return poll() || wait_until_done(deadline) || poll(); }
 
 bool Op::wait(Deadline deadline) {
   if (deadline == kNoDeadline && !poll()) {

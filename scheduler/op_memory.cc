@@ -70,12 +70,7 @@ Shelf* shelf_for(std::size_t lines) {
   return &shelves[lines - 1];
 }
 
-bool restock(Shelf& shelf, Depot& depot) {
-  const std::unique_lock lock(depot.lock, std::try_to_lock);
-  return lock && depot.blocks.give_batch(shelf);
-}
-
-void make_room(Shelf& shelf, Depot& depot) {
+[[gnu::noinline]] void make_room(Shelf& shelf, Depot& depot) {
   if (const std::unique_lock lock(depot.lock, std::try_to_lock);
       lock && shelf.give_batch(depot.blocks))
     return;
@@ -83,18 +78,24 @@ void make_room(Shelf& shelf, Depot& depot) {
   std::for_each_n(&shelf.addresses[shelf.count], kBatch, scalable_free);
 }
 
+/// A whole batch, so that the depot is not asked for each block.
+[[gnu::noinline]] void restock(Shelf& shelf, std::size_t lines) {
+  Depot& depot = depots[lines - 1];
+  if (const std::unique_lock lock(depot.lock, std::try_to_lock);
+      lock && depot.blocks.give_batch(shelf))
+    return;
+  while (shelf.count < kBatch) {
+    void* const block = scalable_malloc(lines * kCacheLine);
+    if (block == nullptr) throw std::bad_alloc();
+    shelf.addresses[shelf.count++] = block;
+  }
+}
+
 void* take_block(std::size_t lines) {
   const std::size_t bytes = lines * kCacheLine;
   Shelf* const shelf = shelf_for(lines);
   if (shelf == nullptr) return scalable_malloc(bytes);
-  if (shelf->count == 0 && !restock(*shelf, depots[lines - 1])) {
-    // A whole batch, so that the depot is not asked for each block.
-    while (shelf->count < kBatch) {
-      void* const block = scalable_malloc(bytes);
-      if (block == nullptr) return nullptr;
-      shelf->addresses[shelf->count++] = block;
-    }
-  }
+  if (shelf->count == 0) restock(*shelf, lines);
   if (shelf->count > 2) prefetch_for_writing(shelf->addresses[shelf->count - 3], bytes);
   return shelf->addresses[--shelf->count];
 }

@@ -4,8 +4,6 @@
 
 namespace tideline::scheduler {
 
-inline constexpr std::size_t kOpAlignment = 16;
-
 /// A thread keeps some freed blocks of each size up to this.
 inline constexpr std::size_t kLargestKeptOp = 1024;
 

@@ -20,13 +20,6 @@ thread_local Op* running = nullptr;
 /// The worker is ending its op, and will look for a job as soon as its `Trampoline` is empty.
 thread_local bool between_jobs = false;
 
-bool is_all_on_host(std::span<const Use> uses) {
-  for (const Use& use : uses) {
-    if (!use.region.empty() && !use.storage->residence().is_host_only()) return false;
-  }
-  return true;
-}
-
 }  // namespace
 
 Op* Op::current() { return running; }
@@ -49,18 +42,26 @@ void Op::run() noexcept {
     return;
   }
 
-  if (step_ == Step::kGetData && asks_admission_ && !body_->admit(*this)) {
-    body_->~Body();
+  if (step_ == Step::kGetData && asks_admission_ && !body().admit(*this)) {
+    body().~Body();
     return end();
   }
   if (step_ == Step::kGetData && use_count_ != 0 && !doomed_.load()) {
     step_ = Step::kDispatch;
     if (device_ != nullptr && device_->memory() != nullptr)
       return device_->memory()->provide(*this);
-    if (!is_all_on_host(uses())) return provide_on_host(*this);
+    if (!is_all_on_host()) return provide_on_host(*this);
   }
   step_ = Step::kDispatch;
   dispatch();
+}
+
+bool Op::is_all_on_host() const {
+  for (std::size_t index = 0; index < use_count_; ++index) {
+    const Use use = packed_uses()[index];
+    if (!use.region.empty() && !use.storage->residence().is_host_only()) return false;
+  }
+  return true;
 }
 
 void Op::dispatch() {
@@ -89,7 +90,7 @@ bool Op::start() {
   if (route_ == Route::kWorker) {
     for (const Follower& follower :
          std::span(followers_).first(std::min<std::size_t>(followers_.size(), 4)))
-      prefetch_for_writing(&follower.op(), sizeof(Op) + 2 * kCacheLine);
+      prefetch_for_writing(&follower.op(), 4 * kCacheLine);
   }
   return !doomed_.load(std::memory_order_relaxed);
 }
@@ -98,7 +99,8 @@ SmallVector<Binding, 8> Op::bindings() const {
   SmallVector<Binding, 8> result;
   const Details* details = details_.load(std::memory_order_relaxed);
   const bool on_host = details == nullptr || details->instances.empty();
-  for (const Use& use : uses()) {
+  while (result.size() < use_count_) {
+    const Use use = packed_uses()[result.size()];
     if (use.region.empty()) {
       result.push_back({nullptr, use.region.pitch, use.region.width, use.region.rows});
     } else if (on_host) {
@@ -118,7 +120,7 @@ bool Op::execute() {
   try {
     if (has_started) {
       device_ != nullptr && device_->checks_accesses() ? execute_checked()
-                                                       : body_->execute(device_, bindings().data());
+                                                       : body().execute(device_, bindings().data());
     }
   } catch (...) {
     running == this ? fail(ErrorCode::kTaskFailed, std::current_exception())
@@ -126,7 +128,7 @@ bool Op::execute() {
   }
   if (trace_id_ != 0) scheduler_.tracer().on_ran(trace_id_, began, outcome(has_started));
   if (is_deferred_ && details().deferrals.fetch_sub(1) != 1) return false;
-  body_->~Body();
+  body().~Body();
   return true;
 }
 
@@ -137,8 +139,9 @@ trace::Outcome Op::outcome(bool has_started) const {
 
 void Op::execute_checked() {
   const SmallVector<Binding, 8> places = bindings();
-  const AccessCheck check(is_task_ ? uses() : std::span<const Use>(), places);
-  body_->execute(device_, places.data());
+  const SmallVector<Use, 8> declared = is_task_ ? uses() : SmallVector<Use, 8>();
+  const AccessCheck check(declared, places);
+  body().execute(device_, places.data());
   if (!is_deferred_) check.verify();
 }
 
@@ -166,7 +169,7 @@ void Op::release_end() {
   if (details().deferrals.fetch_sub(1) != 1) return;
   if (trace_id_ != 0) scheduler_.tracer().on_released(trace_id_);
   const Trampoline scope;
-  body_->~Body();
+  body().~Body();
   end();
 }
 
@@ -185,11 +188,11 @@ void Op::encode(Encoder& encoder) noexcept {
 }
 
 void Op::encode_body(Encoder& encoder) {
-  if (trace_id_ == 0) return body_->encode(encoder, bindings().data());
+  if (trace_id_ == 0) return body().encode(encoder, bindings().data());
   scheduler_.tracer().sample_memory(*device_);
   Tracer::Timing& timing = *(details().timing = std::make_unique<Tracer::Timing>());
   timing.start = encoder.timestamp();
-  body_->encode(encoder, bindings().data());
+  body().encode(encoder, bindings().data());
   timing.end = encoder.timestamp();
 }
 
@@ -232,7 +235,7 @@ void Op::on_end(const std::exception_ptr& fault) noexcept {
   if (fault) fail(device_->note_fault(fault));
   if (const auto timing = std::move(details().timing); timing && timing->end && !fault)
     scheduler_.tracer().on_ended(trace_id_, *device_, *details().queue, *timing, outcome(true));
-  body_->~Body();
+  body().~Body();
   end();
 }
 
@@ -284,10 +287,12 @@ void Op::end() {
 
   const FailureRef failure = this->failure();
   std::unique_lock lock(lock_);
-  state_.store(failure ? State::kFailed : State::kSucceeded);
+  const State last = failure ? State::kFailed : State::kSucceeded;
+  const bool has_sleepers = has_sleepers_;
+  has_sleepers ? state_.store(last) : state_.store(last, std::memory_order_release);
   const Followers followers = std::move(followers_);
   lock.unlock();
-  done_.notify();
+  if (has_sleepers) done_.notify();
 
   std::int64_t activated = 0;
   for (const Follower& follower : followers) {

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <map>
+#include <memory>
+#include <type_traits>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -32,19 +36,20 @@ class RegionMap {
   /// that it leaves equal are merged.
   template <class Visit>
   void update(const Region& region, Visit visit) {
-    if (!is_contiguous(region) && region.pitch != pitch_) try_pitch(region.pitch);
-    for_each_box(region, [&](const Box& box) { update_box(box, visit); });
+    if (pitch_ == size_ && is_contiguous(region))
+      return update_only_row(region.offset, end_of(region), visit);
+    update_matrix(region, visit);
   }
 
   /// Whenever the cells have doubled, calls `simplify(cell)` for each and merges the equal ones. So
   /// their number follows what sets them apart, at a constant cost for each one made.
   template <class Simplify>
   void tidy(Simplify simplify) {
-    constexpr std::size_t kFewCells = 512;
-    if (cells_ < kFewCells + 2 * tidy_cells_) return;
+    if (!is_untidy()) return;
     update(linear(0, size_), [&](Cell& cell, const Region&) { simplify(cell); });
     tidy_cells_ = cells_;
   }
+  bool is_untidy() const { return cells_ >= kFewCells + 2 * tidy_cells_; }
 
   /// Merges all that is equal, and calls `visit(cell, part)` for each cell, by offset.
   template <class Visit>
@@ -73,6 +78,8 @@ class RegionMap {
   }
 
  private:
+  static constexpr std::size_t kFewCells = 512;
+
   /// Intervals that cover an axis, each under its end.
   template <class Value>
   struct Interval {
@@ -88,12 +95,41 @@ class RegionMap {
     std::size_t top, bottom, left, right;
   };
 
+  /// Cells of the only row that were lately found. Programs come back to the same few offsets, and
+  /// a search of the tree mispredicts a branch at most levels.
+  class Shortcuts {
+   public:
+    using Position = typename Columns::iterator;
+
+    Position find(Columns& row, std::size_t offset) {
+      const std::size_t slot = slot_of(offset);
+      if ((valid_ >> slot & 1) == 0 || offset < cells_[slot]->second.begin ||
+          offset >= cells_[slot]->first) {
+        note(offset, row.upper_bound(offset));
+      }
+      return cells_[slot];
+    }
+    void note(std::size_t offset, Position cell) {
+      valid_ |= std::uint64_t{1} << slot_of(offset);
+      cells_[slot_of(offset)] = cell;
+    }
+    void forget() { valid_ = 0; }
+
+   private:
+    /// Fibonacci hashing spreads offsets of any even spacing.
+    static std::size_t slot_of(std::size_t offset) { return offset * 0x9e3779b97f4a7c15 >> 58; }
+
+    std::uint64_t valid_ = 0;
+    std::array<Position, 64> cells_;
+  };
+
   static std::size_t count(const Cell&) { return 1; }
   static std::size_t count(const Columns& columns) { return columns.size(); }
 
   void reset(std::size_t pitch, Cell cell) {
     pitch_ = pitch;
     cells_ = 1;
+    shortcuts_.reset();
     Columns columns;
     columns.emplace(pitch, Interval<Cell>{0, std::move(cell)});
     bands_.clear();
@@ -132,38 +168,69 @@ class RegionMap {
     if (end % pitch_ != 0) visit(Box{bottom, bottom + 1, 0, end % pitch_});
   }
 
+  /// Until it meets a tile, the buffer is one row.
   template <class Visit>
-  void update_box(const Box& box, Visit& visit) {
-    update_axis(
-        bands_, box.top, box.bottom, [&](Columns& columns, std::size_t top, std::size_t bottom) {
-          update_axis(
-              columns, box.left, box.right, [&](Cell& cell, std::size_t left, std::size_t right) {
-                visit(cell, Region{top * pitch_ + left, right - left, bottom - top, pitch_});
-              });
-        });
+  void update_only_row(std::size_t begin, std::size_t end, Visit& visit) {
+    constexpr std::size_t kQuickToSearch = 4;
+    Columns& row = bands_.begin()->second.value;
+    if (!shortcuts_ && row.size() > kQuickToSearch) shortcuts_ = std::make_unique<Shortcuts>();
+    update_axis(row, shortcuts_ ? shortcuts_->find(row, begin) : row.upper_bound(begin), begin, end,
+                [&](Cell& cell, std::size_t left, std::size_t right) {
+                  visit(cell, Region{left, right - left, 1, pitch_});
+                });
   }
 
-  /// Cuts `axis` at `begin` and `end`, visits what lies between, and merges what is then equal.
+  template <class Visit>
+  [[gnu::noinline]] void update_matrix(const Region& region, Visit visit) {
+    if (!is_contiguous(region) && region.pitch != pitch_) try_pitch(region.pitch);
+    for_each_box(region, [&](const Box& box) { update_box(box, visit); });
+  }
+
+  template <class Visit>
+  void update_box(const Box& box, Visit& visit) {
+    update_axis(bands_, bands_.upper_bound(box.top), box.top, box.bottom,
+                [&](Columns& columns, std::size_t top, std::size_t bottom) {
+                  update_axis(columns, columns.upper_bound(box.left), box.left, box.right,
+                              [&](Cell& cell, std::size_t left, std::size_t right) {
+                                visit(cell, Region{top * pitch_ + left, right - left, bottom - top,
+                                                   pitch_});
+                              });
+                });
+  }
+
+  /// Cuts `axis` at `begin`, which is in `interval`, and at `end`. Visits what lies between, and
+  /// merges what is then equal.
   template <class Value, class Visit>
-  void update_axis(Axis<Value>& axis, std::size_t begin, std::size_t end, Visit visit) {
-    const auto cut = [&](auto interval, std::size_t position) {
-      const auto lower = axis.emplace_hint(interval, position, interval->second);
-      interval->second.begin = position;
-      cells_ += count(lower->second.value);
-      return lower;
-    };
-    auto interval = axis.size() == 1 ? axis.begin() : axis.upper_bound(begin);
-    if (interval->second.begin < begin) cut(interval, begin);
+  void update_axis(Axis<Value>& axis, typename Axis<Value>::iterator interval, std::size_t begin,
+                   std::size_t end, Visit visit) {
+    if (interval->second.begin < begin) cut(axis, interval, begin);
     for (auto previous = axis.end();; previous = interval++) {
-      if (interval->first > end) interval = cut(interval, end);
+      if (interval->first > end) interval = cut(axis, interval, end);
       visit(interval->second.value, interval->second.begin, interval->first);
-      if (previous != axis.end() && previous->second.value == interval->second.value) {
-        interval->second.begin = previous->second.begin;
-        cells_ -= count(previous->second.value);
-        axis.erase(previous);
-      }
+      if (previous != axis.end() && previous->second.value == interval->second.value)
+        merge(axis, previous, interval);
       if (interval->first == end) return;
     }
+  }
+
+  /// Returns the lower part. `interval` stays the upper one.
+  template <class Value, class Position>
+  [[gnu::noinline]] Position cut(Axis<Value>& axis, Position interval, std::size_t offset) {
+    const Position lower = axis.emplace_hint(interval, offset, interval->second);
+    interval->second.begin = offset;
+    cells_ += count(lower->second.value);
+    if constexpr (std::is_same_v<Value, Cell>) {
+      if (shortcuts_) shortcuts_->note(offset, interval);
+    }
+    return lower;
+  }
+
+  template <class Value, class Position>
+  [[gnu::noinline]] void merge(Axis<Value>& axis, Position lower, Position upper) {
+    upper->second.begin = lower->second.begin;
+    cells_ -= count(lower->second.value);
+    axis.erase(lower);
+    if (shortcuts_) shortcuts_->forget();
   }
 
   /// Takes a new pitch, unless some cell is a true rectangle of the present one.
@@ -190,6 +257,7 @@ class RegionMap {
   std::size_t cells_ = 0;
   std::size_t tidy_cells_ = 0;
   Axis<Columns> bands_;
+  std::unique_ptr<Shortcuts> shortcuts_;
 };
 
 }  // namespace tideline::scheduler

@@ -8,6 +8,7 @@
 #include "devices/cpu/memory.h"
 #include "devices/peers.h"
 #include "scheduler/deadlock.h"
+#include "scheduler/linker.h"
 #include "scheduler/storage.h"
 #include "scheduler/survey.h"
 
@@ -18,6 +19,12 @@ namespace {
 int rank_as_host_allocator(const std::unique_ptr<Device>& device) {
   constexpr Backend kBestFirst[] = {Backend::kCuda, Backend::kLevelZero, Backend::kCpu};
   return static_cast<int>(std::ranges::find(kBestFirst, device->spec().backend) - kBestFirst);
+}
+
+/// This is half of a submission, and its steps are many and tiny. Those that are rare are
+/// `noinline`.
+[[gnu::flatten]] void enter_own_hazards(Op& op, std::span<const Use> uses, MemorySet memory) {
+  enter_hazards(op, uses, memory, [](Storage& storage) -> Hazards& { return storage.hazards(); });
 }
 
 }  // namespace
@@ -99,8 +106,7 @@ void Scheduler::submit(Op& op, const Edges& edges, std::span<const Use> uses) no
     add_edges(op, edges);
     const MemorySet memory = op.device() != nullptr ? op.device()->memory_set() : kHostMemory;
     const HazardLock lock(uses);
-    for_each_in_hazard_order(uses,
-                             [&](const Use& use) { use.storage->hazards().add(op, use, memory); });
+    enter_own_hazards(op, uses, memory);
     // Under the lock, so that no other op follows one that `activity_` does not yet account for.
     op.arm();
   } catch (...) {

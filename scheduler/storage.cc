@@ -1,6 +1,7 @@
 #include "scheduler/storage.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -72,11 +73,16 @@ void Storage::delete_after_users(Storage* last) {
 }
 
 HazardLock::HazardLock(std::span<const Use> uses) {
+  bool is_sorted = true;
   for (const Use& use : uses) {
-    if (!use.region.empty()) storages_.push_back(use.storage);
+    if (use.region.empty() || (!storages_.empty() && storages_.back() == use.storage)) continue;
+    is_sorted &= storages_.empty() || std::less()(storages_.back(), use.storage);
+    storages_.push_back(use.storage);
   }
-  std::ranges::sort(storages_);
-  storages_.truncate(std::unique(storages_.begin(), storages_.end()) - storages_.begin());
+  if (!is_sorted) {
+    std::ranges::sort(storages_);
+    storages_.truncate(std::unique(storages_.begin(), storages_.end()) - storages_.begin());
+  }
   for (Storage* storage : storages_) storage->lock().lock();
 }
 

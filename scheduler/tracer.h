@@ -39,7 +39,7 @@ class Tracer {
 
   trace::Id on_created(const OpSpec& spec) noexcept { return is_on() ? describe(spec) : 0; }
   /// `later` has to wait for `earlier`.
-  void on_linked(trace::Id earlier, trace::Id later) noexcept;
+  [[gnu::noinline]] void on_linked(trace::Id earlier, trace::Id later) noexcept;
   /// A signal has let it go.
   void on_gate_opened(trace::Id op) noexcept;
   /// Its body had deferred its end until now.
@@ -78,7 +78,7 @@ class Tracer {
     Deadline seen;
   };
 
-  trace::Id describe(const OpSpec& spec) noexcept;
+  [[gnu::noinline]] trace::Id describe(const OpSpec& spec) noexcept;
 
   const std::vector<std::unique_ptr<Device>>& devices_;
   trace::Log log_;

@@ -20,7 +20,7 @@ constexpr auto kTinyJob = 1000ns;
 /// After a batch of tiny jobs, a worker waits this long for each before it looks for more. So a
 /// submitter that is any faster makes the batches grow, and one job alone is hardly delayed.
 constexpr auto kPatiencePerJob = 1500ns;
-constexpr Deadline::duration kMostPatience = 24us;
+constexpr Deadline::duration kMostPatience = 100us;
 
 /// A line stays with its keeper for this many times its patience.
 constexpr int kLease = 4;

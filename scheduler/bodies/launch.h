@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -7,16 +8,20 @@
 #include <tideline/grid.h>
 #include <tideline/queue.h>
 
-#include "base/small_vector.h"
 #include "devices/launch.h"
 #include "scheduler/body.h"
 
 namespace tideline::scheduler {
 
 /// A kernel launch. Its values are packed at submission; pointers and strides are filled in once
-/// its data has a place.
+/// its data has a place. They lie in the op's memory, behind this.
 class LaunchBody final : public Body {
  public:
+  /// The bytes that it needs behind itself.
+  static std::size_t tail(const backend::Function& function, std::size_t views) {
+    return views * sizeof(Slot) + function.info().argument_bytes;
+  }
+
   /// `grid` and `arguments` were checked. The n-th pointer among them is the op's n-th use, and
   /// `element_sizes` has the size of each one's elements.
   LaunchBody(std::shared_ptr<const backend::Function> function, const Grid& grid,
@@ -35,12 +40,13 @@ class LaunchBody final : public Body {
     std::uint32_t element_size;
   };
 
-  void bind(const Binding* bindings);
+  Slot* slots() { return reinterpret_cast<Slot*>(this + 1); }
+  std::byte* values() { return reinterpret_cast<std::byte*>(slots() + views_); }
+  ArgumentBlock bind(const Binding* bindings);
 
   const std::shared_ptr<const backend::Function> function_;
   const Grid grid_;
-  SmallVector<Slot, 4> slots_;
-  ArgumentBlock arguments_;
+  std::size_t views_ = 0;
 };
 
 }  // namespace tideline::scheduler

@@ -109,12 +109,15 @@ void Run::enter_hazards() {
   for (const auto& [access, memory] : plan_->layout().boundary) {
     const Use use = frame_->use_of(access);
     use.storage->hazards().add(
-        *marker_, use, memory, [&, slot = access.slot](const HazardCell<OpRef>& cell, Region part) {
-          HazardCell<OpRef> before;
-          cell.for_each_conflict(use.mode, [&](const OpRef& op, bool) {
-            if (op->is_settled() || op == marker_) return;
+        *marker_, use, memory, /*is_home=*/false,
+        [&, slot = access.slot](const HazardCell<HazardRef>& cell, Region part) {
+          HazardCell<HazardRef> before;
+          cell.for_each_conflict(use.mode, [&](const HazardRef& op, bool) {
+            if (op->is_settled() || op.get() == marker_.get()) return;
             marker_->follow(*op, Link::kOrders);
-            &op == &cell.writer ? void(before.writer = op) : before.readers.push_back(op);
+            HazardRef kept(*op, /*at_home=*/false);
+            &op == &cell.writer ? void(before.writer = std::move(kept))
+                                : before.readers.push_back(std::move(kept));
           });
           part.offset -= frame_->targets()[slot].shift;
           if (before.writer || !before.readers.empty())
@@ -143,7 +146,8 @@ void Run::link_pieces(const RunSpec& spec, bool follows_previous) {
     for (Op* earlier : spec.edges.after) op.follow(*earlier, Link::kNeeds);
   }
   for (const auto& [slot, region, cell] : inherited_) {
-    if (previous != nullptr && cell.writer == spec.previous && cell.readers.empty()) continue;
+    if (previous != nullptr && cell.writer.get() == spec.previous.get() && cell.readers.empty())
+      continue;
     for (const auto& [piece, access] : plan_->accesses_near(slot, region)) {
       if (may_overlap(access->region, region))
         follow(*pieces_[piece].op, cell, frame_->use_of(slot, region, access->mode));

@@ -97,7 +97,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   struct Inherited {
     planning::SlotId slot;
     Region region;  // Within the slot.
-    HazardCell<OpRef> cell;
+    HazardCell<HazardRef> cell;
   };
 
   // Starting and ending, in run.cc.
@@ -120,7 +120,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   void resolve_all(std::vector<Waiter>& waiters);
   template <class Visit>
   void for_each_conflict(const Use& use, Visit visit);
-  static void follow(Op& op, const HazardCell<OpRef>& cell, const Use& use);
+  static void follow(Op& op, const HazardCell<HazardRef>& cell, const Use& use);
 
   // Taking it apart, in run_apart.cc. `mutex_` must be held.
   void take_apart();

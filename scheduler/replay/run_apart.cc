@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/logging.h"
+#include "scheduler/linker.h"
 #include "scheduler/replay/run.h"
 #include "scheduler/storage.h"
 
@@ -67,7 +68,7 @@ void Run::take_apart() {
     scope_of(*use.storage)
         .update(use.region, [&, &from = before](Hazards::Cell& cell, const Region&) {
           if (from.writer) cell.writer = from.writer;
-          for (const OpRef& reader : from.readers) cell.note(reader, AccessMode::kRead);
+          for (const HazardRef& reader : from.readers) cell.note(reader, AccessMode::kRead);
         });
   }
   const planning::Lists edges = planning::Lists::group(graph.size(), [&](auto emit) {
@@ -100,8 +101,8 @@ void Run::take_apart() {
     for (const NodeId earlier : edges[node]) {
       if (node_ops_[earlier]) op.follow(*node_ops_[earlier], Link::kNeeds);
     }
-    for_each_in_hazard_order(op.uses(),
-                             [&](const Use& use) { scope_of(*use.storage).add(op, use, 0); });
+    scheduler::enter_hazards(op, op.uses(), 0,
+                             [&](Storage& storage) -> Hazards& { return scope_of(storage); });
     handle_->follow_late(op, Link::kReports);
     marker_->follow_late(op, Link::kOrders);
     op.arm();
@@ -142,7 +143,7 @@ std::vector<std::pair<Region, OpRef>> Run::failed_writers(Storage& storage, cons
   const std::lock_guard lock(mutex_);
   if (const auto scope = scope_.find(&storage); scope != scope_.end()) {
     scope->second.update(region, [&](const Hazards::Cell& cell, const Region& part) {
-      if (cell.writer) writers.emplace_back(part, cell.writer);
+      if (cell.writer) writers.emplace_back(part, *cell.writer);
     });
   }
   return writers;

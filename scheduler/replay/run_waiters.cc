@@ -44,8 +44,8 @@ void Run::order(Op& op, Storage& storage, const Region& region, AccessMode mode)
 void Run::order_after_all(Op& op) { Ordering::defer(shared_from_this(), op, {}); }
 
 /// Something else must hold `op` back.
-void Run::follow(Op& op, const HazardCell<OpRef>& cell, const Use& use) {
-  cell.for_each_conflict(use.mode, [&](const OpRef& earlier, bool needs) {
+void Run::follow(Op& op, const HazardCell<HazardRef>& cell, const Use& use) {
+  cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs) {
     if (earlier->is_settled()) return;
     if (Group* group = earlier->group())
       return group->order(op, *use.storage, use.region, use.mode);

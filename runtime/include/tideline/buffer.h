@@ -14,8 +14,10 @@ namespace tideline {
 
 namespace detail {
 
+[[noreturn]] TIDELINE_API void refuse_slice(const View& whole, std::size_t offset,
+                                            std::size_t count);
+
 /// Each takes elements, and throws if the part is not within `whole`.
-TIDELINE_API View slice(const View& whole, std::size_t offset, std::size_t count);
 TIDELINE_API View tile(const View& whole, std::size_t offset, std::size_t rows, std::size_t columns,
                        std::size_t stride);
 TIDELINE_API View window(const View& whole, const Amount& offset, const Amount& count);
@@ -91,8 +93,12 @@ class Buffer {
   std::size_t size() const { return view_.region.width / sizeof(T); }
   bool empty() const { return size() == 0; }
 
-  Buffer slice(std::size_t offset, std::size_t count) const {
-    return Buffer(detail::slice(view_, offset, count));
+  [[gnu::always_inline]] Buffer slice(std::size_t offset, std::size_t count) const {
+    if (view_.window || offset > size() || count > size() - offset) [[unlikely]]
+      detail::refuse_slice(view_, offset, count);
+    const std::size_t bytes = count * sizeof(T);
+    return Buffer(
+        {view_.storage, {view_.region.offset + offset * sizeof(T), bytes, 1, bytes}, sizeof(T)});
   }
 
   /// A slice that each run of a plan chooses. Tasks are ordered by all that it may cover, which is
