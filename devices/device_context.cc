@@ -27,12 +27,10 @@ DeviceContext::DeviceContext(std::string_view name, const DeviceOptions& options
     : DeviceContext(select_one(name), options) {}
 
 DeviceContext::DeviceContext(const DeviceSpec& spec, const DeviceOptions& options)
-    : DeviceContext(std::make_shared<DeviceCore>(
+    : core_(std::make_shared<DeviceCore>(
           spec, open_device(spec, {options.threads, options.sim, options.level_zero_context}),
-          options)) {}
-
-DeviceContext::DeviceContext(std::shared_ptr<DeviceCore> core)
-    : core_(std::move(core)), queues_(std::make_unique<UserQueues>(core_)) {}
+          options)),
+      queues_(std::make_unique<UserQueues>(core_)) {}
 
 DeviceContext::~DeviceContext() {
   if (was_forked()) abandon(std::move(core_), std::move(queues_));

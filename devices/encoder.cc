@@ -101,7 +101,7 @@ void Encoder::native(const std::function<void(NativeContext&)>& function) {
   // How much a library call enqueues is unknown; a few kernels are typical.
   commands_ += 4;
   sink_.with_native([&](void* handle) {
-    NativeContext context(device_.spec(), handle, locals_);
+    auto context = detail::Internals::make<NativeContext>(device_.spec(), handle, locals_);
     function(context);
   });
 }

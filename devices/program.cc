@@ -46,7 +46,7 @@ Program build_program(std::span<DeviceCore* const> devices, const std::vector<Im
         std::shared_ptr<KernelVariants>& variants = by_name[function->info().name];
         if (!variants) {
           variants = std::make_shared<KernelVariants>(function->info().name);
-          kernels.emplace_back(variants);
+          kernels.push_back(detail::Internals::make<Kernel>(variants));
         }
         variants->add(*device, std::move(function));
       }
@@ -59,7 +59,7 @@ Program build_program(std::span<DeviceCore* const> devices, const std::vector<Im
     refuse("none of the devices ({}) can use the format of \"{}\"{}", names,
            images.front().options.name, images.size() > 1 ? " or of the other images" : "");
   }
-  return Program(std::move(kernels));
+  return detail::Internals::make<Program>(std::move(kernels));
 }
 
 const KernelVariants& Kernel::variants() const {
@@ -70,11 +70,11 @@ const KernelVariants& Kernel::variants() const {
 const std::string& Kernel::name() const { return variants().name(); }
 
 bool Kernel::runs_on(const DeviceContext& device) const {
-  return variants().find(device.core()) != nullptr;
+  return variants().find(detail::Internals::core(device)) != nullptr;
 }
 
 std::size_t Kernel::max_group_size(const DeviceContext& device) const {
-  return variants().on(device.core())->info().max_group_size;
+  return variants().on(detail::Internals::core(device))->info().max_group_size;
 }
 
 Kernel Program::kernel(std::string_view name) const {

@@ -10,7 +10,7 @@
 
 namespace tideline {
 
-Queue::Queue(std::shared_ptr<State> state) : state_(std::move(state)) {}
+Queue::Queue(std::shared_ptr<QueueState> state) : state_(std::move(state)) {}
 
 Queue::Queue(Queue&&) noexcept = default;
 
@@ -24,7 +24,7 @@ Queue::~Queue() {
   if (state_) state_->queue().drain();
 }
 
-Queue::State& Queue::state() const {
+QueueState& Queue::state() const {
   if (!state_) refuse("the queue was moved from");
   return *state_;
 }
@@ -35,7 +35,7 @@ std::uint64_t Queue::launch_with(const Kernel& kernel, const Grid& grid,
   if (state().options().kind == QueueKind::kCopy) {
     refuse("a copy queue of {} cannot launch kernel \"{}\"", device.name(), kernel.name());
   }
-  const KernelVariants::FunctionRef& function = kernel.variants().on(device);
+  const KernelVariants::FunctionRef& function = detail::Internals::variants(kernel).on(device);
   const Grid checked = check_grid(function->info(), device.properties(), grid);
   check_arguments(function->info(), arguments);
   ArgumentBlock block(function->info().argument_bytes);
@@ -77,7 +77,7 @@ std::uint64_t Queue::wait_for(const Queue& other) {
 
 detail::OwnedBlock Queue::allocate(std::size_t count, std::size_t element_size,
                                    std::size_t alignment) {
-  State& self = state();
+  QueueState& self = state();
   return self.device().memory().allocate(
       count, element_size, alignment, MemoryKind::kDevice, [&](const MemoryUser::Point& point) {
         return point.queue == self.queue().id() ? self.options().in_order

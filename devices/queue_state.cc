@@ -16,10 +16,10 @@ QueueOptions in_order_if_profiling(QueueOptions options) {
 }  // namespace
 
 /// One operation of the queue. It deletes itself when it ends.
-class Queue::State::Operation final : public Work {
+class QueueState::Operation final : public Work {
  public:
   /// Enqueues one, and throws what `write` throws.
-  static std::uint64_t submit(State& state, const Write& write, bool is_timed,
+  static std::uint64_t submit(QueueState& state, const Write& write, bool is_timed,
                               std::shared_ptr<const void> kept, std::span<const QueuePoint> waits) {
     const Trampoline scope;
     Call call{write, is_timed};
@@ -37,7 +37,7 @@ class Queue::State::Operation final : public Work {
     std::exception_ptr error = nullptr;
   };
 
-  Operation(State& state, Call& call, std::shared_ptr<const void> kept)
+  Operation(QueueState& state, Call& call, std::shared_ptr<const void> kept)
       : state_(state), call_(call), kept_(std::move(kept)) {}
 
   void encode(Encoder& encoder) noexcept override {
@@ -62,34 +62,34 @@ class Queue::State::Operation final : public Work {
     delete this;
   }
 
-  State& state_;
+  QueueState& state_;
   Call& call_;
   const std::shared_ptr<const void> kept_;
   Timestamp start_;
   Timestamp end_;
 };
 
-Queue::State::State(std::shared_ptr<DeviceCore> device, const QueueOptions& options)
+QueueState::QueueState(std::shared_ptr<DeviceCore> device, const QueueOptions& options)
     : device_(std::move(device)),
       options_(in_order_if_profiling(options)),
       queue_(*device_, options_) {
   enrol();
 }
 
-Queue::State::~State() {
+QueueState::~QueueState() {
   queue_.drain();
   withdraw();
 }
 
-std::uint64_t Queue::State::submit(const Write& write, std::shared_ptr<const void> kept) {
+std::uint64_t QueueState::submit(const Write& write, std::shared_ptr<const void> kept) {
   return Operation::submit(*this, write, options_.profiling, std::move(kept), {});
 }
 
-std::uint64_t Queue::State::submit_wait(QueuePoint point) {
+std::uint64_t QueueState::submit_wait(QueuePoint point) {
   return Operation::submit(*this, &Encoder::barrier, false, nullptr, {&point, 1});
 }
 
-void Queue::State::add_timing(std::uint64_t value, const Timestamp& start, Timestamp end) noexcept {
+void QueueState::add_timing(std::uint64_t value, const Timestamp& start, Timestamp end) noexcept {
   const std::lock_guard lock(timings_mutex_);
   try {
     const auto started = last_timestamp_ ? last_time_ + start->since(*last_timestamp_) : last_time_;
@@ -100,7 +100,7 @@ void Queue::State::add_timing(std::uint64_t value, const Timestamp& start, Times
   }
 }
 
-std::vector<Timing> Queue::State::take_timings() {
+std::vector<Timing> QueueState::take_timings() {
   if (!options_.profiling) refuse("this queue of {} was not made with profiling", device_->name());
   const std::lock_guard lock(timings_mutex_);
   if (timing_error_) std::rethrow_exception(std::exchange(timing_error_, nullptr));

@@ -14,12 +14,12 @@
 namespace tideline {
 
 /// What is behind a user's `Queue`. Thread-safe.
-class Queue::State final : private MemoryUser {
+class QueueState final : private MemoryUser {
  public:
   using Write = std::function<void(Encoder&)>;
 
-  State(std::shared_ptr<DeviceCore> device, const QueueOptions& options);
-  ~State();
+  QueueState(std::shared_ptr<DeviceCore> device, const QueueOptions& options);
+  ~QueueState();
 
   const DeviceCore& device() const { return *device_; }
   const QueueOptions& options() const { return options_; }

@@ -5,11 +5,11 @@
 namespace tideline {
 
 Queue UserQueues::create(const QueueOptions& options) {
-  auto state = std::make_shared<Queue::State>(device_, options);
+  auto state = std::make_shared<QueueState>(device_, options);
   const std::lock_guard lock(mutex_);
   std::erase_if(queues_, [](const auto& queue) { return queue.expired(); });
   queues_.push_back(state);
-  return Queue(std::move(state));
+  return detail::Internals::make<Queue>(std::move(state));
 }
 
 Queue& UserQueues::blocking() {
@@ -20,7 +20,7 @@ Queue& UserQueues::blocking() {
 }
 
 void UserQueues::synchronize() {
-  std::vector<std::shared_ptr<Queue::State>> live;
+  std::vector<std::shared_ptr<QueueState>> live;
   {
     const std::lock_guard lock(mutex_);
     for (const auto& queue : queues_) {

@@ -29,7 +29,7 @@ class UserQueues {
   const std::shared_ptr<DeviceCore> device_;
 
   std::mutex mutex_;
-  std::vector<std::weak_ptr<Queue::State>> queues_;
+  std::vector<std::weak_ptr<QueueState>> queues_;
 
   std::mutex blocking_mutex_;  // Taken before `mutex_`.
   std::optional<Queue> blocking_;

@@ -102,7 +102,7 @@ void Draft::take(const detail::LaunchWork& work, Signature& signature) {
   }
   work_items_ = work_items(grid);
 
-  const KernelVariants& variants = work.kernel.variants();
+  const KernelVariants& variants = detail::Internals::variants(work.kernel);
   find_devices([&](const Device& device) {
     const KernelVariants::FunctionRef* function = variants.find(device.core());
     if (function == nullptr) return 0;

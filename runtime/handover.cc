@@ -21,7 +21,7 @@ class HandoverProgress final : public HostSignal {
 
   /// Returns once the op is enqueued. Otherwise it throws why not, and the op is given up.
   void await_enqueue() const {
-    scheduler::Op& op = *task.op();
+    scheduler::Op& op = *detail::Internals::op(task);
     const auto is_decided = [&](Deadline deadline) {
       try {
         return wait_until(kEnqueued, deadline);
@@ -76,8 +76,10 @@ TimePoint Handover::take_in(Enqueue wait) const {
 }
 
 void Handover::give_out(const Task& task, Enqueue signal) const {
-  if (task && &task.op()->scheduler() != &scheduler_) refuse("the task is another runtime's");
-  submit("the event for an application's queue", task.op(), std::move(signal), /*is_inward=*/false);
+  if (task && &detail::Internals::op(task)->scheduler() != &scheduler_)
+    refuse("the task is another runtime's");
+  submit("the event for an application's queue", detail::Internals::op(task), std::move(signal),
+         /*is_inward=*/false);
 }
 
 TimePoint Handover::submit(const char* name, scheduler::Op* after, Enqueue enqueue,
@@ -95,7 +97,7 @@ TimePoint Handover::submit(const char* name, scheduler::Op* after, Enqueue enque
                                       0, std::move(enqueue), progress,
                                       is_inward ? scheduler_.loans().note_outside_work() : nullptr);
     op.add_first_handle();
-    progress->task = Task(&op);
+    progress->task = detail::Internals::make<Task>(&op);
     // A run's handle ends on the host, so this follows the run's last pieces instead.
     const bool is_run = after != nullptr && after->group() != nullptr && !after->is_over();
     if (is_run) after->group()->order_after_all(op);
@@ -108,8 +110,9 @@ TimePoint Handover::submit(const char* name, scheduler::Op* after, Enqueue enque
 
 Task Handover::task_at(const TimePoint& point, const scheduler::Scheduler& scheduler) {
   const auto* progress = dynamic_cast<const HandoverProgress*>(point.signal.get());
-  const bool stands_for_it = progress != nullptr && point.value == HandoverProgress::kEnded &&
-                             progress->task.op()->scheduler_if_pending().get() == &scheduler;
+  const bool stands_for_it =
+      progress != nullptr && point.value == HandoverProgress::kEnded &&
+      detail::Internals::op(progress->task)->scheduler_if_pending().get() == &scheduler;
   return stands_for_it ? progress->task : Task();
 }
 

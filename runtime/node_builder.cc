@@ -49,7 +49,8 @@ class NodeBuilder::Entry : public Draft {
     Signature signature;
     take(work, signature);
     for (const scheduler::Device* device : devices_) {
-      const backend::Function& function = *work.kernel.variants().on(device->core());
+      const backend::Function& function =
+          *detail::Internals::variants(work.kernel).on(device->core());
       check(function, signature, *device);
       node_.is_user_code |= function.info().is_user_code;
     }

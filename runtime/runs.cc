@@ -59,7 +59,7 @@ Task submit_run(const RunRequest& request, const detail::TaskSpec& spec,
     return handle = seat.last_handle = scheduler::submit_loop(run, repetition);
   });
   handle->retain(scheduler::Op::kHandle);
-  return Task(handle.get());
+  return detail::Internals::make<Task>(handle.get());
 }
 
 }  // namespace tideline

@@ -68,7 +68,7 @@ Program Runtime::load(const std::vector<Image>& images) const {
   check_process();
   std::vector<DeviceCore*> cores;
   cores.reserve(devices_.size());
-  for (const DeviceContext* device : devices_) cores.push_back(&device->core());
+  for (const DeviceContext* device : devices_) cores.push_back(&detail::Internals::core(*device));
   return build_program(cores, images);
 }
 

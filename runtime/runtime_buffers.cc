@@ -107,7 +107,7 @@ Task Runtime::bring(const detail::View& view, DeviceContext* device,
                                         .uses = {&use, 1}},
                                        0);
   op.add_first_handle();
-  Task task(&op);
+  auto task = detail::Internals::make<Task>(&op);
   const Trampoline scope;
   scheduler_->submit(op);
   return task;
@@ -131,7 +131,7 @@ Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
                                0, *space, pin);
   space->pin(pin, op);
   op.add_first_handle();
-  Task task(&op);
+  auto task = detail::Internals::make<Task>(&op);
   const Trampoline scope;
   scheduler_->submit(op);
   return task;

@@ -44,10 +44,10 @@ class TaskBuilder::Submission : public Draft {
 
   void take_edges() {
     for (const Task& task : builder_.tasks_) {
-      if (&task.op()->scheduler() != &scheduler_) {
+      if (&detail::Internals::op(task)->scheduler() != &scheduler_) {
         refuse("it cannot follow a task of another runtime: let that one signal a timeline");
       }
-      after_.push_back(task.op());
+      after_.push_back(detail::Internals::op(task));
     }
   }
 
@@ -66,7 +66,8 @@ class TaskBuilder::Submission : public Draft {
     Signature signature;
     take(work, signature);
     const Device& device = place();
-    const KernelVariants::FunctionRef& function = work.kernel.variants().on(device.core());
+    const KernelVariants::FunctionRef& function =
+        detail::Internals::variants(work.kernel).on(device.core());
     const Grid grid = check(*function, signature, device);
     // The user's code may throw, which would be the end of a queue.
     const Route route = function->info().is_user_code ? Route::kWorker : device.compute_route();
@@ -114,9 +115,10 @@ class TaskBuilder::Submission : public Draft {
                                .uses = uses_},
                               tail, std::forward<Arguments>(arguments)...);
     op.add_first_handle();
-    Task task(&op);
+    auto task = detail::Internals::make<Task>(&op);
     scheduler_.count_pending(op);
-    if (spec_.sequence) scheduler::give_number(op, spec_.sequence, spec_.sequence->take(1));
+    if (spec_.sequence)
+      scheduler::give_number(op, spec_.sequence, detail::Internals::take(*spec_.sequence, 1));
     if (estimate_.finish != 0) scheduler::book(op, estimate_);
     const Trampoline scope;
     scheduler_.submit(op, edges(), uses_);

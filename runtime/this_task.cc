@@ -64,7 +64,7 @@ Completion this_task::defer(std::string what) {
   Op& op = Op::current()->acting_op(/*exactly=*/true);
   op.set_waits_for(std::move(what));
   op.defer_end();
-  return Completion(&op);
+  return detail::Internals::make<Completion>(&op);
 }
 
 }  // namespace tideline

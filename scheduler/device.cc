@@ -145,7 +145,7 @@ void Device::call_native(const std::function<void(NativeContext&)>& function) {
                                                                  give_back);
   idle_locals_.pop_back();
   lock.unlock();
-  NativeContext context(spec(), nullptr, *locals);
+  auto context = detail::Internals::make<NativeContext>(spec(), nullptr, *locals);
   function(context);
 }
 

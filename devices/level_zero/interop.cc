@@ -16,18 +16,18 @@ void require_level_zero(const DeviceSpec& device) {
 
 DeviceHandles handles(const DeviceContext& device) {
   require_level_zero(device.spec());
-  return static_cast<const Device&>(device.core().backend()).handles();
+  return static_cast<const Device&>(detail::Internals::core(device).backend()).handles();
 }
 
 QueueHandles handles(const tideline::Queue& queue) {
-  require_level_zero(queue.state().device().spec());
-  return static_cast<const Queue&>(queue.state().queue().backend()).handles();
+  require_level_zero(detail::Internals::state(queue).device().spec());
+  return static_cast<const Queue&>(detail::Internals::state(queue).queue().backend()).handles();
 }
 
 std::uint64_t append(tideline::Queue& queue,
                      const std::function<void(ze_command_list_handle_t)>& function) {
-  require_level_zero(queue.state().device().spec());
-  return queue.state().submit([&](Encoder& encoder) {
+  require_level_zero(detail::Internals::state(queue).device().spec());
+  return detail::Internals::state(queue).submit([&](Encoder& encoder) {
     encoder.native([&](NativeContext& native) { function(native.level_zero_list()); });
   });
 }

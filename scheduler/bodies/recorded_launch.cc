@@ -52,7 +52,7 @@ void RecordedLaunch::launch_with(const DeviceCore& device, const Binding* bindin
     *groups[axis] = amount_of({bindings->data, bindings->width});
     ++bindings;
   }
-  const backend::Function& function = *kernel_.variants().on(device);
+  const backend::Function& function = *detail::Internals::variants(kernel_).on(device);
   ArgumentBlock block(function.info().argument_bytes);
   pack_arguments(function.info(), arguments, block);
   launch(function, check_grid(function.info(), device.properties(), grid), block);

@@ -24,7 +24,7 @@ void when_done(Op& op, TimelineSignal::Callback callback) {
 void give_number(Op& op, std::shared_ptr<Sequence> sequence, std::uint64_t number) {
   op.set_number(number);
   when_done(op, [sequence = std::move(sequence), number](const std::exception_ptr& error) {
-    if (error) sequence->lose(number, number + 1, error);
+    if (error) detail::Internals::lose(*sequence, number, number + 1, error);
   });
 }
 
@@ -40,7 +40,8 @@ Numbers::Numbers(std::span<const Recorded::Numbered> tasks, std::size_t rounds) 
     if (is_new) blocks_.push_back({sequence});
     places_.push_back({node, index->second, blocks_[index->second].per_round++});
   }
-  for (Block& block : blocks_) block.first = block.sequence->take(rounds * block.per_round);
+  for (Block& block : blocks_)
+    block.first = detail::Internals::take(*block.sequence, rounds * block.per_round);
 }
 
 void Numbers::give(Op& op, planning::NodeId node, std::size_t round) const {
@@ -59,7 +60,8 @@ void Numbers::lose_rest_after(Op& loop) {
                     ErrorCode::kCancelled,
                     concat("a repetition stopped after {} of its {} rounds", begun_, rounds_)));
     for (const auto& [sequence, first, per_round] : blocks_)
-      sequence->lose(first + begun_ * per_round, first + rounds_ * per_round, cause);
+      detail::Internals::lose(*sequence, first + begun_ * per_round, first + rounds_ * per_round,
+                              cause);
   });
 }
 

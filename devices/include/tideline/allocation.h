@@ -8,6 +8,7 @@
 #include <tideline/allocator.h>
 #include <tideline/device_info.h>
 #include <tideline/export.h>
+#include <tideline/internals.h>
 #include <tideline/timeline_signal.h>
 
 namespace tideline {
@@ -54,7 +55,6 @@ template <class T>
 class Allocation {
  public:
   Allocation() = default;
-  explicit Allocation(detail::OwnedBlock block) : block_(std::move(block)) {}
 
   T* data() const { return static_cast<T*>(block_.data()); }
   std::size_t size() const { return block_.bytes() / sizeof(T); }
@@ -67,6 +67,10 @@ class Allocation {
   void free_after(const TimePoint& point) { block_.free_after(point); }
 
  private:
+  friend detail::Internals;
+
+  explicit Allocation(detail::OwnedBlock block) : block_(std::move(block)) {}
+
   detail::OwnedBlock block_;
 };
 

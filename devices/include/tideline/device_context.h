@@ -74,7 +74,6 @@ class TIDELINE_API DeviceContext {
   explicit DeviceContext(std::string_view name, const DeviceOptions& options = {});
   /// Opens any device, also one part of a split one.
   explicit DeviceContext(const DeviceSpec& spec, const DeviceOptions& options = {});
-  explicit DeviceContext(std::shared_ptr<DeviceCore> core);
   ~DeviceContext();
   DeviceContext(const DeviceContext&) = delete;
   DeviceContext& operator=(const DeviceContext&) = delete;
@@ -110,15 +109,18 @@ class TIDELINE_API DeviceContext {
   /// short, it trims, waits for the frees that are pending, and evicts a runtime's buffers.
   template <class T = std::byte>
   Allocation<T> alloc_device(std::size_t count, std::size_t alignment = alignof(T)) {
-    return Allocation<T>(allocate(count, sizeof(T), alignment, MemoryKind::kDevice));
+    return detail::Internals::make<Allocation<T>>(
+        allocate(count, sizeof(T), alignment, MemoryKind::kDevice));
   }
   template <class T = std::byte>
   Allocation<T> alloc_host(std::size_t count, std::size_t alignment = alignof(T)) {
-    return Allocation<T>(allocate(count, sizeof(T), alignment, MemoryKind::kHost));
+    return detail::Internals::make<Allocation<T>>(
+        allocate(count, sizeof(T), alignment, MemoryKind::kHost));
   }
   template <class T = std::byte>
   Allocation<T> alloc_shared(std::size_t count, std::size_t alignment = alignof(T)) {
-    return Allocation<T>(allocate(count, sizeof(T), alignment, MemoryKind::kShared));
+    return detail::Internals::make<Allocation<T>>(
+        allocate(count, sizeof(T), alignment, MemoryKind::kShared));
   }
 
   /// Gives the allocator's cached memory back to the driver, which may wait for the device.
@@ -155,10 +157,10 @@ class TIDELINE_API DeviceContext {
   Program load(const std::vector<Image>& images) const;
   Program load(const Image& image) const { return load(std::vector{image}); }
 
-  /// Internal.
-  DeviceCore& core() const { return *core_; }
-
  private:
+  friend detail::Internals;
+
+  DeviceCore& core() const { return *core_; }
   detail::OwnedBlock allocate(std::size_t count, std::size_t element_size, std::size_t alignment,
                               MemoryKind kind);
   Queue& blocking_queue();

@@ -7,6 +7,7 @@
 
 #include <tideline/device_info.h>
 #include <tideline/export.h>
+#include <tideline/internals.h>
 
 // The vendors' own names for `CUstream`, which is also `cudaStream_t`, and for
 // `ze_command_list_handle_t`.
@@ -23,9 +24,6 @@ class QueueLocals;
 /// On `cpu` and `sim` there is no stream, and the function does the work itself.
 class TIDELINE_API NativeContext {
  public:
-  NativeContext(const DeviceSpec& device, void* queue, QueueLocals& locals)
-      : device_(device), queue_(queue), locals_(locals) {}
-
   const DeviceSpec& device() const { return device_; }
 
   /// Each throws on a device of another back end. The list is an in-order immediate one.
@@ -42,6 +40,11 @@ class TIDELINE_API NativeContext {
   }
 
  private:
+  friend detail::Internals;
+
+  NativeContext(const DeviceSpec& device, void* queue, QueueLocals& locals)
+      : device_(device), queue_(queue), locals_(locals) {}
+
   void* find_local(std::type_index type, const std::function<std::shared_ptr<void>()>& make);
 
   const DeviceSpec& device_;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <tideline/export.h>
+#include <tideline/internals.h>
 
 namespace tideline {
 
@@ -20,8 +21,6 @@ class KernelVariants;
 class TIDELINE_API Kernel {
  public:
   Kernel() = default;
-  explicit Kernel(std::shared_ptr<const KernelVariants> variants)
-      : variants_(std::move(variants)) {}
 
   const std::string& name() const;
   bool runs_on(const DeviceContext& device) const;
@@ -29,10 +28,15 @@ class TIDELINE_API Kernel {
   /// The most work-items that one group of this kernel can have on `device`.
   std::size_t max_group_size(const DeviceContext& device) const;
 
-  /// Internal. Throws if the handle is empty.
+ private:
+  friend detail::Internals;
+
+  explicit Kernel(std::shared_ptr<const KernelVariants> variants)
+      : variants_(std::move(variants)) {}
+
+  /// Throws if the handle is empty.
   const KernelVariants& variants() const;
 
- private:
   std::shared_ptr<const KernelVariants> variants_;
 };
 
@@ -40,13 +44,16 @@ class TIDELINE_API Kernel {
 class TIDELINE_API Program {
  public:
   Program() = default;
-  explicit Program(std::vector<Kernel> kernels) : kernels_(std::move(kernels)) {}
 
   std::size_t size() const { return kernels_.size(); }
   Kernel kernel(std::string_view name = "main") const;
   Kernel kernel(std::size_t index) const;
 
  private:
+  friend detail::Internals;
+
+  explicit Program(std::vector<Kernel> kernels) : kernels_(std::move(kernels)) {}
+
   std::vector<Kernel> kernels_;
 };
 

@@ -15,6 +15,8 @@
 
 namespace tideline {
 
+class QueueState;
+
 enum class QueueKind {
   kCompute,  ///< Launches, copies and fills.
   kCopy,     ///< Copies and fills only, on a copy engine if the device has one.
@@ -88,8 +90,6 @@ struct StridedCopy {
 /// Thread-safe.
 class TIDELINE_API Queue {
  public:
-  class State;
-  explicit Queue(std::shared_ptr<State> state);
   Queue(Queue&&) noexcept;
   Queue& operator=(Queue&&) noexcept;
   /// Waits for the queue's work. A queue may outlive its context.
@@ -123,7 +123,7 @@ class TIDELINE_API Queue {
   /// that was dropped, and that earlier work is still using.
   template <class T = std::byte>
   Allocation<T> alloc_device(std::size_t count, std::size_t alignment = alignof(T)) {
-    return Allocation<T>(allocate(count, sizeof(T), alignment));
+    return detail::Internals::make<Allocation<T>>(allocate(count, sizeof(T), alignment));
   }
 
   /// Makes later work of this queue wait, on the device, for what `other` has been given so far.
@@ -143,13 +143,16 @@ class TIDELINE_API Queue {
   /// The queue must be a profiling one.
   std::vector<Timing> take_timings();
 
-  /// Internal. Throws if the queue was moved from.
-  State& state() const;
-
  private:
+  friend detail::Internals;
+
+  explicit Queue(std::shared_ptr<QueueState> state);
+
+  /// Throws if the queue was moved from.
+  QueueState& state() const;
   detail::OwnedBlock allocate(std::size_t count, std::size_t element_size, std::size_t alignment);
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<QueueState> state_;
 };
 
 }  // namespace tideline

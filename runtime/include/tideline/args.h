@@ -32,7 +32,7 @@ Argument kernel_argument(const T& argument) {
     return {.access = &argument};
   } else if constexpr (Parameter<T>) {
     using Value = typename T::value_type;
-    return {.param = &argument.info(),
+    return {.param = &Internals::info(argument),
             .value = {.size = sizeof(Value), .number = KernelArgument::kNumberOf<Value>}};
   } else {
     static_assert(std::is_trivially_copyable_v<T>, "these arguments are copied as bytes");
@@ -56,10 +56,8 @@ class TIDELINE_API Args {
 
   std::size_t size() const { return entries_.size(); }
 
-  /// Internal.
-  std::vector<detail::Argument> arguments() const;
-
  private:
+  friend detail::Internals;
   friend class BoundArgs;
   struct Entry {
     Access access = {};
@@ -69,6 +67,7 @@ class TIDELINE_API Args {
     std::size_t offset = 0;     // those of a constant are here, within `values_`.
   };
 
+  std::vector<detail::Argument> arguments() const;
   Args& append(const detail::Argument& argument);
 
   std::vector<Entry> entries_;
@@ -79,8 +78,6 @@ class TIDELINE_API Args {
 /// or if it was read-only and `T` is not const.
 class TIDELINE_API BoundArgs {
  public:
-  BoundArgs(const Args& args, const detail::Binding* bindings);
-
   std::size_t size() const { return args_.size(); }
 
   template <class T>
@@ -104,6 +101,10 @@ class TIDELINE_API BoundArgs {
   }
 
  private:
+  friend detail::Internals;
+
+  BoundArgs(const Args& args, const detail::Binding* bindings);
+
   const Args::Entry& entry(std::size_t index) const;
   const detail::Binding& view(std::size_t index, std::size_t element_size, bool is_const,
                               bool is_tile) const;

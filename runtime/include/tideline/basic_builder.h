@@ -143,12 +143,13 @@ class BasicBuilder {
   template <BufferView From, BufferView To>
     requires std::is_same_v<typename From::value_type, typename To::value_type>
   Handle copy(const From& from, const To& to) const {
-    return self().add(detail::CopyWork{from.view(), to.view()});
+    return self().add(detail::CopyWork{detail::Internals::view(from), detail::Internals::view(to)});
   }
 
   template <BufferView V>
   Handle fill(const V& view, const typename V::value_type& value) const {
-    return self().add(detail::FillWork{view.view(), std::as_bytes(std::span(&value, 1))});
+    return self().add(
+        detail::FillWork{detail::Internals::view(view), std::as_bytes(std::span(&value, 1))});
   }
 
  private:
@@ -168,7 +169,7 @@ class BasicBuilder {
   }
   Handle launch_with(const Kernel& kernel, const Grid& grid, const ParamGrid::Groups* groups,
                      const Args& args) const {
-    return self().add(detail::LaunchWork{kernel, grid, args.arguments(), groups});
+    return self().add(detail::LaunchWork{kernel, grid, detail::Internals::arguments(args), groups});
   }
 
   template <bool kNative, class Function, class... Arguments>
@@ -180,8 +181,8 @@ class BasicBuilder {
     if constexpr (kHasList) {
       // The list's own views must stay where they are, so the closure takes a copy.
       Closure closure{std::forward<Function>(function), {{arguments}...}};
-      return self().add(
-          detail::ClosureWork{detail::kClosureType<Closure>, &closure, arguments.arguments()...});
+      return self().add(detail::ClosureWork{detail::kClosureType<Closure>, &closure,
+                                            detail::Internals::arguments(arguments)...});
     } else {
       const detail::Argument list[] = {detail::closure_argument(arguments)..., {}};
       Closure closure{

@@ -8,6 +8,7 @@
 
 #include <tideline/access.h>
 #include <tideline/export.h>
+#include <tideline/internals.h>
 #include <tideline/param.h>
 
 namespace tideline {
@@ -59,18 +60,17 @@ class Tile {
   using Span = TileSpan<Element>;
 
   Tile() = default;
-  explicit Tile(detail::View view) : view_(std::move(view)) {}
 
   std::size_t rows() const { return view_.region.rows; }
   std::size_t columns() const { return view_.region.width / sizeof(T); }
   std::size_t stride() const { return view_.region.pitch / sizeof(T); }
   std::size_t size() const { return rows() * columns(); }
 
-  /// Internal.
-  const detail::View& view() const& { return view_; }
-  detail::View&& view() && { return std::move(view_); }
-
  private:
+  friend detail::Internals;
+
+  explicit Tile(detail::View view) : view_(std::move(view)) {}
+
   detail::View view_{.region = {.rows = 0}, .element_size = sizeof(T), .is_tile = true};
 };
 
@@ -88,7 +88,6 @@ class Buffer {
   using Span = std::span<Element>;
 
   Buffer() = default;
-  explicit Buffer(detail::View view) : view_(std::move(view)) {}
 
   std::size_t size() const { return view_.region.width / sizeof(T); }
   bool empty() const { return size() == 0; }
@@ -111,14 +110,14 @@ class Buffer {
   /// elements later.
   Tile<T> tile(std::size_t offset, std::size_t rows, std::size_t columns,
                std::size_t stride) const {
-    return Tile<T>(detail::tile(view_, offset, rows, columns, stride));
+    return detail::Internals::make<Tile<T>>(detail::tile(view_, offset, rows, columns, stride));
   }
 
-  /// Internal.
-  const detail::View& view() const& { return view_; }
-  detail::View&& view() && { return std::move(view_); }
-
  private:
+  friend detail::Internals;
+
+  explicit Buffer(detail::View view) : view_(std::move(view)) {}
+
   detail::View view_{.element_size = sizeof(T)};
 };
 
@@ -134,24 +133,24 @@ struct TypedAccess : Access {};
 /// The task reads the view. Every copy of it stays valid.
 template <BufferView V>
 TypedAccess<typename V::template Span<const typename V::value_type>> read(V view) {
-  return {{std::move(view).view(), AccessMode::kRead}};
+  return {{detail::Internals::view(std::move(view)), AccessMode::kRead}};
 }
 
 /// The task overwrites all of the view, so the old contents are not moved to it.
 template <BufferView V>
 TypedAccess<typename V::template Span<typename V::value_type>> write(V view) {
-  return {{std::move(view).view(), AccessMode::kWrite}};
+  return {{detail::Internals::view(std::move(view)), AccessMode::kWrite}};
 }
 
 template <BufferView V>
 TypedAccess<typename V::template Span<typename V::value_type>> read_write(V view) {
-  return {{std::move(view).view(), AccessMode::kReadWrite}};
+  return {{detail::Internals::view(std::move(view)), AccessMode::kReadWrite}};
 }
 
 /// Replaces a buffer, and each view of it, with another of its size, for one run.
 template <class T>
 Substitution bind(const Buffer<T>& buffer, const Buffer<T>& other) {
-  return {.from = buffer.view(), .to = other.view()};
+  return {.from = detail::Internals::view(buffer), .to = detail::Internals::view(other)};
 }
 
 }  // namespace tideline

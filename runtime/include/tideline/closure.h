@@ -56,7 +56,7 @@ template <>
 struct Captured<Args> {
   Args args;
 
-  BoundArgs get(const Binding*& next) const { return {args, next}; }
+  BoundArgs get(const Binding*& next) const { return Internals::make<BoundArgs>(args, next); }
 };
 
 /// A callable with its arguments. A native one also gets the `NativeContext`, first. One that is
@@ -111,7 +111,7 @@ Argument closure_argument(const T& argument) {
   if constexpr (std::is_base_of_v<Access, T>) {
     return {.access = &argument};
   } else if constexpr (Parameter<T>) {
-    return {.param = &argument.info()};
+    return {.param = &Internals::info(argument)};
   } else {
     return {};
   }

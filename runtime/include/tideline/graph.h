@@ -105,21 +105,21 @@ class TIDELINE_API Graph {
   /// A parameter that is `value` in a run that binds no other.
   template <class T>
   Param<T> param(const T& value) const {
-    return Param<T>(detail::make_param(&value, sizeof(T), std::nullopt));
+    return detail::Internals::make<Param<T>>(detail::make_param(&value, sizeof(T), std::nullopt));
   }
 
   /// A bounded one, from 0 to `max`, which may also be a grid's number of groups.
   template <std::integral T>
   Param<T> param(T value, std::size_t max) const {
     check_bound(static_cast<std::size_t>(value), max);
-    return Param<T>(detail::make_param(&value, sizeof(T), max));
+    return detail::Internals::make<Param<T>>(detail::make_param(&value, sizeof(T), max));
   }
 
   /// A buffer that lives only inside a run, where it starts undefined. Those whose lives do not
   /// overlap share memory.
   template <class T>
   Buffer<T> scratch(std::size_t count) const {
-    return Buffer<T>(make_scratch(count, sizeof(T), alignof(T)));
+    return detail::Internals::make<Buffer<T>>(make_scratch(count, sizeof(T), alignof(T)));
   }
 
   /// As `after`, for any two nodes. An empty one is ignored.

@@ -9,6 +9,7 @@
 #include <tideline/access.h>
 #include <tideline/export.h>
 #include <tideline/grid.h>
+#include <tideline/internals.h>
 
 namespace tideline {
 
@@ -33,15 +34,17 @@ class Param {
   using value_type = T;
 
   Param() = default;
+
+ private:
+  friend detail::Internals;
+
   explicit Param(detail::ParamRef info) : info_(std::move(info)) {}
 
-  /// Internal.
   const detail::ParamRef& info() const {
     detail::check(info_);
     return info_;
   }
 
- private:
   detail::ParamRef info_;
 };
 
@@ -53,7 +56,7 @@ class Size : public detail::Amount {
  public:
   Size(std::size_t value) : Amount{value} {}
   template <std::integral T>
-  Size(const Param<T>& value) : Amount{0, value.info()} {}
+  Size(const Param<T>& value) : Amount{0, detail::Internals::info(value)} {}
 };
 
 /// A `Grid` whose numbers of groups may be bounded `Param`s.
@@ -78,13 +81,14 @@ template <class T>
 Substitution bind(const Param<T>& param, const std::type_identity_t<T>& value) {
   std::optional<std::size_t> amount;
   if constexpr (std::is_integral_v<T>) amount = static_cast<std::size_t>(value);
-  return {.param = param.info(), .value = detail::make_param(&value, sizeof(T), amount)};
+  return {.param = detail::Internals::info(param),
+          .value = detail::make_param(&value, sizeof(T), amount)};
 }
 
 /// Lets a parameter of a graph follow one of the graph that contains it.
 template <class T>
 Substitution bind(const Param<T>& param, const Param<T>& outer) {
-  return {.param = param.info(), .value = outer.info()};
+  return {.param = detail::Internals::info(param), .value = detail::Internals::info(outer)};
 }
 
 }  // namespace tideline

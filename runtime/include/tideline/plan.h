@@ -87,7 +87,7 @@ class TIDELINE_API Plan {
   /// The same, and a run also stops after a round that leaves any byte of `flag` other than 0.
   template <class T>
   [[nodiscard]] Plan repeat_until(const Buffer<T>& flag, std::size_t most_rounds) const {
-    return repeated(most_rounds, &flag.view());
+    return repeated(most_rounds, &detail::Internals::view(flag));
   }
 
   /// Goes through the graph once, timing each task by itself, and waits for that.

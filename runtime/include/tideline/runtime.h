@@ -81,13 +81,15 @@ class TIDELINE_API Runtime {
   /// A buffer of `count` zeros. It takes memory on a device when a task first uses it there.
   template <class T>
   Buffer<T> buffer(std::size_t count) {
-    return Buffer<T>(create_buffer(count, sizeof(T), alignof(T), /*is_zeroed=*/true));
+    return detail::Internals::make<Buffer<T>>(
+        create_buffer(count, sizeof(T), alignof(T), /*is_zeroed=*/true));
   }
 
   /// A buffer whose elements are undefined until they are written.
   template <class T>
   Buffer<T> buffer(std::size_t count, Uninitialized) {
-    return Buffer<T>(create_buffer(count, sizeof(T), alignof(T), /*is_zeroed=*/false));
+    return detail::Internals::make<Buffer<T>>(
+        create_buffer(count, sizeof(T), alignof(T), /*is_zeroed=*/false));
   }
 
   /// A buffer with a copy of `values`.
@@ -109,28 +111,29 @@ class TIDELINE_API Runtime {
     requires std::ranges::borrowed_range<Range>
   auto wrap(Range&& memory) {
     using T = std::remove_reference_t<std::ranges::range_reference_t<Range>>;
-    return Buffer<T>(wrap_bytes(nullptr, std::ranges::data(memory), std::ranges::size(memory),
-                                sizeof(T), alignof(T)));
+    return detail::Internals::make<Buffer<T>>(wrap_bytes(
+        nullptr, std::ranges::data(memory), std::ranges::size(memory), sizeof(T), alignof(T)));
   }
 
   /// The same for memory of `device`.
   template <class T>
   Buffer<T> wrap(DeviceContext& device, T* pointer, std::size_t count) {
-    return Buffer<T>(wrap_bytes(&device, pointer, count, sizeof(T), alignof(T)));
+    return detail::Internals::make<Buffer<T>>(
+        wrap_bytes(&device, pointer, count, sizeof(T), alignof(T)));
   }
 
   /// Makes `view` current in the memory that it wraps, which the caller may then read and change;
   /// or on the host, if it wraps none.
   template <BufferView V>
   Task write_back(const V& view, std::source_location location = std::source_location::current()) {
-    return bring(view.view(), nullptr, location);
+    return bring(detail::Internals::view(view), nullptr, location);
   }
 
   /// Makes `view` current on `device`, in order with the tasks.
   template <BufferView V>
   Task prefetch(const V& view, DeviceContext& device,
                 std::source_location location = std::source_location::current()) {
-    return bring(view.view(), &device, location);
+    return bring(detail::Internals::view(view), &device, location);
   }
 
   /// Prefetches `view`, and keeps it from being evicted there until `unpin` or its buffer's end.
@@ -138,20 +141,20 @@ class TIDELINE_API Runtime {
   template <BufferView V>
   Task pin(const V& view, DeviceContext& device,
            std::source_location location = std::source_location::current()) {
-    return pin_bytes(view.view(), device, location);
+    return pin_bytes(detail::Internals::view(view), device, location);
   }
 
   /// Ends every pin on `device` that overlaps `view`.
   template <BufferView V>
   void unpin(const V& view, DeviceContext& device) {
-    unpin_bytes(view.view(), device);
+    unpin_bytes(detail::Internals::view(view), device);
   }
 
   /// Overwrites `view`, in order with the tasks. The caller may reuse `values` at once.
   template <BufferView V, RangeOf<typename V::value_type> Range>
   void upload(const V& view, const Range& values,
               std::source_location location = std::source_location::current()) {
-    upload_bytes(view.view(), std::as_bytes(std::span(values)), location);
+    upload_bytes(detail::Internals::view(view), std::as_bytes(std::span(values)), location);
   }
 
   /// Waits for the writers of `view` only, and throws if one of them failed.
@@ -165,7 +168,7 @@ class TIDELINE_API Runtime {
   template <BufferView V>
   void download(const V& view, std::span<typename V::value_type> values,
                 std::source_location location = std::source_location::current()) {
-    download_bytes(view.view(), std::as_writable_bytes(values), location);
+    download_bytes(detail::Internals::view(view), std::as_writable_bytes(values), location);
   }
 
   /// Builds portable source for every device.

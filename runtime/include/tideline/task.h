@@ -5,6 +5,7 @@
 
 #include <tideline/deadline.h>
 #include <tideline/export.h>
+#include <tideline/internals.h>
 
 namespace tideline {
 
@@ -19,8 +20,6 @@ class Op;
 class TIDELINE_API Task {
  public:
   Task() = default;
-  /// Internal. Takes over one handle's share of `op`.
-  explicit Task(scheduler::Op* op) : op_(op) {}
   Task(const Task& other);
   Task(Task&& other) noexcept : op_(std::exchange(other.op_, nullptr)) {}
   Task& operator=(Task other) noexcept {
@@ -54,10 +53,12 @@ class TIDELINE_API Task {
   /// runtime.
   DeviceContext* device() const;
 
-  /// Internal.
-  scheduler::Op* op() const { return op_; }
-
  private:
+  friend detail::Internals;
+
+  /// Takes over one handle's share of `op`.
+  explicit Task(scheduler::Op* op) : op_(op) {}
+
   scheduler::Op* op_ = nullptr;
 };
 

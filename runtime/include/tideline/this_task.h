@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <tideline/export.h>
+#include <tideline/internals.h>
 
 namespace tideline {
 
@@ -18,8 +19,6 @@ class Op;
 class TIDELINE_API Completion {
  public:
   Completion() = default;
-  /// Internal. Takes over one deferral of `op`.
-  explicit Completion(scheduler::Op* op) : op_(op) {}
   Completion(Completion&& other) noexcept : op_(std::exchange(other.op_, nullptr)) {}
   Completion& operator=(Completion other) noexcept {
     std::swap(op_, other.op_);
@@ -46,6 +45,11 @@ class TIDELINE_API Completion {
   void waits_for_peer();
 
  private:
+  friend detail::Internals;
+
+  /// Takes over one deferral of `op`.
+  explicit Completion(scheduler::Op* op) : op_(op) {}
+
   scheduler::Op& checked() const;
 
   scheduler::Op* op_ = nullptr;

@@ -6,6 +6,8 @@
 #include <functional>
 #include <utility>
 
+#include <tideline/internals.h>
+
 namespace tideline {
 
 /// Numbers tasks from 0 in the order of their submission, whatever order they run in. A task joins
@@ -26,13 +28,15 @@ class Sequence {
   /// The number that the next task will get.
   std::uint64_t next() const { return next_.load(); }
 
-  /// Internal, as is the next. Returns the first of `count` new numbers.
+ private:
+  friend detail::Internals;
+
+  /// Returns the first of `count` new numbers.
   std::uint64_t take(std::uint64_t count) { return next_.fetch_add(count); }
   void lose(std::uint64_t first, std::uint64_t end, const std::exception_ptr& error) const {
     if (on_loss_) on_loss_(first, end, error);
   }
 
- private:
   const OnLoss on_loss_;
   std::atomic<std::uint64_t> next_{0};
 };

@@ -35,7 +35,7 @@ struct HandMadeScript final : Script {
 
 template <class... Arguments>
 Write launch(DeviceContext& device, const Kernel& kernel, Grid grid, const Arguments&... values) {
-  const auto& function = kernel.variants().on(device.core());
+  const auto& function = detail::Internals::variants(kernel).on(detail::Internals::core(device));
   const std::array<KernelArgument, sizeof...(values)> arguments = {
       KernelArgument{.bytes = static_cast<const void*>(&values), .size = sizeof(values)}...};
   ArgumentBlock block(function->info().argument_bytes);
@@ -48,7 +48,8 @@ Write launch(DeviceContext& device, const Kernel& kernel, Grid grid, const Argum
 class Player {
  public:
   explicit Player(DeviceContext& device, const QueueOptions& options = {})
-      : queues_{DeviceQueue(device.core(), options), DeviceQueue(device.core(), options)} {}
+      : queues_{DeviceQueue(detail::Internals::core(device), options),
+                DeviceQueue(detail::Internals::core(device), options)} {}
   ~Player() {
     for (DeviceQueue& queue : queues_) queue.drain();
   }

@@ -104,7 +104,7 @@ class Run {
 
   Access access(const RandomView& view) const {
     const bool hides = options_.hide_writes && view.mode == AccessMode::kReadWrite;
-    return {with(view, [](const auto& typed) { return typed.view(); }),
+    return {with(view, [](const auto& typed) { return detail::Internals::view(typed); }),
             hides ? AccessMode::kRead : view.mode};
   }
 
