@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <functional>
@@ -16,6 +15,7 @@
 #include "scheduler/hazards.h"
 #include "scheduler/memory_space.h"
 #include "scheduler/op.h"
+#include "scheduler/queues.h"
 
 namespace tideline::scheduler {
 
@@ -49,11 +49,8 @@ class Device final : public DeviceContext {
   Route compute_route() const {
     return memory_ && !checks_accesses_ ? Route::kCompute : Route::kWorker;
   }
-  DeviceQueue& queue_for(Route route, std::span<const QueuePoint> waits);
-  const std::vector<std::unique_ptr<DeviceQueue>>& queues() const { return queues_; }
-
-  /// As in "compute 0" and "copy in".
-  std::string name_of(const DeviceQueue& queue) const;
+  Queues& queues() { return queues_; }
+  const Queues& queues() const { return queues_; }
 
   /// Whether its queues can copy from the memory of `other`.
   bool can_read(const Device& other) const { return readable_[other.index_]; }
@@ -78,16 +75,6 @@ class Device final : public DeviceContext {
   std::atomic<std::int64_t> pending_nanoseconds{0};
 
  private:
-  /// A copy queue for transfers that wait for another queue, and would hold up those that need not.
-  struct Siding {
-    DeviceQueue* queue = nullptr;
-    // What its last transfer waits for. These are hints, and order nothing.
-    std::atomic<const DeviceQueue*> awaited{nullptr};
-    std::atomic<std::uint64_t> value{0};
-  };
-
-  DeviceQueue& copy_queue_for(DeviceQueue& direct, std::span<const QueuePoint> waits);
-
   const std::size_t index_;
   const void* const wait_domain_;
   backend::Executor* const executor_;
@@ -97,11 +84,7 @@ class Device final : public DeviceContext {
   std::shared_ptr<MemorySpace> memory_;
   std::vector<bool> readable_;
 
-  std::vector<std::unique_ptr<DeviceQueue>> queues_;  // Those for computing come first.
-  std::size_t compute_queues_ = 0;
-  DeviceQueue* copy_in_ = nullptr;
-  DeviceQueue* copy_out_ = nullptr;
-  std::array<Siding, 2> sidings_;  // That makes eight queues, which CUDA keeps apart by default.
+  Queues queues_;
 
   std::once_flag link_measured_;
   LinkSpeed link_speed_;

@@ -147,7 +147,7 @@ inline bool Op::add_follower(Op& op, Link link) {
   const FailureRef failure = inherits ? earlier.details().failure : nullptr;
   DeviceQueue* queue = state == State::kEnqueued ? earlier.details().queue : nullptr;
   lock.unlock();
-  if (queue != nullptr) add_wait({queue, earlier.value()});
+  if (queue != nullptr) add_wait({queue, earlier.value()}, earlier.details().depth);
   if (failure) inherit(failure);
   if (failure && is_new) skip_early();
   return is_new;
@@ -167,12 +167,14 @@ void Op::copy_waits(Op& other) {
   if (!can_wait_on_device_for(other)) return;
   std::unique_lock lock(other.lock_);
   const SmallVector<QueuePoint, 2> waits = other.details().waits;
+  const std::uint64_t depth = other.details().depth;
   lock.unlock();
-  for (const QueuePoint& point : waits) add_wait(point);
+  for (const QueuePoint& point : waits) add_wait(point, depth);
 }
 
-void Op::add_wait(QueuePoint point) {
+void Op::add_wait(QueuePoint point, std::uint64_t depth) {
   const std::lock_guard lock(lock_);
+  details().depth = std::max(details().depth, depth);
   auto& waits = details().waits;
   auto* const known = std::ranges::find(waits, point.queue, &QueuePoint::queue);
   if (known == waits.end()) return waits.push_back(point);

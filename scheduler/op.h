@@ -263,6 +263,7 @@ class Op final : public Job, public Work {
     static void operator delete(void* block) { free_op_memory(block, sizeof(Details)); }
 
     SmallVector<QueuePoint, 2> waits;  // The last of each queue that it follows.
+    std::uint64_t depth = 0;  // As in `Queues`: the greatest of those, and at last its own.
     DeviceQueue* queue = nullptr;
     SmallVector<std::shared_ptr<Instance>, 4> instances;
     std::vector<TimePoint> signals;
@@ -302,7 +303,7 @@ class Op final : public Job, public Work {
   bool link_to_any(Op& earlier, Link link);
   bool add_follower(Op& op, Link link);
   bool can_wait_on_device_for(const Op& earlier) const;
-  void add_wait(QueuePoint point);
+  void add_wait(QueuePoint point, std::uint64_t depth);
   [[nodiscard]] bool drop_blockers(std::uint32_t count);
   void want_end();
   void open_gates();

@@ -70,7 +70,7 @@ void Op::dispatch() {
     // Even a skipped op goes through the queue while it follows work there: what follows it in turn
     // counts on that order.
     const auto& waits = details().waits;
-    device_->queue_for(route_, waits).submit(*this, waits, this);
+    device_->queues().choose(route_, waits, details().depth).submit(*this, waits, this);
   } else if (route_ == Route::kWorker && !doomed) {
     step_ = Step::kExecute;
     device_->core().timeline().take(*this);
@@ -217,7 +217,7 @@ void Op::on_enqueued(QueuePoint point) noexcept {
   const FailureRef failure = this->failure();
   std::int64_t activated = 0;
   for (const Follower& follower : let_go) {
-    if (follower.link() != Link::kOutlasts) follower.op().add_wait(point);
+    if (follower.link() != Link::kOutlasts) follower.op().add_wait(point, details().depth);
     if (failure && passes_failures(follower.link())) follower.op().inherit(failure);
     activated += follower.op().drop_blockers(1) ? 1 : 0;
   }
@@ -232,6 +232,7 @@ bool Op::is_watched() const noexcept {
 }
 
 void Op::on_end(const std::exception_ptr& fault) noexcept {
+  device_->queues().note_end(details().depth);
   if (fault) fail(device_->note_fault(fault));
   if (const auto timing = std::move(details().timing); timing && timing->end && !fault)
     scheduler_.tracer().on_ended(trace_id_, *device_, *details().queue, *timing, outcome(true));

@@ -117,7 +117,7 @@ void Scheduler::submit(Op& op, const Edges& edges, std::span<const Use> uses) no
 
 void Scheduler::hurry() const {
   for (const std::unique_ptr<Device>& device : devices_) {
-    for (const auto& queue : device->queues()) queue->hurry(queue->last_value());
+    for (const auto& queue : device->queues().all()) queue->hurry(queue->last_value());
   }
 }
 

@@ -69,7 +69,7 @@ void Survey::add_wait(Op& op, Op& other) {
 
 void Survey::add_device(Device& device) {
   for (const OpRef& op : device.outstanding_ops()) add(*op, op->status());
-  for (const auto& queue : device.queues()) {
+  for (const auto& queue : device.queues().all()) {
     queue->for_each_retry(
         [&](Job& job) { add(static_cast<Op&>(job), "waits for room in the device's queue"); });
   }

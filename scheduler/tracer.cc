@@ -20,7 +20,8 @@ constexpr std::chrono::seconds kLongestGap{10};
 
 trace::DeviceNames names_of(const Device& device) {
   trace::DeviceNames names{device.name(), {}};
-  for (const auto& queue : device.queues()) names.queues.push_back(device.name_of(*queue));
+  for (const auto& queue : device.queues().all())
+    names.queues.push_back(device.queues().name_of(*queue));
   return names;
 }
 
@@ -106,7 +107,7 @@ void Tracer::on_ran(trace::Id piece, trace::Ticks start, trace::Outcome outcome,
 void Tracer::on_ended(trace::Id op, const Device& device, const DeviceQueue& queue, Timing& timing,
                       trace::Outcome outcome) noexcept {
   const trace::Ticks seen = trace::now();
-  const auto& queues = device.queues();
+  const auto& queues = device.queues().all();
   const auto position = std::ranges::find(queues, &queue, &std::unique_ptr<DeviceQueue>::get);
   try {
     const std::lock_guard lock(mutex_);

@@ -1,4 +1,6 @@
+#include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <latch>
 #include <memory>
 #include <numeric>
@@ -115,6 +117,29 @@ TEST_F(Tasks, AWaitThatAnEarlierOneImpliesIsDropped) {
   for (int i = 0; i < 5; ++i) slow.task().on(slow.device("sim:1")).after(first).fill(b, i);
   slow.wait_all();
   EXPECT_LE(slow.device("sim:1").statistics().waits, 1);
+}
+
+TEST_F(Tasks, WorkThatStartsLateLeavesAQueueToEarlierWork) {
+  const Kernel await = rt.compile(R"(
+    kernel void await(ulong address, int value) {
+      while (*(volatile global int*)address < value) {}
+    })")
+                           .kernel("await");
+  int released = 0;
+  const auto step = [&](DeviceContext& device, const Task& before, int value) {
+    return rt.task().on(device).after(before).launch(
+        await, {.group_size = {1}}, reinterpret_cast<std::uint64_t>(&released), value);
+  };
+  // Each of a chain has a follower on the other device, which has two queues for them.
+  Task link = step(sim1, {}, 1);
+  const Task early = step(sim0, link, 0);
+  for (int i = 0; i < 4; ++i) step(sim0, link = step(sim1, link, 2), 0);
+  const Task next = step(sim0, early, 0);
+
+  std::atomic_ref(released).store(1);
+  EXPECT_TRUE(next.wait(20s));
+  std::atomic_ref(released).store(2);
+  rt.wait_all();
 }
 
 TEST_F(Tasks, PlacementFollowsDataAndSpreadsLoad) {

@@ -34,6 +34,8 @@ class Regions : public testing::Test {
     return region;
   }
 
+  Region any_slice() { return linear(random_() % 90 * 5, 5 * (1 + random_() % 4)); }
+
  private:
   std::mt19937 random_{1};
 };
@@ -58,8 +60,10 @@ TEST_F(Regions, AMapEqualsAnArray) {
   for (int trial = 0; trial < 30; ++trial) {
     RegionMap<int> map(kSize);
     std::vector<int> array(kSize);
-    for (int round = 0; round < 40; ++round) {
-      const Region region = any();
+    // Until its first tile, a map remembers where it found the offsets that come again.
+    const int slices = trial % 2 * 300;
+    for (int round = 0; round < slices + 40; ++round) {
+      const Region region = round < slices ? any_slice() : any();
       std::set<std::size_t> visited;
       map.update(region, [&](int& cell, const Region& part) {
         for (const std::size_t byte : bytes_of(part)) {
