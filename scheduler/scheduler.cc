@@ -15,6 +15,10 @@
 namespace tideline::scheduler {
 namespace {
 
+/// Between looks at whether all tasks wait.
+constexpr std::chrono::microseconds kShortPause{100};
+constexpr std::chrono::microseconds kLongPause{100'000};
+
 /// Whose host memory is best: a GPU's is pinned, and CUDA gains most from that.
 int rank_as_host_allocator(const std::unique_ptr<Device>& device) {
   constexpr Backend kBestFirst[] = {Backend::kCuda, Backend::kLevelZero, Backend::kCpu};
@@ -78,21 +82,23 @@ std::shared_ptr<std::byte> Scheduler::allocate_on_host(std::size_t bytes, std::s
   }
 }
 
-void Scheduler::wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait) {
+void Scheduler::wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait,
+                                       std::chrono::microseconds pause) {
   // One snapshot may have caught an op between two threads, so it takes two in a row.
   const auto is_at_rest = [&] {
     const bool all_wait = all_started_tasks_wait(*this);
     return was_at_rest_.exchange(all_wait) && all_wait;
   };
   if (was_at_rest_.load() && is_at_rest()) return;
-  while (!wait(deadline_after(std::chrono::milliseconds(100))) && !is_at_rest()) {
-  }
+  while (!wait(deadline_after(pause)) && !is_at_rest()) pause = std::min(2 * pause, kLongPause);
 }
 
 void Scheduler::wait_for_fewer_tasks() {
   if (activity_.has_room(options_.max_pending)) return;
   wait_while_tasks_go_on(
-      [&](Deadline deadline) { return activity_.wait_for_room(options_.max_pending, deadline); });
+      [&](Deadline deadline) { return activity_.wait_for_room(options_.max_pending, deadline); },
+      // If all tasks were waiting, the one that was submitted since is likely to join them at once.
+      was_at_rest_.load() ? kShortPause : kLongPause);
 }
 
 void Scheduler::add_edges(Op& op, const Edges& edges) {
@@ -144,7 +150,8 @@ void Scheduler::finish() {
   constexpr std::string_view kReason =
       ": the runtime was destroyed before a timeline value that it waited for";
   const auto come_to_rest = [&] {
-    wait_while_tasks_go_on([&](Deadline deadline) { return activity_.wait_until_quiet(deadline); });
+    wait_while_tasks_go_on([&](Deadline deadline) { return activity_.wait_until_quiet(deadline); },
+                           kLongPause);
   };
   hurry();
   // What one cancellation lets run may yet open other gates, so they go one at a time.

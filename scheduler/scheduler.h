@@ -100,7 +100,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
  private:
   /// Calls `wait` until that returns true, or until all tasks that have started wait for others.
-  void wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait);
+  void wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait,
+                              std::chrono::microseconds pause);
   void wait_for_fewer_tasks();
   void hurry() const;
   void finish();
