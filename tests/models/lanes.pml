@@ -1,5 +1,5 @@
 /* Lanes of scheduler/replay/lanes.cc, on a diamond: 0 before 1 and 2, and those before 3. Workers
-   come and give up at any moment, and the run may be taken apart. Each node runs at most once, after
+   come and give up at any moment, a helper may rest and come back, and the run may be taken apart. Each node runs at most once, after
    those that it waits for; the piece ends once, with no node running and none left over.
    Faults: 1 2 3 */
 
@@ -11,7 +11,7 @@
 
 byte timeline[4], runs[4];
 bool withdrawn[4];
-byte workers = 1, running, finished, impatience = 2;
+byte workers = 1, running, finished, impatience = 2, naps = 1;
 
 inline work() {
   for (node : 0 .. 3) {
@@ -39,7 +39,10 @@ inline work() {
 
 inline serve() {
   do
-  :: work();
+  :: if
+     :: rests -> rests = false  /* If it is the last, it has to resume. */
+     :: else -> work()
+     fi;
      atomic { was_last = workers == 1; workers-- };
      if
      :: !was_last -> break
@@ -57,21 +60,26 @@ inline serve() {
 
 active proctype first() {
   byte node;
-  bool has_claimed, was_last;
+  bool has_claimed, was_last, rests;
   serve()
 }
 
 active [2] proctype helper() {
   byte node;
-  bool has_claimed, was_last;
-  if
+  bool has_claimed, was_last, rests;
+  do
 #if FAULT != 3  /* A helper joins even after the last worker has left. */
-  :: workers == 0
-  :: atomic { workers != 0 -> workers++ }; serve()
+  :: workers == 0 -> break
+  :: atomic { workers != 0 -> workers++ };
 #else
-  :: workers++; serve()
+  :: workers++;
 #endif
-  fi
+     if
+     :: atomic { naps > 0 -> naps--; rests = true }; serve()
+     :: atomic { naps > 0 -> naps-- }; serve()
+     :: serve(); break
+     fi
+  od
 }
 
 active proctype withdraw() {

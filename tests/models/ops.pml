@@ -1,16 +1,16 @@
 /* An op's count of blockers (scheduler/op.cc) and the scheduler's Activity (scheduler/activity.h).
    One op is linked to two that may end at any moment. It starts once, after both; and wait_all
-   returns, and only when all three have ended.
-   Faults: 1 2 3 */
+   returns, and only when all three have ended. A thread that waits for the first of them wakes.
+   Faults: 1 2 3 4 */
 
 #include "event_count.inc"
 
 #define BUILDING 128
 
-EventCount changed;
+EventCount changed, done;
 byte activity = 2;  /* The two that are running. */
 byte blockers = BUILDING;
-bool locked[2], ended[2], has_follower[2];
+bool locked[2], ended[2], has_follower[2], has_sleepers[2];
 byte starts;
 bool submitted, follower_ended;
 
@@ -35,11 +35,16 @@ inline run_follower() {
 
 active [2] proctype earlier() {
   byte seen;
-  bool follows, is_last, is_zero;
+  bool follows, notifies, is_last, is_zero;
   atomic { !locked[_pid] -> locked[_pid] = true };
+  notifies = has_sleepers[_pid];
   ended[_pid] = true;
   follows = has_follower[_pid];
   locked[_pid] = false;
+  if
+  :: notifies -> ec_notify(done)
+  :: else
+  fi;
   if
   :: follows -> drop_blockers(1)
   :: else
@@ -86,4 +91,14 @@ active proctype wait_all() {
   submitted;
   ec_sleep(changed, activity == 0);
   assert(follower_ended && starts == 1)
+}
+
+active proctype waiter() {
+  byte seen;
+#if FAULT == 4  /* It says that it sleeps with no lock. */
+  has_sleepers[0] = true;
+#else
+  atomic { !locked[0] -> has_sleepers[0] = true };
+#endif
+  ec_sleep(done, ended[0])
 }
