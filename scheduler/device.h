@@ -25,9 +25,7 @@ class Device final : public DeviceContext {
   /// `index` is its position among its scheduler's devices.
   Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t index);
 
-  DeviceCore& core() const {
-    return detail::Internals::core(static_cast<const DeviceContext&>(*this));
-  }
+  DeviceCore& core() const { return detail::Internals::core(*this); }
   std::size_t index() const { return index_; }
   const void* wait_domain() const { return wait_domain_; }
   /// Null unless it runs C++ code.

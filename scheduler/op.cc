@@ -30,15 +30,12 @@ bool is_queued(Route route) { return route >= Route::kCompute; }
 [[gnu::flatten]] Op* Op::allocate(const OpSpec& spec, std::size_t body_size) {
   const bool has_tiles = PackedUses::has_tiles(spec.uses);
   const std::size_t bytes =
-      body_offset(spec.uses.size(), has_tiles, kept_size(spec.name)) + body_size;
+      sizeof(Op) + bytes_before_body(spec.uses.size(), has_tiles, kept_size(spec.name)) + body_size;
   Op* const op = new (allocate_op_memory(bytes)) Op(spec, has_tiles);
   op->cache_lines_ =
       static_cast<std::uint8_t>(std::min<std::size_t>(divide_up(bytes, kCacheLine), 255));
-  auto* const uses = reinterpret_cast<std::byte*>(op + 1);
-  PackedUses::pack(spec.uses, has_tiles, uses);
-  if (!spec.name.empty())
-    spec.name.copy(reinterpret_cast<char*>(uses + PackedUses::bytes(op->use_count_, has_tiles)),
-                   op->name_size_);
+  PackedUses::pack(spec.uses, has_tiles, op->tail());
+  if (!spec.name.empty()) spec.name.copy(op->name_memory(), op->name_size_);
   return op;
 }
 
@@ -82,9 +79,7 @@ SmallVector<Use, 8> Op::uses() const {
 }
 
 std::string Op::label() const {
-  const std::string_view name(
-      reinterpret_cast<const char*>(this + 1) + PackedUses::bytes(use_count_, has_tiles_),
-      name_size_);
+  const std::string_view name(name_memory(), name_size_);
   const std::string_view device = device_ != nullptr ? std::string_view(device_->name()) : "";
   return is_task_ ? task_label(name, location_, device)
                   : scheduler::label(std::string(name), location_, device);

@@ -285,18 +285,23 @@ class Op final : public Job, public Work {
 
   // Creation and the graph, in op.cc.
   static Op* allocate(const OpSpec& spec, std::size_t body_size);
-  static std::size_t body_offset(std::size_t uses, bool has_tiles, std::size_t name_size) {
-    return sizeof(Op) + PackedUses::bytes(uses, has_tiles) + round_up(name_size, alignof(Op));
+  static std::size_t bytes_before_body(std::size_t uses, bool has_tiles, std::size_t name_size) {
+    return PackedUses::bytes(uses, has_tiles) + round_up(name_size, alignof(Op));
   }
   Op(const OpSpec& spec, bool has_tiles);
   ~Op();
   void destroy() noexcept;
   Details& details();
-  PackedUses packed_uses() const {
-    return {reinterpret_cast<const std::byte*>(this + 1), has_tiles_};
+  /// What follows it in its block: its uses, its name and its body.
+  std::byte* tail() const {
+    return reinterpret_cast<std::byte*>(const_cast<Op*>(this)) + sizeof(Op);
   }
-  void* body_memory() {
-    return reinterpret_cast<std::byte*>(this) + body_offset(use_count_, has_tiles_, name_size_);
+  PackedUses packed_uses() const { return {tail(), has_tiles_}; }
+  char* name_memory() const {
+    return reinterpret_cast<char*>(tail() + PackedUses::bytes(use_count_, has_tiles_));
+  }
+  void* body_memory() const {
+    return tail() + bytes_before_body(use_count_, has_tiles_, name_size_);
   }
   Body& body() { return *std::launder(static_cast<Body*>(body_memory())); }
   bool link_to(Op& earlier, Link link);

@@ -160,7 +160,6 @@ class TIDELINE_API DeviceContext {
  private:
   friend detail::Internals;
 
-  DeviceCore& core() const { return *core_; }
   detail::OwnedBlock allocate(std::size_t count, std::size_t element_size, std::size_t alignment,
                               MemoryKind kind);
   Queue& blocking_queue();
