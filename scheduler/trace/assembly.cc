@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <tuple>
 #include <unordered_map>
@@ -107,8 +108,8 @@ class Assembly {
         case Type::kSubmitted:
           note(load<Submitted>(place), name, page.id_at(offset));
           break;
-        case Type::kLink:
-          note(load<Link>(place));
+        case Type::kLinks:
+          note(load<Links>(place), {place + size, name_size});
           break;
         case Type::kEvent:
           note(load<Event>(place));
@@ -138,9 +139,13 @@ class Assembly {
     vertex.ready = std::max(vertex.ready, time_of(record.time));
   }
 
-  void note(const Link& link) {
-    if (link.piece == 0) return op(link.to).waits.push_back(&op(link.from));
-    part(link.piece, link.to).waits.push_back(&part(link.piece, link.from));
+  void note(const Links& links, std::span<const std::byte> numbers) {
+    const auto vertex = [&](std::uint32_t number) {
+      return links.piece == 0 ? &op(number) : &part(links.piece, number);
+    };
+    Vertex& later = *vertex(links.to);
+    for (std::size_t at = 0; at < numbers.size(); at += sizeof(std::uint32_t))
+      later.waits.push_back(vertex(load<std::uint32_t>(&numbers[at])));
   }
 
   void note(const Event& event) {

@@ -9,13 +9,6 @@
 namespace tideline::trace {
 namespace {
 
-/// The page that this thread wrote to last. It is good only while that session lasts.
-struct LastPage {
-  std::uint64_t session;
-  Page* page;
-};
-thread_local LastPage last_page{};
-
 std::atomic<std::uint64_t> sessions{0};
 
 /// It goes on rising, so that an op of one session is none of another.
@@ -76,17 +69,10 @@ std::optional<Contents> Log::close() {
   return std::exchange(contents_, std::nullopt);
 }
 
-Page* Log::page_with_room(std::size_t bytes) noexcept {
-  const std::uint64_t session = session_.load(std::memory_order_relaxed);
-  if (session == 0) return nullptr;
-  LastPage& last = last_page;
-  if (last.session == session &&
-      last.page->used.load(std::memory_order_relaxed) + bytes <= Page::kBytes) {
-    return last.page;
-  }
+Page* Log::turn_page(std::uint64_t session, std::size_t bytes) noexcept {
   try {
     Page* const page = find_page(session, bytes);
-    last = {page != nullptr ? session : 0, page};
+    last_page_ = {page != nullptr ? session : 0, page};
     return page;
   } catch (const std::bad_alloc&) {
     return nullptr;
@@ -99,8 +85,7 @@ Page* Log::find_page(std::uint64_t session, std::size_t bytes) {
   Writer& writer = writers_[std::this_thread::get_id()];
   const bool has_page = writer.session == session;
   // It may have written to another runtime's log in between.
-  if (has_page && writer.page->used.load(std::memory_order_relaxed) + bytes <= Page::kBytes)
-    return writer.page.get();
+  if (has_page && writer.page->has_room(bytes)) return writer.page.get();
   if (blank_.empty()) {
     session_.store(0, std::memory_order_relaxed);
     contents_->end = Moment::now();

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <new>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -24,12 +26,16 @@ struct Page {
   static constexpr std::size_t room_for(std::size_t bytes) {
     return (bytes + kUnit - 1) / kUnit * kUnit;
   }
+  /// For its writer.
+  bool has_room(std::size_t size) const {
+    return used.load(std::memory_order_relaxed) + size <= kBytes;
+  }
   Id id_at(std::size_t offset) const { return first_id + static_cast<Id>(offset / kUnit); }
 
   Id first_id = 0;
   std::uint32_t thread = 0;          ///< In the order in which threads first wrote.
   std::atomic<std::size_t> used{0};  ///< Released by the writer, with the records.
-  std::byte bytes[kBytes] = {};
+  alignas(kUnit) std::byte bytes[kBytes] = {};
 };
 
 /// One moment by both clocks.
@@ -63,26 +69,40 @@ class Log {
 
   /// Returns where the record is, or 0 if the log is closed or full. A long name is cut short.
   template <class Record>
-  Id append(const Record& record, std::string_view name = {}) noexcept {
+  Id append(Record record, std::string_view name = {}) noexcept {
     name = name.substr(0, kLongestName);
     const std::size_t size = Page::room_for(sizeof(Record) + name.size());
     Page* const page = page_with_room(size);
     if (page == nullptr) return 0;
     const std::size_t offset = page->used.load(std::memory_order_relaxed);
-    const Header header{record.header.type, sizeof(Record),
-                        static_cast<std::uint16_t>(name.size())};
+    record.header.size = sizeof(Record);
+    record.header.name_size = static_cast<std::uint16_t>(name.size());
     std::byte* const place = page->bytes + offset;
     // The page is cold, and the caller's next atomic operation would wait for these stores.
     __builtin_prefetch(page->bytes + (offset + 256) % Page::kBytes, /*for writing*/ 1);
-    std::memcpy(place, &record, sizeof(Record));
-    std::memcpy(place, &header, sizeof(Header));
+    // With memcpy it would go by way of the stack, where wide loads wait for narrow stores.
+    new (place) Record(record);
     name.copy(reinterpret_cast<char*>(place + sizeof(Record)), name.size());
     page->used.store(offset + size, std::memory_order_release);
     return page->id_at(offset);
   }
 
+  /// In as many records as it takes.
+  void append(const Links& links, std::span<const std::uint32_t> from) noexcept {
+    std::string_view bytes(reinterpret_cast<const char*>(from.data()), from.size_bytes());
+    for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), kLongestName)))
+      append(links, bytes);
+  }
+
  private:
   static constexpr std::size_t kLongestName = 1024;
+
+  /// The page that this thread wrote to last. It is good only while that session lasts.
+  struct LastPage {
+    std::uint64_t session;
+    Page* page;
+  };
+  static inline thread_local constinit LastPage last_page_{};
 
   /// A thread keeps its page after a session, as it may still be writing there.
   struct Writer {
@@ -90,7 +110,14 @@ class Log {
     std::shared_ptr<Page> page;
   };
 
-  Page* page_with_room(std::size_t bytes) noexcept;
+  Page* page_with_room(std::size_t bytes) noexcept {
+    const std::uint64_t session = session_.load(std::memory_order_relaxed);
+    if (session == 0) return nullptr;
+    const LastPage last = last_page_;
+    return last.session == session && last.page->has_room(bytes) ? last.page
+                                                                 : turn_page(session, bytes);
+  }
+  Page* turn_page(std::uint64_t session, std::size_t bytes) noexcept;
   Page* find_page(std::uint64_t session, std::size_t bytes);
 
   std::atomic<std::uint64_t> session_{0};  // Unique in the process; 0 while it takes no records.

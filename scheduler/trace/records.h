@@ -21,7 +21,7 @@ using Id = std::uint32_t;
 using DeviceIndex = std::uint16_t;
 inline constexpr DeviceIndex kHost = 0xffff;
 
-enum class Type : std::uint8_t { kSubmitted, kLink, kEvent, kRan, kRanPart, kQueued, kMemory };
+enum class Type : std::uint8_t { kSubmitted, kLinks, kEvent, kRan, kRanPart, kQueued, kMemory };
 
 struct Header {
   Type type;
@@ -39,11 +39,11 @@ struct Submitted {
   std::source_location location;
 };
 
-/// `to` waits for `from`. They are ops, or else parts of `piece`.
-struct Link {
-  Header header = {Type::kLink};
+/// `to` waits for those whose numbers follow the record, in place of a name. They are ops, or else
+/// parts of `piece`.
+struct Links {
+  Header header = {Type::kLinks};
   Id piece = 0;
-  std::uint32_t from;
   std::uint32_t to;
 };
 

@@ -111,6 +111,19 @@ TEST(Tracing, EagerTasksAndPlansShowTheSameWaits) {
   }
 }
 
+TEST(Tracing, ATaskOfAPlanKeepsMoreWaitsThanARecordHolds) {
+  constexpr std::size_t kCount = 700;
+  Runtime rt({.devices = "cpu"});
+  const auto x = rt.buffer<int>(kCount);
+  const Graph graph = rt.graph();
+  for (std::size_t i = 0; i < kCount; ++i) graph.task("part").fill(x.slice(i, 1), 1);
+  graph.task("all").call([](auto) {}, read(x));
+  const Plan plan = graph.compile();
+  rt.start_trace({.max_bytes = kSmallTrace});
+  plan.run();
+  EXPECT_THAT(arrows_in(finish(rt)), Contains("part > all").Times(kCount));
+}
+
 TEST(Tracing, MarksAFailureAndLeavesOutWhatWasSkipped) {
   Runtime rt({.devices = "cpu"});
   const Graph graph = rt.graph();
