@@ -18,6 +18,12 @@ constexpr std::size_t kMostTraceBytes = std::size_t{16} << 30;
 /// A device's clock may wrap within minutes, so a longer gap is not measured by it.
 constexpr std::chrono::seconds kLongestGap{10};
 
+/// A piece on the host shows only as those of its tasks that it ran, which may be none.
+bool is_shown(const OpSpec& spec) {
+  if (spec.route == Route::kWorker && spec.asks_admission) return spec.is_task;
+  return spec.route != Route::kInline || spec.traffic.bytes != 0;
+}
+
 trace::DeviceNames names_of(const Device& device) {
   trace::DeviceNames names{device.name(), {}};
   for (const auto& queue : device.queues().all())
@@ -64,7 +70,7 @@ trace::Id Tracer::describe(const OpSpec& spec) noexcept {
                                      ? static_cast<trace::DeviceIndex>(spec.device->index())
                                      : trace::kHost,
                        .kind = spec.traffic.kind,
-                       .is_shown = spec.route != Route::kInline || spec.traffic.bytes != 0,
+                       .is_shown = is_shown(spec),
                        .time = trace::now(),
                        .bytes = spec.traffic.bytes,
                        .location = spec.location},

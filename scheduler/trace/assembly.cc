@@ -201,7 +201,8 @@ class Assembly {
       waits.push_back(earlier->last);
       last = later_of(last, earlier->last);
     }
-    if (!owner.submitted->is_shown || turn.outcome == Outcome::kSkipped) {
+    const bool is_shown = vertex.piece != nullptr || owner.submitted->is_shown;
+    if (!is_shown || turn.outcome == Outcome::kSkipped) {
       vertex.last = last;
       vertex.released = std::max(vertex.released, ready);
       return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <latch>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -141,6 +142,24 @@ TEST(Tracing, MarksAFailureAndLeavesOutWhatWasSkipped) {
     EXPECT_FALSE(trace.spans[0].has_failed);
     EXPECT_TRUE(trace.spans[1].has_failed);
   }
+}
+
+TEST(Tracing, APieceWhoseTasksWereAllWithdrawnHasNoSpan) {
+  Runtime rt({.devices = "cpu", .threads = 1});
+  const Graph graph = rt.graph();
+  graph.task().after(graph.task().call([] {})).call([] {});
+  const Plan plan = graph.compile();
+  rt.start_trace({.max_bytes = kSmallTrace});
+  std::latch has_started(1);
+  std::latch may_end(1);
+  rt.task("busy").call([&] {
+    has_started.count_down();
+    may_end.wait();
+  });
+  has_started.wait();
+  EXPECT_TRUE(plan.run().cancel());
+  may_end.count_down();
+  EXPECT_THAT(names_in(finish(rt)), ElementsAre("busy"));
 }
 
 TEST(Tracing, TasksThatRunAtOnceHaveATrackEach) {
