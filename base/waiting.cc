@@ -1,5 +1,6 @@
 #include "base/waiting.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <climits>
 #include <ctime>
@@ -14,6 +15,11 @@ namespace tideline {
 namespace {
 
 thread_local SleepObserver* current_observer = nullptr;
+
+/// Long enough for a queue's thread to wake up, and to end the work that it has polled for.
+constexpr std::chrono::microseconds kAnnouncementTime{250};
+
+std::atomic<Deadline::rep> polled_until{0};  // Only a hint.
 
 }  // namespace
 
@@ -32,6 +38,16 @@ SleepScope::~SleepScope() {
 }
 
 void yield_cpu() noexcept { sched_yield(); }
+
+void announce_polling() noexcept {
+  polled_until.store(deadline_after(kAnnouncementTime).time_since_epoch().count(),
+                     std::memory_order_relaxed);
+}
+
+bool joins_polling(Deadline end) noexcept {
+  const Deadline until(Deadline::duration(polled_until.load(std::memory_order_relaxed)));
+  return current_observer == nullptr && Deadline::clock::now() < std::min(end, until);
+}
 
 void nap() noexcept {
   const timespec time{0, 50'000};  // The kernel's timer slack adds as much.

@@ -39,6 +39,10 @@ class SleepScope {
 /// How long a waiter spins before it sleeps: about the cost of a sleep and a wake-up.
 inline constexpr std::chrono::microseconds kSpinTime{30};
 
+/// How long threads spin for work on a GPU. Waking from the driver's sleep and then from the
+/// waiter's can take 300 us, which after this long is a few per cent.
+inline constexpr std::chrono::milliseconds kPollTime{5};
+
 /// Lets other threads have this CPU, if any want it.
 void yield_cpu() noexcept;
 
@@ -73,12 +77,24 @@ class Impatience {
   alignas(64) static inline std::atomic<int> count{0};
 };
 
-/// As `spin_until`, for something that workers may bring about.
+/// Says that a thread polls a GPU for a result, or is about to. It holds for a moment.
+void announce_polling() noexcept;
+
+/// Whether that holds, and the calling thread may go on spinning for the result until `end`. One
+/// with an observer may not: what it waits for may need the thread that its sleep would bring.
+bool joins_polling(Deadline end) noexcept;
+
+/// As `spin_until`, for something that other threads bring about. While a GPU is polled, it goes on
+/// for up to `kPollTime`.
 template <class Predicate>
 bool spin_impatiently(Predicate ready, Deadline deadline) {
   if (ready()) return true;
   const Impatience impatience;
-  return spin_until(ready, deadline);
+  const Deadline soon = deadline_after(kPollTime);
+  do {
+    if (spin_until(ready, deadline)) return true;
+  } while (joins_polling(soon < deadline ? soon : deadline));
+  return false;
 }
 
 /// Sleeps for about 100 us, for a thread that keeps an eye on busy ones. Its observer is not told.

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
+#include "devices/cpu/arena.h"
 
 namespace tideline {
 namespace {
@@ -27,7 +28,8 @@ std::atomic<std::uint64_t> markers_recorded{0};
 DeviceQueue::DeviceQueue(DeviceCore& device, const QueueOptions& options)
     : device_(device),
       queue_(device.backend().create_queue(options)),
-      marks_after_idle_(events_are_cheap(options) ? kMarksAfterIdle : 0) {}
+      marks_after_idle_(events_are_cheap(options) ? kMarksAfterIdle : 0),
+      is_polled_(device.properties().type == DeviceType::kGpu && cpu::available_cpus() > 2) {}
 
 DeviceQueue::~DeviceQueue() {
   closing_.store(true);
@@ -53,7 +55,10 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
 
   Entry entry{&work, 0, {}};
   enqueue_waits(waits, entry, lock);
-  if (in_flight_.empty()) marks_ahead_ = std::max(marks_ahead_, marks_after_idle_);
+  if (in_flight_.empty()) {
+    marks_ahead_ = std::max(marks_ahead_, marks_after_idle_);
+    busy_since_ = Deadline::clock::now();
+  }
 
   const std::uint64_t value = device_.timeline().take(work);
   Encoder encoder(*queue_, device_, locals_);
@@ -145,6 +150,7 @@ void DeviceQueue::hurry(std::uint64_t value) noexcept {
   std::uint64_t wanted = wanted_.load();
   while (wanted < value && !wanted_.compare_exchange_weak(wanted, value)) {
   }
+  if (is_polled_ && value > std::max(wanted, last_ended())) announce_polling();
   hurry_came_.notify();
 }
 

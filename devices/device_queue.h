@@ -141,7 +141,7 @@ class DeviceQueue {
   // The queue's thread, in device_queue_monitor.cc.
   void monitor();
   bool is_hurried() const { return wanted_.load() > last_ended(); }
-  bool await(backend::Event& event);
+  bool await(const Marker& marker, Deadline busy_since);
   static std::uint64_t last_reached(const std::vector<MarkerRef>& markers);
   void retire(std::uint64_t up_to, const std::exception_ptr& fault,
               std::unique_lock<std::mutex>& lock);
@@ -150,6 +150,7 @@ class DeviceQueue {
   const QueueId id_ = next_queue_id();
   const std::unique_ptr<backend::Queue> queue_;
   const std::size_t marks_after_idle_;
+  const bool is_polled_;  // It is a GPU's, and the host has a CPU to spare for that.
 
   /// No thread holds the locks of two queues.
   std::mutex mutex_;
@@ -162,6 +163,7 @@ class DeviceQueue {
   std::size_t unmarked_commands_ = 0;
   std::size_t marks_ahead_ = 0;  // How many more pieces of work each get an event unasked.
   std::uint64_t last_good_ = 0;  // The last value that ended with no fault.
+  Deadline busy_since_;          // When it was last given work while it had none.
   std::exception_ptr fault_;
   std::thread thread_;  // Started by the first work.
 

@@ -12,10 +12,6 @@ namespace {
 /// the launches, and waking it for each would cost more than the launch.
 constexpr std::chrono::microseconds kNap{250};
 
-/// How long it polls a GPU's event that someone waits for. Waking from the driver's sleep can take
-/// 200 us, which after this long is a few per cent.
-constexpr std::chrono::milliseconds kPollTime{5};
-
 /// Fewer pieces of work in a round tell nothing of how long each takes.
 constexpr std::size_t kLeastBurst = 6;
 
@@ -65,9 +61,10 @@ void DeviceQueue::monitor() {
     }
 
     markers.assign(markers_.begin(), markers_.end());
+    const Deadline busy_since = busy_since_;
     lock.unlock();
     try {
-      const bool took_long = await(*markers.front()->event);
+      const bool took_long = await(*markers.front(), busy_since);
       const std::uint64_t reached = last_reached(markers);
       lock.lock();
       last_good_ = reached;
@@ -87,18 +84,22 @@ void DeviceQueue::monitor() {
 }
 
 /// Returns whether it took more than a moment.
-bool DeviceQueue::await(backend::Event& event) {
-  const auto has_happened = [&] { return event.query(); };
+bool DeviceQueue::await(const Marker& marker, Deadline busy_since) {
+  const auto has_happened = [&] { return marker.event->query(); };
+  const Deadline start = Deadline::clock::now();
+  // A queue that has long been busy, and has more to do, loses nothing by a late look.
+  const auto is_urgent = [&] {
+    const Deadline since = marker.value == last_value() ? start : busy_since;
+    return is_polled_ && is_hurried() && Deadline::clock::now() < since + kPollTime;
+  };
+  if (is_urgent()) announce_polling();
   if (spin_until(has_happened)) return false;
   keeps_up_.store(false, std::memory_order_relaxed);
-  static const bool has_spare_cpu = std::thread::hardware_concurrency() > 2;
-  if (has_spare_cpu && device_.properties().type == DeviceType::kGpu) {
-    const Deadline end = deadline_after(kPollTime);
-    while (is_hurried() && Deadline::clock::now() < end) {
-      if (spin_until(has_happened)) return true;
-    }
+  while (is_urgent()) {
+    announce_polling();
+    if (spin_until(has_happened)) return true;
   }
-  event.wait();
+  marker.event->wait();
   return true;
 }
 

@@ -24,6 +24,26 @@ class Run::Notice final : public Body {
   Action action_;
 };
 
+/// Has the watchdog look after a run, unless all its pieces have gone to their devices by then.
+/// Waking that thread first would delay them.
+class Run::Watch final : public Job {
+ public:
+  static void defer(std::shared_ptr<Run> run) { Trampoline::defer(*new Watch(std::move(run))); }
+
+ private:
+  explicit Watch(std::shared_ptr<Run> run) : run_(std::move(run)) {}
+
+  void run() noexcept override {
+    {
+      const std::lock_guard lock(run_->mutex_);
+      if (run_->plan_ && run_->unsettled_ != 0) run_->scheduler_.watchdog().watch(run_);
+    }
+    delete this;
+  }
+
+  std::shared_ptr<Run> run_;
+};
+
 Run::Run(const RunSpec& spec)
     : scheduler_(spec.plan->scheduler()),
       priority_(spec.priority),
@@ -58,7 +78,7 @@ Run::Ops Run::submit(const RunSpec& spec) {
   }
   if (run->pieces_.empty()) run->let_handle_go();
   if (spec.measurements || spec.numbers || run->scheduler_.runs_tasks_singly()) run->take_apart();
-  if (!run->start_) run->scheduler_.watchdog().watch(run);
+  if (!run->start_) Watch::defer(run);
   return {run->handle_, run->marker_};
 }
 

@@ -71,6 +71,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   class HostPiece;
   class Notice;
   class Ordering;
+  class Watch;
 
   enum class PieceState : std::uint8_t {
     kHeld,

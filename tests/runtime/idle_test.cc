@@ -73,6 +73,22 @@ TEST(IdleCuda, WaitingForALongKernelUsesNoCpu) {
   task.wait();
 }
 
+TEST(IdleCuda, WaitingForManyShortRunsUsesLittleCpu) {
+  SKIP_WITHOUT("cuda");
+  Runtime rt({.devices = "cuda:0"});
+  const Kernel kernel = rt.compile(R"(kernel void main(global uint* x) {
+                                        uint h = *x;
+                                        for (int i = 0; i < 300000; ++i) h = (h ^ h >> 15) * 31 + 1;
+                                        *x = h;
+                                      })")
+                            .kernel();
+  const Graph graph = rt.graph();
+  graph.task().launch(kernel, {.group_size = {1}}, read_write(rt.buffer<unsigned>(1)));
+  const Plan plan = graph.compile();
+  for (int i = 0; i < 200; ++i) plan.run();
+  EXPECT_LT(load_during([&] { rt.wait_all(); }), 0.25);
+}
+
 /// Puts files that give this process one CPU over the real ones, where only it sees them.
 bool pose_as_a_cgroup_of_one_cpu() {
   const std::string user = "0 " + std::to_string(geteuid()) + " 1";

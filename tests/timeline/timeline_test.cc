@@ -2,11 +2,13 @@
 #include <array>
 #include <bit>
 #include <chrono>
+#include <ctime>
 #include <stdexcept>
 #include <thread>
 
 #include <tideline/timeline_signal.h>
 
+#include "base/waiting.h"
 #include "tests/support/errors.h"
 #include "timeline/device_timeline.h"
 #include "timeline/frontier.h"
@@ -123,6 +125,32 @@ TEST(DeviceTimeline, KeepsWhatItReachedUnobservedWhenItIsClosed) {
   timeline->end(ticket);
   timeline.reset();
   EXPECT_EQ(point.signal->value(), 1);
+}
+
+TEST(Polling, KeepsAWaiterAwakeForAWhileOnly) {
+  const std::jthread poller([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) announce_polling();
+  });
+  while (!joins_polling(kNoDeadline)) std::this_thread::yield();
+  const auto cpu_time = [] {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  };
+  const auto before = cpu_time();
+  EXPECT_FALSE(make_host_signal()->wait(1, 300ms));
+  EXPECT_LT(cpu_time() - before, 4 * kPollTime);
+}
+
+TEST(Polling, NeverKeepsAWorkerFromLendingItsPlace) {
+  struct Worker final : SleepObserver {
+    void before_sleep() override {}
+    void after_sleep() noexcept override {}
+  } worker;
+  SleepObserver::install(&worker);
+  announce_polling();
+  EXPECT_FALSE(joins_polling(kNoDeadline));
+  SleepObserver::install(nullptr);
 }
 
 TEST(Frontier, CoversWhatAMergedOneDoes) {
