@@ -69,16 +69,22 @@ class Loop final : public Body {
 
     bool admit(Op& op) override {
       self_ = &op;
-      return true;
+      Quota::FlagCopy& copy = loop_.quota_.flag_copy();
+      if (copy.sent_bytes == 0) return true;
+      if (!op.failure()) read({copy.memory.get(), copy.sent_bytes});
+      copy.sent_bytes = 0;
+      return false;
     }
 
     void execute(Device*, const Binding* flag) override {
-      if (!loop_.quota_.flag()) return;
-      is_set_ = std::ranges::any_of(std::span(flag->data, flag->width),
-                                    [](std::byte byte) { return byte != std::byte{0}; });
+      if (loop_.quota_.flag()) read({flag->data, flag->width});
     }
 
    private:
+    void read(std::span<const std::byte> flag) {
+      is_set_ = std::ranges::any_of(flag, [](std::byte byte) { return byte != std::byte{0}; });
+    }
+
     Loop& loop_;
     Op* self_ = nullptr;
     bool is_set_ = false;
@@ -98,6 +104,9 @@ class Loop final : public Body {
     try {
       if (op_->is_asked_to_stop())
         raise(ErrorCode::kCancelled, "it was cancelled after {} rounds", quota_.taken() - 1);
+      std::shared_ptr<std::byte>& copy = quota_.flag_copy().memory;
+      if (const auto& flag = quota_.flag(); flag && !copy)
+        copy = op_->scheduler().allocate_on_host(flag->region.width, 1);
       auto [handle, marker] = Run::submit(round_);
       rounds_->add(std::move(handle));
       round_.previous = std::move(marker);

@@ -78,6 +78,11 @@ void PieceScript::replay(Encoder& encoder, PieceCache& cache, Quota* quota) cons
   if (quota != nullptr) rounds.most += quota->take(kMostRoundsAtOnce - 1);
   const std::size_t taken = cache.recording->replay(encoder, *this, changed, rounds);
   if (quota != nullptr) quota->give_back(rounds.most - taken);
+  if (rounds.flag.empty()) return;
+  encoder.copy({.from = rounds.flag.data(),
+                .to = quota->flag_copy().memory.get(),
+                .width = rounds.flag.size()});
+  quota->flag_copy().sent_bytes = rounds.flag.size();
 }
 
 /// Empty unless the device has all of it in one place.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <memory>
 #include <optional>
 
 #include "scheduler/planning/layout.h"
@@ -35,9 +36,18 @@ class Quota {
   /// Only before the end of a run, where the loop looks again.
   void give_back(std::size_t rounds) { left_ += rounds; }
 
+  /// Such a piece also sends the flag here behind its rounds, which saves a transfer that could
+  /// start only after its end. A loop with a flag has one run at a time, so this needs no lock.
+  struct FlagCopy {
+    std::shared_ptr<std::byte> memory;  ///< On the host.
+    std::size_t sent_bytes = 0;         ///< By the last run.
+  };
+  FlagCopy& flag_copy() { return flag_copy_; }
+
  private:
   const Repetition repetition_;
   std::atomic<std::size_t> left_;
+  FlagCopy flag_copy_;
 };
 
 }  // namespace tideline::scheduler

@@ -120,6 +120,20 @@ TEST_P(Replay, APlanRepeatsAndStopsAtItsFlag) {
   EXPECT_ERROR(kInvalidArgument, (void)plan.repeat_until(rt->buffer<int>(1), 5), "do not write");
 }
 
+TEST_P(Replay, ALoopOfOnePieceNeedsNoTransferForItsFlag) {
+  const auto flags = rt->buffer<int>(3);
+  add(on_last(), 1, x);
+  for (const std::size_t index : {1, 2}) {
+    on_last().launch(program.kernel("reaches"), {.group_size = {1}}, index == 1 ? 1000 : 7, read(x),
+                     write(flags.slice(index, 1)));
+  }
+  const Plan plan = graph.compile({.replay = {ReplayMethod::kDriver}});
+  plan.repeat_until(flags.slice(1, 2), 100).run().wait();
+  EXPECT_EQ(rt->devices().back()->statistics().transfers, 0);
+  EXPECT_THAT(rt->download(x), Each(7));
+  EXPECT_THAT(rt->download(flags), ElementsAre(0, 0, 1));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Replay,
                          testing::Values("cpu", "cpu,sim:0", "sim:0-1", "ze:0-1", "sim:0,ze:0",
                                          "cuda:0", "cpu,cuda:0", "cuda:0/4"),
