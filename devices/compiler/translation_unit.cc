@@ -141,7 +141,7 @@ inline void tideline_resident::dispatch(unsigned kernel, const void* arguments) 
   switch (kernel) {{
 {}  }}
 }}
-extern "C" __global__ void __launch_bounds__({}) {}(const tideline_resident::Order order) {{
+extern "C" __global__ void __launch_bounds__({}, 1) {}(const tideline_resident::Order order) {{
   tideline_resident::run_lane(order);
 }})",
                                                       cases, threads, kResidentEntry));

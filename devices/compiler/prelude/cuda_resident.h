@@ -9,9 +9,8 @@ namespace tideline_resident {
 
 /// The group that the block runs. Its first thread writes it, and a barrier publishes it.
 struct Group {
+  Shape shape;
   uint3 id;
-  uint3 count;
-  uint3 size;
 };
 __shared__ Group group;
 
@@ -64,12 +63,21 @@ namespace tideline_portable::target {
 
 using tideline_resident::group;
 
+/// It has no branch, which would keep a kernel's loads from being in flight together.
 inline size_t local_id(unsigned axis) {
-  return pick(tideline_resident::unravel(threadIdx.x, group.size), axis);
+  const auto& [groups, size, reciprocals] = group.shape;
+  const unsigned row = reciprocals[0].divide(threadIdx.x), layer = reciprocals[1].divide(row);
+  const unsigned id = pick({threadIdx.x - row * size[0], row - layer * size[1], layer}, axis);
+  __builtin_assume(id < 1024);
+  return id;
 }
 inline size_t group_id(unsigned axis) { return pick(group.id, axis); }
-inline size_t group_size(unsigned axis) { return pick(group.size, axis); }
-inline size_t group_count(unsigned axis) { return pick(group.count, axis); }
+inline size_t group_size(unsigned axis) {
+  const unsigned size = group.shape.group_size[axis];
+  __builtin_assume(size - 1 < 1024);
+  return size;
+}
+inline size_t group_count(unsigned axis) { return group.shape.groups[axis]; }
 
 inline void barrier() { tideline_resident::pass_barrier(); }
 

@@ -42,9 +42,20 @@ struct Wait {
   unsigned shares;
 };
 
+/// Numbers up to 1,024 are divided by multiplying them with this.
+struct Reciprocal {
+  static constexpr unsigned kBits = 20;
+
+  static constexpr Reciprocal of(unsigned divisor) { return {((1u << kBits) - 1) / divisor + 1}; }
+  constexpr unsigned divide(unsigned number) const { return number * factor >> kBits; }
+
+  unsigned factor;
+};
+
 struct Shape {
   unsigned groups[3];
   unsigned group_size[3];
+  Reciprocal reciprocals[2];  ///< Of the first two of `group_size`.
 };
 
 /// A lane's share of one launch: the groups `share`, `share + shares` and so on, if there are any.

@@ -56,15 +56,16 @@ inline void await(const Order& order, Wait wait, unsigned round) {
   }
 }
 
-inline void run_step(const Order& order, const Step& step, unsigned round, unsigned& all_exits) {
+inline void run_step(const Order& order, const Step& stored, unsigned round, unsigned& all_exits) {
+  const Step step = stored;  // So that none of it is loaded after the wait.
   const uint3 count = {step.shape.groups[0], step.shape.groups[1], step.shape.groups[2]};
   const uint3 size = {step.shape.group_size[0], step.shape.group_size[1], step.shape.group_size[2]};
   const unsigned groups = count.x * count.y * count.z;
-  const void* arguments = reinterpret_cast<const char*>(&step) + arguments_offset(step.waits);
+  const void* arguments = reinterpret_cast<const char*>(&stored) + arguments_offset(step.waits);
   unsigned index = step.share;
-  if (threadIdx.x == 0 && index < groups) group = {unravel(index, count), count, size};
+  if (threadIdx.x == 0 && index < groups) group = {step.shape, unravel(index, count)};
 
-  const Wait* waits = reinterpret_cast<const Wait*>(&step + 1);
+  const Wait* waits = reinterpret_cast<const Wait*>(&stored + 1);
   for (unsigned i = threadIdx.x; i < step.waits; i += blockDim.x) await(order, waits[i], round);
   __syncthreads();
 

@@ -19,7 +19,7 @@ inline constexpr std::size_t kMostArgumentBytes = 2048;
 
 struct Launch {
   const backend::FunctionInfo* kernel = nullptr;  ///< Null for a task with no commands.
-  Grid grid = {.groups = {0}};
+  Grid grid = {.groups = {0}, .group_size = {1}};
   std::vector<std::byte> arguments = {};
   /// The most groups that it has had, from 1 to `kMostLanes + 1`: how many lanes it could use.
   std::size_t width = 1;

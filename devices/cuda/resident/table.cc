@@ -34,7 +34,8 @@ abi::Step step_at(const std::vector<std::byte>& bytes, std::size_t offset) {
 abi::Shape shape_of(const Grid& grid) {
   const auto& [groups, size, local_bytes] = grid;
   return {{word(groups.x), word(groups.y), word(groups.z)},
-          {word(size.x), word(size.y), word(size.z)}};
+          {word(size.x), word(size.y), word(size.z)},
+          {abi::Reciprocal::of(word(size.x)), abi::Reciprocal::of(word(size.y))}};
 }
 
 }  // namespace
