@@ -17,6 +17,8 @@ struct Gpu {
 void measure_stencils(Gpu& gpu);
 /// Each task takes about 2 microseconds, whatever the file says.
 void measure_file(Gpu& gpu, const std::string& path);
+void measure_small_kernels(Gpu& gpu);
+void measure_mixtures(Gpu& gpu);
 void measure_large_kernels(Gpu& gpu);
 void measure_solver(Gpu& gpu);
 

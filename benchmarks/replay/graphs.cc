@@ -24,6 +24,15 @@ struct Variant {
   Plan plan;
 };
 
+/// Each begins from idle.
+constexpr struct Pattern {
+  const char* name;
+  std::size_t runs;
+  std::size_t runs_per_wait;
+} kPatterns[] = {{"ten runs and a wait", 10, 10},
+                 {"ten runs, each with a wait", 10, 1},
+                 {"one run and a wait", 1, 1}};
+
 /// Each variant works on the same buffers. Returns how often each contender has run.
 std::size_t race(Gpu& gpu, const std::string& title, std::size_t tasks, HandBuilt& hand_built,
                  const std::vector<Variant>& variants) {
@@ -31,12 +40,14 @@ std::size_t race(Gpu& gpu, const std::string& title, std::size_t tasks, HandBuil
     std::printf("%s: %s\n", name.c_str(), plan.layout().pieces.front().method.c_str());
   }
   std::size_t total = 0;
-  for (const std::size_t runs : {1, 10}) {
-    const auto timed = [runs](auto run, auto wait) {
+  for (const Pattern& pattern : kPatterns) {
+    const auto timed = [&pattern](auto run, auto wait) {
       return [=] {
         return seconds_of([&] {
-          for (std::size_t i = 0; i < runs; ++i) run();
-          wait();
+          for (std::size_t i = 1; i <= pattern.runs; ++i) {
+            run();
+            if (i % pattern.runs_per_wait == 0) wait();
+          }
         });
       };
     };
@@ -47,12 +58,11 @@ std::size_t race(Gpu& gpu, const std::string& title, std::size_t tasks, HandBuil
       contenders.push_back(
           {variant.name, timed([&] { variant.plan.run(); }, [&] { gpu.runtime.wait_all(); })});
     }
-    const Comparison comparison{
-        .title = title + (runs == 1 ? ", one run and a wait" : ", ten runs and a wait"),
-        .unit = "us a task",
-        .scale = 1e6 / static_cast<double>(tasks * runs)};
+    const Comparison comparison{.title = title + ", " + pattern.name,
+                                .unit = "us a task",
+                                .scale = 1e6 / static_cast<double>(tasks * pattern.runs)};
     compare(comparison, contenders);
-    total += (comparison.rounds + 1) * runs;
+    total += (comparison.rounds + 1) * pattern.runs;
   }
   return total;
 }
@@ -132,27 +142,37 @@ Word steps_for(Gpu& gpu, CUfunction gather, double seconds) {
   return static_cast<Word>(kSteps * seconds / seconds_of(run));
 }
 
-/// Four chains that never meet.
-void measure_sweeps(Gpu& gpu, const std::string& title, const Grid& grid, Word steps) {
-  constexpr std::size_t kChains = 4, kTasks = 64;
-  const std::size_t size = grid.groups.x * grid.group_size.x;
+/// Chains that never meet.
+struct Sweeps {
+  Grid grid;
+  Word steps = 1;
+  std::size_t chains = 4;
+  std::size_t tasks = 64;
+  std::size_t period = 0;  ///< If not 0, the last of so many tasks has 1,024 groups.
+};
+
+void measure_sweeps(Gpu& gpu, const std::string& title, const Sweeps& sweeps) {
+  const auto& [usual, steps, chains, tasks, period] = sweeps;
+  const Grid large = period != 0 ? Grid{{1024}, usual.group_size} : usual;
+  const std::size_t size = large.groups.x * large.group_size.x;
   const std::vector<Image> images = replay_kernels();
   const Kernel kernel = gpu.runtime.load(images[0]).kernel("sweep");
   const Graph graph = gpu.runtime.graph();
-  const auto values = gpu.runtime.buffer<Word>(kChains * size);
+  const auto values = gpu.runtime.buffer<Word>(chains * size);
   CUfunction function = load_entry(images[1], "sweep");
-  const PlainArray<Word> plain(kChains * size);
+  const PlainArray<Word> plain(chains * size);
   HandBuilt hand_built;
-  for (std::size_t task = 0; task < kTasks; ++task) {
-    const std::size_t offset = task % kChains * size;
+  for (std::size_t task = 0; task < tasks; ++task) {
+    const Grid& grid = period != 0 && (task + 1) % period == 0 ? large : usual;
+    const std::size_t offset = task % chains * size;
     graph.task().launch(kernel, grid, read_write(values.slice(offset, size)), steps);
     const struct {
       CUdeviceptr values;
       Word steps;
     } arguments{plain.at(offset), steps};
-    hand_built.add(function, grid, std::vector(task < kChains ? 0 : 1, task - kChains), arguments);
+    hand_built.add(function, grid, std::vector(task < chains ? 0 : 1, task - chains), arguments);
   }
-  require_equal(gpu, hand_built, race(gpu, title, kTasks, hand_built, both_ways(graph)), plain,
+  require_equal(gpu, hand_built, race(gpu, title, tasks, hand_built, both_ways(graph)), plain,
                 values);
 }
 
@@ -195,11 +215,25 @@ void measure_file(Gpu& gpu, const std::string& path) {
                 plain, values);
 }
 
+void measure_small_kernels(Gpu& gpu) {
+  for (const std::size_t chains : {1, 2, 4}) {
+    measure_sweeps(gpu, "short kernels of 32 groups, width " + std::to_string(chains),
+                   {.grid = {{32}, {256}}, .chains = chains, .tasks = 1024});
+  }
+}
+
+void measure_mixtures(Gpu& gpu) {
+  for (const std::size_t period : {16, 48, 512}) {
+    measure_sweeps(gpu, "a chain with one large kernel in " + std::to_string(period),
+                   {.grid = kOneWarp, .chains = 1, .tasks = 8 * period, .period = period});
+  }
+}
+
 void measure_large_kernels(Gpu& gpu) {
-  measure_sweeps(gpu, "32,768 groups, bound by memory", {{32'768}, {256}}, 1);
-  measure_sweeps(gpu, "1,024 groups, bound by arithmetic", {{1024}, {256}}, 1000);
-  measure_sweeps(gpu, "100 groups, bound by arithmetic", {{100}, {256}}, 5000);
-  measure_sweeps(gpu, "32 groups, bound by arithmetic", {{32}, {256}}, 5000);
+  measure_sweeps(gpu, "32,768 groups, bound by memory", {{{32'768}, {256}}, 1});
+  measure_sweeps(gpu, "1,024 groups, bound by arithmetic", {{{1024}, {256}}, 1000});
+  measure_sweeps(gpu, "100 groups, bound by arithmetic", {{{100}, {256}}, 5000});
+  measure_sweeps(gpu, "32 groups, bound by arithmetic", {{{32}, {256}}, 5000});
 }
 
 }  // namespace tideline::benchmarks

@@ -9,6 +9,8 @@ int main(int argc, char** argv) {
     Gpu gpu;
     measure_stencils(gpu);
     for (int i = 1; i < argc; ++i) measure_file(gpu, argv[i]);
+    measure_small_kernels(gpu);
+    measure_mixtures(gpu);
     measure_large_kernels(gpu);
     measure_solver(gpu);
   });

@@ -76,7 +76,10 @@ Context::~Context() {
 CUdeviceptr Context::placeholder() {
   const CurrentContext current(primary());
   const std::lock_guard lock(mutex_);
-  if (placeholder_ == 0) TIDELINE_CUDA(cuMemAlloc, &placeholder_, 8);
+  if (placeholder_ != 0) return placeholder_;
+  TIDELINE_CUDA(cuMemAlloc, &placeholder_, 8);
+  // Nothing needs its value, but compute-sanitizer reports a copy of bytes that were never written.
+  TIDELINE_CUDA(cuMemsetD32Async, placeholder_, 0, 2, create_stream().get());
   return placeholder_;
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -9,10 +10,12 @@
 #include "devices/cuda/context.h"
 #include "devices/cuda/graph.h"
 #include "devices/cuda/resident/replay.h"
+#include "devices/cuda/resident/stretches.h"
 
 namespace tideline::cuda {
 
-/// A script as a resident kernel until something speaks against that, and then as a CUDA Graph.
+/// A script as one resident kernel. Failing that, its long stretches of small kernels are resident,
+/// and what lies between them is CUDA Graphs.
 class Recording final : public backend::Recording {
  public:
   Recording(std::shared_ptr<resident::Executors> executors, const ReplayOptions& options)
@@ -26,14 +29,25 @@ class Recording final : public backend::Recording {
   std::string method() const override;
 
  private:
-  Graph& graph_for(CUstream stream, const backend::Script& script,
+  /// Tasks that are launched as one: as a resident kernel until something speaks against that, and
+  /// then as a CUDA Graph.
+  struct Part {
+    resident::Stretch tasks;
+    std::unique_ptr<resident::Replay> resident = nullptr;
+    std::vector<Graph> graphs = {};  // One, or if it has captured work, one for each stream.
+  };
+
+  std::vector<Part> resident_parts(const backend::Script& script);
+  backend::Replayed run(Part& part, CUstream stream, const backend::Script& script,
+                        std::span<const std::uint32_t> changed, const backend::Rounds& rounds);
+  Graph& graph_for(std::vector<Graph>& graphs, CUstream stream, const backend::Script& script,
                    std::span<const std::uint32_t> changed);
 
   const std::shared_ptr<resident::Executors> executors_;
   Context& context_;
   const ReplayOptions options_;
-  std::optional<resident::Replay> resident_;  // Once it is prepared, unless the options forbid it.
-  std::vector<Graph> graphs_;  // One, or if it has captured work, one for each stream.
+  std::vector<Part> parts_;  // In order, once it is prepared.
+  std::string obstacle_;     // Why the whole was not resident then, if the options allowed it.
 };
 
 }  // namespace tideline::cuda

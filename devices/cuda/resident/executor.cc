@@ -68,16 +68,29 @@ std::shared_ptr<const Executor> Executors::get(const Launches& launches) {
 
   const std::lock_guard lock(mutex_);
   if (!idle_stream_) idle_stream_ = context_->create_stream();
-  const auto found =
-      std::ranges::find_if(recent_, [&](const auto& entry) { return entry.first == unit; });
+  const auto found = std::ranges::find(recent_, unit, &Entry::unit);
   if (found != recent_.end()) {
     recent_.splice(recent_.begin(), recent_, found);
   } else {
-    auto executor = std::make_shared<const Executor>(context_, unit);
-    recent_.emplace_front(std::move(unit), std::move(executor));
-    if (recent_.size() > kKeptExecutors) recent_.pop_back();
+    recent_.push_front(build(std::move(unit)));
+    std::size_t unused = 0;
+    recent_.remove_if([&](const Entry& entry) {
+      return entry.executor.use_count() <= 1 && ++unused > kKeptExecutors;
+    });
   }
-  return recent_.front().second;
+  if (recent_.front().error) std::rethrow_exception(recent_.front().error);
+  return recent_.front().executor;
+}
+
+Executors::Entry Executors::build(std::string unit) const {
+  Entry entry{std::move(unit)};
+  try {
+    entry.executor = std::make_shared<const Executor>(context_, entry.unit);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kCompilation) throw;
+    entry.error = std::current_exception();
+  }
+  return entry;
 }
 
 void Executors::free(CUdeviceptr table) const noexcept {

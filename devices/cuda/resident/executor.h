@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -11,6 +12,7 @@
 #include "devices/cuda/context.h"
 #include "devices/cuda/module.h"
 #include "devices/cuda/resident/launches.h"
+#include "devices/cuda/resident/staging.h"
 
 namespace tideline::cuda::resident {
 
@@ -45,13 +47,14 @@ class Executor {
   CUfunction function_;
 };
 
-/// The executors of one context. It keeps those that were asked for last, since to load or unload
-/// one may wait for the GPU. Thread-safe.
+/// The executors of one context. It keeps those that are in use, and those that were asked for
+/// last, since to load or unload one may wait for the GPU. Thread-safe.
 class Executors {
  public:
   explicit Executors(std::shared_ptr<Context> context) : context_(std::move(context)) {}
 
   Context& context() const { return *context_; }
+  Staging& staging() { return staging_; }
 
   /// One for the kernels and the largest group of `launches`. Throws if the device cannot run one,
   /// or if it does not compile. The context must be current.
@@ -62,10 +65,19 @@ class Executors {
   void free(CUdeviceptr table) const noexcept;
 
  private:
+  struct Entry {
+    std::string unit;
+    std::shared_ptr<const Executor> executor = nullptr;
+    std::exception_ptr error = nullptr;  // If it did not compile.
+  };
+
+  Entry build(std::string unit) const;
+
   const std::shared_ptr<Context> context_;
+  Staging staging_{context_};
 
   std::mutex mutex_;
-  std::list<std::pair<std::string, std::shared_ptr<const Executor>>> recent_;  // By their units.
+  std::list<Entry> recent_;
   Stream idle_stream_;  // The first `get` makes it.
 };
 

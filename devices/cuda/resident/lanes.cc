@@ -7,6 +7,13 @@
 namespace tideline::cuda::resident {
 namespace {
 
+// From the end of one empty kernel to that of the next, as benchmarks/replay/ finds it on an H100.
+constexpr Microseconds kWithinLane{0.45};
+constexpr Microseconds kAcrossLanes{1.3};
+constexpr Microseconds kProgrammaticEdge{0.7};
+constexpr Microseconds kPlainEdge{1.05};
+constexpr Microseconds kGraphNode{0.35};  // With any edges or none.
+
 class LaneAssigner {
  public:
   explicit LaneAssigner(std::size_t most) : most_(most) {}
@@ -115,6 +122,32 @@ Lanes assign_lanes(const backend::Script& script, const Launches& launches, std:
     ends.push_back(follows.front());
   }
   return std::move(assigner).finish();
+}
+
+Microseconds expected_gain(const Lanes& lanes) {
+  struct Ends {
+    Microseconds resident{0};
+    Microseconds graph{0};
+  };
+  std::vector<Ends> ends;  // Of each launch.
+  std::vector<Microseconds> lane_ends(lanes.count);
+  Ends last{.graph = kGraphNode * lanes.places.size()};
+  for (const auto& [follows, own] : lanes.places) {
+    Ends end;
+    for (const std::uint32_t lane : own)
+      end.resident = std::max(end.resident, lane_ends[lane] + kWithinLane);
+    const Microseconds edge =
+        follows.size() == 1 && own.size() == 1 ? kProgrammaticEdge : kPlainEdge;
+    for (const std::uint32_t earlier : follows) {
+      if (own.size() != 1 || lanes.places[earlier].lanes != own)
+        end.resident = std::max(end.resident, ends[earlier].resident + kAcrossLanes);
+      end.graph = std::max(end.graph, ends[earlier].graph + edge);
+    }
+    for (const std::uint32_t lane : own) lane_ends[lane] = end.resident;
+    last = {std::max(last.resident, end.resident), std::max(last.graph, end.graph)};
+    ends.push_back(end);
+  }
+  return last.graph - last.resident;
 }
 
 }  // namespace tideline::cuda::resident

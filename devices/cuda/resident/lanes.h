@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -27,5 +28,11 @@ struct Lanes {
 /// which saves a wait; else into that of an earlier ancestor; else into a new lane, up to `most`,
 /// which is from 1 to `kMostLanes`. Failing those, it takes the lane that should be free first.
 Lanes assign_lanes(const backend::Script& script, const Launches& launches, std::size_t most);
+
+using Microseconds = std::chrono::duration<double, std::micro>;
+
+/// About how much sooner `lanes` end than a CUDA Graph does. It counts only what lies between the
+/// kernels, and may be negative.
+Microseconds expected_gain(const Lanes& lanes);
 
 }  // namespace tideline::cuda::resident

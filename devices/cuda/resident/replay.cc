@@ -13,11 +13,15 @@ namespace {
 
 constexpr std::size_t kWarp = 32;
 
-/// The driver takes this much from pageable memory into the stream itself, and waits for nothing.
+/// The driver puts a copy of up to this size into the stream itself, and waits for nothing.
 constexpr std::size_t kMostInlineBytes = 64 << 10;
 
-/// About what one command takes of a stream's room.
-constexpr std::size_t kBytesPerCommand = 512;
+/// A stream of an H100 took 4 MiB of those, or 1,024 commands, before it blocked. This is half of
+/// what that suggests.
+constexpr std::size_t kBytesPerCommand = 2 << 10;
+
+/// Changes that would take more room are staged. They count for as much, so that few are in flight.
+constexpr std::size_t kMostUploadCommands = kMostInlineBytes / kBytesPerCommand;
 
 template <class... Args>
 [[noreturn]] void object(fmt::format_string<Args...> pattern, Args&&... args) {
@@ -41,13 +45,13 @@ void Replay::attempt(Action action) {
 }
 
 Replay::Replay(std::shared_ptr<Executors> executors, const ReplayOptions& options,
-               const backend::Script& script)
+               Microseconds least_gain, const backend::Script& script)
     : executors_(std::move(executors)),
       options_(options),
+      least_gain_(least_gain),
       launches_(std::make_unique<Launches>(script)) {
   attempt([&] {
     check_launches();
-    executor_ = executors_->get(*launches_);
     lay_out(script);
   });
 }
@@ -69,16 +73,25 @@ void Replay::check_launches() const {
 }
 
 void Replay::lay_out(const backend::Script& script) {
-  std::size_t most = executor_->most_lanes(block());
+  const auto room = [&] {
+    if (!executor_) executor_ = executors_->get(*launches_);
+    const std::size_t lanes = executor_->most_lanes(block());
+    if (lanes == 0) object("its groups do not fit into a resident kernel");
+    return lanes;
+  };
   // Lanes that shared some of the multiprocessors would hold up all others.
-  if (is_automatic()) most = std::min(most, executors_->context().multiprocessors());
-  if (most == 0) object("its groups do not fit into a resident kernel");
+  const std::size_t most =
+      is_automatic() ? std::min(executors_->context().multiprocessors(), kMostLanes) : room();
   const Lanes lanes = assign_lanes(script, *launches_, most);
   // Lanes are fixed, so they lose where the GPU's own scheduler would run more groups at once. It
   // runs no more than 128 kernels, so with those of one group it has no such lead.
   if (is_automatic() && lanes.is_crowded && launches_->most_width() > 1) {
     object("more groups can run at once than {} lanes hold", most);
   }
+  if (is_automatic() && expected_gain(lanes) < least_gain_) {
+    object("its tasks would wait longer for each other in a resident kernel");
+  }
+  room();  // Only now, so that nothing is compiled in vain.
   table_ = std::make_unique<Table>(*launches_, lanes, flag_writers_);
   lanes_ = lanes.count;
   memory_is_current_ = false;
@@ -119,14 +132,18 @@ std::size_t Replay::upload(CUstream stream) {
     TIDELINE_CUDA(cuMemsetD32Async, memory_, 0, start / 4, stream);
     commands += 3;
   }
-  for (const auto& [begin, end] : table_->take_changes()) {
-    for (std::size_t at = begin; at < end; at += kMostInlineBytes) {
-      const std::size_t size = std::min(end - at, kMostInlineBytes);
-      TIDELINE_CUDA(cuMemcpyHtoDAsync, memory_ + start + at, &bytes[at], size, stream);
-      commands += 1 + size / kBytesPerCommand;
-    }
+  const std::vector<Table::Range> changes = table_->take_changes();
+  std::size_t room = 0;
+  for (const auto& [begin, end] : changes) room += 1 + (end - begin) / kBytesPerCommand;
+  if (room > kMostUploadCommands) {
+    const std::size_t begin = changes.front().begin, end = changes.back().end;
+    executors_->staging().send(bytes.subspan(begin, end - begin), memory_ + start + begin, stream);
+    return commands + kMostUploadCommands;
   }
-  return commands;
+  for (const auto& [begin, end] : changes) {
+    TIDELINE_CUDA(cuMemcpyHtoDAsync, memory_ + start + begin, &bytes[begin], end - begin, stream);
+  }
+  return commands + room;
 }
 
 backend::Replayed Replay::launch(CUstream stream, const backend::Rounds& rounds) {

@@ -19,9 +19,10 @@ namespace tideline::cuda::resident {
 /// of devices/recording.h, and the context must be current for every member but the destructor.
 class Replay {
  public:
-  /// Compiles the executor, unless there is an obstacle. Nothing is compiled later.
+  /// Compiles the executor, unless there is an obstacle. Nothing is compiled later. The automatic
+  /// choice must expect `least_gain`.
   Replay(std::shared_ptr<Executors> executors, const ReplayOptions& options,
-         const backend::Script& script);
+         Microseconds least_gain, const backend::Script& script);
   ~Replay();
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
@@ -47,6 +48,7 @@ class Replay {
 
   const std::shared_ptr<Executors> executors_;
   const ReplayOptions options_;
+  const Microseconds least_gain_;
   std::string obstacle_;
   std::unique_ptr<Launches> launches_;  // Until there is an obstacle.
   std::shared_ptr<const Executor> executor_;

@@ -58,30 +58,36 @@ RandomKernels::RandomKernels(DeviceContext& device)
       second(device.compile(kSecond, {.defines = {{"SHIFT", "11"}}})) {}
 
 RandomScript::RandomScript(DeviceContext& device, const RandomKernels& kernels, unsigned seed,
-                           bool only_kernels)
+                           Tasks tasks)
     : device_(device),
       kernels_(kernels),
       random_(seed),
-      kinds_(draw_kinds(only_kernels)),
+      kinds_(draw_kinds(tasks)),
       memory_(device.alloc_device<std::uint32_t>(words() + kRegion)) {
   std::vector<std::uint32_t> values(words() + kRegion);
   std::iota(values.begin(), values.end(), seed);
   device.upload(memory_.data(), values);
 
   const std::size_t reach = 1 + below(kinds_.size());
+  std::uint32_t phase = 0;  // Its first task.
   for (std::size_t task = 0; task < kinds_.size(); ++task) {
     auto& waits = script_.tasks.emplace_back().waits;
     for (std::size_t n = task == 0 ? 0 : below(below(10) == 0 ? 60 : 4); n > 0; --n) {
       waits.push_back(static_cast<std::uint32_t>(task) - 1 - below(std::min(task, reach)));
     }
+    if (task != 0 && kinds_[phase] == Kind::kNative) waits.push_back(phase);
+    while (kinds_[task] == Kind::kNative && phase < task) waits.push_back(phase++);
     script_.tasks[task].write = draw(task, kinds_[task]);
   }
 }
 
-std::vector<RandomScript::Kind> RandomScript::draw_kinds(bool only_kernels) {
+std::vector<RandomScript::Kind> RandomScript::draw_kinds(Tasks tasks) {
   std::vector<Kind> kinds(1 + below(60));
-  const Kind last = only_kernels ? Kind::kNothing : Kind::kFill;
+  const Kind last = tasks == Tasks::kKernels ? Kind::kNothing : Kind::kFill;
   for (Kind& kind : kinds) kind = static_cast<Kind>(below(static_cast<std::size_t>(last) + 1));
+  for (Kind& kind : kinds) {
+    if (tasks == Tasks::kPhases && below(8) == 0) kind = Kind::kNative;
+  }
   return kinds;
 }
 
@@ -142,6 +148,11 @@ Write RandomScript::draw(std::size_t task, Kind kind) {
       return [first = draw(task, Kind::kFill), second = draw(task, Kind::kMix)](Encoder& encoder) {
         first(encoder);
         second(encoder);
+      };
+    case Kind::kNative:
+      return [mix = draw(task, Kind::kMix)](Encoder& encoder) {
+        encoder.native([](NativeContext&) {});
+        mix(encoder);
       };
     case Kind::kCopy:
       return [=](Encoder& encoder) { encoder.copy({in, 800, out + salt % 8, 1000, width, rows}); };

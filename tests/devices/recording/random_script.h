@@ -23,9 +23,14 @@ class RandomScript {
  public:
   static constexpr std::size_t kRegion = 1024;  ///< In words.
 
+  enum class Tasks {
+    kKernels,
+    kCommands,
+    kPhases,  ///< Now and then a native task follows all before it, and precedes all others.
+  };
+
   /// Equal seeds give equal tasks and changes.
-  RandomScript(DeviceContext& device, const RandomKernels& kernels, unsigned seed,
-               bool only_kernels);
+  RandomScript(DeviceContext& device, const RandomKernels& kernels, unsigned seed, Tasks tasks);
 
   const HandMadeScript& script() const { return script_; }
 
@@ -36,12 +41,12 @@ class RandomScript {
   std::string difference_from(RandomScript& twin);
 
  private:
-  enum class Kind { kMix, kRotate, kCount, kNothing, kPair, kCopy, kFill };
+  enum class Kind { kMix, kRotate, kCount, kNothing, kPair, kCopy, kFill, kNative };
 
   std::size_t words() const { return kinds_.size() * kRegion; }
   std::vector<std::uint32_t> download() { return device_.download(memory_.data(), words()); }
   std::uint32_t below(std::size_t limit) { return static_cast<std::uint32_t>(random_() % limit); }
-  std::vector<Kind> draw_kinds(bool only_kernels);
+  std::vector<Kind> draw_kinds(Tasks tasks);
   const std::uint32_t* input_of(std::size_t task);
   Write draw(std::size_t task, Kind kind);
 

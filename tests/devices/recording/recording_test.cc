@@ -15,6 +15,7 @@ namespace tideline::test {
 namespace {
 
 using testing::ElementsAre;
+using enum RandomScript::Tasks;
 
 constexpr const char* kAdd = "kernel void main(global int* x, int n) { atomic_add(x, n); }";
 
@@ -31,14 +32,14 @@ class Replay : public testing::TestWithParam<const char*> {
   }
 
   /// Replays with changes, on either queue and with several in flight, beside a serial run.
-  void check_random_scripts(bool only_kernels, const QueueOptions& options = {},
+  void check_random_scripts(RandomScript::Tasks tasks, const QueueOptions& options = {},
                             ReplayMethod method = ReplayMethod::kDriver) {
     const RandomKernels kernels(*device);
     const unsigned first = from_environment("TIDELINE_TEST_SEED", std::random_device()());
     for (unsigned i = 0; i < from_environment("TIDELINE_TEST_PROGRAMS", 6); ++i) {
       SCOPED_TRACE("TIDELINE_TEST_SEED=" + std::to_string(first + i));
-      RandomScript serial(*device, kernels, first + i, only_kernels);
-      RandomScript replayed(*device, kernels, first + i, only_kernels);
+      RandomScript serial(*device, kernels, first + i, tasks);
+      RandomScript replayed(*device, kernels, first + i, tasks);
       Recording recording({method, std::chrono::seconds(5)});
       Player player(*device, options);
       std::mt19937 random(first + i);
@@ -55,7 +56,7 @@ class Replay : public testing::TestWithParam<const char*> {
         player.synchronize();
         ASSERT_EQ(replayed.difference_from(serial), "") << "in round " << round;
       }
-      if (method == ReplayMethod::kResident) {
+      if (method == ReplayMethod::kResident && tasks != kPhases) {
         EXPECT_THAT(recording.method(), testing::StartsWith("a resident kernel"));
       }
     }
@@ -64,13 +65,20 @@ class Replay : public testing::TestWithParam<const char*> {
   std::unique_ptr<DeviceContext> device;
 };
 
-TEST_P(Replay, EqualsASerialRun) { check_random_scripts(false); }
-TEST_P(Replay, EqualsASerialRunWithOnlyKernels) { check_random_scripts(true); }
-TEST_P(Replay, EqualsASerialRunOnBatchedQueues) { check_random_scripts(false, {.batched = true}); }
+TEST_P(Replay, EqualsASerialRun) { check_random_scripts(kCommands); }
+TEST_P(Replay, EqualsASerialRunWithOnlyKernels) { check_random_scripts(kKernels); }
+TEST_P(Replay, EqualsASerialRunOnBatchedQueues) {
+  check_random_scripts(kCommands, {.batched = true});
+}
 
 TEST_P(Replay, EqualsASerialRunInAResidentKernel) {
   if (device->spec().backend != Backend::kCuda) GTEST_SKIP() << "only CUDA has resident kernels";
-  check_random_scripts(false, {}, ReplayMethod::kResident);
+  check_random_scripts(kCommands, {}, ReplayMethod::kResident);
+}
+
+TEST_P(Replay, EqualsASerialRunInResidentKernelsBetweenGraphs) {
+  if (device->spec().backend != Backend::kCuda) GTEST_SKIP() << "only CUDA has resident kernels";
+  check_random_scripts(kPhases, {}, ReplayMethod::kResident);
 }
 
 TEST_P(Replay, TakesAScriptWithNoTasksOrNoCommands) {

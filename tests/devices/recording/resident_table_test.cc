@@ -1,10 +1,12 @@
 // What a resident kernel is made from and what it reads, checked with no GPU.
 
+#include <bit>
 #include <cstring>
 #include <map>
 #include <random>
 
 #include "devices/compiler/compiler.h"
+#include "devices/cuda/resident/stretches.h"
 #include "devices/cuda/resident/table.h"
 #include "scheduler/planning/checker.h"
 #include "tests/support/errors.h"
@@ -197,6 +199,90 @@ TEST(ResidentLanes, AreAsFewAsTheGraphIsWide) {
   script.tasks[1].groups = 3;
   EXPECT_FALSE(launches.update(script, 1)) << "it has outgrown its lanes";
   EXPECT_EQ(resident::assign_lanes(script, launches, 512).count, 25);
+}
+
+/// `width` chains that never meet.
+PretendScript pretend_chains(std::uint32_t width, std::uint32_t tasks, std::size_t groups) {
+  PretendScript script;
+  for (std::uint32_t task = 0; task < tasks; ++task) {
+    script.tasks.push_back({task < width ? Ids{} : Ids{task - width}, groups});
+  }
+  return script;
+}
+
+TEST(ResidentLanes, GainUnlessFewChainsCrossThemAtEachStep) {
+  const auto gain = [](const PretendScript& script) {
+    return resident::expected_gain(resident::assign_lanes(script, resident::Launches(script), 132))
+        .count();
+  };
+  EXPECT_GT(gain(pretend_chains(1, 1000, 1)), 0);
+  EXPECT_GT(gain(pretend_chains(500, 1000, 1)), 0);
+  EXPECT_LT(gain(pretend_chains(1, 1000, 32)), 0);
+  EXPECT_LT(gain(pretend_chains(2, 1000, 32)), 0);
+  EXPECT_GT(gain(pretend_chains(4, 1000, 32)), 0);
+}
+
+TEST(ResidentTable, DividesEveryLocalIdExactly) {
+  unsigned wrong = 0;
+  for (unsigned size = 1; size <= 1024; ++size) {
+    for (unsigned id = 0; id < 1024; ++id)
+      wrong += abi::Reciprocal::of(size).divide(id) != id / size ? 1 : 0;
+  }
+  EXPECT_EQ(wrong, 0);
+}
+
+/// By the definition, for up to 64 tasks.
+std::vector<resident::Stretch> stretches_of_one_group(const PretendScript& script) {
+  std::vector<std::uint64_t> ancestors(script.size());
+  for (std::size_t task = 0; task < script.size(); ++task) {
+    for (const std::uint32_t earlier : script.waits(task))
+      ancestors[task] |= ancestors[earlier] | std::uint64_t{1} << earlier;
+  }
+  const auto is_cut = [&](std::uint32_t at) {
+    return std::ranges::all_of(std::span(ancestors).subspan(at),
+                               [&](std::uint64_t set) { return std::countr_one(set) >= int(at); });
+  };
+  std::vector<resident::Stretch> stretches;
+  for (std::uint32_t begin = 0, end = 0; begin < script.size(); begin = end + 1) {
+    for (end = begin; end < script.size() && script.tasks[end].groups == 1;) ++end;
+    resident::Stretch stretch{begin, end};
+    while (stretch.size() != 0 && !is_cut(stretch.begin)) ++stretch.begin;
+    while (stretch.size() != 0 && !is_cut(stretch.end)) --stretch.end;
+    if (stretch.size() > 1) stretches.push_back(stretch);
+  }
+  return stretches;
+}
+
+TEST(ResidentStretches, EndOnlyWhereNothingRunsBesideThem) {
+  std::size_t found = 0;
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    PretendScript script;
+    const std::size_t size = 1 + random() % 60;
+    for (std::uint32_t task = 0; task < size; ++task) {
+      Ids waits(task == 0 || random() % 100 == 0 ? 0 : 1 + random() % 6);
+      for (std::uint32_t& earlier : waits)
+        earlier = task - 1 - static_cast<std::uint32_t>(random() % std::min(task, 3U));
+      script.tasks.push_back({waits, random() % 8 == 0 ? 2U : 1U});
+    }
+    const std::vector<resident::Stretch> stretches = resident::find_stretches(script, 1);
+    ASSERT_TRUE(stretches == stretches_of_one_group(script)) << "seed " << seed;
+    found += stretches.size();
+  }
+  EXPECT_GT(found, 100);
+}
+
+TEST(ResidentStretches, AreTheLongestFewAndKeepTheirOwnEdges) {
+  PretendScript script = pretend_chains(1, 1000, 1);
+  for (std::size_t task = 0; task < 500; task += 4) script.tasks[task].groups = 2;
+  const std::vector<resident::Stretch> stretches = resident::find_stretches(script, 1);
+  ASSERT_EQ(stretches.size(), resident::kMostStretches);
+  ASSERT_TRUE(stretches.back() == (resident::Stretch{497, 1000}));
+
+  const resident::Excerpt excerpt(script, stretches.back());
+  EXPECT_THAT(excerpt.waits(0), testing::IsEmpty());
+  EXPECT_THAT(excerpt.waits(2), testing::ElementsAre(1));
+  EXPECT_EQ(excerpt.select(Ids{496, 497, 999}), (Ids{0, 502}));
 }
 
 TEST(ResidentSource, CompilesKernelsWhoseNamesAndMacrosClash) {

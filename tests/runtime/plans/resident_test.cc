@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 #include <memory>
 #include <vector>
 
@@ -16,6 +17,7 @@ namespace tideline {
 namespace {
 
 using testing::Each;
+using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::StartsWith;
 
@@ -30,6 +32,10 @@ constexpr const char* kResidentSource = R"(
     for (uint i = 0; i < steps; ++i) hash = (hash ^ hash >> 15) * 2654435761u;
     x[get_global_id(0)] += hash != 0;
   }
+  kernel void hold(ulong flag) {
+    if (get_local_id(0) == 0) while (*(volatile global int*)flag == 0) {}
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
   kernel void leave_early(uint stay, global int* x) {
     local int sum;
     if (get_local_id(0) >= stay) return;
@@ -40,6 +46,26 @@ constexpr const char* kResidentSource = R"(
     if (get_local_id(0) == 0) x[get_group_id(0)] += sum;
   })";
 
+/// Counts the times that NVRTC runs and that a resident kernel is loaded, while it lives.
+class Compilations {
+ public:
+  Compilations() {
+    set_log_level(LogLevel::kDebug);
+    set_log_sink([this](LogLevel, std::string_view message) {
+      if (message.starts_with("compiling") || message.starts_with("loaded a resident")) ++count_;
+    });
+  }
+  ~Compilations() {
+    set_log_sink(nullptr);
+    set_log_level(LogLevel::kWarning);
+  }
+
+  int count() const { return count_; }
+
+ private:
+  std::atomic<int> count_ = 0;
+};
+
 class Resident : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
@@ -49,7 +75,7 @@ class Resident : public testing::TestWithParam<const char*> {
     graph = rt->graph();
   }
 
-  NodeBuilder task() const { return graph.task().on(*rt->devices().back()); }
+  NodeBuilder task() const { return graph.task().on(gpu()); }
   void bump(const Buffer<int>& x) const {
     task().launch(program.kernel("bump"), {{x.size()}, {1}}, read_write(x));
   }
@@ -58,6 +84,15 @@ class Resident : public testing::TestWithParam<const char*> {
     return graph.compile({.check = true, .replay = {method, std::chrono::seconds(5)}});
   }
   static std::string method_of(const Plan& plan) { return plan.layout().pieces.at(0).method; }
+
+  /// Occupies the device until `flag` is set.
+  Task hold(const Allocation<int>& flag, const Grid& grid) const {
+    *flag.data() = 0;
+    return rt->task().on(gpu()).launch(program.kernel("hold"), grid,
+                                       reinterpret_cast<std::uint64_t>(flag.data()));
+  }
+
+  DeviceContext& gpu() const { return *rt->devices().back(); }
 
   std::unique_ptr<Runtime> rt;
   Program program;
@@ -90,11 +125,7 @@ TEST_P(Resident, TakesNewGridsWithNoCompilationUntilOneIsLarge) {
     task().launch(program.kernel("bump"), {.groups = {groups}, .group_size = {1}}, read_write(x));
   }
   const Plan plans[] = {compile(), compile(ReplayMethod::kDriver)};
-  std::atomic<int> loads = 0;
-  set_log_level(LogLevel::kDebug);
-  set_log_sink([&](LogLevel, std::string_view message) {
-    loads += message.starts_with("loaded a resident") ? 1 : 0;
-  });
+  const Compilations compilations;
   std::vector<int> expected(x.size());
   for (const std::size_t count : {1, 0, 10, 7, 5000, 0, 2}) {
     for (const Plan& plan : plans) plan.run(bind(groups, count));
@@ -102,9 +133,107 @@ TEST_P(Resident, TakesNewGridsWithNoCompilationUntilOneIsLarge) {
     EXPECT_TRUE(rt->download(x) == expected) << count;
     EXPECT_THAT(method_of(plans[0]), StartsWith(expected.back() == 0 ? "a resident" : "a CUDA"));
   }
-  set_log_sink(nullptr);
-  set_log_level(LogLevel::kWarning);
-  EXPECT_EQ(loads, 0);
+  EXPECT_EQ(compilations.count(), 0);
+}
+
+TEST_P(Resident, IsNotCompiledWhereAGraphIsFaster) {
+  const auto x = rt->buffer<int>(2000);
+  const Compilations compilations;
+  for (int i = 0; i < 100; ++i) bump(x.slice(0, 2));
+  EXPECT_THAT(method_of(compile()), StartsWith("a CUDA Graph, as its tasks would wait longer"));
+  for (std::size_t i = 0; i < x.size(); i += 2) bump(x.slice(i, 2));
+  EXPECT_THAT(method_of(compile()), StartsWith("a CUDA Graph, as more groups can run at once"));
+  EXPECT_EQ(compilations.count(), 0);
+}
+
+TEST_P(Resident, IsNotCompiledAgainByARunAfterItFailedToCompile) {
+  const auto x = rt->buffer<int>(1);
+  for (const char* step : {"1", "2"}) {
+    const Program hoarder = rt->compile(R"(kernel void hoard(global int* x) {
+                                             local volatile int words[8000];
+                                             words[*x] = STEP;
+                                             *x += words[*x];
+                                           })",
+                                        {.defines = {{"STEP", step}}});
+    task().launch(hoarder.kernel("hoard"), {{1}, {1}}, read_write(x));
+  }
+  const Plan plan = graph.compile({.max_in_flight = 3});
+  EXPECT_THAT(method_of(plan), StartsWith("a CUDA Graph, as a resident kernel did not compile"));
+  const Compilations compilations;
+  const auto gate = make_host_signal();
+  for (int i = 0; i < 3; ++i) rt->task().after(gate->at(1)).run(plan);
+  gate->signal(1);
+  EXPECT_THAT(rt->download(x), Each(9));
+  EXPECT_EQ(compilations.count(), 0);
+}
+
+TEST_P(Resident, TakesLongStretchesBetweenLargeAndNativeTasks) {
+  const auto x = rt->buffer<int>(5000), other = rt->buffer<int>(5000), flag = rt->buffer<int>(1);
+  const Param<std::size_t> groups = graph.param(std::size_t{1}, x.size());
+  for (int i = 0; i < 100; ++i) bump(x.slice(0, 1));
+  bump(x);
+  for (int i = 0; i < 5; ++i) bump(x.slice(0, 1));
+  task().capturable().native([](NativeContext&, auto) {}, read_write(x));
+  task().launch(program.kernel("bump"), {.groups = {groups}, .group_size = {1}}, read_write(x));
+  for (int i = 0; i < 98; ++i) bump(x.slice(0, 1));
+  task().launch(program.kernel("count_to"), {{1}, {1}}, 3 * 206, read_write(x), write(flag));
+  const Plan plan = compile();
+  EXPECT_THAT(method_of(plan), StartsWith("resident kernels for 200 of its 207 tasks and CUDA"));
+
+  const Compilations compilations;
+  plan.repeat_until(flag, 100).run();
+  plan.run(bind(x, other), bind(groups, 3));
+  plan.run(bind(x, other), bind(groups, 5000));
+  plan.repeat(2).run();
+  EXPECT_THAT(rt->download(x.slice(0, 2)), ElementsAre(5 * 206, 5));
+  EXPECT_THAT(rt->download(other.slice(0, 4)), ElementsAre(2 * 206, 4, 4, 3));
+  EXPECT_THAT(method_of(plan), StartsWith("resident kernels for 100 of its 207 tasks and CUDA"));
+  EXPECT_EQ(compilations.count(), 0);
+}
+
+TEST_P(Resident, SendsLargeTablesWithoutWaitingForTheDevice) {
+  const auto flag = gpu().alloc_host<int>(1);
+  for (const auto [tasks, stretches] : {std::pair{96'000, 1}, {19'200, 32}}) {
+    const Buffer<int> sides[] = {rt->buffer<int>(1), rt->buffer<int>(1)};
+    for (const Buffer<int>& side : sides) rt->task().on(gpu()).fill(side, 0);
+    graph = rt->graph();
+    for (int i = 1; i <= tasks; ++i) {
+      bump(sides[0]);
+      if (i % (tasks / stretches) != 0 || i == tasks) continue;
+      task()
+          .uses(read_write(sides[0]))
+          .launch(program.kernel("dawdle"), {{1000}, {1}}, 0U,
+                  read_write(graph.scratch<int>(1000)));
+    }
+    const Plan plan = graph.compile();
+    EXPECT_THAT(method_of(plan), HasSubstr("resident kernel"));
+    if (stretches != 1) plan.run(bind(sides[0], rt->buffer<int>(1)));  // To instantiate may wait.
+    rt->wait_all();
+    const Task held = hold(flag, {{1}, {1}});
+    auto submitting = std::async(std::launch::async, [&] {
+      for (int i = 0; i < 10; ++i) rt->task().after(held).run(plan, bind(sides[0], sides[i % 2]));
+    });
+    EXPECT_EQ(submitting.wait_for(std::chrono::seconds(5)), std::future_status::ready) << stretches;
+    std::atomic_ref(*flag.data()).store(1);
+    submitting.get();
+    for (const Buffer<int>& side : sides) EXPECT_THAT(rt->download(side), Each(5 * tasks));
+  }
+}
+
+TEST_P(Resident, StartsNoLaneUntilAllHaveRoom) {
+  const std::size_t units = gpu().properties().compute_units;
+  const auto x = rt->buffer<int>(units * 1024);
+  for (int i = 0; i < 2; ++i)
+    task().launch(program.kernel("bump"), {{units}, {1024}}, read_write(x));
+  const Plan plan = graph.compile({.replay = {.wait_limit = std::chrono::milliseconds(50)}});
+  EXPECT_THAT(method_of(plan), StartsWith("a resident kernel"));
+  const auto flag = gpu().alloc_host<int>(1);
+  plan.run().wait();
+  hold(flag, {{2 * units - 4}, {1024}});
+  plan.run().wait(std::chrono::milliseconds(300));
+  std::atomic_ref(*flag.data()).store(1);
+  EXPECT_TRUE(rt->download(x) == std::vector(x.size(), 4));
+  rt->wait_all();
 }
 
 TEST_P(Resident, NeverReadsWhatAnEarlierTaskLeftInACache) {
@@ -134,11 +263,10 @@ TEST_P(Resident, StopsAllLanesInTheSameRoundWithoutTheHost) {
   task().launch(program.kernel("count_to"), {{1}, {1}}, goal, read_write(counter), write(flag));
   task().launch(program.kernel("dawdle"), {{12}, {1}}, 100U, read_write(x));
   const Plan plan = compile();
-  const DeviceContext& gpu = *rt->devices().back();
-  const std::uint64_t before = gpu.current_timeline();
+  const std::uint64_t before = gpu().current_timeline();
   plan.repeat_until(flag, 10'000).run();
   EXPECT_THAT(rt->download(x), Each(2500));
-  EXPECT_LT(gpu.current_timeline() - before, 25);
+  EXPECT_LT(gpu().current_timeline() - before, 25);
 
   plan.run();
   plan.repeat_until(flag, 1030).run();
@@ -146,7 +274,7 @@ TEST_P(Resident, StopsAllLanesInTheSameRoundWithoutTheHost) {
   EXPECT_THAT(rt->download(x), Each(3532));
 
   const Task endless = plan.repeat(~std::size_t{0}).run();
-  gpu.wait_for(gpu.current_timeline() + 3);
+  gpu().wait_for(gpu().current_timeline() + 3);
   endless.cancel();
   EXPECT_ERROR(kCancelled, endless.wait());
 }
