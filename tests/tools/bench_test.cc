@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <set>
@@ -10,6 +11,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/tools/invoke.h"
+#include "tools/bench/runner.h"
 #include "tools/bench/statistics.h"
 #include "tools/bench/task_graph.h"
 
@@ -75,6 +77,35 @@ TEST(BenchGraphs, NoticeATaskThatIsEarlyOrMissing) {
   }
 }
 
+TEST(BenchGraphs, NoticeAnInputFromAnotherPointOrAnEarlierRun) {
+  const TaskGraph graph({Pattern::kNoComm, 2, 2});
+  // Two runs, whose last task gets `input(cells, the cells after the first run)`.
+  const auto run_twice = [&](auto input) {
+    std::vector<Cell> cells(graph.cells());
+    for (const TaskInfo& task : graph.tasks()) perform_on(cells, task);
+    const std::vector<Cell> old = cells;
+    for (const TaskInfo& task : std::span(graph.tasks()).first(3)) perform_on(cells, task);
+    perform(graph.tasks()[3], cells[3], std::span<const Cell>(input(cells, old), 1));
+    graph.check(cells, 2);
+  };
+  EXPECT_NO_THROW(run_twice([](auto& cells, auto&) { return &cells[1]; }));
+  EXPECT_THROW(run_twice([](auto& cells, auto&) { return &cells[0]; }), std::runtime_error);
+  EXPECT_THROW(run_twice([](auto&, auto& old) { return &old[1]; }), std::runtime_error);
+}
+
+TEST(BenchGraphs, HaveKernelsThatNoticeAnInputFromAnEarlierRun) {
+  Runtime runtime({.devices = "sim:0"});
+  const Submitter submitter(runtime);
+  const TaskGraph graph({Pattern::kNoComm, 1, 2});
+  const Buffer<Cell> cells = runtime.buffer<Cell>(graph.cells());
+  const auto wrong_inputs_after = [&](std::size_t task) {
+    submitter.submit(runtime, runtime.device("sim:0"), graph.tasks()[task], cells);
+    return runtime.download(cells)[task].wrong_inputs;
+  };
+  for (const std::size_t task : {0, 1, 0, 1}) EXPECT_EQ(wrong_inputs_after(task), 0);
+  EXPECT_EQ(wrong_inputs_after(1), 1);
+}
+
 TEST(BenchCurves, HaveTheirMetgWhereWorkEqualsOverhead) {
   Curve curve{.peak_rate = 1};
   for (int work = 1024; work != 0; work /= 2) {
@@ -106,9 +137,19 @@ TEST(BenchCommand, MeasuresEachModelAndEachPair) {
                                    "sim:0 to cpu", "sim:0 to host", "sim:0 to sim:1"));
 }
 
+/// Writes a report with one figure, in which `changes` replace what they name.
+std::string write_report(const std::string& name, const nlohmann::json& changes,
+                         const nlohmann::json& changes_of_figure = nlohmann::json::object()) {
+  nlohmann::json report = R"json({"format": "tideline-bench-1", "width": 16, "devices": [],
+      "figures": [{"devices": "cpu", "measure": "latency", "unit": "us", "median": 123.4}]})json"_json;
+  report.update(changes);
+  report["figures"][0].update(changes_of_figure);
+  return write_file(name, report.dump());
+}
+
 TEST(BenchCommand, DrawsCurvesAndComparesWithTheReportThatItReplaces) {
-  const std::string report = write_file("bench.json", R"json({"width": 2, "figures": [
-      {"devices": "cpu", "measure": "replay METG(50%)", "median": 123.4}]})json");
+  const std::string report =
+      write_report("bench.json", {{"width", 2}}, {{"measure", "replay METG(50%)"}});
   const std::string svg = testing::TempDir() + "bench.svg";
   const Outcome outcome = invoke("bench --devices cpu --seconds 0 --width 2 --only METG --svg " +
                                  svg + " --compare " + report + " --report " + report);
@@ -123,22 +164,54 @@ TEST(BenchCommand, DrawsCurvesAndComparesWithTheReportThatItReplaces) {
       testing::MatchesRegex("<svg .*<polyline .*cpu eager.*<polyline .*cpu replay.*</svg>\n"));
 }
 
+TEST(BenchCommand, ComparesOnlyLikeWithLikeOrSaysWhatDiffers) {
+  const std::string report = testing::TempDir() + "like.json";
+  const auto bench = [](const std::string& arguments) {
+    return invoke("bench --seconds 0 --only 'replay tree' --json " + arguments);
+  };
+  ASSERT_EQ(bench("--devices cpu,sim:0 --threads 1 --report " + report).status, 0);
+
+  const Outcome same = bench("--devices cpu,sim:0 --threads 1 --compare " + report);
+  EXPECT_EQ(same.err, "");
+  EXPECT_TRUE(same.json()["figures"].back().contains("earlier"));
+
+  const Outcome other = bench("--devices cpu,sim:0-1 --threads 2 --compare " + report);
+  EXPECT_THAT(other.err, testing::ContainsRegex("cpu is .* 2 compute units.* was .* 1 compute"));
+  EXPECT_TRUE(other.json()["figures"].front().contains("earlier"));
+  EXPECT_EQ(other.json()["figures"].back()["devices"], "all");
+  EXPECT_FALSE(other.json()["figures"].back().contains("earlier"));
+}
+
 TEST(BenchCommand, RefusesBadInputBeforeItMeasures) {
+  const std::string unused = testing::TempDir() + "unused";
+  const auto with_figure = [](const std::string& name, const nlohmann::json& changes) {
+    return "--compare " + write_report(name, nlohmann::json::object(), changes);
+  };
   const std::pair<std::string, const char*> cases[] = {
       {"--only nothing", "no row has \"nothing\""},
-      {"--only latency --svg " + testing::TempDir() + "unused.svg", "--only leaves out"},
+      {"--only latency --svg " + unused, "--only leaves out"},
+      {"--report " + unused + " --svg " + unused, "name one file"},
+      {"--report " + unused + " --svg " + unused + "/curves.svg", "cannot write"},
       {"--width 0", "from 1 to 1024"},
       {"--report " + testing::TempDir() + "missing/report.json", "cannot write"},
       {"--compare " + testing::TempDir() + "missing.json", "cannot read"},
       {"--compare " + testing::TempDir(), "cannot read"},
       {"--compare " + write_file("other.json", R"({"tasks": 1})"), "is not a report"},
-      {"--compare " + write_file("narrow.json", R"({"width": 2, "figures": []})"), "--width 2"}};
+      {"--compare " + write_file("cut.json", R"({"format": "tideline-b)"), "is not JSON"},
+      {"--compare " + write_report("newer.json", {{"format", "tideline-bench-2"}}),
+       "has the format \"tideline-bench-2\""},
+      {"--compare " + write_report("narrow.json", {{"width", 2}}), "--width 2"},
+      {with_figure("text.json", {{"median", "fast"}}), "is not a report"},
+      {with_figure("negative.json", {{"median", -1}}), "has a median of -1"},
+      {with_figure("unit.json", {{"unit", "ms"}}), "has no figure for any"},
+      {with_figure("foreign.json", {{"devices", "cuda:0"}}), "has no figure for any"}};
   for (const auto& [arguments, message] : cases) {
     const Outcome outcome = invoke("bench --devices cpu " + arguments);
     EXPECT_EQ(outcome.status, 2) << arguments;
     EXPECT_THAT(outcome.err, testing::StartsWith("tideline: "));
     EXPECT_THAT(outcome.err, HasSubstr(message));
   }
+  EXPECT_FALSE(std::filesystem::exists(unused));
 }
 
 }  // namespace

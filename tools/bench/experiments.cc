@@ -53,7 +53,7 @@ Result find_metg(const Submitter& submitter, DeviceContext* device, Mode mode, s
   constexpr int kSizes = 14;
   const std::size_t workers =
       is_cpu(device) ? std::min<std::size_t>(device->properties().compute_units, width) : 1;
-  Curve curve{is_cpu(device) ? compute_rate() : 0};
+  Curve curve{is_cpu(device) ? compute_rate(workers) : 0};
   for (int size = kSizes; size > 0; --size) {
     const std::uint32_t iterations = 4U << size;
     const Spread granularity = time_tasks(submitter, {device}, mode, {Pattern::kStencil, width},
@@ -129,7 +129,7 @@ class Catalogue {
         if (!is_cpu(from) && !is_cpu(to)) add_transfer(from, to);
       }
     }
-    if (devices_.size() > 1) add_patterns("all", devices_);
+    if (devices_.size() > 1) add_patterns(kAllDevices, devices_);
     return std::move(list_);
   }
 

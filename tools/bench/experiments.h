@@ -11,6 +11,9 @@
 
 namespace tideline::bench {
 
+/// The `devices` of an experiment that shares each step among all of the runtime's.
+inline constexpr const char* kAllDevices = "all";
+
 struct Result {
   Spread value;
   std::optional<double> p99 = {};   ///< Of a latency.

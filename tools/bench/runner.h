@@ -31,8 +31,9 @@ class Submitter {
     return with_inputs(task, [&](auto... inputs) {
       if (device.spec().backend != Backend::kCpu) {
         return builder.launch(kernels_[sizeof...(inputs)], Grid{.group_size = {1}}, task.step,
-                              task.iterations, read_write(cells.slice(task.output, 1)),
-                              read(cells.slice(inputs.first, inputs.count))..., inputs.count...);
+                              task.iterations, task.output, read_write(cells.slice(task.output, 1)),
+                              read(cells.slice(inputs.first, inputs.count))..., inputs.first...,
+                              inputs.count...);
       }
       return builder.call([&task](auto output, auto... in) { perform(task, output[0], in...); },
                           read_write(cells.slice(task.output, 1)),

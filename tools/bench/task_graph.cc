@@ -1,13 +1,13 @@
 #include "tools/bench/task_graph.h"
 
 #include <algorithm>
-#include <limits>
+#include <barrier>
+#include <chrono>
 #include <optional>
 #include <stdexcept>
+#include <thread>
 
 #include <fmt/format.h>
-
-#include "tools/bench/statistics.h"
 
 namespace tideline::bench {
 
@@ -21,12 +21,35 @@ namespace tideline::bench {
   }
 }
 
-double compute_rate() {
-  constexpr std::size_t kIterations = 1 << 18;
-  double least = std::numeric_limits<double>::infinity();
-  for (int round = 0; round < 32; ++round)
-    least = std::min(least, seconds_of([] { compute(kIterations); }));
-  return kIterations / least;
+double compute_rate(std::size_t threads) {
+  using Clock = std::chrono::steady_clock;
+  constexpr int kRounds = 8;
+  constexpr std::size_t kIterations = 1 << 21;  // Long enough to hide the threads' waking.
+  std::optional<Clock::time_point> start;
+  Clock::duration least = Clock::duration::max();
+  std::barrier between_rounds(static_cast<std::ptrdiff_t>(threads), [&]() noexcept {
+    const Clock::time_point now = Clock::now();
+    if (start) least = std::min(least, now - *start);
+    start = now;
+  });
+  std::vector<std::jthread> team;
+  try {
+    while (team.size() < threads) {
+      team.emplace_back([&] {
+        for (int round = 0; round <= kRounds; ++round) {
+          compute(kIterations);
+          between_rounds.arrive_and_wait();
+        }
+      });
+    }
+  } catch (...) {
+    // Those that did start must not wait for the others.
+    for (std::size_t missing = team.size(); missing < threads; ++missing)
+      between_rounds.arrive_and_drop();
+    throw;
+  }
+  team.clear();
+  return kIterations / std::chrono::duration<double>(least).count();
 }
 
 TaskGraph::TaskGraph(const Shape& shape, std::uint32_t iterations) : shape_(shape) {

@@ -12,6 +12,8 @@ namespace tideline::bench {
 
 /// What a task writes. perform.cl has the same layout.
 struct alignas(64) Cell {
+  std::uint32_t stamp = 0;      ///< What its readers expect, from `stamp_of`.
+  std::uint32_t run = 0;        ///< Of its last writer, from 0.
   std::uint32_t next_step = 0;  ///< The step whose tasks may read it.
   std::uint32_t writes = 0;
   std::uint32_t wrong_inputs = 0;  ///< That its writers have met.
@@ -28,18 +30,30 @@ struct TaskInfo {
 /// Keeps a core's multiplier busy, so that two calls gain nothing from overlapping.
 void compute(std::size_t iterations);
 
-/// How many iterations of `compute` one thread does in a second, at best.
-double compute_rate();
+/// How many iterations of `compute` a thread does in a second, at best, while `threads` run it.
+/// Those that share a core, or a quota of CPU time, are slower than one alone.
+double compute_rate(std::size_t threads = 1);
+
+/// Tells an input from another cell, and from the same one in another step or run.
+constexpr std::uint32_t stamp_of(std::uint32_t run, std::uint32_t step, std::uint32_t cell) {
+  return run * 0x9e3779b1 + step * 0x85ebca6b + cell;
+}
 
 /// The body of a task, whoever schedules it. Each input is a span of cells.
 template <class... Inputs>
 void perform(const TaskInfo& task, Cell& output, Inputs... inputs) {
+  // A cell's first writer in a run finds it as a later step, or the same one, left it.
+  const std::uint32_t run = output.run + (output.next_step > task.step ? 1 : 0);
   std::uint32_t wrong = 0;
+  const Range* range = task.inputs.data();
   [[maybe_unused]] const auto check = [&](std::span<const Cell> cells) {
-    for (const Cell& cell : cells) wrong += cell.next_step != task.step ? 1 : 0;
+    std::uint32_t stamp = stamp_of(run, task.step, range++->first);
+    for (const Cell& cell : cells) wrong += cell.stamp != stamp++ ? 1 : 0;
   };
   (check(inputs), ...);
   if (task.iterations != 0) compute(task.iterations);
+  output.stamp = stamp_of(run, task.step + 1, task.output);
+  output.run = run;
   output.next_step = task.step + 1;
   output.writes += 1;
   output.wrong_inputs += wrong;

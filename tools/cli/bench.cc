@@ -1,12 +1,16 @@
 // tideline bench
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -26,6 +30,9 @@ namespace {
 
 using bench::Experiment;
 
+/// Its number changes when a figure of an older report would no longer mean the same.
+constexpr std::string_view kReportFormat = "tideline-bench-1";
+
 constexpr std::size_t kDefaultWidth = 16;
 constexpr double kDefaultBenchSeconds = 20;
 
@@ -43,34 +50,86 @@ std::string format_figure(double value) {
   return fmt::format("{:.{}f}", value, std::max(3 - digits, 0));
 }
 
-/// The medians of an earlier report, by the experiment's name.
-std::map<std::string, double> read_medians(const std::string& path, std::size_t width) {
-  std::ifstream file(path);
-  if (!file) throw UsageError(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
-  std::map<std::string, double> medians;
-  try {
-    const Json report = Json::parse(file);
-    for (const Json& figure : report.at("figures")) {
-      if (figure.at("median").is_null()) continue;
-      medians[figure.at("devices").get<std::string>() + " " +
-              figure.at("measure").get<std::string>()] = figure.at("median").get<double>();
-    }
-    if (const auto earlier = report.at("width").get<std::size_t>(); earlier != width)
-      throw UsageError(fmt::format("{} was measured with --width {}", path, earlier));
-  } catch (const Json::exception&) {
-    throw UsageError(path + " is not a report of tideline bench");
-  } catch (const std::ios_base::failure& error) {
-    throw UsageError(fmt::format("cannot read {}: {}", path, error.code().message()));
-  }
-  return medians;
+std::string format_median(const bench::Result& result, const char* unit) {
+  const double median = result.value.median;
+  return format_figure(median) + (std::isfinite(median) ? std::string(" ") + unit : "");
 }
 
+/// `device` is an entry of a report's list.
+std::string hardware_of(const Json& device) {
+  return fmt::format("{} with {} compute units",
+                     graphs::quote(device.at("model").get<std::string>()),
+                     device.at("compute_units").get<std::size_t>());
+}
+
+/// The medians of an earlier report, to set beside those of one that begins as `heading`. It says
+/// on standard error where their hardware differs.
+class Baseline {
+ public:
+  Baseline(const std::string& path, const Json& heading) {
+    std::ifstream file(path);
+    if (!file) throw UsageError(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
+    try {
+      read(path, Json::parse(file), heading);
+    } catch (const Json::parse_error& error) {
+      throw UsageError(fmt::format("{} is not JSON: see byte {}", path, error.byte));
+    } catch (const Json::exception&) {
+      throw UsageError(path + " is not a report of tideline bench");
+    } catch (const std::ios_base::failure& error) {
+      throw UsageError(fmt::format("cannot read {}: {}", path, error.code().message()));
+    }
+  }
+
+  std::optional<double> median_of(const Experiment& experiment) const {
+    const auto known = medians_.find({experiment.devices, experiment.measure, experiment.unit});
+    return known != medians_.end() ? known->second : std::nullopt;
+  }
+
+ private:
+  void read(const std::string& path, const Json& report, const Json& heading) {
+    if (const auto format = report.at("format").get<std::string>(); format != kReportFormat) {
+      throw UsageError(fmt::format("{} has the format {}, and this tideline reads \"{}\"", path,
+                                   graphs::quote(format), kReportFormat));
+    }
+    if (const Json& width = report.at("width"); width != heading["width"])
+      throw UsageError(fmt::format("{} was measured with --width {}", path, width.get<double>()));
+    for (const Json& figure : report.at("figures")) {
+      std::optional<double>& median =
+          medians_[{figure.at("devices"), figure.at("measure"), figure.at("unit")}];
+      if (figure.at("median").is_null()) continue;
+      median = figure.at("median").get<double>();
+      if (*median <= 0) throw UsageError(fmt::format("{} has a median of {}", path, *median));
+    }
+
+    std::map<std::string, std::string> hardware;
+    for (const Json& device : report.at("devices"))
+      hardware[device.at("name")] = hardware_of(device);
+    bool has_same_names = hardware.size() == heading["devices"].size();
+    for (const Json& device : heading["devices"]) {
+      const auto before = hardware.find(device["name"]);
+      has_same_names &= before != hardware.end();
+      if (before == hardware.end() || before->second == hardware_of(device)) continue;
+      fmt::print(stderr, "tideline: {} is {}, and in {} it was {}\n", before->first,
+                 hardware_of(device), path, before->second);
+    }
+    if (has_same_names) return;
+    std::erase_if(medians_, [](const auto& row) { return row.first[0] == bench::kAllDevices; });
+  }
+
+  /// By devices, measure and unit.
+  std::map<std::array<std::string, 3>, std::optional<double>> medians_;
+};
+
 /// A file that is written at the end, and found to be writable before the wait for that. Until then
-/// it keeps what it had. With an empty path, it does nothing.
+/// it keeps what it had, or stays absent. With an empty path, it does nothing.
 class LateFile {
  public:
   explicit LateFile(std::string path) : path_(std::move(path)) {
-    if (!path_.empty() && !std::ofstream(path_, std::ios::app)) throw UsageError(problem());
+    if (path_.empty()) return;
+    std::error_code ignored;
+    const bool is_new = !exists(std::filesystem::symlink_status(path_, ignored));
+    if (!std::ofstream(path_, std::ios::app)) throw UsageError(problem());
+    if (is_new) std::filesystem::remove(path_, ignored);
   }
 
   void write(const std::string& text) const {
@@ -88,8 +147,8 @@ class LateFile {
 
 struct Figure {
   Experiment experiment;
-  bench::Result result;
-  std::optional<double> earlier;
+  bench::Result result = {};
+  std::optional<double> earlier = {};
 };
 
 Json describe_figure(const Figure& figure) {
@@ -114,8 +173,7 @@ void print_figures(const std::vector<Figure>& figures, bool compares) {
   if (compares) rows[0].insert(rows[0].end(), {"earlier", "ratio"});
   for (const auto& [experiment, result, earlier] : figures) {
     const auto& [low, median, high] = result.value;
-    rows.push_back({experiment.devices, experiment.measure,
-                    format_figure(median) + " " + experiment.unit,
+    rows.push_back({experiment.devices, experiment.measure, format_median(result, experiment.unit),
                     format_figure(low) + " to " + format_figure(high) +
                         (result.p99 ? ", p99 " + format_figure(*result.p99) : "")});
     if (!compares) continue;
@@ -130,8 +188,7 @@ std::string draw_figures(const std::vector<Figure>& figures) {
   for (const auto& [experiment, result, earlier] : figures) {
     if (!result.curve) continue;
     curves.push_back(
-        {fmt::format("{}: {} us", name_of(experiment), format_figure(result.value.median)),
-         *result.curve});
+        {name_of(experiment) + ": " + format_median(result, experiment.unit), *result.curve});
   }
   return bench::draw_curves(curves);
 }
@@ -155,23 +212,23 @@ class BenchCommand final : public Command {
 
   ExitStatus run(OutputFormat format) override {
     const std::size_t width = width_.value_or(kDefaultWidth);
-    std::map<std::string, double> earlier;
-    if (!compare_.empty()) earlier = read_medians(compare_, width);
+    if (!svg_.empty() && svg_ == report_) throw UsageError("--svg and --report name one file");
     const std::unique_ptr<Runtime> runtime =
         open_runtime({.devices = devices_, .threads = threads_.value_or(0)});
     const bench::Submitter submitter(*runtime);
-    const std::vector<Experiment> experiments =
+    std::vector<Figure> figures =
         choose(bench::experiments_for(submitter, static_cast<std::uint32_t>(width)));
-    const LateFile report_file(report_);
-    const LateFile svg_file(svg_);
-
-    const std::vector<Figure> figures = measure(experiments, earlier);
-    Json report = {{"version", TIDELINE_VERSION}, {"width", width}};
+    Json report = {{"format", kReportFormat}, {"version", TIDELINE_VERSION}, {"width", width}};
     for (const DeviceContext* device : runtime->devices()) {
       report["devices"].push_back({{"name", device->name()},
                                    {"model", device->properties().name},
                                    {"compute_units", device->properties().compute_units}});
     }
+    if (!compare_.empty()) add_earlier(figures, Baseline(compare_, report));
+    const LateFile report_file(report_);
+    const LateFile svg_file(svg_);
+
+    measure(figures);
     for (const Figure& figure : figures) report["figures"].push_back(describe_figure(figure));
     format == OutputFormat::kJson ? print_json(report) : print_figures(figures, !compare_.empty());
     report_file.write(report.dump(2, ' ', true, Json::error_handler_t::replace) + "\n");
@@ -180,32 +237,38 @@ class BenchCommand final : public Command {
   }
 
  private:
-  std::vector<Experiment> choose(std::vector<Experiment> experiments) const {
-    std::erase_if(experiments, [&](const Experiment& experiment) {
-      return name_of(experiment).find(only_) == std::string::npos;
-    });
-    if (experiments.empty()) throw UsageError("no row has " + graphs::quote(only_) + " in it");
-    if (!svg_.empty() && std::ranges::none_of(experiments, &Experiment::gives_curve))
+  std::vector<Figure> choose(const std::vector<Experiment>& experiments) const {
+    std::vector<Figure> figures;
+    bool has_curve = false;
+    for (const Experiment& experiment : experiments) {
+      if (name_of(experiment).find(only_) == std::string::npos) continue;
+      figures.push_back({experiment});
+      has_curve |= experiment.gives_curve;
+    }
+    if (figures.empty()) throw UsageError("no row has " + graphs::quote(only_) + " in it");
+    if (!svg_.empty() && !has_curve)
       throw UsageError("--svg draws the curves of METG(50%), which --only leaves out");
-    return experiments;
+    return figures;
   }
 
-  std::vector<Figure> measure(const std::vector<Experiment>& experiments,
-                              const std::map<std::string, double>& earlier) const {
+  void add_earlier(std::vector<Figure>& figures, const Baseline& baseline) const {
+    for (Figure& figure : figures) figure.earlier = baseline.median_of(figure.experiment);
+    if (std::ranges::none_of(figures, [](const Figure& row) { return row.earlier.has_value(); }))
+      throw UsageError(compare_ + " has no figure for any of these rows");
+  }
+
+  void measure(std::vector<Figure>& figures) const {
     double weight = 0;
-    for (const Experiment& experiment : experiments) weight += experiment.weight;
+    for (const Figure& figure : figures) weight += figure.experiment.weight;
     const double seconds =
         seconds_.value_or(std::min(kDefaultBenchSeconds, kEnoughSeconds * weight));
     Progress progress;
-    std::vector<Figure> figures;
-    for (const Experiment& experiment : experiments) {
-      progress.show(fmt::format("measuring {} of {}: {}", figures.size() + 1, experiments.size(),
-                                name_of(experiment)));
-      const auto known = earlier.find(name_of(experiment));
-      figures.push_back({experiment, experiment.run(seconds * experiment.weight / weight),
-                         known != earlier.end() ? std::optional(known->second) : std::nullopt});
+    std::size_t count = 0;
+    for (auto& [experiment, result, earlier] : figures) {
+      progress.show(
+          fmt::format("measuring {} of {}: {}", ++count, figures.size(), name_of(experiment)));
+      result = experiment.run(seconds * experiment.weight / weight);
     }
-    return figures;
   }
 
   std::string devices_;
