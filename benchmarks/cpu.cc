@@ -80,7 +80,12 @@ class Parts {
         runtime_({.devices = "cpu", .threads = threads}) {}
 
   void replay() {
-    compare_patterns(kTasks, 11, [&](const TaskGraph& graph) { return replayers(graph); });
+    compare_patterns(kTasks, 11, [&](const TaskGraph& graph) {
+      Contenders contenders = replayers(graph);
+      contenders.insert(contenders.end() - 1, {"oneTBB flow graph, lightweight",
+                                               lightweight_flow_graph_replay(graph, threads_)});
+      return contenders;
+    });
   }
 
   void eager() {
@@ -194,8 +199,10 @@ class Parts {
                 std::pow(product, 1.0 / count), worst);
   }
 
+  /// The peak is that of a plain loop in the same rounds, as a machine's speed may drift.
   void compare_metg(std::uint32_t width) {
     constexpr double kWork = 30e-3;  // Seconds in a round, unless that takes too many tasks.
+    constexpr std::size_t kLoop = 1 << 22;
     std::vector<bench::Curve> curves;
     Contenders contenders;
     for (std::uint32_t iterations = iterations_in(10e-6); iterations >= iterations_in(15e-9);
@@ -204,10 +211,14 @@ class Parts {
       const TaskGraph graph({Pattern::kStencil, width, tasks / width}, iterations);
       contenders = replayers(graph);
       curves.resize(contenders.size(), {rate_});
+      contenders.push_back(
+          {"a plain loop", [] { return seconds_of([] { bench::compute(kLoop); }); }});
       const std::vector<bench::Spread> times = interleave({.title = {}, .rounds = 5}, contenders);
+      contenders.pop_back();
+      const double work = iterations * times.back().median * rate_ / kLoop;  // As if at `rate_`.
       const double scale = workers(width) / static_cast<double>(graph.tasks().size());
-      for (std::size_t i = 0; i < times.size(); ++i) {
-        curves[i].points.push_back({static_cast<double>(iterations), times[i] * scale});
+      for (std::size_t i = 0; i < contenders.size(); ++i) {
+        curves[i].points.push_back({work, times[i] * scale});
         contenders[i].round = nullptr;  // It must not outlive the graph.
       }
     }

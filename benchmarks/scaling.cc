@@ -5,6 +5,7 @@
 #include <fstream>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <unistd.h>
@@ -43,10 +44,12 @@ void count_memory() {
   const TaskGraph chain({Pattern::kNoComm, 1, kTasks});
   const TaskGraph stencil({Pattern::kStencil, 16, kTasks / 16});
   Hold hold;
+  std::vector<std::pair<const TaskGraph*, Buffer<Cell>>> results;
   std::printf("memory of a pending task with two views, bytes\n");
   for (DeviceContext* device : runtime.devices()) {
     for (const TaskGraph* graph : {&chain, &stencil}) {
       const Buffer<Cell> cells = runtime.buffer<Cell>(graph->cells());
+      results.emplace_back(graph, cells);
       hold.close(runtime, cells);
       const double before = resident_bytes();
       for (const TaskInfo& task : graph->tasks()) submitter.submit(runtime, *device, task, cells);
@@ -55,7 +58,7 @@ void count_memory() {
     }
   }
   hold.open();
-  runtime.wait_all();
+  for (const auto& [graph, cells] : results) graph->check(runtime.download(cells), 1);
 }
 
 /// Each thread submits a chain on a buffer of its own.

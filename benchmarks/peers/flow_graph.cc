@@ -11,16 +11,18 @@ namespace {
 
 namespace flow = tbb::flow;
 
-/// A dependency graph of `continue_node`s. The `lightweight` policy would run it all on one thread.
+/// A dependency graph of `continue_node`s.
+template <class Policy>
 class FlowGraph {
  public:
   FlowGraph(const TaskGraph& graph, std::size_t threads)
       : cells_(graph), arena_(static_cast<int>(threads)) {
     arena_.execute([&] { graph_.reset(); });  // This attaches it to the arena.
     for (const std::vector<std::uint32_t>& earlier : graph.edges()) {
-      Node& node =
-          nodes_.emplace_back(graph_, [this, &task = graph.tasks()[nodes_.size()]](
-                                          const flow::continue_msg&) { cells_.perform(task); });
+      Node& node = nodes_.emplace_back(
+          graph_, [this, &task = graph.tasks()[nodes_.size()]](const flow::continue_msg&) noexcept {
+            cells_.perform(task);
+          });
       for (const std::uint32_t other : earlier) flow::make_edge(nodes_[other], node);
       if (earlier.empty()) sources_.push_back(&node);
     }
@@ -36,7 +38,7 @@ class FlowGraph {
   }
 
  private:
-  using Node = flow::continue_node<flow::continue_msg>;
+  using Node = flow::continue_node<flow::continue_msg, Policy>;
 
   Cells cells_;
   tbb::task_arena arena_;
@@ -48,7 +50,14 @@ class FlowGraph {
 }  // namespace
 
 Round flow_graph_replay(const TaskGraph& graph, std::size_t threads) {
-  return [peer = std::make_shared<FlowGraph>(graph, threads)] { return peer->run(); };
+  return
+      [peer = std::make_shared<FlowGraph<flow::queueing>>(graph, threads)] { return peer->run(); };
+}
+
+Round lightweight_flow_graph_replay(const TaskGraph& graph, std::size_t threads) {
+  return [peer = std::make_shared<FlowGraph<flow::lightweight>>(graph, threads)] {
+    return peer->run();
+  };
 }
 
 }  // namespace tideline::benchmarks

@@ -19,6 +19,9 @@ using bench::TaskInfo;
 // These build their graph once, and run it again at each round.
 Round taskflow_replay(const TaskGraph& graph, std::size_t threads);
 Round flow_graph_replay(const TaskGraph& graph, std::size_t threads);
+/// With the policy that oneTBB advises for tiny bodies. A node runs within the call of its last
+/// predecessor, so the longest path must fit on the stack.
+Round lightweight_flow_graph_replay(const TaskGraph& graph, std::size_t threads);
 
 /// `silent_dependent_async` with explicit edges. Each of `submitters` threads submits a copy of the
 /// graph.
