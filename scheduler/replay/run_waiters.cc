@@ -112,8 +112,10 @@ void Run::resolve(Waiter waiter) {
       const PieceId id = layout.piece_of[node];
       const PieceRun& piece = pieces_[id];
       if (piece.state == PieceState::kFinal) return void(is_exact &= !piece.op->failure());
-      if (piece.lanes && piece.lanes->is_done(layout.position_of[node] - layout.pieces[id].begin))
+      if (piece.lanes && piece.lanes->is_done(layout.position_of[node] - layout.pieces[id].begin)) {
+        if (op.trace_id() != 0) scheduler_.tracer().on_linked(piece.op->trace_id(), op.trace_id());
         return;
+      }
       if (last_open == kNone || id > last_open) last_open = id;
     });
     if (!is_exact) {
