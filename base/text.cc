@@ -12,7 +12,8 @@ struct Character {
   bool is_printable() const {
     const bool controls = code < 0x20 || (code >= 0x7f && code < 0xa0);
     const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    return length != 0 && !controls && !reorders;
+    const bool breaks_xml = code == 0xfffe || code == 0xffff;
+    return length != 0 && !controls && !reorders && !breaks_xml;
   }
 };
 
@@ -70,18 +71,14 @@ std::string json_string(std::string_view text) {
   return result += '"';
 }
 
-/// Graphviz gives a meaning to backslashes and to HTML entities in a label, and may refuse a string
-/// of more than 16 KiB.
+/// Graphviz gives a meaning to backslashes and to HTML entities in a label, and fails on a node
+/// that is very wide.
 std::string dot_label(std::string_view text) {
-  constexpr std::size_t kPieceBytes = 4096;
+  constexpr std::size_t kLongest = 200;
   std::string escaped;
-  std::size_t piece_start = 0;
   for (const char c : printable(text)) {
     const bool starts_character = (c & 0xc0) != 0x80;
-    if (starts_character && escaped.size() - piece_start >= kPieceBytes) {
-      escaped += "\" + \"";
-      piece_start = escaped.size();
-    }
+    if (starts_character && escaped.size() >= kLongest) return escaped + "...";
     if (c == '"' || c == '\\') escaped += '\\';
     escaped += c;
     if (c == '&') escaped += "amp;";

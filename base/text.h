@@ -14,7 +14,7 @@ std::string printable(std::string_view text);
 /// not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 
-/// What goes between the quotes of a Graphviz label to show `printable(text)`.
+/// What goes between the quotes of a Graphviz label to show `printable(text)`, or its start.
 std::string dot_label(std::string_view text);
 
 }  // namespace tideline

@@ -220,6 +220,7 @@ TEST(Files, ALongChainNeedsNoStack) {
 TEST(Text, NamesAreHarmlessOnATerminal) {
   EXPECT_EQ(printable("é€🌊 a"), "é€🌊 a");
   EXPECT_EQ(printable("\x1b[2J\n\xc2\x9b\xff\xe2\x82"), R"(\x1b[2J\x0a\xc2\x9b\xff\xe2\x82)");
+  EXPECT_EQ(printable("\xef\xbf\xbf"), R"(\xef\xbf\xbf)");  // No SVG may have it.
   EXPECT_THAT(refusal(dagbench(R"({"name": "\u001b\u202e", "cost": -1})")),
               HasSubstr(R"("\x1b\xe2\x80\xae")"));
   EXPECT_LT(quote(std::string(5000, 'x')).size(), 200);

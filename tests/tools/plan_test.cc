@@ -131,7 +131,7 @@ TEST(Plan, KeepsNamesAsText) {
   const std::string dot(std::istreambuf_iterator<char>(stream), {});
   EXPECT_THAT(dot, HasSubstr(R"(t0 [label="\"]; &amp;lt;\\N\\x1b[2J\\x0a\n0 to 1"];)"));
   EXPECT_THAT(dot, HasSubstr(R"(  label="\"]; &amp;lt;\\N\\x1b[2J\\x0a";)"));
-  EXPECT_THAT(dot, HasSubstr(R"(x" + "x)"));
+  EXPECT_THAT(dot, HasSubstr('"' + std::string(200, 'x') + "..."));
 
   const std::string text = invoke("plan " + path).out;
   EXPECT_THAT(text, HasSubstr(R"("]; &lt;\N\x1b[2J\x0a)"));
