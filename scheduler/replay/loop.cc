@@ -36,7 +36,7 @@ class LastRounds {
 class Loop final : public Body {
  public:
   Loop(const RunSpec& spec, const Repetition& repetition)
-      : name_(spec.name),
+      : name_(concat("a round of {}", spec.name.empty() ? "a repetition" : spec.name)),
         round_{spec.plan, spec.seat, spec.frame, {}, name_, spec.location, spec.priority},
         quota_(repetition) {
     round_.quota = &quota_;

@@ -46,12 +46,13 @@ TEST_P(Idle, ARuntimeUsesNoCpuAloneOrBehindAGate) {
   for (DeviceContext* device : rt.devices()) graph.task().on(*device).fill(x, 1);
   const Plan plan = graph.compile();
   plan.run().wait();
-  EXPECT_LT(load_during([] { std::this_thread::sleep_for(500ms); }), 0.02);
+  std::this_thread::sleep_for(200ms);  // TBB's workers are still starting, and then spin briefly.
+  EXPECT_LT(load_during([] { std::this_thread::sleep_for(1s); }), 0.02);
 
   const auto gate = make_host_signal();
   rt.task().after(gate->at(1)).fill(x, 2);
   const Task run = plan.run();
-  EXPECT_LT(load_during([&] { run.wait(500ms); }), 0.02);
+  EXPECT_LT(load_during([&] { run.wait(1s); }), 0.02);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Idle, testing::Values("cpu,sim:0-1", "cpu,cuda:0"),
