@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "base/small_vector.h"
+#include "base/threads.h"
 #include "devices/cpu/arena.h"
 #include "devices/cuda/status.h"
 
@@ -16,6 +17,16 @@ constexpr int kMostCredit = 64;
 
 /// Any other command waits for the helper, which then idles until the next launch is prepared.
 constexpr int kCommandDebit = 4;
+
+/// The helper meets the other thread's cache lines once for this many launches. They must take less
+/// time than that thread spins.
+constexpr std::uint64_t kBatch = 4;
+
+template <class T>
+void prefetch(const T& object) {
+  for (std::size_t offset = 0; offset < sizeof(T); offset += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+}
 
 }  // namespace
 
@@ -82,7 +93,7 @@ bool Launcher::helper_listens() {
 
 void Launcher::await_hand_offs() noexcept {
   const std::uint64_t handed = handed_.load();
-  // One at a time: a wait for all would outlast its spin, and the stream would starve until this
+  // Step by step: a wait for all would outlast its spin, and the stream would starve until this
   // thread had woken up.
   for (std::uint64_t launched = 0; (launched = launched_.load()) < handed;)
     progressed_.wait([&] { return launched_.load() > launched; });
@@ -101,13 +112,17 @@ void Launcher::help() {
   while (!closing_.load() || has_work()) {
     listening_.store(true);
     while (spin_until(has_work)) {
-      const Slot& slot = slots_[next % kSlots];
-      try {
-        if (!error_) call_driver(*slot.function, slot.grid, slot.arguments.data());
-      } catch (...) {
-        error_ = std::current_exception();
+      const std::uint64_t end = std::min(handed_.load(), next + kBatch);
+      for (; next != end; ++next) {
+        prefetch(slots_[(next + 1) % kSlots]);
+        const Slot& slot = slots_[next % kSlots];
+        try {
+          if (!error_) call_driver(*slot.function, slot.grid, slot.arguments.data());
+        } catch (...) {
+          error_ = std::current_exception();
+        }
       }
-      launched_.store(++next);
+      launched_.store(next);
       progressed_.notify();
     }
     called_.store(false);

@@ -53,12 +53,19 @@ active proctype submitter() {
 }
 
 active proctype helper() {
-  byte seen;
+  byte seen, next, end;
   do
   :: !closing || handed != launched ->
      listening = true;
      do
-     :: handed != launched -> call_driver(slots[launched % SLOTS]); launched++; ec_notify(progressed)
+     :: handed != next ->
+        end = handed;  /* A batch. */
+        do
+        :: next != end -> call_driver(slots[next % SLOTS]); next++
+        :: else -> break
+        od;
+        launched = next;
+        ec_notify(progressed)
      :: else -> break
      od;
      called = false;
