@@ -34,6 +34,7 @@ class Activity {
     if (--tasks_ <= resume_at_.load()) changed.notify();
   }
 
+  std::size_t pending_tasks() const { return tasks_.load(); }
   bool has_room(std::size_t most) const { return tasks_.load() < most; }
 
   /// Waits until a quarter of `most` pending tasks have ended; but not once none can go on, as they

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "scheduler/crowd.h"
@@ -48,12 +49,15 @@ class Hazards {
     if (crowd_) return add_with_crowd({op, is_home}, use, memory, visit);
     // Steps that a crowd would spare: cells that only readers set apart, and long lists to copy.
     std::size_t avoidable = 0;
+    const Op* last_writer = nullptr;
     update_cells(use.region, [&, mode = use.mode](Cell& cell, const Region& part) {
       cell.writer.drop_if_settled();
+      const bool has_same_writer =
+          std::exchange(last_writer, cell.writer.get()) == cell.writer.get();
+      const std::size_t readers = cell.readers.size();
+      avoidable += readers > kFewReaders ? readers : has_same_writer && mode == AccessMode::kRead;
       visit(cell, part);
       cell.add({op, is_home}, mode, memory);
-      const std::size_t readers = cell.readers.size();
-      avoidable += readers > kFewReaders ? readers : readers != 0 && !cell.writer;
     });
     if (avoidable > kMostAvoidable && cells_.cells() > 1) gather_crowd();
   }

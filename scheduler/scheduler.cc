@@ -82,23 +82,28 @@ std::shared_ptr<std::byte> Scheduler::allocate_on_host(std::size_t bytes, std::s
   }
 }
 
-void Scheduler::wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait,
+bool Scheduler::wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait,
                                        std::chrono::microseconds pause) {
   // One snapshot may have caught an op between two threads, so it takes two in a row.
   const auto is_at_rest = [&] {
     const bool all_wait = all_started_tasks_wait(*this);
     return was_at_rest_.exchange(all_wait) && all_wait;
   };
-  if (was_at_rest_.load() && is_at_rest()) return;
-  while (!wait(deadline_after(pause)) && !is_at_rest()) pause = std::min(2 * pause, kLongPause);
+  if (was_at_rest_.load() && is_at_rest()) return false;
+  for (; !wait(deadline_after(pause)); pause = std::min(2 * pause, kLongPause)) {
+    if (is_at_rest()) return false;
+  }
+  return true;
 }
 
 void Scheduler::wait_for_fewer_tasks() {
-  if (activity_.has_room(options_.max_pending)) return;
-  wait_while_tasks_go_on(
+  if (activity_.has_room(options_.max_pending) || admissions_.fetch_sub(1) > 0) return;
+  // If all tasks were waiting, those that were submitted since are likely to join them at once.
+  const bool has_room = wait_while_tasks_go_on(
       [&](Deadline deadline) { return activity_.wait_for_room(options_.max_pending, deadline); },
-      // If all tasks were waiting, the one that was submitted since is likely to join them at once.
       was_at_rest_.load() ? kShortPause : kLongPause);
+  // A look at the tasks that wait costs a step for each, which some more submissions must pay for.
+  if (!has_room) admissions_.store(static_cast<std::int64_t>(activity_.pending_tasks() / 8));
 }
 
 void Scheduler::add_edges(Op& op, const Edges& edges) {

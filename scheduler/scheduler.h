@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <shared_mutex>
@@ -100,7 +101,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
  private:
   /// Calls `wait` until that returns true, or until all tasks that have started wait for others.
-  void wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait,
+  /// Returns whether it was the first.
+  bool wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait,
                               std::chrono::microseconds pause);
   void wait_for_fewer_tasks();
   void hurry() const;
@@ -109,6 +111,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   const SchedulerOptions options_;
   std::atomic<bool> is_closed_{false};
   std::atomic<bool> was_at_rest_{false};
+  std::atomic<std::int64_t> admissions_{0};  // Beyond `max_pending`, with no wait.
   std::shared_mutex closing_;
   std::vector<std::unique_ptr<Device>> devices_;
   bool has_device_memory_ = false;

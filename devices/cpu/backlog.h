@@ -22,7 +22,8 @@ namespace tideline::cpu {
 ///
 /// A job that changes cores costs several cache misses, which is more than a tiny one takes. So a
 /// worker that gets through tiny jobs keeps its line to itself, and comes for those of a submitter
-/// in batches. Others step in within microseconds once it meets a long job. Thread-safe.
+/// in batches. Once it meets a long job, others take over its line within microseconds, and the
+/// submitter's when its lease on that ends. Thread-safe.
 class Backlog {
  public:
   class Taker;
