@@ -11,7 +11,7 @@ namespace tideline {
 
 /// A vector that holds its first `N` elements in itself. Its own state is one word, where Boost's
 /// and Abseil's take up to three, and several of these are in every task and every tracked region.
-template <class T, std::uint32_t N>
+template <class T, std::uint32_t N, class Allocator = std::allocator<T>>
 class SmallVector {
  public:
   SmallVector() noexcept {}
@@ -64,7 +64,7 @@ class SmallVector {
   /// Drops the elements, and the heap block if there is one.
   void reset() noexcept {
     truncate(0);
-    if (capacity_ != N) std::allocator<T>().deallocate(heap_, capacity_);
+    if (capacity_ != N) Allocator().deallocate(heap_, capacity_);
     capacity_ = N;
   }
 
@@ -75,7 +75,7 @@ class SmallVector {
  private:
   /// Apart, so that what calls it is small enough to be inlined.
   [[gnu::noinline]] void move_to_heap(std::size_t capacity) {
-    T* heap = std::allocator<T>().allocate(capacity);
+    T* heap = Allocator().allocate(capacity);
     const std::uint32_t size = size_;
     std::uninitialized_move(begin(), end(), heap);
     reset();

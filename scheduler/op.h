@@ -255,7 +255,7 @@ class Op final : public Job, public Work {
     std::uintptr_t word_;
   };
 
-  using Followers = SmallVector<Follower, 4>;
+  using Followers = SmallVector<Follower, 4, OpAllocator<Follower>>;
 
   /// What a plain task on the CPU has no use for.
   struct Details {

@@ -13,4 +13,13 @@ void* allocate_op_memory(std::size_t bytes);
 /// `bytes` must take as many cache lines as the block's size does, or both exceed `kLargestKeptOp`.
 void free_op_memory(void* block, std::size_t bytes) noexcept;
 
+/// For what goes the same way as an op does.
+template <class T>
+struct OpAllocator {
+  T* allocate(std::size_t count) { return static_cast<T*>(allocate_op_memory(count * sizeof(T))); }
+  void deallocate(T* block, std::size_t count) noexcept {
+    free_op_memory(block, count * sizeof(T));
+  }
+};
+
 }  // namespace tideline::scheduler
