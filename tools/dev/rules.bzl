@@ -9,6 +9,8 @@ COPTS = [
     "-Wno-sign-conversion",
     # It takes a source that is joined to others for a header.
     "-Wno-subobject-linkage",
+    # A note on a change that GCC 4.6 made to how over-aligned values are passed.
+    "-Wno-psabi",
     "-Werror",
     "-fvisibility=hidden",
     "-fvisibility-inlines-hidden",
