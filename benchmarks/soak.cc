@@ -1,5 +1,5 @@
 // Runs many tasks, with buffers, plans, signals and failures made and dropped throughout, and
-// compares what the process holds at the end with what it held after a tenth of them.
+// compares what the process holds at the end with what it held after a warm-up.
 //
 // usage: soak [TASKS [DEVICES]]
 
@@ -104,9 +104,12 @@ void run(std::size_t tasks, const std::string& devices) {
     require(runtime.download(total)[0] == rounds, "the count of rounds");
     return holdings(runtime);
   };
-  const std::vector<Holding> warm = run_until(tasks / 10);
-  const std::vector<Holding> last = run_until(tasks);
-  std::printf("%zu tasks in %d rounds on %s\n", done, rounds, devices.c_str());
+  // Each of TBB's threads gets caches in two allocators, and some seldom have a turn.
+  constexpr std::size_t kWarmUp = 100'000'000;
+  const std::vector<Holding> warm = run_until(kWarmUp);
+  const std::size_t first = done;
+  const std::vector<Holding> last = run_until(first + tasks);
+  std::printf("%zu tasks on %s, after %zu to warm up\n", done - first, devices.c_str(), first);
   bool is_steady = true;
   for (std::size_t i = 0; i < warm.size(); ++i) {
     std::printf("  %-14s %10.0f after warm-up, %10.0f at the end\n", warm[i].name, warm[i].amount,
