@@ -331,7 +331,6 @@ class Op final : public Job, public Work {
   void report();
 
   // Handles, in op_handle.cc.
-  class EarlySkip;
   bool wait_until_done(Deadline deadline);
   void skip_early();
   bool give_up(std::string_view outcome);

@@ -6,6 +6,7 @@
 #include "base/errors.h"
 #include "base/process.h"
 #include "scheduler/deadlock.h"
+#include "scheduler/later.h"
 #include "scheduler/op.h"
 #include "scheduler/scheduler.h"
 
@@ -81,24 +82,10 @@ void Op::on_cancel(std::function<bool()> action) {
   details().on_cancel = std::move(owned);
 }
 
-/// Gives an op up outside of whatever lock is held where it is found to be doomed.
-class Op::EarlySkip final : public Job {
- public:
-  explicit EarlySkip(Op& op) : op_(op) {}
-
-  void run() noexcept override {
-    op_->give_up(" was skipped");
-    delete this;
-  }
-
- private:
-  OpRef op_;
-};
-
 /// For an op that needs a cancelled one. That may keep its place for long, and so must this one,
 /// but those who wait for it need not.
 void Op::skip_early() {
-  if (doomed_.load() && !has_group_) Trampoline::defer(*new EarlySkip(*this));
+  if (doomed_.load() && !has_group_) later([op = OpRef(*this)] { op->give_up(" was skipped"); });
 }
 
 /// Makes it done for its handles, its signals and what needs it, unless it has started.

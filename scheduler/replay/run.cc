@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "scheduler/later.h"
 #include "scheduler/storage.h"
 
 namespace tideline::scheduler {
@@ -22,26 +23,6 @@ class Run::Notice final : public Body {
  private:
   std::shared_ptr<Run> run_;
   Action action_;
-};
-
-/// Has the watchdog look after a run, unless all its pieces have gone to their devices by then.
-/// Waking that thread first would delay them.
-class Run::Watch final : public Job {
- public:
-  static void defer(std::shared_ptr<Run> run) { Trampoline::defer(*new Watch(std::move(run))); }
-
- private:
-  explicit Watch(std::shared_ptr<Run> run) : run_(std::move(run)) {}
-
-  void run() noexcept override {
-    {
-      const std::lock_guard lock(run_->mutex_);
-      if (run_->plan_ && run_->unsettled_ != 0) run_->scheduler_.watchdog().watch(run_);
-    }
-    delete this;
-  }
-
-  std::shared_ptr<Run> run_;
 };
 
 Run::Run(const RunSpec& spec)
@@ -78,7 +59,14 @@ Run::Ops Run::submit(const RunSpec& spec) {
   }
   if (run->pieces_.empty()) run->let_handle_go();
   if (spec.measurements || spec.numbers || run->scheduler_.runs_tasks_singly()) run->take_apart();
-  if (!run->start_) Watch::defer(run);
+  if (!run->start_) {
+    // By then all its pieces may have gone to their devices. Waking the watchdog first would delay
+    // them.
+    later([run] {
+      const std::lock_guard lock(run->mutex_);
+      if (run->plan_ && run->unsettled_ != 0) run->scheduler_.watchdog().watch(run);
+    });
+  }
   return {run->handle_, run->marker_};
 }
 

@@ -70,8 +70,6 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   class QueuedPiece;
   class HostPiece;
   class Notice;
-  class Ordering;
-  class Watch;
 
   enum class PieceState : std::uint8_t {
     kHeld,
@@ -117,6 +115,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   SmallVector<Use, 8> uses_of(planning::NodeId node) const;
 
   // Ops from outside, in run_waiters.cc. `mutex_` must be held.
+  void resolve_later(Op& op, const Use& use);  // It needs no lock.
   void resolve(Waiter waiter);
   void resolve_all(std::vector<Waiter>& waiters);
   template <class Visit>

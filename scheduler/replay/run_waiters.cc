@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "scheduler/later.h"
 #include "scheduler/replay/run.h"
 
 namespace tideline::scheduler {
@@ -12,36 +13,20 @@ using planning::kNone;
 using planning::NodeId;
 using planning::PieceId;
 
-/// Takes a waiter to its run, outside of whatever lock was held where it was found.
-class Run::Ordering final : public Job {
- public:
-  static void defer(std::shared_ptr<Run> run, Op& op, const Use& use) {
-    auto* job = new Ordering(std::move(run), {OpRef(op), use});
-    op.block();
-    Trampoline::defer(*job);
-  }
-
- private:
-  Ordering(std::shared_ptr<Run> run, Waiter waiter)
-      : run_(std::move(run)), waiter_(std::move(waiter)) {}
-
-  void run() noexcept override {
-    {
-      const std::lock_guard lock(run_->mutex_);
-      run_->resolve(std::move(waiter_));
-    }
-    delete this;
-  }
-
-  std::shared_ptr<Run> run_;
-  Waiter waiter_;
-};
-
 void Run::order(Op& op, Storage& storage, const Region& region, AccessMode mode) {
-  Ordering::defer(shared_from_this(), op, {&storage, region, mode});
+  resolve_later(op, {&storage, region, mode});
 }
 
-void Run::order_after_all(Op& op) { Ordering::defer(shared_from_this(), op, {}); }
+void Run::order_after_all(Op& op) { resolve_later(op, {}); }
+
+/// Holds `op` back until then.
+void Run::resolve_later(Op& op, const Use& use) {
+  later([run = shared_from_this(), waiter = Waiter{OpRef(op), use}]() mutable {
+    const std::lock_guard lock(run->mutex_);
+    run->resolve(std::move(waiter));
+  });
+  op.block();
+}
 
 /// Something else must hold `op` back.
 void Run::follow(Op& op, const HazardCell<HazardRef>& cell, const Use& use) {
