@@ -7,15 +7,6 @@
 
 namespace tideline::scheduler {
 
-namespace {
-
-DeviceCore& checked(DeviceCore& device) {
-  if (device.properties().compute_queues != 0) return device;
-  raise(ErrorCode::kUnavailable, "{} has no compute queue, so it cannot run tasks", device.name());
-}
-
-}  // namespace
-
 Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t index)
     : DeviceContext(spec, options),
       index_(index),
@@ -23,7 +14,7 @@ Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t
       executor_(core().backend().executor()),
       memory_set_(core().has_own_memory() ? MemorySet{2} << index % 63 : kHostMemory),
       checks_accesses_(options.sim.check && spec.backend == Backend::kSim),
-      queues_(checked(core())) {
+      queues_(core()) {
   if (!core().has_own_memory()) return;
   memory_ = std::make_shared<MemorySpace>(*this, core().memory(), options.memory_limit != 0);
   core().memory().set_tenant(memory_);

@@ -103,14 +103,15 @@ std::size_t MemorySpace::pinned_bytes_of(std::span<const Use> uses) {
 }
 
 void MemorySpace::provide(Op& op) {
-  const Footprint footprint(op.uses());
+  const SmallVector<Use, 8> uses = op.uses();
+  const Footprint footprint(uses);
   const std::lock_guard lock(mutex_);
   op.hold();
   try {
     Instances instances;
     if (!find_or_make(op, footprint, instances, /*may_allocate=*/!turn_ && waiting_.empty()))
       return line_up(op);
-    bring_data(op, footprint, instances);
+    bring_data(op, uses, footprint, instances);
   } catch (...) {
     op.fail(std::current_exception());
   }
@@ -229,8 +230,8 @@ InstanceRef MemorySpace::adopt(Residence& residence, const Region& region,
   return instance;
 }
 
-void MemorySpace::bring_data(Op& op, const Footprint& footprint, const Instances& instances) {
-  const SmallVector<Use, 8> uses = op.uses();
+void MemorySpace::bring_data(Op& op, std::span<const Use> uses, const Footprint& footprint,
+                             const Instances& instances) {
   const auto lease = op.route() == Route::kWorker && !instances.empty()
                          ? std::make_shared<Lease>(*this, op, instances)
                          : nullptr;

@@ -125,7 +125,8 @@ class MemorySpace final : public Tenant, public std::enable_shared_from_this<Mem
   Region widen(const Footprint::Piece& piece) const;
   std::shared_ptr<std::byte> try_allocate(std::size_t bytes, std::size_t alignment);
   InstanceRef add_instance(Residence& residence, const Region& region, Tenancy tenancy);
-  void bring_data(Op& op, const Footprint& footprint, const Instances& instances);
+  void bring_data(Op& op, std::span<const Use> uses, const Footprint& footprint,
+                  const Instances& instances);
   void absorb_into(Instance& heir);
 
   // The line and the steward, in memory_space_waiting.cc.

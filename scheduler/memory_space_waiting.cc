@@ -146,7 +146,7 @@ bool MemorySpace::attempt(Turn& turn, Instances& instances) {
   const std::vector<Use> displaced = is_afresh ? displaced_pins() : std::vector<Use>();
   const bool has_room = !is_afresh || make_afresh(op.uses(), displaced);
   if (!find_or_make(op, turn.footprint, instances, has_room) || !has_room) return false;
-  bring_data(op, turn.footprint, instances);
+  bring_data(op, op.uses(), turn.footprint, instances);
   restore(displaced);  // Only now, so that what the op overwrites is not moved first.
   return true;
 }

@@ -4,12 +4,14 @@
 #include <ranges>
 #include <tuple>
 
-#include "base/arithmetic.h"
 #include "base/errors.h"
 
 namespace tideline::scheduler {
 
 Queues::Queues(DeviceCore& device) {
+  if (device.properties().compute_queues == 0)
+    raise(ErrorCode::kUnavailable, "{} has no compute queue, so it cannot run tasks",
+          device.name());
   if (!device.has_own_memory()) return;
   computing_ = device.properties().compute_queues;
   while (queues_.size() < first_siding() + sidings_.size()) {

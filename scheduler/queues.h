@@ -21,6 +21,7 @@ namespace tideline::scheduler {
 /// hints, and order nothing. Thread-safe.
 class Queues {
  public:
+  /// Throws if the device cannot compute.
   explicit Queues(DeviceCore& device);
 
   /// `depth` is that of the deepest of `waits`, and becomes that of the work itself.
