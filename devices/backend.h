@@ -18,6 +18,7 @@
 #include <tideline/sim.h>
 
 #include "base/job.h"
+#include "base/turnstile.h"
 
 namespace tideline::level_zero {
 class Context;
@@ -177,10 +178,14 @@ class Recording {
 
   virtual void prepare(const Script&) {}
 
+  /// Returns whether it needs `instantiate`.
+  virtual bool update(Queue& queue, const Script& script,
+                      std::span<const std::uint32_t> changed) = 0;
+  virtual void instantiate() {}
+
   /// Enqueues the script, which has tasks. If it returns nothing, it has enqueued nothing, and the
   /// tasks must go one by one this time.
   virtual std::optional<Replayed> replay(Queue& queue, const Script& script,
-                                         std::span<const std::uint32_t> changed,
                                          const Rounds& rounds) = 0;
 
   virtual std::string method() const = 0;
@@ -212,6 +217,9 @@ class Device {
 
   /// Equal for devices whose queues can wait for each other's events.
   virtual const void* wait_domain() const = 0;
+
+  /// Its driver's, which is never destroyed. Null if no call of that holds up other threads.
+  virtual Turnstile* turnstile() const { return nullptr; }
 
   /// Equal for devices that can launch each other's functions, while those functions live.
   virtual const void* function_domain() const = 0;

@@ -47,6 +47,7 @@ DeviceQueue::~DeviceQueue() {
 std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits, Job* retry) {
   std::unique_lock lock(mutex_);
   if (retry != nullptr && load() >= kMaxLoad) {
+    const std::lock_guard retries_lock(retries_mutex_);
     retries_.push(*retry);
     hurry(in_flight_.front().work->value());
     return 0;
@@ -166,7 +167,7 @@ bool DeviceQueue::has_waited_for(const MemoryUser::Point& point) {
 }
 
 void DeviceQueue::for_each_retry(const std::function<void(Job&)>& visit) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(retries_mutex_);
   retries_.for_each(visit);
 }
 

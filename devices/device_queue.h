@@ -75,6 +75,15 @@ class DeviceQueue {
   /// there is room; so the driver never blocks. The caller must be within a `Trampoline`.
   std::uint64_t submit(Work& work, std::span<const QueuePoint> waits, Job* retry = nullptr);
 
+  /// Calls `use(encoder)` between two pieces of work, unless the queue has failed. It must enqueue
+  /// nothing.
+  template <class Use>
+  void lend_encoder(Use use) {
+    const std::lock_guard lock(mutex_);
+    Encoder encoder(*queue_, device_, locals_);
+    if (!fault_) use(encoder);
+  }
+
   /// The value of the last work so far, and that of the last that has ended; 0 for none.
   std::uint64_t last_value() const { return last_value_.load(); }
   std::uint64_t last_ended() const { return last_ended_.load(); }
@@ -159,6 +168,8 @@ class DeviceQueue {
   std::deque<MarkerRef> markers_;
   std::shared_ptr<const Frontier> frontier_ = std::make_shared<Frontier>();
   std::deque<std::pair<std::uint64_t, std::shared_ptr<void>>> kept_;  // Each until a value.
+  /// It changes under both locks. A stalled driver can keep `mutex_` taken, but not this one.
+  std::mutex retries_mutex_;
   JobQueue retries_;
   std::size_t unmarked_commands_ = 0;
   std::size_t marks_ahead_ = 0;  // How many more pieces of work each get an event unasked.

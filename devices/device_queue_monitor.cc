@@ -138,6 +138,7 @@ void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault,
   load_.store(load() - freed, std::memory_order_relaxed);
   // A retry may go elsewhere, so an empty queue cannot count on more work to wake the rest.
   for (std::size_t i = 0; !retries_.empty() && (i < freed || in_flight_.empty()); ++i) {
+    const std::lock_guard retries_lock(retries_mutex_);
     Trampoline::defer(retries_.pop());
   }
   if (!retries_.empty()) hurry(in_flight_.front().work->value());

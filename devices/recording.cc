@@ -45,32 +45,44 @@ void Recording::prepare(DeviceCore& device, const Script& script) {
   }
 }
 
-std::size_t Recording::replay(Encoder& encoder, const Script& script,
-                              std::span<const std::uint32_t> changed, const Rounds& rounds) {
+bool Recording::update(Encoder& encoder, const Script& script,
+                       std::span<const std::uint32_t> changed) {
   const std::lock_guard lock(mutex_);
-  if (const auto replayed = replay_recorded(encoder, script, changed, rounds)) {
-    encoder.commands_ += replayed->commands;
-    encoder.launches_ += all_launches_ * (rounds.flag.empty() ? replayed->rounds : 1);
-    return replayed->rounds;
-  }
-  for (std::size_t task = 0; task < script.size(); ++task) script.encode(task, encoder);
-  return 1;
-}
-
-std::optional<backend::Replayed> Recording::replay_recorded(Encoder& encoder, const Script& script,
-                                                            std::span<const std::uint32_t> changed,
-                                                            const Rounds& rounds) {
   backend::Recording* recorded = recorded_on(encoder.device_, script);
-  if (recorded == nullptr) return std::nullopt;
+  if (recorded == nullptr) return false;
   std::vector<std::uint32_t> all;
   if (!std::exchange(is_sound_, false)) {
     for (std::uint32_t task = 0; task < script.size(); ++task) all.push_back(task);
     changed = all;
   }
   const Translation translation(*this, encoder.device_, encoder.locals_, script);
-  const auto replayed = recorded->replay(*encoder.queue_, translation, changed, rounds);
+  const bool would_stall = recorded->update(*encoder.queue_, translation, changed);
   is_sound_ = true;
-  return replayed;
+  return would_stall;
+}
+
+void Recording::instantiate() {
+  const std::lock_guard lock(mutex_);
+  is_sound_ = false;
+  recorded_->instantiate();
+  is_sound_ = true;
+}
+
+std::size_t Recording::replay(Encoder& encoder, const Script& script, const Rounds& rounds) {
+  const std::lock_guard lock(mutex_);
+  if (recorded_) {
+    const Translation translation(*this, encoder.device_, encoder.locals_, script);
+    is_sound_ = false;
+    const auto replayed = recorded_->replay(*encoder.queue_, translation, rounds);
+    is_sound_ = true;
+    if (replayed) {
+      encoder.commands_ += replayed->commands;
+      encoder.launches_ += all_launches_ * (rounds.flag.empty() ? replayed->rounds : 1);
+      return replayed->rounds;
+    }
+  }
+  for (std::size_t task = 0; task < script.size(); ++task) script.encode(task, encoder);
+  return 1;
 }
 
 std::string Recording::method() const {

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -45,15 +44,21 @@ class Recording {
   /// script's addresses need not be real yet.
   void prepare(DeviceCore& device, const Script& script);
 
-  /// Enqueues all of `script`, as one piece of work. It has the same size and edges each time.
-  /// `changed` are the tasks whose commands differ from the last time, in rising order: in
-  /// addresses, values, grids and sizes, which may also become or cease to be empty. The first
-  /// time, and after a call that threw, all count as changed.
+  /// Comes before each `replay`, with an encoder of the same queue, and enqueues nothing. `script`
+  /// has the same size and edges each time. `changed` are the tasks whose commands differ from the
+  /// last time, in rising order: in addresses, values, grids and sizes, which may also become or
+  /// cease to be empty. The first time, and after a call that threw, all count as changed.
   ///
-  /// Returns how many of `rounds` it has taken on, which is at least one. Of those that the flag
-  /// may stop, the device's statistics count only the first.
-  std::size_t replay(Encoder& encoder, const Script& script, std::span<const std::uint32_t> changed,
-                     const Rounds& rounds = {});
+  /// Returns whether the replay would stall the driver, unless `instantiate` has done that first.
+  bool update(Encoder& encoder, const Script& script, std::span<const std::uint32_t> changed);
+
+  /// It may wait for the kernels that are running, with the device's turnstile closed.
+  void instantiate();
+
+  /// Enqueues all of `script`, as one piece of work. Returns how many of `rounds` it has taken on,
+  /// which is at least one. Of those that the flag may stop, the device's statistics count only the
+  /// first.
+  std::size_t replay(Encoder& encoder, const Script& script, const Rounds& rounds = {});
 
   /// The way that it has chosen so far, as in "a CUDA Graph".
   std::string method() const;
@@ -62,16 +67,13 @@ class Recording {
   class Translation;
 
   backend::Recording* recorded_on(DeviceCore& device, const Script& script);
-  std::optional<backend::Replayed> replay_recorded(Encoder& encoder, const Script& script,
-                                                   std::span<const std::uint32_t> changed,
-                                                   const Rounds& rounds);
 
   const ReplayOptions options_;
   mutable std::mutex mutex_;
   std::unique_ptr<backend::Recording> recorded_;
   std::vector<std::size_t> launches_;  // Of each task, as it was last written.
   std::size_t all_launches_ = 0;
-  bool is_sound_ = false;  // The last replay returned.
+  bool is_sound_ = false;  // The last call returned.
 };
 
 }  // namespace tideline

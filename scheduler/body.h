@@ -1,8 +1,14 @@
 #pragma once
 
+#include <functional>
+
 #include <tideline/access.h>
 
 #include "devices/encoder.h"
+
+namespace tideline {
+class DeviceQueue;
+}  // namespace tideline
 
 namespace tideline::scheduler {
 
@@ -10,8 +16,8 @@ class Device;
 class Op;
 using detail::Binding;
 
-/// What an op does. It gets a binding for each use of the op, and at most one of its functions is
-/// called, once. If that throws, the op fails.
+/// What an op does. It gets a binding for each use of the op, and at most one of `execute` and
+/// `encode` is called, once. If that throws, the op fails.
 ///
 /// A node of a graph has one too, which is called at each run, with a binding for each operand.
 class Body {
@@ -27,6 +33,12 @@ class Body {
   /// For an op that `asks_admission`, once all that it follows has let it go. If this returns
   /// false, the op ends at once, with no data and in no queue.
   virtual bool admit(Op& /*op*/) { return true; }
+
+  /// For such an op, before each try to give it to `queue`. It may return an errand that stalls the
+  /// driver, which another thread then runs ahead of the next try.
+  virtual std::function<void()> prepare(DeviceQueue& /*queue*/, const Binding* /*bindings*/) {
+    return nullptr;
+  }
 
   /// The op that stands for the user's code that the calling thread runs for `op`. With `exactly`,
   /// it stands for nothing else.

@@ -11,6 +11,7 @@ Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t
     : DeviceContext(spec, options),
       index_(index),
       wait_domain_(core().backend().wait_domain()),
+      turnstile_(core().backend().turnstile()),
       executor_(core().backend().executor()),
       memory_set_(core().has_own_memory() ? MemorySet{2} << index % 63 : kHostMemory),
       checks_accesses_(options.sim.check && spec.backend == Backend::kSim),

@@ -28,6 +28,8 @@ class Device final : public DeviceContext {
   DeviceCore& core() const { return detail::Internals::core(*this); }
   std::size_t index() const { return index_; }
   const void* wait_domain() const { return wait_domain_; }
+  /// See `backend::Device::turnstile`.
+  Turnstile* turnstile() const { return turnstile_; }
   /// Null unless it runs C++ code.
   backend::Executor* executor() const { return executor_; }
   /// Null if its tasks work on the host's memory.
@@ -75,6 +77,7 @@ class Device final : public DeviceContext {
  private:
   const std::size_t index_;
   const void* const wait_domain_;
+  Turnstile* const turnstile_;
   backend::Executor* const executor_;
   const MemorySet memory_set_;
   const bool checks_accesses_;

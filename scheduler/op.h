@@ -315,8 +315,12 @@ class Op final : public Job, public Work {
 
   // Running and ending, in op_run.cc.
   void run() noexcept override;
+  bool has_device_memory() const;
+  Turnstile* turnstile() const;
+  bool lacks_host_memory() const;
   bool is_all_on_host() const;
   void dispatch();
+  [[nodiscard]] bool prepare_for(DeviceQueue& queue);
   bool start();
   [[nodiscard]] bool execute();
   void execute_checked();

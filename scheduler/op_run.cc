@@ -42,18 +42,38 @@ void Op::run() noexcept {
     return;
   }
 
+  Turnstile* const turnstile = this->turnstile();
+  const Turnstile::Pass pass(turnstile);
+  if (!pass) return scheduler_.deputy().take(*this, *turnstile);
+
   if (step_ == Step::kGetData && asks_admission_ && !body().admit(*this)) {
     body().~Body();
     return end();
   }
   if (step_ == Step::kGetData && use_count_ != 0 && !doomed_.load()) {
     step_ = Step::kDispatch;
-    if (device_ != nullptr && device_->memory() != nullptr)
-      return device_->memory()->provide(*this);
+    if (has_device_memory()) return device_->memory()->provide(*this);
     if (!is_all_on_host()) return provide_on_host(*this);
   }
   step_ = Step::kDispatch;
   dispatch();
+}
+
+bool Op::has_device_memory() const { return device_ != nullptr && device_->memory() != nullptr; }
+
+/// That of the driver that its next step may call, or null.
+Turnstile* Op::turnstile() const {
+  if (has_device_memory()) return device_->turnstile();
+  Turnstile* const of_host = scheduler_.host_turnstile();
+  return of_host != nullptr && step_ == Step::kGetData && lacks_host_memory() ? of_host : nullptr;
+}
+
+bool Op::lacks_host_memory() const {
+  for (std::size_t index = 0; index < use_count_; ++index) {
+    const Use use = packed_uses()[index];
+    if (!use.region.empty() && !use.storage->residence().has_host_memory()) return true;
+  }
+  return false;
 }
 
 bool Op::is_all_on_host() const {
@@ -70,7 +90,8 @@ void Op::dispatch() {
     // Even a skipped op goes through the queue while it follows work there: what follows it in turn
     // counts on that order.
     const auto& waits = details().waits;
-    device_->queues().choose(route_, waits, details().depth).submit(*this, waits, this);
+    DeviceQueue& queue = device_->queues().choose(route_, waits, details().depth);
+    if (!asks_admission_ || doomed || prepare_for(queue)) queue.submit(*this, waits, this);
   } else if (route_ == Route::kWorker && !doomed) {
     step_ = Step::kExecute;
     device_->core().timeline().take(*this);
@@ -78,6 +99,19 @@ void Op::dispatch() {
   } else {
     if (execute()) end();
   }
+}
+
+/// Returns false if the deputy has taken it over.
+bool Op::prepare_for(DeviceQueue& queue) {
+  std::function<void()> errand;
+  try {
+    errand = body().prepare(queue, bindings().data());
+  } catch (...) {
+    fail(std::current_exception());
+  }
+  if (!errand) return true;
+  scheduler_.deputy().take(*this, *device_->turnstile(), std::move(errand));
+  return false;
 }
 
 /// Returns whether the body may run. From here on, it cannot be cancelled.

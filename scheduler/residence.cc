@@ -30,8 +30,7 @@ Residence::Residence(Scheduler& scheduler, const BufferSpec& spec)
     if (spec.lent_device != nullptr) {
       lent_ = spec.lent_device->memory()->adopt(*this, whole, memory).get();
     } else {
-      host_ = std::make_shared<Instance>(*this, whole, Tenancy{memory}, nullptr);
-      host_data_ = spec.lent_data;
+      set_host_memory(memory);
       lent_ = host_.get();
     }
     cells_.update(whole, [&](Cell& cell, const Region&) {
@@ -87,14 +86,16 @@ void Residence::provide_on_host(Op& op, const Region& region, bool writes) {
 
 Instance& Residence::locked_host() {
   if (!host_) {
-    std::shared_ptr<std::byte> memory = is_sparse()
-                                            ? reserve_host_pages(size(), alignment())
-                                            : scheduler_.allocate_on_host(size(), alignment());
-    host_data_ = memory.get();
-    host_ =
-        std::make_shared<Instance>(*this, linear(0, size()), Tenancy{std::move(memory)}, nullptr);
+    set_host_memory(is_sparse() ? reserve_host_pages(size(), alignment())
+                                : scheduler_.allocate_on_host(size(), alignment()));
   }
   return *host_;
+}
+
+void Residence::set_host_memory(std::shared_ptr<std::byte> memory) {
+  host_data_ = memory.get();
+  host_ = std::make_shared<Instance>(*this, linear(0, size()), Tenancy{std::move(memory)}, nullptr);
+  has_host_memory_.store(true, std::memory_order_relaxed);
 }
 
 void Residence::simplify(Cell& cell) {

@@ -52,6 +52,9 @@ class Residence {
   /// to do here.
   bool is_host_only() const { return host_only_.load(std::memory_order_acquire); }
 
+  /// Whether the host has its instance yet. It orders nothing.
+  bool has_host_memory() const { return has_host_memory_.load(std::memory_order_relaxed); }
+
   /// Of the host's instance, which is the whole buffer. An op must have been given it.
   std::byte* host_data() const { return host_data_; }
 
@@ -106,12 +109,14 @@ class Residence {
   static const Copy* find_copy(const Cell& cell, const Instance& instance);
   const Copy& fetch(Cell& cell, const Region& part, Instance& target, Op* reader);
   Instance& locked_host();
+  void set_host_memory(std::shared_ptr<std::byte> memory);
   bool is_sparse() const;
   void note_update(const Instance& target);
 
   Scheduler& scheduler_;
   const BufferSpec spec_;
   std::atomic<bool> host_only_{false};
+  std::atomic<bool> has_host_memory_{false};
   std::byte* host_data_ = nullptr;
 
   alignas(64) SpinLock lock_;

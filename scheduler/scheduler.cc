@@ -38,11 +38,10 @@ Scheduler::Scheduler(std::vector<std::unique_ptr<Device>> devices, const Schedul
       devices_(std::move(devices)),
       has_device_memory_(std::ranges::any_of(devices_, &Device::memory)),
       runs_tasks_singly_(options.is_synchronous ||
-                         std::ranges::any_of(devices_, &Device::checks_accesses)),
-      host_allocator_((*std::ranges::min_element(devices_, {}, rank_as_host_allocator))
-                          ->core()
-                          .memory()
-                          .shared_from_this()) {
+                         std::ranges::any_of(devices_, &Device::checks_accesses)) {
+  const Device& host = **std::ranges::min_element(devices_, {}, rank_as_host_allocator);
+  host_allocator_ = host.core().memory().shared_from_this();
+  host_turnstile_ = host.turnstile();
   std::vector<const DeviceCore*> cores;
   cores.reserve(devices_.size());
   for (const std::unique_ptr<Device>& device : devices_) cores.push_back(&device->core());
@@ -188,6 +187,7 @@ void Scheduler::shut_down() noexcept {
   while (const FailureRef failure = failures_.take_unseen()) {
     log(LogLevel::kWarning, "nobody waited for a failure: {}", failure->error.what());
   }
+  deputy_.stop();
   watchdog_->stop();
   tracer_.close();
   is_closed_.store(true);

@@ -14,6 +14,7 @@
 
 #include "base/process.h"
 #include "scheduler/activity.h"
+#include "scheduler/deputy.h"
 #include "scheduler/device.h"
 #include "scheduler/failure.h"
 #include "scheduler/gates.h"
@@ -65,6 +66,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   bool has_device_memory() const { return has_device_memory_; }
 
   Activity& activity() { return activity_; }
+  Deputy& deputy() { return deputy_; }
   FailureLog& failures() { return failures_; }
   Gates& gates() { return gates_; }
   Loans& loans() { return loans_; }
@@ -73,6 +75,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
   /// Memory that the devices copy to and from as fast as they can.
   std::shared_ptr<std::byte> allocate_on_host(std::size_t bytes, std::size_t alignment);
+  /// That of the driver that it comes from, or null.
+  Turnstile* host_turnstile() const { return host_turnstile_; }
 
   /// Gives a new op its place in the order, and arms it. The caller must be within a `Trampoline`.
   void submit(Op& op, const Edges& edges = {}) noexcept { submit(op, edges, op.uses()); }
@@ -117,11 +121,13 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   bool has_device_memory_ = false;
   bool runs_tasks_singly_ = false;
   std::shared_ptr<DeviceMemory> host_allocator_;
+  Turnstile* host_turnstile_ = nullptr;
   Tracer tracer_{devices_};
   FailureLog failures_;
   Gates gates_;
   Loans loans_;
   Activity activity_;
+  Deputy deputy_;
   std::unique_ptr<Watchdog> watchdog_;
 };
 

@@ -22,6 +22,8 @@ Survey::Survey(Scheduler& scheduler, bool with_waits_inside_tasks)
   const auto open = scheduler.keep_devices_open();
   for (const auto& [op, point] : gates_) index_of(*op);
   for (const std::unique_ptr<Device>& device : scheduler.devices()) add_device(*device);
+  for (const OpRef& op : scheduler.deputy().ops())
+    add(*op, "waits for a call of the driver, which may wait for all kernels that are running");
   if (with_waits_inside_tasks) {
     for (const auto& [waiter, awaited] : waits_inside_tasks(scheduler)) add_wait(*waiter, *awaited);
   }

@@ -7,9 +7,11 @@
   X(cuCtxEnablePeerAccess)                       \
   X(cuCtxFromGreenCtx)                           \
   X(cuCtxGetCurrent)                             \
+  X(cuCtxGetLimit)                               \
   X(cuCtxGetStreamPriorityRange)                 \
   X(cuCtxPopCurrent)                             \
   X(cuCtxPushCurrent)                            \
+  X(cuCtxSetLimit)                               \
   X(cuDevResourceGenerateDesc)                   \
   X(cuDevSmResourceSplitByCount)                 \
   X(cuDeviceCanAccessPeer)                       \

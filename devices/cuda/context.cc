@@ -1,6 +1,7 @@
 #include "devices/cuda/context.h"
 
 #include "base/errors.h"
+#include "devices/cuda/stall.h"
 #include "devices/cuda/status.h"
 
 namespace tideline::cuda {
@@ -70,7 +71,9 @@ void Context::split(const DeviceSpec& spec) {
 Context::~Context() {
   for (CUevent event : spare_events_) TIDELINE_CUDA_RELEASE(cuEventDestroy, event);
   const CurrentContext current(primary());
-  if (placeholder_ != 0) TIDELINE_CUDA_RELEASE(cuMemFree, placeholder_);
+  if (placeholder_ == 0) return;
+  const Stall stall;
+  TIDELINE_CUDA_RELEASE(cuMemFree, placeholder_);
 }
 
 CUdeviceptr Context::placeholder() {
@@ -104,6 +107,7 @@ Stream Context::create_stream(QueuePriority priority) const {
     TIDELINE_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest);
     rank = priority == QueuePriority::kHigh ? highest : lowest;
   }
+  const Stall stall;
   CUstream stream = nullptr;
   if (green_) {
     TIDELINE_CUDA(cuGreenCtxStreamCreate, &stream, green_.get(), CU_STREAM_NON_BLOCKING, rank);

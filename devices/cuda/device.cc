@@ -9,6 +9,7 @@
 #include "devices/cuda/functions.h"
 #include "devices/cuda/queue.h"
 #include "devices/cuda/recording.h"
+#include "devices/cuda/stall.h"
 #include "devices/cuda/status.h"
 
 namespace tideline::cuda {
@@ -72,6 +73,8 @@ Device::Device(const DeviceSpec& spec)
   properties_.compute_units = context_->multiprocessors();
 }
 
+Turnstile* Device::turnstile() const { return &driver_turnstile; }
+
 bool Device::enable_access(backend::Device& peer) {
   const Context& other = *static_cast<Device&>(peer).context_;
   if (other.device() == context_->device()) return true;
@@ -110,6 +113,7 @@ void Device::deallocate(void* block, MemoryKind kind) noexcept {
   void* base = bases_.extract(block).mapped();
   lock.unlock();
   const CurrentContext current(context_->primary());
+  const Stall stall;
   if (kind == MemoryKind::kHost) {
     TIDELINE_CUDA_RELEASE(cuMemFreeHost, base);
   } else {

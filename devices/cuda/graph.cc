@@ -8,6 +8,7 @@
 
 #include "base/logging.h"
 #include "devices/cuda/node_writer.h"
+#include "devices/cuda/stall.h"
 #include "devices/cuda/status.h"
 
 namespace tideline::cuda {
@@ -219,15 +220,19 @@ void Graph::enable(Node& node, bool is_enabled) {
   node.is_enabled = is_enabled;
 }
 
+void Graph::instantiate() {
+  if (executable_) return;
+  log(LogLevel::kDebug, "instantiating a CUDA Graph of {} commands", nodes_.size());
+  const Stall stall;
+  CUgraphExec executable = nullptr;
+  TIDELINE_CUDA(cuGraphInstantiate, &executable, graph_.get(), 0);
+  executable_.reset(executable);
+  has_changed_ = true;
+  for (Node& node : nodes_) enable(node, std::exchange(node.is_enabled, true));
+}
+
 std::size_t Graph::launch(CUstream stream) {
-  if (!executable_) {
-    log(LogLevel::kDebug, "instantiating a CUDA Graph of {} commands", nodes_.size());
-    CUgraphExec executable = nullptr;
-    TIDELINE_CUDA(cuGraphInstantiate, &executable, graph_.get(), 0);
-    executable_.reset(executable);
-    has_changed_ = true;
-    for (Node& node : nodes_) enable(node, std::exchange(node.is_enabled, true));
-  }
+  instantiate();
   TIDELINE_CUDA(cuGraphLaunch, executable_.get(), stream);
   // A stream of an H100 took 510 launches of a small graph before it blocked, 241 of one with 4,096
   // nodes, and 22 if it changed each time. This is twice what that suggests.

@@ -33,15 +33,20 @@ class Graph {
   /// Captured work may use what belongs to its stream, such as the workspace of a cuBLAS handle.
   bool runs_on(CUstream stream) const;
 
-  /// Rewrites the nodes of some tasks. If the driver cannot, it returns false, and this graph must
-  /// not be launched unless `adopt` succeeds.
+  /// The driver stalls if that takes more branches or kernels than it has ever held at once.
+  void instantiate();
+  bool is_instantiated() const { return executable_ != nullptr; }
+
+  /// Rewrites the nodes of some tasks, once it is instantiated. If the driver cannot, it returns
+  /// false, and this graph must not be launched unless `adopt` succeeds.
   bool update(Context& context, const backend::Script& script,
               std::span<const std::uint32_t> changed);
 
-  /// Takes on the commands of `other`, if the driver can, which costs less than a first launch.
+  /// Takes on the commands of `other`, if the driver can, which costs less than to instantiate
+  /// that.
   bool adopt(const Graph& other);
 
-  /// Returns how many commands that counts for in the stream.
+  /// Instantiates it if need be. Returns how many commands it counts for in the stream.
   std::size_t launch(CUstream stream);
 
  private:
@@ -66,7 +71,7 @@ class Graph {
   void enable(Node& node, bool is_enabled);
 
   std::unique_ptr<std::remove_pointer_t<CUgraph>, Destroy> graph_;
-  std::unique_ptr<std::remove_pointer_t<CUgraphExec>, Destroy> executable_;  // From the launch on.
+  std::unique_ptr<std::remove_pointer_t<CUgraphExec>, Destroy> executable_;
   std::vector<Node> nodes_;
   std::vector<std::size_t> starts_ = {0};  // Of each task's nodes.
   bool has_changed_ = false;               // Since the last launch.

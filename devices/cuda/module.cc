@@ -1,18 +1,34 @@
 #include "devices/cuda/module.h"
 
 #include <array>
+#include <tuple>
 #include <utility>
 
 #include "base/errors.h"
+#include "devices/cuda/stall.h"
 #include "devices/cuda/status.h"
 
 namespace tideline::cuda {
+namespace {
+
+/// Otherwise the first launch that needs more does this, and stalls. If there is no room now, that
+/// launch tries again and reports it.
+void reserve_stack(std::size_t bytes) {
+  std::size_t reserved = 0;
+  TIDELINE_CUDA(cuCtxGetLimit, &reserved, CU_LIMIT_STACK_SIZE);
+  if (bytes <= reserved) return;
+  const Stall stall;
+  std::ignore = api().cuCtxSetLimit(CU_LIMIT_STACK_SIZE, bytes);
+}
+
+}  // namespace
 
 Module::Module(std::shared_ptr<Context> context, const std::string& code, const std::string& name)
     : context_(std::move(context)) {
   std::array<char, 16 << 10> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+  const Stall stall;
   const CUresult result = api().cuModuleLoadDataEx(&handle_, code.c_str(), options.size(),
                                                    options.data(), values.data());
   if (result != CUDA_SUCCESS) {
@@ -60,6 +76,7 @@ std::size_t function_attribute(CUfunction function, CUfunction_attribute attribu
 
 std::size_t make_ready(CUfunction function, CUdevice device) {
   TIDELINE_CUDA(cuFuncLoad, function);
+  reserve_stack(function_attribute(function, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES));
   const std::size_t bytes =
       device_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
       function_attribute(function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);

@@ -1,7 +1,6 @@
 #include "devices/cuda/recording.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "base/errors.h"
 #include "devices/cuda/queue.h"
@@ -56,30 +55,57 @@ std::vector<Recording::Part> Recording::resident_parts(const backend::Script& sc
   return parts;
 }
 
-std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
-                                                   const backend::Script& script,
-                                                   std::span<const std::uint32_t> changed,
-                                                   const backend::Rounds& rounds) {
+bool Recording::update(backend::Queue& queue, const backend::Script& script,
+                       std::span<const std::uint32_t> changed) {
   prepare(script);
   const CurrentContext current(context_.handle());
   CUstream stream = static_cast<Queue&>(queue).stream();
-  if (parts_.size() == 1) return run(parts_.front(), stream, script, changed, rounds);
-  backend::Replayed all;
+  if (parts_.size() == 1) return update(parts_.front(), stream, script, changed);
+  bool has_new_graph = false;
   for (Part& part : parts_) {
     const resident::Excerpt excerpt(script, part.tasks);
-    all.commands += run(part, stream, excerpt, excerpt.select(changed), {}).commands;
+    has_new_graph |= update(part, stream, excerpt, excerpt.select(changed));
   }
+  return has_new_graph;
+}
+
+bool Recording::update(Part& part, CUstream stream, const backend::Script& script,
+                       std::span<const std::uint32_t> changed) {
+  if (part.resident && part.resident->update(script, changed)) return false;
+  try {
+    return !graph_for(part.graphs, stream, script, changed).is_instantiated();
+  } catch (...) {
+    part.graphs.clear();
+    throw;
+  }
+}
+
+void Recording::instantiate() {
+  const CurrentContext current(context_.handle());
+  for (Part& part : parts_) {
+    for (Graph& graph : part.graphs) graph.instantiate();
+  }
+}
+
+std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
+                                                   const backend::Script& script,
+                                                   const backend::Rounds& rounds) {
+  const CurrentContext current(context_.handle());
+  CUstream stream = static_cast<Queue&>(queue).stream();
+  if (parts_.size() == 1) return run(parts_.front(), stream, script, rounds);
+  backend::Replayed all;
+  for (Part& part : parts_)
+    all.commands += run(part, stream, resident::Excerpt(script, part.tasks), {}).commands;
   return all;
 }
 
 backend::Replayed Recording::run(Part& part, CUstream stream, const backend::Script& script,
-                                 std::span<const std::uint32_t> changed,
                                  const backend::Rounds& rounds) {
   if (part.resident) {
-    if (const auto replayed = part.resident->run(stream, script, changed, rounds)) return *replayed;
+    if (const auto replayed = part.resident->run(stream, script, rounds)) return *replayed;
   }
   try {
-    return {graph_for(part.graphs, stream, script, changed).launch(stream)};
+    return {graph_for(part.graphs, stream, script, {}).launch(stream)};
   } catch (...) {
     part.graphs.clear();
     throw;
@@ -106,7 +132,10 @@ std::string Recording::method() const {
 Graph& Recording::graph_for(std::vector<Graph>& graphs, CUstream stream,
                             const backend::Script& script, std::span<const std::uint32_t> changed) {
   const auto runs_here = [&](const Graph& graph) { return graph.runs_on(stream); };
-  if (!changed.empty()) std::erase_if(graphs, std::not_fn(runs_here));
+  if (!changed.empty()) {
+    std::erase_if(
+        graphs, [&](const Graph& graph) { return !runs_here(graph) || !graph.is_instantiated(); });
+  }
   const auto found = std::ranges::find_if(graphs, runs_here);
   if (found == graphs.end())
     return graphs.emplace_back(context_, script, stream, Graph::Edges::kProgrammatic);

@@ -23,8 +23,10 @@ class Recording final : public backend::Recording {
   ~Recording() override;
 
   void prepare(const backend::Script& script) override;
+  bool update(backend::Queue& queue, const backend::Script& script,
+              std::span<const std::uint32_t> changed) override;
+  void instantiate() override;
   std::optional<backend::Replayed> replay(backend::Queue& queue, const backend::Script& script,
-                                          std::span<const std::uint32_t> changed,
                                           const backend::Rounds& rounds) override;
   std::string method() const override;
 
@@ -38,8 +40,10 @@ class Recording final : public backend::Recording {
   };
 
   std::vector<Part> resident_parts(const backend::Script& script);
+  bool update(Part& part, CUstream stream, const backend::Script& script,
+              std::span<const std::uint32_t> changed);
   backend::Replayed run(Part& part, CUstream stream, const backend::Script& script,
-                        std::span<const std::uint32_t> changed, const backend::Rounds& rounds);
+                        const backend::Rounds& rounds);
   Graph& graph_for(std::vector<Graph>& graphs, CUstream stream, const backend::Script& script,
                    std::span<const std::uint32_t> changed);
 

@@ -14,14 +14,17 @@ constexpr std::size_t kMostListCommands = 128;
 
 }  // namespace
 
+bool Recording::update(backend::Queue&, const backend::Script&,
+                       std::span<const std::uint32_t> changed) {
+  if (!changed.empty()) outdate_copies();
+  return false;
+}
+
 std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
                                                    const backend::Script& script,
-                                                   std::span<const std::uint32_t> changed,
                                                    const backend::Rounds&) {
   const std::uint64_t removed = context_->blocks().removed();
-  if (std::exchange(blocks_removed_, removed) != removed || !changed.empty()) {
-    for (Copy& copy : copies_) copy.is_current = false;
-  }
+  if (std::exchange(blocks_removed_, removed) != removed) outdate_copies();
   auto& target = static_cast<Queue&>(queue);
   // A batched queue would submit its signal only after the list that waits for it.
   if (has_native_ || target.setup().options.batched) return std::nullopt;
@@ -38,6 +41,10 @@ std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
 
 std::string Recording::method() const {
   return has_native_ ? "commands one by one, as a task is native" : "a closed command list";
+}
+
+void Recording::outdate_copies() {
+  for (Copy& copy : copies_) copy.is_current = false;
 }
 
 Recording::Copy& Recording::idle_copy(const QueueGroup& group) {

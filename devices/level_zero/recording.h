@@ -16,8 +16,9 @@ class Recording final : public backend::Recording {
   Recording(std::shared_ptr<Context> context, const Hardware& hardware)
       : context_(std::move(context)), hardware_(hardware) {}
 
+  bool update(backend::Queue& queue, const backend::Script& script,
+              std::span<const std::uint32_t> changed) override;
   std::optional<backend::Replayed> replay(backend::Queue& queue, const backend::Script& script,
-                                          std::span<const std::uint32_t> changed,
                                           const backend::Rounds& rounds) override;
   std::string method() const override;
 
@@ -27,6 +28,7 @@ class Recording final : public backend::Recording {
     bool is_current = false;
   };
 
+  void outdate_copies();
   Copy& idle_copy(const QueueGroup& group);
 
   const std::shared_ptr<Context> context_;

@@ -41,6 +41,11 @@ Device::Device(const DeviceSpec& spec, const SimOptions& options)
 
 Device::~Device() { Registry<Device>::remove(*this); }
 
+Turnstile* Device::turnstile() const {
+  static constinit Turnstile turnstile;
+  return &turnstile;
+}
+
 const void* Device::wait_domain() const { return &kDomain; }
 
 void* Device::allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) {

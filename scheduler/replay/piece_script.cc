@@ -56,12 +56,15 @@ void PieceScript::prepare(const Plan& plan, planning::PieceId piece,
   cache.recording->prepare(plan.device_of(piece).core(), script);
 }
 
-void PieceScript::replay(Encoder& encoder, PieceCache& cache, Quota* quota) const {
+bool PieceScript::update(Encoder& encoder, PieceCache& cache) const {
   const std::vector<std::uint32_t> changed =
       cache.frame ? find_changes(cache) : std::vector<std::uint32_t>();
   cache.places.assign(places_.begin(), places_.end());
   if (cache.frame != frame_) cache.frame = Frame::without_buffers(frame_);
+  return cache.recording->update(encoder, *this, changed);
+}
 
+void PieceScript::replay(Encoder& encoder, PieceCache& cache, Quota* quota) const {
   Rounds rounds;
   if (quota != nullptr && quota->flag()) {
     const planning::Access& flag = *quota->flag();
@@ -76,7 +79,7 @@ void PieceScript::replay(Encoder& encoder, PieceCache& cache, Quota* quota) cons
     if (rounds.flag.empty()) quota = nullptr;
   }
   if (quota != nullptr) rounds.most += quota->take(kMostRoundsAtOnce - 1);
-  const std::size_t taken = cache.recording->replay(encoder, *this, changed, rounds);
+  const std::size_t taken = cache.recording->replay(encoder, *this, rounds);
   if (quota != nullptr) quota->give_back(rounds.most - taken);
   if (rounds.flag.empty()) return;
   encoder.copy({.from = rounds.flag.data(),

@@ -25,6 +25,9 @@ class PieceScript final : private Script {
                       const std::shared_ptr<const Frame>& frame, const ReplayOptions& options,
                       PieceCache& cache);
 
+  /// As `Recording::update`, for what differs from the cache.
+  bool update(Encoder& encoder, PieceCache& cache) const;
+
   /// Enqueues one round, and as many more of `quota` as the device will run by itself.
   void replay(Encoder& encoder, PieceCache& cache, Quota* quota) const;
 

@@ -85,14 +85,26 @@ class Run::QueuedPiece final : public Body {
 
   bool admit(Op& op) override { return run_->admit(id_, op); }
 
+  std::function<void()> prepare(DeviceQueue& queue, const Binding* places) override {
+    bool would_stall = false;
+    queue.lend_encoder(
+        [&](Encoder& encoder) { would_stall = script(places).update(encoder, cache()); });
+    if (!would_stall) return nullptr;
+    return [&recording = *cache().recording] { recording.instantiate(); };
+  }
+
   void encode(Encoder& encoder, const Binding* places) override {
-    const Plan& plan = *run_->plan_;
-    const std::vector<planning::Piece>& pieces = plan.layout().pieces;
-    const PieceScript script(plan, id_, run_->frame_, {places, pieces[id_].places.size()});
-    script.replay(encoder, run_->seat_->pieces[id_], pieces.size() == 1 ? run_->quota_ : nullptr);
+    const bool is_whole_plan = run_->plan_->layout().pieces.size() == 1;
+    script(places).replay(encoder, cache(), is_whole_plan ? run_->quota_ : nullptr);
   }
 
  private:
+  PieceScript script(const Binding* places) const {
+    const Plan& plan = *run_->plan_;
+    return {plan, id_, run_->frame_, {places, plan.layout().pieces[id_].places.size()}};
+  }
+  PieceCache& cache() const { return run_->seat_->pieces[id_]; }
+
   const std::shared_ptr<Run> run_;
   const PieceId id_;
 };

@@ -97,15 +97,23 @@ void Replay::lay_out(const backend::Script& script) {
   memory_is_current_ = false;
 }
 
-std::optional<backend::Replayed> Replay::run(CUstream stream, const backend::Script& script,
-                                             std::span<const std::uint32_t> changed,
-                                             const backend::Rounds& rounds) {
-  if (!launches_) return std::nullopt;
+bool Replay::update(const backend::Script& script, std::span<const std::uint32_t> changed) {
+  if (!launches_) return false;
   for (const std::uint32_t task : changed) {
     const Block before = block();
     if (!launches_->update(script, task) || block() != before) table_.reset();
     if (table_) table_->update(*launches_, task);
   }
+  attempt([&] {
+    check_launches();
+    if (!table_) lay_out(script);
+  });
+  return launches_ != nullptr;
+}
+
+std::optional<backend::Replayed> Replay::run(CUstream stream, const backend::Script& script,
+                                             const backend::Rounds& rounds) {
+  if (!launches_) return std::nullopt;
   // Waits for an earlier flag do no harm, so a run with none keeps them.
   if (!rounds.flag.empty() && !std::ranges::equal(rounds.flag_writers, flag_writers_)) {
     flag_writers_.assign(rounds.flag_writers.begin(), rounds.flag_writers.end());
@@ -113,7 +121,6 @@ std::optional<backend::Replayed> Replay::run(CUstream stream, const backend::Scr
   }
   std::optional<backend::Replayed> replayed;
   attempt([&] {
-    check_launches();
     if (!table_) lay_out(script);
     replayed = launch(stream, rounds);
   });

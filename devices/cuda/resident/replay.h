@@ -31,9 +31,11 @@ class Replay {
   const std::string& obstacle() const { return obstacle_; }
   std::size_t lanes() const { return lanes_; }
 
+  /// Returns whether there is still no obstacle.
+  bool update(const backend::Script& script, std::span<const std::uint32_t> changed);
+
   /// If it returns nothing, there is an obstacle, and none of the script was enqueued.
   std::optional<backend::Replayed> run(CUstream stream, const backend::Script& script,
-                                       std::span<const std::uint32_t> changed,
                                        const backend::Rounds& rounds);
 
  private:

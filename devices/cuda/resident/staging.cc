@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 
+#include "devices/cuda/stall.h"
 #include "devices/cuda/status.h"
 
 namespace tideline::cuda::resident {
@@ -32,6 +33,9 @@ Staging::Block& Staging::idle_block(std::size_t size) {
   return blocks_.emplace_back(std::move(block));
 }
 
-void Staging::Free::operator()(void* memory) const { TIDELINE_CUDA_RELEASE(cuMemFreeHost, memory); }
+void Staging::Free::operator()(void* memory) const {
+  const Stall stall;
+  TIDELINE_CUDA_RELEASE(cuMemFreeHost, memory);
+}
 
 }  // namespace tideline::cuda::resident

@@ -106,7 +106,8 @@ TEST_F(ClosedLists, SurviveEveryFailedCall) {
       player.submit([&](Encoder& encoder) {
         control().fail({function, skipped});
         try {
-          recording.replay(encoder, script, {});
+          recording.update(encoder, script, {});
+          recording.replay(encoder, script);
         } catch (const Error& error) {
           EXPECT_THAT(error.what(), testing::HasSubstr(function));
           threw = true;

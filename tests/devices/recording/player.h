@@ -66,7 +66,12 @@ class Player {
 
   void replay(Recording& recording, const Script& script,
               const std::vector<std::uint32_t>& changed = {}, std::size_t queue = 0) {
-    submit([&](Encoder& encoder) { recording.replay(encoder, script, changed); }, queue);
+    submit(
+        [&](Encoder& encoder) {
+          if (recording.update(encoder, script, changed)) recording.instantiate();
+          recording.replay(encoder, script);
+        },
+        queue);
   }
 
   void synchronize() {

@@ -207,7 +207,6 @@ TEST_P(Resident, SendsLargeTablesWithoutWaitingForTheDevice) {
     }
     const Plan plan = graph.compile();
     EXPECT_THAT(method_of(plan), HasSubstr("resident kernel"));
-    if (stretches != 1) plan.run(bind(sides[0], rt->buffer<int>(1)));  // To instantiate may wait.
     rt->wait_all();
     const Task held = hold(flag, {{1}, {1}});
     auto submitting = std::async(std::launch::async, [&] {
