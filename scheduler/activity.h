@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 #include "base/waiting.h"
 
@@ -14,6 +15,20 @@ namespace tideline::scheduler {
 /// touches no counter at all. Whatever releases an op counts it before ceasing to count itself.
 class Activity {
  public:
+  /// Counts as an active op while it lives. It is for whoever holds an op back with no link or
+  /// gate, and must begin while some op is pending.
+  class Hold {
+   public:
+    explicit Hold(Activity& activity) : activity_(&activity) { activity.add_active(1); }
+    Hold(Hold&& other) noexcept : activity_(std::exchange(other.activity_, nullptr)) {}
+    ~Hold() {
+      if (activity_ != nullptr) activity_->add_active(-1);
+    }
+
+   private:
+    Activity* activity_;
+  };
+
   void add_active(std::int64_t ops) noexcept { add(ops); }
   void add_gates(std::int64_t gates) noexcept { add(gates * kGate); }
 

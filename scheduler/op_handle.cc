@@ -1,6 +1,7 @@
 // What a Task handle does with its op.
 
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "base/errors.h"
@@ -90,6 +91,7 @@ void Op::skip_early() {
 
 /// Makes it done for its handles, its signals and what needs it, unless it has started.
 bool Op::give_up(std::string_view outcome) {
+  std::optional<Activity::Hold> hold;  // For the followers that it takes over.
   std::vector<TimePoint> signals;
   std::vector<std::pair<OpRef, Link>> dependants;
   FailureRef failure;
@@ -97,6 +99,7 @@ bool Op::give_up(std::string_view outcome) {
   {
     const std::lock_guard lock(lock_);
     if (state_.load() != State::kPending) return false;
+    hold.emplace(scheduler_.activity());
     Details& details = this->details();
     const std::string message = label() + std::string(outcome);
     if (!details.failure) {

@@ -47,6 +47,7 @@ void Op::run() noexcept {
   if (!pass) return scheduler_.deputy().take(*this, *turnstile);
 
   if (step_ == Step::kGetData && asks_admission_ && !body().admit(*this)) {
+    start();
     body().~Body();
     return end();
   }

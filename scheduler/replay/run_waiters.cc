@@ -21,7 +21,7 @@ void Run::order_after_all(Op& op) { resolve_later(op, {}); }
 
 /// Holds `op` back until then.
 void Run::resolve_later(Op& op, const Use& use) {
-  later([run = shared_from_this(), waiter = Waiter{OpRef(op), use}]() mutable {
+  later([hold = Activity::Hold(scheduler_.activity()), run = shared_from_this(), waiter = Waiter{OpRef(op), use}]() mutable {
     const std::lock_guard lock(run->mutex_);
     run->resolve(std::move(waiter));
   });

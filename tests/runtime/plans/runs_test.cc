@@ -158,6 +158,19 @@ TEST_F(Runs, AFailureSkipsOnlyWhatNeedsItAndTheNextRunIsWhole) {
   EXPECT_NO_THROW(rt.wait_all());
 }
 
+TEST_F(Runs, WaitAllOutlastsThoseThatFollowAFailure) {
+  // Each run takes a while to find what the one before has spoilt.
+  NodeBuilder task = graph.task();
+  for (int i = 0; i < 1000; ++i) task.uses(read_write(rt.buffer<int>(1)));
+  task.call([] { throw std::domain_error("boom"); });
+  const Plan plan = compile();
+  Task last = rt.task().after(gate->at(1)).run(plan);
+  for (int run = 0; run < 50; ++run) last = plan.run();
+  gate->signal(1);
+  EXPECT_ERROR(kTaskFailed, rt.wait_all(), "boom");
+  EXPECT_TRUE(last.done());
+}
+
 TEST_F(Runs, CancellingOneSkipsWhatHasNotStartedAndWakesItsWaiters) {
   const auto done = make_host_signal();
   graph.task().call(

@@ -46,9 +46,10 @@ class Run {
     buffers_.clear();
     plans_.clear();
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
+      if (index == tasks_.size() / 2) wait_all();
       if (tasks_[index]) outcomes_[index].succeeded = succeeds([&] { tasks_[index].wait(); });
     }
-    wait_all();
+    if (has_returned_early_) return "wait_all() returned before a task had ended";
 
     const std::vector<Outcome> expected = run_serially(program_, cancelled_);
     for (std::size_t index = 0; index < expected.size(); ++index) {
@@ -86,8 +87,8 @@ class Run {
 
   void wait_all() {
     gate_->signal(gates_);
-    if (!options_.hostile) return runtime_.wait_all();
-    succeeds([&] { runtime_.wait_all(); });
+    options_.hostile ? void(succeeds([&] { runtime_.wait_all(); })) : runtime_.wait_all();
+    for (const Task& task : tasks_) has_returned_early_ |= task && !task.done();
   }
 
   /// Calls `action` with the slice or the tile.
@@ -264,6 +265,7 @@ class Run {
   std::vector<Outcome> outcomes_;
   std::vector<bool> cancelled_;
   std::string last_error_;
+  bool has_returned_early_ = false;
   const std::shared_ptr<TimelineSignal> gate_ = make_host_signal();
   std::uint64_t gates_ = 0;
 };
