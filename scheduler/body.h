@@ -40,6 +40,10 @@ class Body {
     return nullptr;
   }
 
+  /// Its op was cancelled, or needs one that was, and has not started. The op's lock is held,
+  /// within a `Trampoline`.
+  virtual void on_given_up() {}
+
   /// The op that stands for the user's code that the calling thread runs for `op`. With `exactly`,
   /// it stands for nothing else.
   virtual Op& acting_op(Op& op, bool /*exactly*/) { return op; }

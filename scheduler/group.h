@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <utility>
 #include <vector>
 
@@ -26,12 +27,15 @@ class Group {
   /// The same, for an op that needs every task.
   virtual void order_after_all(Op& op) = 0;
 
-  /// The parts of `region` that a failed task wrote last, with that task. The marker has failed.
-  virtual std::vector<std::pair<Region, OpRef>> failed_writers(Storage& storage,
-                                                               const Region& region) = 0;
+  /// Appends the parts of `region` that a failed task wrote last, each with that task or with the
+  /// marker of an earlier group to ask. Returns false once `writers` has over `most`. Its own
+  /// marker has failed.
+  using Writers = std::vector<std::pair<Region, OpRef>>;
+  virtual bool find_failed_writers(Storage& storage, const Region& region, std::size_t most,
+                                   Writers& writers) = 0;
 
-  /// The ops that it holds back with no link, if `op` is its handle.
-  virtual std::vector<OpRef> held_back_by(const Op& op) = 0;
+  /// If `op` is its marker: the ops that it holds back with no link, each with what it waits for.
+  virtual std::vector<std::pair<OpRef, OpRef>> held_back(const Op& op) = 0;
 
   /// Skips each task that can still be skipped, and returns whether there was any.
   virtual bool cancel() = 0;

@@ -179,6 +179,9 @@ class Op final : public Job, public Work {
   bool await(Deadline deadline);
   bool poll();
   bool cancel(std::string_view reason);
+  /// Treats it as one that needs a task that was cancelled with `failure`. The caller must be
+  /// within a `Trampoline`.
+  void skip(const FailureRef& failure);
   /// Whether `cancel` was called after it had started.
   bool is_asked_to_stop() const { return asked_to_stop_.load(std::memory_order_relaxed); }
   /// Its scheduler, unless it has ended; then that may be gone.

@@ -83,6 +83,11 @@ void Op::on_cancel(std::function<bool()> action) {
   details().on_cancel = std::move(owned);
 }
 
+void Op::skip(const FailureRef& failure) {
+  inherit(failure);
+  give_up(" was skipped");
+}
+
 /// For an op that needs a cancelled one. That may keep its place for long, and so must this one,
 /// but those who wait for it need not.
 void Op::skip_early() {
@@ -117,6 +122,7 @@ bool Op::give_up(std::string_view outcome) {
     });
     doomed_.store(true);
     state_.store(State::kCancelled);
+    body().on_given_up();
   }
   for (const TimePoint& point : signals) {
     if (point.signal->value() < point.value) point.signal->fail(error);

@@ -62,19 +62,18 @@ class RegionMap {
   /// Calls `visit(cell, bytes)` for each cell that shares some bytes with `region`.
   template <class Visit>
   void inspect(const Region& region, Visit visit) const {
-    for_each_box(region, [&](const Box& box) {
-      for (auto band = bands_.upper_bound(box.top);; ++band) {
-        const std::size_t rows =
-            std::min(band->first, box.bottom) - std::max(band->second.begin, box.top);
-        const Columns& columns = band->second.value;
-        for (auto column = columns.upper_bound(box.left);; ++column) {
-          visit(column->second.value, rows * (std::min(column->first, box.right) -
-                                              std::max(column->second.begin, box.left)));
-          if (column->first >= box.right) break;
-        }
-        if (band->first >= box.bottom) break;
-      }
+    any_of(region, [&](const Cell& cell, const Region& part) {
+      visit(cell, part.bytes());
+      return false;
     });
+  }
+
+  /// Calls `is_it(cell, part)` for those cells until it returns true, and returns whether it did.
+  template <class Predicate>
+  bool any_of(const Region& region, Predicate is_it) const {
+    bool is_found = false;
+    for_each_box(region, [&](const Box& box) { is_found = is_found || any_in(box, is_it); });
+    return is_found;
   }
 
  private:
@@ -166,6 +165,22 @@ class RegionMap {
     }
     if (top < bottom) visit(Box{top, bottom, 0, pitch_});
     if (end % pitch_ != 0) visit(Box{bottom, bottom + 1, 0, end % pitch_});
+  }
+
+  template <class Predicate>
+  bool any_in(const Box& box, Predicate& is_it) const {
+    for (auto band = bands_.upper_bound(box.top);; ++band) {
+      const std::size_t top = std::max(band->second.begin, box.top);
+      const std::size_t rows = std::min(band->first, box.bottom) - top;
+      for (auto column = band->second.value.upper_bound(box.left);; ++column) {
+        const std::size_t left = std::max(column->second.begin, box.left);
+        const std::size_t width = std::min(column->first, box.right) - left;
+        if (is_it(column->second.value, Region{top * pitch_ + left, width, rows, pitch_}))
+          return true;
+        if (column->first >= box.right) break;
+      }
+      if (band->first >= box.bottom) return false;
+    }
   }
 
   /// Until it meets a tile, the buffer is one row.

@@ -101,7 +101,7 @@ void Survey::add_followers() {
     const OpRef op = entries_[index].op;
     for (const OpRef& follower : op->followers()) add_wait(*follower, *op);
     if (op->group() == nullptr) continue;
-    for (const OpRef& waiter : op->group()->held_back_by(*op)) add_wait(*waiter, *op);
+    for (const auto& [waiter, awaited] : op->group()->held_back(*op)) add_wait(*waiter, *awaited);
   }
 }
 

@@ -88,7 +88,8 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
   if (follows_previous || !spec.edges.after.empty() || !spec.edges.gates.empty()) {
     start_ = OpRef(Op::create<Notice>(
         {.scheduler = scheduler_, .name = "the start of a run", .location = spec.location}, 0, self,
-        [](const std::shared_ptr<Run>& run) { run->scheduler_.watchdog().watch(run); }));
+        [](const std::shared_ptr<Run>& run) { run->take_turn(); }));
+    awaits_turn_ = follows_previous;
     scheduler_.add_edges(*start_, {spec.edges.after, spec.edges.gates});
     if (follows_previous)
       start_->follow(*spec.previous, spec.loop != nullptr ? Link::kNeeds : Link::kOrders);
@@ -157,8 +158,12 @@ void Run::link_pieces(const RunSpec& spec, bool follows_previous) {
     if (previous != nullptr && cell.writer.get() == spec.previous.get() && cell.readers.empty())
       continue;
     for (const auto& [piece, access] : plan_->accesses_near(slot, region)) {
-      if (may_overlap(access->region, region))
-        follow(*pieces_[piece].op, cell, frame_->use_of(slot, region, access->mode));
+      if (!may_overlap(access->region, region)) continue;
+      const Use use = frame_->use_of(slot, region, access->mode);
+      cell.for_each_conflict(use.mode,
+                             [&, &op = *pieces_[piece].op](const HazardRef& earlier, bool needs) {
+                               follow(op, *earlier, use, needs);
+                             });
     }
   }
   if (start_) start_->arm();
@@ -195,6 +200,13 @@ void Run::make_final(PieceId piece) {
 
 void Run::let_handle_go() {
   if (std::exchange(holds_handle_, false)) handle_->unblock();
+}
+
+void Run::take_turn() {
+  scheduler_.watchdog().watch(weak_from_this());
+  const std::lock_guard lock(mutex_);
+  awaits_turn_ = false;
+  resolve_all(waiting_for_turn_);
 }
 
 void Run::finish() {

@@ -57,9 +57,9 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
 
   void order(Op& op, Storage& storage, const Region& region, AccessMode mode) override;
   void order_after_all(Op& op) override;
-  std::vector<std::pair<Region, OpRef>> failed_writers(Storage& storage,
-                                                       const Region& region) override;
-  std::vector<OpRef> held_back_by(const Op& op) override;
+  bool find_failed_writers(Storage& storage, const Region& region, std::size_t most,
+                           Writers& writers) override;
+  std::vector<std::pair<OpRef, OpRef>> held_back(const Op& op) override;
   bool cancel() override;
 
   bool look(Deadline now) override;
@@ -106,6 +106,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   bool admit(planning::PieceId piece, Op& op);
   void make_final(planning::PieceId piece);
   void let_handle_go();
+  void take_turn();
   void finish();
 
   // The ops of pieces and of single tasks, in run_bodies.cc.
@@ -117,10 +118,12 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   // Ops from outside, in run_waiters.cc. `mutex_` must be held.
   void resolve_later(Op& op, const Use& use);  // It needs no lock.
   void resolve(Waiter waiter);
+  void resolve_in_scope(const OpRef& op, const Use& use);
+  void pass_on_failure(Op& op, const Use& use);
   void resolve_all(std::vector<Waiter>& waiters);
   template <class Visit>
   void for_each_conflict(const Use& use, Visit visit);
-  static void follow(Op& op, const HazardCell<HazardRef>& cell, const Use& use);
+  static void follow(Op& op, Op& earlier, const Use& use, bool needs);
 
   // Taking it apart, in run_apart.cc. `mutex_` must be held.
   void take_apart();
@@ -128,6 +131,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   OpRef stand_in_for(planning::NodeId node);
   std::vector<OpRef> take_ended_stand_ins();
   Hazards& scope_of(Storage& storage);
+  void note_skip(bool is_of_piece);  // It needs no lock.
   FailureRef settle_scope();
 
   Scheduler& scheduler_;
@@ -151,13 +155,16 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   std::vector<PieceRun> pieces_;
   std::vector<Inherited> inherited_;
   std::vector<Waiter> waiting_for_all_;
+  std::vector<Waiter> waiting_for_turn_;
   std::vector<std::pair<Storage*, planning::SlotId>> slots_;  // Sorted, once a waiter has come.
   std::vector<OpRef> node_ops_;                               // Once it was taken apart.
   std::map<planning::NodeId, OpRef> stand_ins_;  // For the tasks that were running then.
 
   std::size_t unsettled_ = 0;  // Pieces that are held or running.
   bool holds_handle_ = true;
+  bool awaits_turn_ = false;  // Its start follows what had the seat before.
   bool is_apart_ = false;
+  std::size_t skipped_ = 0;  // Tasks that were given up before they were let go.
   std::unordered_map<Storage*, Hazards> scope_;
   FailureRef failure_;         // Of its marker, once it has ended.
   std::size_t last_left_ = 0;  // What `look` last found left to do, and when that changed.

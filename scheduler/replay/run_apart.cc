@@ -12,6 +12,31 @@ namespace tideline::scheduler {
 using planning::NodeId;
 using planning::PieceId;
 
+namespace {
+
+/// Replaces the markers of earlier runs with the failed writers that those have, unless they are
+/// far more than `scope` has cells. Runs then keep each other in a chain of logarithmic length, and
+/// a writer is copied as often. Returns whether it changed anything.
+bool absorb_earlier_runs(Storage& storage, Hazards& scope) {
+  constexpr std::size_t kFewWriters = 16;
+  const std::size_t most = kFewWriters + 2 * scope.cells().cells();
+  const Region whole = linear(0, storage.size());
+  Group::Writers changes;
+  const bool are_too_many =
+      scope.cells().any_of(whole, [&](const Hazards::Cell& cell, const Region& part) {
+        Group* const earlier = cell.writer ? cell.writer->group() : nullptr;
+        if (earlier == nullptr) return false;
+        changes.emplace_back(part, OpRef());
+        return !earlier->find_failed_writers(storage, part, most, changes);
+      });
+  if (are_too_many) return false;
+  for (const auto& [region, writer] : changes)
+    scope.update(region, [&op = writer](Hazards::Cell& cell, const Region&) { cell.writer = op; });
+  return !changes.empty();
+}
+
+}  // namespace
+
 Hazards& Run::scope_of(Storage& storage) {
   return scope_.try_emplace(&storage, storage.size()).first->second;
 }
@@ -113,40 +138,50 @@ void Run::take_apart() {
   let_handle_go();
 }
 
+/// A cancellation has reached one of its ops, which may keep its place for long. Whoever needs what
+/// is skipped with it must hear of that now.
+void Run::note_skip(bool is_of_piece) {
+  later(
+      [this, is_of_piece, hold = Activity::Hold(scheduler_.activity()), self = shared_from_this()] {
+        const std::lock_guard lock(mutex_);
+        if (!plan_) return;
+        take_apart();
+        const FailureRef failure = handle_->failure();
+        if (is_of_piece || !failure) return;
+        if (++skipped_ == 1) marker_->skip(failure);
+        if (skipped_ == node_ops_.size() && start_) start_->skip(failure);
+      });
+}
+
 /// Leaves in the scope only the bytes that a failed task wrote last, and returns the failure of
-/// one. What an earlier run left there is copied, so that runs do not keep each other in a chain.
+/// one.
 FailureRef Run::settle_scope() {
   FailureRef failure;
   for (auto& [storage, hazards] : scope_) {
-    std::vector<std::pair<Region, OpRef>> earlier;
-    hazards.update(
-        linear(0, storage->size()), [&, key = storage](Hazards::Cell& cell, const Region& part) {
-          cell.readers.reset();
-          cell.writer.drop_if_settled();
-          if (!cell.writer) return;
-          failure = cell.writer->failure();
-          if (cell.writer->group() == nullptr) return;
-          for (auto& entry : std::exchange(cell.writer, {})->group()->failed_writers(*key, part))
-            earlier.push_back(std::move(entry));
-        });
-    for (const auto& [region, writer] : earlier) {
-      hazards.update(region,
-                     [&op = writer](Hazards::Cell& cell, const Region&) { cell.writer = op; });
+    const Region whole = linear(0, storage->size());
+    hazards.update(whole, [](Hazards::Cell& cell, const Region&) {
+      cell = {{std::move(cell.writer), {}}};
+      cell.writer.drop_if_settled();
+    });
+    while (absorb_earlier_runs(*storage, hazards)) {
     }
+    hazards.cells().inspect(whole, [&](const Hazards::Cell& cell, std::size_t) {
+      if (cell.writer) failure = cell.writer->failure();
+    });
   }
   if (!failure) scope_.clear();
   return failure;
 }
 
-std::vector<std::pair<Region, OpRef>> Run::failed_writers(Storage& storage, const Region& region) {
-  std::vector<std::pair<Region, OpRef>> writers;
+bool Run::find_failed_writers(Storage& storage, const Region& region, std::size_t most,
+                              Writers& writers) {
   const std::lock_guard lock(mutex_);
-  if (const auto scope = scope_.find(&storage); scope != scope_.end()) {
-    scope->second.update(region, [&](const Hazards::Cell& cell, const Region& part) {
-      if (cell.writer) writers.emplace_back(part, *cell.writer);
-    });
-  }
-  return writers;
+  const auto scope = scope_.find(&storage);
+  return scope == scope_.end() ||
+         !scope->second.cells().any_of(region, [&](const Hazards::Cell& cell, const Region& part) {
+           if (cell.writer) writers.emplace_back(part, *cell.writer);
+           return writers.size() > most;
+         });
 }
 
 }  // namespace tideline::scheduler

@@ -39,6 +39,7 @@ class Run::NodeBody final : public Body {
   }
 
   bool admit(Op& op) override { return run_->admit(piece_, op); }
+  void on_given_up() override { run_->note_skip(piece_ != kNone); }
 
   void execute(Device* device, const Binding* of_uses) override {
     const Deadline start = run_->measurements_ != nullptr ? Deadline::clock::now() : Deadline();
@@ -84,6 +85,7 @@ class Run::QueuedPiece final : public Body {
   QueuedPiece(std::shared_ptr<Run> run, PieceId id) : run_(std::move(run)), id_(id) {}
 
   bool admit(Op& op) override { return run_->admit(id_, op); }
+  void on_given_up() override { run_->note_skip(/*is_of_piece=*/true); }
 
   std::function<void()> prepare(DeviceQueue& queue, const Binding* places) override {
     bool would_stall = false;
@@ -125,6 +127,7 @@ class Run::HostPiece final : public Body, private Lanes::Client {
     if (run_->admit(id_, op)) op_ = &op;
     return op_ != nullptr;
   }
+  void on_given_up() override { run_->note_skip(/*is_of_piece=*/true); }
 
   void execute(Device* device, const Binding*) override {
     std::unique_lock lock(run_->mutex_);

@@ -21,7 +21,8 @@ void Run::order_after_all(Op& op) { resolve_later(op, {}); }
 
 /// Holds `op` back until then.
 void Run::resolve_later(Op& op, const Use& use) {
-  later([hold = Activity::Hold(scheduler_.activity()), run = shared_from_this(), waiter = Waiter{OpRef(op), use}]() mutable {
+  later([hold = Activity::Hold(scheduler_.activity()), run = shared_from_this(),
+         waiter = Waiter{OpRef(op), use}]() mutable {
     const std::lock_guard lock(run->mutex_);
     run->resolve(std::move(waiter));
   });
@@ -29,13 +30,10 @@ void Run::resolve_later(Op& op, const Use& use) {
 }
 
 /// Something else must hold `op` back.
-void Run::follow(Op& op, const HazardCell<HazardRef>& cell, const Use& use) {
-  cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs) {
-    if (earlier->is_settled()) return;
-    if (Group* group = earlier->group())
-      return group->order(op, *use.storage, use.region, use.mode);
-    op.follow_late(*earlier, needs ? Link::kNeeds : Link::kOrders);
-  });
+void Run::follow(Op& op, Op& earlier, const Use& use, bool needs) {
+  if (earlier.is_settled()) return;
+  if (Group* group = earlier.group()) return group->order(op, *use.storage, use.region, use.mode);
+  op.follow_late(earlier, needs ? Link::kNeeds : Link::kOrders);
 }
 
 /// Calls `visit(node, link)` for each of the plan's tasks that `use` must follow, as they were
@@ -83,13 +81,11 @@ void Run::resolve(Waiter waiter) {
         if (plan_->layout().pieces[id].is_last) op.follow_late(*pieces_[id].op, Link::kNeeds);
       }
     }
+  } else if (!plan_) {
+    pass_on_failure(op, use);
   } else if (is_apart_) {
-    if (const auto scope = scope_.find(use.storage); scope != scope_.end()) {
-      scope->second.update(use.region, [&](const Hazards::Cell& cell, const Region& part) {
-        follow(op, cell, {use.storage, part, use.mode});
-      });
-    }
-  } else if (plan_) {
+    resolve_in_scope(waiter.op, use);
+  } else {
     const planning::Layout& layout = plan_->layout();
     PieceId last_open = kNone;
     bool is_exact = true;
@@ -116,21 +112,53 @@ void Run::resolve(Waiter waiter) {
   op.unblock();
 }
 
+/// Many runs may wait for their turns, and each would ask the one before. So what is not about this
+/// one's own tasks waits for its turn too, when those before have ended and answer at once.
+void Run::resolve_in_scope(const OpRef& op, const Use& use) {
+  const auto scope = scope_.find(use.storage);
+  if (scope == scope_.end()) return;
+  scope->second.update(use.region, [&](const Hazards::Cell& cell, const Region& part) {
+    bool is_put_off = false;
+    cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs) {
+      if (awaits_turn_ && earlier->group() != nullptr && !earlier->is_over()) {
+        is_put_off = true;
+      } else {
+        follow(*op, *earlier, {use.storage, part, use.mode}, needs);
+      }
+    });
+    if (!is_put_off) return;
+    op->block();
+    waiting_for_turn_.push_back({op, {use.storage, part, use.mode}});
+  });
+}
+
+/// Once the run has ended, all that is left to do for a waiter is to find one reason to skip it.
+void Run::pass_on_failure(Op& op, const Use& use) {
+  const auto scope = scope_.find(use.storage);
+  if (scope == scope_.end() || use.mode == AccessMode::kWrite || op.failure()) return;
+  scope->second.cells().any_of(use.region, [&](const Hazards::Cell& cell, const Region& part) {
+    if (!cell.writer) return false;
+    follow(op, *cell.writer, {use.storage, part, use.mode}, /*needs=*/true);
+    return cell.writer->group() == nullptr;
+  });
+}
+
 void Run::resolve_all(std::vector<Waiter>& waiters) {
   for (Waiter& waiter : std::exchange(waiters, {})) resolve(std::move(waiter));
 }
 
-std::vector<OpRef> Run::held_back_by(const Op& op) {
-  std::vector<OpRef> ops;
+std::vector<std::pair<OpRef, OpRef>> Run::held_back(const Op& op) {
+  std::vector<std::pair<OpRef, OpRef>> waits;
   const std::lock_guard lock(mutex_);
-  if (&op != handle_.get()) return ops;
-  if (loop_ != nullptr) ops.emplace_back(*loop_);
-  if (!start_ || start_->is_over()) return ops;
-  for (const Waiter& waiter : waiting_for_all_) ops.push_back(waiter.op);
+  if (&op != marker_.get()) return waits;
+  if (loop_ != nullptr) waits.emplace_back(*loop_, handle_);
+  if (!start_ || start_->is_over()) return waits;
+  for (const Waiter& waiter : waiting_for_turn_) waits.emplace_back(waiter.op, start_);
+  for (const Waiter& waiter : waiting_for_all_) waits.emplace_back(waiter.op, handle_);
   for (const PieceRun& piece : pieces_) {
-    for (const Waiter& waiter : piece.waiters) ops.push_back(waiter.op);
+    for (const Waiter& waiter : piece.waiters) waits.emplace_back(waiter.op, handle_);
   }
-  return ops;
+  return waits;
 }
 
 bool Run::look(Deadline now) {

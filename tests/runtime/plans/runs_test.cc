@@ -192,6 +192,69 @@ TEST_F(Runs, CancellingOneSkipsWhatHasNotStartedAndWakesItsWaiters) {
   EXPECT_FALSE(run.cancel());
 }
 
+TEST_F(Runs, ThoseThatWaitForTheirTurnsHearOfACancellationAtOnce) {
+  graph.task().call(add_one, read_write(x));
+  graph.task().on(sim0).copy(x, y);
+  graph.task().on(sim0).copy(y, z);
+  const Plan plan = compile();
+  const Task first = rt.task().after(gate->at(1)).run(plan);
+  const Task second = plan.run();
+  const Task third = plan.run();
+  const Task fourth = plan.run();
+  EXPECT_TRUE(second.cancel());
+  for (const Task& run : {second, third, fourth, plan.run()})
+    EXPECT_ERROR(kCancelled, run.wait(10s), "cancelled with its run");
+  EXPECT_FALSE(first.done());
+  EXPECT_ERROR(kCancelled, rt.task().copy(z, y).wait(10s));
+
+  rt.task().fill(x, 5);
+  const Task whole = plan.run();
+  EXPECT_FALSE(whole.wait(2ms));
+  gate->signal(1);
+  EXPECT_NO_THROW(first.wait());
+  EXPECT_THAT(rt.download(z), ElementsAre(6));
+}
+
+TEST_F(Runs, OneThatWaitsForItsTurnHearsOfACancelledTask) {
+  graph.task().call(add_one, read_write(x));
+  graph.task().call(add_one, read_write(y));
+  const Plan plan = compile();
+  rt.task().after(gate->at(1)).run(plan);
+  const Task input = rt.task().fill(x, 1);
+  const Task run = plan.run();
+  const Task reader = rt.task().copy(x, z);
+  EXPECT_TRUE(input.cancel());
+  EXPECT_ERROR(kCancelled, reader.wait(10s));
+  EXPECT_FALSE(run.done());
+  gate->signal(1);
+  EXPECT_THAT(rt.download(y), ElementsAre(2));
+}
+
+TEST_F(Runs, OfManyWithWindowsEachCancelledOneSpoilsJustItsOwn) {
+  constexpr std::size_t kRuns = 600;
+  const Buffer<int> cache = rt.buffer<int>(kRuns);
+  const Param<std::size_t> at = graph.param(std::size_t{0}, kRuns);
+  graph.task().call(add_one, read_write(cache.window(at, 1)));
+  const Plan plan = compile();
+  const auto position = [](std::size_t run) { return run * 7 % kRuns; };
+  const auto is_cancelled = [](std::size_t run) { return run % 5 != 0; };
+  rt.task().after(gate->at(1)).fill(cache, 1);
+  std::vector<Task> runs;
+  while (runs.size() < kRuns) runs.push_back(plan.run(bind(at, position(runs.size()))));
+  for (std::size_t run = 0; run < kRuns; ++run) {
+    if (is_cancelled(run)) runs[run].cancel();
+  }
+  gate->signal(1);
+  for (std::size_t run = 0; run < kRuns; ++run) {
+    const Buffer<int> own = cache.slice(position(run), 1);
+    if (is_cancelled(run)) {
+      EXPECT_ERROR(kCancelled, rt.download(own));
+    } else {
+      EXPECT_THAT(rt.download(own), ElementsAre(2));
+    }
+  }
+}
+
 TEST_F(Runs, ARepetitionStopsAtAFailureOrACancellation) {
   const Param<int> fatal = graph.param(0);
   std::atomic<int> rounds = 0;

@@ -1,0 +1,162 @@
+// How the cost of a task grows with their number, in programs that are hard on the scheduler.
+
+#include <cstdio>
+#include <ctime>
+#include <functional>
+#include <optional>
+#include <ranges>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include <tideline/tideline.h>
+
+#include "benchmarks/measure.h"
+
+namespace tideline::benchmarks {
+namespace {
+
+/// What a program of `count` steps works with. None of them runs before it has returned.
+struct Bench {
+  Runtime& runtime;
+  DeviceContext& device;
+  TimePoint gate;
+  std::size_t count;
+  std::optional<Graph> graph;  ///< If its tasks are to be recorded.
+
+  Buffer<char> held_buffer(std::size_t size) const {
+    Buffer<char> buffer = runtime.buffer<char>(size);
+    runtime.task().on(device).after(gate).uses(write(buffer)).call([] {});
+    return buffer;
+  }
+
+  template <class View>
+  void touch(const View& view, bool writes) const {
+    const auto submit = [&](auto task) {
+      task.on(device);
+      writes ? task.uses(read_write(view)) : task.uses(read(view));
+      task.call([] {});
+    };
+    graph ? submit(graph->task()) : submit(runtime.task());
+  }
+};
+
+struct Program {
+  std::string name;
+  std::function<void(const Bench&)> submit;
+  bool can_be_recorded = true;
+};
+
+/// The steps of a decoder. Each appends to a cache, and reads all of it.
+std::vector<Task> queue_runs(const Bench& bench, bool first_fails = false) {
+  const Buffer<char> cache = bench.held_buffer(bench.count);
+  const Buffer<char> state = bench.runtime.buffer<char>(1);
+  const Graph graph = bench.runtime.graph();
+  const auto at = graph.param(std::size_t{0}, bench.count);
+  const auto length = graph.param(std::size_t{1}, bench.count);
+  const auto append = [=](std::size_t step) {
+    if (first_fails && step == 0) throw std::runtime_error("the first step");
+  };
+  graph.task().on(bench.device).uses(read(state)).uses(write(cache.window(at, 1))).call(append, at);
+  graph.task().on(bench.device).uses(read(cache.window(0, length))).uses(write(state)).call([] {});
+  const Plan plan = graph.compile();
+  std::vector<Task> runs;
+  while (runs.size() < bench.count)
+    runs.push_back(plan.run(bind(at, runs.size()), bind(length, runs.size() + 1)));
+  return runs;
+}
+
+void cancel(auto&& runs) {
+  for (const Task& run : runs) run.cancel();
+}
+
+void slide_slice(const Bench& bench, bool writes) {
+  const Buffer<char> row = bench.held_buffer(2 * bench.count);
+  for (std::size_t step = 0; step < bench.count; ++step)
+    bench.touch(row.slice(step, bench.count / 4), writes);
+}
+
+void slide_tile(const Bench& bench, std::size_t side, std::size_t down, bool writes) {
+  const std::size_t stride = side + bench.count;
+  const Buffer<char> matrix = bench.held_buffer(stride * (side + bench.count * down));
+  for (std::size_t step = 0; step < bench.count; ++step)
+    bench.touch(matrix.tile(step * (down * stride + 1), side, side, stride), writes);
+}
+
+void cut_columns(const Bench& bench) {
+  const std::size_t n = bench.count / 2;
+  const Buffer<char> matrix = bench.held_buffer(2 * n * n);
+  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(i, 2 * n, 1, n), true);
+  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(2 * i * n + i, 2, 1, n), true);
+}
+
+std::vector<Program> programs() {
+  std::vector<Program> all = {
+      {"runs", [](const Bench& bench) { queue_runs(bench); }},
+      {"runs, the first fails", [](const Bench& bench) { queue_runs(bench, true); }},
+      {"runs, the first cancelled", [](const Bench& bench) { queue_runs(bench).front().cancel(); }},
+      {"runs, all cancelled", [](const Bench& bench) { cancel(queue_runs(bench)); }},
+      {"runs, all cancelled backwards",
+       [](const Bench& bench) { cancel(std::views::reverse(queue_runs(bench))); }}};
+  for (Program& program : all) program.can_be_recorded = false;
+  for (const bool writes : {false, true}) {
+    const std::string verb = writes ? "write " : "read ";
+    all.insert(all.end(),
+               {{verb + "a sliding slice", [=](const Bench& bench) { slide_slice(bench, writes); }},
+                {verb + "a tile that slides right",
+                 [=](const Bench& bench) { slide_tile(bench, bench.count / 4, 0, writes); }},
+                {verb + "a small tile that slides diagonally",
+                 [=](const Bench& bench) { slide_tile(bench, 16, 1, writes); }},
+                {verb + "a tile that slides diagonally",
+                 [=](const Bench& bench) { slide_tile(bench, bench.count / 4, 1, writes); }}});
+  }
+  all.push_back({"write columns, then a tile in each", cut_columns});
+  return all;
+}
+
+/// The CPU time of all threads for each step, with the compilation of what is recorded.
+double microseconds(const Program& program, const char* device, bool is_recorded,
+                    std::size_t count) {
+  Runtime runtime({.devices = "cpu,sim:0"});
+  const auto gate = make_host_signal();
+  const std::clock_t start = std::clock();
+  Bench bench{runtime, runtime.device(device), gate->at(1), count, std::nullopt};
+  if (is_recorded) bench.graph = runtime.graph();
+  program.submit(bench);
+  if (bench.graph) bench.graph->compile().run();
+  gate->signal(1);
+  try {
+    runtime.wait_all();
+  } catch (const Error& error) {
+    require(program.name.ends_with("fails"), error.what());
+  }
+  return 1e6 * static_cast<double>(std::clock() - start) /
+         static_cast<double>(CLOCKS_PER_SEC * count);
+}
+
+void measure(std::size_t count, const std::string& filter) {
+  std::printf("us a step, with %zu and %zu steps\n%-42s%18s%18s%18s\n", count, 4 * count, "",
+              "eager on cpu", "eager on sim", "recorded on cpu");
+  for (const Program& program : programs()) {
+    if (program.name.find(filter) == std::string::npos) continue;
+    std::printf("%-42s", program.name.c_str());
+    for (const auto& [device, is_recorded] :
+         {std::tuple{"cpu", false}, {"sim:0", false}, {"cpu", true}}) {
+      if (is_recorded && !program.can_be_recorded) continue;
+      for (const std::size_t steps : {count, 4 * count})
+        std::printf("%9.1f", microseconds(program, device, is_recorded, steps));
+    }
+    std::printf("\n");
+    std::fflush(stdout);
+  }
+}
+
+}  // namespace
+}  // namespace tideline::benchmarks
+
+/// Its arguments are the smaller number of steps, and a part of the names of the programs to run.
+int main(int argc, char** argv) {
+  using namespace tideline::benchmarks;
+  return run_main([&] { measure(argc > 1 ? std::stoul(argv[1]) : 1000, argc > 2 ? argv[2] : ""); });
+}
