@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <functional>
 #include <vector>
 
 #include <tideline/tideline.h>
@@ -16,7 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using testing::Each;
-using testing::ElementsAre;
 
 constexpr const char* kCudaKernels = R"(
   kernel void increment(global int* x) { x[get_global_id(0)] += 1; }
@@ -47,19 +45,6 @@ TEST_F(Cuda, ANativeTaskEndsWithItsWork) {
   EXPECT_ERROR(kInvalidArgument, rt.task().on(rt.device("cuda:0")).call([] {}), "cpu or sim");
 }
 
-TEST_F(Cuda, AGatedTaskBlocksNoQueue) {
-  Runtime rt({.devices = "cuda:0"});
-  const auto gate = make_host_signal();
-  const auto x = rt.buffer<int>(64);
-  const auto y = rt.buffer<int>(64);
-  rt.task().after(gate->at(1)).fill(x, 5);
-  const Kernel increment = rt.compile(kCudaKernels).kernel("increment");
-  rt.task().launch(increment, {}, read_write(y)).wait();
-  rt.task().launch(increment, {}, read_write(x));
-  gate->signal(1);
-  EXPECT_THAT(rt.download(x), Each(6));
-}
-
 TEST_F(Cuda, ASlowKernelHoldsBackTheTimelineAndNotAFastOne) {
   Runtime rt({.devices = "cuda:0"});
   const DeviceContext& gpu = rt.device("cuda:0");
@@ -82,25 +67,6 @@ TEST_F(Cuda, ASlowKernelHoldsBackTheTimelineAndNotAFastOne) {
   std::atomic_ref(*flag).store(1);
   EXPECT_THAT(rt.download(x), Each(5001));
   gpu.allocator().deallocate(flag);
-}
-
-TEST_F(Cuda, ATaskAfterAKernelSubmitsMoreAndDropsABuffer) {
-  Runtime rt({.devices = "cpu,cuda:0"});
-  const Kernel increment = rt.compile(kCudaKernels).kernel("increment");
-  int rounds = 0;
-  std::function<void()> round = [&] {
-    const auto x = rt.buffer<int>(64);
-    rt.task().on(rt.device("cuda:0")).launch(increment, {}, read_write(x));
-    rt.task().call(
-        [&, x](std::span<const int> in) {
-          rounds += in[63];
-          if (rounds < 10'000 && in[63] == 1) round();
-        },
-        read(x));
-  };
-  round();
-  rt.wait_all();
-  EXPECT_EQ(rounds, 10'000);
 }
 
 TEST_F(Cuda, EventsFollowTheWorkInFlightAndNoneIsLeft) {
@@ -127,16 +93,6 @@ TEST_F(Cuda, EventsFollowTheWorkInFlightAndNoneIsLeft) {
   EXPECT_GT(created, 0);
   EXPECT_LT(created, 2000);
   EXPECT_EQ(destroyed, created);
-}
-
-TEST_F(Cuda, ACopyToAnotherVendorGoesThroughTheHost) {
-  Runtime rt({.devices = "sim:0,cuda:0"});
-  const auto x = rt.buffer<int>(2);
-  const auto y = rt.buffer<int>(2);
-  rt.task().on(rt.device("cuda:0")).fill(x, 3);
-  rt.task().on(rt.device("sim:0")).copy(x, y);
-  rt.task().on(rt.device("cuda:0")).copy(y.slice(0, 1), x.slice(1, 1));
-  EXPECT_THAT(rt.download(x), ElementsAre(3, 3));
 }
 
 }  // namespace

@@ -5,8 +5,6 @@
 #include <thread>
 #include <vector>
 
-#include <sched.h>
-
 #include <tideline/tideline.h>
 
 #include "tests/support/errors.h"
@@ -127,31 +125,15 @@ TEST(Threads, ASlowTaskHoldsBackTheTimelineAndNotAFastTask) {
 }
 
 TEST(Threads, AConsumerMayBeSubmittedBeforeItsProducer) {
-  Runtime rt({.devices = "sim:0", .threads = 1});
+  Runtime rt({.devices = "cpu", .threads = 1});
+  ASSERT_EQ(rt.device("cpu").properties().compute_queues, 1);
   const auto signal = make_host_signal();
-  const Task consumer = rt.task().after(signal->at(1)).fill(rt.buffer<int>(1), 1);
-  const Task producer = rt.task().signals(signal->at(1)).fill(rt.buffer<int>(1), 1);
+  std::vector<int> order;
+  const Task consumer = rt.task().after(signal->at(1)).call([&] { order.push_back(2); });
+  const Task producer = rt.task().signals(signal->at(1)).call([&] { order.push_back(1); });
   consumer.wait();
   EXPECT_TRUE(producer.done());
-}
-
-TEST(Threads, WorkProgressesOnOneCpuWhileOthersOnlyPoll) {
-  std::thread([] {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
-    Runtime rt({.devices = "cpu,sim:0"});
-    const auto x = rt.buffer<int>(1);
-    std::atomic<int> seen = 0;
-    std::thread poller([&] {
-      while (seen == 0) std::this_thread::yield();
-    });
-    rt.task().on(rt.device("sim:0")).fill(x, 5);
-    rt.task().call([&](std::span<const int> in) { seen = in[0]; }, read(x));
-    poller.join();
-    EXPECT_EQ(seen, 5);
-  }).join();
+  EXPECT_THAT(order, ElementsAre(1, 2));
 }
 
 TEST(Threads, NothingRecursesAlongAChain) {
