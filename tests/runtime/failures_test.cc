@@ -61,14 +61,27 @@ TEST_F(Failures, AnOverwriteStillRunsAndMakesTheRangeReadable) {
 }
 
 TEST_F(Failures, SeveralAtOnceAreEachReported) {
-  const Task one =
-      rt.task().after(gate->at(1)).call([] { throw 42; });  // NOLINT(hicpp-exception-baseclass)
-  rt.task().after(gate->at(1)).call(explode, write(x));
-  gate->signal(1);
-  EXPECT_ERROR(kTaskFailed, one.wait(), "int");
-  EXPECT_ERROR(kTaskFailed, rt.wait_all(), "boom");
-  rt.task().fill(x, 1);
+  std::latch all_run(3);
+  const auto explode_together = [&](std::span<int> out) {
+    all_run.arrive_and_wait();
+    explode(out);
+  };
+  const Task one = rt.task("one").call([&] {
+    all_run.arrive_and_wait();
+    throw 42;  // NOLINT(hicpp-exception-baseclass)
+  });
+  const Task two = rt.task("two").on(sim0).call(explode_together, write(x));
+  rt.task("three").call(explode_together, write(y));
+  EXPECT_ERROR(kTaskFailed, one.wait(), "\"one\"", "of type int");
+  EXPECT_ERROR(kTaskFailed, two.wait(), "\"two\"", "boom");
+  EXPECT_ERROR(kTaskFailed, rt.wait_all(), "\"three\"", "boom");
+
+  const Graph graph = rt.graph();
+  graph.task().fill(x, 1);
+  graph.task().copy(x, y);
+  graph.compile().run();
   EXPECT_NO_THROW(rt.wait_all());
+  EXPECT_THAT(rt.download(y), ElementsAre(1));
 }
 
 TEST_F(Failures, AFailedSignalSkipsWhatWaitsForIt) {

@@ -1,23 +1,45 @@
 // What a runtime takes from its machine while it has nothing to do. These measure CPU time, which
 // a busy machine does not add to.
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
+#include <latch>
 #include <string>
 #include <thread>
 
+#include <dlfcn.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
 #include <tideline/tideline.h>
 
+#include "tests/level_zero_driver/control.h"
 #include "tests/support/devices.h"
 #include "tests/support/errors.h"
+
+namespace {
+
+/// If not 0, the process is told that it may run on this many CPUs.
+int posed_cpus = 0;
+
+}  // namespace
+
+/// TBB calls this in place of the C library's.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved.
+extern "C" [[gnu::visibility("default")]] int sched_getaffinity(pid_t process, std::size_t bytes,
+                                                                cpu_set_t* set) noexcept {
+  void* real = dlsym(RTLD_NEXT, "sched_getaffinity");
+  const int result = reinterpret_cast<decltype(&sched_getaffinity)>(real)(process, bytes, set);
+  if (posed_cpus != 0) CPU_ZERO_S(bytes, set);
+  for (int cpu = 0; cpu < posed_cpus; ++cpu) CPU_SET_S(cpu, bytes, set);
+  return result;
+}
 
 namespace tideline {
 namespace {
@@ -52,11 +74,39 @@ TEST_P(Idle, ARuntimeUsesNoCpuAloneOrBehindAGate) {
   const auto gate = make_host_signal();
   rt.task().after(gate->at(1)).fill(x, 2);
   const Task run = plan.run();
-  EXPECT_LT(load_during([&] { run.wait(1s); }), 0.02);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(run.wait(1s)); }), 0.02);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Idle, testing::Values("cpu,sim:0-1", "cpu,cuda:0"),
+INSTANTIATE_TEST_SUITE_P(, Idle, testing::Values("cpu,sim:0-1", "cpu,ze:0-1", "cpu,cuda:0"),
                          test::name_of_devices);
+
+TEST(IdleSim, WaitingForALongKernelUsesNoCpu) {
+  std::latch started(1);
+  std::latch release(1);
+  Runtime rt({.devices = "sim:0"});
+  const Image sleeper = host_function("sleep", [&](const Grid&) {
+    started.count_down();
+    release.wait();
+  });
+  const Task task = rt.task().launch(rt.load(sleeper).kernel("sleep"), {});
+  started.wait();
+  std::this_thread::sleep_for(200ms);  // As above.
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), 0.02);
+  release.count_down();
+  task.wait();
+}
+
+TEST(IdleLevelZero, WaitingForALongKernelUsesNoCpu) {
+  if (std::getenv("TIDELINE_TEST_DRIVER") == nullptr) GTEST_SKIP() << "it needs the test driver";
+  Runtime rt({.devices = "ze:0"});
+  const Kernel kernel = rt.compile("kernel void nothing(int x) {}").kernel("nothing");
+  // That driver's kernels run on the CPU, so one that is kept from starting stands for a long one.
+  test_driver::control().set_paused(true);
+  const Task task = rt.task().launch(kernel, {}, 0);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), 0.02);
+  test_driver::control().set_paused(false);
+  task.wait();
+}
 
 TEST(IdleCuda, WaitingForALongKernelUsesNoCpu) {
   SKIP_WITHOUT("cuda");
@@ -69,7 +119,7 @@ TEST(IdleCuda, WaitingForALongKernelUsesNoCpu) {
   *flag.data() = 0;
   const Task task =
       rt.task().launch(kernel, {.group_size = {1}}, reinterpret_cast<std::uint64_t>(flag.data()));
-  EXPECT_LT(load_during([&] { task.wait(2s); }), 0.02);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), 0.02);
   std::atomic_ref(*flag.data()).store(1);
   task.wait();
 }
@@ -90,8 +140,11 @@ TEST(IdleCuda, WaitingForManyShortRunsUsesLittleCpu) {
   EXPECT_LT(load_during([&] { rt.wait_all(); }), 0.25);
 }
 
-/// Puts files that give this process one CPU over the real ones, where only it sees them.
-bool pose_as_a_cgroup_of_one_cpu() {
+constexpr int kHostCpus = 16;
+
+/// Puts files that give this process `cpus` CPUs of a large host over the real ones, where only it
+/// sees them.
+bool pose_as_a_cgroup(int cpus) {
   const std::string user = "0 " + std::to_string(geteuid()) + " 1";
   const std::string group = "0 " + std::to_string(getegid()) + " 1";
   if (unshare(CLONE_NEWUSER | CLONE_NEWNS) != 0) return false;
@@ -99,21 +152,26 @@ bool pose_as_a_cgroup_of_one_cpu() {
   std::ofstream("/proc/self/uid_map") << user;
   std::ofstream("/proc/self/gid_map") << group;
   if (mount("none", "/sys/fs/cgroup", "tmpfs", 0, nullptr) != 0) return false;
+  if (mount("none", "/sys/devices/system/cpu", "tmpfs", 0, nullptr) != 0) return false;
+  std::ofstream("/sys/devices/system/cpu/online") << "0-" << kHostCpus - 1 << "\n";
+  posed_cpus = kHostCpus;
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     for (const char* mounted : {"", "/unified", "/cpu", "/cpu,cpuacct"}) {
       const std::filesystem::path folder =
           "/sys/fs/cgroup" + (mounted + line.substr(line.rfind(':') + 1));
       std::filesystem::create_directories(folder);
-      std::ofstream(folder / "cpu.max") << "100000 100000\n";
-      std::ofstream(folder / "cpu.cfs_quota_us") << "100000\n";
+      std::ofstream(folder / "cpu.max") << cpus * 100000 << " 100000\n";
+      std::ofstream(folder / "cpu.cfs_quota_us") << cpus * 100000 << "\n";
       std::ofstream(folder / "cpu.cfs_period_us") << "100000\n";
     }
   }
   return true;
 }
 
-TEST(Quota, TheDefaultThreadCountFollowsIt) {
+class Quota : public testing::TestWithParam<int> {};
+
+TEST_P(Quota, TheDefaultThreadCountFollowsIt) {
   constexpr int kCannotPose = 100;
   int threads = 0;
   const auto note = [&](int status) {
@@ -121,14 +179,18 @@ TEST(Quota, TheDefaultThreadCountFollowsIt) {
   };
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(
-      std::_Exit(pose_as_a_cgroup_of_one_cpu()
+      std::_Exit(pose_as_a_cgroup(GetParam())
                      ? static_cast<int>(
                            Runtime({.devices = "cpu"}).device("cpu").properties().compute_units)
                      : kCannotPose),
       note, "");
   if (threads == kCannotPose) GTEST_SKIP() << "this process may not have mounts of its own";
-  EXPECT_EQ(threads, 1);
+  EXPECT_EQ(threads, std::min(GetParam(), kHostCpus));
 }
+
+// The last shows that the host is taken for a large one.
+INSTANTIATE_TEST_SUITE_P(, Quota, testing::Values(1, 2, 2 * kHostCpus),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tideline

@@ -178,9 +178,15 @@ TEST_F(Memory, AWriteBackLeavesAFailedRangeUnreadable) {
 TEST(Peers, ADriverThatDamagesCopiesIsFoundOut) {
   std::string warnings;
   set_log_sink([&](LogLevel, std::string_view message) { warnings += message; });
-  Runtime rt({.devices = "sim:0-1", .sim = {.corrupt_peer_copies = true}});
+  Runtime rt({.devices = "sim:0-2", .sim = {.corrupt_peer_copies = true}});
   set_log_sink(nullptr);
-  EXPECT_THAT(warnings, testing::HasSubstr("sim:1 claims peer access to sim:0"));
+  for (const DeviceContext* reader : rt.devices()) {
+    for (const DeviceContext* peer : rt.devices()) {
+      const std::string claim = reader->name() + " claims peer access to " + peer->name();
+      EXPECT_EQ(warnings.find(claim) != std::string::npos, reader != peer) << claim;
+    }
+  }
+  EXPECT_THAT(warnings, testing::HasSubstr("staged through the host"));
   const auto x = rt.buffer<int>(1000);
   rt.task().on(rt.device("sim:0")).fill(x, 1);
   rt.task().on(rt.device("sim:1")).call(increment, read_write(x));
@@ -209,7 +215,37 @@ TEST_P(HugeBuffer, WorksPastFourGiB) {
   EXPECT_THAT(rt.download(result), ElementsAre('x', 'x', 'a', 'b'));
 }
 
-INSTANTIATE_TEST_SUITE_P(, HugeBuffer, testing::Values("cpu", "sim:0", "cuda:0"),
+TEST_P(HugeBuffer, AKernelIndexesPastFourGiB) {
+  SKIP_WITHOUT(GetParam());
+  Runtime rt({.devices = GetParam()});
+  const DeviceContext& device = *rt.devices()[0];
+  if (device.spec().backend == Backend::kSim) GTEST_SKIP() << "sim would touch all of the 5 GiB";
+  const Program program = rt.compile(R"(
+    kernel void put(ulong at, char value, global char* x) { x[at] = value; }
+    kernel void next(global char* x) { ++x[get_global_id(0)]; })");
+  const auto x = rt.buffer<char>(std::size_t{5} << 30, uninitialized);
+  const auto put = [&](std::uint64_t at, char value) {
+    return rt.task().launch(program.kernel("put"), {.group_size = {1}}, at, value, read_write(x));
+  };
+  const std::size_t limit = device.properties().max_allocation;
+  if (limit < x.size()) {
+    EXPECT_ERROR(kOutOfMemory, put(0, 'a').wait(), std::to_string(limit));
+    return;
+  }
+  const std::size_t edge = std::size_t{1} << 32;
+  put(1, 'a');
+  put(edge + 1, 'm');
+  // Only a real GPU has the time for a work-item for each byte.
+  const int added = device.spec().backend == Backend::kCuda ? 1 : 0;
+  if (added != 0) {
+    rt.task().launch(program.kernel("next"), {.groups = {x.size() / 256}, .group_size = {256}},
+                     read_write(x));
+  }
+  EXPECT_THAT(rt.download(x.slice(1, 1)), ElementsAre('a' + added));
+  EXPECT_THAT(rt.download(x.slice(edge + 1, 1)), ElementsAre('m' + added));
+}
+
+INSTANTIATE_TEST_SUITE_P(, HugeBuffer, testing::Values("cpu", "sim:0", "ze:0", "cuda:0"),
                          test::name_of_devices);
 
 }  // namespace

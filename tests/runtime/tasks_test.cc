@@ -305,9 +305,10 @@ TEST_F(Tasks, MisuseNamesItsCauseAndLeavesTheRuntimeUsable) {
   EXPECT_ERROR(kInvalidArgument, rt.task().launch(Kernel(), {}), "kernel is empty");
   EXPECT_ERROR(kInvalidArgument, rt.task().launch(axpy, {}, 1.0F, read(x)), "\"axpy\" takes 3",
                "got 2");
-  EXPECT_ERROR(kInvalidArgument, rt.task().launch(axpy, {}, 1.0F, read(x), write(x), 1), "got 4");
-  EXPECT_ERROR(kInvalidArgument, rt.task().launch(axpy, {}, 1.0, read(x), write(x)), "argument 1",
-               "4-byte", "8-byte");
+  EXPECT_ERROR(kInvalidArgument, rt.task().launch(axpy, {}, 1.0F, read(x), write(x), 1),
+               "\"axpy\" takes 3", "got 4");
+  EXPECT_ERROR(kInvalidArgument, rt.task().launch(axpy, {}, 1.0, read(x), write(x)),
+               "argument 1 of kernel \"axpy\"", "4-byte", "8-byte");
   EXPECT_ERROR(
       kInvalidArgument, rt.task("a").on(sim0).launch(axpy, {}, 1.0F, 2, write(x)),
       "on sim:0: argument 2 of kernel \"axpy\" is a buffer, but a 4-byte integer was given");

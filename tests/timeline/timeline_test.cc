@@ -3,6 +3,7 @@
 #include <bit>
 #include <chrono>
 #include <ctime>
+#include <latch>
 #include <stdexcept>
 #include <thread>
 
@@ -45,6 +46,28 @@ TEST(HostSignal, ASignalRightAtTheDeadlineIsNoFalseTimeout) {
       signalled = Deadline::clock::now();
     });
     const bool reached = signal->wait_until(value, deadline);
+    signaller.join();
+    ASSERT_TRUE(reached || signalled >= deadline);
+  }
+}
+
+TEST(HostSignal, AValueInTimeCountsThoughTheWakeUpIsLate) {
+  const auto signal = make_host_signal();
+  for (std::uint64_t value = 1; value <= 20; ++value) {
+    const Deadline deadline = deadline_after(5ms);
+    Deadline signalled;
+    std::latch has_returned(1);
+    // This is called ahead of the waiter's wake-up, and holds it back.
+    signal->when_reached(value, [&](const std::exception_ptr&) {
+      signalled = Deadline::clock::now();
+      has_returned.wait();
+    });
+    std::thread signaller([&] {
+      std::this_thread::sleep_until(deadline - 3ms);
+      signal->signal(value);
+    });
+    const bool reached = signal->wait_until(value, deadline);
+    has_returned.count_down();
     signaller.join();
     ASSERT_TRUE(reached || signalled >= deadline);
   }

@@ -60,7 +60,8 @@ void wrong_arguments(Bench& bench) {
   const Kernel kernel = bench.kernel("multiply_add");
   auto* x = bench.upload(Words{10});
   expect_refusal({"multiply_add", "takes 3", "got 2"}, [&] { queue.launch(kernel, {}, 1u, x); });
-  expect_refusal({"takes 3", "got 4"}, [&] { queue.launch(kernel, {}, 1u, 2u, x, x); });
+  expect_refusal({"multiply_add", "takes 3", "got 4"},
+                 [&] { queue.launch(kernel, {}, 1u, 2u, x, x); });
   expect_refusal({"argument 2", "multiply_add", "4-byte", "8-byte"},
                  [&] { queue.launch(kernel, {}, 1u, 2.0, x); });
   expect_refusal({"argument 1", "a buffer was given"}, [&] { queue.launch(kernel, {}, x, 2u, x); });

@@ -119,13 +119,20 @@ TEST(LevelZeroDiscovery, ListsEveryTypeAndSchedulesOnThoseThatCompute) {
 
 TEST(LevelZeroDiscovery, DistrustsPeerAccessThatDamagesBytes) {
   in_child("corrupt_peer", [] {
+    std::string warnings;
+    set_log_sink([&](LogLevel, std::string_view message) { warnings += message; });
     Runtime rt({.devices = "ze:0-1"});
+    set_log_sink(nullptr);
+    EXPECT_THAT(warnings, HasSubstr("ze:0 claims peer access to ze:1"));
+    EXPECT_THAT(warnings, HasSubstr("ze:1 claims peer access to ze:0"));
+    EXPECT_THAT(warnings, HasSubstr("staged through the host"));
     EXPECT_FALSE(rt.device("ze:1").can_access(rt.device("ze:0")));
     const Buffer<int> from = rt.buffer<int>(100);
     const Buffer<int> to = rt.buffer<int>(100);
     rt.task().on(rt.device("ze:0")).fill(from, 7);
     rt.task().on(rt.device("ze:1")).copy(from, to);
     EXPECT_THAT(rt.download(to), testing::Each(7));
+    EXPECT_EQ(rt.device("ze:0").statistics().transfers, 1);
   });
 }
 

@@ -1,6 +1,7 @@
 // What queues ask of the driver. Their results are the conformance suite's matter.
 
 #include <chrono>
+#include <string>
 #include <vector>
 
 #include <tideline/level_zero.h>
@@ -78,6 +79,20 @@ TEST_F(LevelZeroQueue, ASteadyChainOfTasksMakesNothingAndNeverWaits) {
   EXPECT_THAT(calls, only_appends_and_polls());
   EXPECT_EQ(calls["zeCommandListAppendLaunchKernel"], 500);
   EXPECT_THAT(rt.download(sum), ElementsAre(750));
+}
+
+TEST_F(LevelZeroQueue, EventsFollowTheWorkInFlight) {
+  // A million take the test driver half a minute. It looks for leaks itself, at exit.
+  const int launches = profile() == "new" ? 1'000'000 : 20'000;
+  Runtime rt({.devices = "ze:0"});
+  const Buffer<int> sum = rt.buffer<int>(1);
+  auto calls = calls_during([&] {
+    for (int i = 0; i < launches; ++i) rt.task().launch(kernel, kSingle, read_write(sum), 1);
+    EXPECT_THAT(rt.download(sum), ElementsAre(launches));
+  });
+  const std::uint64_t created = calls["zeEventCreate"] + calls["zeEventCounterBasedCreate"];
+  EXPECT_GT(created, 0);
+  EXPECT_LT(created, 2000);
 }
 
 TEST_F(LevelZeroQueue, EventsAreCounterBasedWhereEveryWaiterCanUseThem) {
@@ -203,7 +218,8 @@ TEST_F(LevelZeroQueue, TimingsStayRightWhenTheClockWraps) {
 TEST_F(LevelZeroQueue, WorksPastFourGibibytesOrStatesTheLimit) {
   constexpr std::size_t kCount = (std::size_t{5} << 30) / sizeof(int);
   if (profile() == "old") {
-    EXPECT_ERROR(kOutOfMemory, Block<int>(device, kCount), "limit for one block");
+    EXPECT_ERROR(kOutOfMemory, Block<int>(device, kCount),
+                 "limit for one block is " + std::to_string(device.properties().max_allocation));
     return;
   }
   const Block<int> huge(device, kCount);
