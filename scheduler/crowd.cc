@@ -2,54 +2,63 @@
 
 #include <algorithm>
 #include <bit>
-#include <iterator>
 
 #include "base/arithmetic.h"
 
 namespace tideline::scheduler {
+namespace {
 
-void Crowd::add(const HazardRef& reader, const Region& region) {
-  constexpr int kScaleBits = 4;
-  if (!is_contiguous(region))
-    return note(reader, region, -1 - static_cast<int>(std::bit_width(region.bytes())) / kScaleBits);
+constexpr int kRangeBits = 4;
+constexpr int kTileBits = 2;
 
-  const auto note_run = [&](std::size_t begin, std::size_t end, int scale) {
-    end = std::min(end, size_);
-    if (begin < end) note(reader, linear(begin, end - begin), scale);
-  };
-  std::size_t begin = region.offset;
-  // The buffer's own end is as good as aligned.
-  std::size_t end = end_of(region) == size_ ? std::bit_ceil(size_) : end_of(region);
+/// The first halves of the scales that are not those of a tile's rows.
+constexpr int kOfRange = -1;
+constexpr int kOfWholeTile = -2;
+
+/// Calls `visit(begin, end, scale)` for runs of aligned units of `1 << bits * scale`.
+template <class Visit>
+void for_each_run(std::size_t begin, std::size_t end, int bits, Visit visit) {
   for (int scale = 0; begin < end; ++scale) {
-    const std::size_t next_unit = std::size_t{1} << kScaleBits * (scale + 1);
+    const std::size_t next_unit = std::size_t{1} << bits * (scale + 1);
     const std::size_t inner_begin = std::min(round_up(begin, next_unit), end);
     const std::size_t inner_end = std::max(end / next_unit * next_unit, inner_begin);
-    note_run(begin, inner_begin, scale);
-    note_run(inner_end, end, scale);
+    if (begin < inner_begin) visit(begin, inner_begin, scale);
+    if (inner_end < end) visit(inner_end, end, scale);
     begin = inner_begin;
     end = inner_end;
   }
 }
 
-void Crowd::note(const HazardRef& reader, const Region& region, int scale) {
-  layers_.try_emplace(scale, size_).first->second.update(region, [&](Cell& cell, const Region&) {
-    cell.note(reader, AccessMode::kRead);
-  });
+}  // namespace
+
+SmallVector<ScaledPart, 8> split_by_scale(const Region& region, std::size_t size) {
+  SmallVector<ScaledPart, 8> parts;
+  if (is_contiguous(region)) {
+    // The buffer's own end is as good as aligned.
+    const std::size_t last = end_of(region) == size ? std::bit_ceil(size) : end_of(region);
+    for_each_run(
+        region.offset, last, kRangeBits, [&](std::size_t begin, std::size_t end, int scale) {
+          if (begin < size)
+            parts.push_back({{kOfRange, scale}, linear(begin, std::min(end, size) - begin)});
+        });
+    return parts;
+  }
+  const std::size_t row = region.offset / region.pitch;
+  const std::size_t column = region.offset % region.pitch;
+  for_each_run(
+      row, row + region.rows, kTileBits, [&](std::size_t top, std::size_t bottom, int down) {
+        for_each_run(column, column + region.width, kTileBits,
+                     [&](std::size_t left, std::size_t right, int across) {
+                       parts.push_back(
+                           {{down, across},
+                            {top * region.pitch + left, right - left, bottom - top, region.pitch}});
+                     });
+      });
+  return parts;
 }
 
-bool Crowd::has_dispersed() {
-  if (--changes_to_sweep_ != 0) return false;
-  changes_to_sweep_ = kFewChanges;
-  for (auto layer = layers_.begin(); layer != layers_.end();) {
-    std::size_t left = 0;
-    layer->second.update(linear(0, size_), [&](Cell& cell, const Region&) {
-      cell.readers.erase_if([](const HazardRef& op) { return op->is_over(); });
-      left += cell.readers.size();
-    });
-    changes_to_sweep_ += left;
-    layer = left == 0 ? layers_.erase(layer) : std::next(layer);
-  }
-  return layers_.empty();
+ScaledPart::Scale scale_of_whole(const Region& tile) {
+  return {kOfWholeTile, static_cast<int>(std::bit_width(tile.bytes())) / kRangeBits};
 }
 
 }  // namespace tideline::scheduler

@@ -26,7 +26,7 @@ void Hazards::Cell::forget_ended() {
 }
 
 [[gnu::noinline]] void Hazards::gather_crowd() {
-  crowd_ = std::make_unique<Crowd>(cells_.size(), /*least_stay=*/cells_.cells());
+  crowd_ = std::make_unique<Crowd<HazardRef>>(cells_.size(), /*least_stay=*/cells_.cells());
   cells_.update(linear(0, cells_.size()), [&](Cell& cell, const Region& part) {
     cell.forget_ended();
     for (const HazardRef& reader : cell.readers) crowd_->add(reader, part);
@@ -35,7 +35,7 @@ void Hazards::Cell::forget_ended() {
 }
 
 void Hazards::recall_readers(const Region& region) {
-  crowd_->take(region, [&](const Crowd::Cell& from, const Region& part) {
+  crowd_->take(region, [&](const HazardCell<HazardRef>& from, const Region& part) {
     cells_.update(part, [&](Cell& cell, const Region&) {
       for (const HazardRef& reader : from.readers) cell.note(reader, AccessMode::kRead);
     });

@@ -94,14 +94,15 @@ class Hazards {
       visit(cell, part);
       cell.add(joins ? HazardRef() : op, use.mode, memory);
     });
-    if (crowd_->has_dispersed()) crowd_.reset();
+    if (crowd_->has_dispersed([](const HazardRef& reader) { return reader->is_over(); }))
+      crowd_.reset();
   }
   void tidy();
   void gather_crowd();
   void recall_readers(const Region& region);
 
   RegionMap<Cell> cells_;
-  std::unique_ptr<Crowd> crowd_;
+  std::unique_ptr<Crowd<HazardRef>> crowd_;
 };
 
 }  // namespace tideline::scheduler

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <memory>
 #include <queue>
 #include <string>
 
 #include "base/errors.h"
+#include "scheduler/crowd.h"
 #include "scheduler/hazard_cell.h"
 #include "scheduler/region_map.h"
 
@@ -23,17 +25,71 @@ struct Cell : scheduler::HazardCell<NodeRef> {
   friend bool operator==(const Cell&, const Cell&) = default;
 };
 
-void add_exits(scheduler::RegionMap<Cell>& cells, std::size_t size, Dependencies& result) {
-  std::vector<Exit>& exits = result.exits.emplace_back();
-  if (size == 0) return;
-  cells.update(scheduler::linear(0, size), [&](Cell& cell, const Region& part) {
-    if (!cell.writer && cell.readers.empty()) return;
-    exits.push_back({part, cell.writer.id, static_cast<std::uint32_t>(result.exit_readers.size()),
-                     cell.is_input});
-    for (const NodeRef reader : cell.readers) result.exit_readers.items.push_back(reader.id);
-    result.exit_readers.close();
-  });
-}
+/// The hazards of one slot. Its readers move to a crowd once their cells have cost far more steps
+/// than there were accesses.
+class SlotHazards {
+ public:
+  explicit SlotHazards(std::size_t size) : cells_(size) {}
+
+  /// Notes an access, and calls `visit(cell, part, is_input)` for what was there before.
+  template <class Visit>
+  void add(NodeRef node, const Region& region, AccessMode mode, Visit visit) {
+    const bool reads_only = mode == AccessMode::kRead;
+    if (crowd_ && reads_only) crowd_->add(node, region);
+    if (crowd_ && !reads_only) {
+      crowd_->take(region, [&](const auto& cell, const Region& part) { visit(cell, part, false); });
+    }
+    const std::size_t cells_before = cells_.cells();
+    std::size_t longest = 0;
+    cells_.update(region, [&](Cell& cell, const Region& part) {
+      const bool is_input = !cell.writer && mode != AccessMode::kWrite;
+      cell.is_input |= is_input;
+      visit(cell, part, is_input);
+      longest = std::max(longest, cell.readers.size());
+      if (reads_only && !cell.readers.empty()) --credit_;
+      cell.note(crowd_ && reads_only ? NodeRef() : node, mode);
+    });
+    // A cut copies a list.
+    if (cells_.cells() > cells_before) credit_ -= static_cast<std::ptrdiff_t>(longest);
+    credit_ += kStepsForEach;
+    if (credit_ < 0 && !crowd_) gather_crowd();
+  }
+
+  void add_exits(Dependencies& result) {
+    std::vector<Exit>& exits = result.exits.emplace_back();
+    if (cells_.size() == 0) return;
+    const auto add_exit = [&](const auto& cell, const Region& part, bool is_input) {
+      if (!cell.writer && cell.readers.empty()) return;
+      exits.push_back(
+          {part, cell.writer.id, static_cast<std::uint32_t>(result.exit_readers.size()), is_input});
+      for (const NodeRef reader : cell.readers) result.exit_readers.items.push_back(reader.id);
+      result.exit_readers.close();
+    };
+    cells_.update(whole(),
+                  [&](Cell& cell, const Region& part) { add_exit(cell, part, cell.is_input); });
+    if (!crowd_) return;
+    crowd_->take(whole(),
+                 [&](const auto& cell, const Region& part) { add_exit(cell, part, false); });
+    std::ranges::sort(exits, {}, [](const Exit& exit) { return exit.region.offset; });
+  }
+
+ private:
+  static constexpr std::ptrdiff_t kStepsForEach = 32;
+
+  Region whole() const { return scheduler::linear(0, cells_.size()); }
+
+  void gather_crowd() {
+    crowd_ = std::make_unique<scheduler::Crowd<NodeRef>>(cells_.size());
+    cells_.update(whole(), [&](Cell& cell, const Region& part) {
+      for (const NodeRef reader : cell.readers) crowd_->add(reader, part);
+      cell.readers.reset();
+    });
+  }
+
+  scheduler::RegionMap<Cell> cells_;
+  std::unique_ptr<scheduler::Crowd<NodeRef>> crowd_;
+  std::ptrdiff_t credit_ = 0;
+};
 
 [[noreturn]] void refuse_cycle(const Graph& graph, const Lists& predecessors,
                                const std::vector<std::uint32_t>& unmet) {
@@ -62,9 +118,9 @@ Dependencies find_dependencies(const Graph& graph, bool with_data) {
   const Lists explicit_edges = Lists::group(graph.size(), [&](auto emit) {
     for (const auto& [from, to] : graph.edges) emit(to, from);
   });
-  std::vector<scheduler::RegionMap<Cell>> cells;
-  cells.reserve(graph.slots.size());
-  for (const Slot& slot : graph.slots) cells.emplace_back(slot.size);
+  std::vector<SlotHazards> hazards;
+  hazards.reserve(graph.slots.size());
+  for (const Slot& slot : graph.slots) hazards.emplace_back(slot.size);
 
   Dependencies result;
   std::vector<std::uint32_t>& items = result.predecessors.items;
@@ -84,21 +140,19 @@ Dependencies find_dependencies(const Graph& graph, bool with_data) {
     for (const NodeId earlier : explicit_edges[node]) add(earlier, 0);
     graph.for_each_access(node, [&](const Operand& operand) {
       const AccessMode mode = operand.planned_mode();
-      cells[operand.slot].update(operand.region, [&](Cell& cell, const Region& part) {
-        if (!cell.writer && mode != AccessMode::kWrite) {
-          cell.is_input = true;
-          if (with_data) result.inputs.push_back({node, operand.slot, part});
-        }
-        cell.for_each_conflict(mode, [&](NodeRef earlier, bool needs) {
-          if (earlier.id != node) add(earlier.id, needs ? part.bytes() : 0);
-        });
-        cell.note(NodeRef{node}, mode);
-      });
+      hazards[operand.slot].add({node}, operand.region, mode,
+                                [&](const auto& cell, const Region& part, bool is_input) {
+                                  if (is_input && with_data)
+                                    result.inputs.push_back({node, operand.slot, part});
+                                  cell.for_each_conflict(mode, [&](NodeRef earlier, bool needs) {
+                                    if (earlier.id != node)
+                                      add(earlier.id, needs ? part.bytes() : 0);
+                                  });
+                                });
     });
     result.predecessors.close();
   }
-  for (SlotId slot = 0; slot < cells.size(); ++slot)
-    add_exits(cells[slot], graph.slots[slot].size, result);
+  for (SlotHazards& slot : hazards) slot.add_exits(result);
   return result;
 }
 

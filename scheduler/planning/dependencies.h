@@ -8,7 +8,8 @@
 
 namespace tideline::planning {
 
-/// What the nodes of a graph leave of some bytes, for the tasks after a run.
+/// What the nodes of a graph leave of some bytes, for the tasks after a run. One with no writer
+/// may overlap others.
 struct Exit {
   Region region;
   NodeId writer;          ///< The last, or `kNone`.
@@ -27,7 +28,7 @@ struct Dependencies {
   Lists predecessors;         ///< With no node twice in one list.
   std::vector<double> bytes;  ///< That each of those edges carries.
   std::vector<Input> inputs;
-  std::vector<std::vector<Exit>> exits;  ///< By slot.
+  std::vector<std::vector<Exit>> exits;  ///< By slot, and then by offset.
   Lists exit_readers;
 };
 

@@ -231,7 +231,8 @@ class Planner {
         const NodeId last = writes ? exit.writer : dependencies_.exit_readers[exit.readers].back();
         const AccessMode written = exit.is_input ? AccessMode::kReadWrite : AccessMode::kWrite;
         cells.update(exit.region, [&](Cell& cell, const Region&) {
-          cell = {writes ? written : AccessMode::kRead, device_of(last).memory};
+          if (writes || cell.second == 0)
+            cell = {writes ? written : AccessMode::kRead, device_of(last).memory};
         });
         cells.tidy([](Cell&) {});
       }

@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include "scheduler/crowd.h"
 #include "scheduler/region.h"
 #include "scheduler/region_index.h"
 #include "scheduler/region_map.h"
@@ -54,6 +55,38 @@ TEST_F(Regions, OverlapIsExactAndAHullHoldsBoth) {
     ASSERT_LE(end_of(both), kSize);
     ASSERT_TRUE(holds(both, a) && holds(both, b)) << round;
   }
+}
+
+TEST_F(Regions, ACrowdGivesEachReaderOfEachByteOnce) {
+  Crowd<int> crowd(kSize);
+  std::vector<std::multiset<int>> readers(kSize);
+  for (int task = 1; task <= 3000; ++task) {
+    const Region region = any();
+    if (task % 20 != 0) {
+      crowd.add(task, region);
+      for (const std::size_t byte : bytes_of(region)) readers[byte].insert(task);
+      continue;
+    }
+    std::map<std::size_t, std::multiset<int>> found;
+    crowd.take(region, [&](const HazardCell<int>& cell, const Region& part) {
+      for (const std::size_t byte : bytes_of(part))
+        found[byte].insert(cell.readers.begin(), cell.readers.end());
+    });
+    for (const std::size_t byte : bytes_of(region))
+      ASSERT_EQ(found[byte], std::exchange(readers[byte], {})) << task;
+    ASSERT_EQ(found.size(), region.bytes());
+  }
+}
+
+TEST(SlidingTiles, TakeFewCellsOfACrowd) {
+  constexpr std::size_t kSide = 100;
+  constexpr std::size_t kPitch = 5 * kSide;
+  Crowd<std::size_t> crowd(kPitch * kPitch);
+  for (std::size_t step = 1; step <= 3 * kSide; ++step)
+    crowd.add(step, {step * (kPitch + 1), kSide, kSide, kPitch});
+  std::size_t entries = 0;
+  crowd.inspect([&](const auto& cell, std::size_t) { entries += cell.readers.size(); });
+  EXPECT_LT(entries / (3 * kSide), 2 * kSide) << "in one map, each would be in kSide * kSide";
 }
 
 TEST_F(Regions, AMapEqualsAnArray) {

@@ -113,5 +113,17 @@ TEST_F(TwoTasks, TheCheckerRejectsATaskThatIsLeftOut) {
   EXPECT_ERROR(kInvalidArgument, check(apart.graph(), layout), "never runs");
 }
 
+TEST(Dependencies, SlidingReadsLeaveFewReadersToLookUp) {
+  constexpr std::size_t kReads = 2000;
+  Graph graph;
+  graph.slots.push_back({.size = 2 * kReads});
+  for (std::size_t step = 0; step < kReads; ++step) {
+    const Operand read{
+        .region = scheduler::linear(step, kReads), .slot = 0, .mode = AccessMode::kRead};
+    graph.add({.choice = graph.add_choice(std::vector<DeviceId>{0})}, "", {&read, 1});
+  }
+  EXPECT_LT(find_dependencies(graph, false).exit_readers.items.size(), 100 * kReads);
+}
+
 }  // namespace
 }  // namespace tideline::planning
