@@ -13,7 +13,8 @@ constexpr std::size_t kPageBytes = 4096;
 /// New memory is not zero. Filling all of a huge block would make it real.
 constexpr std::size_t kMostGarbage = 1 << 20;
 
-thread_local KernelAccess* running_kernel = nullptr;
+// In the usual model, a thread's first use would call `malloc`, within the signal handler.
+[[gnu::tls_model("initial-exec")]] thread_local KernelAccess* running_kernel = nullptr;
 struct sigaction earlier_handler;
 
 std::map<const std::byte*, Allocation*>& allocations() {
@@ -156,6 +157,8 @@ Reach reach(const Context& context, const Device& device, const void* address, s
 
 KernelAccess::KernelAccess(const Context& context, const Device& device, bool indirect)
     : context_(context), device_(device), indirect_(indirect) {
+  // So that `open` does not allocate, within the signal handler.
+  if (indirect) opened_.reserve(allocations().size());
   running_kernel = this;
 }
 
