@@ -13,9 +13,7 @@ Error::Error(ErrorCode code, const std::string& message, std::exception_ptr caus
     // NOLINTNEXTLINE(bugprone-throw-keyword-missing): the cause is kept, not thrown.
     : std::runtime_error(message), code_(code), cause_(std::move(cause)) {}
 
-// The last share of an exception ends it, and ThreadSanitizer cannot see how libstdc++ counts
-// those.
-[[gnu::no_sanitize_thread]] Error::~Error() = default;
+Error::~Error() = default;
 
 std::string vconcat(fmt::string_view pattern, fmt::format_args args) {
   return fmt::vformat(pattern, args);

@@ -16,7 +16,11 @@ namespace tideline::policies {
 namespace {
 
 /// A step is about the work of looking at one edge or one gap.
+#ifdef TIDELINE_SEARCH_BUDGET  // Only the sanitized builds of .bazelrc set it.
+constexpr std::uint64_t kBudget = TIDELINE_SEARCH_BUDGET;
+#else
 constexpr std::uint64_t kBudget = 30'000'000;
+#endif
 /// To order a task and to book it.
 constexpr std::uint64_t kStepsPerTask = 40;
 /// After so many rounds with no gain, the search goes on from a worse schedule.

@@ -3,6 +3,12 @@
 # Each has two devices that compute: ze:0 and ze:1.
 PROFILES = ["new", "old", "no_peer", "integrated", "two_drivers"]
 
+# An `env` for random tests. It would override the count that .bazelrc sets for the sanitizers.
+FEW_PROGRAMS = select({
+    "//tests/sanitizers:on": {},
+    "//conditions:default": {"TIDELINE_TEST_PROGRAMS": "2"},
+})
+
 def tl_level_zero_test(name, test, profiles = ["new"], args = [], data = [], timeout = "moderate", **kwargs):
     """Runs a test program on the test driver, as NAME_PROFILE for each profile.
 

@@ -10,8 +10,8 @@ export TMPDIR
 export TIDELINE_CACHE_DIR=${TEST_TMPDIR:-$TMPDIR}/kernels
 export HOME=${HOME:-$TMPDIR}
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-# Open MPI keeps memory until exit.
-export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0
+# Its other store maps memory at a fixed address, which ThreadSanitizer does not allow.
+export PMIX_MCA_gds=hash
 
 options=(
   --host localhost -n "$1" --map-by :oversubscribe --bind-to none --prtemca plm_ssh_agent false

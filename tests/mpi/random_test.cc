@@ -7,6 +7,7 @@
 #include <random>
 
 #include "tests/mpi/ranks.h"
+#include "tests/support/sanitized.h"
 
 namespace tideline::mpi::test {
 namespace {
@@ -176,7 +177,7 @@ class RandomPrograms : public Ranks {
   std::vector<Task> tasks_;  // Of the last batch.
 };
 
-constexpr unsigned kPrograms = 30;
+constexpr unsigned kPrograms = tideline::test::kSanitized ? 6 : 30;
 
 /// --gtest_shuffle with --gtest_random_seed chooses other programs, and each --gtest_repeat too.
 unsigned first_seed() {

@@ -1,11 +1,18 @@
 #include <atomic>
 #include <chrono>
+#include <cstdio>
+#include <string_view>
 #include <thread>
 
 #include <gtest/gtest.h>
 
 #include "tests/runtime/random/check.h"
 #include "tests/support/devices.h"
+#include "tests/support/sanitized.h"
+
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/common_interface_defs.h>
+#endif
 
 namespace tideline::test {
 namespace {
@@ -17,7 +24,12 @@ constexpr std::size_t kTightLimit = 16 << 10;
 
 class Random : public testing::TestWithParam<const char*> {
  protected:
-  void SetUp() override { SKIP_WITHOUT(GetParam()); }
+  void SetUp() override {
+    SKIP_WITHOUT(GetParam());
+    // These run once for each profile of the test driver.
+    if (kSanitized && std::string_view(GetParam()).find("ze") != std::string_view::npos)
+      options.steps /= 2;
+  }
 
   RandomOptions options{
       .runtime = {.devices = GetParam(), .sim = {.max_delay = kDelay, .seed = 1}}};
@@ -53,7 +65,7 @@ TEST_P(Random, WithAllOfThoseUnderATightMemoryLimit) {
 
 TEST_P(Random, WithPlansAmongEagerTasks) {
   options.recorded = true;
-  options.steps = 200;
+  options.steps *= 2;
   options.programs = 10;
   EXPECT_EQ(check_random_programs(options), "");
 }
@@ -96,7 +108,8 @@ INSTANTIATE_TEST_SUITE_P(, RandomReplay, testing::Values("cuda:0", "cuda:0/4"), 
 
 #ifdef __SANITIZE_THREAD__
 /// Two tasks write what they declare read-only, at the same time.
-void race_on_purpose() {
+void race_on_purpose(void (*change)(int&)) {
+  __sanitizer_set_report_path("stderr");  // A report in a file would fail the test.
   Runtime rt({.devices = "cpu", .threads = 2});
   const auto x = rt.buffer<int>(1);
   std::atomic<int> arrived = 0;
@@ -105,7 +118,7 @@ void race_on_purpose() {
         [&](std::span<const int> values) {
           arrived.fetch_add(1, std::memory_order_relaxed);
           while (arrived.load(std::memory_order_relaxed) < 2) std::this_thread::yield();
-          ++const_cast<int&>(values[0]);
+          change(const_cast<int&>(values[0]));
           arrived.fetch_add(1, std::memory_order_relaxed);
           while (arrived.load(std::memory_order_relaxed) < 4) std::this_thread::yield();
         },
@@ -116,7 +129,11 @@ void race_on_purpose() {
 
 TEST(ThreadSanitizer, SeesARaceBetweenTasks) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_DEATH(race_on_purpose(), "data race");
+  EXPECT_DEATH(race_on_purpose([](int& x) { ++x; }), "data race");
+  // Through the C library, where a careless suppression would hide it.
+  EXPECT_DEATH(race_on_purpose(
+                   [](int& x) { std::snprintf(reinterpret_cast<char*>(&x), sizeof x, "%d", 1); }),
+               "data race");
 }
 #else
 TEST(RandomCheck, FailsWhenWaitsAreMissing) {

@@ -7,6 +7,7 @@
 #include "scheduler/planning/blueprint.h"
 #include "scheduler/planning/checker.h"
 #include "tests/support/errors.h"
+#include "tests/support/sanitized.h"
 
 namespace tideline::planning {
 namespace {
@@ -58,7 +59,8 @@ Lists without_item(Lists lists, std::size_t item) {
 /// So the waits are enough, and none is spare.
 TEST(Checker, AcceptsEachPlanAndRejectsItWithAnyOneWaitRemoved) {
   std::size_t removed = 0;
-  for (unsigned seed = 0; seed < 60; ++seed) {
+  constexpr unsigned kSeeds = test::kSanitized ? 12 : 60;
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     const std::vector<std::vector<DeviceId>> devices = {{0}, {1}, {0, 1, 2}};
@@ -72,7 +74,7 @@ TEST(Checker, AcceptsEachPlanAndRejectsItWithAnyOneWaitRemoved) {
       }
     }
   }
-  EXPECT_GT(removed, 1000);
+  EXPECT_GT(removed, 17 * kSeeds);
 }
 
 class TwoTasks : public testing::Test {

@@ -9,6 +9,7 @@
 #include "scheduler/policies/reasons.h"
 #include "tests/scheduler/policies/example.h"
 #include "tests/support/errors.h"
+#include "tests/support/sanitized.h"
 
 namespace tideline::policies {
 namespace {
@@ -103,7 +104,8 @@ TEST_P(EveryPolicy, TakesAnEmptyGraph) {
 }
 
 TEST_P(EveryPolicy, GivesValidAndRepeatableSchedulesOfRandomGraphs) {
-  for (std::uint32_t seed = 0; seed < (GetParam() == Policy::kBest ? 5 : 300); ++seed) {
+  constexpr std::uint32_t kSeeds = test::kSanitized ? 60 : 300;
+  for (std::uint32_t seed = 0; seed < (GetParam() == Policy::kBest ? 5 : kSeeds); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const Example example = random_example(seed, 1 + seed * 7 % 200);
     EXPECT_EQ(example.place(GetParam()), place(example.graph(), example.machine, GetParam()));
