@@ -73,7 +73,8 @@ void wait_watchfully(Op* awaited, const std::function<std::shared_ptr<Scheduler>
   }
 }
 
-bool all_started_tasks_wait(const Scheduler& scheduler) {
+bool all_started_tasks_wait(Scheduler& scheduler) {
+  if (!scheduler.deputy().is_idle()) return false;
   std::unordered_set<const Op*> waiting;
   Registry<InnerWait>::for_each([&](const InnerWait& wait) {
     if (&wait.waiter->scheduler() != &scheduler || &wait.awaited->scheduler() != &scheduler) return;

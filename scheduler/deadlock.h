@@ -20,8 +20,8 @@ void wait_watchfully(Op* awaited, const std::function<std::shared_ptr<Scheduler>
                      const std::function<bool(Deadline)>& wait);
 
 /// Whether some task has started, and each that has is waiting for another to end, or for a
-/// peer. It is a snapshot.
-bool all_started_tasks_wait(const Scheduler& scheduler);
+/// peer. An op that waits for its driver counts as one that goes on. It is a snapshot.
+bool all_started_tasks_wait(Scheduler& scheduler);
 
 /// The tasks of `scheduler` that have been in `wait_watchfully` for a while, and what for.
 std::vector<std::pair<OpRef, OpRef>> waits_inside_tasks(const Scheduler& scheduler);

@@ -19,6 +19,11 @@ std::vector<OpRef> Deputy::ops() {
   return ops;
 }
 
+bool Deputy::is_idle() {
+  const std::lock_guard lock(mutex_);
+  return charges_.empty();
+}
+
 void Deputy::stop() {
   {
     const std::lock_guard lock(mutex_);

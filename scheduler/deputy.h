@@ -23,6 +23,7 @@ class Deputy {
   void take(Op& op, Turnstile& turnstile, std::function<void()> errand = nullptr);
 
   std::vector<OpRef> ops();
+  bool is_idle();
 
   /// It must have no op left, and gets none after this.
   void stop();

@@ -60,6 +60,25 @@ TEST(ClosedTurnstile, HoldsAnUploadThatNeedsItsDriversHostMemory) {
   EXPECT_THAT(rt.download(x), Each(7));
 }
 
+TEST(ClosedTurnstile, IsWaitedOutByAShutdown) {
+  std::optional<Runtime> rt(std::in_place, RuntimeOptions{.devices = "cpu,sim:0"});
+  DeviceContext& sim = rt->device("sim:0");
+  std::optional<Turnstile::Closure> closure(std::in_place, turnstile_of(sim));
+  const auto gate = make_host_signal();
+  const Task held = rt->task().on(sim).fill(rt->buffer<int>(1), 1);
+  rt->task().call([=] {
+    held.wait();
+    gate->signal(1);
+  });
+  const Task last = rt->task().after(gate->at(1)).call([] {});
+  const std::jthread opener([&] {
+    EXPECT_NO_THROW(last.wait(std::chrono::seconds(1)));  // Long enough to seem at rest.
+    closure.reset();
+  });
+  rt.reset();
+  EXPECT_NO_THROW(last.wait());
+}
+
 TEST(ClosedTurnstile, LosesNoTaskHoweverOftenItOpens) {
   constexpr int kTasks = 2000;
   Runtime rt({.devices = "sim:0-1"});
