@@ -15,6 +15,8 @@ namespace tideline::scheduler {
 struct Failure {
   explicit Failure(const Error& first) : error(first) {}
 
+  bool is_cancellation() const { return error.code() == ErrorCode::kCancelled; }
+
   const Error error;
   /// Whether a wait has thrown it. It orders nothing.
   std::atomic<bool> seen{false};

@@ -144,7 +144,7 @@ inline bool Op::add_follower(Op& op, Link link) {
   lock.unlock();
   if (queue != nullptr) add_wait({queue, earlier.value()}, earlier.details().depth);
   if (failure) inherit(failure);
-  if (failure && is_new) skip_early();
+  if (failure && (is_new || failure->is_cancellation())) skip_early();
   return is_new;
 }
 

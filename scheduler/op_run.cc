@@ -332,7 +332,11 @@ void Op::end() {
 
   std::int64_t activated = 0;
   for (const Follower& follower : followers) {
-    if (failure && passes_failures(follower.link())) follower.op().inherit(failure);
+    if (failure && passes_failures(follower.link())) {
+      follower.op().inherit(failure);
+      // A run or a repetition that is cancelled just ends, and its followers have not heard yet.
+      if (!cancelled && failure->is_cancellation()) follower.op().skip_early();
+    }
     activated += follower.op().drop_blockers(1) ? 1 : 0;
   }
   Activity& activity = scheduler_.activity();

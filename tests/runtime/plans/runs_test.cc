@@ -230,6 +230,18 @@ TEST_F(Runs, OneThatWaitsForItsTurnHearsOfACancelledTask) {
   EXPECT_THAT(rt.download(y), ElementsAre(2));
 }
 
+TEST_F(Runs, WhatIsAfterACancelledOneHearsOfItAtOnce) {
+  graph.task().call(add_one, read_write(x));
+  const Plan plan = compile();
+  rt.task().after(gate->at(1)).fill(y, 1);
+  const Task run = rt.task().after(gate->at(1)).run(plan);
+  const Task early = rt.task().after(run).copy(y, z);
+  EXPECT_TRUE(run.cancel());
+  const Task late = rt.task().after(run).copy(y, z);
+  for (const Task& task : {early, late}) EXPECT_ERROR(kCancelled, task.wait(10s));
+  gate->signal(1);
+}
+
 TEST_F(Runs, OfManyWithWindowsEachCancelledOneSpoilsJustItsOwn) {
   constexpr std::size_t kRuns = 600;
   const Buffer<int> cache = rt.buffer<int>(kRuns);
