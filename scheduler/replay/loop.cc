@@ -91,8 +91,9 @@ class Loop final : public Body {
   };
 
   void go_on(std::size_t ended) noexcept {
-    // With no flag to read, the next run waits in the device's queue while one goes on.
-    const std::size_t ahead = quota_.flag() ? 1 : 2;
+    // With no flag to read, the next run waits in the device's queue while one goes on. But a
+    // task that ignores failures would run there even if that one failed.
+    const std::size_t ahead = quota_.flag() || round_.plan->ignores_failures() ? 1 : 2;
     const std::lock_guard lock(mutex_);
     for (in_flight_ -= ended; in_flight_ < ahead && !op_->failure() && quota_.take(1) != 0;
          ++in_flight_) {

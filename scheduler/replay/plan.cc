@@ -74,6 +74,8 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
       location_(location),
       replay_(replay),
       most_seats_(seats),
+      ignores_failures_(std::ranges::any_of(
+          graph().nodes, [](const planning::Node& node) { return node.ignores_failures; })),
       accesses_(graph().slots.size()) {
   for (planning::PieceId id = 0; id < layout().pieces.size(); ++id) {
     const planning::Piece& piece = layout().pieces[id];

@@ -58,6 +58,9 @@ class Plan {
   const planning::Layout& layout() const { return blueprint_.layout(); }
   std::source_location location() const { return location_; }
 
+  /// Whether any of its tasks does.
+  bool ignores_failures() const { return ignores_failures_; }
+
   Device& device_of(planning::PieceId piece) const {
     return *scheduler_->devices()[layout().pieces[piece].device];
   }
@@ -88,6 +91,7 @@ class Plan {
   const std::source_location location_;
   const ReplayOptions replay_;
   const std::size_t most_seats_;
+  const bool ignores_failures_;
   std::vector<std::string> piece_names_;
   std::vector<std::vector<PieceAccess>> accesses_;
   std::vector<std::size_t> longest_accesses_;

@@ -267,6 +267,14 @@ TEST_F(Runs, OfManyWithWindowsEachCancelledOneSpoilsJustItsOwn) {
   }
 }
 
+TEST_F(Runs, ARepetitionCleansUpOnlyAfterTheRoundThatFailed) {
+  const Node work = graph.task().call([] { throw std::domain_error("boom"); });
+  std::atomic<int> clean_ups = 0;
+  graph.task().after(work).always().call([&] { ++clean_ups; });
+  EXPECT_ERROR(kTaskFailed, compile().repeat(5).run().wait(), "boom");
+  EXPECT_EQ(clean_ups, 1);
+}
+
 TEST_F(Runs, ARepetitionStopsAtAFailureOrACancellation) {
   const Param<int> fatal = graph.param(0);
   std::atomic<int> rounds = 0;
