@@ -118,6 +118,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   // Ops from outside, in run_waiters.cc. `mutex_` must be held.
   void resolve_later(Op& op, const Use& use);  // It needs no lock.
   void resolve(Waiter waiter);
+  bool misses(planning::NodeId node, const Use& use) const;
   void resolve_in_scope(const OpRef& op, const Use& use);
   void pass_on_failure(Op& op, const Use& use);
   void resolve_all(std::vector<Waiter>& waiters);

@@ -65,6 +65,19 @@ void Run::for_each_conflict(const Use& use, Visit visit) {
   }
 }
 
+/// Whether a task that was admitted cannot spoil `use`, since its windows lie elsewhere in this
+/// run. One in a device's queue also stands for those ahead of it, which may still fail.
+bool Run::misses(NodeId node, const Use& use) const {
+  const planning::Layout& layout = plan_->layout();
+  const PieceId id = layout.piece_of[node];
+  if (plan_->recorded().windows.empty() || layout.pieces[id].size() != 1) return false;
+  return pieces_[id].op->route() == Route::kWorker &&
+         std::ranges::none_of(uses_of(node), [&](const Use& own) {
+           return own.mode != AccessMode::kRead && own.storage == use.storage &&
+                  may_overlap(own.region, use.region);
+         });
+}
+
 /// Links the waiter and lets it go, or keeps it for later.
 void Run::resolve(Waiter waiter) {
   Op& op = *waiter.op;
@@ -106,7 +119,8 @@ void Run::resolve(Waiter waiter) {
     if (last_open != kNone) return pieces_[last_open].waiters.push_back(std::move(waiter));
     for_each_conflict(use, [&](NodeId node, Link link) {
       const PieceRun& piece = pieces_[layout.piece_of[node]];
-      if (piece.state == PieceState::kFinal) op.follow_late(*piece.op, link);
+      if (piece.state != PieceState::kFinal) return;
+      op.follow_late(*piece.op, link == Link::kNeeds && misses(node, use) ? Link::kOrders : link);
     });
   }
   op.unblock();

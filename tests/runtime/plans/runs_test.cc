@@ -242,6 +242,19 @@ TEST_F(Runs, WhatIsAfterACancelledOneHearsOfItAtOnce) {
   gate->signal(1);
 }
 
+TEST_F(Runs, ATaskThatFailsSpoilsJustItsOwnWindowForThoseThatWait) {
+  const Buffer<int> cache = rt.buffer<int>(2);
+  const Param<std::size_t> at = graph.param(std::size_t{0}, 1);
+  graph.task().uses(write(cache.window(at, 1))).call([] { throw std::domain_error("boom"); });
+  const Task run = rt.task().after(gate->at(1)).run(compile());
+  const Task inside = rt.task().copy(cache.slice(0, 1), x);
+  const Task beside = rt.task().copy(cache.slice(1, 1), y);
+  gate->signal(1);
+  EXPECT_ERROR(kTaskFailed, run.wait(), "boom");
+  EXPECT_ERROR(kTaskFailed, inside.wait(), "boom");
+  EXPECT_NO_THROW(beside.wait());
+}
+
 TEST_F(Runs, OfManyWithWindowsEachCancelledOneSpoilsJustItsOwn) {
   constexpr std::size_t kRuns = 600;
   const Buffer<int> cache = rt.buffer<int>(kRuns);
