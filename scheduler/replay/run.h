@@ -119,6 +119,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   void resolve_later(Op& op, const Use& use);  // It needs no lock.
   void resolve(Waiter waiter);
   bool misses(planning::NodeId node, const Use& use) const;
+  bool may_write(Storage& storage, const Region& region);
   void resolve_in_scope(const OpRef& op, const Use& use);
   void pass_on_failure(Op& op, const Use& use);
   void resolve_all(std::vector<Waiter>& waiters);

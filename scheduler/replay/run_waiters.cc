@@ -126,6 +126,13 @@ void Run::resolve(Waiter waiter) {
   op.unblock();
 }
 
+bool Run::may_write(Storage& storage, const Region& region) {
+  bool has_writer = false;
+  for_each_conflict({&storage, region, AccessMode::kRead},
+                    [&](NodeId, Link) { has_writer = true; });
+  return has_writer;
+}
+
 /// Many runs may wait for their turns, and each would ask the one before. So what is not about this
 /// one's own tasks waits for its turn too, when those before have ended and answer at once.
 void Run::resolve_in_scope(const OpRef& op, const Use& use) {
@@ -134,6 +141,9 @@ void Run::resolve_in_scope(const OpRef& op, const Use& use) {
   scope->second.update(use.region, [&](const Hazards::Cell& cell, const Region& part) {
     bool is_put_off = false;
     cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs) {
+      // Whoever found this run as a reader found that one as the writer, and has asked it. To ask
+      // again would double the questions with each such run.
+      if (earlier->group() != nullptr && !may_write(*use.storage, part)) return;
       if (awaits_turn_ && earlier->group() != nullptr && !earlier->is_over()) {
         is_put_off = true;
       } else {

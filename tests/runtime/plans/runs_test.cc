@@ -242,6 +242,26 @@ TEST_F(Runs, WhatIsAfterACancelledOneHearsOfItAtOnce) {
   gate->signal(1);
 }
 
+// If each run of `look` passed a question on to the writer before it, there would be 2^64 of them.
+TEST_F(Runs, ThoseOfTwoPlansMayAlternateOnAWindow) {
+  constexpr std::size_t kRuns = 64;
+  const Buffer<int> cache = rt.buffer<int>(kRuns);
+  const Param<std::size_t> at = graph.param(std::size_t{0}, kRuns);
+  graph.task().call(add_one, read_write(cache.window(at, 1)));
+  const Plan append = compile(kRuns);
+  const Graph reading = rt.graph();
+  reading.task().uses(read(cache)).call([] {});
+  const Plan look = reading.compile({.max_in_flight = kRuns});
+  rt.task().after(gate->at(1)).fill(cache, 1);
+  for (std::size_t run = 0; run < kRuns; ++run) {
+    append.run(bind(at, run));
+    look.run();
+  }
+  rt.explain();  // It takes them apart, as standing still would.
+  gate->signal(1);
+  EXPECT_THAT(rt.download(cache), testing::Each(2));
+}
+
 TEST_F(Runs, ATaskThatFailsSpoilsJustItsOwnWindowForThoseThatWait) {
   const Buffer<int> cache = rt.buffer<int>(2);
   const Param<std::size_t> at = graph.param(std::size_t{0}, 1);
