@@ -4,10 +4,10 @@
 
 namespace tideline::scheduler {
 
-void Deputy::take(Op& op, Turnstile& turnstile, std::function<void()> errand) {
+void Deputy::take(Op& op, Turnstile* turnstile, std::function<void()> errand) {
   const std::lock_guard lock(mutex_);
   if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
-  charges_.push_back({&op, &turnstile, std::move(errand)});
+  charges_.push_back({&op, turnstile, std::move(errand)});
   op_came_.notify_one();
 }
 
@@ -45,7 +45,7 @@ void Deputy::serve() {
     } catch (...) {
       charge.op->fail(std::current_exception());
     }
-    charge.turnstile->wait_until_open();
+    if (charge.turnstile != nullptr) charge.turnstile->wait_until_open();
     lock.lock();
     charges_.pop_front();
     lock.unlock();

@@ -19,8 +19,8 @@ class Deputy {
   ~Deputy() { stop(); }
 
   /// Takes over an op that the caller has as a job. It calls `errand` if there is one, whose
-  /// exception fails the op, and runs the op again once `turnstile` is open.
-  void take(Op& op, Turnstile& turnstile, std::function<void()> errand = nullptr);
+  /// exception fails the op, and runs the op again once `turnstile` is open or null.
+  void take(Op& op, Turnstile* turnstile, std::function<void()> errand = nullptr);
 
   std::vector<OpRef> ops();
   bool is_idle();

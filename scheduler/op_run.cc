@@ -44,7 +44,7 @@ void Op::run() noexcept {
 
   Turnstile* const turnstile = this->turnstile();
   const Turnstile::Pass pass(turnstile);
-  if (!pass) return scheduler_.deputy().take(*this, *turnstile);
+  if (!pass) return scheduler_.deputy().take(*this, turnstile);
 
   if (step_ == Step::kGetData && asks_admission_ && !body().admit(*this)) {
     start();
@@ -111,7 +111,7 @@ bool Op::prepare_for(DeviceQueue& queue) {
     fail(std::current_exception());
   }
   if (!errand) return true;
-  scheduler_.deputy().take(*this, *device_->turnstile(), std::move(errand));
+  scheduler_.deputy().take(*this, device_->turnstile(), std::move(errand));
   return false;
 }
 

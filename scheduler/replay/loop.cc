@@ -105,9 +105,6 @@ class Loop final : public Body {
     try {
       if (op_->is_asked_to_stop())
         raise(ErrorCode::kCancelled, "it was cancelled after {} rounds", quota_.taken() - 1);
-      std::shared_ptr<std::byte>& copy = quota_.flag_copy().memory;
-      if (const auto& flag = quota_.flag(); flag && !copy)
-        copy = op_->scheduler().allocate_on_host(flag->region.width, 1);
       auto [handle, marker] = Run::submit(round_);
       rounds_->add(std::move(handle));
       round_.previous = std::move(marker);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/threads.h"
 #include "scheduler/replay/bindings.h"
 
 namespace tideline::scheduler {
@@ -76,7 +77,11 @@ void PieceScript::replay(Encoder& encoder, PieceCache& cache, Quota* quota) cons
       cache.flag = flag;
     }
     rounds = {.flag = locate_flag(flag), .flag_writers = cache.flag_writers};
-    if (rounds.flag.empty()) quota = nullptr;
+    if (rounds.flag.empty()) {
+      quota = nullptr;
+    } else if (std::shared_ptr<std::byte>& copy = quota->flag_copy().memory; !copy) {
+      copy = encoder.device().memory().take(rounds.flag.size(), kCacheLine, MemoryKind::kHost);
+    }
   }
   if (quota != nullptr) rounds.most += quota->take(kMostRoundsAtOnce - 1);
   const std::size_t taken = cache.recording->replay(encoder, *this, rounds);

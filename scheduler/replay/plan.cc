@@ -91,7 +91,14 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
     longest_accesses_.push_back(longest(accesses_[slot]));
     longest_exits_.push_back(longest(blueprint_.dependencies().exits[slot]));
   }
-  next_seat();
+  Seat& first = next_seat();
+  for (planning::PieceId id = 0; id < layout().pieces.size(); ++id) {
+    if (layout().pieces[id].size() != 1 && device_of(id).memory() != nullptr) prepare(first, id);
+  }
+}
+
+void Plan::prepare(Seat& seat, planning::PieceId piece) const {
+  PieceScript::prepare(*this, piece, seat.frame, replay_, seat.pieces[piece]);
 }
 
 std::string Plan::method_of(planning::PieceId piece) const {
@@ -134,10 +141,6 @@ Seat& Plan::next_seat() {
   }
   seat->frame = std::make_shared<Frame>(*recorded_, std::move(targets));
   seat->pieces = std::vector<PieceCache>(layout().pieces.size());
-  for (planning::PieceId id = 0; id < layout().pieces.size(); ++id) {
-    if (layout().pieces[id].size() == 1 || device_of(id).memory() == nullptr) continue;
-    PieceScript::prepare(*this, id, seat->frame, replay_, seat->pieces[id]);
-  }
   return *seats_.emplace_back(std::move(seat));
 }
 

@@ -72,6 +72,10 @@ class Plan {
   std::span<const PieceAccess> accesses_near(planning::SlotId slot, const Region& region) const;
   std::span<const planning::Exit> exits_near(planning::SlotId slot, const Region& region) const;
 
+  /// Gives a seat its recording of a piece that a queue replays. It may wait for the driver. The
+  /// first seat has them from the start.
+  void prepare(Seat& seat, planning::PieceId piece) const;
+
   /// Calls `submit(seat)` with the next seat, and keeps what it returns as that seat's last. No
   /// other call does meanwhile, so runs have one order in their seats and in their buffers.
   template <class Submit>

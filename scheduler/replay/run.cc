@@ -90,6 +90,7 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
         {.scheduler = scheduler_, .name = "the start of a run", .location = spec.location}, 0, self,
         [](const std::shared_ptr<Run>& run) { run->take_turn(); }));
     awaits_turn_ = follows_previous;
+    if (plan_->ignores_failures()) gates_.assign(spec.edges.gates.begin(), spec.edges.gates.end());
     scheduler_.add_edges(*start_, {spec.edges.after, spec.edges.gates});
     if (follows_previous)
       start_->follow(*spec.previous, spec.loop != nullptr ? Link::kNeeds : Link::kOrders);
@@ -214,6 +215,7 @@ void Run::finish() {
   std::shared_ptr<Plan> plan;
   std::shared_ptr<const Frame> frame;
   std::shared_ptr<const Numbers> numbers;
+  std::vector<TimePoint> gates;
   const std::lock_guard lock(mutex_);
   FailureRef failure = handle_->failure();
   if (failure) {
@@ -226,6 +228,7 @@ void Run::finish() {
   plan = std::move(plan_);
   frame = std::move(frame_);
   numbers = std::move(numbers_);
+  gates = std::move(gates_);
   seat_ = nullptr;
   start_ = handle_ = {};
   failure_ = std::move(failure);

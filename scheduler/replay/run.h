@@ -152,6 +152,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   std::shared_ptr<const Frame> frame_;
   std::shared_ptr<const Numbers> numbers_;
   OpRef start_;  // It follows all that the whole run must; null if there is nothing.
+  std::vector<TimePoint> gates_;  // The start's, for tasks that go on when a failure opens those.
   OpRef handle_;
   OpRef marker_;
   std::vector<PieceRun> pieces_;

@@ -120,6 +120,7 @@ void Run::take_apart() {
     node_ops_[node] = OpRef(op);
     if (numbers_) numbers_->give(op, plan_->blueprint().recorded_id(node), round_);
     if (start_) op.follow(*start_, Link::kNeeds);
+    if (graph.nodes[node].ignores_failures) scheduler_.add_edges(op, {.gates = gates_});
     // Its piece has asked for its data already, which must have come before any of it is used.
     if (piece.state == PieceState::kRunning && !piece.has_started)
       op.follow(*piece.op, Link::kNeeds);

@@ -88,6 +88,7 @@ class Run::QueuedPiece final : public Body {
   void on_given_up() override { run_->note_skip(/*is_of_piece=*/true); }
 
   std::function<void()> prepare(DeviceQueue& queue, const Binding* places) override {
+    if (!cache().recording) return [this] { run_->plan_->prepare(*run_->seat_, id_); };
     bool would_stall = false;
     queue.lend_encoder(
         [&](Encoder& encoder) { would_stall = script(places).update(encoder, cache()); });

@@ -22,6 +22,7 @@
 #include "tests/level_zero_driver/control.h"
 #include "tests/support/devices.h"
 #include "tests/support/errors.h"
+#include "tests/support/sanitized.h"
 
 namespace {
 
@@ -46,6 +47,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// A sanitizer multiplies the cost of each look at a device.
+constexpr double kMostIdleLoad = test::kSanitized ? 0.1 : 0.02;
+
 /// The share of one core that the process uses while `wait` runs.
 template <class Wait>
 double load_during(Wait wait) {
@@ -69,12 +73,12 @@ TEST_P(Idle, ARuntimeUsesNoCpuAloneOrBehindAGate) {
   const Plan plan = graph.compile();
   plan.run().wait();
   std::this_thread::sleep_for(200ms);  // TBB's workers are still starting, and then spin briefly.
-  EXPECT_LT(load_during([] { std::this_thread::sleep_for(1s); }), 0.02);
+  EXPECT_LT(load_during([] { std::this_thread::sleep_for(1s); }), kMostIdleLoad);
 
   const auto gate = make_host_signal();
   rt.task().after(gate->at(1)).fill(x, 2);
   const Task run = plan.run();
-  EXPECT_LT(load_during([&] { EXPECT_FALSE(run.wait(1s)); }), 0.02);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(run.wait(1s)); }), kMostIdleLoad);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Idle, testing::Values("cpu,sim:0-1", "cpu,ze:0-1", "cpu,cuda:0"),
@@ -91,7 +95,7 @@ TEST(IdleSim, WaitingForALongKernelUsesNoCpu) {
   const Task task = rt.task().launch(rt.load(sleeper).kernel("sleep"), {});
   started.wait();
   std::this_thread::sleep_for(200ms);  // As above.
-  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), 0.02);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), kMostIdleLoad);
   release.count_down();
   task.wait();
 }
@@ -103,7 +107,8 @@ TEST(IdleLevelZero, WaitingForALongKernelUsesNoCpu) {
   // That driver's kernels run on the CPU, so one that is kept from starting stands for a long one.
   test_driver::control().set_paused(true);
   const Task task = rt.task().launch(kernel, {}, 0);
-  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), 0.02);
+  std::this_thread::sleep_for(200ms);  // As above.
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), kMostIdleLoad);
   test_driver::control().set_paused(false);
   task.wait();
 }
@@ -119,7 +124,7 @@ TEST(IdleCuda, WaitingForALongKernelUsesNoCpu) {
   *flag.data() = 0;
   const Task task =
       rt.task().launch(kernel, {.group_size = {1}}, reinterpret_cast<std::uint64_t>(flag.data()));
-  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), 0.02);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), kMostIdleLoad);
   std::atomic_ref(*flag.data()).store(1);
   task.wait();
 }

@@ -38,8 +38,11 @@ constexpr Lack kLacks[] = {
 class MissingDrivers : public testing::TestWithParam<Lack> {
  protected:
   static Outcome invoke_lacking(const std::string& arguments) {
-    return invoke(arguments,
-                  std::string("LD_PRELOAD=tests/tools/missing_drivers.so ") + GetParam().variables);
+    // ASan wants to be the first library, but this one takes over no allocation.
+    const std::string preload =
+        "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 "
+        "LD_PRELOAD=tests/tools/missing_drivers.so ";
+    return invoke(arguments, preload + GetParam().variables);
   }
 };
 

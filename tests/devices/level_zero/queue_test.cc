@@ -8,6 +8,7 @@
 #include <tideline/tideline.h>
 
 #include "tests/devices/level_zero/support.h"
+#include "tests/support/sanitized.h"
 
 namespace tideline::test {
 namespace {
@@ -83,7 +84,7 @@ TEST_F(LevelZeroQueue, ASteadyChainOfTasksMakesNothingAndNeverWaits) {
 
 TEST_F(LevelZeroQueue, EventsFollowTheWorkInFlight) {
   // A million take the test driver half a minute. It looks for leaks itself, at exit.
-  const int launches = profile() == "new" ? 1'000'000 : 20'000;
+  const int launches = profile() == "new" && !kSanitized ? 1'000'000 : 20'000;
   Runtime rt({.devices = "ze:0"});
   const Buffer<int> sum = rt.buffer<int>(1);
   auto calls = calls_during([&] {

@@ -20,6 +20,7 @@
 #include "tests/runtime/gpus/fixture.h"
 #include "tests/support/allocators.h"
 #include "tests/support/errors.h"
+#include "tests/support/sanitized.h"
 
 namespace tideline::test {
 namespace {
@@ -73,11 +74,7 @@ class CudaHooks {
 };
 
 TEST_P(Gpu, ATaskAfterAKernelSubmitsMoreAndDropsABufferOnNoThreadOfTheDriver) {
-#ifdef NDEBUG
-  constexpr int kRounds = 10'000;
-#else
-  constexpr int kRounds = 500;  // A sanitizer would take a minute.
-#endif
+  constexpr int kRounds = test::kSanitized ? 500 : 10'000;
   calls_on_drivers_threads = 0;
   std::optional<CudaHooks> hooks;
   if (std::string_view(GetParam()).starts_with("cuda"))

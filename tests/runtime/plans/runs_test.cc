@@ -300,6 +300,17 @@ TEST_F(Runs, OfManyWithWindowsEachCancelledOneSpoilsJustItsOwn) {
   }
 }
 
+TEST_F(Runs, ACleanUpWaitsForItsRunsGateAfterAFailureToo) {
+  graph.task().always().call([&] { started->signal(1); });
+  const Task failed = rt.task().call([] { throw std::domain_error("boom"); });
+  EXPECT_ERROR(kTaskFailed, failed.wait(), "boom");
+  const Task run = rt.task().after(failed).after(gate->at(1)).run(compile());
+  EXPECT_FALSE(started->wait(1, 50ms));
+  gate->signal(1);
+  EXPECT_ERROR(kTaskFailed, run.wait(), "boom");
+  EXPECT_EQ(started->value(), 1);
+}
+
 TEST_F(Runs, ARepetitionCleansUpOnlyAfterTheRoundThatFailed) {
   const Node work = graph.task().call([] { throw std::domain_error("boom"); });
   std::atomic<int> clean_ups = 0;
