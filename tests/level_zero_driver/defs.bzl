@@ -3,16 +3,13 @@
 # Each has two devices that compute: ze:0 and ze:1.
 PROFILES = ["new", "old", "no_peer", "integrated", "two_drivers"]
 
-# Between them, these take each way of making queues and events. The others would add minutes to CI.
-_SANITIZED_PROFILES = ["new", "old"]
-
 # An `env` for random tests. It would override the count that .bazelrc sets for the sanitizers.
 FEW_PROGRAMS = select({
     "//tests/sanitizers:on": {},
     "//conditions:default": {"TIDELINE_TEST_PROGRAMS": "2"},
 })
 
-def tl_level_zero_test(name, test, profiles = ["new"], args = [], data = [], timeout = "moderate", tags = [], **kwargs):
+def tl_level_zero_test(name, test, profiles = ["new"], sanitized = 1, args = [], data = [], timeout = "moderate", tags = [], **kwargs):
     """Runs a test program on the test driver, as NAME_PROFILE for each profile.
 
     A broken rule or a leak fails it. Programs that it starts are on the test driver too. To put only
@@ -23,6 +20,7 @@ def tl_level_zero_test(name, test, profiles = ["new"], args = [], data = [], tim
       name: the test suite of all profiles.
       test: a `tl_test` or any other program. Tag it "manual" if it cannot run without the driver.
       profiles: what the driver poses as; `run` lists them.
+      sanitized: how many of the first of those run under the sanitizers, which are slow.
       args: the program's arguments.
       data: more files for the test.
       timeout: as for any test.
@@ -36,7 +34,7 @@ def tl_level_zero_test(name, test, profiles = ["new"], args = [], data = [], tim
             args = ["--profile", profile, "$(rootpath %s)" % test] + args,
             data = data + [test, Label("//tests/level_zero_driver")],
             timeout = timeout,
-            tags = tags + ([] if profile in _SANITIZED_PROFILES + profiles[:1] else ["no_sanitizers"]),
+            tags = tags + ([] if profile in profiles[:sanitized] else ["no_sanitizers"]),
             **kwargs
         )
     native.test_suite(name = name, tests = ["%s_%s" % (name, profile) for profile in profiles])

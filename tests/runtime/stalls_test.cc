@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <future>
+#include <memory>
 #include <optional>
 #include <thread>
 #include <vector>
@@ -61,7 +62,7 @@ TEST(ClosedTurnstile, HoldsAnUploadThatNeedsItsDriversHostMemory) {
 }
 
 TEST(ClosedTurnstile, IsWaitedOutByAShutdown) {
-  std::optional<Runtime> rt(std::in_place, RuntimeOptions{.devices = "cpu,sim:0"});
+  auto rt = std::make_unique<Runtime>(RuntimeOptions{.devices = "cpu,sim:0"});
   DeviceContext& sim = rt->device("sim:0");
   std::optional<Turnstile::Closure> closure(std::in_place, turnstile_of(sim));
   const auto gate = make_host_signal();
@@ -107,7 +108,7 @@ class CudaStall : public testing::Test {
  protected:
   void SetUp() override {
     SKIP_WITHOUT("cuda");
-    rt.emplace(RuntimeOptions{.devices = "cuda:0"});
+    rt = std::make_unique<Runtime>(RuntimeOptions{.devices = "cuda:0"});
     program = rt->compile(kStallKernels);
     flag = gpu().alloc_host<int>(1);
     x = rt->buffer<int>(64);
@@ -143,7 +144,7 @@ class CudaStall : public testing::Test {
     EXPECT_THAT(rt->explain(), HasSubstr("waits for a call of the driver"));
   }
 
-  std::optional<Runtime> rt;
+  std::unique_ptr<Runtime> rt;
   Program program;
   Allocation<int> flag;
   Buffer<int> x;

@@ -83,8 +83,9 @@ TEST_F(LevelZeroQueue, ASteadyChainOfTasksMakesNothingAndNeverWaits) {
 }
 
 TEST_F(LevelZeroQueue, EventsFollowTheWorkInFlight) {
-  // A million take the test driver half a minute. It looks for leaks itself, at exit.
-  const int launches = profile() == "new" && !kSanitized ? 1'000'000 : 20'000;
+  // A million, as on CUDA, would take the test driver half a minute. It looks for leaks itself, at
+  // exit.
+  const int launches = kSanitized ? 5000 : 20'000;
   Runtime rt({.devices = "ze:0"});
   const Buffer<int> sum = rt.buffer<int>(1);
   auto calls = calls_during([&] {

@@ -72,7 +72,8 @@ class HeldPrograms : public testing::TestWithParam<unsigned> {
   }
 
   template <class Builder, class Shift, class Index>
-  auto add(Builder task, const Recipe& recipe, std::size_t position, Shift shift, Index step) {
+  auto add(Builder task, const Recipe& recipe, std::size_t position, const Shift& shift,
+           const Index& step) {
     task.on(*rt_->devices()[recipe.device]).uses(read(held_));
     if (recipe.always) task.always();
     for (const auto& [buffer, offset, count, mode, is_window] : recipe.views) {

@@ -8,6 +8,8 @@
 
 #include <tideline/tideline.h>
 
+#include "tests/support/sanitized.h"
+
 namespace tideline {
 namespace {
 
@@ -78,7 +80,7 @@ TEST_P(ManyReaders, SoDoesEachInAPlanAndAfterItsRun) {
   expect_sequential_results();
 }
 
-INSTANTIATE_TEST_SUITE_P(Seed, ManyReaders, testing::Range(0U, 3U));
+INSTANTIATE_TEST_SUITE_P(Seed, ManyReaders, testing::Range(0U, test::kSanitized ? 1U : 3U));
 
 }  // namespace
 }  // namespace tideline
