@@ -47,8 +47,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A sanitizer multiplies the cost of each look at a device.
-constexpr double kMostIdleLoad = test::kSanitized ? 0.1 : 0.02;
+/// A sanitizer multiplies the cost of each look at the Level Zero test driver.
+double most_idle_load() {
+  return test::kSanitized && std::getenv("TIDELINE_TEST_DRIVER") != nullptr ? 0.1 : 0.02;
+}
 
 /// The share of one core that the process uses while `wait` runs.
 template <class Wait>
@@ -73,12 +75,12 @@ TEST_P(Idle, ARuntimeUsesNoCpuAloneOrBehindAGate) {
   const Plan plan = graph.compile();
   plan.run().wait();
   std::this_thread::sleep_for(200ms);  // TBB's workers are still starting, and then spin briefly.
-  EXPECT_LT(load_during([] { std::this_thread::sleep_for(1s); }), kMostIdleLoad);
+  EXPECT_LT(load_during([] { std::this_thread::sleep_for(1s); }), most_idle_load());
 
   const auto gate = make_host_signal();
   rt.task().after(gate->at(1)).fill(x, 2);
   const Task run = plan.run();
-  EXPECT_LT(load_during([&] { EXPECT_FALSE(run.wait(1s)); }), kMostIdleLoad);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(run.wait(1s)); }), most_idle_load());
 }
 
 INSTANTIATE_TEST_SUITE_P(, Idle, testing::Values("cpu,sim:0-1", "cpu,ze:0-1", "cpu,cuda:0"),
@@ -95,7 +97,7 @@ TEST(IdleSim, WaitingForALongKernelUsesNoCpu) {
   const Task task = rt.task().launch(rt.load(sleeper).kernel("sleep"), {});
   started.wait();
   std::this_thread::sleep_for(200ms);  // As above.
-  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), kMostIdleLoad);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), most_idle_load());
   release.count_down();
   task.wait();
 }
@@ -108,7 +110,7 @@ TEST(IdleLevelZero, WaitingForALongKernelUsesNoCpu) {
   test_driver::control().set_paused(true);
   const Task task = rt.task().launch(kernel, {}, 0);
   std::this_thread::sleep_for(200ms);  // As above.
-  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), kMostIdleLoad);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), most_idle_load());
   test_driver::control().set_paused(false);
   task.wait();
 }
@@ -124,7 +126,7 @@ TEST(IdleCuda, WaitingForALongKernelUsesNoCpu) {
   *flag.data() = 0;
   const Task task =
       rt.task().launch(kernel, {.group_size = {1}}, reinterpret_cast<std::uint64_t>(flag.data()));
-  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), kMostIdleLoad);
+  EXPECT_LT(load_during([&] { EXPECT_FALSE(task.wait(2s)); }), most_idle_load());
   std::atomic_ref(*flag.data()).store(1);
   task.wait();
 }

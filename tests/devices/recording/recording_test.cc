@@ -2,13 +2,13 @@
 
 #include "devices/recording.h"
 
-#include <cstdlib>
 #include <random>
 #include <stdexcept>
 
 #include "devices/discovery.h"
 #include "tests/devices/recording/random_script.h"
 #include "tests/support/devices.h"
+#include "tests/support/environment.h"
 #include "tests/support/errors.h"
 
 namespace tideline::test {
@@ -18,11 +18,6 @@ using testing::ElementsAre;
 using enum RandomScript::Tasks;
 
 constexpr const char* kAdd = "kernel void main(global int* x, int n) { atomic_add(x, n); }";
-
-unsigned from_environment(const char* name, unsigned otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? static_cast<unsigned>(std::stoul(value)) : otherwise;
-}
 
 class Replay : public testing::TestWithParam<const char*> {
  protected:
@@ -35,8 +30,8 @@ class Replay : public testing::TestWithParam<const char*> {
   void check_random_scripts(RandomScript::Tasks tasks, const QueueOptions& options = {},
                             ReplayMethod method = ReplayMethod::kDriver) {
     const RandomKernels kernels(*device);
-    const unsigned first = from_environment("TIDELINE_TEST_SEED", std::random_device()());
-    for (unsigned i = 0; i < from_environment("TIDELINE_TEST_PROGRAMS", 6); ++i) {
+    const unsigned first = from_environment<unsigned>("TIDELINE_TEST_SEED", std::random_device()());
+    for (unsigned i = 0; i < from_environment<unsigned>("TIDELINE_TEST_PROGRAMS", 6); ++i) {
       SCOPED_TRACE("TIDELINE_TEST_SEED=" + std::to_string(first + i));
       RandomScript serial(*device, kernels, first + i, tasks);
       RandomScript replayed(*device, kernels, first + i, tasks);

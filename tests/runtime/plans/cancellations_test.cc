@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdlib>
 #include <deque>
 #include <random>
 #include <stdexcept>
@@ -13,6 +12,7 @@
 
 #include <tideline/tideline.h>
 
+#include "tests/support/environment.h"
 #include "tests/support/errors.h"
 
 namespace tideline {
@@ -226,14 +226,10 @@ void HeldPrograms::check_program(unsigned seed) {
 }
 
 TEST_P(HeldPrograms, SkipExactlyWhatNeedsACancelledTaskAndSaySoAtOnce) {
-  const auto setting = [](const char* name, unsigned otherwise) {
-    const char* text = std::getenv(name);
-    return text != nullptr ? static_cast<unsigned>(std::stoul(text)) : otherwise;
-  };
   rt_ = std::make_unique<Runtime>(RuntimeOptions{.devices = "cpu,sim:0-1", .threads = GetParam()});
-  const unsigned first = setting("TIDELINE_TEST_SEED", 1);
+  const unsigned first = test::from_environment("TIDELINE_TEST_SEED", 1U);
   // These are far smaller than the other random programs.
-  const unsigned count = 20 * setting("TIDELINE_TEST_PROGRAMS", 10);
+  const unsigned count = 20 * test::from_environment("TIDELINE_TEST_PROGRAMS", 10U);
   for (unsigned seed = first; seed < first + count && !HasFailure(); ++seed) check_program(seed);
 }
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
-#include <cstdlib>
 #include <future>
 #include <stdexcept>
 #include <thread>
 #include <vector>
 
 #include "tests/runtime/random/serial.h"
+#include "tests/support/environment.h"
 
 namespace tideline::test {
 namespace {
@@ -270,11 +270,6 @@ class Run {
   std::uint64_t gates_ = 0;
 };
 
-std::uint64_t from_environment(const char* name, std::uint64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
 std::string check_seed(Runtime& runtime, const Kernel& kernel, const RandomOptions& options,
                        std::uint64_t seed) {
   std::mt19937_64 random(seed);
@@ -316,7 +311,7 @@ std::string check_seed(Runtime& runtime, const Kernel& kernel, const RandomOptio
 }  // namespace
 
 std::string check_random_programs(const RandomOptions& options) {
-  const std::uint64_t first = from_environment("TIDELINE_TEST_SEED", 1);
+  const std::uint64_t first = from_environment<std::uint64_t>("TIDELINE_TEST_SEED", 1);
   const std::uint64_t count = options.hide_writes
                                   ? options.programs
                                   : from_environment("TIDELINE_TEST_PROGRAMS", options.programs);
