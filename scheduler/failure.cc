@@ -7,7 +7,7 @@ namespace tideline::scheduler {
 FailureRef FailureLog::add(const Error& error) {
   constexpr std::size_t kMostKept = 256;
   auto failure = std::make_shared<Failure>(error);
-  if (failure->error.code() == ErrorCode::kCancelled) return failure;
+  if (failure->is_cancellation()) return failure;
 
   std::unique_lock lock(mutex_);
   std::erase_if(failures_, [](const FailureRef& old) { return old->seen.load(); });

@@ -27,10 +27,11 @@ class Group {
   /// The same, for an op that needs every task.
   virtual void order_after_all(Op& op) = 0;
 
+  using Writers = std::vector<std::pair<Region, OpRef>>;
+
   /// Appends the parts of `region` that a failed task wrote last, each with that task or with the
   /// marker of an earlier group to ask. Returns false once `writers` has over `most`. Its own
   /// marker has failed.
-  using Writers = std::vector<std::pair<Region, OpRef>>;
   virtual bool find_failed_writers(Storage& storage, const Region& region, std::size_t most,
                                    Writers& writers) = 0;
 
