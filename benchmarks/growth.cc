@@ -1,9 +1,11 @@
 // How the cost of a task grows with their number, in programs that are hard on the scheduler.
 
+#include <cmath>
 #include <cstdio>
 #include <ctime>
 #include <functional>
 #include <optional>
+#include <random>
 #include <ranges>
 #include <stdexcept>
 #include <string>
@@ -91,6 +93,43 @@ void cut_columns(const Bench& bench) {
   for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(2 * i * n + i, 2, 1, n), true);
 }
 
+/// The stairs leave the rest of the matrix with a ragged edge, which each column then crosses.
+void cross_stairs(const Bench& bench) {
+  const std::size_t n = bench.count / 2;
+  const Buffer<char> matrix = bench.held_buffer(2 * n * 2 * n);
+  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(i * (2 * n + 1), 1, 1, 2 * n), true);
+  for (std::size_t i = n; i < 2 * n; ++i) bench.touch(matrix.tile(i, 2 * n, 1, 2 * n), true);
+}
+
+/// Each tile overlaps a few others, however many there are.
+void scatter_tiles(const Bench& bench) {
+  constexpr std::size_t kMost = 64;
+  const auto side = kMost / 2 * static_cast<std::size_t>(std::sqrt(bench.count) + 2);
+  const Buffer<char> matrix = bench.held_buffer(side * side);
+  std::minstd_rand random(bench.count);
+  for (std::size_t step = 0; step < bench.count; ++step) {
+    const std::size_t top = random() % (side - kMost);
+    const std::size_t left = random() % (side - kMost);
+    const std::size_t rows = 1 + random() % kMost;
+    bench.touch(matrix.tile(top * side + left, rows, 1 + random() % kMost, side), step % 2 == 0);
+  }
+}
+
+/// Sweeps over 8 x 8 tiles. A step writes one, or reads one with a border of `halo`.
+void sweep_grid(const Bench& bench, std::size_t halo) {
+  constexpr std::size_t kTile = 16;
+  constexpr std::size_t kSide = 10 * kTile;
+  const Buffer<char> matrix = bench.held_buffer(kSide * kSide);
+  for (std::size_t step = 0; step < bench.count; ++step) {
+    const bool writes = step / 64 % 2 == 0;
+    const std::size_t border = writes ? 0 : halo;
+    const std::size_t top = (1 + step / 8 % 8) * kTile - border;
+    const std::size_t left = (1 + step % 8) * kTile - border;
+    const std::size_t extent = kTile + 2 * border;
+    bench.touch(matrix.tile(top * kSide + left, extent, extent, kSide), writes);
+  }
+}
+
 std::vector<Program> programs() {
   std::vector<Program> all = {
       {"runs", [](const Bench& bench) { queue_runs(bench); }},
@@ -111,7 +150,12 @@ std::vector<Program> programs() {
                 {verb + "a tile that slides diagonally",
                  [=](const Bench& bench) { slide_tile(bench, bench.count / 4, 1, writes); }}});
   }
-  all.push_back({"write columns, then a tile in each", cut_columns});
+  all.insert(all.end(),
+             {{"write columns, then a tile in each", cut_columns},
+              {"write stairs, then columns", cross_stairs},
+              {"tiles at random", scatter_tiles},
+              {"tiles on a grid", [](const Bench& bench) { sweep_grid(bench, 0); }},
+              {"tiles on a grid, with halos", [](const Bench& bench) { sweep_grid(bench, 1); }}});
   return all;
 }
 

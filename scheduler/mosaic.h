@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+
+#include "base/small_vector.h"
+#include "scheduler/box_tree.h"
+#include "scheduler/region.h"
+
+namespace tideline::scheduler {
+
+/// A buffer seen as a matrix, and covered with rectangles that each have a value.
+///
+/// A slice, or a tile of the matrix's pitch, costs the pieces that it touches. Cuts end at the
+/// edges of the piece that they divide, so no other piece pays for them. A tile of another pitch is
+/// taken row by row. Not thread-safe.
+class Mosaic {
+ public:
+  /// A class derived from it holds the value.
+  class Piece : public BoxTree::Leaf {
+   public:
+    virtual ~Piece() = default;
+    virtual std::unique_ptr<Piece> copy() const = 0;
+    virtual bool equals(const Piece& other) const = 0;
+
+   private:
+    friend Mosaic;
+    bool is_reused_ = false;
+  };
+
+  /// A box, and a piece whose value it is to have.
+  struct Patch {
+    Box box;
+    Piece* piece;
+  };
+  using Patches = SmallVector<Patch, 16>;
+
+  /// It has no pieces until they are added.
+  explicit Mosaic(std::size_t pitch) : pitch_(pitch) {}
+  ~Mosaic();
+
+  std::size_t pitch() const { return pitch_; }
+  std::size_t pieces() const { return tree_.size(); }
+
+  /// Covers `region`, which nothing does yet, with copies of `value`.
+  void add(const Region& region, const Piece& value);
+
+  /// Visits pieces that together are exactly `region`, by offset if that is contiguous. Then it
+  /// merges neighbours among them that are equal.
+  void update(const Region& region, const std::function<void(Piece&, const Region&)>& visit);
+
+  /// Calls `is_it` for the pieces that share bytes with `region`, and with those bytes, until it
+  /// returns true. Returns whether it did.
+  bool any_of(const Region& region,
+              const std::function<bool(const Piece&, const Region&)>& is_it) const;
+
+ private:
+  Region region_of(const Box& box) const;
+  Patches isolate(const Box& box);
+  void merge(const Patches& within, const Box& box);
+  void replace(const Patches& old, Patches& patches);
+
+  const std::size_t pitch_;
+  BoxTree tree_;
+};
+
+}  // namespace tideline::scheduler
