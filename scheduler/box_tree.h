@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <compare>
 #include <cstddef>
 
 namespace tideline::scheduler {
@@ -10,7 +11,7 @@ namespace tideline::scheduler {
 struct Box {
   std::size_t top, bottom, left, right;
 
-  friend bool operator==(const Box&, const Box&) = default;
+  friend auto operator<=>(const Box&, const Box&) = default;
 };
 
 constexpr bool overlap(const Box& a, const Box& b) {
@@ -23,7 +24,7 @@ constexpr Box intersection(const Box& a, const Box& b) {
           std::min(a.right, b.right)};
 }
 
-/// Distinct boxes, found by what they overlap.
+/// Distinct boxes, with edges below 2^63, found by what they overlap.
 ///
 /// It is a radix tree over the interleaved bits of a box's four edges, and each fork knows the hull
 /// of what lies under it. Boxes of like shape and place so share a branch, however long and thin

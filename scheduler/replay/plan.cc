@@ -41,27 +41,6 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
   return machine;
 }
 
-const Region& region_of(const planning::Exit& exit) { return exit.region; }
-const Region& region_of(const Plan::PieceAccess& entry) { return entry.access->region; }
-
-constexpr auto kOffset = [](const auto& item) { return region_of(item).offset; };
-
-template <class Item>
-std::size_t longest(const std::vector<Item>& items) {
-  std::size_t most = 0;
-  for (const Item& item : items) most = std::max(most, end_of(region_of(item)) - kOffset(item));
-  return most;
-}
-
-/// `items` are sorted by offset, and none reaches further than `reach`.
-template <class Item>
-std::span<const Item> near(const std::vector<Item>& items, std::size_t reach,
-                           const Region& region) {
-  return {
-      std::ranges::lower_bound(items, region.offset - std::min(region.offset, reach), {}, kOffset),
-      std::ranges::lower_bound(items, end_of(region), {}, kOffset)};
-}
-
 }  // namespace
 
 Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded> recorded,
@@ -86,10 +65,15 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
                                                       graph().label(layout().order[piece.begin]),
                                                       piece.size() - 1));
   }
+  std::vector<Region> regions;
   for (planning::SlotId slot = 0; slot < graph().slots.size(); ++slot) {
-    std::ranges::sort(accesses_[slot], {}, kOffset);
-    longest_accesses_.push_back(longest(accesses_[slot]));
-    longest_exits_.push_back(longest(blueprint_.dependencies().exits[slot]));
+    regions.clear();
+    for (const PieceAccess& entry : accesses_[slot]) regions.push_back(entry.access->region);
+    access_finders_.emplace_back(regions);
+    regions.clear();
+    for (const planning::Exit& exit : blueprint_.dependencies().exits[slot])
+      regions.push_back(exit.region);
+    exit_finders_.emplace_back(regions);
   }
   Seat& first = next_seat();
   for (planning::PieceId id = 0; id < layout().pieces.size(); ++id) {
@@ -107,16 +91,6 @@ std::string Plan::method_of(planning::PieceId piece) const {
   const Recording* const recording = seats_.front()->pieces[piece].recording.get();
   lock.unlock();
   return recording != nullptr ? recording->method() : "lanes of threads";
-}
-
-std::span<const planning::Exit> Plan::exits_near(planning::SlotId slot,
-                                                 const Region& region) const {
-  return near(blueprint_.dependencies().exits[slot], longest_exits_[slot], region);
-}
-
-std::span<const Plan::PieceAccess> Plan::accesses_near(planning::SlotId slot,
-                                                       const Region& region) const {
-  return near(accesses_[slot], longest_accesses_[slot], region);
 }
 
 Seat& Plan::next_seat() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <source_location>
@@ -9,6 +10,7 @@
 
 #include "devices/recording.h"
 #include "scheduler/planning/blueprint.h"
+#include "scheduler/region_finder.h"
 #include "scheduler/replay/frame.h"
 #include "scheduler/replay/lanes.h"
 #include "scheduler/scheduler.h"
@@ -68,9 +70,16 @@ class Plan {
   /// How the piece runs, as in "a CUDA Graph".
   std::string method_of(planning::PieceId piece) const;
 
-  /// Each gives some of a slot's, among which are all that overlap `region`.
-  std::span<const PieceAccess> accesses_near(planning::SlotId slot, const Region& region) const;
-  std::span<const planning::Exit> exits_near(planning::SlotId slot, const Region& region) const;
+  /// Each calls `visit` for some of a slot's, among which are all that overlap `region`.
+  template <class Visit>
+  void for_each_access_near(planning::SlotId slot, const Region& region, Visit visit) const {
+    access_finders_[slot].for_each_near(region, [&](std::size_t i) { visit(accesses_[slot][i]); });
+  }
+  template <class Visit>
+  void for_each_exit_near(planning::SlotId slot, const Region& region, Visit visit) const {
+    const std::vector<planning::Exit>& exits = blueprint_.dependencies().exits[slot];
+    exit_finders_[slot].for_each_near(region, [&](std::size_t i) { visit(exits[i]); });
+  }
 
   /// Gives a seat its recording of a piece that a queue replays. It may wait for the driver. The
   /// first seat has them from the start.
@@ -98,8 +107,8 @@ class Plan {
   const bool ignores_failures_;
   std::vector<std::string> piece_names_;
   std::vector<std::vector<PieceAccess>> accesses_;
-  std::vector<std::size_t> longest_accesses_;
-  std::vector<std::size_t> longest_exits_;
+  std::deque<RegionFinder> access_finders_;
+  std::deque<RegionFinder> exit_finders_;
 
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Seat>> seats_;  // All but the first are made at first use.

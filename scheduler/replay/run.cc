@@ -156,19 +156,23 @@ void Run::link_pieces(const RunSpec& spec, bool follows_previous) {
     for (Op* earlier : spec.edges.after) op.follow(*earlier, Link::kNeeds);
   }
   for (const auto& [slot, region, cell] : inherited_) {
-    if (previous != nullptr && cell.writer.get() == spec.previous.get() && cell.readers.empty())
-      continue;
-    for (const auto& [piece, access] : plan_->accesses_near(slot, region)) {
-      if (!may_overlap(access->region, region)) continue;
-      const Use use = frame_->use_of(slot, region, access->mode);
-      cell.for_each_conflict(use.mode,
-                             [&, &op = *pieces_[piece].op](const HazardRef& earlier, bool needs) {
-                               follow(op, *earlier, use, needs);
-                             });
-    }
+    if (previous == nullptr || cell.writer.get() != spec.previous.get() || !cell.readers.empty())
+      link_pieces_to(cell, slot, region);
   }
   if (start_) start_->arm();
   for (const PieceRun& piece : pieces_) piece.op->arm();
+}
+
+/// Makes the pieces that touch `region` follow the earlier ops that `cell` has for it.
+void Run::link_pieces_to(const HazardCell<HazardRef>& cell, planning::SlotId slot,
+                         const Region& region) {
+  plan_->for_each_access_near(slot, region, [&](const Plan::PieceAccess& entry) {
+    if (!may_overlap(entry.access->region, region)) return;
+    const Use use = frame_->use_of(slot, region, entry.access->mode);
+    cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs) {
+      follow(*pieces_[entry.piece].op, *earlier, use, needs);
+    });
+  });
 }
 
 bool Run::admit(PieceId piece, Op& op) {

@@ -103,6 +103,8 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   void create_ops(const RunSpec& spec, bool follows_previous);
   void enter_hazards();
   void link_pieces(const RunSpec& spec, bool follows_previous);
+  void link_pieces_to(const HazardCell<HazardRef>& cell, planning::SlotId slot,
+                      const Region& region);
   bool admit(planning::PieceId piece, Op& op);
   void make_final(planning::PieceId piece);
   void let_handle_go();

@@ -49,19 +49,21 @@ void Run::for_each_conflict(const Use& use, Visit visit) {
   for (const auto& [storage, slot] :
        std::ranges::equal_range(slots_, use.storage, {}, &decltype(slots_)::value_type::first)) {
     const std::size_t shift = targets[slot].shift;
+    Region in_slot = use.region;
+    in_slot.offset -= shift;
     // The use may begin before the slot does, if that is bound to a later part of the storage.
-    const auto begin =
-        std::max<std::ptrdiff_t>(static_cast<std::ptrdiff_t>(use.region.offset - shift), 0);
-    const auto end = static_cast<std::ptrdiff_t>(end_of(use.region) - shift);
-    if (end <= begin) continue;
-    for (const planning::Exit& exit : plan_->exits_near(slot, linear(begin, end - begin))) {
-      if (!may_overlap(frame_->use_of(slot, exit.region, use.mode).region, use.region)) continue;
+    if (static_cast<std::ptrdiff_t>(in_slot.offset) < 0) {
+      if (static_cast<std::ptrdiff_t>(end_of(in_slot)) <= 0) continue;
+      in_slot = linear(0, end_of(in_slot));
+    }
+    plan_->for_each_exit_near(slot, in_slot, [&, id = slot](const planning::Exit& exit) {
+      if (!may_overlap(frame_->use_of(id, exit.region, use.mode).region, use.region)) return;
       if (exit.writer != kNone)
         visit(exit.writer, use.mode != AccessMode::kWrite ? Link::kNeeds : Link::kOrders);
-      if (use.mode == AccessMode::kRead) continue;
+      if (use.mode == AccessMode::kRead) return;
       for (const NodeId reader : plan_->blueprint().dependencies().exit_readers[exit.readers])
         visit(reader, Link::kOrders);
-    }
+    });
   }
 }
 

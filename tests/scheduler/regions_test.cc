@@ -1,4 +1,5 @@
 #include <map>
+#include <new>
 #include <random>
 #include <set>
 #include <vector>
@@ -7,6 +8,7 @@
 
 #include "scheduler/crowd.h"
 #include "scheduler/region.h"
+#include "scheduler/region_finder.h"
 #include "scheduler/region_index.h"
 #include "scheduler/region_map.h"
 
@@ -107,8 +109,83 @@ TEST_F(Regions, AMapEqualsAnArray) {
         cell = (cell + round) % 3;
       });
       ASSERT_EQ(visited, bytes_of(region));
+
+      const Region other = any();
+      visited.clear();
+      map.any_of(other, [&](int cell, const Region& part) {
+        for (const std::size_t byte : bytes_of(part))
+          EXPECT_TRUE(cell == array[byte] && visited.insert(byte).second) << byte;
+        return false;
+      });
+      ASSERT_EQ(visited, bytes_of(other));
+    }
+    std::size_t next = 0;
+    map.for_each_merged([&](int, const Region& part) {
+      EXPECT_LE(std::exchange(next, part.offset + 1), part.offset);
+    });
+  }
+}
+
+struct HardToCopy {
+  int value = 0;
+  int* copies_left;
+
+  explicit HardToCopy(int& left) : copies_left(&left) {}
+  HardToCopy(const HardToCopy& other) : value(other.value), copies_left(other.copies_left) {
+    if (--*copies_left == 0) throw std::bad_alloc();
+  }
+  bool operator==(const HardToCopy&) const = default;
+};
+
+TEST_F(Regions, AMapLosesNothingWhenMemoryRunsOut) {
+  int copies_left = -1;
+  RegionMap<HardToCopy> map(kSize, HardToCopy(copies_left));
+  std::vector<int> array(kSize);
+  int failures = 0;
+  for (int round = 0; round < 500; ++round) {
+    copies_left = 1 + round % 13;
+    try {
+      map.update(any(), [&](HardToCopy& cell, const Region& part) {
+        cell.value = (cell.value + round) % 3;
+        for (const std::size_t byte : bytes_of(part)) array[byte] = cell.value;
+      });
+    } catch (const std::bad_alloc&) {
+      ++failures;
+    }
+    std::vector<int> found(kSize, -1);
+    map.any_of(linear(0, kSize), [&](const HardToCopy& cell, const Region& part) {
+      for (const std::size_t byte : bytes_of(part)) found[byte] = cell.value;
+      return false;
+    });
+    ASSERT_EQ(found, array) << round;
+  }
+  EXPECT_GT(failures, 50);
+}
+
+TEST_F(Regions, AFinderGivesEachThatOverlapsOnce) {
+  for (int trial = 0; trial < 20; ++trial) {
+    std::vector<Region> all;
+    while (std::ssize(all) < 10 * trial) all.push_back(trial % 2 == 0 ? any() : any_slice());
+    const RegionFinder finder(all);
+    for (int round = 0; round < 50; ++round) {
+      const Region region = any();
+      std::vector<int> visits(all.size());
+      finder.for_each_near(region, [&](std::size_t index) { ++visits[index]; });
+      for (std::size_t index = 0; index < all.size(); ++index) {
+        ASSERT_LE(visits[index], 1);
+        ASSERT_GE(visits[index], may_overlap(all[index], region) ? 1 : 0);
+      }
     }
   }
+}
+
+TEST_F(Regions, AFinderPassesOverTheRestOfTheRows) {
+  std::vector<Region> columns;
+  while (columns.size() < kSize) columns.push_back({columns.size(), 1, kSize, kSize});
+  std::vector<std::size_t> met;
+  RegionFinder(columns).for_each_near({3 * kSize + 7, 2, 5, kSize},
+                                      [&](std::size_t column) { met.push_back(column); });
+  EXPECT_EQ(met, (std::vector<std::size_t>{7, 8}));
 }
 
 TEST_F(Regions, AnIndexFindsJustWhatOverlaps) {
@@ -142,6 +219,56 @@ TEST_F(Regions, ATileCostsNoCellForEachRow) {
   RegionMap<int> map(std::size_t{1} << 30);
   map.update({100, 100, 10'000, 1 << 15}, [](int& cell, const Region&) { cell = 1; });
   EXPECT_LE(map.cells(), 4);
+}
+
+/// Writes to tiles of a matrix, each of which leaves its own value.
+class TilesThatShareNoEdges : public testing::Test {
+ protected:
+  static constexpr std::size_t kSteps = 300;
+  static constexpr std::size_t kPitch = 2 * kSteps;
+
+  void write(std::size_t top, std::size_t left, std::size_t rows, std::size_t columns) {
+    ++writes_;
+    map_.update({top * kPitch + left, columns, rows, kPitch},
+                [&](std::size_t& cell, const Region&) {
+                  cell = writes_;
+                  ++visits_;
+                });
+  }
+
+  void expect_few_steps_for_each() const {
+    EXPECT_LT(visits_, 5 * writes_);
+    EXPECT_LT(map_.cells(), 5 * writes_);
+  }
+
+  RegionMap<std::size_t> map_{kPitch * kPitch};
+  std::size_t writes_ = 0;
+  std::size_t visits_ = 0;
+};
+
+TEST_F(TilesThatShareNoEdges, CostLittleAlongADiagonal) {
+  for (std::size_t i = 0; i < kSteps; ++i) write(i, i, kSteps / 2, kSteps / 2);
+  expect_few_steps_for_each();
+}
+
+TEST_F(TilesThatShareNoEdges, CostLittleWithinColumns) {
+  for (std::size_t i = 0; i < kSteps; ++i) write(0, i, kPitch, 1);
+  for (std::size_t i = 0; i < kSteps; ++i) write(2 * i, i, 2, 1);
+  expect_few_steps_for_each();
+}
+
+TEST_F(TilesThatShareNoEdges, CostLittleAcrossWhatOthersLeft) {
+  for (std::size_t i = 0; i < kSteps; ++i) write(i, i, 2, 1);
+  for (std::size_t i = kSteps; i < kPitch; ++i) write(0, i, kPitch, 1);
+  expect_few_steps_for_each();
+}
+
+TEST_F(TilesThatShareNoEdges, LeaveNoCutsOnceTheyAreEqual) {
+  std::minstd_rand random(writes_);
+  while (writes_ < kSteps) write(random() % kSteps, random() % kSteps, 2 + random() % 50, 30);
+  ASSERT_TRUE(map_.is_untidy());
+  map_.tidy([](std::size_t& cell) { cell = cell == kSteps ? cell : 0; });
+  EXPECT_LE(map_.cells(), 5) << "the last tile, and the rest on its four sides";
 }
 
 }  // namespace
