@@ -101,6 +101,18 @@ void cross_stairs(const Bench& bench) {
   for (std::size_t i = n; i < 2 * n; ++i) bench.touch(matrix.tile(i, 2 * n, 1, 2 * n), true);
 }
 
+/// Rows and columns by turns eat into the triangle above the stairs.
+void peel_stairs(const Bench& bench) {
+  const std::size_t n = bench.count / 2;
+  const Buffer<char> matrix = bench.held_buffer(n * n);
+  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(i * (n + 1), 1, 1, n), true);
+  for (std::size_t i = 0; i < n / 2; ++i) {
+    const std::size_t length = n - 2 * i - 1;
+    bench.touch(matrix.tile(i * (n + 1) + 1, 1, length, n), true);
+    bench.touch(matrix.tile((i + 1) * n + n - 1 - i, length, 1, n), true);
+  }
+}
+
 /// Each tile overlaps a few others, however many there are.
 void scatter_tiles(const Bench& bench) {
   constexpr std::size_t kMost = 64;
@@ -153,6 +165,7 @@ std::vector<Program> programs() {
   all.insert(all.end(),
              {{"write columns, then a tile in each", cut_columns},
               {"write stairs, then columns", cross_stairs},
+              {"write stairs, then rows and columns", peel_stairs},
               {"tiles at random", scatter_tiles},
               {"tiles on a grid", [](const Bench& bench) { sweep_grid(bench, 0); }},
               {"tiles on a grid, with halos", [](const Bench& bench) { sweep_grid(bench, 1); }}});

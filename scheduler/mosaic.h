@@ -58,7 +58,7 @@ class Mosaic {
  private:
   Region region_of(const Box& box) const;
   Patches isolate(const Box& box);
-  void merge(const Patches& within, const Box& box);
+
   void replace(const Patches& old, Patches& patches);
 
   const std::size_t pitch_;

@@ -263,6 +263,16 @@ TEST_F(TilesThatShareNoEdges, CostLittleAcrossWhatOthersLeft) {
   expect_few_steps_for_each();
 }
 
+TEST_F(TilesThatShareNoEdges, CostLittleAcrossItBothWaysByTurns) {
+  for (std::size_t i = 0; i + 1 < kPitch; ++i)
+    write(i + 1, i, std::min<std::size_t>(2, kPitch - 1 - i), 1);
+  for (std::size_t i = 0; i + 1 < kSteps; ++i) {
+    write(i, i + 1, 1, kPitch - 2 * i - 1);
+    write(i + 1, kPitch - 1 - i, kPitch - 2 * i - 2, 1);
+  }
+  expect_few_steps_for_each();
+}
+
 TEST_F(TilesThatShareNoEdges, LeaveNoCutsOnceTheyAreEqual) {
   std::minstd_rand random(writes_);
   while (writes_ < kSteps) write(random() % kSteps, random() % kSteps, 2 + random() % 50, 30);
