@@ -15,7 +15,8 @@ template <class T, std::uint32_t N, class Allocator = std::allocator<T>>
 class SmallVector {
  public:
   SmallVector() noexcept {}
-  SmallVector(const SmallVector& other) {
+  // It delegates, so that the destructor runs if a copy throws.
+  SmallVector(const SmallVector& other) : SmallVector() {
     for (const T& item : other) push_back(item);
   }
   SmallVector(SmallVector&& other) noexcept { take(other); }
