@@ -7,6 +7,8 @@
 #include "runtime/checks.h"
 #include "runtime/runs.h"
 #include "scheduler/label.h"
+#include "scheduler/region_map.h"
+#include "scheduler/storage.h"
 
 namespace tideline {
 namespace {
@@ -17,6 +19,19 @@ std::string join(const std::vector<std::size_t>& numbers) {
   std::string text;
   for (const std::size_t number : numbers) text += concat("{}{}", text.empty() ? "" : ", ", number);
   return text;
+}
+
+/// Whether a run writes every byte of `use`, which is of `slot`.
+bool writes_all(const planning::Layout& layout, planning::SlotId slot, const scheduler::Use& use) {
+  scheduler::RegionMap<bool> written(use.storage->residence().size());
+  for (const auto& [access, memory] : layout.boundary) {
+    if (access.slot == slot && access.mode != AccessMode::kRead &&
+        scheduler::may_overlap(access.region, use.region))
+      written.update(access.region,
+                     [](bool& is_written, const detail::Region&) { is_written = true; });
+  }
+  return !written.any_of(use.region,
+                         [](bool is_written, const detail::Region&) { return !is_written; });
 }
 
 }  // namespace
@@ -43,15 +58,7 @@ Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
 
   const scheduler::Use use = use_of(plan.scheduler(), *flag, AccessMode::kRead);
   const planning::SlotId slot = plan.recorded().find(*use.storage);
-  std::size_t written = 0;
-  for (const auto& [access, memory] : plan.layout().boundary) {
-    if (access.slot != slot || access.mode == AccessMode::kRead) continue;
-    const std::size_t begin = std::max(access.region.offset, use.region.offset);
-    const std::size_t end =
-        std::min(access.region.offset + access.region.width, scheduler::end_of(use.region));
-    written += end - std::min(begin, end);
-  }
-  if (use.region.empty() || written != use.region.bytes())
+  if (use.region.empty() || !writes_all(plan.layout(), slot, use))
     refuse("the plan cannot repeat until a flag that its tasks do not write");
   result.flag_ = *flag;
   return result;

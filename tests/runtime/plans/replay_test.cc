@@ -120,6 +120,16 @@ TEST_P(Replay, APlanRepeatsAndStopsAtItsFlag) {
   EXPECT_ERROR(kInvalidArgument, (void)plan.repeat_until(rt->buffer<int>(1), 5), "do not write");
 }
 
+TEST_P(Replay, AFlagMayLieInAnyRowOfATile) {
+  const auto matrix = rt->buffer<int>(64);
+  add(on_last(), 1, x);
+  on_last().fill(matrix.tile(0, 4, 4, 16), 1);
+  const Plan plan = compile();
+  plan.repeat_until(matrix.slice(33, 2), 5).run();
+  EXPECT_THAT(rt->download(x), Each(1));
+  EXPECT_ERROR(kInvalidArgument, (void)plan.repeat_until(matrix.slice(35, 2), 5), "do not write");
+}
+
 TEST_P(Replay, ALoopOfOnePieceNeedsNoTransferForItsFlag) {
   const auto flags = rt->buffer<int>(3);
   add(on_last(), 1, x);
