@@ -28,8 +28,10 @@ constexpr Box intersection(const Box& a, const Box& b) {
 ///
 /// It is a radix tree over the interleaved bits of a box's four edges, and each fork knows the hull
 /// of what lies under it. Boxes of like shape and place so share a branch, however long and thin
-/// they are, and no order of changes can unbalance it. It owns nothing and never allocates: each
-/// leaf brings a fork with it. Not thread-safe.
+/// they are, and no order of changes can unbalance it. A search looks at about log n others, or at
+/// the root of n if it runs across a field of small boxes.
+///
+/// It owns nothing and never allocates: each leaf brings a fork with it. Not thread-safe.
 class BoxTree {
   struct Node {
     Box box = {};

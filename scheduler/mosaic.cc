@@ -11,7 +11,7 @@ namespace {
 
 /// A contiguous range is the end of a row, whole rows, and the start of a row.
 template <class Visit>
-void for_each_box(std::size_t begin, std::size_t end, std::size_t pitch, Visit& visit) {
+void for_each_box_of_range(std::size_t begin, std::size_t end, std::size_t pitch, Visit& visit) {
   std::size_t top = begin / pitch;
   const std::size_t bottom = end / pitch;
   if (top == bottom) return visit(Box{top, top + 1, begin % pitch, end % pitch});
@@ -25,10 +25,11 @@ void for_each_box(std::size_t begin, std::size_t end, std::size_t pitch, Visit& 
 
 template <class Visit>
 void for_each_box(const Region& region, std::size_t pitch, Visit visit) {
-  if (is_contiguous(region)) return for_each_box(region.offset, end_of(region), pitch, visit);
+  if (is_contiguous(region))
+    return for_each_box_of_range(region.offset, end_of(region), pitch, visit);
   if (region.pitch != pitch) {
     for (std::size_t begin = region.offset; begin < end_of(region); begin += region.pitch)
-      for_each_box(begin, begin + region.width, pitch, visit);
+      for_each_box_of_range(begin, begin + region.width, pitch, visit);
     return;
   }
   const std::size_t top = region.offset / pitch;
@@ -48,8 +49,18 @@ Region Mosaic::region_of(const Box& box) const {
   return {box.top * pitch_ + box.left, box.right - box.left, box.bottom - box.top, pitch_};
 }
 
+void Mosaic::insert(Piece& piece, const Box& box) noexcept {
+  tree_.insert(piece, box);
+  if (!is_contiguous(region_of(box))) ++tiles_;
+}
+
+void Mosaic::erase(Piece& piece) noexcept {
+  tree_.erase(piece);
+  if (!is_contiguous(region_of(piece.box()))) --tiles_;
+}
+
 void Mosaic::add(const Region& region, const Piece& value) {
-  for_each_box(region, pitch_, [&](const Box& box) { tree_.insert(*value.copy().release(), box); });
+  for_each_box(region, pitch_, [&](const Box& box) { insert(*value.copy().release(), box); });
 }
 
 void Mosaic::update(const Region& region, const std::function<void(Piece&, const Region&)>& visit) {
@@ -74,7 +85,6 @@ bool Mosaic::any_of(const Region& region,
   return is_found;
 }
 
-/// Cuts the pieces that stick out of `box`, and returns those within.
 Mosaic::Patches Mosaic::isolate(const Box& box) {
   Patches within;
   Patches cut;
@@ -85,13 +95,12 @@ Mosaic::Patches Mosaic::isolate(const Box& box) {
   });
   if (cut.empty()) return within;
 
+  // The inner parts come first, so each keeps the piece that `within` names.
   Patches patches = with_remains(cut, box);
   replace(cut, patches);
   return within;
 }
 
-/// Lays `patches` over the area of the pieces in `old`. Each of those becomes the first patch that
-/// names it, or is destroyed. If it throws, nothing has changed.
 void Mosaic::replace(const Patches& old, Patches& patches) {
   SmallVector<std::unique_ptr<Piece>, 16> copies;
   for (const Patch& patch : old) patch.piece->is_reused_ = false;
@@ -101,10 +110,10 @@ void Mosaic::replace(const Patches& old, Patches& patches) {
     patch.piece = copies.back().get();
   }
   for (const Patch& patch : old) {
-    tree_.erase(*patch.piece);
+    erase(*patch.piece);
     if (!patch.piece->is_reused_) delete patch.piece;
   }
-  for (const Patch& patch : patches) tree_.insert(*patch.piece, patch.box);
+  for (const Patch& patch : patches) insert(*patch.piece, patch.box);
   for (std::unique_ptr<Piece>& copy : copies) std::ignore = copy.release();
 }
 

@@ -12,9 +12,9 @@ namespace tideline::scheduler {
 
 /// A buffer seen as a matrix, and covered with rectangles that each have a value.
 ///
-/// A slice, or a tile of the matrix's pitch, costs the pieces that it touches. Cuts end at the
-/// edges of the piece that they divide, so no other piece pays for them. A tile of another pitch is
-/// taken row by row. Not thread-safe.
+/// A slice, or a tile of the matrix's pitch, costs a search of a `BoxTree` and the pieces that it
+/// touches. Cuts end at the edges of the piece that they divide, so no other piece pays for them. A
+/// tile of another pitch is taken row by row. Not thread-safe.
 class Mosaic {
  public:
   /// A class derived from it holds the value.
@@ -26,7 +26,7 @@ class Mosaic {
 
    private:
     friend Mosaic;
-    bool is_reused_ = false;
+    bool is_reused_ = false;  // Within `replace`: some patch has taken it.
   };
 
   /// A box, and a piece whose value it is to have.
@@ -42,27 +42,32 @@ class Mosaic {
 
   std::size_t pitch() const { return pitch_; }
   std::size_t pieces() const { return tree_.size(); }
+  /// Whether the bytes of some piece are not contiguous.
+  bool has_tiles() const { return tiles_ != 0; }
 
   /// Covers `region`, which nothing does yet, with copies of `value`.
   void add(const Region& region, const Piece& value);
 
-  /// Visits pieces that together are exactly `region`, by offset if that is contiguous. Then it
-  /// merges neighbours among them that are equal.
+  /// These two are as in `RegionMap`.
   void update(const Region& region, const std::function<void(Piece&, const Region&)>& visit);
-
-  /// Calls `is_it` for the pieces that share bytes with `region`, and with those bytes, until it
-  /// returns true. Returns whether it did.
   bool any_of(const Region& region,
               const std::function<bool(const Piece&, const Region&)>& is_it) const;
 
  private:
   Region region_of(const Box& box) const;
+  void insert(Piece& piece, const Box& box) noexcept;
+  void erase(Piece& piece) noexcept;
+
+  /// Cuts the pieces that stick out of `box`, and returns those within.
   Patches isolate(const Box& box);
 
+  /// Lays `patches` over the area of the pieces in `old`. Each of those becomes the first patch
+  /// that names it, or is destroyed. If it throws, nothing has changed.
   void replace(const Patches& old, Patches& patches);
 
   const std::size_t pitch_;
   BoxTree tree_;
+  std::size_t tiles_ = 0;
 };
 
 }  // namespace tideline::scheduler

@@ -133,10 +133,10 @@ class Fringe {
   /// box that finishes the middle tooth. What remains lies to one side of that tooth.
   template <class Emit>
   static void cut_beyond(std::size_t base, const Tooth* begin, const Tooth* end, Emit& emit) {
-    const auto is_left = [&](const Tooth& tooth) { return tooth.depth > base; };
-    while ((begin = std::find_if(begin, end, is_left)) != end) {
+    const auto reaches_beyond = [&](const Tooth& tooth) { return tooth.depth > base; };
+    while ((begin = std::find_if(begin, end, reaches_beyond)) != end) {
       const Tooth* const first = begin;
-      const Tooth* const last = begin = std::find_if_not(first, end, is_left);
+      const Tooth* const last = begin = std::find_if_not(first, end, reaches_beyond);
       const std::size_t shared = std::ranges::min_element(first, last, {}, &Tooth::depth)->depth;
       emit(first, last, base, shared);
 

@@ -10,8 +10,7 @@
 
 namespace tideline::scheduler {
 
-/// Searches a fixed list of regions of one buffer. They may overlap, and a search costs about what
-/// it finds. Any number of threads may search at once.
+/// Searches a fixed list of regions of one buffer, which may overlap. Thread-safe.
 class RegionFinder {
  public:
   explicit RegionFinder(std::span<const Region> regions);

@@ -28,7 +28,9 @@ class RegionMap {
   std::size_t cells() const { return matrix_ ? matrix_->pieces() : row_.cells(); }
 
   /// Calls `visit(cell, part)` for cells that together are exactly `region`, by offset if that is
-  /// contiguous. Neighbours among them that it leaves equal are merged.
+  /// contiguous. Neighbours among them that it leaves equal are merged, where that makes them
+  /// fewer.
+  /// `visit` must not change the map. If memory runs out, each byte keeps its cell, visited or not.
   template <class Visit>
   void update(const Region& region, Visit visit) {
     if (!matrix_ && is_contiguous(region)) return row_.update(region.offset, end_of(region), visit);
@@ -95,10 +97,9 @@ class RegionMap {
 
   /// Takes a new pitch, unless some cell is a true rectangle of the present one.
   void try_pitch(std::size_t pitch) {
-    const Region whole = linear(0, size_);
-    if (any_of(whole, [](const Cell&, const Region& part) { return !is_contiguous(part); })) return;
+    if (matrix_ && matrix_->has_tiles()) return;
     auto matrix = std::make_unique<Mosaic>(pitch);
-    any_of(whole, [&](const Cell& cell, const Region& part) {
+    any_of(linear(0, size_), [&](const Cell& cell, const Region& part) {
       matrix->add(part, Piece(cell));
       return false;
     });

@@ -70,7 +70,7 @@ class Plan {
   /// How the piece runs, as in "a CUDA Graph".
   std::string method_of(planning::PieceId piece) const;
 
-  /// Each calls `visit` for some of a slot's, among which are all that overlap `region`.
+  /// Each calls `visit` for a slot's accesses or exits that overlap `region`, and may for others.
   template <class Visit>
   void for_each_access_near(planning::SlotId slot, const Region& region, Visit visit) const {
     access_finders_[slot].for_each_near(region, [&](std::size_t i) { visit(accesses_[slot][i]); });
