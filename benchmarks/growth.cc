@@ -1,5 +1,6 @@
 // How the cost of a task grows with their number, in programs that are hard on the scheduler.
 
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <ctime>
@@ -19,6 +20,11 @@
 namespace tideline::benchmarks {
 namespace {
 
+using enum AccessMode;
+
+/// The modes of the even steps and of the odd ones.
+using Modes = std::array<AccessMode, 2>;
+
 /// What a program of `count` steps works with. None of them runs before it has returned.
 struct Bench {
   Runtime& runtime;
@@ -34,10 +40,12 @@ struct Bench {
   }
 
   template <class View>
-  void touch(const View& view, bool writes) const {
+  void touch(const View& view, AccessMode mode) const {
     const auto submit = [&](auto task) {
       task.on(device);
-      writes ? task.uses(read_write(view)) : task.uses(read(view));
+      if (mode == kRead) task.uses(read(view));
+      if (mode == kWrite) task.uses(write(view));
+      if (mode == kReadWrite) task.uses(read_write(view));
       task.call([] {});
     };
     graph ? submit(graph->task()) : submit(runtime.task());
@@ -73,43 +81,44 @@ void cancel(auto&& runs) {
   for (const Task& run : runs) run.cancel();
 }
 
-void slide_slice(const Bench& bench, bool writes) {
+void slide_slice(const Bench& bench, Modes modes) {
   const Buffer<char> row = bench.held_buffer(2 * bench.count);
   for (std::size_t step = 0; step < bench.count; ++step)
-    bench.touch(row.slice(step, bench.count / 4), writes);
+    bench.touch(row.slice(step, bench.count / 4), modes[step % 2]);
 }
 
-void slide_tile(const Bench& bench, std::size_t side, std::size_t down, bool writes) {
+void slide_tile(const Bench& bench, std::size_t side, std::size_t down, Modes modes) {
   const std::size_t stride = side + bench.count;
   const Buffer<char> matrix = bench.held_buffer(stride * (side + bench.count * down));
   for (std::size_t step = 0; step < bench.count; ++step)
-    bench.touch(matrix.tile(step * (down * stride + 1), side, side, stride), writes);
+    bench.touch(matrix.tile(step * (down * stride + 1), side, side, stride), modes[step % 2]);
 }
 
 void cut_columns(const Bench& bench) {
   const std::size_t n = bench.count / 2;
   const Buffer<char> matrix = bench.held_buffer(2 * n * n);
-  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(i, 2 * n, 1, n), true);
-  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(2 * i * n + i, 2, 1, n), true);
+  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(i, 2 * n, 1, n), kReadWrite);
+  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(2 * i * n + i, 2, 1, n), kReadWrite);
 }
 
 /// The stairs leave the rest of the matrix with a ragged edge, which each column then crosses.
 void cross_stairs(const Bench& bench) {
   const std::size_t n = bench.count / 2;
   const Buffer<char> matrix = bench.held_buffer(2 * n * 2 * n);
-  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(i * (2 * n + 1), 1, 1, 2 * n), true);
-  for (std::size_t i = n; i < 2 * n; ++i) bench.touch(matrix.tile(i, 2 * n, 1, 2 * n), true);
+  for (std::size_t i = 0; i < n; ++i)
+    bench.touch(matrix.tile(i * (2 * n + 1), 1, 1, 2 * n), kReadWrite);
+  for (std::size_t i = n; i < 2 * n; ++i) bench.touch(matrix.tile(i, 2 * n, 1, 2 * n), kReadWrite);
 }
 
 /// Rows and columns by turns eat into the triangle above the stairs.
 void peel_stairs(const Bench& bench) {
   const std::size_t n = bench.count / 2;
   const Buffer<char> matrix = bench.held_buffer(n * n);
-  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(i * (n + 1), 1, 1, n), true);
+  for (std::size_t i = 0; i < n; ++i) bench.touch(matrix.tile(i * (n + 1), 1, 1, n), kReadWrite);
   for (std::size_t i = 0; i < n / 2; ++i) {
     const std::size_t length = n - 2 * i - 1;
-    bench.touch(matrix.tile(i * (n + 1) + 1, 1, length, n), true);
-    bench.touch(matrix.tile((i + 1) * n + n - 1 - i, length, 1, n), true);
+    bench.touch(matrix.tile(i * (n + 1) + 1, 1, length, n), kReadWrite);
+    bench.touch(matrix.tile((i + 1) * n + n - 1 - i, length, 1, n), kReadWrite);
   }
 }
 
@@ -123,7 +132,8 @@ void scatter_tiles(const Bench& bench) {
     const std::size_t top = random() % (side - kMost);
     const std::size_t left = random() % (side - kMost);
     const std::size_t rows = 1 + random() % kMost;
-    bench.touch(matrix.tile(top * side + left, rows, 1 + random() % kMost, side), step % 2 == 0);
+    bench.touch(matrix.tile(top * side + left, rows, 1 + random() % kMost, side),
+                step % 2 == 0 ? kReadWrite : kRead);
   }
 }
 
@@ -138,7 +148,8 @@ void sweep_grid(const Bench& bench, std::size_t halo) {
     const std::size_t top = (1 + step / 8 % 8) * kTile - border;
     const std::size_t left = (1 + step % 8) * kTile - border;
     const std::size_t extent = kTile + 2 * border;
-    bench.touch(matrix.tile(top * kSide + left, extent, extent, kSide), writes);
+    bench.touch(matrix.tile(top * kSide + left, extent, extent, kSide),
+                writes ? kReadWrite : kRead);
   }
 }
 
@@ -151,16 +162,19 @@ std::vector<Program> programs() {
       {"runs, all cancelled backwards",
        [](const Bench& bench) { cancel(std::views::reverse(queue_runs(bench))); }}};
   for (Program& program : all) program.can_be_recorded = false;
-  for (const bool writes : {false, true}) {
-    const std::string verb = writes ? "write " : "read ";
+  for (const auto& kind : {std::pair<std::string, Modes>{"read ", {kRead, kRead}},
+                           {"write ", {kReadWrite, kReadWrite}},
+                           {"read and overwrite ", {kRead, kWrite}}}) {
+    const std::string& verb = kind.first;
+    const Modes modes = kind.second;
     all.insert(all.end(),
-               {{verb + "a sliding slice", [=](const Bench& bench) { slide_slice(bench, writes); }},
+               {{verb + "a sliding slice", [=](const Bench& bench) { slide_slice(bench, modes); }},
                 {verb + "a tile that slides right",
-                 [=](const Bench& bench) { slide_tile(bench, bench.count / 4, 0, writes); }},
+                 [=](const Bench& bench) { slide_tile(bench, bench.count / 4, 0, modes); }},
                 {verb + "a small tile that slides diagonally",
-                 [=](const Bench& bench) { slide_tile(bench, 16, 1, writes); }},
+                 [=](const Bench& bench) { slide_tile(bench, 16, 1, modes); }},
                 {verb + "a tile that slides diagonally",
-                 [=](const Bench& bench) { slide_tile(bench, bench.count / 4, 1, writes); }}});
+                 [=](const Bench& bench) { slide_tile(bench, bench.count / 4, 1, modes); }}});
   }
   all.insert(all.end(),
              {{"write columns, then a tile in each", cut_columns},
@@ -193,11 +207,11 @@ double microseconds(const Program& program, const char* device, bool is_recorded
 }
 
 void measure(std::size_t count, const std::string& filter) {
-  std::printf("us a step, with %zu and %zu steps\n%-42s%18s%18s%18s\n", count, 4 * count, "",
+  std::printf("us a step, with %zu and %zu steps\n%-56s%18s%18s%18s\n", count, 4 * count, "",
               "eager on cpu", "eager on sim", "recorded on cpu");
   for (const Program& program : programs()) {
     if (program.name.find(filter) == std::string::npos) continue;
-    std::printf("%-42s", program.name.c_str());
+    std::printf("%-56s", program.name.c_str());
     for (const auto& [device, is_recorded] :
          {std::tuple{"cpu", false}, {"sim:0", false}, {"cpu", true}}) {
       if (is_recorded && !program.can_be_recorded) continue;

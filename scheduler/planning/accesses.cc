@@ -12,15 +12,20 @@ namespace tideline::planning {
 std::vector<Access> combine(std::span<const Access> accesses, std::span<const Slot> slots) {
   using Cell = std::optional<AccessMode>;
   std::map<SlotId, scheduler::RegionMap<Cell>> maps;
+  // These are marked last, so that until then all that is written can merge.
+  std::vector<std::pair<SlotId, Region>> overwritten_inputs;
   for (const Access& access : accesses) {
     auto& map = maps.try_emplace(access.slot, slots[access.slot].size).first->second;
-    map.update(access.region, [&](Cell& cell, const Region&) {
-      if (!cell) cell = access.mode;
-      if (cell == AccessMode::kRead && access.mode != AccessMode::kRead)
-        cell = AccessMode::kReadWrite;
+    map.update(access.region, [&](Cell& cell, const Region& part) {
+      const AccessMode first = cell.value_or(access.mode);
+      if (access.mode != AccessMode::kRead && first != AccessMode::kWrite)
+        overwritten_inputs.emplace_back(access.slot, part);
+      cell = access.mode == AccessMode::kRead ? first : AccessMode::kWrite;
     });
     map.tidy([](Cell&) {});
   }
+  for (const auto& [slot, region] : overwritten_inputs)
+    maps.at(slot).update(region, [](Cell& cell, const Region&) { cell = AccessMode::kReadWrite; });
   std::vector<Access> combined;
   for (auto& [slot, map] : maps) {
     map.for_each_merged([&, id = slot](const Cell& cell, const Region& part) {

@@ -9,8 +9,8 @@
 /// What many nodes do to their buffers, taken together.
 namespace tideline::planning {
 
-/// `accesses` are in the order of the program. The result has as few regions as their shape allows,
-/// and each of them reads only if its first access does.
+/// `accesses` are in the order of the program. In the result, neighbours of one mode are joined,
+/// and a region reads only if its first access does.
 std::vector<Access> combine(std::span<const Access> accesses, std::span<const Slot> slots);
 
 /// Regions that do not overlap, by slot and offset, such that each of `accesses` is held by one.

@@ -21,7 +21,7 @@ struct NodeRef {
 };
 
 struct Cell : scheduler::HazardCell<NodeRef> {
-  bool is_input = false;
+  bool is_input = false;  // It has been read, and has no writer.
   friend bool operator==(const Cell&, const Cell&) = default;
 };
 
@@ -43,7 +43,9 @@ class SlotHazards {
     std::size_t longest = 0;
     cells_.update(region, [&](Cell& cell, const Region& part) {
       const bool is_input = !cell.writer && mode != AccessMode::kWrite;
-      cell.is_input |= is_input;
+      // Kept in the cell, this would set apart bytes that have one writer, for all later accesses.
+      if (!reads_only && (is_input || cell.is_input)) overwritten_inputs_.push_back(part);
+      cell.is_input = reads_only && is_input;
       visit(cell, part, is_input);
       longest = std::max(longest, cell.readers.size());
       if (reads_only && !cell.readers.empty()) --credit_;
@@ -55,22 +57,19 @@ class SlotHazards {
     if (credit_ < 0 && !crowd_) gather_crowd();
   }
 
-  void add_exits(Dependencies& result) {
+  void finish(Dependencies& result) {
+    result.overwritten_inputs.push_back(std::move(overwritten_inputs_));
     std::vector<Exit>& exits = result.exits.emplace_back();
     if (cells_.size() == 0) return;
-    const auto add_exit = [&](const auto& cell, const Region& part, bool is_input) {
+    const auto add_exit = [&](const auto& cell, const Region& part) {
       if (!cell.writer && cell.readers.empty()) return;
       exits.push_back(
-          {part, cell.writer.id, static_cast<std::uint32_t>(result.exit_readers.size()), is_input});
+          {part, cell.writer.id, static_cast<std::uint32_t>(result.exit_readers.size())});
       for (const NodeRef reader : cell.readers) result.exit_readers.items.push_back(reader.id);
       result.exit_readers.close();
     };
-    cells_.update(whole(),
-                  [&](Cell& cell, const Region& part) { add_exit(cell, part, cell.is_input); });
-    if (!crowd_) return;
-    crowd_->take(whole(),
-                 [&](const auto& cell, const Region& part) { add_exit(cell, part, false); });
-    std::ranges::sort(exits, {}, [](const Exit& exit) { return exit.region.offset; });
+    cells_.update(whole(), add_exit);
+    if (crowd_) crowd_->take(whole(), add_exit);
   }
 
  private:
@@ -89,6 +88,7 @@ class SlotHazards {
   scheduler::RegionMap<Cell> cells_;
   std::unique_ptr<scheduler::Crowd<NodeRef>> crowd_;
   std::ptrdiff_t credit_ = 0;
+  std::vector<Region> overwritten_inputs_;
 };
 
 [[noreturn]] void refuse_cycle(const Graph& graph, const Lists& predecessors,
@@ -152,7 +152,7 @@ Dependencies find_dependencies(const Graph& graph, bool with_data) {
     });
     result.predecessors.close();
   }
-  for (SlotHazards& slot : hazards) slot.add_exits(result);
+  for (SlotHazards& slot : hazards) slot.finish(result);
   return result;
 }
 

@@ -14,7 +14,6 @@ struct Exit {
   Region region;
   NodeId writer;          ///< The last, or `kNone`.
   std::uint32_t readers;  ///< Which of `Dependencies::exit_readers` has those since.
-  bool is_input;          ///< Its first access reads what was there before the run.
 };
 
 struct Dependencies {
@@ -28,8 +27,10 @@ struct Dependencies {
   Lists predecessors;         ///< With no node twice in one list.
   std::vector<double> bytes;  ///< That each of those edges carries.
   std::vector<Input> inputs;
-  std::vector<std::vector<Exit>> exits;  ///< By slot, and then by offset.
+  std::vector<std::vector<Exit>> exits;  ///< By slot.
   Lists exit_readers;
+  /// By slot: the bytes whose first access reads, and that some node writes.
+  std::vector<std::vector<Region>> overwritten_inputs;
 };
 
 /// The explicit edges, and those that eager tasks would get from their hazards. `bytes` and

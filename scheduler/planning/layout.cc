@@ -229,13 +229,14 @@ class Planner {
       for (const Exit& exit : dependencies_.exits[slot]) {
         const bool writes = exit.writer != kNone;
         const NodeId last = writes ? exit.writer : dependencies_.exit_readers[exit.readers].back();
-        const AccessMode written = exit.is_input ? AccessMode::kReadWrite : AccessMode::kWrite;
         cells.update(exit.region, [&](Cell& cell, const Region&) {
           if (writes || cell.second == 0)
-            cell = {writes ? written : AccessMode::kRead, device_of(last).memory};
+            cell = {writes ? AccessMode::kWrite : AccessMode::kRead, device_of(last).memory};
         });
         cells.tidy([](Cell&) {});
       }
+      for (const Region& input : dependencies_.overwritten_inputs[slot])
+        cells.update(input, [](Cell& cell, const Region&) { cell.first = AccessMode::kReadWrite; });
       cells.for_each_merged([&](const Cell& cell, const Region& part) {
         if (cell.second != 0) layout_.boundary.push_back({{slot, part, cell.first}, cell.second});
       });

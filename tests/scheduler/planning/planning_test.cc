@@ -1,9 +1,11 @@
 // Plans for pretend devices.
 
+#include <map>
 #include <memory>
 #include <random>
 #include <vector>
 
+#include "scheduler/planning/accesses.h"
 #include "scheduler/planning/blueprint.h"
 #include "scheduler/planning/checker.h"
 #include "tests/support/errors.h"
@@ -54,6 +56,37 @@ Lists without_item(Lists lists, std::size_t item) {
   lists.items.erase(lists.items.begin() + static_cast<std::ptrdiff_t>(item));
   for (std::uint32_t& offset : lists.offsets) offset -= offset > item ? 1 : 0;
   return lists;
+}
+
+/// What `accesses`, in their order, do to each byte of the slots that are not scratch.
+auto modes_by_byte(const std::vector<Access>& accesses) {
+  std::map<std::pair<SlotId, std::size_t>, AccessMode> modes;
+  for (const auto& [slot, region, mode] : accesses) {
+    for (std::size_t i = 0; slot < 3 && i < region.bytes(); ++i) {
+      const std::size_t byte = region.offset + i / region.width * region.pitch + i % region.width;
+      AccessMode& all = modes.try_emplace({slot, byte}, mode).first->second;
+      if (all == AccessMode::kRead && mode != AccessMode::kRead) all = AccessMode::kReadWrite;
+    }
+  }
+  return modes;
+}
+
+TEST(Planning, APlanReadsJustTheBytesWhoseFirstAccessDoes) {
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    std::mt19937 random(seed);
+    const std::shared_ptr<Graph> graph = random_graph(random, {0, 1, 2});
+    std::vector<Access> all;
+    for (NodeId node = 0; node < graph->size(); ++node) {
+      graph->for_each_access(node, [&](const Operand& operand) {
+        all.push_back({operand.slot, operand.region, operand.planned_mode()});
+      });
+    }
+    const Blueprint plan(graph, host_and_two_gpus(), {});
+    std::vector<Access> boundary;
+    for (const auto& [access, memory] : plan.layout().boundary) boundary.push_back(access);
+    EXPECT_EQ(modes_by_byte(boundary), modes_by_byte(all)) << seed;
+    EXPECT_EQ(modes_by_byte(combine(all, graph->slots)), modes_by_byte(all)) << seed;
+  }
 }
 
 /// So the waits are enough, and none is spare.
