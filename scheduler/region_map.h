@@ -21,8 +21,8 @@ namespace tideline::scheduler {
 template <class Cell>
 class RegionMap {
  public:
-  explicit RegionMap(std::size_t size, Cell initial = {})
-      : size_(size), row_(std::max<std::size_t>(size, 1), std::move(initial)) {}
+  explicit RegionMap(std::size_t size, const Cell& initial = {})
+      : size_(size), row_(std::max<std::size_t>(size, 1), initial) {}
 
   std::size_t size() const { return size_; }
   std::size_t cells() const { return matrix_ ? matrix_->pieces() : row_.cells(); }

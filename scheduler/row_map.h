@@ -18,7 +18,7 @@ template <class Cell>
 class RowMap {
  public:
   RowMap() = default;
-  RowMap(std::size_t size, Cell initial) { ranges_.emplace(size, Range{0, std::move(initial)}); }
+  RowMap(std::size_t size, const Cell& initial) { ranges_.emplace(size, Range{0, initial}); }
 
   std::size_t cells() const { return ranges_.size(); }
 
