@@ -90,6 +90,8 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
     bool has_started = false;
     std::shared_ptr<Lanes> lanes = nullptr;
     std::vector<Waiter> waiters = {};
+
+    bool awaits_data() const { return state == PieceState::kRunning && !has_started; }
   };
 
   /// What some bytes' hazards were before the run.
@@ -116,6 +118,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   Op& create_node_op(planning::NodeId node, planning::PieceId as_piece);
   OpSpec spec_of(planning::NodeId node) const;
   SmallVector<Use, 8> uses_of(planning::NodeId node) const;
+  SmallVector<Use, 8> planned_uses_of(planning::NodeId node) const;
 
   // Ops from outside, in run_waiters.cc. `mutex_` must be held.
   void resolve_later(Op& op, const Use& use);  // It needs no lock.
@@ -132,6 +135,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   // Taking it apart, in run_apart.cc. `mutex_` must be held.
   void take_apart();
   std::vector<std::vector<bool>> withdraw_pieces();
+  std::vector<planning::NodeId> enter_begun_work();
   OpRef stand_in_for(planning::NodeId node);
   std::vector<OpRef> take_ended_stand_ins();
   Hazards& scope_of(Storage& storage);

@@ -80,6 +80,44 @@ std::vector<OpRef> Run::take_ended_stand_ins() {
   return ended;
 }
 
+/// Withdraws the tasks that have not begun, and returns them in order. All other work enters the
+/// scope. A piece of several tasks moves all that their windows may cover, so it stands for those
+/// bytes until it has them.
+std::vector<NodeId> Run::enter_begun_work() {
+  const planning::Graph& graph = plan_->graph();
+  const planning::Layout& layout = plan_->layout();
+  const auto enter = [&](const OpRef& op, std::span<const Use> uses) {
+    for_each_in_hazard_order(uses, [&](const Use& use) {
+      scope_of(*use.storage).update(use.region, [&](Hazards::Cell& cell, const Region&) {
+        cell.add(op, use.mode, 0);
+      });
+    });
+  };
+
+  const std::vector<std::vector<bool>> withdrawn = withdraw_pieces();
+  std::vector<NodeId> left;
+  node_ops_.resize(graph.size());
+  for (NodeId node = 0; node < graph.size(); ++node) {
+    const PieceId id = layout.piece_of[node];
+    const bool has_begun = withdrawn[id].empty()
+                               ? pieces_[id].state == PieceState::kFinal
+                               : !withdrawn[id][layout.position_of[node] - layout.pieces[id].begin];
+    if (!has_begun) {
+      left.push_back(node);
+      continue;
+    }
+    const bool is_queued =
+        layout.pieces[id].size() != 1 && plan_->device_of(id).memory() != nullptr;
+    node_ops_[node] = stand_in_for(node);
+    enter(node_ops_[node], is_queued ? planned_uses_of(node) : uses_of(node));
+  }
+  // Nothing that has begun follows these.
+  for (const PieceRun& piece : pieces_) {
+    if (piece.awaits_data()) enter(piece.op, piece.op->uses());
+  }
+  return left;
+}
+
 void Run::take_apart() {
   if (std::exchange(is_apart_, true)) return;
   const planning::Graph& graph = plan_->graph();
@@ -87,7 +125,6 @@ void Run::take_apart() {
   if (log_enabled(LogLevel::kDebug))
     log(LogLevel::kDebug, "{} goes on task by task", handle_->label());
 
-  const std::vector<std::vector<bool>> withdrawn = withdraw_pieces();
   for (const auto& [slot, region, before] : inherited_) {
     const Use use = frame_->use_of(slot, region, AccessMode::kRead);
     scope_of(*use.storage)
@@ -100,30 +137,15 @@ void Run::take_apart() {
     for (const auto& [from, to] : graph.edges) emit(to, from);
   });
 
-  node_ops_.resize(graph.size());
-  for (NodeId node = 0; node < graph.size(); ++node) {
-    const PieceId id = layout.piece_of[node];
-    const PieceRun& piece = pieces_[id];
-    const bool has_begun = withdrawn[id].empty()
-                               ? piece.state == PieceState::kFinal
-                               : !withdrawn[id][layout.position_of[node] - layout.pieces[id].begin];
-    if (has_begun) {
-      const OpRef& op = node_ops_[node] = stand_in_for(node);
-      for_each_in_hazard_order(uses_of(node), [&](const Use& use) {
-        scope_of(*use.storage).update(use.region, [&](Hazards::Cell& cell, const Region&) {
-          cell.add(op, use.mode, 0);
-        });
-      });
-      continue;
-    }
+  for (const NodeId node : enter_begun_work()) {
+    const PieceRun& piece = pieces_[layout.piece_of[node]];
     Op& op = create_node_op(node, planning::kNone);
     node_ops_[node] = OpRef(op);
     if (numbers_) numbers_->give(op, plan_->blueprint().recorded_id(node), round_);
     if (start_) op.follow(*start_, Link::kNeeds);
     if (graph.nodes[node].ignores_failures) scheduler_.add_edges(op, {.gates = gates_});
     // Its piece has asked for its data already, which must have come before any of it is used.
-    if (piece.state == PieceState::kRunning && !piece.has_started)
-      op.follow(*piece.op, Link::kNeeds);
+    if (piece.awaits_data()) op.follow(*piece.op, Link::kNeeds);
     for (const NodeId earlier : edges[node]) {
       if (node_ops_[earlier]) op.follow(*node_ops_[earlier], Link::kNeeds);
     }

@@ -207,6 +207,17 @@ SmallVector<Use, 8> Run::uses_of(NodeId node) const {
   return uses;
 }
 
+/// With all that its windows may cover.
+SmallVector<Use, 8> Run::planned_uses_of(NodeId node) const {
+  SmallVector<Use, 8> uses;
+  for (const std::uint32_t id : plan_->graph().operands_of[node]) {
+    const Operand& operand = plan_->graph().operands[id];
+    if (operand.has_bytes())
+      uses.push_back(frame_->use_of(operand.slot, operand.region, operand.planned_mode()));
+  }
+  return uses;
+}
+
 OpSpec Run::spec_of(NodeId node) const {
   const planning::Node& recorded = plan_->graph().nodes[node];
   Device& device = plan_->device_of(plan_->layout().piece_of[node]);
