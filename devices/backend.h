@@ -140,7 +140,7 @@ class Queue : public CommandSink {
 
   /// After a call has failed: blocks until the device no longer touches the memory of this queue's
   /// work, as far as the driver can tell. No more work follows.
-  virtual void quiesce() noexcept {}
+  virtual void quiesce() noexcept = 0;
 };
 
 /// Tasks, and the edges between them.

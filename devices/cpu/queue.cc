@@ -149,6 +149,14 @@ class Queue final : public backend::Queue {
     return timestamp;
   }
 
+  void quiesce() noexcept override {
+    try {
+      record()->wait();
+    } catch (...) {
+      return;  // A strand that has failed runs nothing more.
+    }
+  }
+
   void with_native(const std::function<void(void*)>& function) override { function(nullptr); }
 
  private:

@@ -1,9 +1,12 @@
 // Devices that fail, and the checks of `sim`.
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+#include <vector>
 
 #include <tideline/tideline.h>
 
@@ -49,6 +52,24 @@ TEST(Faults, ARefusedLaunchOfAPlanIsNamedAndContained) {
   EXPECT_ERROR(kDevice, graph.compile({.check = true}).run().wait(), "\"bad\"", "injected");
   EXPECT_ERROR(kDevice, rt.download(x), "\"bad\"");
   EXPECT_THAT(rt.download(z), Each(3));
+}
+
+// The copies before the refused one are still running then, which ASan would report.
+TEST(Faults, ARuntimeOpensWhicheverProbeOfAPeerIsRefused) {
+  for (int refused = 1; refused <= 12; ++refused) {
+    std::atomic<int> commands = 0;
+    const auto inject = [&](const SimCommand&) {
+      return ++commands == refused ? SimFault::kRefuse : SimFault::kNone;
+    };
+    Runtime rt({.devices = "sim:0-2",
+                .sim = {.max_delay = std::chrono::milliseconds(1), .inject = inject}});
+    ASSERT_GE(commands, refused);
+    const auto x = rt.buffer<int>(4);
+    const auto y = rt.buffer<int>(4);
+    rt.task().on(rt.device("sim:0")).fill(x, refused);
+    rt.task().on(rt.device("sim:1")).copy(x, y);
+    EXPECT_THAT(rt.download(y), Each(refused));
+  }
 }
 
 TEST(Faults, AfterADeviceIsLostOthersGoOnAndValidCopiesStayReadable) {
