@@ -98,12 +98,12 @@ void Residence::set_host_memory(std::shared_ptr<std::byte> memory) {
   has_host_memory_.store(true, std::memory_order_relaxed);
 }
 
+bool Residence::is_bad(const Copy& copy) {
+  const Device* device = copy.instance->device();
+  return (copy.producer && copy.producer->has_failed()) || (device != nullptr && device->is_lost());
+}
+
 void Residence::simplify(Cell& cell) {
-  const auto is_bad = [](const Copy& copy) {
-    const Device* device = copy.instance->device();
-    return (copy.producer && copy.producer->has_failed()) ||
-           (device != nullptr && device->is_lost());
-  };
   bool any_bad = false;
   for (Copy& copy : cell.copies) {
     copy.producer.drop_if_settled();
@@ -172,6 +172,14 @@ void Residence::write(Op& op, const Region& region, Instance& target) {
     cell.is_new = cell.is_displaced = false;
   });
   note_update(target);
+}
+
+bool Residence::has_lost(const Region& region) {
+  if (region.empty()) return false;
+  const std::lock_guard lock(lock_);
+  return cells_.any_of(region, [](const Cell& cell, const Region&) {
+    return !cell.is_new && std::ranges::all_of(cell.copies, is_bad);
+  });
 }
 
 void Residence::discard() {

@@ -179,7 +179,8 @@ bool Run::admit(PieceId piece, Op& op) {
   const std::lock_guard lock(mutex_);
   if (is_apart_) return false;
   MemorySpace* memory = op.device()->memory();
-  if (op.failure() || (memory != nullptr && !memory->fits_beside_pins(op.uses()))) {
+  if (op.failure() || needs_lost_device(op) ||
+      (memory != nullptr && !memory->fits_beside_pins(op.uses()))) {
     take_apart();
     return false;
   }
@@ -193,6 +194,15 @@ bool Run::admit(PieceId piece, Op& op) {
         std::make_shared<Lanes>(plan_->layout(), planned, seat_->pieces[piece].timelines);
   }
   return true;
+}
+
+/// Such a piece would fail as a whole, and spoil what only its other tasks touch.
+bool Run::needs_lost_device(const Op& op) const {
+  if (std::ranges::none_of(scheduler_.devices(), &Device::is_lost)) return false;
+  return op.device()->is_lost() || std::ranges::any_of(op.uses(), [](const Use& use) {
+           return use.moves_data && use.mode != AccessMode::kWrite &&
+                  use.storage->residence().has_lost(use.region);
+         });
 }
 
 void Run::make_final(PieceId piece) {

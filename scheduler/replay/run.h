@@ -78,6 +78,9 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
     kWithdrawn,
   };
 
+  /// What a window counts as: its bytes in this run, or all that it may cover.
+  enum class Extent : std::uint8_t { kExact, kPlanned };
+
   /// An op from outside that is held back until the tasks that it conflicts with are settled on.
   struct Waiter {
     OpRef op;
@@ -87,7 +90,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   struct PieceRun {
     OpRef op;
     PieceState state = PieceState::kHeld;
-    bool has_started = false;
+    bool has_started = false;  // Its lanes have, so its data has come to the host.
     std::shared_ptr<Lanes> lanes = nullptr;
     std::vector<Waiter> waiters = {};
 
@@ -108,6 +111,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   void link_pieces_to(const HazardCell<HazardRef>& cell, planning::SlotId slot,
                       const Region& region);
   bool admit(planning::PieceId piece, Op& op);
+  bool needs_lost_device(const Op& op) const;
   void make_final(planning::PieceId piece);
   void let_handle_go();
   void take_turn();
@@ -117,8 +121,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   Op& create_piece_op(planning::PieceId id);
   Op& create_node_op(planning::NodeId node, planning::PieceId as_piece);
   OpSpec spec_of(planning::NodeId node) const;
-  SmallVector<Use, 8> uses_of(planning::NodeId node) const;
-  SmallVector<Use, 8> planned_uses_of(planning::NodeId node) const;
+  SmallVector<Use, 8> uses_of(planning::NodeId node, Extent extent = Extent::kExact) const;
 
   // Ops from outside, in run_waiters.cc. `mutex_` must be held.
   void resolve_later(Op& op, const Use& use);  // It needs no lock.
@@ -135,7 +138,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   // Taking it apart, in run_apart.cc. `mutex_` must be held.
   void take_apart();
   std::vector<std::vector<bool>> withdraw_pieces();
-  std::vector<planning::NodeId> enter_begun_work();
+  std::vector<planning::NodeId> enter_begun_work(const std::vector<std::vector<bool>>& withdrawn);
   OpRef stand_in_for(planning::NodeId node);
   std::vector<OpRef> take_ended_stand_ins();
   Hazards& scope_of(Storage& storage);

@@ -80,10 +80,10 @@ std::vector<OpRef> Run::take_ended_stand_ins() {
   return ended;
 }
 
-/// Withdraws the tasks that have not begun, and returns them in order. All other work enters the
-/// scope. A piece of several tasks moves all that their windows may cover, so it stands for those
-/// bytes until it has them.
-std::vector<NodeId> Run::enter_begun_work() {
+/// Enters in the scope all work that has begun, and returns the other tasks in order. A piece of
+/// several tasks moves all that their windows may cover, so it stands for those bytes unless they
+/// are known to have come.
+std::vector<NodeId> Run::enter_begun_work(const std::vector<std::vector<bool>>& withdrawn) {
   const planning::Graph& graph = plan_->graph();
   const planning::Layout& layout = plan_->layout();
   const auto enter = [&](const OpRef& op, std::span<const Use> uses) {
@@ -94,7 +94,6 @@ std::vector<NodeId> Run::enter_begun_work() {
     });
   };
 
-  const std::vector<std::vector<bool>> withdrawn = withdraw_pieces();
   std::vector<NodeId> left;
   node_ops_.resize(graph.size());
   for (NodeId node = 0; node < graph.size(); ++node) {
@@ -106,10 +105,9 @@ std::vector<NodeId> Run::enter_begun_work() {
       left.push_back(node);
       continue;
     }
-    const bool is_queued =
-        layout.pieces[id].size() != 1 && plan_->device_of(id).memory() != nullptr;
+    const bool is_exact = layout.pieces[id].size() == 1 || pieces_[id].has_started;
     node_ops_[node] = stand_in_for(node);
-    enter(node_ops_[node], is_queued ? planned_uses_of(node) : uses_of(node));
+    enter(node_ops_[node], uses_of(node, is_exact ? Extent::kExact : Extent::kPlanned));
   }
   // Nothing that has begun follows these.
   for (const PieceRun& piece : pieces_) {
@@ -125,6 +123,7 @@ void Run::take_apart() {
   if (log_enabled(LogLevel::kDebug))
     log(LogLevel::kDebug, "{} goes on task by task", handle_->label());
 
+  const std::vector<std::vector<bool>> withdrawn = withdraw_pieces();
   for (const auto& [slot, region, before] : inherited_) {
     const Use use = frame_->use_of(slot, region, AccessMode::kRead);
     scope_of(*use.storage)
@@ -137,7 +136,7 @@ void Run::take_apart() {
     for (const auto& [from, to] : graph.edges) emit(to, from);
   });
 
-  for (const NodeId node : enter_begun_work()) {
+  for (const NodeId node : enter_begun_work(withdrawn)) {
     const PieceRun& piece = pieces_[layout.piece_of[node]];
     Op& op = create_node_op(node, planning::kNone);
     node_ops_[node] = OpRef(op);

@@ -198,22 +198,14 @@ class Run::HostPiece final : public Body, private Lanes::Client {
   Op* op_ = nullptr;  // Once it is admitted.
 };
 
-SmallVector<Use, 8> Run::uses_of(NodeId node) const {
+SmallVector<Use, 8> Run::uses_of(NodeId node, Extent extent) const {
   SmallVector<Use, 8> uses;
   for (const std::uint32_t id : plan_->graph().operands_of[node]) {
     const Operand& operand = plan_->graph().operands[id];
-    if (operand.param == kNone) uses.push_back(frame_->use_of(operand));
-  }
-  return uses;
-}
-
-/// With all that its windows may cover.
-SmallVector<Use, 8> Run::planned_uses_of(NodeId node) const {
-  SmallVector<Use, 8> uses;
-  for (const std::uint32_t id : plan_->graph().operands_of[node]) {
-    const Operand& operand = plan_->graph().operands[id];
-    if (operand.has_bytes())
-      uses.push_back(frame_->use_of(operand.slot, operand.region, operand.planned_mode()));
+    if (operand.param != kNone) continue;
+    uses.push_back(extent == Extent::kPlanned
+                       ? frame_->use_of(operand.slot, operand.region, operand.planned_mode())
+                       : frame_->use_of(operand));
   }
   return uses;
 }

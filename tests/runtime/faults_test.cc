@@ -93,6 +93,34 @@ TEST(Faults, AfterADeviceIsLostOthersGoOnAndValidCopiesStayReadable) {
   EXPECT_NO_THROW(graph.compile({.check = true}).run().wait());
 }
 
+TEST(Faults, OfAPlanOnlyTheTasksThatNeedALostDeviceFail) {
+  for (const std::string name : {"cpu", "sim:1"}) {
+    SCOPED_TRACE(name);
+    RuntimeOptions options = failing(SimFault::kLoseDevice);
+    options.sim.peer_access = false;  // A peer could still read its memory.
+    Runtime rt(options);
+    DeviceContext& lost = rt.device("sim:0");
+    DeviceContext& sound = rt.device(name);
+    const auto only_there = rt.buffer<int>(4);
+    const auto x = rt.buffer<int>(4);
+    const auto y = rt.buffer<int>(4);
+    const auto cache = rt.buffer(std::vector{5, 5});
+    const Graph graph = rt.graph();
+    graph.task().on(sound).copy(only_there, x);
+    graph.task().on(sound).fill(y, 3);
+    const Param<std::size_t> at = graph.param(std::size_t{0}, 1);
+    for (const int value : {1, 2}) graph.task().on(lost).fill(cache.window(at, 1), value);
+    const Plan plan = graph.compile();
+
+    rt.task().on(lost).fill(only_there, 7).wait();
+    EXPECT_ERROR(kDevice, rt.task().on(lost).launch(doomed(rt), {}, read(only_there)).wait());
+    EXPECT_ERROR(kDevice, plan.run().wait(), "sim:0 is lost");
+    EXPECT_ERROR(kDevice, rt.download(x), "sim:0 is lost");
+    EXPECT_THAT(rt.download(y), Each(3));
+    EXPECT_THAT(rt.download(cache.slice(1, 1)), Each(5));
+  }
+}
+
 TEST(Faults, ACopyOnALostDeviceIsNotReadFrom) {
   Runtime rt(failing(SimFault::kLoseDevice));
   DeviceContext& lost = rt.device("sim:0");

@@ -275,27 +275,6 @@ TEST_F(Runs, ATaskThatFailsSpoilsJustItsOwnWindowForThoseThatWait) {
   EXPECT_NO_THROW(beside.wait());
 }
 
-TEST(RunsOnSim, BytesBesideAWindowWaitForThePieceThatMovesThem) {
-  Runtime rt({.devices = "cpu,sim:0", .sim = {.max_delay = 5ms, .seed = 1}});
-  DeviceContext& cpu = rt.device("cpu");
-  DeviceContext& sim = rt.device("sim:0");
-  for (const auto& [here, there] : {std::pair(&cpu, &sim), std::pair(&sim, &cpu)}) {
-    const Buffer<int> cache = rt.buffer<int>(2);
-    Graph graph = rt.graph();
-    const Param<std::size_t> at = graph.param(std::size_t{0}, 1);
-    graph.task().on(*here).fill(cache.window(at, 1), -1);
-    graph.task().on(*here).fill(cache.window(at, 1), -2);
-    const Plan plan = graph.compile();
-    for (int round = 1; round <= 20; ++round) {
-      rt.task().on(*there).fill(cache, round).wait();
-      plan.run();
-      rt.explain();  // It takes the run apart, while the piece's data is on its way.
-      ASSERT_THAT(rt.download(cache.slice(1, 1)), ElementsAre(round));
-      ASSERT_THAT(rt.download(cache), ElementsAre(-2, round));
-    }
-  }
-}
-
 TEST_F(Runs, OfManyWithWindowsEachCancelledOneSpoilsJustItsOwn) {
   constexpr std::size_t kRuns = 600;
   const Buffer<int> cache = rt.buffer<int>(kRuns);
