@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <future>
+#include <optional>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -55,6 +56,8 @@ class Run {
     for (std::size_t index = 0; index < expected.size(); ++index) {
       const std::string step = "step " + std::to_string(index);
       const Outcome& outcome = outcomes_[index];
+      const bool has_read = program_.steps[index].kind == Kind::kDownload && outcome.succeeded;
+      if (options_.has_faults && !has_read) continue;
       if (program_.steps[index].kind != Kind::kUpload && !program_.steps[index].is_in_run &&
           outcome.succeeded != expected[index].succeeded) {
         return step + (outcome.succeeded ? " should have failed" : " failed: " + last_error_);
@@ -87,7 +90,8 @@ class Run {
 
   void wait_all() {
     gate_->signal(gates_);
-    options_.hostile ? void(succeeds([&] { runtime_.wait_all(); })) : runtime_.wait_all();
+    const bool may_fail = options_.hostile || options_.has_faults;
+    may_fail ? void(succeeds([&] { runtime_.wait_all(); })) : runtime_.wait_all();
     for (const Task& task : tasks_) has_returned_early_ |= task && !task.done();
   }
 
@@ -316,10 +320,13 @@ std::string check_random_programs(const RandomOptions& options) {
                                   ? options.programs
                                   : from_environment("TIDELINE_TEST_PROGRAMS", options.programs);
   std::printf("%lu programs from seed %lu\n", count, first);
-  Runtime runtime(options.runtime);
-  const Kernel kernel = runtime.compile(kMixSource).kernel("mix_views");
+  std::optional<Runtime> runtime;
+  std::optional<Kernel> kernel;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    const std::string problem = check_seed(runtime, kernel, options, seed);
+    // A device that is lost stays so.
+    if (!runtime || options.has_faults)
+      kernel = runtime.emplace(options.runtime).compile(kMixSource).kernel("mix_views");
+    const std::string problem = check_seed(*runtime, *kernel, options, seed);
     if (!problem.empty()) return "seed " + std::to_string(seed) + ": " + problem;
   }
   return {};

@@ -16,6 +16,8 @@ struct RandomOptions {
   std::size_t submitters = 1;
   /// Adds gates, tasks that throw, and cancellations.
   bool hostile = false;
+  /// The devices fail commands, so any step may fail. What is read must still be right.
+  bool has_faults = false;
   /// Adds graphs, and runs of them with new bindings.
   bool recorded = false;
   PlanOptions plan = {};

@@ -90,6 +90,35 @@ INSTANTIATE_TEST_SUITE_P(, Random,
                                          "cpu,sim:0,ze:0-1", "cuda:0", "cpu,sim:0,cuda:0/4"),
                          name_of_devices);
 
+class RandomFaults : public Random {
+ protected:
+  /// One command in `period` meets `fault`, if it is for one of `devices`.
+  void check(SimFault fault, std::string_view devices, std::size_t period) {
+    constexpr std::size_t kFirst = 20;  // Even one program gets that far.
+    std::atomic<std::size_t> commands = 0;
+    options.runtime.sim.inject = [=, &commands](const SimCommand& command) {
+      const bool is_hit = command.device.starts_with(devices) && ++commands % period == kFirst;
+      return is_hit ? fault : SimFault::kNone;
+    };
+    options.has_faults = options.recorded = true;
+    options.programs = 10;
+    EXPECT_EQ(check_random_programs(options), "");
+    EXPECT_GE(commands, kFirst);
+  }
+};
+
+TEST_P(RandomFaults, RefusedCommandsGiveNoWrongValue) { check(SimFault::kRefuse, "sim", 41); }
+
+TEST_P(RandomFaults, NorDoTheyUnderATightMemoryLimit) {
+  options.runtime.memory_limit = kTightLimit;
+  check(SimFault::kRefuse, "sim", 101);
+}
+
+TEST_P(RandomFaults, NorDoesALostDevice) { check(SimFault::kLoseDevice, "sim:0", 151); }
+
+INSTANTIATE_TEST_SUITE_P(, RandomFaults, testing::Values("cpu,sim:0", "cpu,sim:0-2"),
+                         name_of_devices);
+
 /// The automatic choice is among the tests above.
 class RandomReplay : public Random {
  protected:
