@@ -190,7 +190,7 @@ Shortage DeviceMemory::shortage(std::size_t bytes, MemoryKind kind) const {
   // Each is read before the one that it turns into.
   result.promised = accounts_[index].promised.load();
   result.queued = accounts_[index].queued.load();
-  result.wants_trim = result.shortfall == 0 && !accounts_[index].is_trimmed.load();
+  result.wants_trim = result.shortfall == 0 && !is_trimmed(kind);
   result.is_trimming = trims_.load() != 0;
   return result;
 }

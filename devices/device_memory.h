@@ -101,6 +101,10 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   /// One attempt, which gives nothing back to the driver. Its free is not announced.
   std::shared_ptr<std::byte> take(std::size_t bytes, std::size_t alignment, MemoryKind kind);
   Shortage shortage(std::size_t bytes, MemoryKind kind) const;
+  /// Whether nothing was freed since the last trim began.
+  bool is_trimmed(MemoryKind kind) const {
+    return accounts_.at(static_cast<std::size_t>(kind)).is_trimmed.load();
+  }
   /// It may wait for the device.
   void trim(MemoryKind kind);
 
@@ -135,7 +139,7 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   struct Account {
     std::atomic<std::size_t> queued{0};
     std::atomic<std::size_t> promised{0};
-    std::atomic<bool> is_trimmed{false};  // Nothing was freed since the last trim began.
+    std::atomic<bool> is_trimmed{false};
   };
 
   void* allocate_patiently(std::size_t bytes, std::size_t alignment, MemoryKind kind,

@@ -140,17 +140,19 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
 }
 
 /// Makes the least that will hold `uses` and the `displaced` pins, or nothing. A piece with a pin
-/// gets a block of its own, as it stays. The others share one, which nothing can fragment.
-bool MemorySpace::make_afresh(std::span<const Use> uses, const std::vector<Use>& displaced) {
+/// gets a block of its own, as it stays, unless all are to be one. The others share one, which
+/// nothing can fragment.
+bool MemorySpace::make_afresh(std::span<const Use> uses, const std::vector<Use>& displaced,
+                              bool as_one_block) {
   const Footprint all(joined(uses, displaced));
-  std::vector<bool> has_pin(all.pieces.size());
+  std::vector<bool> is_apart(all.pieces.size());
   for (const std::uint32_t piece : std::span(all.piece_of_use).last(displaced.size()))
-    has_pin[piece] = true;
+    is_apart[piece] = !as_one_block;
   std::vector<Footprint> groups(1);
   for (std::size_t index = 0; index < all.pieces.size(); ++index) {
     const Footprint::Piece& piece = all.pieces[index];
     if (piece.storage->residence().find(*this, piece.region)) continue;
-    (has_pin[index] ? groups.emplace_back() : groups.front()).pieces.push_back(piece);
+    (is_apart[index] ? groups.emplace_back() : groups.front()).pieces.push_back(piece);
   }
   std::erase_if(groups, [](const Footprint& group) { return group.pieces.empty(); });
 

@@ -100,6 +100,7 @@ class MemorySpace final : public Tenant, public std::enable_shared_from_this<Mem
     kOwn,        // Its own instances may be larger than it needs, or badly placed.
     kLoosePins,  // So may pinned ones. These are of its own buffers, or hold more than their pins.
     kAllPins,
+    kOneBlock,  // The allocator may keep spare room beside each block, so the pins share the op's.
   };
   enum class Outcome : std::uint8_t { kServed, kWaits, kNeedsTrim, kParked };
 
@@ -119,7 +120,8 @@ class MemorySpace final : public Tenant, public std::enable_shared_from_this<Mem
   bool is_crowded_out_by_pins(std::span<const Use> uses) const;
   bool find_or_make(const Op& op, const Footprint& footprint, Instances& instances,
                     bool may_allocate);
-  bool make_afresh(std::span<const Use> uses, const std::vector<Use>& displaced);
+  bool make_afresh(std::span<const Use> uses, const std::vector<Use>& displaced,
+                   bool as_one_block = false);
   std::vector<Use> displaced_pins() const;
   void restore(const std::vector<Use>& pins) const;
   Region widen(const Footprint::Piece& piece) const;

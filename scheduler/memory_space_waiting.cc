@@ -117,6 +117,8 @@ MemorySpace::Outcome MemorySpace::advance(Turn& turn, bool is_thorough) {
     // A fresh start must not settle in the gaps between what is still leaving.
     if (turn.stage != Stage::kOthers && occupants_.leaving() != 0) return Outcome::kWaits;
     if (std::exchange(turn.needs_trim, false)) return Outcome::kNeedsTrim;
+    // What a failed attempt itself gives back is no reason for a trim, or it would try for ever.
+    const bool was_trimmed = memory_->is_trimmed(MemoryKind::kDevice);
     Instances instances;
     if (attempt(turn, instances)) return Outcome::kServed;
 
@@ -129,7 +131,8 @@ MemorySpace::Outcome MemorySpace::advance(Turn& turn, bool is_thorough) {
     }
     const Shortage shortage = memory_->shortage(missing, MemoryKind::kDevice);
     if (with_leases > capacity()) return park_or_give_up(turn, shortage);
-    if (shortage.wants_trim) return Outcome::kNeedsTrim;
+    if (shortage.wants_trim && (!was_trimmed || memory_->changes() != seen))
+      return Outcome::kNeedsTrim;
     if (shortage.may_end_with(occupants_.abandoned() + shortage.queued)) return Outcome::kWaits;
     if (occupants_.make_room(footprint.bytes(), instances, is_thorough)) continue;
     if (occupants_.leaving() != 0 || shortage.is_trimming || memory_->changes() != seen)
@@ -144,7 +147,8 @@ bool MemorySpace::attempt(Turn& turn, Instances& instances) {
   Op& op = turn.op();
   const bool is_afresh = turn.stage != Stage::kOthers;
   const std::vector<Use> displaced = is_afresh ? displaced_pins() : std::vector<Use>();
-  const bool has_room = !is_afresh || make_afresh(op.uses(), displaced);
+  const bool has_room =
+      !is_afresh || make_afresh(op.uses(), displaced, turn.stage == Stage::kOneBlock);
   if (!find_or_make(op, turn.footprint, instances, has_room) || !has_room) return false;
   bring_data(op, op.uses(), turn.footprint, instances);
   restore(displaced);  // Only now, so that what the op overwrites is not moved first.
@@ -165,11 +169,13 @@ bool MemorySpace::clear_more(Turn& turn) {
     return turn.needs_trim = true;
   }
   // Pins do not move for what the end of a lease may solve.
-  while (turn.stage != Stage::kAllPins && occupants_.leased_bytes() == 0) {
+  while (turn.stage < Stage::kAllPins && occupants_.leased_bytes() == 0) {
     turn.stage = turn.stage == Stage::kOwn ? Stage::kLoosePins : Stage::kAllPins;
     if (occupants_.displace(is_in_the_way)) return turn.needs_trim = true;
   }
-  return false;
+  if (turn.stage != Stage::kAllPins || displaced_pins().empty()) return false;
+  turn.stage = Stage::kOneBlock;
+  return turn.needs_trim = true;
 }
 
 MemorySpace::Outcome MemorySpace::park_or_give_up(const Turn& turn, const Shortage& shortage) {

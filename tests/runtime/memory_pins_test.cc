@@ -1,4 +1,7 @@
+#include <memory>
+#include <random>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
 #include <tideline/tideline.h>
@@ -108,6 +111,40 @@ TEST_F(Pins, APlanGoesTaskByTaskBesideThem) {
   graph.task().on(sim).fill(b, 'b');
   graph.compile().run().wait();
   EXPECT_THAT(rt.download(a.slice(0, 8)), Each('a'));
+}
+
+TEST(PinsAndLimits, ATaskGetsAllTheRoomThatTheyLeave) {
+  constexpr std::size_t kUnit = 256;
+  for (unsigned seed = 1; seed <= 30; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    std::size_t left = seed % 2 == 0 ? 20 : 256;
+    Runtime rt({.devices = "sim:0", .memory_limit = left * kUnit});
+    std::vector<Buffer<char>> pinned;
+    for (std::size_t count = 1 + random() % 4; pinned.size() < count;) {
+      const std::size_t units = 1 + random() % (left / 3);
+      left -= units;
+      pinned.push_back(rt.buffer(std::vector<char>(units * kUnit, 'p')));
+      rt.pin(pinned.back(), rt.device("sim:0")).wait();
+    }
+    for (const char value : {'a', 'b'}) {
+      const auto x = rt.buffer<char>(left * kUnit);
+      rt.task().fill(x, value);
+      EXPECT_THAT(rt.download(x), Each(value));
+    }
+    for (const Buffer<char>& each : pinned) EXPECT_THAT(rt.download(each), Each('p'));
+  }
+}
+
+TEST(PinsAndLimits, ATaskFailsIfItsAllocatorHasRoomOnlyForSomeOfTheBlocks) {
+  const auto small_arena = [](const DeviceSpec&, std::shared_ptr<Allocator> driver) {
+    return make_arena_allocator(std::move(driver), 8 * kKiB);
+  };
+  Runtime rt({.devices = "sim:0", .allocator = small_arena});
+  const auto pinned = rt.buffer(std::vector<char>(4 * kKiB, 'p'));
+  rt.pin(pinned, rt.device("sim:0")).wait();
+  EXPECT_ERROR(kOutOfMemory, rt.task().fill(rt.buffer<char>(6 * kKiB), 'x').wait(), "4096 pinned");
+  EXPECT_THAT(rt.download(pinned), Each('p'));
 }
 
 TEST(PinsAndPlacement, ATaskGoesWhereThereIsRoom) {
