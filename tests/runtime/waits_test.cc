@@ -147,6 +147,7 @@ TEST(PendingTasks, ABoundSeesThatARunningTaskOnlyWaits) {
 TEST(Stalls, ALongOneIsLoggedOnce) {
   const auto logged = make_host_signal();
   std::string text;
+  set_log_level(LogLevel::kWarning);  // Whatever TIDELINE_LOG says.
   set_log_sink([&](LogLevel, std::string_view message) {
     text += message;
     logged->signal(logged->value() + 1);

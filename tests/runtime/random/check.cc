@@ -57,6 +57,7 @@ class Run {
       const std::string step = "step " + std::to_string(index);
       const Outcome& outcome = outcomes_[index];
       const bool has_read = program_.steps[index].kind == Kind::kDownload && outcome.succeeded;
+      if (has_read && options_.reads != nullptr) ++*options_.reads;
       if (options_.has_faults && !has_read) continue;
       if (program_.steps[index].kind != Kind::kUpload && !program_.steps[index].is_in_run &&
           outcome.succeeded != expected[index].succeeded) {
@@ -287,6 +288,7 @@ std::string check_seed(Runtime& runtime, const Kernel& kernel, const RandomOptio
   const ProgramOptions shape{.steps = options.steps,
                              .has_calls = std::ranges::any_of(runtime.devices(), runs_calls),
                              .is_hostile = options.hostile,
+                             .has_faults = options.has_faults,
                              .has_graphs = options.recorded};
 
   std::vector<std::future<std::string>> results;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -23,6 +24,8 @@ struct RandomOptions {
   PlanOptions plan = {};
   /// Calls declare that they only read what they also write, so that waits are missing.
   bool hide_writes = false;
+  /// If not null, it counts the downloads that succeed.
+  std::atomic<std::size_t>* reads = nullptr;
 };
 
 /// Runs seeded random programs, and compares what they read, and which tasks ran, with a serial

@@ -27,7 +27,7 @@ class Generator {
     // At the end everything is read: in pieces where failures will have spoilt parts of it.
     for (std::size_t buffer = 0; buffer < buffers_; ++buffer) {
       const std::size_t size = program_.buffer_sizes[buffer];
-      const std::size_t piece = options_.is_hostile ? size / 16 + 1 : size;
+      const std::size_t piece = options_.is_hostile || options_.has_faults ? size / 16 + 1 : size;
       for (std::size_t offset = 0; offset < size; offset += piece) {
         program_.steps.push_back({.kind = Kind::kDownload,
                                   .views = {{buffer, offset, 1, std::min(piece, size - offset)}}});

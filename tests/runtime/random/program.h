@@ -82,6 +82,7 @@ struct ProgramOptions {
   std::size_t steps = 100;
   bool has_calls = true;
   bool is_hostile = false;  ///< It has gates, tasks that throw, and cancellations.
+  bool has_faults = false;  ///< Its devices fail commands.
   bool has_graphs = false;
 };
 

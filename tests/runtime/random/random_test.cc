@@ -100,10 +100,13 @@ class RandomFaults : public Random {
       const bool is_hit = command.device.starts_with(devices) && ++commands % period == kFirst;
       return is_hit ? fault : SimFault::kNone;
     };
+    std::atomic<std::size_t> reads = 0;
+    options.reads = &reads;
     options.has_faults = options.recorded = true;
     options.programs = 10;
     EXPECT_EQ(check_random_programs(options), "");
     EXPECT_GE(commands, kFirst);
+    EXPECT_GT(reads, 0);
   }
 };
 
