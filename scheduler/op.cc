@@ -24,6 +24,7 @@ std::uint16_t kept_size(std::string_view name) {
 }
 
 bool is_queued(Route route) { return route >= Route::kCompute; }
+bool is_transfer(Route route) { return route >= Route::kCopyIn; }
 
 }  // namespace
 
@@ -143,7 +144,7 @@ inline bool Op::add_follower(Op& op, Link link) {
   DeviceQueue* queue = state == State::kEnqueued ? earlier.details().queue : nullptr;
   lock.unlock();
   if (queue != nullptr) add_wait({queue, earlier.value()}, earlier.details().depth);
-  if (failure) inherit(failure);
+  if (failure) inherit_from(earlier);
   if (failure && (is_new || failure->is_cancellation())) skip_early();
   return is_new;
 }
@@ -241,12 +242,19 @@ FailureRef Op::failure() {
   return details().failure;  // It never changes once it is set.
 }
 
-void Op::inherit(const FailureRef& failure) {
-  if (ignores_failures_) return;
+/// `earlier` has a failure.
+void Op::inherit_from(Op& earlier) {
+  const FailureRef failure = earlier.failure();
+  const bool is_loss = earlier.details().has_lost_data;  // It is set with the failure.
+  if (!ignores_failures_ || (is_loss && is_task_)) take_failure(failure, is_loss);
+}
+
+void Op::take_failure(const FailureRef& failure, bool is_loss) {
   {
     const std::lock_guard lock(lock_);
     if (doomed_.load()) return;
     details().failure = failure;
+    details().has_lost_data = is_loss && is_transfer(route_);
     doomed_.store(true);
   }
   open_gates();
@@ -259,6 +267,7 @@ void Op::fail(ErrorCode code, const std::exception_ptr& error) {
   if (doomed_.load()) return;
   details().failure = std::move(failure);
   details().failure_is_own = true;
+  details().has_lost_data = is_transfer(route_);
   doomed_.store(true);
 }
 

@@ -83,7 +83,7 @@ struct OpSpec {
   std::string_view name = {};
   std::source_location location = {};
   int priority = 0;
-  /// It runs even if what it needs has failed.
+  /// It runs even if what it needs has failed; but a task does not if a transfer has lost its data.
   bool ignores_failures = false;
   bool asks_admission = false;  ///< See `Body::admit`.
   std::span<const Use> uses = {};
@@ -146,7 +146,9 @@ class Op final : public Job, public Work {
   void fail(const std::exception_ptr& error) { fail(code_of(error), error); }
   void fail(ErrorCode code, const std::exception_ptr& error);
   FailureRef failure();
-  void inherit(const FailureRef& failure);
+  void inherit(const FailureRef& failure) {
+    if (!ignores_failures_) take_failure(failure, /*is_loss=*/false);
+  }
   /// These two are for a caller who knows that something holds it back: one more thing, until
   /// `unblock`, and one more link.
   void block() { blockers_.fetch_add(1, std::memory_order_relaxed); }
@@ -280,6 +282,8 @@ class Op final : public Job, public Work {
     std::optional<std::uint64_t> number;  // From a `Sequence`.
     FailureRef failure;
     bool failure_is_own = false;
+    /// It is a transfer that failed to bring good bytes, and not one of a failed task's output.
+    bool has_lost_data = false;
     std::exception_ptr report;  // What its waiters get, once it is done.
   };
 
@@ -313,6 +317,8 @@ class Op final : public Job, public Work {
   bool can_wait_on_device_for(const Op& earlier) const;
   void add_wait(QueuePoint point, std::uint64_t depth);
   [[nodiscard]] bool drop_blockers(std::uint32_t count);
+  void inherit_from(Op& earlier);
+  void take_failure(const FailureRef& failure, bool is_loss);
   void want_end();
   void open_gates();
 

@@ -253,7 +253,7 @@ void Op::on_enqueued(QueuePoint point) noexcept {
   std::int64_t activated = 0;
   for (const Follower& follower : let_go) {
     if (follower.link() != Link::kOutlasts) follower.op().add_wait(point, details().depth);
-    if (failure && passes_failures(follower.link())) follower.op().inherit(failure);
+    if (failure && passes_failures(follower.link())) follower.op().inherit_from(*this);
     activated += follower.op().drop_blockers(1) ? 1 : 0;
   }
   scheduler_.activity().add_active(activated);
@@ -333,7 +333,7 @@ void Op::end() {
   std::int64_t activated = 0;
   for (const Follower& follower : followers) {
     if (failure && passes_failures(follower.link())) {
-      follower.op().inherit(failure);
+      follower.op().inherit_from(*this);
       // A run or a repetition that is cancelled just ends, and its followers have not heard yet.
       if (!cancelled && failure->is_cancellation()) follower.op().skip_early();
     }

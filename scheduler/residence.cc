@@ -18,6 +18,8 @@ namespace {
 /// Every op on a block that is taken over has to look at each of them.
 constexpr std::size_t kMostFormerUsers = 8;
 
+bool is_lost(const Device* device) { return device != nullptr && device->is_lost(); }
+
 }  // namespace
 
 Residence::Residence(Scheduler& scheduler, const BufferSpec& spec)
@@ -98,12 +100,10 @@ void Residence::set_host_memory(std::shared_ptr<std::byte> memory) {
   has_host_memory_.store(true, std::memory_order_relaxed);
 }
 
-bool Residence::is_bad(const Copy& copy) {
-  const Device* device = copy.instance->device();
-  return (copy.producer && copy.producer->has_failed()) || (device != nullptr && device->is_lost());
-}
-
 void Residence::simplify(Cell& cell) {
+  const auto is_bad = [](const Copy& copy) {
+    return (copy.producer && copy.producer->has_failed()) || is_lost(copy.instance->device());
+  };
   bool any_bad = false;
   for (Copy& copy : cell.copies) {
     copy.producer.drop_if_settled();
@@ -174,11 +174,14 @@ void Residence::write(Op& op, const Region& region, Instance& target) {
   note_update(target);
 }
 
-bool Residence::has_lost(const Region& region) {
+bool Residence::may_be_lost(const Region& region) {
+  const auto is_doubtful = [](const Copy& copy) {
+    return is_lost(copy.instance->device()) || (copy.producer && is_lost(copy.producer->device()));
+  };
   if (region.empty()) return false;
   const std::lock_guard lock(lock_);
-  return cells_.any_of(region, [](const Cell& cell, const Region&) {
-    return !cell.is_new && std::ranges::all_of(cell.copies, is_bad);
+  return cells_.any_of(region, [&](const Cell& cell, const Region&) {
+    return std::ranges::any_of(cell.copies, is_doubtful);
   });
 }
 

@@ -67,8 +67,8 @@ class Residence {
   /// Makes `target` the only holder of `region`, from when `op` has run.
   void write(Op& op, const Region& region, Instance& target);
 
-  /// Whether some bytes of `region` have no good copy left.
-  bool has_lost(const Region& region);
+  /// Whether some copy of `region` is on a lost device, or on its way from one.
+  bool may_be_lost(const Region& region);
 
   /// Makes all bytes undefined, also those that a failed op was to write. No op uses any.
   void discard();
@@ -108,7 +108,6 @@ class Residence {
     friend bool operator==(const Cell&, const Cell&) = default;
   };
 
-  static bool is_bad(const Copy& copy);
   static void simplify(Cell& cell);
   static const Copy* find_copy(const Cell& cell, const Instance& instance);
   const Copy& fetch(Cell& cell, const Region& part, Instance& target, Op* reader);

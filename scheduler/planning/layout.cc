@@ -36,8 +36,10 @@ class Planner {
     return machine_.devices[placement_.device(node)];
   }
 
-  /// Whether it cannot be replayed along with others: each run must call the user's code for it.
+  /// Whether it cannot be replayed along with others: each run must call the user's code for it, or
+  /// it must not share their failure.
   bool stands_alone(NodeId node) const {
+    if (graph_.nodes[node].ignores_failures) return true;
     const DeviceModel& device = device_of(node);
     if (device.is_host()) return false;
     return device.threads != 0 ? graph_.nodes[node].is_user_code

@@ -201,7 +201,7 @@ bool Run::needs_lost_device(const Op& op) const {
   if (std::ranges::none_of(scheduler_.devices(), &Device::is_lost)) return false;
   return op.device()->is_lost() || std::ranges::any_of(op.uses(), [](const Use& use) {
            return use.moves_data && use.mode != AccessMode::kWrite &&
-                  use.storage->residence().has_lost(use.region);
+                  use.storage->residence().may_be_lost(use.region);
          });
 }
 

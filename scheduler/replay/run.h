@@ -41,8 +41,8 @@ struct RunSpec {
 /// Each piece is one op, and the run as a whole stands in the buffers' hazards as its marker. That
 /// is exact as long as nothing fails and all goes on. Otherwise the run is *taken apart*: each task
 /// that has not begun becomes an op of its own, in hazards that are private to the run. That
-/// happens when something fails, on a cancellation, and when the run has stood still for longer
-/// than it costs.
+/// happens when something fails or needs a lost device, on a cancellation, and when the run has
+/// stood still for longer than it costs.
 class Run final : public Group, public Watched, public std::enable_shared_from_this<Run> {
  public:
   struct Ops {

@@ -109,7 +109,7 @@ std::vector<NodeId> Run::enter_begun_work(const std::vector<std::vector<bool>>& 
     node_ops_[node] = stand_in_for(node);
     enter(node_ops_[node], uses_of(node, is_exact ? Extent::kExact : Extent::kPlanned));
   }
-  // Nothing that has begun follows these.
+  // These may come last, as nothing that has begun follows them.
   for (const PieceRun& piece : pieces_) {
     if (piece.awaits_data()) enter(piece.op, piece.op->uses());
   }

@@ -54,6 +54,50 @@ TEST(Faults, ARefusedLaunchOfAPlanIsNamedAndContained) {
   EXPECT_THAT(rt.download(z), Each(3));
 }
 
+/// Its `sim` devices refuse the next command if `refuses` is set, and reach each other by the host.
+class Refusals : public testing::TestWithParam<const char*> {
+ protected:
+  std::atomic<bool> refuses = false;
+  Runtime rt{{.devices = "cpu,sim:0-1",
+              .sim = {.peer_access = false, .inject = [this](const SimCommand&) {
+                        return refuses.exchange(false) ? SimFault::kRefuse : SimFault::kNone;
+                      }}}};
+  DeviceContext& there = rt.device("sim:0");
+  DeviceContext& here = rt.device(GetParam());
+  const Buffer<int> x = rt.buffer(std::vector{5});
+  const Buffer<int> y = rt.buffer<int>(1);
+};
+
+TEST_P(Refusals, ACleanUpDoesNotRunOnStaleBytes) {
+  rt.task().on(there).fill(x, 7).wait();
+  refuses = true;
+  EXPECT_ERROR(kDevice, rt.task().on(here).always().copy(x, y).wait(), "transfer", "injected");
+  EXPECT_ERROR(kDevice, rt.download(y), "injected");
+  rt.wait_all();  // Until the transfer has ended, a reader would share it.
+  EXPECT_THAT(rt.download(x), Each(7));
+}
+
+TEST_P(Refusals, ACleanUpRunsOnTheOutputOfATaskWhoseTransferFailed) {
+  refuses = true;
+  const Task skipped = rt.task().on(there).copy(x, y);
+  EXPECT_NO_THROW(rt.task().on(here).always().copy(y, rt.buffer<int>(1)).wait());
+  EXPECT_ERROR(kDevice, skipped.wait(), "transfer", "injected");
+}
+
+TEST_P(Refusals, APlansCleanUpRunsAfterAPieceGotNoData) {
+  const auto cleaned = rt.buffer<int>(1);
+  const Graph graph = rt.graph();
+  graph.task().on(here).copy(x, y);
+  graph.task().after(graph.task().on(here).copy(x, y)).on(here).always().fill(cleaned, 1);
+  const Plan plan = graph.compile({.check = true});
+  rt.task().on(there).fill(x, 7).wait();
+  refuses = true;
+  EXPECT_ERROR(kDevice, plan.run().wait(), "injected");
+  EXPECT_THAT(rt.download(cleaned), Each(1));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Refusals, testing::Values("cpu", "sim:1"), test::name_of_devices);
+
 // The copies before the refused one are still running then, which ASan would report.
 TEST(Faults, ARuntimeOpensWhicheverProbeOfAPeerIsRefused) {
   for (int refused = 1; refused <= 12; ++refused) {
@@ -94,27 +138,27 @@ TEST(Faults, AfterADeviceIsLostOthersGoOnAndValidCopiesStayReadable) {
 }
 
 TEST(Faults, OfAPlanOnlyTheTasksThatNeedALostDeviceFail) {
-  for (const std::string name : {"cpu", "sim:1"}) {
-    SCOPED_TRACE(name);
-    RuntimeOptions options = failing(SimFault::kLoseDevice);
-    options.sim.peer_access = false;  // A peer could still read its memory.
-    Runtime rt(options);
+  for (const bool is_on_its_way : {false, true}) {
+    SCOPED_TRACE(is_on_its_way);
+    Runtime rt(failing(SimFault::kLoseDevice));
+    DeviceContext& cpu = rt.device("cpu");
     DeviceContext& lost = rt.device("sim:0");
-    DeviceContext& sound = rt.device(name);
     const auto only_there = rt.buffer<int>(4);
     const auto x = rt.buffer<int>(4);
     const auto y = rt.buffer<int>(4);
     const auto cache = rt.buffer(std::vector{5, 5});
-    const Graph graph = rt.graph();
-    graph.task().on(sound).copy(only_there, x);
-    graph.task().on(sound).fill(y, 3);
-    const Param<std::size_t> at = graph.param(std::size_t{0}, 1);
-    for (const int value : {1, 2}) graph.task().on(lost).fill(cache.window(at, 1), value);
-    const Plan plan = graph.compile();
+    const Graph on_host = rt.graph();
+    on_host.task().on(cpu).copy(only_there, x);
+    on_host.task().on(cpu).fill(y, 3);
+    const Graph on_lost = rt.graph();
+    const Param<std::size_t> at = on_lost.param(std::size_t{0}, 1);
+    for (const int value : {1, 2}) on_lost.task().on(lost).fill(cache.window(at, 1), value);
+    const Plan plans[] = {on_host.compile(), on_lost.compile()};
 
     rt.task().on(lost).fill(only_there, 7).wait();
     EXPECT_ERROR(kDevice, rt.task().on(lost).launch(doomed(rt), {}, read(only_there)).wait());
-    EXPECT_ERROR(kDevice, plan.run().wait(), "sim:0 is lost");
+    if (is_on_its_way) rt.prefetch(only_there, cpu);
+    for (const Plan& plan : plans) EXPECT_ERROR(kDevice, plan.run().wait(), "sim:0 is lost");
     EXPECT_ERROR(kDevice, rt.download(x), "sim:0 is lost");
     EXPECT_THAT(rt.download(y), Each(3));
     EXPECT_THAT(rt.download(cache.slice(1, 1)), Each(5));
