@@ -57,7 +57,10 @@ Op::Op(const OpSpec& spec, bool has_tiles)
   if (is_queued(route_)) details_.store(new Details, std::memory_order_relaxed);
 }
 
-Op::~Op() { delete details_.load(std::memory_order_relaxed); }
+Op::~Op() {
+  const std::unique_ptr<Details> details(details_.load(std::memory_order_relaxed));
+  if (details && details->writer != nullptr) details->writer->release(kReference);
+}
 
 [[gnu::noinline]] void Op::destroy() noexcept {
   const std::size_t bytes = cache_lines_ * kCacheLine;
@@ -92,6 +95,13 @@ bool Op::can_wait_on_device_for(const Op& earlier) const {
 }
 
 void Op::follow(Op& earlier, Link link) { links_ += link_to(earlier, link) ? 1 : 0; }
+
+void Op::follow_producer(Op& producer) {
+  Op* const writer = is_transfer(producer.route_) ? producer.details().writer : &producer;
+  if (writer != nullptr) writer->retain(kReference);
+  details().writer = writer;
+  follow(producer, Link::kNeeds);
+}
 
 void Op::follow_late(Op& earlier, Link link) {
   block();
@@ -242,19 +252,22 @@ FailureRef Op::failure() {
   return details().failure;  // It never changes once it is set.
 }
 
-/// `earlier` has a failure.
+/// `earlier` has a failure. A transfer may meet a device's fault before the writer of its bytes
+/// does, so only now can it be told whether those were good.
 void Op::inherit_from(Op& earlier) {
-  const FailureRef failure = earlier.failure();
-  const bool is_loss = earlier.details().has_lost_data;  // It is set with the failure.
-  if (!ignores_failures_ || (is_loss && is_task_)) take_failure(failure, is_loss);
+  const auto has_lost_good_bytes = [&] {
+    if (!is_transfer(earlier.route_)) return false;
+    Op* const writer = earlier.details().writer;
+    return writer == nullptr || !writer->failure();
+  };
+  if (!ignores_failures_ || (is_task_ && has_lost_good_bytes())) take_failure(earlier.failure());
 }
 
-void Op::take_failure(const FailureRef& failure, bool is_loss) {
+void Op::take_failure(const FailureRef& failure) {
   {
     const std::lock_guard lock(lock_);
     if (doomed_.load()) return;
     details().failure = failure;
-    details().has_lost_data = is_loss && is_transfer(route_);
     doomed_.store(true);
   }
   open_gates();
@@ -267,7 +280,6 @@ void Op::fail(ErrorCode code, const std::exception_ptr& error) {
   if (doomed_.load()) return;
   details().failure = std::move(failure);
   details().failure_is_own = true;
-  details().has_lost_data = is_transfer(route_);
   doomed_.store(true);
 }
 

@@ -83,7 +83,7 @@ struct OpSpec {
   std::string_view name = {};
   std::source_location location = {};
   int priority = 0;
-  /// It runs even if what it needs has failed; but a task does not if a transfer has lost its data.
+  /// It runs even if what it needs has failed; but no task does if a transfer of good bytes has.
   bool ignores_failures = false;
   bool asks_admission = false;  ///< See `Body::admit`.
   std::span<const Use> uses = {};
@@ -110,6 +110,8 @@ class Op final : public Job, public Work {
   // Building. Only the thread that owns the op, between its creation or `hold` and `arm`.
 
   void follow(Op& earlier, Link link);
+  /// For a transfer: it needs `producer`, which writes its bytes or is a transfer of them too.
+  void follow_producer(Op& producer);
   /// Waits on the device for all that `other` does so far, if their queues can share waits.
   void copy_waits(Op& other);
   void add_signal(TimePoint point);
@@ -147,7 +149,7 @@ class Op final : public Job, public Work {
   void fail(ErrorCode code, const std::exception_ptr& error);
   FailureRef failure();
   void inherit(const FailureRef& failure) {
-    if (!ignores_failures_) take_failure(failure, /*is_loss=*/false);
+    if (!ignores_failures_) take_failure(failure);
   }
   /// These two are for a caller who knows that something holds it back: one more thing, until
   /// `unblock`, and one more link.
@@ -282,8 +284,7 @@ class Op final : public Job, public Work {
     std::optional<std::uint64_t> number;  // From a `Sequence`.
     FailureRef failure;
     bool failure_is_own = false;
-    /// It is a transfer that failed to bring good bytes, and not one of a failed task's output.
-    bool has_lost_data = false;
+    Op* writer = nullptr;       // Of a transfer's bytes, if that may fail. It holds a reference.
     std::exception_ptr report;  // What its waiters get, once it is done.
   };
 
@@ -318,7 +319,7 @@ class Op final : public Job, public Work {
   void add_wait(QueuePoint point, std::uint64_t depth);
   [[nodiscard]] bool drop_blockers(std::uint32_t count);
   void inherit_from(Op& earlier);
-  void take_failure(const FailureRef& failure, bool is_loss);
+  void take_failure(const FailureRef& failure);
   void want_end();
   void open_gates();
 

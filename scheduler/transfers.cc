@@ -82,7 +82,7 @@ OpRef start_transfer(Scheduler& scheduler, Instance& from, const OpRef& producer
     device.core().counters().transfer_bytes.fetch_add(region.bytes(), std::memory_order_relaxed);
   }
   to.clear_way_for(*op);
-  if (producer) op->follow(*producer, Link::kNeeds);
+  if (producer) op->follow_producer(*producer);
   if (reader != nullptr) op->copy_waits(*reader);
   op->arm();
   return op;

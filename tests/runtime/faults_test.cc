@@ -165,6 +165,18 @@ TEST(Faults, OfAPlanOnlyTheTasksThatNeedALostDeviceFail) {
   }
 }
 
+// The transfer for the reader is enqueued before the fault is known, and so fails by itself.
+TEST(Faults, ACleanUpRunsOnAFaultyTasksOutputThatOthersReadToo) {
+  RuntimeOptions options = failing(SimFault::kLoseDevice);
+  options.sim.max_delay = std::chrono::milliseconds(5);
+  Runtime rt(options);
+  const auto x = rt.buffer<int>(4);
+  const Task fatal = rt.task().on(rt.device("sim:0")).launch(doomed(rt), {}, write(x));
+  rt.task().on(rt.device("sim:1")).copy(x, rt.buffer<int>(4));
+  EXPECT_NO_THROW(rt.task().on(rt.device("cpu")).always().uses(read(x)).call([] {}).wait());
+  EXPECT_ERROR(kDevice, fatal.wait(), "sim:0 is lost");
+}
+
 TEST(Faults, ACopyOnALostDeviceIsNotReadFrom) {
   Runtime rt(failing(SimFault::kLoseDevice));
   DeviceContext& lost = rt.device("sim:0");
