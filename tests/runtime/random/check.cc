@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <future>
-#include <optional>
+#include <memory>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -322,13 +322,15 @@ std::string check_random_programs(const RandomOptions& options) {
                                   ? options.programs
                                   : from_environment("TIDELINE_TEST_PROGRAMS", options.programs);
   std::printf("%lu programs from seed %lu\n", count, first);
-  std::optional<Runtime> runtime;
-  std::optional<Kernel> kernel;
+  std::unique_ptr<Runtime> runtime;
+  Kernel kernel;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     // A device that is lost stays so.
-    if (!runtime || options.has_faults)
-      kernel = runtime.emplace(options.runtime).compile(kMixSource).kernel("mix_views");
-    const std::string problem = check_seed(*runtime, *kernel, options, seed);
+    if (!runtime || options.has_faults) {
+      runtime = std::make_unique<Runtime>(options.runtime);
+      kernel = runtime->compile(kMixSource).kernel("mix_views");
+    }
+    const std::string problem = check_seed(*runtime, kernel, options, seed);
     if (!problem.empty()) return "seed " + std::to_string(seed) + ": " + problem;
   }
   return {};
