@@ -83,7 +83,8 @@ struct OpSpec {
   std::string_view name = {};
   std::source_location location = {};
   int priority = 0;
-  /// It runs even if what it needs has failed; but no task does if a transfer of good bytes has.
+  /// It runs even if what it needs has failed; but no task does if a transfer has, unless the
+  /// op that put those bytes on a device failed too.
   bool ignores_failures = false;
   bool asks_admission = false;  ///< See `Body::admit`.
   std::span<const Use> uses = {};

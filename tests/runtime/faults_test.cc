@@ -177,6 +177,21 @@ TEST(Faults, ACleanUpRunsOnAFaultyTasksOutputThatOthersReadToo) {
   EXPECT_ERROR(kDevice, fatal.wait(), "sim:0 is lost");
 }
 
+TEST(Faults, ACleanUpOnTheHostFollowsASkippedTaskWhoseDataIsLost) {
+  Runtime rt(failing(SimFault::kLoseDevice));
+  DeviceContext& cpu = rt.device("cpu");
+  DeviceContext& lost = rt.device("sim:0");
+  const auto x = rt.buffer<int>(4);
+  const auto y = rt.buffer<int>(4);
+  rt.task().on(lost).fill(y, 1).wait();
+  rt.task().on(lost).launch(doomed(rt), {}, write(x));
+  const Task skipped = rt.task().on(cpu).copy(x, y);
+  bool has_run = false;
+  rt.task().on(cpu).after(skipped).always().call([&] { has_run = true; }).wait();
+  EXPECT_TRUE(has_run);
+  EXPECT_ERROR(kDevice, skipped.wait(), "sim:0 is lost");
+}
+
 TEST(Faults, ACopyOnALostDeviceIsNotReadFrom) {
   Runtime rt(failing(SimFault::kLoseDevice));
   DeviceContext& lost = rt.device("sim:0");

@@ -97,8 +97,8 @@ class BasicBuilder {
   }
 
   /// It runs even if what it follows has failed or was cancelled, as a clean-up must. What it reads
-  /// of such a task's output is undefined. It still fails if its other data cannot be brought to
-  /// it.
+  /// of such a task's output is undefined. It may still fail if what it reads cannot be brought
+  /// to it.
   Builder& always() {
     spec_.always_runs = true;
     return self();
