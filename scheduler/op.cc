@@ -57,10 +57,7 @@ Op::Op(const OpSpec& spec, bool has_tiles)
   if (is_queued(route_)) details_.store(new Details, std::memory_order_relaxed);
 }
 
-Op::~Op() {
-  const std::unique_ptr<Details> details(details_.load(std::memory_order_relaxed));
-  if (details && details->writer != nullptr) details->writer->release(kReference);
-}
+Op::~Op() { delete details_.load(std::memory_order_relaxed); }
 
 [[gnu::noinline]] void Op::destroy() noexcept {
   const std::size_t bytes = cache_lines_ * kCacheLine;
@@ -97,9 +94,7 @@ bool Op::can_wait_on_device_for(const Op& earlier) const {
 void Op::follow(Op& earlier, Link link) { links_ += link_to(earlier, link) ? 1 : 0; }
 
 void Op::follow_producer(Op& producer) {
-  Op* const writer = is_transfer(producer.route_) ? producer.details().writer : &producer;
-  if (writer != nullptr) writer->retain(kReference);
-  details().writer = writer;
+  details().writer = is_transfer(producer.route_) ? producer.details().writer : OpRef(producer);
   follow(producer, Link::kNeeds);
 }
 
@@ -257,8 +252,8 @@ FailureRef Op::failure() {
 void Op::inherit_from(Op& earlier) {
   const auto has_lost_good_bytes = [&] {
     if (!is_transfer(earlier.route_)) return false;
-    Op* const writer = earlier.details().writer;
-    return writer == nullptr || !writer->failure();
+    const OpRef& writer = earlier.details().writer;
+    return !writer || !writer->failure();
   };
   if (!ignores_failures_ || (is_task_ && has_lost_good_bytes())) take_failure(earlier.failure());
 }

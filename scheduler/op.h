@@ -38,7 +38,7 @@ namespace tideline::scheduler {
 class Device;
 class Gate;
 class Instance;
-class OpRef;
+class Op;
 class Scheduler;
 
 /// Where an op's body runs.
@@ -89,6 +89,32 @@ struct OpSpec {
   bool asks_admission = false;  ///< See `Body::admit`.
   std::span<const Use> uses = {};
   Traffic traffic = {};
+};
+
+/// Shares an op. It does not count as a handle.
+class OpRef {
+ public:
+  OpRef() = default;
+  explicit OpRef(Op& op);
+  OpRef(const OpRef& other);
+  OpRef(OpRef&& other) noexcept : op_(std::exchange(other.op_, nullptr)) {}
+  OpRef& operator=(OpRef other) noexcept {
+    std::swap(op_, other.op_);
+    return *this;
+  }
+  ~OpRef();
+
+  explicit operator bool() const { return op_ != nullptr; }
+  Op& operator*() const { return *op_; }
+  Op* operator->() const { return op_; }
+  Op* get() const { return op_; }
+  friend bool operator==(const OpRef&, const OpRef&) = default;
+
+  /// Lets go of an op that nothing need follow any more.
+  void drop_if_settled();
+
+ private:
+  Op* op_ = nullptr;
 };
 
 /// A node of the graph: a task, a transfer, or other work of the scheduler's own. One block of
@@ -285,7 +311,7 @@ class Op final : public Job, public Work {
     std::optional<std::uint64_t> number;  // From a `Sequence`.
     FailureRef failure;
     bool failure_is_own = false;
-    Op* writer = nullptr;       // Of a transfer's bytes, if that may fail. It holds a reference.
+    OpRef writer;               // Of a transfer's bytes, if that may fail.
     std::exception_ptr report;  // What its waiters get, once it is done.
   };
 
@@ -389,37 +415,19 @@ class Op final : public Job, public Work {
   bool is_counted_as_active_ : 1 = false;
 };
 
-/// Shares an op. It does not count as a handle.
-class OpRef {
- public:
-  OpRef() = default;
-  explicit OpRef(Op& op) : op_(&op) { op.retain(Op::kReference); }
-  OpRef(const OpRef& other) : op_(other.op_) {
-    if (op_ != nullptr) op_->retain(Op::kReference);
-  }
-  OpRef(OpRef&& other) noexcept : op_(std::exchange(other.op_, nullptr)) {}
-  OpRef& operator=(OpRef other) noexcept {
-    std::swap(op_, other.op_);
-    return *this;
-  }
-  ~OpRef() {
-    if (op_ != nullptr) op_->release(Op::kReference);
-  }
+inline OpRef::OpRef(Op& op) : op_(&op) { op.retain(Op::kReference); }
 
-  explicit operator bool() const { return op_ != nullptr; }
-  Op& operator*() const { return *op_; }
-  Op* operator->() const { return op_; }
-  Op* get() const { return op_; }
-  friend bool operator==(const OpRef&, const OpRef&) = default;
+inline OpRef::OpRef(const OpRef& other) : op_(other.op_) {
+  if (op_ != nullptr) op_->retain(Op::kReference);
+}
 
-  /// Lets go of an op that nothing need follow any more.
-  void drop_if_settled() {
-    if (op_ != nullptr && op_->is_settled()) *this = {};
-  }
+inline OpRef::~OpRef() {
+  if (op_ != nullptr) op_->release(Op::kReference);
+}
 
- private:
-  Op* op_ = nullptr;
-};
+inline void OpRef::drop_if_settled() {
+  if (op_ != nullptr && op_->is_settled()) *this = {};
+}
 
 /// Throws if the calling thread is in a `native` function or a signal's callback. Work that is
 /// ready may be waiting for that to return.
