@@ -141,7 +141,7 @@ void Draft::take(const detail::ClosureWork& work) {
 bool Draft::take(const detail::CopyWork& work) {
   const auto& [from, to] = work;
   add(from, AccessMode::kRead);
-  add(to, AccessMode::kWrite);
+  add(to, AccessMode::kDiscard);
   const std::size_t element = from.element_size;
   // Each run checks the sizes of its windows.
   if (!from.window && !to.window && from.region.bytes() != to.region.bytes()) {
@@ -157,14 +157,14 @@ bool Draft::take(const detail::CopyWork& work) {
     stop_ = create_view(scheduler_, from.region.bytes() / element, element,
                         {.is_zeroed = false, .is_placeholder = is_recorded_});
     if (from.window) stop_ = detail::window(stop_, {}, from.window->count);
-    add(stop_, AccessMode::kWrite);
+    add(stop_, AccessMode::kDiscard);
   }
   find_devices(any_device);
   return stop_.storage != nullptr;
 }
 
 void Draft::take(const detail::FillWork& work) {
-  add(work.view, AccessMode::kWrite);
+  add(work.view, AccessMode::kDiscard);
   find_devices(any_device);
 }
 

@@ -149,7 +149,7 @@ void Runtime::upload_bytes(const detail::View& view, std::span<const std::byte> 
                            std::source_location location) {
   const auto source = std::make_shared<scheduler::UploadBody::Source>(bytes);
   submit_host_copy<scheduler::UploadBody>(*scheduler_, "an upload", location, view,
-                                          AccessMode::kWrite, bytes.size(), source);
+                                          AccessMode::kDiscard, bytes.size(), source);
   source->give_back();
 }
 

@@ -25,9 +25,8 @@ AccessCheck::AccessCheck(std::span<const Use> uses, std::span<const Binding> bin
       return other.mode != use.mode && other.storage == use.storage && !other.region.empty() &&
              may_overlap(other.region, use.region);
     };
-    if (use.mode == AccessMode::kReadWrite || use.region.empty() ||
-        std::ranges::any_of(uses, differs))
-      continue;
+    const bool is_checked = use.mode == AccessMode::kRead || use.mode == AccessMode::kDiscard;
+    if (!is_checked || use.region.empty() || std::ranges::any_of(uses, differs)) continue;
     Watch& watch =
         watches_.emplace_back(Watch{index, bindings[index], use.mode == AccessMode::kRead, {}});
     for (std::size_t row = 0; row < watch.place.rows; ++row) {
@@ -55,8 +54,8 @@ void AccessCheck::verify() const {
       for (std::size_t at = 0; at + kMark.size() <= bytes.size(); at += kMark.size()) {
         if (std::memcmp(&bytes[at], kMark.data(), kMark.size()) != 0) continue;
         refuse(
-            "it left byte {} of its view {} unwritten, which it declared with write(); "
-            "read_write() keeps the old contents",
+            "it left byte {} of its view {} unwritten, which it declared with write(x, discard); "
+            "write(x) keeps the old contents",
             start + at, index + 1);
       }
     }

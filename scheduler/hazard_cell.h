@@ -7,6 +7,7 @@
 #include <tideline/access.h>
 
 #include "base/small_vector.h"
+#include "scheduler/access_mode.h"
 
 namespace tideline::scheduler {
 
@@ -27,7 +28,7 @@ struct HazardCell {
   /// reads.
   template <class Visit>
   void for_each_conflict(AccessMode mode, Visit visit) const {
-    if (writer) visit(writer, mode != AccessMode::kWrite);
+    if (writer) visit(writer, is_reading(mode));
     if (mode == AccessMode::kRead) return;
     for (const Ref& reader : readers) visit(reader, false);
   }

@@ -11,12 +11,11 @@
 /// How an op enters the hazards of its buffers.
 namespace tideline::scheduler {
 
-/// Calls `visit(use)` for each that is not empty, in the order in which an op enters hazards. Its
-/// reads come first, or a write would hide the bytes' last writer from them.
+/// Calls `visit(use)` for each use that is not empty, in `kAnalysisOrder`.
 template <class Visit>
 void for_each_in_hazard_order(std::span<const Use> uses, Visit visit) {
   std::size_t left = uses.size();
-  for (const AccessMode mode : {AccessMode::kRead, AccessMode::kReadWrite, AccessMode::kWrite}) {
+  for (const AccessMode mode : kAnalysisOrder) {
     for (const Use& use : uses) {
       if (use.mode != mode) continue;
       if (!use.region.empty()) visit(use);

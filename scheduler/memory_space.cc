@@ -242,10 +242,8 @@ void MemorySpace::bring_data(Op& op, std::span<const Use> uses, const Footprint&
     op.instances().push_back(lease ? InstanceRef(lease, instance.get()) : std::move(instance));
   }
   pins_.enforce(op);
-  for_each_read_then_write(uses, [&](const Use& use, bool writes) {
-    Instance& target = *op.instances()[&use - uses.data()];
-    Residence& residence = use.storage->residence();
-    writes ? residence.write(op, use.region, target) : residence.read(op, use.region, target);
+  for_each_data_step(uses, [&](const Use& use, Residence::Step step) {
+    use.storage->residence().provide(op, use, step, *op.instances()[&use - uses.data()]);
   });
   // Only now, so that what the op overwrites is not moved first.
   for (const InstanceRef& instance : instances) {

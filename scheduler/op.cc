@@ -214,6 +214,7 @@ void Op::set_group(std::shared_ptr<Group> group) {
 void Op::adopt_running_code() {
   blockers_.store(0, std::memory_order_relaxed);
   state_.store(State::kStarted, std::memory_order_relaxed);
+  step_ = Step::kExecute;
   is_deferred_ = true;
   details().deferrals.store(1);
   scheduler_.activity().add_active(1);

@@ -174,6 +174,7 @@ class Op final : public Job, public Work {
   /// even an `Error` from a wait of its own, so that gives `kTaskFailed`.
   void fail(const std::exception_ptr& error) { fail(code_of(error), error); }
   void fail(ErrorCode code, const std::exception_ptr& error);
+  bool is_doomed() const { return doomed_.load(); }
   FailureRef failure();
   void inherit(const FailureRef& failure) {
     if (!ignores_failures_) take_failure(failure);
@@ -369,6 +370,7 @@ class Op final : public Job, public Work {
   bool is_watched() const noexcept override;
   void on_end(const std::exception_ptr& fault) noexcept override;
   void end();
+  void mark_outputs_failed(const FailureRef& failure) const;
   void report();
 
   // Handles, in op_handle.cc.

@@ -72,7 +72,8 @@ Turnstile* Op::turnstile() const {
 bool Op::lacks_host_memory() const {
   for (std::size_t index = 0; index < use_count_; ++index) {
     const Use use = packed_uses()[index];
-    if (!use.region.empty() && !use.storage->residence().has_host_memory()) return true;
+    if (use.moves_data && !use.region.empty() && !use.storage->residence().has_host_memory())
+      return true;
   }
   return false;
 }
@@ -136,7 +137,7 @@ SmallVector<Binding, 8> Op::bindings() const {
   const bool on_host = details == nullptr || details->instances.empty();
   while (result.size() < use_count_) {
     const Use use = packed_uses()[result.size()];
-    if (use.region.empty()) {
+    if (use.region.empty() || (on_host && !use.moves_data)) {
       result.push_back({nullptr, use.region.pitch, use.region.width, use.region.rows});
     } else if (on_host) {
       result.push_back({use.storage->residence().host_data() + use.region.offset, use.region.pitch,
@@ -236,10 +237,9 @@ void Op::on_enqueued(QueuePoint point) noexcept {
   {
     const std::lock_guard lock(lock_);
     details().queue = point.queue;
-    // A cancelled op stays so, and its followers wait for its end.
-    if (state_.load(std::memory_order_relaxed) == State::kCancelled) {
-      return point.queue->hurry(point.value);
-    }
+    // The followers of a failed or cancelled op wait for its end, which marks its outputs as
+    // failed.
+    if (doomed_.load(std::memory_order_relaxed)) return point.queue->hurry(point.value);
     state_.store(State::kEnqueued, std::memory_order_release);  // For `is_ordered_after`.
     followers_.erase_if([&](const Follower& follower) {
       const bool goes =
@@ -249,11 +249,9 @@ void Op::on_enqueued(QueuePoint point) noexcept {
     });
     if (awaited_.load(std::memory_order_relaxed)) point.queue->hurry(point.value);
   }
-  const FailureRef failure = this->failure();
   std::int64_t activated = 0;
   for (const Follower& follower : let_go) {
     if (follower.link() != Link::kOutlasts) follower.op().add_wait(point, details().depth);
-    if (failure && passes_failures(follower.link())) follower.op().inherit_from(*this);
     activated += follower.op().drop_blockers(1) ? 1 : 0;
   }
   scheduler_.activity().add_active(activated);
@@ -303,11 +301,19 @@ void Op::report() {
   details.signals.clear();
 }
 
+void Op::mark_outputs_failed(const FailureRef& failure) const {
+  for (const Use& use : uses()) {
+    if (is_writing(use.mode) && !use.region.empty())
+      use.storage->residence().mark_failed(use.region, failure);
+  }
+}
+
 /// The caller must be within a `Trampoline`.
 void Op::end() {
   Details* details = details_.load(std::memory_order_acquire);
   // It has started, so only this thread changes the state now. A cancelled op reported by itself.
-  const bool cancelled = state_.load(std::memory_order_relaxed) == State::kCancelled;
+  const State before = state_.load(std::memory_order_relaxed);
+  const bool cancelled = before == State::kCancelled;
   if (details != nullptr) {
     details->instances.reset();
     const std::lock_guard lock(lock_);
@@ -322,6 +328,10 @@ void Op::end() {
   if (details != nullptr && !cancelled) report();
 
   const FailureRef failure = this->failure();
+  // Once an op is enqueued, later ops may have taken over its outputs; they find the failure
+  // through `Residence::Copy::producer`. An op that was not admitted never stood for its uses.
+  if (failure && before != State::kEnqueued && step_ != Step::kGetData)
+    mark_outputs_failed(failure);
   std::unique_lock lock(lock_);
   const State last = failure ? State::kFailed : State::kSucceeded;
   const bool has_sleepers = has_sleepers_;

@@ -62,7 +62,7 @@ Inputs survey(const Demand& demand, bool with_data) {
   for (const Use& use : demand.uses) {
     inputs.bytes += static_cast<double>(use.region.bytes());
     if (!with_data || use.region.empty()) continue;
-    const double weight = use.mode == AccessMode::kWrite ? kOverwriteWeight : 1;
+    const double weight = needs_contents(use.mode) ? 1 : kOverwriteWeight;
     const std::lock_guard lock(use.storage->lock());
     use.storage->hazards().cells().inspect(
         use.region, [&](const Hazards::Cell& cell, std::size_t bytes) {

@@ -35,10 +35,7 @@ Residence::Residence(Scheduler& scheduler, const BufferSpec& spec)
       set_host_memory(memory);
       lent_ = host_.get();
     }
-    cells_.update(whole, [&](Cell& cell, const Region&) {
-      cell.copies.push_back({lent_, {}});
-      cell.is_new = false;
-    });
+    hold_only_in(*lent_);
     note_update(*lent_);
   }
 }
@@ -71,19 +68,31 @@ void Residence::abandon(std::vector<OpRef> users) {
 /// Whether it is too large to have the host's memory for all of its bytes.
 bool Residence::is_sparse() const { return lent_ == nullptr && size() > host_memory_bytes() / 2; }
 
-void Residence::provide_on_host(Op& op, const Region& region, bool writes) {
-  if (is_sparse()) check_host_could_hold(region.bytes());
+void Residence::provide_on_host(Op& op, const Use& use, Step step) {
+  if (is_sparse()) check_host_could_hold(use.region.bytes());
   std::unique_lock lock(lock_);
   if (is_host_only()) return;
+  const Region whole = linear(0, size());
+  const auto has_failed = [](const Cell& cell, const Region&) { return cell.failure != nullptr; };
   const bool is_first_use = !host_;
   Instance& host = locked_host();
-  if (is_first_use && !scheduler_.has_device_memory() && !is_sparse()) {
-    // It has nowhere else to go, so no later op has to come here.
+  if (is_first_use && !scheduler_.has_device_memory() && !is_sparse() &&
+      !cells_.any_of(whole, has_failed)) {
+    // The buffer has nowhere else to go, so no later op has to come here.
     if (spec_.is_zeroed) std::memset(host_data_, 0, size());
+    hold_only_in(host);
     return host_only_.store(true, std::memory_order_release);
   }
   lock.unlock();
-  writes ? write(op, region, host) : read(op, region, host);
+  provide(op, use, step, host);
+}
+
+/// Makes `instance`, which is of the whole buffer, the only holder of every byte.
+void Residence::hold_only_in(Instance& instance) {
+  cells_.update(linear(0, size()), [&](Cell& cell, const Region&) {
+    cell = {.is_new = false};
+    cell.copies.push_back({&instance, {}});
+  });
 }
 
 Instance& Residence::locked_host() {
@@ -100,10 +109,11 @@ void Residence::set_host_memory(std::shared_ptr<std::byte> memory) {
   has_host_memory_.store(true, std::memory_order_relaxed);
 }
 
+bool Residence::is_bad(const Copy& copy) {
+  return (copy.producer && copy.producer->has_failed()) || is_lost(copy.instance->device());
+}
+
 void Residence::simplify(Cell& cell) {
-  const auto is_bad = [](const Copy& copy) {
-    return (copy.producer && copy.producer->has_failed()) || is_lost(copy.instance->device());
-  };
   bool any_bad = false;
   for (Copy& copy : cell.copies) {
     copy.producer.drop_if_settled();
@@ -149,39 +159,67 @@ const Residence::Copy& Residence::fetch(Cell& cell, const Region& part, Instance
   return cell.copies.back();
 }
 
-void Residence::read(Op& op, const Region& region, Instance& target) {
+void Residence::provide(Op& op, const Use& use, Step step, Instance& target) {
   const std::lock_guard lock(lock_);
-  cells_.update(region, [&](Cell& cell, const Region& part) {
-    simplify(cell);
-    const OpRef& producer = fetch(cell, part, target, &op).producer;
-    if (producer) op.follow(*producer, Link::kNeeds);
+  if (op.is_doomed()) return;
+  cells_.update(use.region, [&](Cell& cell, const Region& part) {
+    step == Step::kFetch ? fetch_for(op, use.mode, cell, part, target)
+                         : claim_for(op, use.mode, cell, target);
   });
   note_update(target);
 }
 
-void Residence::write(Op& op, const Region& region, Instance& target) {
-  const std::lock_guard lock(lock_);
-  cells_.update(region, [&](Cell& cell, const Region&) {
-    // Hazards know the tasks; this is for transfers that no task waits for, such as a write-back.
+void Residence::fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& part,
+                          Instance& target) {
+  simplify(cell);
+  // `simplify` leaves a bad copy only where there is no good one.
+  const Copy* const bad =
+      !cell.copies.empty() && is_bad(cell.copies[0]) ? &cell.copies[0] : nullptr;
+  if (mode == AccessMode::kWrite && (cell.failure || bad != nullptr)) {
+    SmallVector<Op*, 2> producers;
     for (const Copy& copy : cell.copies) {
-      if (copy.producer) op.follow(*copy.producer, Link::kOrders);
+      if (copy.producer) producers.push_back(copy.producer.get());
     }
-    cell.copies.truncate(0);
-    // What follows an op on the host is let go only when that has ended.
-    cell.copies.push_back({&target, target.space() != nullptr ? OpRef(op) : OpRef()});
-    cell.is_new = cell.is_displaced = false;
-  });
-  note_update(target);
+    return op.follow(*start_zero_fill(scheduler_, target, part, op.priority(), producers, &op),
+                     Link::kNeeds);
+  }
+  // If the op ignores failures, its claim is about to drop the copy that tells of this one.
+  if (mode == AccessMode::kReadWrite && !cell.failure && bad != nullptr && bad->producer)
+    cell.failure = bad->producer->failure();
+  if (cell.failure) op.inherit(cell.failure);
+  if (op.is_doomed()) return;
+  if (const OpRef& producer = fetch(cell, part, target, &op).producer)
+    op.follow(*producer, Link::kNeeds);
 }
 
-bool Residence::may_be_lost(const Region& region) {
+void Residence::claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target) {
+  // Hazards know the tasks; this is for transfers that no task waits for, such as a write-back.
+  for (const Copy& copy : cell.copies) {
+    if (copy.producer) op.follow(*copy.producer, Link::kOrders);
+  }
+  cell.copies.truncate(0);
+  // What follows an op on the host is let go only when that has ended.
+  cell.copies.push_back({&target, target.space() != nullptr ? OpRef(op) : OpRef()});
+  cell.is_new = cell.is_displaced = false;
+  if (!is_reading(mode)) cell.failure = nullptr;
+}
+
+void Residence::mark_failed(const Region& region, const FailureRef& failure) {
+  scheduler_.note_failed_bytes();
+  const std::lock_guard lock(lock_);
+  cells_.update(region, [&](Cell& cell, const Region&) { cell.failure = failure; });
+  cells_.tidy(simplify);
+  host_only_.store(false, std::memory_order_relaxed);
+}
+
+bool Residence::may_be_unreadable(const Region& region) {
   const auto is_doubtful = [](const Copy& copy) {
     return is_lost(copy.instance->device()) || (copy.producer && is_lost(copy.producer->device()));
   };
-  if (region.empty()) return false;
+  if (region.empty() || is_host_only()) return false;
   const std::lock_guard lock(lock_);
   return cells_.any_of(region, [&](const Cell& cell, const Region&) {
-    return std::ranges::any_of(cell.copies, is_doubtful);
+    return cell.failure || std::ranges::any_of(cell.copies, is_doubtful);
   });
 }
 
@@ -191,6 +229,7 @@ void Residence::discard() {
   cells_.update(linear(0, size()), [](Cell& cell, const Region&) {
     cell.copies.erase_if(
         [](const Copy& copy) { return copy.producer && copy.producer->has_failed(); });
+    cell.failure = nullptr;
     cell.is_new = true;
     cell.is_displaced = false;
   });
@@ -243,15 +282,12 @@ void Residence::note_update(const Instance& target) {
   bool host_only = true;
   cells_.inspect(linear(0, size()), [&](const Cell& cell, std::size_t) {
     const Copy* copy = cell.copies.size() == 1 ? find_copy(cell, target) : nullptr;
-    host_only &=
-        copy != nullptr && !cell.is_displaced && (!copy->producer || copy->producer->is_settled());
+    host_only &= copy != nullptr && !cell.is_displaced && !cell.failure &&
+                 (!copy->producer || copy->producer->is_settled());
   });
   if (!host_only) return;
   // From here on the host's ops write with no word to this map.
-  cells_.update(linear(0, size()), [&](Cell& cell, const Region&) {
-    cell.copies[0].producer = {};
-    cell.is_new = false;
-  });
+  hold_only_in(*host_);
   host_only_.store(true, std::memory_order_release);
 }
 
@@ -310,9 +346,9 @@ void Residence::remove(Instance& instance, Instance* heir) {
 void provide_on_host(Op& op) {
   op.hold();
   try {
-    for_each_read_then_write(op.uses(), [&](const Use& use, bool writes) {
+    for_each_data_step(op.uses(), [&](const Use& use, Residence::Step step) {
       Residence& residence = use.storage->residence();
-      if (!residence.is_host_only()) residence.provide_on_host(op, use.region, writes);
+      if (!residence.is_host_only()) residence.provide_on_host(op, use, step);
     });
   } catch (...) {
     op.fail(std::current_exception());

@@ -9,6 +9,7 @@
 
 #include "base/small_vector.h"
 #include "base/spin_lock.h"
+#include "scheduler/access_mode.h"
 #include "scheduler/instance.h"
 #include "scheduler/op.h"
 #include "scheduler/region_index.h"
@@ -58,17 +59,22 @@ class Residence {
   /// Of the host's instance, which is the whole buffer. An op must have been given it.
   std::byte* host_data() const { return host_data_; }
 
-  /// Gives `op`, which runs on the host, the bytes of `region` to read or to write.
-  void provide_on_host(Op& op, const Region& region, bool writes);
+  /// An op gets its data in two steps, each for all of its uses: see `for_each_data_step`.
+  enum class Step : std::uint8_t {
+    kFetch,  ///< The op follows whatever brings the old contents to its instance.
+    kClaim,  ///< The op's instance becomes the only holder of the bytes, from when the op has run.
+  };
 
-  /// Makes `op` follow whatever brings the current bytes of `region` to `target`.
-  void read(Op& op, const Region& region, Instance& target);
+  /// Takes one step for a use of `op`, in `target` or on the host. A failed op takes none.
+  void provide(Op& op, const Use& use, Step step, Instance& target);
+  void provide_on_host(Op& op, const Use& use, Step step);
 
-  /// Makes `target` the only holder of `region`, from when `op` has run.
-  void write(Op& op, const Region& region, Instance& target);
+  /// Notes that the op which was to write `region` has failed. Until the bytes are overwritten, a
+  /// read of them fails too, and a `write` finds zeros.
+  void mark_failed(const Region& region, const FailureRef& failure);
 
-  /// Whether some copy of `region` is on a lost device, or on its way from one.
-  bool may_be_lost(const Region& region);
+  /// Whether some bytes of `region` have failed, or have a copy on or from a lost device.
+  bool may_be_unreadable(const Region& region);
 
   /// Makes all bytes undefined, also those that a failed op was to write. No op uses any.
   void discard();
@@ -102,15 +108,21 @@ class Residence {
     friend bool operator==(const Copy&, const Copy&) = default;
   };
   struct Cell {
-    SmallVector<Copy, 2> copies;
-    bool is_new = true;         // Nothing has written it, so it is never copied.
+    SmallVector<Copy, 2> copies = {};
+    FailureRef failure =
+        nullptr;         // Of the last writer, unless that failed in a queue: see `Copy::producer`.
+    bool is_new = true;  // Nothing has written it, so it is never copied.
     bool is_displaced = false;  // So no op is writing it, and a fetch needs no hazards.
     friend bool operator==(const Cell&, const Cell&) = default;
   };
 
+  static bool is_bad(const Copy& copy);
   static void simplify(Cell& cell);
   static const Copy* find_copy(const Cell& cell, const Instance& instance);
+  void fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& part, Instance& target);
+  static void claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target);
   const Copy& fetch(Cell& cell, const Region& part, Instance& target, Op* reader);
+  void hold_only_in(Instance& instance);
   Instance& locked_host();
   void set_host_memory(std::shared_ptr<std::byte> memory);
   bool is_sparse() const;
@@ -132,15 +144,16 @@ class Residence {
   std::size_t host_updates_ = 0;
 };
 
-/// Calls `visit(use, writes)` for all reads and then all writes, so that a write of an op does not
-/// hide from its own read what was there before. It leaves out empty uses.
+/// Calls `visit(use, step)` for all fetches and then all claims, so that an op's write does not
+/// hide the old contents from its own read. It leaves out empty uses.
 template <class Visit>
-void for_each_read_then_write(std::span<const Use> uses, Visit visit) {
+void for_each_data_step(std::span<const Use> uses, Visit visit) {
+  const auto has_data = [](const Use& use) { return use.moves_data && !use.region.empty(); };
   for (const Use& use : uses) {
-    if (use.mode != AccessMode::kWrite && !use.region.empty() && use.moves_data) visit(use, false);
+    if (has_data(use) && needs_contents(use.mode)) visit(use, Residence::Step::kFetch);
   }
   for (const Use& use : uses) {
-    if (use.mode != AccessMode::kRead && !use.region.empty() && use.moves_data) visit(use, true);
+    if (has_data(use) && is_writing(use.mode)) visit(use, Residence::Step::kClaim);
   }
 }
 

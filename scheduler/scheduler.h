@@ -65,6 +65,11 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Whether any device has memory of its own.
   bool has_device_memory() const { return has_device_memory_; }
 
+  /// Whether any op has ever failed to write its bytes. Until then, nothing need look for such
+  /// bytes.
+  bool has_failed_bytes() const { return has_failed_bytes_.load(std::memory_order_relaxed); }
+  void note_failed_bytes() { has_failed_bytes_.store(true, std::memory_order_relaxed); }
+
   Activity& activity() { return activity_; }
   Deputy& deputy() { return deputy_; }
   FailureLog& failures() { return failures_; }
@@ -80,7 +85,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
   /// Gives a new op its place in the order, and arms it. The caller must be within a `Trampoline`.
   void submit(Op& op, const Edges& edges = {}) noexcept { submit(op, edges, op.uses()); }
-  /// The same, for an op that stands for other uses than its own.
+  /// The same, for a caller who has the op's uses at hand.
   void submit(Op& op, const Edges& edges, std::span<const Use> uses) noexcept;
   /// Only the edges, and it does not arm it.
   void add_edges(Op& op, const Edges& edges);
@@ -114,6 +119,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
 
   const SchedulerOptions options_;
   std::atomic<bool> is_closed_{false};
+  std::atomic<bool> has_failed_bytes_{false};  // The links from the failed op order it.
   std::atomic<bool> was_at_rest_{false};
   std::atomic<std::int64_t> admissions_{0};  // Beyond `max_pending`, with no wait.
   std::shared_mutex closing_;

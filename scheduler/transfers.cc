@@ -88,15 +88,18 @@ OpRef start_transfer(Scheduler& scheduler, Instance& from, const OpRef& producer
   return op;
 }
 
-OpRef start_zero_fill(Scheduler& scheduler, Instance& to, const Region& region, int priority) {
+OpRef start_zero_fill(Scheduler& scheduler, Instance& to, const Region& region, int priority,
+                      std::span<Op* const> earlier, Op* reader) {
   OpRef op(Op::create<ZeroFill>({.scheduler = scheduler,
                                  .device = to.device(),
                                  .route = to.device() != nullptr ? Route::kCopyIn : Route::kInline,
-                                 .name = "a new buffer's zero fill",
+                                 .name = "a zero fill",
                                  .priority = priority,
                                  .traffic = {Trace::Kind::kFill, region.bytes()}},
                                 0, to.shared_from_this(), region));
   to.clear_way_for(*op);
+  for (Op* other : earlier) op->follow(*other, Link::kOrders);
+  if (reader != nullptr) op->copy_waits(*reader);
   op->arm();
   return op;
 }

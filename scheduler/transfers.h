@@ -15,6 +15,9 @@ bool can_transfer(const Instance& from, const Instance& to);
 OpRef start_transfer(Scheduler& scheduler, Instance& from, const OpRef& producer, Instance& to,
                      const Region& region, int priority, Op* reader = nullptr);
 
-OpRef start_zero_fill(Scheduler& scheduler, Instance& to, const Region& region, int priority);
+/// Sets `region` to zeros after `earlier`, and after what `reader`, if there is one, waits for on
+/// the device.
+OpRef start_zero_fill(Scheduler& scheduler, Instance& to, const Region& region, int priority,
+                      std::span<Op* const> earlier = {}, Op* reader = nullptr);
 
 }  // namespace tideline::scheduler

@@ -19,7 +19,7 @@ struct Use {
   Storage* storage;
   Region region;
   AccessMode mode;
-  bool moves_data = true;  ///< If not, it only needs memory in one piece.
+  bool moves_data = true;  ///< If not, it only orders the op, or needs memory in one piece.
 };
 
 /// Uses as they lie in an op's memory: three words each, and two more if any of them is a tile.

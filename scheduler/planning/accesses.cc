@@ -18,9 +18,9 @@ std::vector<Access> combine(std::span<const Access> accesses, std::span<const Sl
     auto& map = maps.try_emplace(access.slot, slots[access.slot].size).first->second;
     map.update(access.region, [&](Cell& cell, const Region& part) {
       const AccessMode first = cell.value_or(access.mode);
-      if (access.mode != AccessMode::kRead && first != AccessMode::kWrite)
-        overwritten_inputs.emplace_back(access.slot, part);
-      cell = access.mode == AccessMode::kRead ? first : AccessMode::kWrite;
+      const bool overwrites_input = is_writing(access.mode) && is_reading(first);
+      if (overwrites_input) overwritten_inputs.emplace_back(access.slot, part);
+      cell = overwrites_input ? AccessMode::kWrite : first;
     });
     map.tidy([](Cell&) {});
   }

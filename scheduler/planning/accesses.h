@@ -10,7 +10,7 @@
 namespace tideline::planning {
 
 /// `accesses` are in the order of the program. In the result, neighbours of one mode are joined,
-/// and a region reads only if its first access does.
+/// and a region reads or keeps its old contents only if its first access does.
 std::vector<Access> combine(std::span<const Access> accesses, std::span<const Slot> slots);
 
 /// Regions that do not overlap, by slot and offset, such that each of `accesses` is held by one.

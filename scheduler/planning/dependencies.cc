@@ -42,11 +42,11 @@ class SlotHazards {
     const std::size_t cells_before = cells_.cells();
     std::size_t longest = 0;
     cells_.update(region, [&](Cell& cell, const Region& part) {
-      const bool is_input = !cell.writer && mode != AccessMode::kWrite;
+      const bool is_input = !cell.writer && is_reading(mode);
       // Kept in the cell, this would set apart bytes that have one writer, for all later accesses.
       if (!reads_only && (is_input || cell.is_input)) overwritten_inputs_.push_back(part);
       cell.is_input = reads_only && is_input;
-      visit(cell, part, is_input);
+      visit(cell, part, !cell.writer && needs_contents(mode));
       longest = std::max(longest, cell.readers.size());
       if (reads_only && !cell.readers.empty()) --credit_;
       cell.note(crowd_ && reads_only ? NodeRef() : node, mode);
@@ -140,15 +140,14 @@ Dependencies find_dependencies(const Graph& graph, bool with_data) {
     for (const NodeId earlier : explicit_edges[node]) add(earlier, 0);
     graph.for_each_access(node, [&](const Operand& operand) {
       const AccessMode mode = operand.planned_mode();
-      hazards[operand.slot].add({node}, operand.region, mode,
-                                [&](const auto& cell, const Region& part, bool is_input) {
-                                  if (is_input && with_data)
-                                    result.inputs.push_back({node, operand.slot, part});
-                                  cell.for_each_conflict(mode, [&](NodeRef earlier, bool needs) {
-                                    if (earlier.id != node)
-                                      add(earlier.id, needs ? part.bytes() : 0);
-                                  });
-                                });
+      hazards[operand.slot].add(
+          {node}, operand.region, mode, [&](const auto& cell, const Region& part, bool is_input) {
+            if (is_input && with_data) result.inputs.push_back({node, operand.slot, part});
+            cell.for_each_conflict(mode, [&](NodeRef earlier, bool) {
+              const bool moves = earlier == cell.writer && needs_contents(mode);
+              if (earlier.id != node) add(earlier.id, moves ? part.bytes() : 0);
+            });
+          });
     });
     result.predecessors.close();
   }

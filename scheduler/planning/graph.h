@@ -11,6 +11,7 @@
 
 #include <tideline/access.h>
 
+#include "scheduler/access_mode.h"
 #include "scheduler/planning/lists.h"
 #include "scheduler/region.h"
 
@@ -22,6 +23,9 @@ class Body;
 namespace tideline::planning {
 
 using detail::Region;
+using scheduler::is_reading;
+using scheduler::is_writing;
+using scheduler::needs_contents;
 using NodeId = std::uint32_t;
 using SlotId = std::uint32_t;    ///< One of a graph's buffers, which a run may replace.
 using DeviceId = std::uint32_t;  ///< A position among the machine's devices.
@@ -39,7 +43,7 @@ struct Operand {
 
   /// A window is planned as all that it may cover, of which it writes only a part.
   AccessMode planned_mode() const {
-    return window != kNone && mode == AccessMode::kWrite ? AccessMode::kReadWrite : mode;
+    return window != kNone && is_writing(mode) ? AccessMode::kReadWrite : mode;
   }
 
   friend bool operator==(const Operand&, const Operand&) = default;
@@ -76,15 +80,16 @@ class Graph {
   /// As in `task "gemm" (cholesky.cc:88)`.
   std::string label(NodeId node) const;
 
-  /// Calls `visit(operand)` for each of the node's that has bytes: first those that read, so that a
-  /// plain write does not hide from them what was there before.
+  /// Calls `visit(operand)` for each of the node's operands that has bytes, in `kAnalysisOrder`.
   template <class Visit>
   void for_each_access(NodeId node, Visit visit) const {
-    for (const bool overwrites : {false, true}) {
+    std::size_t left = operands_of[node].size();
+    for (const AccessMode mode : scheduler::kAnalysisOrder) {
       for (const std::uint32_t id : operands_of[node]) {
         const Operand& operand = operands[id];
-        if (operand.has_bytes() && (operand.planned_mode() == AccessMode::kWrite) == overwrites)
-          visit(operand);
+        if (operand.planned_mode() != mode) continue;
+        if (operand.has_bytes()) visit(operand);
+        if (--left == 0) return;
       }
     }
   }

@@ -139,15 +139,18 @@ class Loop final : public Body {
 OpRef submit_loop(const RunSpec& spec, const Repetition& repetition) {
   SmallVector<Use, 8> uses;
   if (repetition.most != 0) {
-    for (const auto& [access, memory] : spec.plan->layout().boundary)
+    for (const auto& [access, memory] : spec.plan->layout().boundary) {
       uses.push_back(spec.frame->use_of(access));
+      uses.back().moves_data = false;  // The pieces of each round get their own.
+    }
   }
   Scheduler& scheduler = spec.plan->scheduler();
   OpRef op(Op::create<Loop>({.scheduler = scheduler,
                              .is_task = true,
                              .name = spec.name,
                              .location = spec.location,
-                             .asks_admission = true},
+                             .asks_admission = true,
+                             .uses = uses},
                             0, spec, repetition));
   scheduler.count_pending(*op);
   if (spec.numbers) spec.numbers->lose_rest_after(*op);

@@ -179,7 +179,7 @@ bool Run::admit(PieceId piece, Op& op) {
   const std::lock_guard lock(mutex_);
   if (is_apart_) return false;
   MemorySpace* memory = op.device()->memory();
-  if (op.failure() || needs_lost_device(op) ||
+  if (op.failure() || needs_unreadable_data(op) ||
       (memory != nullptr && !memory->fits_beside_pins(op.uses()))) {
     take_apart();
     return false;
@@ -196,12 +196,15 @@ bool Run::admit(PieceId piece, Op& op) {
   return true;
 }
 
-/// Such a piece would fail as a whole, and spoil what only its other tasks touch.
-bool Run::needs_lost_device(const Op& op) const {
-  if (std::ranges::none_of(scheduler_.devices(), &Device::is_lost)) return false;
+/// Whether a piece needs a lost device, or bytes that a failure has left unreadable. Such a piece
+/// would fail as a whole, and spoil what only its other tasks touch.
+bool Run::needs_unreadable_data(const Op& op) const {
+  if (!scheduler_.has_failed_bytes() &&
+      std::ranges::none_of(scheduler_.devices(), &Device::is_lost))
+    return false;
   return op.device()->is_lost() || std::ranges::any_of(op.uses(), [](const Use& use) {
-           return use.moves_data && use.mode != AccessMode::kWrite &&
-                  use.storage->residence().may_be_lost(use.region);
+           return use.moves_data && is_reading(use.mode) &&
+                  use.storage->residence().may_be_unreadable(use.region);
          });
 }
 

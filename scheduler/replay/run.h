@@ -111,7 +111,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   void link_pieces_to(const HazardCell<HazardRef>& cell, planning::SlotId slot,
                       const Region& region);
   bool admit(planning::PieceId piece, Op& op);
-  bool needs_lost_device(const Op& op) const;
+  bool needs_unreadable_data(const Op& op) const;
   void make_final(planning::PieceId piece);
   void let_handle_go();
   void take_turn();

@@ -60,7 +60,10 @@ OpRef Run::stand_in_for(NodeId node) {
   const PieceRun& piece = pieces_[id];
   if (piece.state == PieceState::kFinal) return piece.op;
   if (piece.lanes->is_done(layout.position_of[node] - layout.pieces[id].begin)) return {};
-  OpRef op(Op::create<Body>(spec_of(node), 0));
+  const SmallVector<Use, 8> uses = uses_of(node);
+  OpSpec spec = spec_of(node);
+  spec.uses = uses;
+  OpRef op(Op::create<Body>(spec, 0));
   op->adopt_running_code();
   handle_->follow_late(*op, Link::kNeeds);
   return stand_ins_[node] = op;

@@ -239,7 +239,7 @@ Op& Run::create_piece_op(PieceId id) {
   SmallVector<Use, 8> uses;
   uses.reserve(piece.places.size() + piece.accesses.size());
   for (const planning::Access& place : piece.places) {
-    uses.push_back(frame_->use_of(place));
+    uses.push_back(frame_->use_of(place.slot, place.region, AccessMode::kRead));
     uses.back().moves_data = false;
   }
   for (const planning::Access& access : piece.accesses) uses.push_back(frame_->use_of(access));

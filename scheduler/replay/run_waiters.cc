@@ -59,7 +59,7 @@ void Run::for_each_conflict(const Use& use, Visit visit) {
     plan_->for_each_exit_near(slot, in_slot, [&, id = slot](const planning::Exit& exit) {
       if (!may_overlap(frame_->use_of(id, exit.region, use.mode).region, use.region)) return;
       if (exit.writer != kNone)
-        visit(exit.writer, use.mode != AccessMode::kWrite ? Link::kNeeds : Link::kOrders);
+        visit(exit.writer, is_reading(use.mode) ? Link::kNeeds : Link::kOrders);
       if (use.mode == AccessMode::kRead) return;
       for (const NodeId reader : plan_->blueprint().dependencies().exit_readers[exit.readers])
         visit(reader, Link::kOrders);
@@ -161,7 +161,7 @@ void Run::resolve_in_scope(const OpRef& op, const Use& use) {
 /// Once the run has ended, all that is left to do for a waiter is to find one reason to skip it.
 void Run::pass_on_failure(Op& op, const Use& use) {
   const auto scope = scope_.find(use.storage);
-  if (scope == scope_.end() || use.mode == AccessMode::kWrite || op.failure()) return;
+  if (scope == scope_.end() || !is_reading(use.mode) || op.failure()) return;
   scope->second.cells().any_of(use.region, [&](const Hazards::Cell& cell, const Region& part) {
     if (!cell.writer) return false;
     follow(op, *cell.writer, {use.storage, part, use.mode}, /*needs=*/true);

@@ -259,10 +259,10 @@ TEST(SimChecks, CatchAWriteToAReadViewAndAnUnwrittenPart) {
   };
   both_ways([&](auto& to) { return to.task("liar").launch(scribble, {}, read(x)); },
             "changed byte 8");
-  both_ways([&](auto& to) { return to.task("liar").launch(scribble, {}, write(x)); },
+  both_ways([&](auto& to) { return to.task("liar").launch(scribble, {}, write(x, discard)); },
             "left byte 0");
-  rt.task().call([](std::span<int> out) { std::ranges::fill(out, 1); }, write(x));
-  rt.task().launch(scribble, {}, read_write(x));
+  rt.task().call([](std::span<int> out) { std::ranges::fill(out, 1); }, write(x, discard));
+  rt.task().launch(scribble, {}, write(x));
   EXPECT_THAT(rt.download(x), Each(1));
 }
 

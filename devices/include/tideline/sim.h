@@ -31,7 +31,8 @@ struct SimOptions {
   bool corrupt_peer_copies = false;
   /// Decides the fate of each command. It is called from any thread, and must not call Tideline.
   std::function<SimFault(const SimCommand&)> inject = nullptr;
-  /// Fails a task that changes what it declared read-only, or leaves part of a `write` unwritten.
+  /// Fails a task that changes what it declared read-only, or leaves unwritten part of a view that
+  /// it promised to overwrite.
   bool check = false;
 };
 

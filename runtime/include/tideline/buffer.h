@@ -136,10 +136,21 @@ TypedAccess<typename V::template Span<const typename V::value_type>> read(V view
   return {{detail::Internals::view(std::move(view)), AccessMode::kRead}};
 }
 
-/// The task overwrites all of the view, so the old contents are not moved to it.
+/// The task writes to the view, and does not read its old contents. Elements that it leaves alone
+/// keep their values, or are zeros if the task that last wrote them failed.
 template <BufferView V>
 TypedAccess<typename V::template Span<typename V::value_type>> write(V view) {
   return {{detail::Internals::view(std::move(view)), AccessMode::kWrite}};
+}
+
+/// The caller's promise that a task overwrites all of a view.
+struct Discard {};
+inline constexpr Discard discard;  // NOLINT(readability-identifier-naming): as std::nullopt.
+
+/// The task overwrites all of the view, so the old contents are not moved to its device.
+template <BufferView V>
+TypedAccess<typename V::template Span<typename V::value_type>> write(V view, Discard) {
+  return {{detail::Internals::view(std::move(view)), AccessMode::kDiscard}};
 }
 
 template <BufferView V>

@@ -14,7 +14,8 @@ namespace scheduler {
 class Storage;
 }
 
-enum class AccessMode : std::uint8_t { kRead, kWrite, kReadWrite };
+/// What a task does with a view. `kDiscard` is that of `write(view, discard)`.
+enum class AccessMode : std::uint8_t { kRead, kWrite, kReadWrite, kDiscard };
 
 /// What the templates of the API hand to the library. Nothing here is for programs to name.
 namespace detail {

@@ -133,15 +133,19 @@ class HeldPrograms : public testing::TestWithParam<unsigned> {
       const auto for_each_element = [&](AccessMode except, auto visit) {
         for (const auto& [buffer, offset, count, mode, is_window] : recipe.views) {
           for (std::size_t i = 0; mode != except && i < count; ++i)
-            visit(fates_[buffer][offset + (is_window ? step.shift : 0) + i]);
+            visit(fates_[buffer][offset + (is_window ? step.shift : 0) + i], mode);
         }
       };
       unsigned fate = step.after != nullptr ? step.after->fate : 0;
-      for_each_element(AccessMode::kWrite, [&](unsigned element) { fate |= element; });
+      for_each_element(AccessMode::kWrite, [&](unsigned element, AccessMode) { fate |= element; });
       fate = (recipe.always ? 0 : fate) | (step.is_cancelled ? kCancelled : 0);
       EXPECT_EQ(step.calls[position], fate == 0 && !recipe.is_fill ? 1 : 0) << "task " << position;
       if (fate == 0 && step.thrower == position) fate = kFailed;
-      for_each_element(AccessMode::kRead, [&](unsigned& element) { element = fate; });
+      // Only a `write` makes failed elements readable. Their readers wait for this task first.
+      for_each_element(AccessMode::kRead, [&](unsigned& element, AccessMode mode) {
+        const bool stays_failed = fate == 0 && element != 0 && mode == AccessMode::kReadWrite;
+        element = stays_failed ? kFailed : fate;
+      });
       all_cancelled &= (fate & kCancelled) != 0;
       step.fate |= fate;
     }
