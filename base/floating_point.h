@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tideline {
+
+/// A thread's floating-point control state: the rounding direction, flush-to-zero, the x87
+/// precision, and which exceptions trap. The flags of raised exceptions are no part of the mode.
+class FloatingPointMode {
+ public:
+  /// The mode in which a process starts: round to nearest, keep denormals, and trap on nothing.
+  constexpr FloatingPointMode() = default;
+
+  static FloatingPointMode of_this_thread() noexcept {
+    FloatingPointMode mode;
+    asm volatile("stmxcsr %0; fnstcw %1" : "=m"(mode.sse_), "=m"(mode.x87_) : : "memory");
+    mode.sse_ &= ~kSseFlags;
+    return mode;
+  }
+
+  /// Gives the calling thread this mode. Writing the registers is slow, so they are written only
+  /// if the mode differs. That clears the flags, since a raised x87 flag traps once it is unmasked.
+  void apply() const noexcept {
+    if (of_this_thread() == *this) [[likely]]
+      return;
+    asm volatile("ldmxcsr %0; fnclex; fldcw %1" : : "m"(sse_), "m"(x87_) : "memory");
+  }
+
+  bool operator==(const FloatingPointMode&) const = default;
+
+ private:
+  static constexpr std::uint32_t kSseFlags = 0x3F;
+
+  std::uint32_t sse_ = 0x1F80;  // MXCSR.
+  std::uint16_t x87_ = 0x037F;  // The x87 control word.
+};
+
+/// Puts the calling thread in the default mode. At the end of the scope the thread gets back the
+/// mode that it had, whatever the code in between has set.
+class DefaultFloatingPointScope {
+ public:
+  DefaultFloatingPointScope() noexcept {
+    if (outer_ != FloatingPointMode()) FloatingPointMode().apply();
+  }
+  ~DefaultFloatingPointScope() { outer_.apply(); }
+  DefaultFloatingPointScope(const DefaultFloatingPointScope&) = delete;
+  DefaultFloatingPointScope& operator=(const DefaultFloatingPointScope&) = delete;
+
+ private:
+  const FloatingPointMode outer_ = FloatingPointMode::of_this_thread();
+};
+
+}  // namespace tideline
