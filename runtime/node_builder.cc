@@ -80,8 +80,10 @@ class NodeBuilder::Entry : public Draft {
     take(work);
     node_.is_user_code = true;
     node_.is_recordable = spec_.is_capturable;
-    append<scheduler::ClosureBody>(scheduler::ClosureBody::tail(work.type), work.type,
-                                   work.closure);
+    node_.is_stateful = work.type.is_stateful;
+    const std::size_t tail = scheduler::ClosureBody::tail(work.type);
+    node_.is_stateful ? append<scheduler::StatefulClosureBody>(tail, work.type, work.closure)
+                      : append<scheduler::ClosureBody>(tail, work.type, work.closure);
   }
 
   void record(const detail::CopyWork& work) {
@@ -139,7 +141,7 @@ class NodeBuilder::Entry : public Draft {
   planning::Node node_;
 };
 
-NodeBuilder& NodeBuilder::after(const TimePoint&) {
+NodeBuilder& NodeBuilder::after(const TimePoint&) & {
   refuse("{}: a graph cannot wait for or signal a time point; a run can, with rt.task().run(plan)",
          scheduler::task_label(spec_.name, spec_.location));
 }

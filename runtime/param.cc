@@ -11,6 +11,10 @@ ParamRef make_param(const void* value, std::size_t size, std::optional<std::size
   return std::make_shared<ParamInfo>(ParamInfo{{first, first + size}, max});
 }
 
+void refuse_binding(long double value) {
+  refuse("a parameter was bound to {:.20g}, which its type cannot hold", value);
+}
+
 void check(const ParamRef& param) {
   if (!param) refuse("the parameter is an empty handle: make one with Graph::param");
 }

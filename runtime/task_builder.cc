@@ -130,14 +130,14 @@ class TaskBuilder::Submission : public Draft {
   scheduler::Estimate estimate_;
 };
 
-TaskBuilder& TaskBuilder::after(TimePoint point) {
+TaskBuilder& TaskBuilder::after(TimePoint point) & {
   // A gate is on the host, and a link may be on the device.
   if (Task task = Handover::task_at(point, *scheduler_)) return after(std::move(task));
   points_.push_back(checked(std::move(point)));
   return *this;
 }
 
-TaskBuilder& TaskBuilder::signals(TimePoint point) {
+TaskBuilder& TaskBuilder::signals(TimePoint point) & {
   signals_.push_back(checked(std::move(point)));
   return *this;
 }

@@ -37,19 +37,18 @@ void Completion::fail(const std::exception_ptr& error) {
 }
 
 void Completion::cancel() {
-  checked().fail(
-      std::make_exception_ptr(Error(ErrorCode::kCancelled, "it was cancelled after its start")));
+  checked().fail_as_stopped();
   finish();
 }
 
-bool Completion::cancel_requested() const { return checked().is_asked_to_stop(); }
+bool Completion::cancel_requested() const { return checked().acknowledge_stop(); }
 
 void Completion::waits_for(std::string what) { checked().set_waits_for(std::move(what)); }
 
 void Completion::waits_for_peer() { checked().set_waits_for_peer(); }
 
 bool this_task::cancel_requested() {
-  return Op::current() != nullptr && Op::current()->acting_op(/*exactly=*/false).is_asked_to_stop();
+  return Op::current() != nullptr && Op::current()->acting_op(/*exactly=*/false).acknowledge_stop();
 }
 
 std::uint64_t this_task::number() {

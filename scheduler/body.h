@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include <tideline/access.h>
 
@@ -29,6 +30,9 @@ class Body {
 
   /// Writes the work into a device's queue.
   virtual void encode(Encoder& /*encoder*/, const Binding* /*bindings*/) {}
+
+  /// For the body of a node that `is_stateful`: a copy for one run to call and change, or null.
+  virtual std::shared_ptr<Body> copy_for_run() { return nullptr; }
 
   /// For an op that `asks_admission`, once all that it follows has let it go. If this returns
   /// false, the op ends at once, with no data and in no queue.

@@ -29,9 +29,13 @@ void Gate::open(const std::exception_ptr& error) {
   std::unique_lock lock(owner_.mutex_);
   const std::shared_ptr<Gate> self = std::move(*position_);
   owner_.gates_.erase(position_);
+  const HostSignal::Subscription subscription = subscription_;
   lock.unlock();
 
   const TimePoint point = std::move(point_);
+  // After a cancellation the value may never come, and the signal would keep this gate for good.
+  if (subscription.serial != 0 && op_.is_doomed())
+    static_cast<HostSignal&>(*point.signal).unsubscribe(subscription);
   Scheduler& scheduler = op_.scheduler();
   if (error) op_.inherit(first_cause(error, point, scheduler.failures()));
   if (op_.trace_id() != 0) scheduler.tracer().on_gate_opened(op_.trace_id());
@@ -48,8 +52,12 @@ void Gates::close(Op& op, const TimePoint& point) {
   }
   op.add_gate(gate);
   try {
-    point.signal->when_reached(point.value,
-                               [gate](const std::exception_ptr& error) { gate->open(error); });
+    const auto open = [gate](const std::exception_ptr& error) { gate->open(error); };
+    auto* const host_signal = dynamic_cast<HostSignal*>(point.signal.get());
+    if (host_signal == nullptr) return point.signal->when_reached(point.value, open);
+    const HostSignal::Subscription subscription = host_signal->subscribe(point.value, open);
+    const std::lock_guard lock(mutex_);
+    gate->subscription_ = subscription;
   } catch (...) {
     gate->open(std::current_exception());
   }

@@ -10,6 +10,7 @@
 #include <tideline/timeline_signal.h>
 
 #include "scheduler/op.h"
+#include "timeline/host_signal.h"
 
 namespace tideline::scheduler {
 
@@ -30,6 +31,7 @@ class Gate {
   Op& op_;
   TimePoint point_;
   std::list<std::shared_ptr<Gate>>::iterator position_;
+  HostSignal::Subscription subscription_;  // It changes under the lock of `owner_`.
   std::atomic<bool> opened_{false};
 };
 

@@ -271,12 +271,16 @@ void Op::take_failure(const FailureRef& failure) {
 
 void Op::fail(ErrorCode code, const std::exception_ptr& error) {
   if (doomed_.load()) return;
-  FailureRef failure = scheduler_.failures().add({code, label() + ": " + describe(error), error});
+  FailureRef failure = scheduler_.failures().add(code, label(), error);
   const std::lock_guard lock(lock_);
   if (doomed_.load()) return;
   details().failure = std::move(failure);
   details().failure_is_own = true;
   doomed_.store(true);
+}
+
+void Op::fail_as_stopped() {
+  fail(std::make_exception_ptr(Error(ErrorCode::kCancelled, "it was cancelled after its start")));
 }
 
 std::vector<OpRef> Op::followers() {

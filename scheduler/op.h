@@ -174,6 +174,9 @@ class Op final : public Job, public Work {
   /// even an `Error` from a wait of its own, so that gives `kTaskFailed`.
   void fail(const std::exception_ptr& error) { fail(code_of(error), error); }
   void fail(ErrorCode code, const std::exception_ptr& error);
+
+  /// Makes an op that has started end as a cancelled one.
+  void fail_as_stopped();
   bool is_doomed() const { return doomed_.load(); }
   FailureRef failure();
   void inherit(const FailureRef& failure) {
@@ -216,6 +219,9 @@ class Op final : public Job, public Work {
   void skip(const FailureRef& failure);
   /// Whether `cancel` was called after it had started.
   bool is_asked_to_stop() const { return asked_to_stop_.load(std::memory_order_relaxed); }
+  /// The same, for the user's code. Code that hears of the request may leave its work half done, so
+  /// the op then ends as cancelled.
+  bool acknowledge_stop();
   /// Its scheduler, unless it has ended; then that may be gone.
   std::shared_ptr<Scheduler> scheduler_if_pending();
 
@@ -308,6 +314,7 @@ class Op final : public Job, public Work {
     std::unique_ptr<std::string> waits_for;
     std::unique_ptr<const std::function<bool()>> on_cancel;  // It never changes once it is set.
     std::atomic<bool> waits_for_peer{false};
+    std::atomic<bool> has_acknowledged_stop{false};
     std::unique_ptr<Tracer::Timing> timing;
     std::optional<std::uint64_t> number;  // From a `Sequence`.
     FailureRef failure;

@@ -77,6 +77,12 @@ bool Op::cancel(std::string_view reason) {
   return action != nullptr && (*action)();
 }
 
+bool Op::acknowledge_stop() {
+  if (!is_asked_to_stop()) return false;
+  details().has_acknowledged_stop.store(true);
+  return true;
+}
+
 void Op::on_cancel(std::function<bool()> action) {
   auto owned = std::make_unique<const std::function<bool()>>(std::move(action));
   const std::lock_guard lock(lock_);

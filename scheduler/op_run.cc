@@ -315,6 +315,7 @@ void Op::end() {
   const State before = state_.load(std::memory_order_relaxed);
   const bool cancelled = before == State::kCancelled;
   if (details != nullptr) {
+    if (details->has_acknowledged_stop.load()) fail_as_stopped();
     details->instances.reset();
     const std::lock_guard lock(lock_);
     if (!cancelled) state_.store(State::kEnding, std::memory_order_relaxed);

@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "base/job.h"
+#include "base/logging.h"
 #include "base/waiting.h"
 
 namespace tideline {
@@ -88,7 +89,8 @@ std::exception_ptr HostSignal::outcome(std::uint64_t value) const {
   return value > failed_at_ ? error_ : nullptr;
 }
 
-HostSignal::Waiters::iterator HostSignal::subscribe(std::uint64_t value, Callback& callback) const {
+HostSignal::Waiters::iterator HostSignal::add_waiter(std::uint64_t value,
+                                                     Callback& callback) const {
   if (value < least_awaited_.load()) least_awaited_.store(value);
   if (error_ || current_word() >= value) return waiters_.end();
   if (waiters_.size() >= prune_at_) {
@@ -98,7 +100,7 @@ HostSignal::Waiters::iterator HostSignal::subscribe(std::uint64_t value, Callbac
     });
     prune_at_ = 2 * waiters_.size() + 16;
   }
-  return waiters_.emplace(value, std::move(callback));
+  return waiters_.emplace(Subscription{value, ++last_serial_}, std::move(callback)).first;
 }
 
 void HostSignal::release_waiters() {
@@ -109,22 +111,41 @@ void HostSignal::release_waiters() {
     const std::lock_guard lock(mutex_);
     error = error_;
     reached = error ? failed_at_ : word_.load();
-    while (!waiters_.empty() && (error || waiters_.begin()->first <= reached)) {
+    while (!waiters_.empty() && (error || waiters_.begin()->first.value <= reached)) {
       released.insert(released.end(), waiters_.extract(waiters_.begin()));
     }
-    least_awaited_.store(waiters_.empty() ? kNobody : waiters_.begin()->first);
+    least_awaited_.store(waiters_.empty() ? kNobody : waiters_.begin()->first.value);
   }
   // Tasks that one signal releases start together, and so by priority.
   const Trampoline scope;
-  for (const auto& [value, callback] : released) callback(value > reached ? error : nullptr);
+  for (const auto& [subscription, callback] : released) {
+    try {
+      callback(subscription.value > reached ? error : nullptr);
+    } catch (...) {
+      log(LogLevel::kError, "a callback for value {} of a timeline threw: {}", subscription.value,
+          describe(std::current_exception()));
+    }
+  }
+}
+
+HostSignal::Subscription HostSignal::subscribe(std::uint64_t value, Callback callback) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto entry = add_waiter(value, callback); entry != waiters_.end())
+      return entry->first;
+  }
+  callback(outcome(value));
+  return {};
+}
+
+void HostSignal::unsubscribe(const Subscription& subscription) {
+  Waiters::node_type entry;  // The callback is destroyed after the lock is released.
+  const std::lock_guard lock(mutex_);
+  entry = waiters_.extract(subscription);
 }
 
 void HostSignal::do_when_reached(std::uint64_t value, Callback callback) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (subscribe(value, callback) != waiters_.end()) return;
-  }
-  callback(outcome(value));
+  subscribe(value, std::move(callback));
 }
 
 bool HostSignal::do_wait(std::uint64_t value, Deadline deadline) const {
@@ -132,7 +153,7 @@ bool HostSignal::do_wait(std::uint64_t value, Deadline deadline) const {
   Callback wake = Sleeper::Alarm{sleeper};
 
   std::unique_lock lock(mutex_);
-  const auto entry = subscribe(value, wake);
+  const auto entry = add_waiter(value, wake);
   if (entry != waiters_.end()) {
     lock.unlock();
     sleeper->sleep(deadline);

@@ -38,6 +38,18 @@ class HostSignal : public TimelineSignal {
  public:
   explicit HostSignal(std::uint64_t initial_value) : word_(initial_value) {}
 
+  /// Names a callback that waits for a value.
+  struct Subscription {
+    std::uint64_t value = 0;
+    std::uint64_t serial = 0;
+    friend auto operator<=>(const Subscription&, const Subscription&) = default;
+  };
+
+  /// As `when_reached`, for a callback that `unsubscribe` can take back.
+  Subscription subscribe(std::uint64_t value, Callback callback);
+  /// Drops the callback, unless it was called or is about to be.
+  void unsubscribe(const Subscription& subscription);
+
   /// Raises the timeline to `value` if it is lower, for publishers that race with each other.
   /// Returns the value that it had.
   std::uint64_t raise_to(std::uint64_t value);
@@ -55,12 +67,12 @@ class HostSignal : public TimelineSignal {
   void do_when_reached(std::uint64_t value, Callback callback) override;
 
  private:
-  using Waiters = std::multimap<std::uint64_t, Callback>;
+  using Waiters = std::map<Subscription, Callback>;
   static constexpr std::uint64_t kNobody = std::numeric_limits<std::uint64_t>::max();
 
   /// Adds a waiter; `mutex_` must be held. If its wait is over already, returns `end()` and
   /// leaves `callback` alone.
-  Waiters::iterator subscribe(std::uint64_t value, Callback& callback) const;
+  Waiters::iterator add_waiter(std::uint64_t value, Callback& callback) const;
   std::uint64_t raise_word(std::uint64_t value) const;
   std::uint64_t current_word() const;
   void release_waiters();
@@ -74,6 +86,7 @@ class HostSignal : public TimelineSignal {
 
   mutable std::mutex mutex_;
   mutable Waiters waiters_;
+  mutable std::uint64_t last_serial_ = 0;
   mutable std::size_t prune_at_ = 0;  // The number of waiters at which to drop dead alarms.
   std::exception_ptr error_;
   std::uint64_t failed_at_ = 0;  // The value for good, once `error_` is set.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <mutex>
 
 #include <tideline/access.h>
 
@@ -24,9 +26,27 @@ class ClosureBody final : public Body {
   void encode(Encoder& encoder, const Binding* bindings) override;
 
  private:
+  friend class StatefulClosureBody;
+
   void* closure();
 
   const detail::ClosureType& type_;
+};
+
+/// A recorded closure whose function changes as it is called. Each run calls a copy. Calls of the
+/// original, if that cannot be copied or is being captured, take turns.
+class StatefulClosureBody final : public Body {
+ public:
+  /// As `ClosureBody`, and with its tail.
+  StatefulClosureBody(const detail::ClosureType& type, void* closure) : original_(type, closure) {}
+
+  std::shared_ptr<Body> copy_for_run() override;
+  void execute(Device* device, const Binding* bindings) override;
+  void encode(Encoder& encoder, const Binding* bindings) override;
+
+ private:
+  std::mutex mutex_;
+  ClosureBody original_;  // Last, since its closure lies behind it.
 };
 
 }  // namespace tideline::scheduler

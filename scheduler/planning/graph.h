@@ -60,6 +60,7 @@ struct Node {
   bool is_user_code = false;  ///< On a device that runs C++ code, it may throw or block.
   bool is_recordable = true;  ///< On any other device, its commands are the same at every run.
   bool ignores_failures = false;
+  bool is_stateful = false;  ///< Each run takes a copy of its body.
 };
 
 struct Slot {

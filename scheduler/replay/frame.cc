@@ -40,7 +40,11 @@ std::shared_ptr<const Frame> Frame::without_buffers(const std::shared_ptr<const 
 }
 
 std::size_t Frame::amount(const detail::Amount& amount, std::uint32_t param) const {
-  return param != planning::kNone ? amount_of(value_of(param)) : amount.constant;
+  if (param == planning::kNone) return amount.constant;
+  const std::span<const std::byte> value = value_of(param);
+  const bool is_negative = amount.is_signed && value.back() >= std::byte{0x80};
+  if (is_negative) refuse("the offset or the count of a window is negative");
+  return amount_of(value);
 }
 
 void Frame::place_windows(const Recorded& recorded) {

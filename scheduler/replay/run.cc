@@ -233,6 +233,7 @@ void Run::finish() {
   std::shared_ptr<const Frame> frame;
   std::shared_ptr<const Numbers> numbers;
   std::vector<TimePoint> gates;
+  std::vector<std::shared_ptr<Body>> closure_copies;
   const std::lock_guard lock(mutex_);
   FailureRef failure = handle_->failure();
   if (failure) {
@@ -246,6 +247,7 @@ void Run::finish() {
   frame = std::move(frame_);
   numbers = std::move(numbers_);
   gates = std::move(gates_);
+  closure_copies = std::move(closure_copies_);
   seat_ = nullptr;
   start_ = handle_ = {};
   failure_ = std::move(failure);

@@ -170,7 +170,8 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   std::vector<Waiter> waiting_for_turn_;
   std::vector<std::pair<Storage*, planning::SlotId>> slots_;  // Sorted, once a waiter has come.
   std::vector<OpRef> node_ops_;                               // Once it was taken apart.
-  std::map<planning::NodeId, OpRef> stand_ins_;  // For the tasks that were running then.
+  std::map<planning::NodeId, OpRef> stand_ins_;        // For the tasks that were running then.
+  std::vector<std::shared_ptr<Body>> closure_copies_;  // Of those tasks.
 
   std::size_t unsettled_ = 0;  // Pieces that are held or running.
   bool holds_handle_ = true;

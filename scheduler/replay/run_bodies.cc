@@ -54,7 +54,11 @@ class Run::NodeBody final : public Body {
   }
 
  private:
-  Body& recorded() const { return *run_->plan_->graph().nodes[node_].body; }
+  Body& recorded() {
+    Body& original = *run_->plan_->graph().nodes[node_].body;
+    copy_ = original.copy_for_run();
+    return copy_ ? *copy_ : original;
+  }
 
   Bindings bindings(const Binding* of_uses) const {
     Bindings result;
@@ -75,6 +79,7 @@ class Run::NodeBody final : public Body {
   const std::shared_ptr<Run> run_;
   const NodeId node_;
   const PieceId piece_;
+  std::shared_ptr<Body> copy_;
   std::unique_ptr<backend::Timestamp> start_;
   std::unique_ptr<backend::Timestamp> end_;
 };
@@ -157,6 +162,7 @@ class Run::HostPiece final : public Body, private Lanes::Client {
     Device* const device = op_->device();
     NodeId& node = running_node;
     Bindings bindings;
+    std::shared_ptr<Body> copy;
     const trace::Id traced = op_->trace_id();
     worker.work([&](std::uint32_t index) {
       node = nodes[index];
@@ -168,17 +174,26 @@ class Run::HostPiece final : public Body, private Lanes::Client {
           return Binding{storage->residence().host_data() + (region.offset + shift), region.pitch,
                          region.width, region.rows};
         });
-        graph.nodes[node].body->execute(device, bindings.data());
+        const planning::Node& task = graph.nodes[node];
+        if (task.is_stateful) copy = task.body->copy_for_run();
+        (copy ? *copy : *task.body).execute(device, bindings.data());
       } catch (...) {
         acting_op(*op_, /*exactly=*/true).fail(ErrorCode::kTaskFailed, std::current_exception());
         outcome = trace::Outcome::kFailed;
       }
+      if (copy) keep_if_deferred(std::exchange(copy, nullptr));
       if (traced != 0) note_in_trace(index, began, outcome);
     });
     std::unique_lock lock(run_->mutex_);
     const std::vector<OpRef> ended = run_->take_ended_stand_ins();
     lock.unlock();
     for (const OpRef& op : ended) op->release_end();
+  }
+
+  /// A task that has deferred its end has a stand-in, and may still use what its closure captured.
+  [[gnu::noinline]] void keep_if_deferred(const std::shared_ptr<Body>& copy) const {
+    const std::lock_guard lock(run_->mutex_);
+    if (run_->stand_ins_.contains(running_node)) run_->closure_copies_.push_back(copy);
   }
 
   void note_in_trace(std::uint32_t index, trace::Ticks began, trace::Outcome outcome) const {

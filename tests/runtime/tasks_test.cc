@@ -296,8 +296,8 @@ TEST_F(Tasks, MisuseNamesItsCauseAndLeavesTheRuntimeUsable) {
   EXPECT_ERROR(kInvalidArgument, other.task().after(rt.task().call([] {})).call([] {}),
                "another runtime");
   EXPECT_ERROR(kInvalidArgument, rt.task().fill(Buffer<int>(), 0), "empty handle");
-  EXPECT_ERROR(kInvalidArgument, rt.task().after(TimePoint()), "no signal");
-  EXPECT_ERROR(kInvalidArgument, rt.task().cost(-1s), "cost");
+  EXPECT_ERROR(kInvalidArgument, (void)rt.task().after(TimePoint()), "no signal");
+  EXPECT_ERROR(kInvalidArgument, (void)rt.task().cost(-1s), "cost");
   EXPECT_ERROR(kInvalidArgument, rt.upload(x, std::vector<float>(3)), "64 elements", "got 3");
   EXPECT_ERROR(kInvalidArgument, rt.task().copy(x, x.slice(0, 8)), "64 elements to 8");
   EXPECT_ERROR(kInvalidArgument, rt.task().copy(x.tile(0, 2, 4, 8), x.tile(32, 4, 2, 8)), "2 x 4",

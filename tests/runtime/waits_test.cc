@@ -71,8 +71,8 @@ TEST_F(Waits, ACompletionEndsItsTaskAndHoldsNoThread) {
   auto [completion, out] = handed.get_future().get();
   rt.task().call([] {}).wait();
   EXPECT_THAT(rt.explain(), HasSubstr("waits for the disk"));
+  EXPECT_FALSE(completion.cancel_requested());
   EXPECT_FALSE(io.cancel());
-  EXPECT_TRUE(completion.cancel_requested());
   out[0] = 9;
   completion.finish();
   EXPECT_THAT(rt.download(x), ElementsAre(9));

@@ -70,53 +70,66 @@ TIDELINE_API double checked_cost(double seconds);
 template <class Builder, class Handle>
 class BasicBuilder {
  public:
+  // Each setter has a second form for a temporary, so that the compiler warns of a builder that is
+  // dropped with no work.
+
   /// Runs it on `device`. Otherwise it goes where its data is and the load is low.
-  Builder& on(DeviceContext& device) {
+  Builder& on(DeviceContext& device) & {
     spec_.device = &device;
     return self();
   }
+  [[nodiscard]] Builder&& on(DeviceContext& device) && { return std::move(on(device)); }
 
   /// Among tasks that are ready and not yet handed to a device, higher goes first. The default is
   /// 0.
-  Builder& priority(int priority) {
-    spec_.priority = priority;
+  Builder& priority(int rank) & {
+    spec_.priority = rank;
     return self();
   }
+  [[nodiscard]] Builder&& priority(int rank) && { return std::move(priority(rank)); }
 
   /// About how long it runs, for placement.
-  template <class Rep, class Period>
-  Builder& cost(std::chrono::duration<Rep, Period> cost) {
-    spec_.seconds = detail::checked_cost(std::chrono::duration<double>(cost).count());
+  Builder& cost(std::chrono::duration<double> time) & {
+    spec_.seconds = detail::checked_cost(time.count());
     return self();
+  }
+  [[nodiscard]] Builder&& cost(std::chrono::duration<double> time) && {
+    return std::move(cost(time));
   }
 
   /// Orders it by data that is not among its arguments.
-  Builder& uses(Access access) {
+  Builder& uses(Access access) & {
     spec_.uses.push_back(std::move(access));
     return self();
   }
+  [[nodiscard]] Builder&& uses(Access access) && { return std::move(uses(std::move(access))); }
 
   /// It runs even if what it follows has failed or was cancelled, as a clean-up must. What it reads
-  /// of such a task's output is undefined. It may still fail if what it reads cannot be brought
-  /// to it.
-  Builder& always() {
+  /// of such a task's output is unspecified, and stays failed unless it has a `write` of it. It
+  /// may still fail if what it reads cannot be brought to it.
+  Builder& always() & {
     spec_.always_runs = true;
     return self();
   }
+  [[nodiscard]] Builder&& always() && { return std::move(always()); }
 
   /// It takes the next number of `sequence` when it is submitted, or at each run of its plan. A
   /// plan with such tasks runs them all as eager ones.
-  Builder& numbered(std::shared_ptr<Sequence> sequence) {
+  Builder& numbered(std::shared_ptr<Sequence> sequence) & {
     spec_.sequence = std::move(sequence);
     return self();
+  }
+  [[nodiscard]] Builder&& numbered(std::shared_ptr<Sequence> sequence) && {
+    return std::move(numbered(std::move(sequence)));
   }
 
   /// Its `native` function enqueues the same work whenever its arguments are the same, and may be
   /// captured into a CUDA Graph or a command list. A plan then calls it only when they change.
-  Builder& capturable() {
+  Builder& capturable() & {
     spec_.is_capturable = true;
     return self();
   }
+  [[nodiscard]] Builder&& capturable() && { return std::move(capturable()); }
 
   /// Launches a kernel. Each argument is a value, or the result of `read`, `write` or `read_write`;
   /// or one `Args` stands for all.

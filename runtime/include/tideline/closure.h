@@ -59,33 +59,86 @@ struct Captured<Args> {
   BoundArgs get(const Binding*& next) const { return Internals::make<BoundArgs>(args, next); }
 };
 
-/// A callable with its arguments. A native one also gets the `NativeContext`, first. One that is
-/// called `kOnce` may take its arguments for good.
+/// Calls `function` with what was `captured`. A native one also gets the `NativeContext`, first.
+template <bool kNative, class Function, class Tuple>
+void invoke_with(Function& function, Tuple& captured, [[maybe_unused]] const Binding* next,
+                 [[maybe_unused]] NativeContext* context) {
+  std::apply(
+      [&](auto&... each) {
+        // Braces, unlike a call, evaluate from left to right.
+        std::tuple<decltype(each.get(next))...> bound{each.get(next)...};
+        std::apply(
+            [&](auto&&... values) {
+              if constexpr (kNative) {
+                std::invoke(function, *context, std::forward<decltype(values)>(values)...);
+              } else {
+                std::invoke(function, std::forward<decltype(values)>(values)...);
+              }
+            },
+            std::move(bound));
+      },
+      captured);
+}
+
+template <class Function>
+inline constexpr bool kIsStdFunction = false;
+template <class Signature>
+inline constexpr bool kIsStdFunction<std::function<Signature>> = true;
+
+/// Whether a call with the recorded `Arguments` may change `Function`. A `std::function` is called
+/// as const, whatever it holds.
+template <bool kNative, class Function, class... Arguments>
+constexpr bool may_change() {
+  const auto with = []<class... First>(std::type_identity<First>...) {
+    return !std::is_invocable_v<const Function&, First...,
+                                decltype(std::declval<const Captured<Arguments>&>().get(
+                                    std::declval<const Binding*&>()))...>;
+  };
+  if constexpr (kNative) {
+    return kIsStdFunction<Function> || with(std::type_identity<NativeContext&>());
+  } else {
+    return kIsStdFunction<Function> || with();
+  }
+}
+
+/// A callable with its arguments. One that is called `kOnce` may take its arguments for good.
 template <bool kNative, bool kOnce, class Function, class... Arguments>
 struct Closure {
-  static constexpr bool kIsNative = kNative;
   using Tuple = std::tuple<Captured<Arguments>...>;
+  static constexpr bool kIsNative = kNative;
+  static constexpr bool kIsStateful = [] {
+    if constexpr (kOnce) {
+      return false;
+    } else {
+      return may_change<kNative, Function, Arguments...>();
+    }
+  }();
 
   [[no_unique_address]] Function function;
   [[no_unique_address]] Tuple arguments;
 
-  void operator()([[maybe_unused]] const Binding* next, [[maybe_unused]] NativeContext* context) {
-    std::apply(
-        [&](auto&... captured) {
-          // Braces, unlike a call, evaluate from left to right.
-          std::tuple<decltype(captured.get(next))...> bound{captured.get(next)...};
-          std::apply(
-              [&](auto&&... values) {
-                if constexpr (kNative) {
-                  std::invoke(function, *context, std::forward<decltype(values)>(values)...);
-                } else {
-                  std::invoke(function, std::forward<decltype(values)>(values)...);
-                }
-              },
-              std::move(bound));
-        },
-        static_cast<std::conditional_t<kOnce, Tuple&, const Tuple&>>(arguments));
+  void operator()(const Binding* bindings, NativeContext* context) {
+    using Callee = std::conditional_t<kOnce || kIsStateful, Function, const Function>;
+    using Values = std::conditional_t<kOnce, Tuple, const Tuple>;
+    invoke_with<kNative, Callee, Values>(function, arguments, bindings, context);
   }
+};
+
+/// One run's own copy of the function of a recorded closure. It shares the arguments.
+template <class Original>
+struct RunCopy {
+  static constexpr bool kIsNative = Original::kIsNative;
+  static constexpr bool kIsStateful = false;
+
+  explicit RunCopy(const Original& original)
+      : function(original.function), arguments(original.arguments) {}
+
+  void operator()(const Binding* bindings, NativeContext* context) {
+    invoke_with<kIsNative>(function, arguments, bindings, context);
+  }
+
+  decltype(Original::function) function;
+  const typename Original::Tuple& arguments;
 };
 
 template <class C>
@@ -94,16 +147,31 @@ void destroy_closure(void* closure) noexcept {
 }
 
 template <class C>
+constexpr const ClosureType* run_copy_of();
+
+/// Describes closures of type `C`, which are made from a `Source`.
+template <class C, class Source = C>
 inline constexpr ClosureType kClosureType = {
     C::kIsNative,
     sizeof(C),
     alignof(C),
-    [](void* to, void* from) { new (to) C(std::move(*static_cast<C*>(from))); },
+    [](void* to, void* from) { new (to) C(std::move(*static_cast<Source*>(from))); },
     [](void* closure, const Binding* bindings, NativeContext* context) {
       (*static_cast<C*>(closure))(bindings, context);
     },
     std::is_trivially_destructible_v<C> ? nullptr : destroy_closure<C>,
+    C::kIsStateful,
+    run_copy_of<C>(),
 };
+
+template <class C>
+constexpr const ClosureType* run_copy_of() {
+  if constexpr (C::kIsStateful && std::is_copy_constructible_v<decltype(C::function)>) {
+    return &kClosureType<RunCopy<C>, C>;
+  } else {
+    return nullptr;
+  }
+}
 
 /// The argument as the scheduler sees it: a view, a parameter, or nothing.
 template <class T>

@@ -41,16 +41,18 @@ class Node {
 
 /// Describes a task, and records it in a graph. Its arguments may be `Param`s and windows. A `call`
 /// gets its other arguments as const references, since each run uses them.
-class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
+class [[nodiscard]] TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
  public:
   /// It starts after `node` has ended, and is skipped if that failed. An empty node is ignored.
-  NodeBuilder& after(Node node) {
+  NodeBuilder& after(Node node) & {
     if (node) nodes_.push_back(node);
     return *this;
   }
+  [[nodiscard]] NodeBuilder&& after(Node node) && { return std::move(after(node)); }
 
   /// These two throw, as a time point is good for one run only. Give it to `TaskBuilder::run`.
-  NodeBuilder& after(const TimePoint& point);
+  NodeBuilder& after(const TimePoint& point) &;
+  NodeBuilder& after(const TimePoint& point) && { return after(point); }
   NodeBuilder& signals(const TimePoint& point) { return after(point); }
 
   template <class... Arguments>

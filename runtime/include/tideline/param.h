@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cmath>
 #include <concepts>
 #include <cstddef>
+#include <limits>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -20,6 +22,29 @@ TIDELINE_API ParamRef make_param(const void* value, std::size_t size,
 
 /// Throws if `param` is null.
 TIDELINE_API void check(const ParamRef& param);
+
+[[noreturn]] TIDELINE_API void refuse_binding(long double value);
+
+/// The number that an enum stands for, and any other type as it is.
+template <class T>
+using NumberOf = typename std::conditional_t<std::is_enum_v<T>, std::underlying_type<T>,
+                                             std::type_identity<T>>::type;
+
+/// Whether the number `value` is the same as a `To`. As in C++'s own rule for narrowing, a
+/// floating-point number may be rounded to a shorter one, though not to zero or infinity.
+template <class To, class From>
+bool is_representable(From value) {
+  using Limits = std::numeric_limits<To>;
+  const auto exact = static_cast<long double>(value);  // It holds every 64-bit integer.
+  if (!std::isfinite(exact)) return std::is_floating_point_v<To>;
+  if (exact < static_cast<long double>(Limits::lowest()) ||
+      exact > static_cast<long double>(Limits::max()))
+    return false;
+  const auto converted = static_cast<long double>(static_cast<To>(value));
+  if (std::is_floating_point_v<From> && std::is_floating_point_v<To>)
+    return converted != 0 || exact == 0;
+  return converted == exact;
+}
 
 }  // namespace detail
 
@@ -56,7 +81,7 @@ class Size : public detail::Amount {
  public:
   Size(std::size_t value) : Amount{value} {}
   template <std::integral T>
-  Size(const Param<T>& value) : Amount{0, detail::Internals::info(value)} {}
+  Size(const Param<T>& value) : Amount{0, detail::Internals::info(value), std::is_signed_v<T>} {}
 };
 
 /// A `Grid` whose numbers of groups may be bounded `Param`s.
@@ -83,6 +108,17 @@ Substitution bind(const Param<T>& param, const std::type_identity_t<T>& value) {
   if constexpr (std::is_integral_v<T>) amount = static_cast<std::size_t>(value);
   return {.param = detail::Internals::info(param),
           .value = detail::make_param(&value, sizeof(T), amount)};
+}
+
+/// The same for a number of another type. Throws if the parameter's type cannot hold it.
+template <class T, class Number>
+  requires(std::is_arithmetic_v<T> && std::is_arithmetic_v<detail::NumberOf<Number>> &&
+           std::is_convertible_v<Number, T> && !std::is_same_v<Number, T>)
+Substitution bind(const Param<T>& param, Number value) {
+  const auto number = static_cast<detail::NumberOf<Number>>(value);
+  if (!detail::is_representable<T>(number))
+    detail::refuse_binding(static_cast<long double>(number));
+  return tideline::bind(param, static_cast<T>(number));
 }
 
 /// Lets a parameter of a graph follow one of the graph that contains it.

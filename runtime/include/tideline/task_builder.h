@@ -21,19 +21,26 @@ class Scheduler;
 }
 
 /// Describes a task, and submits it to a runtime.
-class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
+class [[nodiscard]] TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
  public:
   /// It starts after `task` has ended, and is skipped if that failed. An empty task is ignored.
-  TaskBuilder& after(Task task) {
+  TaskBuilder& after(Task task) & {
     if (task) tasks_.push_back(std::move(task));
     return *this;
   }
+  [[nodiscard]] TaskBuilder&& after(Task task) && { return std::move(after(std::move(task))); }
 
   /// It starts after `point` is reached, and is skipped if that timeline fails first.
-  TaskBuilder& after(TimePoint point);
+  TaskBuilder& after(TimePoint point) &;
+  [[nodiscard]] TaskBuilder&& after(TimePoint point) && {
+    return std::move(after(std::move(point)));
+  }
 
   /// It signals `point` when it ends, or fails that timeline if it does not end well.
-  TaskBuilder& signals(TimePoint point);
+  TaskBuilder& signals(TimePoint point) &;
+  [[nodiscard]] TaskBuilder&& signals(TimePoint point) && {
+    return std::move(signals(std::move(point)));
+  }
 
   /// As `Plan::run`, with this builder's name, priority and edges.
   template <std::same_as<Substitution>... Substitutions>

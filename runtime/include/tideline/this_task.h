@@ -33,7 +33,8 @@ class TIDELINE_API Completion {
   /// The task ends as a cancelled one, which `Runtime::wait_all` does not report.
   void cancel();
 
-  /// Whether `Task::cancel` was called since the task started.
+  /// Whether `Task::cancel` was called since the task started. Once this has returned true, the
+  /// task ends as cancelled, unless it fails.
   bool cancel_requested() const;
 
   /// Sets what `Runtime::explain` says that the task waits for.
@@ -58,7 +59,8 @@ class TIDELINE_API Completion {
 /// For the body of a `call`.
 namespace this_task {
 
-/// Whether the task or its run was cancelled since it started. Outside of a task, false.
+/// Whether the task or its run was cancelled since it started. Once this has returned true, the
+/// task ends as cancelled, unless it throws. Outside of a task, false.
 TIDELINE_API bool cancel_requested();
 
 /// What the task got from its `Sequence`. Outside of a task that is `numbered`, it throws.

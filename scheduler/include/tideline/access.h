@@ -43,6 +43,7 @@ using ParamRef = std::shared_ptr<const ParamInfo>;
 struct Amount {
   std::size_t constant = 0;
   ParamRef param = nullptr;
+  bool is_signed = false;  ///< The type of `param`.
 };
 
 /// Elements of `whole` that each run of a plan chooses.
@@ -79,6 +80,11 @@ struct ClosureType {
   /// `call`.
   void (*invoke)(void* closure, const Binding* bindings, NativeContext* context);
   void (*destroy)(void* closure) noexcept;  ///< Null if there is nothing to do.
+  /// It is recorded, and a call may change its function, as with a `mutable` lambda.
+  bool is_stateful;
+  /// For such a closure, the type of one run's copy, whose `move_construct` copies from the
+  /// closure. Null if the function cannot be copied.
+  const ClosureType* run_copy;
 };
 
 }  // namespace detail

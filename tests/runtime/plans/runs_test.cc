@@ -186,7 +186,7 @@ TEST_F(Runs, CancellingOneSkipsWhatHasNotStartedAndWakesItsWaiters) {
   EXPECT_TRUE(run.cancel());
   EXPECT_ERROR(kCancelled, run.wait());
   EXPECT_ERROR(kCancelled, done->wait(1));
-  EXPECT_THAT(rt.download(x), ElementsAre(3));
+  EXPECT_ERROR(kCancelled, rt.download(x));
   EXPECT_ERROR(kCancelled, rt.download(y));
   EXPECT_NO_THROW(rt.wait_all());
   EXPECT_FALSE(run.cancel());

@@ -65,7 +65,8 @@ class TIDELINE_API TimelineSignal : public std::enable_shared_from_this<Timeline
   bool wait_until(std::uint64_t value, Deadline deadline) const;
 
   /// Calls `callback` once, when `value` is reached or the timeline fails: on the thread that
-  /// brings that about, or at once if it is so already. The callback must not block or throw.
+  /// brings that about, or at once if it is so already. The callback must not block. What it throws
+  /// on the signalling thread is logged.
   void when_reached(std::uint64_t value, Callback callback) {
     do_when_reached(value, std::move(callback));
   }
