@@ -32,6 +32,7 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
                                         .uses = {&use, 1},
                                         .traffic = {Trace::Kind::kTransfer, bytes}},
                                        0, std::move(argument)));
+  scheduler.count_pending(*op);
   scheduler.submit(*op);
   return op;
 }
@@ -99,6 +100,7 @@ Task Runtime::bring(const detail::View& view, DeviceContext* device,
   const bool is_queued = device == nullptr && target != nullptr;
   const auto route = is_queued ? target->compute_route() : scheduler::Route::kInline;
 
+  scheduler_->wait_for_room();
   Op& op = Op::create<scheduler::Body>({.scheduler = *scheduler_,
                                         .device = target,
                                         .route = route,
@@ -108,6 +110,7 @@ Task Runtime::bring(const detail::View& view, DeviceContext* device,
                                        0);
   op.add_first_handle();
   auto task = detail::Internals::make<Task>(&op);
+  scheduler_->count_pending(op);
   const Trampoline scope;
   scheduler_->submit(op);
   return task;
@@ -122,6 +125,7 @@ Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
     return bring(view, &device, location);
   space->check_fit({&use, 1});
 
+  scheduler_->wait_for_room();
   const auto pin = std::make_shared<scheduler::Pin>(scheduler::Pin{use});
   Op& op = Op::create<PinBody>({.scheduler = *scheduler_,
                                 .device = &target,
@@ -132,6 +136,7 @@ Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
   space->pin(pin, op);
   op.add_first_handle();
   auto task = detail::Internals::make<Task>(&op);
+  scheduler_->count_pending(op);
   const Trampoline scope;
   scheduler_->submit(op);
   return task;
@@ -147,10 +152,12 @@ void Runtime::unpin_bytes(const detail::View& view, DeviceContext& device) {
 
 void Runtime::upload_bytes(const detail::View& view, std::span<const std::byte> bytes,
                            std::source_location location) {
+  check_process();
+  scheduler_->wait_for_room();
   const auto source = std::make_shared<scheduler::UploadBody::Source>(bytes);
   submit_host_copy<scheduler::UploadBody>(*scheduler_, "an upload", location, view,
                                           AccessMode::kDiscard, bytes.size(), source);
-  source->give_back();
+  source->give_back(scheduler_->pending_limit());
 }
 
 void Runtime::download_bytes(const detail::View& view, std::span<std::byte> bytes,

@@ -116,7 +116,7 @@ class TaskBuilder::Submission : public Draft {
                               tail, std::forward<Arguments>(arguments)...);
     op.add_first_handle();
     auto task = detail::Internals::make<Task>(&op);
-    scheduler_.count_pending(op);
+    scheduler_.count_pending(op, tail + edges().bytes());
     if (spec_.sequence)
       scheduler::give_number(op, spec_.sequence, detail::Internals::take(*spec_.sequence, 1));
     if (estimate_.finish != 0) scheduler::book(op, estimate_);

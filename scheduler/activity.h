@@ -32,9 +32,10 @@ class Activity {
   void add_active(std::int64_t ops) noexcept { add(ops); }
   void add_gates(std::int64_t gates) noexcept { add(gates * kGate); }
 
-  /// Waits until no op is active.
+  /// Whether no op is active.
+  bool is_quiet() const { return count_.load() % kGate == 0; }
   bool wait_until_quiet(Deadline deadline) const {
-    return changed.wait([&] { return count_.load() % kGate == 0; }, deadline);
+    return changed.wait([&] { return is_quiet(); }, deadline);
   }
 
   bool is_empty() const { return count_.load() == 0; }
@@ -42,24 +43,12 @@ class Activity {
     return changed.wait([&] { return is_empty(); }, deadline);
   }
 
-  // Only a scheduler with a bound on pending tasks counts them.
-
-  void add_pending_task() noexcept { ++tasks_; }
-  void end_pending_task() noexcept {
-    if (--tasks_ <= resume_at_.load()) changed.notify();
+  /// Waits for a condition on these counts and on others, whose changes are followed by `notify`.
+  template <class Predicate>
+  static bool wait(Predicate ready, Deadline deadline) {
+    return changed.wait(ready, deadline);
   }
-
-  std::size_t pending_tasks() const { return tasks_.load(); }
-  bool has_room(std::size_t most) const { return tasks_.load() < most; }
-
-  /// Waits until a quarter of `most` pending tasks have ended; but not once none can go on, as they
-  /// may be waiting for the caller.
-  bool wait_for_room(std::size_t most, Deadline deadline) {
-    const std::size_t enough = most - 1 - most / 4;
-    resume_at_.store(enough);
-    return changed.wait([&] { return tasks_.load() <= enough || count_.load() % kGate == 0; },
-                        deadline);
-  }
+  static void notify() noexcept { changed.notify(); }
 
  private:
   static constexpr std::int64_t kGate = std::int64_t{1} << 32;
@@ -72,8 +61,6 @@ class Activity {
   static inline EventCount changed;
 
   alignas(64) std::atomic<std::int64_t> count_{0};
-  std::atomic<std::size_t> tasks_{0};
-  std::atomic<std::size_t> resume_at_{0};
 };
 
 }  // namespace tideline::scheduler

@@ -68,7 +68,12 @@ class Crowd {
   /// constant cost for each call, and says whether none is left.
   template <class Predicate>
   bool has_dispersed(Predicate has_ended) {
-    if (--changes_to_sweep_ != 0) return false;
+    return --changes_to_sweep_ == 0 && sweep(has_ended);
+  }
+
+  /// The same, at once.
+  template <class Predicate>
+  bool sweep(Predicate has_ended) {
     changes_to_sweep_ = kFewChanges;
     for (auto entry = layers_.begin(); entry != layers_.end();) {
       std::size_t left = 0;

@@ -2,11 +2,13 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
 
+#include <tideline/deadline.h>
 #include <tideline/error.h>
 
 namespace tideline::scheduler {
@@ -40,9 +42,12 @@ class TaskError final : public Error {
   FailureRef failure_;
 };
 
-/// The failures that `wait_all` still has to report. Thread-safe.
+/// The failures that nobody has seen yet, for `wait_all` to throw and for the log. Thread-safe.
 class FailureLog {
  public:
+  /// `on_news` is called when `warn_of_overdue` has something to look at again.
+  explicit FailureLog(std::function<void()> on_news) : on_news_(std::move(on_news)) {}
+
   /// Notes a new first cause. Nobody has to hear of a cancellation.
   FailureRef add(const Error& error) { return add(std::make_shared<Failure>(error)); }
 
@@ -52,11 +57,32 @@ class FailureLog {
   /// The oldest failure that nobody has seen, which then counts as seen; or null.
   FailureRef take_unseen();
 
- private:
-  FailureRef add(FailureRef failure);
+  /// Logs one warning for the failures that have gone unseen for a second. Warnings that follow
+  /// each other get rarer, down to one a minute. Returns whether any failure is still to be looked
+  /// at.
+  bool warn_of_overdue(Deadline now);
 
+  /// The same for all that are left, at once.
+  void warn_of_rest();
+
+ private:
+  struct Recent {
+    FailureRef failure;
+    Deadline time;
+  };
+
+  FailureRef add(FailureRef failure);
+  void collect_until(Deadline time);
+  void warn(std::unique_lock<std::mutex>& lock);
+
+  const std::function<void()> on_news_;
   std::mutex mutex_;
-  std::deque<FailureRef> failures_;
+  std::deque<FailureRef> failures_;  // For `take_unseen`.
+  std::deque<Recent> recent_;        // Those that a wait may be about to throw.
+  FailureRef first_overdue_;
+  std::size_t overdue_ = 0;
+  Deadline last_warning_ = {};
+  Deadline::duration warning_interval_ = {};
 };
 
 }  // namespace tideline::scheduler

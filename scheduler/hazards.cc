@@ -25,6 +25,16 @@ void Hazards::Cell::forget_ended() {
   cells_.tidy([](Cell& cell) { cell.forget_ended(); });
 }
 
+void Hazards::forget_ended() {
+  if (cells_.size() == 0) return;
+  cells_.update(linear(0, cells_.size()), [](Cell& cell, const Region&) {
+    cell.forget_ended();
+    if (cell.readers.empty()) cell.readers.reset();
+  });
+  if (crowd_ && crowd_->sweep([](const HazardRef& reader) { return reader->is_over(); }))
+    crowd_.reset();
+}
+
 [[gnu::noinline]] void Hazards::gather_crowd() {
   crowd_ = std::make_unique<Crowd<HazardRef>>(cells_.size(), /*least_stay=*/cells_.cells());
   cells_.update(linear(0, cells_.size()), [&](Cell& cell, const Region& part) {

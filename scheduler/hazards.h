@@ -72,6 +72,9 @@ class Hazards {
   /// For their writers and holders. Readers may be missing.
   const RegionMap<Cell>& cells() const { return cells_; }
 
+  /// Drops the references to ops that nothing need follow any more.
+  void forget_ended();
+
   /// The ops that have yet to end, and that no other one here follows.
   std::vector<OpRef> pending() const;
 

@@ -39,6 +39,9 @@ class Instance : public std::enable_shared_from_this<Instance> {
     for (const OpRef& user : former_users_) op.follow(*user, Link::kOrders);
   }
 
+  /// Keeps `charge` until its memory is freed. The caller shares the instance.
+  void keep(std::shared_ptr<void> charge) { charge_ = std::move(charge); }
+
   /// Where a region is that this one `holds`.
   detail::Binding locate(const Region& part) const {
     return locate_within(region_, {memory_.get(), region_.width}, part);
@@ -60,6 +63,7 @@ class Instance : public std::enable_shared_from_this<Instance> {
   std::shared_ptr<std::byte> memory_;
   const std::vector<OpRef> former_users_;
   const std::shared_ptr<MemorySpace> space_;
+  std::shared_ptr<void> charge_;
 
   // These belong to the space, and change under its lock.
   Residence* residence_;  // Null once it is leaving.

@@ -23,6 +23,7 @@
 #include "base/job.h"
 #include "base/small_vector.h"
 #include "base/spin_lock.h"
+#include "base/threads.h"
 #include "base/waiting.h"
 #include "devices/device_queue.h"
 #include "scheduler/body.h"
@@ -152,7 +153,14 @@ class Op final : public Job, public Work {
   /// Makes it the marker of `group`; or, if it is a task, the handle.
   void set_group(std::shared_ptr<Group> group);
   /// Counts it among its scheduler's pending tasks, until it ends.
-  void count_as_pending() { is_counted_as_pending_ = true; }
+  void count_as_pending(std::shared_ptr<void> charge) {
+    is_counted_as_pending_ = true;
+    if (charge) details().charge = std::move(charge);
+  }
+  /// About how much memory it takes.
+  std::size_t bytes() const {
+    return cache_lines_ * kCacheLine + (route_ >= Route::kCompute ? sizeof(Details) : 0);
+  }
   /// In place of `arm`: it stands for user code that runs already, and ends at `release_end`.
   void adopt_running_code();
   /// Ends the building. The caller must be within a `Trampoline`.
@@ -310,6 +318,7 @@ class Op final : public Job, public Work {
     std::vector<TimePoint> signals;
     std::vector<std::shared_ptr<Gate>> gates;
     std::shared_ptr<Group> group;
+    std::shared_ptr<void> charge;             // See `PendingLimit::add_task`.
     std::atomic<std::uint32_t> deferrals{0};  // With one for the body itself, until that returns.
     std::unique_ptr<std::string> waits_for;
     std::unique_ptr<const std::function<bool()>> on_cancel;  // It never changes once it is set.

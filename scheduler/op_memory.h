@@ -13,6 +13,9 @@ void* allocate_op_memory(std::size_t bytes);
 /// `bytes` must take as many cache lines as the block's size does, or both exceed `kLargestKeptOp`.
 void free_op_memory(void* block, std::size_t bytes) noexcept;
 
+/// Frees the memory that no op uses, apart from what other threads keep at hand.
+void trim_op_memory();
+
 /// For what goes the same way as an op does.
 template <class T>
 struct OpAllocator {

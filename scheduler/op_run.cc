@@ -317,6 +317,7 @@ void Op::end() {
   if (details != nullptr) {
     if (details->has_acknowledged_stop.load()) fail_as_stopped();
     details->instances.reset();
+    details->charge.reset();
     const std::lock_guard lock(lock_);
     if (!cancelled) state_.store(State::kEnding, std::memory_order_relaxed);
   } else {
@@ -351,7 +352,7 @@ void Op::end() {
     activated += follower.op().drop_blockers(1) ? 1 : 0;
   }
   Activity& activity = scheduler_.activity();
-  if (is_counted_as_pending_) activity.end_pending_task();
+  if (is_counted_as_pending_) scheduler_.pending_limit().end_task();
   release(kReference);
   activity.add_active(activated - 1);
 }

@@ -40,6 +40,16 @@ Residence::Residence(Scheduler& scheduler, const BufferSpec& spec)
   }
 }
 
+void Residence::count_as_pending() {
+  charge_ = scheduler_.pending_limit().charge_data(size(), has_host_memory());
+}
+
+void Residence::forget_ended() {
+  const std::lock_guard lock(lock_);
+  if (size() != 0)
+    cells_.update(linear(0, size()), [](Cell& cell, const Region&) { simplify(cell); });
+}
+
 void Residence::abandon(std::vector<OpRef> users) {
   // First, as a space makes instances for its pins.
   for (const auto& space : pinned_in_) space->unpin(*this, linear(0, size()));
@@ -48,10 +58,14 @@ void Residence::abandon(std::vector<OpRef> users) {
   std::vector<InstanceRef> instances;
   {
     const std::lock_guard lock(lock_);
+    if (host_) host_->keep(charge_);
     if (instances_.empty()) return;
     instances.assign(instances_.begin(), instances_.end());
   }
-  for (const InstanceRef& instance : instances) instance->space()->abandon(*instance);
+  for (const InstanceRef& instance : instances) {
+    instance->keep(charge_);
+    instance->space()->abandon(*instance);
+  }
 
   // Nothing starts a transfer any more.
   cells_.inspect(linear(0, size()), [&](const Cell& cell, std::size_t) {

@@ -12,6 +12,7 @@
 #include "scheduler/access_mode.h"
 #include "scheduler/instance.h"
 #include "scheduler/op.h"
+#include "scheduler/pending_limit.h"
 #include "scheduler/region_index.h"
 #include "scheduler/region_map.h"
 
@@ -45,6 +46,13 @@ class Residence {
   const std::byte* lent_data() const { return spec_.lent_data; }
   /// Where a write-back goes; null for the host.
   Device* home_device() const { return spec_.lent_device; }
+
+  /// The buffer's last handle is gone, so only pending work keeps its memory. That counts towards
+  /// the scheduler's `PendingLimit` until the buffer and its instances are freed.
+  void count_as_pending();
+
+  /// Drops its references to ops that have ended well.
+  void forget_ended();
 
   /// Lets its instances go, as the buffer is gone. `users` are its tasks that have yet to end.
   void abandon(std::vector<OpRef> users);
@@ -142,6 +150,7 @@ class Residence {
   std::map<const MemorySpace*, RegionIndex<Instance*>> indices_;
   std::set<std::shared_ptr<MemorySpace>> pinned_in_;
   std::size_t host_updates_ = 0;
+  PendingLimit::Charge charge_;
 };
 
 /// Calls `visit(use, step)` for all fetches and then all claims, so that an op's write does not

@@ -1,10 +1,12 @@
 #include "scheduler/scheduler.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "base/errors.h"
 #include "base/logging.h"
+#include "base/registry.h"
 #include "devices/cpu/memory.h"
 #include "devices/peers.h"
 #include "scheduler/deadlock.h"
@@ -14,10 +16,6 @@
 
 namespace tideline::scheduler {
 namespace {
-
-/// Between looks at whether all tasks wait.
-constexpr std::chrono::microseconds kShortPause{100};
-constexpr std::chrono::microseconds kLongPause{100'000};
 
 /// Whose host memory is best: a GPU's is pinned, and CUDA gains most from that.
 int rank_as_host_allocator(const std::unique_ptr<Device>& device) {
@@ -38,7 +36,14 @@ Scheduler::Scheduler(std::vector<std::unique_ptr<Device>> devices, const Schedul
       devices_(std::move(devices)),
       has_device_memory_(std::ranges::any_of(devices_, &Device::memory)),
       runs_tasks_singly_(options.is_synchronous ||
-                         std::ranges::any_of(devices_, &Device::checks_accesses)) {
+                         std::ranges::any_of(devices_, &Device::checks_accesses)),
+      pending_limit_(activity_, options.max_pending,
+                     {.all_tasks_wait = [this] { return all_started_tasks_wait(*this); },
+                      .on_burst_over =
+                          [this] {
+                            housekeeper_->request_trim();
+                            watchdog_->watch({});
+                          }}) {
   const Device& host = **std::ranges::min_element(devices_, {}, rank_as_host_allocator);
   host_allocator_ = host.core().memory().shared_from_this();
   host_turnstile_ = host.turnstile();
@@ -50,6 +55,11 @@ Scheduler::Scheduler(std::vector<std::unique_ptr<Device>> devices, const Schedul
     devices_[i]->set_readable(std::move(readable[i]));
   }
   watchdog_ = std::make_unique<Watchdog>(*this, options.stall_warning);
+  watchdog_->watch(housekeeper_);
+  [[maybe_unused]] static const int registered = std::atexit([] {
+    if (!was_forked()) Registry<Scheduler>::for_each([](Scheduler& live) { live.warn_at_exit(); });
+  });
+  Registry<Scheduler>::add(*this);
 }
 
 Device* Scheduler::find(const DeviceContext& context) const {
@@ -81,28 +91,25 @@ std::shared_ptr<std::byte> Scheduler::allocate_on_host(std::size_t bytes, std::s
   }
 }
 
-bool Scheduler::wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait,
-                                       std::chrono::microseconds pause) {
+void Scheduler::come_to_rest() {
+  constexpr std::chrono::milliseconds kSurveyInterval{100};
   // One snapshot may have caught an op between two threads, so it takes two in a row.
   const auto is_at_rest = [&] {
     const bool all_wait = all_started_tasks_wait(*this);
-    return was_at_rest_.exchange(all_wait) && all_wait;
+    return std::exchange(was_at_rest_, all_wait) && all_wait;
   };
-  if (was_at_rest_.load() && is_at_rest()) return false;
-  for (; !wait(deadline_after(pause)); pause = std::min(2 * pause, kLongPause)) {
-    if (is_at_rest()) return false;
+  if (was_at_rest_ && is_at_rest()) return;
+  while (!activity_.wait_until_quiet(deadline_after(kSurveyInterval)) && !is_at_rest()) {
   }
-  return true;
 }
 
-void Scheduler::wait_for_fewer_tasks() {
-  if (activity_.has_room(options_.max_pending) || admissions_.fetch_sub(1) > 0) return;
-  // If all tasks were waiting, those that were submitted since are likely to join them at once.
-  const bool has_room = wait_while_tasks_go_on(
-      [&](Deadline deadline) { return activity_.wait_for_room(options_.max_pending, deadline); },
-      was_at_rest_.load() ? kShortPause : kLongPause);
-  // A look at the tasks that wait costs a step for each, which some more submissions must pay for.
-  if (!has_room) admissions_.store(static_cast<std::int64_t>(activity_.pending_tasks() / 8));
+void Scheduler::warn_at_exit() {
+  // A task whose wait has just returned may need a moment to end.
+  const bool is_idle = activity_.wait_until_empty(deadline_after(std::chrono::milliseconds(20)));
+  failures_.warn_of_rest();
+  if (is_idle) return;
+  log(LogLevel::kWarning, "the process exits with tasks pending:\n{}",
+      Survey::explain(*this, /*most_lines=*/8));
 }
 
 void Scheduler::add_edges(Op& op, const Edges& edges) {
@@ -153,27 +160,32 @@ void Scheduler::wait_all() {
 void Scheduler::finish() {
   constexpr std::string_view kReason =
       ": the runtime was destroyed before a timeline value that it waited for";
-  const auto come_to_rest = [&] {
-    wait_while_tasks_go_on([&](Deadline deadline) { return activity_.wait_until_quiet(deadline); },
-                           kLongPause);
+  std::size_t cancelled = 0;
+  std::string first_cancelled;
+  const auto cancel = [&](Op& op) {
+    if (op.cancel(kReason) && cancelled++ == 0) first_cancelled = op.label();
   };
   hurry();
   // What one cancellation lets run may yet open other gates, so they go one at a time.
   for (come_to_rest(); !activity_.is_empty(); come_to_rest()) {
     if (activity_.wait_until_quiet(Deadline())) {
-      if (const OpRef op = gates_.oldest()) op->cancel(kReason);
+      if (const OpRef op = gates_.oldest()) cancel(*op);
       continue;
     }
     // Some tasks have started and wait, for a task or a peer. Their ends may open gates.
     for (const auto& [op, point] : Survey::hopeless_gates(*this)) {
-      if (point.signal->value() < point.value) op->cancel(kReason);
+      if (point.signal->value() < point.value) cancel(*op);
       come_to_rest();
     }
-    was_at_rest_.store(false);
+    was_at_rest_ = false;
   }
+  if (cancelled == 0) return;
+  log(LogLevel::kWarning, "{}{} never ran{}", first_cancelled,
+      cancelled > 1 ? concat(" and {} more", cancelled - 1) : "", kReason);
 }
 
 void Scheduler::shut_down() noexcept {
+  Registry<Scheduler>::remove(*this);
   for (const std::unique_ptr<Device>& device : devices_) {
     if (device->memory() != nullptr) device->memory()->stop_waiting_for_time_points();
   }
@@ -184,9 +196,7 @@ void Scheduler::shut_down() noexcept {
   loans_.write_back();
   loans_.close();
   finish();
-  while (const FailureRef failure = failures_.take_unseen()) {
-    log(LogLevel::kWarning, "nobody waited for a failure: {}", failure->error.what());
-  }
+  failures_.warn_of_rest();
   deputy_.stop();
   watchdog_->stop();
   tracer_.close();

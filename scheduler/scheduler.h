@@ -18,8 +18,10 @@
 #include "scheduler/device.h"
 #include "scheduler/failure.h"
 #include "scheduler/gates.h"
+#include "scheduler/housekeeper.h"
 #include "scheduler/loans.h"
 #include "scheduler/op.h"
+#include "scheduler/pending_limit.h"
 #include "scheduler/tracer.h"
 #include "scheduler/watchdog.h"
 
@@ -30,6 +32,12 @@ struct Edges {
   std::span<Op* const> after = {};
   std::span<const TimePoint> gates = {};
   std::span<const TimePoint> signals = {};
+
+  /// About how much memory they take while their op is pending.
+  std::size_t bytes() const {
+    constexpr std::size_t kPerTimePoint = 512;
+    return after.size() * sizeof(Op*) + (gates.size() + signals.size()) * kPerTimePoint;
+  }
 };
 
 /// As in `RuntimeOptions`.
@@ -74,6 +82,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   Deputy& deputy() { return deputy_; }
   FailureLog& failures() { return failures_; }
   Gates& gates() { return gates_; }
+  Housekeeper& housekeeper() { return *housekeeper_; }
+  PendingLimit& pending_limit() { return pending_limit_; }
   Loans& loans() { return loans_; }
   Tracer& tracer() { return tracer_; }
   Watchdog& watchdog() { return *watchdog_; }
@@ -90,16 +100,14 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Only the edges, and it does not arm it.
   void add_edges(Op& op, const Edges& edges);
 
-  /// If pending tasks are bounded: before a task of the user's is made, and before it is submitted.
+  /// Called before an op of the user's is made. It may pause: see `PendingLimit`.
   void wait_for_room() {
-    // A task that waited here could be the one that the others wait for.
-    if (options_.max_pending != 0 && Op::current() == nullptr && !Trampoline::active())
-      wait_for_fewer_tasks();
+    // A task that paused could be the one that the others wait for.
+    pending_limit_.wait_for_room([] { return Op::current() == nullptr && !Trampoline::entered(); });
   }
-  void count_pending(Op& op) {
-    if (options_.max_pending == 0) return;
-    activity_.add_pending_task();
-    op.count_as_pending();
+  /// Called before that op is submitted. It keeps `extra_bytes` besides its own block.
+  void count_pending(Op& op, std::size_t extra_bytes = 0) {
+    op.count_as_pending(pending_limit_.add_task(op.bytes() + extra_bytes));
   }
 
   /// Waits until no op is pending, and throws the first failure that nobody has seen.
@@ -109,19 +117,16 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   void shut_down() noexcept;
 
  private:
-  /// Calls `wait` until that returns true, or until all tasks that have started wait for others.
-  /// Returns whether it was the first.
-  bool wait_while_tasks_go_on(const std::function<bool(Deadline)>& wait,
-                              std::chrono::microseconds pause);
-  void wait_for_fewer_tasks();
+  /// Waits until no op is active, or until all tasks that have started wait for others.
+  void come_to_rest();
+  void warn_at_exit();
   void hurry() const;
   void finish();
 
   const SchedulerOptions options_;
   std::atomic<bool> is_closed_{false};
   std::atomic<bool> has_failed_bytes_{false};  // The links from the failed op order it.
-  std::atomic<bool> was_at_rest_{false};
-  std::atomic<std::int64_t> admissions_{0};  // Beyond `max_pending`, with no wait.
+  bool was_at_rest_ = false;                   // Only a shutdown uses it.
   std::shared_mutex closing_;
   std::vector<std::unique_ptr<Device>> devices_;
   bool has_device_memory_ = false;
@@ -129,11 +134,13 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   std::shared_ptr<DeviceMemory> host_allocator_;
   Turnstile* host_turnstile_ = nullptr;
   Tracer tracer_{devices_};
-  FailureLog failures_;
+  FailureLog failures_{[this] { watchdog_->watch({}); }};
   Gates gates_;
   Loans loans_;
   Activity activity_;
+  PendingLimit pending_limit_;
   Deputy deputy_;
+  const std::shared_ptr<Housekeeper> housekeeper_ = std::make_shared<Housekeeper>(*this);
   std::unique_ptr<Watchdog> watchdog_;
 };
 

@@ -37,9 +37,21 @@ class Owner final : public Body {
 }  // namespace
 
 Storage::Storage(std::shared_ptr<Scheduler> scheduler, const BufferSpec& spec)
-    : scheduler_(std::move(scheduler)), hazards_(spec.size), residence_(*scheduler_, spec) {}
+    : scheduler_(std::move(scheduler)),
+      hazards_(spec.size),
+      residence_(*scheduler_, spec),
+      registration_(scheduler_->housekeeper().add(*this)) {}
 
-Storage::~Storage() { residence_.abandon(hazards_.pending()); }
+Storage::~Storage() {
+  scheduler_->housekeeper().remove(registration_);
+  residence_.abandon(hazards_.pending());
+}
+
+void Storage::forget_ended_ops() {
+  const std::lock_guard lock(lock_);
+  hazards_.forget_ended();
+  residence_.forget_ended();
+}
 
 std::shared_ptr<Storage> Storage::create(std::shared_ptr<Scheduler> scheduler,
                                          const BufferSpec& spec) {
@@ -52,9 +64,11 @@ void Storage::delete_after_users(Storage* last) {
   if (was_forked()) return;  // Its locks and its memory are the parent's.
   std::unique_ptr<Storage> storage(last);
   const bool is_lent = last->residence_.lent_data() != nullptr;
-  std::unique_lock lock(last->lock_);  // `Loans` may be submitting a write-back.
-  const bool was_idle = last->hazards_.pending().empty();
-  lock.unlock();
+  const auto pending = [last] {
+    const std::lock_guard lock(last->lock_);  // `Loans` and the housekeeper need no handle.
+    return last->hazards_.pending();
+  };
+  const bool was_idle = pending().empty();
   // A handle may be dropped under a queue's lock, by a native function, where freeing must wait.
   const bool may_block = was_idle && !Trampoline::active();
   if (may_block && !is_lent) return;
@@ -62,10 +76,14 @@ void Storage::delete_after_users(Storage* last) {
   OpRef write_back;
   {
     const Trampoline scope;
-    if (is_lent) write_back = last->scheduler_->loans().give_back(*last);
+    if (is_lent) {
+      write_back = last->scheduler_->loans().give_back(*last);
+    } else if (!was_idle) {
+      last->residence_.count_as_pending();
+    }
     Op& op = Op::create<Owner>({.scheduler = *last->scheduler_, .name = "the freeing of a buffer"},
                                0, std::move(storage), last->scheduler_);
-    for (const OpRef& user : last->hazards_.pending()) op.follow(*user, Link::kOutlasts);
+    for (const OpRef& user : pending()) op.follow(*user, Link::kOutlasts);
     op.arm();
   }
   // A caller who has waited for every task is likely to free the memory next.

@@ -5,6 +5,7 @@
 
 #include "base/spin_lock.h"
 #include "scheduler/hazards.h"
+#include "scheduler/housekeeper.h"
 #include "scheduler/residence.h"
 
 namespace tideline::scheduler {
@@ -27,6 +28,9 @@ class Storage {
   SpinLock& lock() { return lock_; }
   Hazards& hazards() { return hazards_; }
 
+  /// Drops its references to ops that have ended.
+  void forget_ended_ops();
+
  private:
   Storage(std::shared_ptr<Scheduler> scheduler, const BufferSpec& spec);
   static void delete_after_users(Storage* last);
@@ -36,6 +40,7 @@ class Storage {
   Hazards hazards_;
   /// Workers read this, and submitters write the above, so they are on different cache lines.
   alignas(64) Residence residence_;
+  const Housekeeper::Registration registration_;
 };
 
 /// Holds the hazards of all buffers that some uses have bytes of.

@@ -11,7 +11,6 @@
 namespace tideline::scheduler {
 namespace {
 
-constexpr std::size_t kMostLines = 200;
 constexpr std::size_t kMostNamed = 3;
 constexpr std::size_t kMostInCycle = 20;
 
@@ -34,12 +33,12 @@ Survey::Survey(Scheduler& scheduler, bool with_waits_inside_tasks)
   add_gates();
 }
 
-std::string Survey::explain(Scheduler& scheduler) {
+std::string Survey::explain(Scheduler& scheduler, std::size_t most_lines) {
   for (const std::shared_ptr<Watched>& watched : scheduler.watchdog().watched()) {
     const Trampoline scope;
     watched->expose();
   }
-  return Survey(scheduler).text();
+  return Survey(scheduler).text(most_lines);
 }
 
 std::vector<Survey::ClosedGate> Survey::hopeless_gates(Scheduler& scheduler) {
@@ -132,11 +131,11 @@ std::string Survey::describe(const Wait& wait, std::size_t other) const {
   return wait.what.empty() ? label : concat("{}, from {}", wait.what, label);
 }
 
-std::string Survey::text() const {
+std::string Survey::text(std::size_t most_lines) const {
   if (entries_.empty()) return "no task is pending\n";
   std::string text = cycle(nullptr);
   if (!text.empty()) text += '\n';
-  for (const Entry& entry : std::span(entries_).first(std::min(entries_.size(), kMostLines))) {
+  for (const Entry& entry : std::span(entries_).first(std::min(entries_.size(), most_lines))) {
     std::vector<std::string> parts = entry.reasons;
     for (const Wait& wait : std::span(entry.waits).last(std::min(entry.waits.size(), kMostNamed))) {
       parts.push_back("waits for " + (wait.others.empty()
@@ -149,7 +148,7 @@ std::string Survey::text() const {
     for (const std::string& part : parts) text += (&part == parts.data() ? " " : ", and ") + part;
     text += '\n';
   }
-  if (entries_.size() > kMostLines) text += concat("and {} more\n", entries_.size() - kMostLines);
+  if (entries_.size() > most_lines) text += concat("and {} more\n", entries_.size() - most_lines);
   return text;
 }
 

@@ -16,12 +16,13 @@ class MemorySpace;
 class Survey {
  public:
   using ClosedGate = std::pair<OpRef, TimePoint>;
+  static constexpr std::size_t kMostLines = 200;
 
   explicit Survey(Scheduler& scheduler, bool with_waits_inside_tasks = true);
 
   /// The cycles, and then a line for each op, with the roots first. It takes runs apart, to name
   /// their tasks.
-  static std::string explain(Scheduler& scheduler);
+  static std::string explain(Scheduler& scheduler, std::size_t most_lines = kMostLines);
 
   /// The gates of each op that waits for a value which no pending task signals, or that a cycle
   /// holds back. Oldest first, and none while that is changing.
@@ -32,7 +33,7 @@ class Survey {
   std::string cycle(const Op* op) const;
 
  private:
-  std::string text() const;
+  std::string text(std::size_t most_lines) const;
 
   /// It waits for any one of `others`; or, if there are none, for something outside.
   struct Wait {

@@ -55,11 +55,13 @@ void FillBody::encode(Encoder& encoder, const Binding* bindings) {
   encoder.fill({bindings->data, bindings->pitch, bindings->width, bindings->rows}, pattern_);
 }
 
-void UploadBody::Source::give_back() noexcept {
+void UploadBody::Source::give_back(PendingLimit& limit) noexcept {
   const std::lock_guard lock(mutex_);
+  if (bytes_.empty()) return;
   try {
     kept_.assign(bytes_.begin(), bytes_.end());
     bytes_ = kept_;
+    charge_ = limit.charge_data(kept_.size(), /*is_allocated=*/true);
   } catch (const std::bad_alloc&) {
     bytes_ = {};
   }

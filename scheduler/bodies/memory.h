@@ -9,6 +9,7 @@
 
 #include "base/small_vector.h"
 #include "scheduler/body.h"
+#include "scheduler/pending_limit.h"
 
 /// Bodies that only move or set bytes.
 namespace tideline::scheduler {
@@ -48,14 +49,16 @@ class UploadBody final : public Body {
    public:
     explicit Source(std::span<const std::byte> bytes) : bytes_(bytes) {}
 
-    /// Ends the loan. If the upload has yet to run, it gets a copy of its own.
-    void give_back() noexcept;
+    /// Ends the loan. If the upload has yet to run, it gets a copy of its own, which counts
+    /// towards `limit`.
+    void give_back(PendingLimit& limit) noexcept;
 
    private:
     friend class UploadBody;
     std::mutex mutex_;
     std::span<const std::byte> bytes_;  // Empty once they were used, or could not be kept.
     std::vector<std::byte> kept_;
+    PendingLimit::Charge charge_;
   };
 
   explicit UploadBody(std::shared_ptr<Source> source) : source_(std::move(source)) {}

@@ -152,7 +152,7 @@ OpRef submit_loop(const RunSpec& spec, const Repetition& repetition) {
                              .asks_admission = true,
                              .uses = uses},
                             0, spec, repetition));
-  scheduler.count_pending(*op);
+  scheduler.count_pending(*op, spec.edges.bytes());
   if (spec.numbers) spec.numbers->lose_rest_after(*op);
   if (spec.previous) op->follow(*spec.previous, Link::kOrders);
   scheduler.submit(*op, spec.edges, uses);

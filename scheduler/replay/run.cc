@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "scheduler/label.h"
 #include "scheduler/later.h"
 #include "scheduler/storage.h"
 
@@ -76,7 +77,11 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
       {.scheduler = scheduler_, .is_task = true, .name = spec.name, .location = spec.location}, 0));
   handle_->set_group(self);
   handle_->block();
-  if (spec.loop == nullptr) scheduler_.count_pending(*handle_);
+  if (spec.loop == nullptr) {
+    constexpr std::size_t kBytesPerOp = 1024;  // With its uses and its share of the run.
+    scheduler_.count_pending(
+        *handle_, (2 + plan_->layout().pieces.size()) * kBytesPerOp + spec.edges.bytes());
+  }
   scheduler_.add_edges(*handle_, {.signals = spec.edges.signals});
 
   marker_ = OpRef(Op::create<Notice>(
@@ -86,9 +91,12 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
   marker_->follow(*handle_, Link::kOrders);
 
   if (follows_previous || !spec.edges.after.empty() || !spec.edges.gates.empty()) {
-    start_ = OpRef(Op::create<Notice>(
-        {.scheduler = scheduler_, .name = "the start of a run", .location = spec.location}, 0, self,
-        [](const std::shared_ptr<Run>& run) { run->take_turn(); }));
+    // A message about a gate names the op that it holds back.
+    const std::string name =
+        spec.edges.gates.empty() ? "a run's start" : "the start of " + task_label(spec.name, {});
+    start_ = OpRef(
+        Op::create<Notice>({.scheduler = scheduler_, .name = name, .location = spec.location}, 0,
+                           self, [](const std::shared_ptr<Run>& run) { run->take_turn(); }));
     awaits_turn_ = follows_previous;
     if (plan_->ignores_failures()) gates_.assign(spec.edges.gates.begin(), spec.edges.gates.end());
     scheduler_.add_edges(*start_, {spec.edges.after, spec.edges.gates});

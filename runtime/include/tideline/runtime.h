@@ -41,8 +41,9 @@ struct RuntimeOptions {
   SimOptions sim = {};
   /// For `ze`: the application's own context, from `level_zero::adopt_context`.
   std::shared_ptr<level_zero::Context> level_zero_context = nullptr;
-  /// If not 0, submission waits while this many tasks are pending and some of them can go on. It
-  /// never waits inside a task. A run of a plan counts as one.
+  /// Outside of a task, submission pauses while pending work holds much memory and some of it can
+  /// go on. If this is not 0, it pauses at this many pending tasks instead, and still for their
+  /// data. A run of a plan counts as one.
   std::size_t max_pending = 0;
   /// When tasks are pending and none starts or ends for this long, `explain` is logged once, as a
   /// warning. 0 is never.
