@@ -60,6 +60,12 @@ bool DeviceContext::can_access(const DeviceContext& other) const {
 
 TimelineSignal& DeviceContext::signal() const { return core_->timeline().signal(); }
 
+bool DeviceContext::wait_until(std::uint64_t value, Deadline deadline) const {
+  if (!signal().wait_until(value, deadline)) return false;
+  if (after_wait_) after_wait_();
+  return true;
+}
+
 std::uint64_t DeviceContext::next_timeline() { return core_->timeline().take_for_user(); }
 
 std::uint64_t DeviceContext::current_timeline() const { return core_->timeline().last_taken(); }

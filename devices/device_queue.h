@@ -99,6 +99,10 @@ class DeviceQueue {
   /// no lock.
   void hurry(std::uint64_t value) noexcept;
 
+  /// For `Work::on_end` of this queue's work at `own_value`: waits until the work at `point`, which
+  /// it has waited for on the device, has ended too.
+  void await_end_of(const QueuePoint& point, std::uint64_t own_value);
+
   /// Keeps `object` until the work so far has ended, and returns that point.
   MemoryUser::Point keep(std::shared_ptr<void> object);
 

@@ -119,6 +119,16 @@ std::uint64_t DeviceQueue::last_reached(const std::vector<MarkerRef>& markers) {
   return markers[good]->value;
 }
 
+void DeviceQueue::await_end_of(const QueuePoint& point, std::uint64_t own_value) {
+  DeviceQueue& other = *point.queue;
+  if (other.last_ended() >= point.value) return;
+  // The other queue's thread may in turn be waiting for work that this one has just ended.
+  last_ended_.store(own_value - 1);
+  work_ended_.notify();
+  other.hurry(point.value);
+  other.work_ended_.wait([&] { return other.last_ended() >= point.value; });
+}
+
 /// Ends all work up to a value. Unlocks.
 void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault,
                          std::unique_lock<std::mutex>& lock) {

@@ -89,20 +89,21 @@ TimePoint Handover::submit(const char* name, scheduler::Op* after, Enqueue enque
   const TimePoint end = progress->at(HandoverProgress::kEnded);
   {
     const Trampoline scope;
-    Op& op = Op::create<HandoverBody>({.scheduler = scheduler_,
-                                       .device = &device_,
-                                       .route = scheduler::Route::kCompute,
-                                       .name = name,
-                                       .location = location_},
-                                      0, std::move(enqueue), progress,
-                                      is_inward ? scheduler_.loans().note_outside_work() : nullptr);
+    Op& op = Op::create<HandoverBody>(
+        {.scheduler = scheduler_,
+         .device = &device_,
+         .route = scheduler::Route::kCompute,
+         .name = name,
+         .location = location_},
+        0, std::move(enqueue), progress,
+        is_inward ? scheduler_.external_buffers().note_outside_work() : nullptr);
     op.add_first_handle();
     progress->task = detail::Internals::make<Task>(&op);
     // A run's handle ends on the host, so this follows the run's last pieces instead.
     const bool is_run = after != nullptr && after->group() != nullptr && !after->is_over();
     if (is_run) after->group()->order_after_all(op);
-    scheduler_.submit(
-        op, {.after = {&after, after != nullptr && !is_run ? 1U : 0U}, .signals = {&end, 1}});
+    op.add_signal(end);
+    scheduler_.submit(op, {.after = {&after, after != nullptr && !is_run ? 1U : 0U}});
   }
   progress->await_enqueue();
   return end;

@@ -14,6 +14,7 @@ namespace tideline {
 namespace {
 
 using scheduler::Op;
+using Role = scheduler::Use::Role;
 
 /// Submits an op that copies between `view`, on the host, and `bytes` of the caller's.
 template <class Body, class Argument>
@@ -37,12 +38,20 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
   return op;
 }
 
+void end_promise(const scheduler::Use& pin, const scheduler::MemorySpace& space) {
+  if (auto* const uses = pin.storage->residence().external_uses())
+    uses->end_promises(pin.region, space.device().memory_set());
+}
+
 /// Keeps a pin only if its data arrives.
 class PinBody final : public scheduler::Body {
  public:
   PinBody(scheduler::MemorySpace& space, scheduler::PinRef pin)
       : space_(space), pin_(std::move(pin)) {}
-  ~PinBody() override { space_.settle(pin_, has_arrived_); }
+  ~PinBody() override {
+    space_.settle(pin_, has_arrived_);
+    if (!has_arrived_) end_promise(pin_->use, space_);
+  }
 
   void execute(scheduler::Device*, const detail::Binding*) override { has_arrived_ = true; }
 
@@ -71,7 +80,8 @@ detail::View Runtime::create_buffer(std::size_t count, std::size_t element_size,
 }
 
 detail::View Runtime::wrap_bytes(DeviceContext* device, void* data, std::size_t count,
-                                 std::size_t element_size, std::size_t alignment) {
+                                 std::size_t element_size, std::size_t alignment,
+                                 bool is_exclusive) {
   scheduler::Device* home = device != nullptr ? &device_of(*scheduler_, *device) : nullptr;
   if (data == nullptr && count != 0) refuse("cannot wrap {} elements at a null pointer", count);
   if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
@@ -79,11 +89,11 @@ detail::View Runtime::wrap_bytes(DeviceContext* device, void* data, std::size_t 
   }
   check_process();
   check_within_block(data, count, element_size);
-  return create_view(
-      *scheduler_, count, element_size,
-      {.alignment = alignment,
-       .lent_data = static_cast<std::byte*>(data),
-       .lent_device = home != nullptr && home->memory() != nullptr ? home : nullptr});
+  return create_view(*scheduler_, count, element_size,
+                     {.alignment = alignment,
+                      .lent_data = static_cast<std::byte*>(data),
+                      .lent_device = home != nullptr && home->memory() != nullptr ? home : nullptr,
+                      .is_exclusive = is_exclusive});
 }
 
 Task Runtime::bring(const detail::View& view, DeviceContext* device,
@@ -93,8 +103,12 @@ Task Runtime::bring(const detail::View& view, DeviceContext* device,
   scheduler::Device* target =
       device != nullptr ? &device_of(*scheduler_, *device) : residence.home_device();
   if (target != nullptr && target->memory() != nullptr) target->memory()->check_fit({&use, 1});
+  use.role = device != nullptr ? Role::kPrefetch : Role::kWriteBack;
   // The caller may change its memory next, which is a write like any other.
   if (device == nullptr && residence.lent_data() != nullptr) use.mode = AccessMode::kReadWrite;
+  if (auto* const uses = residence.external_uses(); uses != nullptr && !use.region.empty())
+    device != nullptr ? uses->note_prefetch(use.region, target->memory_set())
+                      : uses->end_promises(use.region);
   // In a queue, it is something that the caller's own queue can wait for with no help from the
   // host.
   const bool is_queued = device == nullptr && target != nullptr;
@@ -118,7 +132,8 @@ Task Runtime::bring(const detail::View& view, DeviceContext* device,
 
 Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
                         std::source_location location) {
-  const scheduler::Use use = use_of(*scheduler_, view, AccessMode::kRead);
+  scheduler::Use use = use_of(*scheduler_, view, AccessMode::kRead);
+  use.role = Role::kPrefetch;
   scheduler::Device& target = device_of(*scheduler_, device);
   scheduler::MemorySpace* const space = target.memory();
   if (space == nullptr || use.region.empty() || use.storage->residence().home_device() == &target)
@@ -134,6 +149,8 @@ Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
                                 .uses = {&use, 1}},
                                0, *space, pin);
   space->pin(pin, op);
+  if (auto* const uses = use.storage->residence().external_uses())
+    uses->note_pin(use.region, target.memory_set());
   op.add_first_handle();
   auto task = detail::Internals::make<Task>(&op);
   scheduler_->count_pending(op);
@@ -144,10 +161,13 @@ Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
 
 void Runtime::unpin_bytes(const detail::View& view, DeviceContext& device) {
   const scheduler::Use use = use_of(*scheduler_, view, AccessMode::kRead);
-  if (auto* space = device_of(*scheduler_, device).memory();
-      space != nullptr && !use.region.empty()) {
-    space->unpin(use.storage->residence(), use.region);
-  }
+  scheduler::MemorySpace* const space = device_of(*scheduler_, device).memory();
+  if (space == nullptr || use.region.empty()) return;
+  for (const scheduler::Use& pin : space->unpin(use.storage->residence(), use.region))
+    end_promise(pin, *space);
+  // The caller may have seen the last user end already, and look at its memory next.
+  if (use.storage->residence().external_uses() != nullptr)
+    scheduler::wait_for_publication(scheduler_.get());
 }
 
 void Runtime::upload_bytes(const detail::View& view, std::span<const std::byte> bytes,

@@ -18,7 +18,7 @@ Task::~Task() {
 
 bool Task::wait_until(Deadline deadline) const { return op_ == nullptr || op_->wait(deadline); }
 
-bool Task::done() const { return op_ == nullptr || op_->poll(); }
+bool Task::done() const { return op_ == nullptr || op_->is_seen_done(); }
 
 bool Task::cancel() const { return op_ != nullptr && op_->cancel(""); }
 

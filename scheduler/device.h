@@ -25,6 +25,8 @@ class Device final : public DeviceContext {
   /// `index` is its position among its scheduler's devices.
   Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t index);
 
+  using DeviceContext::after_wait;
+
   DeviceCore& core() const { return detail::Internals::core(*this); }
   std::size_t index() const { return index_; }
   const void* wait_domain() const { return wait_domain_; }

@@ -274,11 +274,12 @@ void MemorySpace::settle(const PinRef& pin, bool has_arrived) {
   note_relief();
 }
 
-void MemorySpace::unpin(const Residence& residence, const Region& region) {
+std::vector<Use> MemorySpace::unpin(const Residence& residence, const Region& region) {
   const std::lock_guard lock(mutex_);
-  pins_.remove(residence, region);
+  std::vector<Use> ended = pins_.remove(residence, region);
   occupants_.reconsider_pinned();
   note_relief();
+  return ended;
 }
 
 void MemorySpace::abandon(Instance& instance) {

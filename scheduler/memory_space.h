@@ -64,8 +64,8 @@ class MemorySpace final : public Tenant, public std::enable_shared_from_this<Mem
   /// `op` is to bring the pin's bytes, and must `settle` it as it ends.
   void pin(const PinRef& pin, const Op& op);
   void settle(const PinRef& pin, bool has_arrived);
-  /// Ends the pins that overlap `region`.
-  void unpin(const Residence& residence, const Region& region);
+  /// Ends the pins that overlap `region`, and returns them.
+  std::vector<Use> unpin(const Residence& residence, const Region& region);
 
   /// Estimates, for the choice of where and how to run something.
   bool has_pins() const { return pins_.bytes() != 0; }

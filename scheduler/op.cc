@@ -188,9 +188,22 @@ void Op::want_end() {
   if (state_.load(std::memory_order_relaxed) == State::kEnqueued) details().queue->hurry(value());
 }
 
-void Op::add_signal(TimePoint point) {
+void Op::keep(std::shared_ptr<void> object, Until until) {
+  const std::lock_guard lock(lock_);
+  if (until == Until::kEndOrCancellation && state_.load() == State::kCancelled) return;
+  details().kept.emplace_back(std::move(object), until);
+}
+
+void Op::add_signal(TimePoint point, bool is_users) {
+  details().has_users_signal |= is_users;
   details().signals.push_back(std::move(point));
   awaited_.store(true, std::memory_order_relaxed);
+}
+
+void Op::when_done(TimelineSignal::Callback callback) {
+  std::shared_ptr<TimelineSignal> signal = make_host_signal();
+  signal->when_reached(1, std::move(callback));
+  add_signal({std::move(signal), 1});
 }
 
 void Op::add_gate(std::shared_ptr<Gate> gate) {

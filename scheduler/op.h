@@ -142,7 +142,10 @@ class Op final : public Job, public Work {
   void follow_producer(Op& producer);
   /// Waits on the device for all that `other` does so far, if their queues can share waits.
   void copy_waits(Op& other);
-  void add_signal(TimePoint point);
+  /// Through a signal that `is_users`, the user learns of the op's end: see `Publisher`.
+  void add_signal(TimePoint point, bool is_users = false);
+  /// Calls `callback` when its signals are raised or failed, which a cancellation does at once.
+  void when_done(TimelineSignal::Callback callback);
   /// Counts a gate among what holds it back, until `unblock`.
   void add_gate(std::shared_ptr<Gate> gate);
   void set_estimate(const Estimate& estimate) {
@@ -153,10 +156,7 @@ class Op final : public Job, public Work {
   /// Makes it the marker of `group`; or, if it is a task, the handle.
   void set_group(std::shared_ptr<Group> group);
   /// Counts it among its scheduler's pending tasks, until it ends.
-  void count_as_pending(std::shared_ptr<void> charge) {
-    is_counted_as_pending_ = true;
-    if (charge) details().charge = std::move(charge);
-  }
+  void count_as_pending() { is_counted_as_pending_ = true; }
   /// About how much memory it takes.
   std::size_t bytes() const {
     return cache_lines_ * kCacheLine + (route_ >= Route::kCompute ? sizeof(Details) : 0);
@@ -177,6 +177,10 @@ class Op final : public Job, public Work {
   void hold();
 
   // Thread-safe.
+
+  enum class Until : std::uint8_t { kEnd, kEndOrCancellation };
+  /// Destroys `object` before anyone can see the op end, with no lock of the op held.
+  void keep(std::shared_ptr<void> object, Until until = Until::kEnd);
 
   /// Each makes it fail, unless it has a failure already. What user code throws is its own affair,
   /// even an `Error` from a wait of its own, so that gives `kTaskFailed`.
@@ -216,11 +220,11 @@ class Op final : public Job, public Work {
   /// Its waiters need not wait any more.
   bool is_done() const { return state_.load() >= State::kCancelled; }
 
-  /// The members of `Task`.
+  /// The members of `Task`. The first and the third also wait for the `Publisher`.
   bool wait(Deadline deadline);
   /// As `wait`, whether it failed or not.
   bool await(Deadline deadline);
-  bool poll();
+  bool is_seen_done();
   bool cancel(std::string_view reason);
   /// Treats it as one that needs a task that was cancelled with `failure`. The caller must be
   /// within a `Trampoline`.
@@ -236,6 +240,7 @@ class Op final : public Job, public Work {
   Scheduler& scheduler() const { return scheduler_; }
   Device* device() const { return device_; }
   Route route() const { return route_; }
+  bool is_task() const { return is_task_; }
   trace::Id trace_id() const { return trace_id_; }
   Estimate estimate() const { return {finish_, seconds_}; }
   std::optional<std::uint64_t> number() { return details().number; }
@@ -318,7 +323,8 @@ class Op final : public Job, public Work {
     std::vector<TimePoint> signals;
     std::vector<std::shared_ptr<Gate>> gates;
     std::shared_ptr<Group> group;
-    std::shared_ptr<void> charge;             // See `PendingLimit::add_task`.
+    std::vector<std::pair<std::shared_ptr<void>, Until>> kept;
+    bool has_users_signal = false;
     std::atomic<std::uint32_t> deferrals{0};  // With one for the body itself, until that returns.
     std::unique_ptr<std::string> waits_for;
     std::unique_ptr<const std::function<bool()>> on_cancel;  // It never changes once it is set.
@@ -387,9 +393,11 @@ class Op final : public Job, public Work {
   void on_end(const std::exception_ptr& fault) noexcept override;
   void end();
   void mark_outputs_failed(const FailureRef& failure) const;
+  void await_predecessors_ends();
   void report();
 
   // Handles, in op_handle.cc.
+  bool poll();
   bool wait_until_done(Deadline deadline);
   void skip_early();
   bool give_up(std::string_view outcome);
@@ -446,6 +454,10 @@ inline OpRef::~OpRef() {
 inline void OpRef::drop_if_settled() {
   if (op_ != nullptr && op_->is_settled()) *this = {};
 }
+
+/// Waits until wrapped memory shows what the tasks of `scheduler` that have ended wrote, and throws
+/// if that fails. In a `native` function or a signal's callback it only starts the transfers.
+void wait_for_publication(const Scheduler* scheduler);
 
 /// Throws if the calling thread is in a `native` function or a signal's callback. Work that is
 /// ready may be waiting for that to return.

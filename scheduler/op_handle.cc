@@ -18,6 +18,22 @@ void refuse_wait_in_callback() {
   raise(ErrorCode::kDeadlock, "a native function or a signal's callback cannot wait for tasks");
 }
 
+void wait_for_publication(const Scheduler* scheduler) {
+  const OpRef publication = Publisher::observe(scheduler);
+  if (!publication || Trampoline::active()) return;
+  publication->await(kNoDeadline);
+  if (const FailureRef failure = publication->failure()) {
+    failure->seen.store(true);
+    throw TaskError(publication->label() + " failed: " + failure->error.what(), failure);
+  }
+}
+
+bool Op::is_seen_done() {
+  if (!poll()) return false;
+  const OpRef publication = Publisher::observe(&scheduler_);
+  return !publication || (!Trampoline::active() && publication->await(kNoDeadline));
+}
+
 bool Op::poll() {
   const State state = state_.load();
   if (state >= State::kCancelled) return true;
@@ -54,7 +70,11 @@ bool Op::wait(Deadline deadline) {
   }
   if (!await(deadline)) return false;
   const FailureRef failure = this->failure();
-  if (!failure) return true;
+  if (!failure) {
+    wait_for_publication(&scheduler_);
+    return true;
+  }
+  is_seen_done();  // Its predecessors' results count all the same.
   failure->seen.store(true);
   std::rethrow_exception(details().report);
 }
@@ -105,6 +125,7 @@ bool Op::give_up(std::string_view outcome) {
   std::optional<Activity::Hold> hold;  // For the followers that it takes over.
   std::vector<TimePoint> signals;
   std::vector<std::pair<OpRef, Link>> dependants;
+  std::vector<std::shared_ptr<void>> released;
   FailureRef failure;
   std::exception_ptr error;
   {
@@ -122,6 +143,9 @@ bool Op::give_up(std::string_view outcome) {
     error = details.report = std::make_exception_ptr(
         TaskError(details.failure_is_own ? cause : message + ": " + cause, failure));
     signals.swap(details.signals);
+    for (auto& [object, until] : details.kept) {
+      if (until == Until::kEndOrCancellation) released.push_back(std::move(object));
+    }
     followers_.erase_if([&](const Follower& follower) {
       if (passes_failures(follower.link())) dependants.emplace_back(follower.op(), follower.link());
       return follower.link() == Link::kReports;
@@ -130,6 +154,7 @@ bool Op::give_up(std::string_view outcome) {
     state_.store(State::kCancelled);
     body().on_given_up();
   }
+  released.clear();
   for (const TimePoint& point : signals) {
     if (point.signal->value() < point.value) point.signal->fail(error);
   }

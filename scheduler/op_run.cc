@@ -20,6 +20,24 @@ thread_local Op* running = nullptr;
 /// The worker is ending its op, and will look for a job as soon as its `Trampoline` is empty.
 thread_local bool between_jobs = false;
 
+/// Raises the timelines, or fails them if `error` is not null. If one refuses its value, this
+/// returns why and leaves the rest.
+std::exception_ptr raise_or_fail(std::span<const TimePoint> points,
+                                 const std::exception_ptr& error) {
+  for (const TimePoint& point : points) {
+    try {
+      if (!error) point.signal->signal(point.value);
+      // A timeline that is past the value owes this task nothing.
+      if (error && point.signal->value() < point.value) point.signal->fail(error);
+    } catch (...) {
+      if (!error) return std::current_exception();
+      log(LogLevel::kError, "a signal could not be failed with \"{}\": {}", describe(error),
+          describe(std::current_exception()));
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Op* Op::current() { return running; }
@@ -72,7 +90,7 @@ Turnstile* Op::turnstile() const {
 bool Op::lacks_host_memory() const {
   for (std::size_t index = 0; index < use_count_; ++index) {
     const Use use = packed_uses()[index];
-    if (use.moves_data && !use.region.empty() && !use.storage->residence().has_host_memory())
+    if (use.moves_data() && !use.region.empty() && !use.storage->residence().has_host_memory())
       return true;
   }
   return false;
@@ -137,7 +155,7 @@ SmallVector<Binding, 8> Op::bindings() const {
   const bool on_host = details == nullptr || details->instances.empty();
   while (result.size() < use_count_) {
     const Use use = packed_uses()[result.size()];
-    if (use.region.empty() || (on_host && !use.moves_data)) {
+    if (use.region.empty() || (on_host && !use.moves_data())) {
       result.push_back({nullptr, use.region.pitch, use.region.width, use.region.rows});
     } else if (on_host) {
       result.push_back({use.storage->residence().host_data() + use.region.offset, use.region.pitch,
@@ -266,6 +284,7 @@ bool Op::is_watched() const noexcept {
 
 void Op::on_end(const std::exception_ptr& fault) noexcept {
   device_->queues().note_end(details().depth);
+  if (!fault && scheduler_.needs_ends_in_order()) await_predecessors_ends();
   if (fault) fail(device_->note_fault(fault));
   if (const auto timing = std::move(details().timing); timing && timing->end && !fault)
     scheduler_.tracer().on_ended(trace_id_, *device_, *details().queue, *timing, outcome(true));
@@ -273,32 +292,43 @@ void Op::on_end(const std::exception_ptr& fault) noexcept {
   end();
 }
 
+/// The ops that it waited for on the device have run, but their queues' threads may not have seen
+/// that yet.
+void Op::await_predecessors_ends() {
+  for (const auto& [queue, value] : details().waits) {
+    if (queue != details().queue) details().queue->await_end_of({queue, value}, this->value());
+  }
+}
+
 /// Raises or fails its signals, and keeps what its waiters will get.
 void Op::report() {
   Details& details = this->details();
-  for (const TimePoint& point : details.signals) {
-    try {
-      if (!doomed_.load()) point.signal->signal(point.value);
-    } catch (...) {
-      fail(std::current_exception());
-    }
-  }
-  if (const FailureRef failure = this->failure()) {
+  std::vector<TimePoint> signals = std::exchange(details.signals, {});
+  const auto note_failure = [&] {
+    const FailureRef failure = this->failure();
+    if (!failure) return;
     const std::string cause = failure->error.what();
     const char* const outcome = has_group_ || is_deferred_ ? " did not finish: " : " was skipped: ";
     details.report = std::make_exception_ptr(
         TaskError(details.failure_is_own ? cause : label() + outcome + cause, failure));
-    for (const TimePoint& point : details.signals) {
-      try {
-        // A timeline that is past the value owes this task nothing.
-        if (point.signal->value() < point.value) point.signal->fail(details.report);
-      } catch (...) {
-        log(LogLevel::kError, "{} could not fail its signal: {}", label(),
-            describe(std::current_exception()));
-      }
-    }
+  };
+  note_failure();
+  if (signals.empty()) return;
+  if (details.has_users_signal && Publisher::has_work() &&
+      scheduler_.publisher().publish_before(
+          [self = OpRef(*this), signals, own = details.report](const std::exception_ptr& error) {
+            const std::exception_ptr refusal = raise_or_fail(signals, own ? own : error);
+            if (!refusal) return;
+            self->scheduler_.failures().add(code_of(refusal), self->label(), refusal);
+            raise_or_fail(signals, refusal);
+          })) {
+    return;
   }
-  details.signals.clear();
+  if (const std::exception_ptr refusal = raise_or_fail(signals, details.report)) {
+    fail(refusal);
+    note_failure();
+    raise_or_fail(signals, details.report);
+  }
 }
 
 void Op::mark_outputs_failed(const FailureRef& failure) const {
@@ -317,9 +347,10 @@ void Op::end() {
   if (details != nullptr) {
     if (details->has_acknowledged_stop.load()) fail_as_stopped();
     details->instances.reset();
-    details->charge.reset();
-    const std::lock_guard lock(lock_);
+    std::unique_lock lock(lock_);
     if (!cancelled) state_.store(State::kEnding, std::memory_order_relaxed);
+    const auto kept = std::move(details->kept);
+    lock.unlock();
   } else {
     state_.store(State::kEnding, std::memory_order_relaxed);
   }

@@ -32,8 +32,13 @@ void Pins::settle(const PinRef& pin, bool has_arrived) {
   if (!has_arrived || is_repeated) erase(pin);
 }
 
-void Pins::remove(const Residence& residence, const Region& region) {
-  for (const PinRef& pin : find(residence, region)) erase(pin);
+std::vector<Use> Pins::remove(const Residence& residence, const Region& region) {
+  std::vector<Use> ended;
+  for (const PinRef& pin : find(residence, region)) {
+    erase(pin);
+    ended.push_back(pin->use);
+  }
+  return ended;
 }
 
 void Pins::erase(const PinRef& pin) {

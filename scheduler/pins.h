@@ -35,8 +35,8 @@ class Pins {
   void enforce(const Op& op);
   /// Its op is ending. It stays if its bytes have arrived, and it is not there already.
   void settle(const PinRef& pin, bool has_arrived);
-  /// Ends those that overlap `region`.
-  void remove(const Residence& residence, const Region& region);
+  /// Ends those that overlap `region`, and returns them.
+  std::vector<Use> remove(const Residence& residence, const Region& region);
 
   std::vector<Use> overlapping(std::span<const Use> uses) const;
   std::vector<Use> in_force() const;

@@ -18,6 +18,10 @@ namespace {
 /// Every op on a block that is taken over has to look at each of them.
 constexpr std::size_t kMostFormerUsers = 8;
 
+MemorySet memory_of(const Instance& instance) {
+  return instance.device() != nullptr ? instance.device()->memory_set() : kHostMemory;
+}
+
 bool is_lost(const Device* device) { return device != nullptr && device->is_lost(); }
 
 }  // namespace
@@ -37,6 +41,9 @@ Residence::Residence(Scheduler& scheduler, const BufferSpec& spec)
     }
     hold_only_in(*lent_);
     note_update(*lent_);
+    if (spec.is_exclusive || !scheduler.has_device_memory()) return;
+    external_uses_ = std::make_shared<ExternalUses>(scheduler.publisher(), *this, size());
+    scheduler.publisher().attach();
   }
 }
 
@@ -51,7 +58,8 @@ void Residence::forget_ended() {
 }
 
 void Residence::abandon(std::vector<OpRef> users) {
-  // First, as a space makes instances for its pins.
+  if (external_uses_) scheduler_.publisher().detach(*external_uses_);
+  // Before the instances, as a space makes new ones for its pins.
   for (const auto& space : pinned_in_) space->unpin(*this, linear(0, size()));
 
   // A space may be evicting one of them, so the lock is still needed, and cannot be held for long.
@@ -150,6 +158,7 @@ const Residence::Copy* Residence::find_copy(const Cell& cell, const Instance& in
 const Residence::Copy& Residence::fetch(Cell& cell, const Region& part, Instance& target,
                                         Op* reader) {
   if (const Copy* copy = find_copy(cell, target)) return *copy;
+  note_copy_in(target);
   const int priority = reader != nullptr ? reader->priority() : 0;
   if (cell.is_new) {
     cell.copies.push_back(
@@ -166,7 +175,8 @@ const Residence::Copy& Residence::fetch(Cell& cell, const Region& part, Instance
   const Copy* source = std::ranges::min_element(cell.copies, {}, distance);
   if (distance(*source) == 3) source = &fetch(cell, part, locked_host(), reader);
   // The caller's own queue is no producer here. If it writes these bytes, the reader waits for it.
-  const bool may_be_unwritten = source->instance == lent_ && scheduler_.loans().has_outside_work();
+  const bool may_be_unwritten =
+      source->instance == lent_ && scheduler_.external_buffers().has_outside_work();
   cell.copies.push_back(
       {&target, start_transfer(scheduler_, *source->instance, source->producer, target, part,
                                priority, may_be_unwritten ? reader : nullptr)});
@@ -176,11 +186,29 @@ const Residence::Copy& Residence::fetch(Cell& cell, const Region& part, Instance
 void Residence::provide(Op& op, const Use& use, Step step, Instance& target) {
   const std::lock_guard lock(lock_);
   if (op.is_doomed()) return;
+  note_copy_in(target);
+  if (external_uses_) note_external_use(op, use, step, target);
   cells_.update(use.region, [&](Cell& cell, const Region& part) {
     step == Step::kFetch ? fetch_for(op, use.mode, cell, part, target)
                          : claim_for(op, use.mode, cell, target);
   });
   note_update(target);
+}
+
+void Residence::note_copy_in(const Instance& instance) {
+  if (lent_ != nullptr && &instance != lent_ && !std::exchange(is_away_, true))
+    scheduler_.external_buffers().note_away(lent_data());
+}
+
+void Residence::note_external_use(Op& op, const Use& use, Step step, const Instance& target) {
+  const bool writes = step == Step::kClaim;
+  // At home, only a writer on a device counts: a publication must not wait for that op's end.
+  const bool counts =
+      &target != lent_ || (writes && target.space() != nullptr && use.role == Use::Role::kTask);
+  if (!counts) return;
+  const MemorySet used = use.role == Use::Role::kPrefetch ? 0 : memory_of(target);
+  op.keep(external_uses_->begin_use(use.region, writes, used),
+          writes ? Op::Until::kEnd : Op::Until::kEndOrCancellation);
 }
 
 void Residence::fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& part,
@@ -211,9 +239,14 @@ void Residence::claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target)
   for (const Copy& copy : cell.copies) {
     if (copy.producer) op.follow(*copy.producer, Link::kOrders);
   }
+  // What follows an op on the host is let go only when that has ended. So only a transfer that is
+  // bringing its input stays known, for a publication to wait for.
+  const Copy* const input = is_reading(mode) ? find_copy(cell, target) : nullptr;
+  OpRef producer = target.space() != nullptr ? OpRef(op)
+                   : input != nullptr        ? input->producer
+                                             : OpRef();
   cell.copies.truncate(0);
-  // What follows an op on the host is let go only when that has ended.
-  cell.copies.push_back({&target, target.space() != nullptr ? OpRef(op) : OpRef()});
+  cell.copies.push_back({&target, std::move(producer)});
   cell.is_new = cell.is_displaced = false;
   if (!is_reading(mode)) cell.failure = nullptr;
 }
@@ -250,17 +283,67 @@ void Residence::discard() {
 }
 
 void Residence::forget_copies() {
+  const Region whole = linear(0, size());
   const std::lock_guard lock(lock_);
-  cells_.update(linear(0, size()), [&](Cell& cell, const Region&) {
+  if (external_uses_) external_uses_->end_promises(whole);
+  forget_copies_of(whole, /*except=*/0);
+  is_away_ = false;
+  cells_.inspect(whole, [&](const Cell& cell, std::size_t) {
+    for (const Copy& copy : cell.copies) note_copy_in(*copy.instance);
+  });
+}
+
+void Residence::forget_copies_of(const Region& region, MemorySet except) {
+  cells_.update(region, [&](Cell& cell, const Region&) {
     simplify(cell);
     cell.is_displaced = false;
     const Copy* home = find_copy(cell, *lent_);
     if (home == nullptr || (home->producer && home->producer->has_failed())) return;
     // One that is on its way stays, so that what next touches its instance follows that transfer.
-    cell.copies.erase_if(
-        [&](const Copy& copy) { return copy.instance != lent_ && !copy.producer; });
+    cell.copies.erase_if([&](const Copy& copy) {
+      return copy.instance != lent_ && !copy.producer && (memory_of(*copy.instance) & except) == 0;
+    });
   });
   note_update(*lent_);
+}
+
+void Residence::write_back_idle(Op& op, const Region& region) {
+  const std::lock_guard lock(lock_);
+  if (is_host_only()) return;
+  external_uses_->inspect(region, [&](const ExternalUses::State& state, const Region& idle) {
+    if (state.writers != 0 || state.pinned != 0) return;
+    cells_.update(idle, [](Cell& cell, const Region&) { simplify(cell); });  // So that they merge.
+    cells_.update(idle, [&](Cell& cell, const Region& part) {
+      const auto has_failed = [](const Copy& copy) {
+        return copy.producer && copy.producer->failure();
+      };
+      if (std::ranges::all_of(cell.copies, has_failed)) return;
+      if (cell.failure && is_bad(cell.copies[0])) {
+        if (!cell.failure->seen.load()) op.inherit(cell.failure);
+        return;
+      }
+      if (const OpRef& producer = fetch(cell, part, *lent_, nullptr).producer)
+        op.follow(*producer, cell.failure ? Link::kOrders : Link::kNeeds);
+      // A copy can be forgotten only once it has arrived.
+      for (const Copy& copy : cell.copies) {
+        if (copy.producer && state.readers == 0) op.follow(*copy.producer, Link::kOrders);
+      }
+    });
+  });
+}
+
+void Residence::forget_idle_copies(const Region& region, const FailureRef& failure) {
+  const std::lock_guard lock(lock_);
+  if (is_host_only()) return;
+  if (failure) {
+    cells_.update(region, [&](Cell& cell, const Region&) {
+      if (!cell.failure && std::ranges::all_of(cell.copies, is_bad)) cell.failure = failure;
+    });
+  }
+  external_uses_->inspect(region, [&](const ExternalUses::State& state, const Region& idle) {
+    if (state.readers == 0 && state.writers == 0 && state.pinned == 0)
+      forget_copies_of(idle, state.prefetched);
+  });
 }
 
 void Residence::note_pin(std::shared_ptr<MemorySpace> space) {

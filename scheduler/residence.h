@@ -10,6 +10,7 @@
 #include "base/small_vector.h"
 #include "base/spin_lock.h"
 #include "scheduler/access_mode.h"
+#include "scheduler/external_uses.h"
 #include "scheduler/instance.h"
 #include "scheduler/op.h"
 #include "scheduler/pending_limit.h"
@@ -28,6 +29,8 @@ struct BufferSpec {
   /// Memory of the caller's that holds its values, and the device of that; null for the host.
   std::byte* lent_data = nullptr;
   Device* lent_device = nullptr;
+  /// The caller leaves that memory alone between write-backs.
+  bool is_exclusive = false;
 };
 
 /// The coherence protocol of one buffer: its instances, and for each byte those that hold its
@@ -90,6 +93,15 @@ class Residence {
   /// Of the bytes that are current at home, forgets every other copy.
   void forget_copies();
 
+  /// Null unless the caller may look at the buffer's memory after any wait, and tasks may use it
+  /// elsewhere.
+  ExternalUses* external_uses() const { return external_uses_.get(); }
+  /// The two halves of a publication. The first makes `op` follow the write-back of the bytes that
+  /// no op is writing. The second forgets the other copies of those that no op is using; and if the
+  /// first half met a `failure`, bytes that are left with no good copy fail with it.
+  void write_back_idle(Op& op, const Region& region);
+  void forget_idle_copies(const Region& region, const FailureRef& failure);
+
   /// Tells it that `space` may have pins of it, which must end with it.
   void note_pin(std::shared_ptr<MemorySpace> space);
 
@@ -130,6 +142,9 @@ class Residence {
   void fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& part, Instance& target);
   static void claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target);
   const Copy& fetch(Cell& cell, const Region& part, Instance& target, Op* reader);
+  void forget_copies_of(const Region& region, MemorySet except);
+  void note_external_use(Op& op, const Use& use, Step step, const Instance& target);
+  void note_copy_in(const Instance& instance);
   void hold_only_in(Instance& instance);
   Instance& locked_host();
   void set_host_memory(std::shared_ptr<std::byte> memory);
@@ -150,6 +165,8 @@ class Residence {
   std::map<const MemorySpace*, RegionIndex<Instance*>> indices_;
   std::set<std::shared_ptr<MemorySpace>> pinned_in_;
   std::size_t host_updates_ = 0;
+  std::shared_ptr<ExternalUses> external_uses_;
+  bool is_away_ = false;  // It is wrapped, and `ExternalBuffers` knows that it has other copies.
   PendingLimit::Charge charge_;
 };
 
@@ -157,7 +174,7 @@ class Residence {
 /// hide the old contents from its own read. It leaves out empty uses.
 template <class Visit>
 void for_each_data_step(std::span<const Use> uses, Visit visit) {
-  const auto has_data = [](const Use& use) { return use.moves_data && !use.region.empty(); };
+  const auto has_data = [](const Use& use) { return use.moves_data() && !use.region.empty(); };
   for (const Use& use : uses) {
     if (has_data(use) && needs_contents(use.mode)) visit(use, Residence::Step::kFetch);
   }

@@ -53,6 +53,7 @@ Scheduler::Scheduler(std::vector<std::unique_ptr<Device>> devices, const Schedul
   std::vector<std::vector<bool>> readable = probe_peers(cores);
   for (std::size_t i = 0; i < devices_.size(); ++i) {
     devices_[i]->set_readable(std::move(readable[i]));
+    devices_[i]->after_wait([this] { wait_for_publication(this); });
   }
   watchdog_ = std::make_unique<Watchdog>(*this, options.stall_warning);
   watchdog_->watch(housekeeper_);
@@ -60,6 +61,7 @@ Scheduler::Scheduler(std::vector<std::unique_ptr<Device>> devices, const Schedul
     if (!was_forked()) Registry<Scheduler>::for_each([](Scheduler& live) { live.warn_at_exit(); });
   });
   Registry<Scheduler>::add(*this);
+  publisher_.open();
 }
 
 Device* Scheduler::find(const DeviceContext& context) const {
@@ -113,7 +115,12 @@ void Scheduler::warn_at_exit() {
 }
 
 void Scheduler::add_edges(Op& op, const Edges& edges) {
-  for (const TimePoint& point : edges.signals) op.add_signal(point);
+  for (const TimePoint& point : edges.signals) op.add_signal(point, /*is_users=*/true);
+  if (!edges.signals.empty() && op.route() >= Route::kCompute) {
+    ++queued_signallers_;
+    // Its signals are raised in order, so this last one says that the others were.
+    op.when_done([this](const std::exception_ptr&) { --queued_signallers_; });
+  }
   for (const TimePoint& point : edges.gates) gates_.close(op, point);
   for (Op* earlier : edges.after) op.follow(*earlier, Link::kNeeds);
 }
@@ -152,7 +159,7 @@ void Scheduler::wait_all() {
         [&](Deadline deadline) { return activity_.wait_until_empty(deadline); });
   };
   wait();
-  loans_.write_back();
+  external_buffers_.write_back();
   wait();
   if (const FailureRef failure = failures_.take_unseen()) throw failure->error;
 }
@@ -193,9 +200,11 @@ void Scheduler::shut_down() noexcept {
   for (const std::unique_ptr<Device>& device : devices_) {
     if (device->memory() != nullptr) device->memory()->close();
   }
-  loans_.write_back();
-  loans_.close();
+  external_buffers_.write_back();
+  external_buffers_.close();
   finish();
+  publisher_.close();
+  finish();  // A wait on another thread may have started a publication.
   failures_.warn_of_rest();
   deputy_.stop();
   watchdog_->stop();

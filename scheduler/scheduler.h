@@ -16,12 +16,13 @@
 #include "scheduler/activity.h"
 #include "scheduler/deputy.h"
 #include "scheduler/device.h"
+#include "scheduler/external_buffers.h"
 #include "scheduler/failure.h"
 #include "scheduler/gates.h"
 #include "scheduler/housekeeper.h"
-#include "scheduler/loans.h"
 #include "scheduler/op.h"
 #include "scheduler/pending_limit.h"
+#include "scheduler/publisher.h"
 #include "scheduler/tracer.h"
 #include "scheduler/watchdog.h"
 
@@ -73,6 +74,12 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Whether any device has memory of its own.
   bool has_device_memory() const { return has_device_memory_; }
 
+  /// Whether an op in a queue must not end before those that it waited for on the device have. A
+  /// publication counts on that, and so do two tasks that raise one timeline in turn.
+  bool needs_ends_in_order() const {
+    return publisher_.has_buffers() || queued_signallers_.load(std::memory_order_relaxed) != 0;
+  }
+
   /// Whether any op has ever failed to write its bytes. Until then, nothing need look for such
   /// bytes.
   bool has_failed_bytes() const { return has_failed_bytes_.load(std::memory_order_relaxed); }
@@ -84,7 +91,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   Gates& gates() { return gates_; }
   Housekeeper& housekeeper() { return *housekeeper_; }
   PendingLimit& pending_limit() { return pending_limit_; }
-  Loans& loans() { return loans_; }
+  ExternalBuffers& external_buffers() { return external_buffers_; }
+  Publisher& publisher() { return publisher_; }
   Tracer& tracer() { return tracer_; }
   Watchdog& watchdog() { return *watchdog_; }
 
@@ -107,7 +115,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   }
   /// Called before that op is submitted. It keeps `extra_bytes` besides its own block.
   void count_pending(Op& op, std::size_t extra_bytes = 0) {
-    op.count_as_pending(pending_limit_.add_task(op.bytes() + extra_bytes));
+    op.count_as_pending();
+    if (auto charge = pending_limit_.add_task(op.bytes() + extra_bytes)) op.keep(std::move(charge));
   }
 
   /// Waits until no op is pending, and throws the first failure that nobody has seen.
@@ -126,7 +135,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   const SchedulerOptions options_;
   std::atomic<bool> is_closed_{false};
   std::atomic<bool> has_failed_bytes_{false};  // The links from the failed op order it.
-  bool was_at_rest_ = false;                   // Only a shutdown uses it.
+  std::atomic<std::size_t> queued_signallers_{0};
+  bool was_at_rest_ = false;  // Only a shutdown uses it.
   std::shared_mutex closing_;
   std::vector<std::unique_ptr<Device>> devices_;
   bool has_device_memory_ = false;
@@ -136,7 +146,8 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   Tracer tracer_{devices_};
   FailureLog failures_{[this] { watchdog_->watch({}); }};
   Gates gates_;
-  Loans loans_;
+  ExternalBuffers external_buffers_;
+  Publisher publisher_{*this};
   Activity activity_;
   PendingLimit pending_limit_;
   Deputy deputy_;

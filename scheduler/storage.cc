@@ -56,7 +56,8 @@ void Storage::forget_ended_ops() {
 std::shared_ptr<Storage> Storage::create(std::shared_ptr<Scheduler> scheduler,
                                          const BufferSpec& spec) {
   std::shared_ptr<Storage> storage(new Storage(std::move(scheduler), spec), delete_after_users);
-  if (spec.lent_data != nullptr && spec.size != 0) storage->scheduler().loans().add(storage);
+  if (spec.lent_data != nullptr && spec.size != 0)
+    storage->scheduler().external_buffers().add(storage);
   return storage;
 }
 
@@ -65,7 +66,8 @@ void Storage::delete_after_users(Storage* last) {
   std::unique_ptr<Storage> storage(last);
   const bool is_lent = last->residence_.lent_data() != nullptr;
   const auto pending = [last] {
-    const std::lock_guard lock(last->lock_);  // `Loans` and the housekeeper need no handle.
+    const std::lock_guard lock(
+        last->lock_);  // `ExternalBuffers` and the housekeeper need no handle.
     return last->hazards_.pending();
   };
   const bool was_idle = pending().empty();
@@ -77,7 +79,7 @@ void Storage::delete_after_users(Storage* last) {
   {
     const Trampoline scope;
     if (is_lent) {
-      write_back = last->scheduler_->loans().give_back(*last);
+      write_back = last->scheduler_->external_buffers().give_back(*last);
     } else if (!was_idle) {
       last->residence_.count_as_pending();
     }

@@ -16,10 +16,19 @@ class Storage;
 
 /// Bytes that an op reads or writes. Unless the region is empty, the storage outlives the op's run.
 struct Use {
+  enum class Role : std::uint8_t {
+    kTask,
+    kPrefetch,   ///< It brings the bytes for a later task.
+    kWriteBack,  ///< It hands the bytes back to the caller, who may change them.
+    kNoData,     ///< It only orders the op, or needs memory in one piece.
+  };
+
+  bool moves_data() const { return role != Role::kNoData; }
+
   Storage* storage;
   Region region;
   AccessMode mode;
-  bool moves_data = true;  ///< If not, it only orders the op, or needs memory in one piece.
+  Role role = Role::kTask;
 };
 
 /// Uses as they lie in an op's memory: three words each, and two more if any of them is a tile.
@@ -36,8 +45,8 @@ class PackedUses {
   }
 
   static void pack(std::span<const Use> uses, bool has_tiles, std::byte* memory) {
-    for (const auto& [storage, region, mode, moves_data] : uses) {
-      new (memory) Row{storage, region.width, region.offset & kOffsetMask, mode, moves_data};
+    for (const auto& [storage, region, mode, role] : uses) {
+      new (memory) Row{storage, region.width, region.offset & kOffsetMask, mode, role};
       if (has_tiles) new (memory + sizeof(Row)) Shape{region.rows, region.pitch};
       memory += bytes(1, has_tiles);
     }
@@ -50,8 +59,7 @@ class PackedUses {
     const Row& row = *reinterpret_cast<const Row*>(memory);
     const Shape shape =
         has_tiles_ ? *reinterpret_cast<const Shape*>(memory + sizeof(Row)) : Shape{1, row.width};
-    return {
-        row.storage, {row.offset, row.width, shape.rows, shape.pitch}, row.mode, row.moves_data};
+    return {row.storage, {row.offset, row.width, shape.rows, shape.pitch}, row.mode, row.role};
   }
 
  private:
@@ -63,7 +71,7 @@ class PackedUses {
     std::size_t width;
     std::uint64_t offset : 48;
     AccessMode mode;
-    bool moves_data;
+    Use::Role role;
   };
   struct Shape {
     std::size_t rows;

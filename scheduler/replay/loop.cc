@@ -141,7 +141,7 @@ OpRef submit_loop(const RunSpec& spec, const Repetition& repetition) {
   if (repetition.most != 0) {
     for (const auto& [access, memory] : spec.plan->layout().boundary) {
       uses.push_back(spec.frame->use_of(access));
-      uses.back().moves_data = false;  // The pieces of each round get their own.
+      uses.back().role = Use::Role::kNoData;  // The pieces of each round get their own.
     }
   }
   Scheduler& scheduler = spec.plan->scheduler();

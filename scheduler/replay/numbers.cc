@@ -12,18 +12,11 @@ namespace {
 /// So that a sequence's 64 bits last for billions of repetitions.
 constexpr std::size_t kMostNumberedRounds = std::size_t{1} << 32;
 
-/// A signal hears of every way in which an op can end, and of a cancellation at once.
-void when_done(Op& op, TimelineSignal::Callback callback) {
-  std::shared_ptr<TimelineSignal> signal = make_host_signal();
-  signal->when_reached(1, std::move(callback));
-  op.add_signal({std::move(signal), 1});
-}
-
 }  // namespace
 
 void give_number(Op& op, std::shared_ptr<Sequence> sequence, std::uint64_t number) {
   op.set_number(number);
-  when_done(op, [sequence = std::move(sequence), number](const std::exception_ptr& error) {
+  op.when_done([sequence = std::move(sequence), number](const std::exception_ptr& error) {
     if (error) detail::Internals::lose(*sequence, number, number + 1, error);
   });
 }
@@ -52,7 +45,7 @@ void Numbers::give(Op& op, planning::NodeId node, std::size_t round) const {
 }
 
 void Numbers::lose_rest_after(Op& loop) {
-  when_done(loop, [this, self = shared_from_this()](const std::exception_ptr& error) {
+  loop.when_done([this, self = shared_from_this()](const std::exception_ptr& error) {
     if (begun_ == rounds_) return;
     const std::exception_ptr cause =
         error ? error

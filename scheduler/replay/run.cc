@@ -187,7 +187,7 @@ bool Run::admit(PieceId piece, Op& op) {
   const std::lock_guard lock(mutex_);
   if (is_apart_) return false;
   MemorySpace* memory = op.device()->memory();
-  if (op.failure() || needs_unreadable_data(op) ||
+  if (op.failure() || needs_unreadable_data(op) || delays_publication(op) ||
       (memory != nullptr && !memory->fits_beside_pins(op.uses()))) {
     take_apart();
     return false;
@@ -211,8 +211,18 @@ bool Run::needs_unreadable_data(const Op& op) const {
       std::ranges::none_of(scheduler_.devices(), &Device::is_lost))
     return false;
   return op.device()->is_lost() || std::ranges::any_of(op.uses(), [](const Use& use) {
-           return use.moves_data && is_reading(use.mode) &&
+           return use.moves_data() && is_reading(use.mode) &&
                   use.storage->residence().may_be_unreadable(use.region);
+         });
+}
+
+/// Whether a piece on the host uses wrapped memory of a device. Its tasks' followers may end before
+/// the piece does, while their inputs still count as in use.
+bool Run::delays_publication(const Op& op) const {
+  return scheduler_.publisher().has_buffers() && op.device()->memory() == nullptr &&
+         !op.is_task() && std::ranges::any_of(op.uses(), [](const Use& use) {
+           const Residence& residence = use.storage->residence();
+           return residence.external_uses() != nullptr && residence.home_device() != nullptr;
          });
 }
 

@@ -112,6 +112,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
                       const Region& region);
   bool admit(planning::PieceId piece, Op& op);
   bool needs_unreadable_data(const Op& op) const;
+  bool delays_publication(const Op& op) const;
   void make_final(planning::PieceId piece);
   void let_handle_go();
   void take_turn();

@@ -255,7 +255,7 @@ Op& Run::create_piece_op(PieceId id) {
   uses.reserve(piece.places.size() + piece.accesses.size());
   for (const planning::Access& place : piece.places) {
     uses.push_back(frame_->use_of(place.slot, place.region, AccessMode::kRead));
-    uses.back().moves_data = false;
+    uses.back().role = Use::Role::kNoData;
   }
   for (const planning::Access& access : piece.accesses) uses.push_back(frame_->use_of(access));
   Device& device = plan_->device_of(id);

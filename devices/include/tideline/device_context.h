@@ -96,10 +96,10 @@ class TIDELINE_API DeviceContext {
 
   /// Returns once `value` has been taken and nothing up to it is outstanding. Throws if the device
   /// faulted before that.
-  void wait_for(std::uint64_t value) const { signal().wait(value); }
+  void wait_for(std::uint64_t value) const { wait_until(value, kNoDeadline); }
   template <class Rep, class Period>
   bool wait_for(std::uint64_t value, std::chrono::duration<Rep, Period> timeout) const {
-    return signal().wait(value, timeout);
+    return wait_until(value, deadline_after(timeout));
   }
 
   /// The device's allocator, behind checks and statistics. Its `deallocate` takes effect at once.
@@ -157,6 +157,10 @@ class TIDELINE_API DeviceContext {
   Program load(const std::vector<Image>& images) const;
   Program load(const Image& image) const { return load(std::vector{image}); }
 
+ protected:
+  /// Sets what a successful `wait_for` does last. A runtime brings wrapped memory up to date there.
+  void after_wait(std::function<void()> action) { after_wait_ = std::move(action); }
+
  private:
   friend detail::Internals;
 
@@ -172,6 +176,9 @@ class TIDELINE_API DeviceContext {
     queue.synchronize();
   }
 
+  bool wait_until(std::uint64_t value, Deadline deadline) const;
+
+  std::function<void()> after_wait_;
   std::shared_ptr<DeviceCore> core_;
   std::unique_ptr<UserQueues> queues_;
 };

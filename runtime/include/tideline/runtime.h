@@ -58,6 +58,11 @@ struct Uninitialized {};
 inline constexpr Uninitialized
     uninitialized;  // NOLINT(readability-identifier-naming): as std::nullopt.
 
+/// The caller's promise to leave wrapped memory alone, from when a task is submitted that uses it
+/// until `write_back` or `wait_all`. The data can then stay on a device across other waits.
+struct Exclusive {};
+inline constexpr Exclusive exclusive;  // NOLINT(readability-identifier-naming): as std::nullopt.
+
 /// A contiguous range of `T`, such as a vector, an array or a span.
 template <class Range, class T>
 concept RangeOf = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
@@ -105,22 +110,25 @@ class TIDELINE_API Runtime {
     return buffer<std::ranges::range_value_t<Range>, Range>(values);
   }
 
-  /// A buffer whose home is the caller's host memory, which is never zeroed, evicted or freed.
-  /// After a task has used the buffer, the memory must live, and the caller leave it alone, until
-  /// `write_back(buffer).wait()`, `wait_all()` or the runtime's destructor has returned.
-  template <std::ranges::contiguous_range Range>
+  /// A buffer whose home is the caller's host memory, which is never zeroed, evicted or freed. Once
+  /// the caller has seen a task end, the memory has what that task and its predecessors wrote. Once
+  /// it has seen all users of some bytes end, it may change or free them. With `exclusive` as the
+  /// last argument, that holds only after `write_back(buffer).wait()`, `wait_all()` or the
+  /// runtime's end.
+  template <std::ranges::contiguous_range Range, std::same_as<Exclusive>... Promise>
     requires std::ranges::borrowed_range<Range>
-  auto wrap(Range&& memory) {
+  auto wrap(Range&& memory, Promise...) {
     using T = std::remove_reference_t<std::ranges::range_reference_t<Range>>;
-    return detail::Internals::make<Buffer<T>>(wrap_bytes(
-        nullptr, std::ranges::data(memory), std::ranges::size(memory), sizeof(T), alignof(T)));
+    return detail::Internals::make<Buffer<T>>(wrap_bytes(nullptr, std::ranges::data(memory),
+                                                         std::ranges::size(memory), sizeof(T),
+                                                         alignof(T), sizeof...(Promise) != 0));
   }
 
   /// The same for memory of `device`.
-  template <class T>
-  Buffer<T> wrap(DeviceContext& device, T* pointer, std::size_t count) {
+  template <class T, std::same_as<Exclusive>... Promise>
+  Buffer<T> wrap(DeviceContext& device, T* pointer, std::size_t count, Promise...) {
     return detail::Internals::make<Buffer<T>>(
-        wrap_bytes(&device, pointer, count, sizeof(T), alignof(T)));
+        wrap_bytes(&device, pointer, count, sizeof(T), alignof(T), sizeof...(Promise) != 0));
   }
 
   /// Makes `view` current in the memory that it wraps, which the caller may then read and change;
@@ -130,7 +138,8 @@ class TIDELINE_API Runtime {
     return bring(detail::Internals::view(view), nullptr, location);
   }
 
-  /// Makes `view` current on `device`, in order with the tasks.
+  /// Makes `view` current on `device`, in order with the tasks. If it is wrapped, the caller leaves
+  /// it unchanged until a task has used that copy.
   template <BufferView V>
   Task prefetch(const V& view, DeviceContext& device,
                 std::source_location location = std::source_location::current()) {
@@ -138,7 +147,8 @@ class TIDELINE_API Runtime {
   }
 
   /// Prefetches `view`, and keeps it from being evicted there until `unpin` or its buffer's end.
-  /// If the task fails, nothing is pinned.
+  /// If the task fails, nothing is pinned. Wrapped memory is `exclusive` while it is pinned, up to
+  /// the next `write_back` or `wait_all`.
   template <BufferView V>
   Task pin(const V& view, DeviceContext& device,
            std::source_location location = std::source_location::current()) {
@@ -205,7 +215,7 @@ class TIDELINE_API Runtime {
   detail::View create_buffer(std::size_t count, std::size_t element_size, std::size_t alignment,
                              bool is_zeroed);
   detail::View wrap_bytes(DeviceContext* device, void* data, std::size_t count,
-                          std::size_t element_size, std::size_t alignment);
+                          std::size_t element_size, std::size_t alignment, bool is_exclusive);
   Task bring(const detail::View& view, DeviceContext* device, std::source_location location);
   Task pin_bytes(const detail::View& view, DeviceContext& device, std::source_location location);
   void unpin_bytes(const detail::View& view, DeviceContext& device);

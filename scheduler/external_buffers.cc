@@ -1,4 +1,4 @@
-#include "scheduler/loans.h"
+#include "scheduler/external_buffers.h"
 
 #include <iterator>
 #include <utility>
@@ -21,7 +21,7 @@ class ForgetCopies final : public Body {
 };
 
 OpRef submit_write_back(Storage& storage, AccessMode mode, std::span<Op* const> after = {}) {
-  const Use use{&storage, linear(0, storage.size()), mode};
+  const Use use{&storage, linear(0, storage.size()), mode, Use::Role::kWriteBack};
   OpRef op(Op::create<ForgetCopies>({.scheduler = storage.scheduler(),
                                      .device = storage.residence().home_device(),
                                      .name = "the write-back of a wrapped buffer",
@@ -32,9 +32,13 @@ OpRef submit_write_back(Storage& storage, AccessMode mode, std::span<Op* const> 
   return op;
 }
 
+Region addresses_of(Storage& storage) {
+  return linear(reinterpret_cast<std::uintptr_t>(storage.residence().lent_data()), storage.size());
+}
+
 }  // namespace
 
-void Loans::add(const std::shared_ptr<Storage>& storage) {
+void ExternalBuffers::add(const std::shared_ptr<Storage>& storage) {
   const std::byte* const begin = storage->residence().lent_data();
   const std::byte* const end = begin + storage->size();
   const Trampoline scope;
@@ -54,42 +58,56 @@ void Loans::add(const std::shared_ptr<Storage>& storage) {
   live_.emplace(begin, Live{end, storage.get(), storage});
 
   std::vector<Op*> before;
-  for (const Returning& old : returning_) {
-    if (old.begin < end && begin < old.end && !old.op->is_over()) before.push_back(old.op.get());
-  }
+  returning_.inspect(addresses_of(*storage), [&](const OpRef& op, std::size_t) {
+    if (op && !op->is_over()) before.push_back(op.get());
+  });
   if (!before.empty()) submit_write_back(*storage, AccessMode::kReadWrite, before);
 }
 
-OpRef Loans::give_back(Storage& storage) {
+OpRef ExternalBuffers::give_back(Storage& storage) {
   const std::lock_guard lock(mutex_);
   const auto entry = live_.find(storage.residence().lent_data());
   if (entry == live_.end() || entry->second.storage != &storage) return {};
-  std::erase_if(returning_, [](const Returning& old) { return old.op->is_over(); });
-  returning_.push_back(
-      {entry->first, entry->second.end, submit_write_back(storage, AccessMode::kReadWrite)});
   live_.erase(entry);
-  return returning_.back().op;
+  {
+    const std::lock_guard away_lock(away_lock_);
+    away_.erase(storage.residence().lent_data());
+  }
+  OpRef op = submit_write_back(storage, AccessMode::kReadWrite);
+  returning_.update(addresses_of(storage), [&](OpRef& last, const Region&) { last = op; });
+  returning_.tidy([](OpRef& last) {
+    if (last && last->is_over()) last = {};
+  });
+  return op;
 }
 
-void Loans::write_back() {
+void ExternalBuffers::note_away(const std::byte* address) {
+  const std::lock_guard lock(away_lock_);
+  away_.insert(address);
+}
+
+void ExternalBuffers::write_back() {
   const Trampoline scope;
   const std::lock_guard lock(mutex_);
-  for (const auto& [address, live] : live_) {
+  std::unique_lock away_lock(away_lock_);
+  const std::set<const std::byte*> away = std::exchange(away_, {});
+  away_lock.unlock();
+  for (const std::byte* address : away) {
     // As a reader, it leaves unreadable what a failed task wrote.
-    if (!live.storage->residence().is_host_only())
-      submit_write_back(*live.storage, AccessMode::kRead);
+    if (const auto live = live_.find(address); live != live_.end())
+      submit_write_back(*live->second.storage, AccessMode::kRead);
   }
 }
 
-std::shared_ptr<void> Loans::note_outside_work() {
+std::shared_ptr<void> ExternalBuffers::note_outside_work() {
   ++outside_work_;
-  return {this, [](Loans* loans) { --loans->outside_work_; }};
+  return {this, [](ExternalBuffers* self) { --self->outside_work_; }};
 }
 
-void Loans::close() {
+void ExternalBuffers::close() {
   const std::lock_guard lock(mutex_);
   live_.clear();
-  returning_.clear();
+  returning_ = RegionMap<OpRef>(0);
 }
 
 }  // namespace tideline::scheduler

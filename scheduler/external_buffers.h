@@ -2,18 +2,23 @@
 
 #include <atomic>
 #include <cstddef>
+#include <limits>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
+#include "base/spin_lock.h"
 #include "scheduler/op.h"
+#include "scheduler/region_map.h"
 
 namespace tideline::scheduler {
 
 /// The buffers whose memory is the caller's. Tasks may leave their current bytes elsewhere, so this
-/// brings them home at the points where the caller may look. Thread-safe.
-class Loans {
+/// brings them home at `wait_all` and when a buffer is dropped. `Publisher` does it at other waits.
+/// Thread-safe.
+class ExternalBuffers {
  public:
   /// Notes a new buffer, and orders it after those that had its memory before. Throws if one that
   /// still has a handle overlaps it: nothing would order the tasks of the two.
@@ -23,7 +28,10 @@ class Loans {
   /// noted here and the runtime lives. The caller must be within a `Trampoline`.
   OpRef give_back(Storage& storage);
 
-  /// Submits an op for each buffer that brings it home, whatever has failed.
+  /// The buffer at `address` has a copy away from home. It takes only a lock of its own.
+  void note_away(const std::byte* address);
+
+  /// Submits an op for each such buffer that brings it home, whatever has failed.
   void write_back();
 
   /// While the result lives, work in the caller's own queues may be writing its memory, and ops
@@ -40,16 +48,13 @@ class Loans {
     Storage* storage;
     std::weak_ptr<Storage> handle;
   };
-  struct Returning {
-    const std::byte* begin;
-    const std::byte* end;
-    OpRef op;
-  };
-
   std::atomic<std::size_t> outside_work_{0};
   std::mutex mutex_;
   std::map<const std::byte*, Live> live_;
-  std::vector<Returning> returning_;
+  /// By address: the ops that bring home the buffers which had that memory before.
+  RegionMap<OpRef> returning_{std::numeric_limits<std::ptrdiff_t>::max()};
+  SpinLock away_lock_;
+  std::set<const std::byte*> away_;
 };
 
 }  // namespace tideline::scheduler
