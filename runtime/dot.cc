@@ -23,8 +23,9 @@ std::string Graph::dot() const {
   std::unique_lock lock = recorder().lock();
   const std::shared_ptr<const scheduler::Recorded> recorded = recorder_->snapshot();
   lock.unlock();
-  const planning::Graph& graph = recorded->graph;
-  const planning::Lists edges = find_dependencies(graph, /*with_data=*/false).predecessors;
+  const planning::Dependencies dependencies = find_dependencies(recorded->graph);
+  const planning::Graph graph = recorded->graph.with(dependencies.added);
+  const planning::Lists& edges = dependencies.predecessors;
   std::string text = "digraph tasks {\n  node [shape=box];\n";
   for (planning::NodeId node = 0; node < graph.size(); ++node) {
     text += "  " + dot_node(node, graph.name(node));

@@ -67,7 +67,7 @@ Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
 std::vector<TaskTime> Plan::profile(std::span<const Substitution> substitutions) const {
   const scheduler::Plan& plan = checked();
   const auto measurements =
-      std::make_shared<std::vector<planning::Measurement>>(plan.graph().size());
+      std::make_shared<std::vector<planning::Measurement>>(plan.recorded().graph.size());
   submit_run({.plan = plan_, .substitutions = substitutions, .measurements = measurements},
              {std::string(kRunName), plan.location()})
       .wait();

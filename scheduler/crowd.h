@@ -7,6 +7,7 @@
 
 #include "base/small_vector.h"
 #include "scheduler/hazard_cell.h"
+#include "scheduler/join_tree.h"
 #include "scheduler/region_map.h"
 
 namespace tideline::scheduler {
@@ -44,6 +45,17 @@ class Crowd {
     if (!is_contiguous(region) && !is_cut_up(layer(scale_of_whole(region)), region))
       return note(reader, {scale_of_whole(region), region});
     for (const ScaledPart& part : split_by_scale(region, size_)) note(reader, part);
+  }
+
+  /// Calls `merge(readers)` for each long list of readers of `region`, to replace them with a join.
+  /// Otherwise each of many small writes would copy that list, and follow all of it.
+  template <class Merge>
+  void shorten_lists(const Region& region, Merge merge) {
+    for (auto& [scale, cells] : layers_) {
+      cells.for_each_uncut(region, [&](Cell& cell) {
+        if (cell.readers.size() > kFewJoinInputs) merge(cell.readers);
+      });
+    }
   }
 
   /// Calls `visit(cell, part)` for the readers of `region`, and forgets that they read it.

@@ -8,6 +8,7 @@
 #include "scheduler/crowd.h"
 #include "scheduler/hazard_cell.h"
 #include "scheduler/hazard_ref.h"
+#include "scheduler/join_tree.h"
 #include "scheduler/op.h"
 #include "scheduler/region_map.h"
 
@@ -17,7 +18,8 @@ namespace tideline::scheduler {
 /// order of submission. It knows nothing of where the bytes are kept. Not thread-safe.
 ///
 /// A read is noted in every cell that it touches, and a cut copies a cell's readers. Once that gets
-/// costly, all readers move to a `Crowd`, until none is pending there.
+/// costly, all readers move to a `Crowd`, until none is pending there. Meanwhile, tasks that would
+/// each follow many others share joins.
 class Hazards {
  public:
   /// A writer that failed stays, and so spoils the bytes until they are overwritten.
@@ -47,7 +49,8 @@ class Hazards {
   template <class Visit>
   void add(Op& op, const Use& use, MemorySet memory, bool is_home, Visit visit) {
     if (crowd_) return add_with_crowd({op, is_home}, use, memory, visit);
-    // Steps that a crowd would spare: cells that only readers set apart, and long lists to copy.
+    // Steps that a crowd would spare: cells that only readers set apart, cells that are read again,
+    // and long lists to copy.
     std::size_t avoidable = 0;
     const Op* last_writer = nullptr;
     update_cells(use.region, [&, mode = use.mode](Cell& cell, const Region& part) {
@@ -55,7 +58,9 @@ class Hazards {
       const bool has_same_writer =
           std::exchange(last_writer, cell.writer.get()) == cell.writer.get();
       const std::size_t readers = cell.readers.size();
-      avoidable += readers > kFewReaders ? readers : has_same_writer && mode == AccessMode::kRead;
+      avoidable += readers > kFewReaders
+                       ? readers
+                       : (has_same_writer || readers != 0) && mode == AccessMode::kRead;
       visit(cell, part);
       cell.add({op, is_home}, mode, memory);
     });
@@ -90,22 +95,41 @@ class Hazards {
   template <class Visit>
   [[gnu::noinline]] void add_with_crowd(const HazardRef& op, const Use& use, MemorySet memory,
                                         Visit visit) {
-    const bool joins = use.mode == AccessMode::kRead;
-    joins ? crowd_->add(op, use.region) : crowd_->take(use.region, visit);
-    update_cells(use.region, [&](Cell& cell, const Region& part) {
-      cell.writer.drop_if_settled();
-      visit(cell, part);
-      cell.add(joins ? HazardRef() : op, use.mode, memory);
-    });
-    if (crowd_->has_dispersed([](const HazardRef& reader) { return reader->is_over(); }))
+    const bool only_reads = use.mode == AccessMode::kRead;
+    if (only_reads) {
+      crowd_->readers.add(op, use.region);
+    } else {
+      prepare_for_write(*op, use);
+      crowd_->readers.take(use.region, visit);
+    }
+    // A run's marker hands each of its tasks only that task's own predecessors, so it takes no
+    // join.
+    if (only_reads && op->group() == nullptr) {
+      for (const auto& [writer, part] : joined_writers(*op, use, memory))
+        visit(HazardCell<HazardRef>{writer, {}}, part);
+    } else {
+      update_cells(use.region, [&](Cell& cell, const Region& part) {
+        cell.writer.drop_if_settled();
+        visit(cell, part);
+        cell.add(only_reads ? HazardRef() : op, use.mode, memory);
+      });
+    }
+    if (crowd_->readers.has_dispersed([](const HazardRef& reader) { return reader->is_over(); }))
       crowd_.reset();
   }
+
+  JoinTree<OpRef>::Inputs joined_writers(const Op& reader, const Use& use, MemorySet memory);
+  void prepare_for_write(const Op& writer, const Use& use);
   void tidy();
   void gather_crowd();
   void recall_readers(const Region& region);
 
   RegionMap<Cell> cells_;
-  std::unique_ptr<Crowd<HazardRef>> crowd_;
+  struct Indices {
+    Crowd<HazardRef> readers;
+    JoinTree<OpRef> writers;
+  };
+  std::unique_ptr<Indices> crowd_;
 };
 
 }  // namespace tideline::scheduler

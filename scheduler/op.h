@@ -88,6 +88,7 @@ struct OpSpec {
   /// op that put those bytes on a device failed too.
   bool ignores_failures = false;
   bool asks_admission = false;  ///< See `Body::admit`.
+  bool is_join = false;         ///< It only passes waits on, so a trace does not show it.
   std::span<const Use> uses = {};
   Traffic traffic = {};
 };
@@ -241,6 +242,7 @@ class Op final : public Job, public Work {
   Device* device() const { return device_; }
   Route route() const { return route_; }
   bool is_task() const { return is_task_; }
+  bool ignores_failures() const { return ignores_failures_; }
   trace::Id trace_id() const { return trace_id_; }
   Estimate estimate() const { return {finish_, seconds_}; }
   std::optional<std::uint64_t> number() { return details().number; }

@@ -64,11 +64,21 @@ Inputs survey(const Demand& demand, bool with_data) {
     if (!with_data || use.region.empty()) continue;
     const double weight = needs_contents(use.mode) ? 1 : kOverwriteWeight;
     const std::lock_guard lock(use.storage->lock());
-    use.storage->hazards().cells().inspect(
-        use.region, [&](const Hazards::Cell& cell, std::size_t bytes) {
-          inputs.follow(cell.writer.get());
-          inputs.add(cell.holders, weight * static_cast<double>(bytes));
-        });
+    // Of a view that is cut into many cells, the first few stand for the rest.
+    constexpr std::size_t kMostCells = 64;
+    SmallVector<std::pair<MemorySet, std::size_t>, kMostCells> sample;
+    std::size_t sampled_bytes = 0;
+    use.storage->hazards().cells().any_of(use.region,
+                                          [&](const Hazards::Cell& cell, const Region& part) {
+                                            inputs.follow(cell.writer.get());
+                                            sample.push_back({cell.holders, part.bytes()});
+                                            sampled_bytes += part.bytes();
+                                            return sample.size() == kMostCells;
+                                          });
+    const double scale =
+        weight * static_cast<double>(use.region.bytes()) / static_cast<double>(sampled_bytes);
+    for (const auto& [holders, bytes] : sample)
+      inputs.add(holders, scale * static_cast<double>(bytes));
   }
   return inputs;
 }

@@ -27,6 +27,9 @@ class RegionMap {
   std::size_t size() const { return size_; }
   std::size_t cells() const { return matrix_ ? matrix_->pieces() : row_.cells(); }
 
+  /// Whether a tile has been updated.
+  bool is_matrix() const { return matrix_ != nullptr; }
+
   /// Calls `visit(cell, part)` for cells that together are exactly `region`, by offset if that is
   /// contiguous. Neighbours among them that it leaves equal are merged, where that makes them
   /// fewer.
@@ -62,6 +65,12 @@ class RegionMap {
       visit(cell, part.bytes());
       return false;
     });
+  }
+
+  /// Calls `visit(cell)` for those cells, to change each as a whole.
+  template <class Visit>
+  void for_each_uncut(const Region& region, Visit visit) {
+    inspect(region, [&](const Cell& cell, std::size_t) { visit(const_cast<Cell&>(cell)); });
   }
 
   /// Calls `is_it(cell, part)` for those cells until it returns true, and returns whether it did.

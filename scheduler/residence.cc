@@ -7,6 +7,7 @@
 
 #include "scheduler/device.h"
 #include "scheduler/host_pages.h"
+#include "scheduler/join.h"
 #include "scheduler/memory_space.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/storage.h"
@@ -17,6 +18,8 @@ namespace {
 
 /// Every op on a block that is taken over has to look at each of them.
 constexpr std::size_t kMostFormerUsers = 8;
+/// How often a cell may be read for each time that it is written, before joins pay.
+constexpr std::size_t kReadsPerWrite = 4;
 
 MemorySet memory_of(const Instance& instance) {
   return instance.device() != nullptr ? instance.device()->memory_set() : kHostMemory;
@@ -53,6 +56,7 @@ void Residence::count_as_pending() {
 
 void Residence::forget_ended() {
   const std::lock_guard lock(lock_);
+  joins_.clear();
   if (size() != 0)
     cells_.update(linear(0, size()), [](Cell& cell, const Region&) { simplify(cell); });
 }
@@ -111,6 +115,7 @@ void Residence::provide_on_host(Op& op, const Use& use, Step step) {
 
 /// Makes `instance`, which is of the whole buffer, the only holder of every byte.
 void Residence::hold_only_in(Instance& instance) {
+  joins_.clear();
   cells_.update(linear(0, size()), [&](Cell& cell, const Region&) {
     cell = {.is_new = false};
     cell.copies.push_back({&instance, {}});
@@ -188,11 +193,60 @@ void Residence::provide(Op& op, const Use& use, Step step, Instance& target) {
   if (op.is_doomed()) return;
   note_copy_in(target);
   if (external_uses_) note_external_use(op, use, step, target);
+  if (use.mode == AccessMode::kRead && fetch_through_joins(op, use, target))
+    return note_update(target);
+  std::size_t visited = 0;
   cells_.update(use.region, [&](Cell& cell, const Region& part) {
+    ++visited;
     step == Step::kFetch ? fetch_for(op, use.mode, cell, part, target)
                          : claim_for(op, use.mode, cell, target);
   });
+  if (step == Step::kClaim) {
+    outdate_joins(use.region);
+    read_debt_ -= std::min(read_debt_, kReadsPerWrite * visited);
+  } else if (visited > kFewJoinInputs) {
+    read_debt_ += visited;
+  }
   note_update(target);
+}
+
+/// Returns false if joins would not pay, or would hide from the op which transfer has failed.
+bool Residence::fetch_through_joins(Op& op, const Use& use, Instance& target) {
+  if (read_debt_ <= kReadsPerWrite * cells_.cells() || cells_.cells() <= kFewJoinInputs ||
+      op.ignores_failures())
+    return false;
+  struct Source {
+    void collect(const Region& region, JoinTree<OpRef>::Inputs& inputs) {
+      residence.cells_.update(region, [&](Cell& cell, const Region& part) {
+        simplify(cell);
+        if (cell.failure) failure = cell.failure;
+        if (const OpRef& producer = residence.fetch(cell, part, target, &reader).producer)
+          inputs.push_back({producer, part});
+      });
+    }
+    OpRef join(const JoinTree<OpRef>::Inputs& inputs) const {
+      return start_join(reader, storage, AccessMode::kRead, inputs);
+    }
+    static bool is_usable(const OpRef& join) { return !join->is_doomed(); }
+
+    Residence& residence;
+    Op& reader;
+    Storage& storage;
+    Instance& target;
+    FailureRef failure = nullptr;
+  } source{*this, op, *use.storage, target};
+  JoinTree<OpRef>& joins = joins_.try_emplace(&target, size()).first->second;
+  for (const auto& [producer, part] : joins.read(use.region, cells_, source))
+    op.follow(*producer, Link::kNeeds);
+  if (source.failure) {
+    op.inherit(source.failure);
+    joins.invalidate(use.region);  // They do not tell of it.
+  }
+  return true;
+}
+
+void Residence::outdate_joins(const Region& region) {
+  for (auto& [instance, joins] : joins_) joins.invalidate(region);
 }
 
 void Residence::note_copy_in(const Instance& instance) {
@@ -255,6 +309,7 @@ void Residence::mark_failed(const Region& region, const FailureRef& failure) {
   scheduler_.note_failed_bytes();
   const std::lock_guard lock(lock_);
   cells_.update(region, [&](Cell& cell, const Region&) { cell.failure = failure; });
+  outdate_joins(region);
   cells_.tidy(simplify);
   host_only_.store(false, std::memory_order_relaxed);
 }
@@ -273,6 +328,7 @@ bool Residence::may_be_unreadable(const Region& region) {
 void Residence::discard() {
   const std::lock_guard lock(lock_);
   if (size() == 0 || is_host_only()) return;
+  joins_.clear();
   cells_.update(linear(0, size()), [](Cell& cell, const Region&) {
     cell.copies.erase_if(
         [](const Copy& copy) { return copy.producer && copy.producer->has_failed(); });
@@ -294,6 +350,7 @@ void Residence::forget_copies() {
 }
 
 void Residence::forget_copies_of(const Region& region, MemorySet except) {
+  outdate_joins(region);
   cells_.update(region, [&](Cell& cell, const Region&) {
     simplify(cell);
     cell.is_displaced = false;
@@ -436,6 +493,7 @@ void Residence::remove(Instance& instance, Instance* heir) {
     }
     cell.copies.erase_if([&](const Copy& other) { return other.instance == &instance; });
   });
+  joins_.erase(&instance);
   indices_.at(instance.space()).erase(instance.region(), &instance);
   instances_.erase(instance.shared_from_this());
 }

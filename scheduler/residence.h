@@ -12,6 +12,7 @@
 #include "scheduler/access_mode.h"
 #include "scheduler/external_uses.h"
 #include "scheduler/instance.h"
+#include "scheduler/join_tree.h"
 #include "scheduler/op.h"
 #include "scheduler/pending_limit.h"
 #include "scheduler/region_index.h"
@@ -139,6 +140,8 @@ class Residence {
   static bool is_bad(const Copy& copy);
   static void simplify(Cell& cell);
   static const Copy* find_copy(const Cell& cell, const Instance& instance);
+  bool fetch_through_joins(Op& op, const Use& use, Instance& target);
+  void outdate_joins(const Region& region);
   void fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& part, Instance& target);
   static void claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target);
   const Copy& fetch(Cell& cell, const Region& part, Instance& target, Op* reader);
@@ -165,6 +168,10 @@ class Residence {
   std::map<const MemorySpace*, RegionIndex<Instance*>> indices_;
   std::set<std::shared_ptr<MemorySpace>> pinned_in_;
   std::size_t host_updates_ = 0;
+  /// For each instance, joins of the ops that bring its bytes. They are made only once reads have
+  /// visited far more cells than writes have: `read_debt_` counts that.
+  std::map<const Instance*, JoinTree<OpRef>> joins_;
+  std::size_t read_debt_ = 0;
   std::shared_ptr<ExternalUses> external_uses_;
   bool is_away_ = false;  // It is wrapped, and `ExternalBuffers` knows that it has other copies.
   PendingLimit::Charge charge_;

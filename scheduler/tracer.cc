@@ -20,6 +20,7 @@ constexpr std::chrono::seconds kLongestGap{10};
 
 /// A piece on the host shows only as those of its tasks that it ran, which may be none.
 bool is_shown(const OpSpec& spec) {
+  if (spec.is_join) return false;
   if (spec.route == Route::kWorker && spec.asks_admission) return spec.is_task;
   return spec.route != Route::kInline || spec.traffic.bytes != 0;
 }

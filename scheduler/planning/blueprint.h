@@ -15,6 +15,7 @@ struct Options {
   Policy policy = Policy::kDefault;
   bool check = false;
   std::vector<Measurement> measurements = {};  ///< For each node as it was recorded, or for none.
+  AddedBodies bodies = {};
 };
 
 /// A graph, planned. Immutable.
@@ -23,9 +24,10 @@ class Blueprint {
   /// Throws if the graph has a cycle.
   Blueprint(std::shared_ptr<const Graph> graph, Machine machine, Options options);
 
-  /// The graph with its nodes in an order in which all edges lead forwards.
+  /// The graph with the nodes that planning has added, in an order in which all edges lead
+  /// forwards.
   const Graph& graph() const { return *graph_; }
-  /// The id that a node had when it was recorded.
+  /// The id that a node had when it was recorded. Added nodes have the ids that follow those.
   NodeId recorded_id(NodeId node) const {
     return recorded_ids_.empty() ? node : recorded_ids_[node];
   }
@@ -40,7 +42,11 @@ class Blueprint {
   std::vector<std::string> reasons() const;
 
  private:
+  void sort_topologically();
+  void insert_added_nodes(const AddedBodies& bodies);
+
   std::shared_ptr<const Graph> graph_;
+  const std::size_t recorded_size_;
   std::vector<NodeId> recorded_ids_;
   Machine machine_;
   Dependencies dependencies_;

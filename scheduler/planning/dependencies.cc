@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <functional>
+#include <list>
+#include <map>
 #include <memory>
+#include <optional>
 #include <queue>
 #include <string>
 
 #include "base/errors.h"
 #include "scheduler/crowd.h"
 #include "scheduler/hazard_cell.h"
+#include "scheduler/join_tree.h"
 #include "scheduler/region_map.h"
 
 namespace tideline::planning {
@@ -25,19 +29,50 @@ struct Cell : scheduler::HazardCell<NodeRef> {
   friend bool operator==(const Cell&, const Cell&) = default;
 };
 
+using JoinTree = scheduler::JoinTree<NodeRef>;
+
 /// The hazards of one slot. Its readers move to a crowd once their cells have cost far more steps
-/// than there were accesses.
+/// than there were accesses. From then on, nodes that would each follow many others share joins.
 class SlotHazards {
  public:
   explicit SlotHazards(std::size_t size) : cells_(size) {}
 
-  /// Notes an access, and calls `visit(cell, part, is_input)` for what was there before.
-  template <class Visit>
-  void add(NodeRef node, const Region& region, AccessMode mode, Visit visit) {
+  const scheduler::RegionMap<Cell>& cells() const { return cells_; }
+
+  /// Makes the joins that an access will follow, with `add_join(inputs)`. It is called for all of a
+  /// node's accesses before the first `add`, since joins come before the node.
+  template <class AddJoin, class OnInput>
+  void prepare(const Region& region, AccessMode mode, AddJoin add_join, OnInput on_input) {
+    if (credit_ < 0 && !crowd_) gather_crowd();
+    if (!crowd_) return;
+    if (mode == AccessMode::kRead)
+      return prepared_.push_back(joined_writers(region, add_join, on_input));
+    crowd_->readers.shorten_lists(region, [&](auto& readers) {
+      JoinTree::Inputs inputs;
+      for (const NodeRef reader : readers) inputs.push_back({reader, {}});
+      readers.reset();
+      readers.push_back(add_join(inputs));
+    });
+  }
+
+  /// Notes an access. It calls `follow(earlier, bytes)` for each node that conflicts with it, with
+  /// the bytes that must move, and `on_input(part)` for those that must come from before the run.
+  template <class Follow, class OnInput>
+  void add(NodeRef node, const Region& region, AccessMode mode, Follow follow, OnInput on_input) {
     const bool reads_only = mode == AccessMode::kRead;
-    if (crowd_ && reads_only) crowd_->add(node, region);
-    if (crowd_ && !reads_only) {
-      crowd_->take(region, [&](const auto& cell, const Region& part) { visit(cell, part, false); });
+    const auto follow_all = [&](const auto& cell, const Region& part) {
+      cell.for_each_conflict(mode, [&](NodeRef earlier, bool) {
+        follow(earlier, earlier == cell.writer && needs_contents(mode) ? part.bytes() : 0);
+      });
+    };
+    if (crowd_ && reads_only) {
+      crowd_->readers.add(node, region);
+      for (const auto& [writer, part] : prepared_.front()) follow(writer, part.bytes());
+      return prepared_.pop_front();
+    }
+    if (crowd_) {
+      crowd_->writers.invalidate(region);
+      crowd_->readers.take(region, follow_all);
     }
     const std::size_t cells_before = cells_.cells();
     std::size_t longest = 0;
@@ -46,15 +81,15 @@ class SlotHazards {
       // Kept in the cell, this would set apart bytes that have one writer, for all later accesses.
       if (!reads_only && (is_input || cell.is_input)) overwritten_inputs_.push_back(part);
       cell.is_input = reads_only && is_input;
-      visit(cell, part, !cell.writer && needs_contents(mode));
+      if (!cell.writer && needs_contents(mode)) on_input(part);
+      follow_all(cell, part);
       longest = std::max(longest, cell.readers.size());
       if (reads_only && !cell.readers.empty()) --credit_;
-      cell.note(crowd_ && reads_only ? NodeRef() : node, mode);
+      cell.note(node, mode);
     });
     // A cut copies a list.
     if (cells_.cells() > cells_before) credit_ -= static_cast<std::ptrdiff_t>(longest);
     credit_ += kStepsForEach;
-    if (credit_ < 0 && !crowd_) gather_crowd();
   }
 
   void finish(Dependencies& result) {
@@ -69,7 +104,7 @@ class SlotHazards {
       result.exit_readers.close();
     };
     cells_.update(whole(), add_exit);
-    if (crowd_) crowd_->take(whole(), add_exit);
+    if (crowd_) crowd_->readers.take(whole(), add_exit);
   }
 
  private:
@@ -77,18 +112,177 @@ class SlotHazards {
 
   Region whole() const { return scheduler::linear(0, cells_.size()); }
 
+  template <class AddJoin, class OnInput>
+  JoinTree::Inputs joined_writers(const Region& region, AddJoin add_join, OnInput on_input) {
+    struct Source {
+      void collect(const Region& bytes, JoinTree::Inputs& inputs) const {
+        cells.update(bytes, [&](Cell& cell, const Region& part) {
+          cell.is_input = !cell.writer;
+          cell.writer ? inputs.push_back({cell.writer, part}) : on_input(part);
+        });
+      }
+      static bool is_usable(NodeRef) { return true; }
+
+      scheduler::RegionMap<Cell>& cells;
+      AddJoin join;
+      OnInput on_input;
+    } source{cells_, add_join, on_input};
+    return crowd_->writers.read(region, cells_, source);
+  }
+
   void gather_crowd() {
-    crowd_ = std::make_unique<scheduler::Crowd<NodeRef>>(cells_.size());
+    crowd_ = std::make_unique<Indices>(scheduler::Crowd<NodeRef>(cells_.size()),
+                                       JoinTree(cells_.size()));
     cells_.update(whole(), [&](Cell& cell, const Region& part) {
-      for (const NodeRef reader : cell.readers) crowd_->add(reader, part);
+      for (const NodeRef reader : cell.readers) crowd_->readers.add(reader, part);
       cell.readers.reset();
     });
   }
 
   scheduler::RegionMap<Cell> cells_;
-  std::unique_ptr<scheduler::Crowd<NodeRef>> crowd_;
+  struct Indices {
+    scheduler::Crowd<NodeRef> readers;
+    JoinTree writers;
+  };
+  std::unique_ptr<Indices> crowd_;
+  std::list<JoinTree::Inputs> prepared_;  // For each read of the next node.
   std::ptrdiff_t credit_ = 0;
   std::vector<Region> overwritten_inputs_;
+};
+
+/// One pass over a graph. Nodes get their final ids as it goes, which count the added nodes in.
+class Analysis {
+ public:
+  Analysis(const Graph& graph, const AnalysisOptions& options)
+      : graph_(graph),
+        options_(options),
+        explicit_edges_(Lists::group(graph.size(), [&](auto emit) {
+          for (const auto& [from, to] : graph.edges) emit(to, from);
+        })) {
+    hazards_.reserve(graph.slots.size());
+    for (const Slot& slot : graph.slots) hazards_.emplace_back(slot.size);
+    final_ids_.reserve(graph.size());
+    last_edge_.reserve(graph.size());
+    result_.predecessors.offsets.reserve(graph.size() + 1);
+  }
+
+  Dependencies run() && {
+    for (NodeId node = 0; node < graph_.size(); ++node) add(node);
+    for (const std::size_t edge : backward_edges_)
+      result_.predecessors.items[edge] = final_ids_[result_.predecessors.items[edge]];
+    for (SlotHazards& slot : hazards_) slot.finish(result_);
+    return std::move(result_);
+  }
+
+ private:
+  NodeId next_id() const { return static_cast<NodeId>(last_edge_.size()); }
+
+  /// Gives the next node an edge.
+  void follow(NodeId earlier, std::size_t bytes) {
+    if (earlier == next_id()) return;
+    std::uint32_t& edge = last_edge_[earlier];
+    if (edge == kNone || edge < result_.predecessors.offsets.back()) edge = append_edge(earlier);
+    // A fill will go to its user's device, wherever that is.
+    if (options_.with_data && !is_fill_[earlier]) result_.bytes[edge] += static_cast<double>(bytes);
+  }
+
+  std::uint32_t append_edge(NodeId earlier) {
+    result_.predecessors.items.push_back(earlier);
+    if (options_.with_data) result_.bytes.push_back(0);
+    return static_cast<std::uint32_t>(result_.predecessors.items.size() - 1);
+  }
+
+  NodeRef close_node(bool is_fill = false) {
+    result_.predecessors.close();
+    if (options_.with_data) is_fill_.push_back(is_fill);
+    last_edge_.push_back(kNone);
+    return {next_id() - 1};
+  }
+
+  void add(NodeId node) {
+    if (options_.zeroes_scratch) add_zero_fills(node);
+    const std::size_t first_input = result_.inputs.size();
+    const auto note_inputs_of = [&](const Operand& operand) {
+      return [this, slot = operand.slot](const Region& part) {
+        if (options_.with_data) result_.inputs.push_back({kNone, slot, part});
+      };
+    };
+    const auto add_join = [&](const JoinTree::Inputs& inputs) {
+      for (const auto& [earlier, part] : inputs) follow(earlier.id, part.bytes());
+      result_.added.push_back({node});
+      return close_node();
+    };
+    graph_.for_each_access(node, [&](const Operand& operand) {
+      hazards_[operand.slot].prepare(operand.region, operand.planned_mode(), add_join,
+                                     note_inputs_of(operand));
+    });
+    final_ids_.push_back(next_id());
+    for (const NodeId earlier : explicit_edges_[node]) {
+      earlier < node ? follow(final_ids_[earlier], 0)
+                     : backward_edges_.push_back(append_edge(earlier));
+    }
+    graph_.for_each_access(node, [&](const Operand& operand) {
+      hazards_[operand.slot].add(
+          {next_id()}, operand.region, operand.planned_mode(),
+          [&](NodeRef earlier, std::size_t bytes) { follow(earlier.id, bytes); },
+          note_inputs_of(operand));
+    });
+    for (Dependencies::Input& input : std::span(result_.inputs).subspan(first_input))
+      input.node = next_id();
+    close_node();
+  }
+
+  void add_zero_fills(NodeId node) {
+    std::vector<Operand> fills;
+    graph_.for_each_access(node, [&](const Operand& operand) {
+      if (!graph_.slots[operand.slot].is_scratch) return;
+      auto& is_used =
+          used_scratch_.try_emplace(operand.slot, graph_.slots[operand.slot].size).first->second;
+      is_used.update(operand.region, [&](bool& was_used, const Region& part) {
+        if (!std::exchange(was_used, true) && needs_contents(operand.planned_mode()))
+          fills.push_back({.region = part, .slot = operand.slot, .mode = AccessMode::kDiscard});
+      });
+      is_used.tidy([](bool&) {});
+    });
+    if (fills.empty()) return;
+    const std::vector<NodeId> earlier = some_predecessors(node);
+    for (const Operand& fill : fills) {
+      for (const NodeId other : earlier) follow(other, 0);
+      hazards_[fill.slot].add(
+          {next_id()}, fill.region, fill.mode, [](NodeRef, std::size_t) {}, [](const Region&) {});
+      result_.added.push_back({node, fill});
+      close_node(/*is_fill=*/true);
+    }
+  }
+
+  /// A bounded number of the nodes that `node` is about to follow.
+  std::vector<NodeId> some_predecessors(NodeId node) const {
+    std::vector<NodeId> found;
+    const auto note = [&](NodeId earlier) {
+      if (found.size() < scheduler::kFewJoinInputs) found.push_back(earlier);
+    };
+    for (const NodeId earlier : explicit_edges_[node]) note(final_ids_[earlier]);
+    graph_.for_each_access(node, [&](const Operand& operand) {
+      std::size_t cells = 0;
+      hazards_[operand.slot].cells().any_of(operand.region, [&](const Cell& cell, const Region&) {
+        cell.for_each_conflict(operand.planned_mode(),
+                               [&](NodeRef earlier, bool) { note(earlier.id); });
+        return ++cells == scheduler::kFewJoinInputs;
+      });
+    });
+    return found;
+  }
+
+  const Graph& graph_;
+  const AnalysisOptions options_;
+  const Lists explicit_edges_;
+  std::vector<SlotHazards> hazards_;
+  std::map<SlotId, scheduler::RegionMap<bool>> used_scratch_;
+  std::vector<NodeId> final_ids_;            // By the graph's id.
+  std::vector<std::uint32_t> last_edge_;     // By final id: the last edge from that node.
+  std::vector<bool> is_fill_;                // By final id.
+  std::vector<std::size_t> backward_edges_;  // Those that still have the graph's id.
+  Dependencies result_;
 };
 
 [[noreturn]] void refuse_cycle(const Graph& graph, const Lists& predecessors,
@@ -114,45 +308,8 @@ class SlotHazards {
 
 }  // namespace
 
-Dependencies find_dependencies(const Graph& graph, bool with_data) {
-  const Lists explicit_edges = Lists::group(graph.size(), [&](auto emit) {
-    for (const auto& [from, to] : graph.edges) emit(to, from);
-  });
-  std::vector<SlotHazards> hazards;
-  hazards.reserve(graph.slots.size());
-  for (const Slot& slot : graph.slots) hazards.emplace_back(slot.size);
-
-  Dependencies result;
-  std::vector<std::uint32_t>& items = result.predecessors.items;
-  result.predecessors.offsets.reserve(graph.size() + 1);
-  std::vector<std::uint32_t> last_edge(graph.size(), kNone);  // From each node.
-  for (NodeId node = 0; node < graph.size(); ++node) {
-    const std::size_t first = items.size();
-    const auto add = [&](NodeId earlier, std::size_t bytes) {
-      std::uint32_t& edge = last_edge[earlier];
-      if (edge == kNone || edge < first) {
-        edge = static_cast<std::uint32_t>(items.size());
-        items.push_back(earlier);
-        if (with_data) result.bytes.push_back(0);
-      }
-      if (with_data) result.bytes[edge] += static_cast<double>(bytes);
-    };
-    for (const NodeId earlier : explicit_edges[node]) add(earlier, 0);
-    graph.for_each_access(node, [&](const Operand& operand) {
-      const AccessMode mode = operand.planned_mode();
-      hazards[operand.slot].add(
-          {node}, operand.region, mode, [&](const auto& cell, const Region& part, bool is_input) {
-            if (is_input && with_data) result.inputs.push_back({node, operand.slot, part});
-            cell.for_each_conflict(mode, [&](NodeRef earlier, bool) {
-              const bool moves = earlier == cell.writer && needs_contents(mode);
-              if (earlier.id != node) add(earlier.id, moves ? part.bytes() : 0);
-            });
-          });
-    });
-    result.predecessors.close();
-  }
-  for (SlotHazards& slot : hazards) slot.finish(result);
-  return result;
+Dependencies find_dependencies(const Graph& graph, const AnalysisOptions& options) {
+  return Analysis(graph, options).run();
 }
 
 std::vector<NodeId> topological_order(const Graph& graph, const Lists& predecessors) {

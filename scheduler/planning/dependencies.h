@@ -24,6 +24,8 @@ struct Dependencies {
     Region region;
   };
 
+  /// The nodes that the analysis has added, in order. All ids here count them in.
+  std::vector<AddedNode> added;
   Lists predecessors;         ///< With no node twice in one list.
   std::vector<double> bytes;  ///< That each of those edges carries.
   std::vector<Input> inputs;
@@ -33,9 +35,17 @@ struct Dependencies {
   std::vector<std::vector<Region>> overwritten_inputs;
 };
 
-/// The explicit edges, and those that eager tasks would get from their hazards. `bytes` and
-/// `inputs` are filled only `with_data`.
-Dependencies find_dependencies(const Graph& graph, bool with_data);
+struct AnalysisOptions {
+  bool with_data = false;  ///< Fills `bytes` and `inputs`.
+  /// Adds a fill for the bytes of scratch whose first use does not discard them. It follows what
+  /// that use follows, so that it does not keep the scratch from sharing memory. Edges must lead
+  /// forwards.
+  bool zeroes_scratch = false;
+};
+
+/// The explicit edges, and those that eager tasks would get from their hazards, with joins where
+/// many nodes would each follow many others. `Graph::with` gives the graph that the result is for.
+Dependencies find_dependencies(const Graph& graph, const AnalysisOptions& options = {});
 
 /// An order in which each node comes after its predecessors, and otherwise as it was recorded.
 /// Throws, with their names, if some are in a cycle.

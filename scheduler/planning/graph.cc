@@ -1,6 +1,7 @@
 #include "scheduler/planning/graph.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/errors.h"
 #include "scheduler/label.h"
@@ -37,19 +38,43 @@ std::string Graph::label(NodeId node) const {
   return scheduler::task_label(name(node), nodes[node].location);
 }
 
-Graph Graph::reordered(std::span<const NodeId> order) const {
+/// Calls `before_each(result, node)` before it adds each of `order`.
+template <class BeforeEach>
+Graph Graph::rebuilt(std::span<const NodeId> order, BeforeEach before_each) const {
   Graph result;
   result.slots = slots;
   result.choices = choices;
   std::vector<NodeId> renamed(size());
   std::vector<Operand> list;
   for (const NodeId node : order) {
+    before_each(result, node);
     list.clear();
     for (const std::uint32_t id : operands_of[node]) list.push_back(operands[id]);
     renamed[node] = result.add(nodes[node], name(node), list);
   }
   for (const auto& [from, to] : edges) result.edges.emplace_back(renamed[from], renamed[to]);
   return result;
+}
+
+Graph Graph::reordered(std::span<const NodeId> order) const {
+  return rebuilt(order, [](Graph&, NodeId) {});
+}
+
+Graph Graph::with(std::span<const AddedNode> added, const AddedBodies& bodies) const {
+  std::vector<NodeId> order(size());
+  std::iota(order.begin(), order.end(), 0);
+  return rebuilt(order, [&](Graph& result, NodeId next) {
+    for (; !added.empty() && added.front().before == next; added = added.subspan(1)) {
+      const Operand& zeroed = added.front().zeroed;
+      const bool is_fill = zeroed.has_bytes();
+      result.add({.body = is_fill ? bodies.zero_fill : bodies.join,
+                  .location = nodes[next].location,
+                  .choice = nodes[next].choice,
+                  .priority = nodes[next].priority,
+                  .seconds = 0},
+                 is_fill ? "zero fill of scratch" : "join", {&zeroed, is_fill ? 1U : 0U});
+    }
+  });
 }
 
 std::uint32_t& Graph::bucket_of(const Operand& operand) {

@@ -69,6 +69,19 @@ struct Slot {
   bool is_scratch = false;
 };
 
+/// A node that planning puts into a graph: a fill of `zeroed` with zeros or, if that has no bytes,
+/// a join, which does nothing.
+struct AddedNode {
+  NodeId before;  ///< The node that needs it.
+  Operand zeroed = {};
+};
+
+/// The bodies of those two kinds.
+struct AddedBodies {
+  scheduler::Body* zero_fill = nullptr;
+  scheduler::Body* join = nullptr;
+};
+
 /// Recorded tasks, as plain data. Equal operands are kept once, as are equal choices of devices.
 class Graph {
  public:
@@ -98,6 +111,9 @@ class Graph {
   /// The same graph, with node `order[i]` as its i-th.
   Graph reordered(std::span<const NodeId> order) const;
 
+  /// The same graph with more nodes. `added` is sorted by `before`.
+  Graph with(std::span<const AddedNode> added, const AddedBodies& bodies = {}) const;
+
   std::vector<Node> nodes;
   std::vector<Operand> operands;
   Lists operands_of;
@@ -106,6 +122,8 @@ class Graph {
   std::vector<std::pair<NodeId, NodeId>> edges;  ///< The explicit ones: from, to.
 
  private:
+  template <class BeforeEach>
+  Graph rebuilt(std::span<const NodeId> order, BeforeEach before_each) const;
   std::uint32_t intern(const Operand& operand);
   std::uint32_t& bucket_of(const Operand& operand);
 

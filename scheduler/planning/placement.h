@@ -28,6 +28,11 @@ class Placement {
   const policies::Schedule& schedule() const { return schedule_; }
   DeviceId device(NodeId node) const { return device_of_processor_[schedule_.processors[node]]; }
 
+  /// Puts `node` on the processor of `other`, at the same time as before.
+  void move_to(NodeId node, NodeId other) {
+    schedule_.processors[node] = schedule_.processors[other];
+  }
+
   /// For each node, why it is on its device. The arguments are those that it was made with.
   std::vector<std::string> reasons(const Graph& graph, const Dependencies& dependencies,
                                    const Machine& machine) const;

@@ -3,12 +3,21 @@
 #include <algorithm>
 #include <utility>
 
+#include "scheduler/bodies/memory.h"
 #include "scheduler/cost_model.h"
 #include "scheduler/replay/piece_script.h"
 #include "scheduler/storage.h"
 
 namespace tideline::scheduler {
 namespace {
+
+planning::Options with_added_bodies(planning::Options options) {
+  static constexpr std::byte kZero[1] = {};
+  // Never destroyed, as a runtime may be a static object.
+  static const planning::AddedBodies kBodies{new FillBody(kZero), new Body};
+  options.bodies = kBodies;
+  return options;
+}
 
 planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorded) {
   const bool has_choice = std::ranges::any_of(recorded.graph.choices,
@@ -49,7 +58,7 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
     : scheduler_(std::move(scheduler)),
       recorded_(std::move(recorded)),
       blueprint_({recorded_, &recorded_->graph}, describe_machine(*scheduler_, *recorded_),
-                 std::move(options)),
+                 with_added_bodies(std::move(options))),
       location_(location),
       replay_(replay),
       most_seats_(seats),

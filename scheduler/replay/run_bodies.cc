@@ -72,8 +72,10 @@ class Run::NodeBody final : public Body {
 
   void note_time(std::chrono::duration<double> time) const {
     const Plan& plan = *run_->plan_;
-    (*run_->measurements_)[plan.blueprint().recorded_id(node_)] = {
-        time.count(), plan.layout().pieces[plan.layout().piece_of[node_]].device};
+    const NodeId id = plan.blueprint().recorded_id(node_);
+    if (id >= run_->measurements_->size()) return;  // Planning has added it.
+    (*run_->measurements_)[id] = {time.count(),
+                                  plan.layout().pieces[plan.layout().piece_of[node_]].device};
   }
 
   const std::shared_ptr<Run> run_;

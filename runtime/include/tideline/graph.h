@@ -117,7 +117,7 @@ class TIDELINE_API Graph {
     return detail::Internals::make<Param<T>>(detail::make_param(&value, sizeof(T), max));
   }
 
-  /// A buffer that lives only inside a run, where it starts undefined. Those whose lives do not
+  /// A buffer that lives only inside a run, where it starts as zeros. Those whose lives do not
   /// overlap share memory.
   template <class T>
   Buffer<T> scratch(std::size_t count) const {

@@ -61,7 +61,7 @@ struct PlanLayout {
   };
 
   std::vector<Piece> pieces = {};
-  std::vector<Task> tasks = {};                 ///< As they were recorded.
+  std::vector<Task> tasks = {};  ///< As they were recorded, and then those that planning has added.
   std::chrono::duration<double> makespan = {};  ///< As the costs predict it.
 };
 

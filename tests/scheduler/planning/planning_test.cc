@@ -157,7 +157,7 @@ TEST(Dependencies, SlidingReadsLeaveFewReadersToLookUp) {
         .region = scheduler::linear(step, kReads), .slot = 0, .mode = AccessMode::kRead};
     graph.add({.choice = graph.add_choice(std::vector<DeviceId>{0})}, "", {&read, 1});
   }
-  EXPECT_LT(find_dependencies(graph, false).exit_readers.items.size(), 100 * kReads);
+  EXPECT_LT(find_dependencies(graph).exit_readers.items.size(), 100 * kReads);
 }
 
 }  // namespace
