@@ -21,8 +21,9 @@ std::string dot_node(std::size_t id, std::string_view name) {
 
 std::string Graph::dot() const {
   std::unique_lock lock = recorder().lock();
-  const std::shared_ptr<const scheduler::Recorded> recorded = recorder_->snapshot();
+  std::shared_ptr<const scheduler::Recorded> recorded = recorder_->snapshot();
   lock.unlock();
+  recorded = flatten(std::move(recorded));
   const planning::Dependencies dependencies = find_dependencies(recorded->graph);
   const planning::Graph graph = recorded->graph.with(dependencies.added);
   const planning::Lists& edges = dependencies.predecessors;

@@ -50,6 +50,7 @@ Plan Graph::compile(const PlanOptions& options, std::source_location location) c
   std::unique_lock lock = recorder_->lock();
   std::shared_ptr<const scheduler::Recorded> recorded = recorder_->snapshot();
   lock.unlock();
+  recorded = flatten(std::move(recorded));
 
   planning::Options planned{.policy = options.policy, .check = options.check};
   if (!options.profile.empty() && options.profile.size() != recorded->graph.size()) {

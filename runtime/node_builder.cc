@@ -19,7 +19,7 @@ namespace {
 using scheduler::RecordedLaunch;
 
 struct InnerGraph {
-  std::shared_ptr<const scheduler::Recorded> recorded;
+  detail::Recorder::Inner graph;
   std::span<const Substitution> substitutions;
 };
 
@@ -34,9 +34,9 @@ class NodeBuilder::Entry : public Draft {
       detail::Recorder& recorder = entry.recorder_;
       recorder.check(builder.nodes_);
       const auto lock = recorder.lock();
-      const auto first = static_cast<planning::NodeId>(recorder.recorded().graph.size());
+
       entry.record(work);
-      return recorder.close(first, builder.nodes_);
+      return recorder.close(builder.nodes_);
     });
   }
 
@@ -104,13 +104,7 @@ class NodeBuilder::Entry : public Draft {
       refuse("on(), uses(), always() and numbered() are for single tasks, and not for a graph");
     }
     check_substitutions(scheduler_, inner.substitutions, /*is_recorded=*/true);
-    scheduler::Recorded& recorded = recorder_.recorded();
-    recorded.include(*inner.recorded, inner.substitutions);
-    if (inner.recorded->graph.size() != 0) return;
-    // Even an empty graph keeps its place in the order.
-    const planning::DeviceId first_device = 0;
-    detail::add_empty_node(recorded, spec_.name, spec_.location,
-                           recorded.graph.add_choice({&first_device, 1}));
+    recorder_.include(inner.graph, inner.substitutions, spec_);
   }
 
   template <class Body, class... Arguments>
@@ -159,7 +153,7 @@ Node NodeBuilder::run(const Graph& graph, std::span<const Substitution> substitu
   if (&inner.scheduler() != &recorder_->scheduler())
     refuse("the inner graph belongs to another runtime");
   std::unique_lock lock = inner.lock();
-  const InnerGraph work{inner.snapshot(), substitutions};
+  const InnerGraph work{inner.as_inner(/*with_interface=*/!substitutions.empty()), substitutions};
   lock.unlock();
   return Entry::run(*this, work);
 }

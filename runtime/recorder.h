@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -9,6 +8,7 @@
 
 #include <tideline/graph.h>
 
+#include "scheduler/replay/flatten.h"
 #include "scheduler/replay/recorded.h"
 #include "scheduler/scheduler.h"
 
@@ -30,25 +30,32 @@ class Recorder {
   /// Throws unless each is one of this graph's.
   void check(std::span<const Node> nodes) const;
 
-  /// Names the nodes from `first` on, and makes them follow `after`.
-  Node close(planning::NodeId first, std::span<const Node> after);
+  /// Names the last node, and makes it follow `after`.
+  Node close(std::span<const Node> after);
+
   void precede(Node earlier, Node later);
 
+  /// What another graph needs to include this one.
+  struct Inner {
+    std::shared_ptr<const scheduler::Recorded> recorded;
+    std::shared_ptr<const scheduler::Recorded>
+        interface;  ///< It may be null unless it was asked for.
+  };
+  Inner as_inner(bool with_interface);
+
+  /// Throws, and changes nothing, if the substitutions do not fit `inner`.
+  void include(const Inner& inner, std::span<const Substitution> substitutions,
+               const TaskSpec& spec);
+
  private:
-  enum class Side : std::uint8_t { kBefore, kAfter };
-
-  planning::NodeId stand_in(Node node, Side side);
-
   const std::shared_ptr<scheduler::Scheduler> scheduler_;
   const std::uint64_t id_;
   std::mutex mutex_;
   std::shared_ptr<scheduler::Recorded> recorded_ = std::make_shared<scheduler::Recorded>();
   bool is_shared_ = false;
-  std::map<std::pair<planning::NodeId, Side>, planning::NodeId> stand_ins_;
+  // These spare a graph that is nested with bindings a walk through all the levels below it.
+  std::shared_ptr<const scheduler::Recorded> interface_;
+  scheduler::Interfaces inner_interfaces_;
 };
-
-/// Appends a node that does nothing, and that may run on `choice`.
-planning::NodeId add_empty_node(scheduler::Recorded& recorded, std::string_view name,
-                                std::source_location location, std::uint32_t choice);
 
 }  // namespace tideline::detail

@@ -8,12 +8,15 @@
 
 namespace tideline::planning {
 
-NodeId Graph::add(Node node, std::string_view name, std::span<const Operand> node_operands) {
+void Graph::check_size(std::size_t size) {
   constexpr std::size_t kMost = std::size_t{1} << 30;
-  if (std::max({size(), names_.size() + name.size(), operands_of.items.size()}) >= kMost) {
-    raise(ErrorCode::kOutOfMemory, "a graph holds at most {} tasks, arguments and bytes of names",
-          kMost);
-  }
+  if (size < kMost) return;
+  raise(ErrorCode::kOutOfMemory, "a graph holds at most {} tasks, arguments and bytes of names",
+        kMost);
+}
+
+NodeId Graph::add(Node node, std::string_view name, std::span<const Operand> node_operands) {
+  check_size(std::max({size(), names_.size() + name.size(), operands_of.items.size()}));
   for (const Operand& operand : node_operands) operands_of.items.push_back(intern(operand));
   operands_of.close();
   node.name_end = static_cast<std::uint32_t>(names_.append(name).size());

@@ -87,6 +87,9 @@ class Graph {
  public:
   std::size_t size() const { return nodes.size(); }
 
+  /// Throws if a graph cannot have that many nodes.
+  static void check_size(std::size_t size);
+
   NodeId add(Node node, std::string_view name, std::span<const Operand> node_operands);
   std::uint32_t add_choice(std::span<const DeviceId> devices);
 

@@ -12,6 +12,23 @@ using planning::kNone;
 using planning::Operand;
 using planning::SlotId;
 
+namespace {
+
+/// Drops a chain of nested graphs in a loop, as it may be too deep for the stack.
+void drop(std::shared_ptr<const Recorded> graph) {
+  thread_local std::vector<std::shared_ptr<const Recorded>>* to_drop = nullptr;
+  if (to_drop != nullptr) return to_drop->push_back(std::move(graph));
+  std::vector<std::shared_ptr<const Recorded>> left;
+  to_drop = &left;
+  for (graph.reset(); !left.empty(); graph.reset()) {
+    graph = std::move(left.back());
+    left.pop_back();
+  }
+  to_drop = nullptr;
+}
+
+}  // namespace
+
 BodyArena::~BodyArena() {
   for (Body* body : bodies_) {
     if (body != nullptr) body->~Body();
@@ -36,12 +53,10 @@ SlotId Recorded::add_slot(const std::shared_ptr<Storage>& storage) {
   return static_cast<SlotId>(storages.size() - 1);
 }
 
-void Recorded::extend(const Operand& operand) {
-  if (!operand.has_bytes()) return;
-  Extent& extent = extents_[operand.slot];
-  extent = {std::min(extent.begin, operand.region.offset),
-            std::max(extent.end, end_of(operand.region)),
-            extent.is_written || operand.mode != AccessMode::kRead};
+void Recorded::extend(SlotId slot, const Extent& more) {
+  Extent& extent = extents_[slot];
+  extent = {std::min(extent.begin, more.begin), std::max(extent.end, more.end),
+            extent.is_written || more.is_written};
 }
 
 std::uint32_t Recorded::id_of(const detail::ParamRef& param) {
@@ -59,62 +74,17 @@ std::uint32_t Recorded::add_window(Window window) {
   return static_cast<std::uint32_t>(windows.size() - 1);
 }
 
-void Recorded::include(const Recorded& child, std::span<const Substitution> substitutions) {
-  std::vector<Target> targets;
-  targets.reserve(child.storages.size());
-  for (const std::shared_ptr<Storage>& storage : child.storages) targets.push_back({storage});
-  for (auto& [slot, target] : child.retarget(substitutions)) targets[slot] = std::move(target);
-  const auto substitute = [&](const detail::ParamRef& param) {
-    const auto found = std::ranges::find(substitutions, param, &Substitution::param);
-    return param && found != substitutions.end() ? found->value : param;
-  };
-
-  std::vector<SlotId> slots;
-  slots.reserve(targets.size());
-  for (const auto& [storage, shift] : targets) {
-    // A slot that its storage does not lead to is the scratch of a graph further in.
-    const bool is_own_scratch =
-        storage == child.storages[slots.size()] &&
-        (child.own_scratch_.contains(storage) || child.find(*storage) != slots.size());
-    slots.push_back(is_own_scratch ? add_slot(storage) : slot_of(storage));
-  }
-  const auto first_window = static_cast<std::uint32_t>(windows.size());
-  for (Window window : child.windows) {
-    window.shape.offset.param = substitute(window.shape.offset.param);
-    window.shape.count.param = substitute(window.shape.count.param);
-    add_window(std::move(window));
-  }
-  const auto translate = [&](Operand operand) {
-    if (operand.param != kNone)
-      return Operand{.param = id_of(substitute(child.params[operand.param]))};
-    const std::size_t shift = targets[operand.slot].shift;
-    if (operand.window != kNone) {
-      const std::size_t recorded = child.windows[operand.window].shape.whole.offset;
-      windows[operand.window += first_window].shape.whole.offset = recorded + shift;
-    }
-    operand.region.offset += shift;
-    operand.slot = slots[operand.slot];
-    extend(operand);
-    return operand;
-  };
-
-  const auto first = static_cast<planning::NodeId>(graph.size());
-  std::vector<Operand> operands;
-  for (planning::NodeId id = 0; id < child.graph.size(); ++id) {
-    operands.clear();
-    for (const std::uint32_t operand : child.graph.operands_of[id])
-      operands.push_back(translate(child.graph.operands[operand]));
-    planning::Node node = child.graph.nodes[id];
-    node.choice = graph.add_choice(child.graph.choices[node.choice]);
-    graph.add(node, child.graph.name(id), operands);
-  }
-  for (const auto& [from, to] : child.graph.edges)
-    graph.edges.emplace_back(first + from, first + to);
-  for (const auto& [from, to, task] : child.windowed_copies)
-    windowed_copies.push_back({translate(from), translate(to), task});
-  for (const auto& [node, sequence] : child.numbered) numbered.push_back({first + node, sequence});
-  other_arenas_.insert(child.arena_);
-  other_arenas_.insert(child.other_arenas_.begin(), child.other_arenas_.end());
+void Recorded::include(std::shared_ptr<const Recorded> inner,
+                       std::span<const Substitution> substitutions, std::string_view name,
+                       std::source_location location) {
+  const std::size_t tasks = std::max<std::size_t>(inner->total_tasks(), 1);
+  planning::Graph::check_size(total_tasks() + tasks);
+  const Recorded* const address = inner.get();
+  inclusions.push_back(
+      {graph.add({.location = location}, name, {}),
+       {address, [inner = std::move(inner)](const Recorded*) mutable { drop(std::move(inner)); }},
+       {substitutions.begin(), substitutions.end()}});
+  inner_tasks_ += tasks;
 }
 
 std::string Recorded::user_of(SlotId slot) const {
@@ -180,30 +150,44 @@ std::vector<std::pair<SlotId, Recorded::Target>> Recorded::retarget(
 
 /// The graph's edges were found for buffers that share nothing.
 void Recorded::refuse_overlaps(std::span<const std::pair<SlotId, Target>> targets) const {
-  std::multimap<const Storage*, std::pair<SlotId, std::size_t>> tenants;
-  std::unordered_set<SlotId> replaced;
-  for (const auto& [slot, target] : targets) replaced.insert(slot);
+  struct Range {
+    const Storage* storage;
+    std::size_t begin;
+    std::size_t end;
+    SlotId slot;
+  };
+  std::vector<Range> ranges;
+  std::unordered_set<SlotId> placed;
+  const auto place = [&](SlotId slot, const Storage* storage, std::size_t shift) {
+    const Extent& extent = extents_[slot];
+    if (placed.insert(slot).second && extent.end != 0)
+      ranges.push_back({storage, extent.begin + shift, extent.end + shift, slot});
+  };
+  for (const auto& [slot, target] : targets) place(slot, target.storage.get(), target.shift);
   for (const auto& [slot, target] : targets) {
-    const SlotId original = find(*target.storage);
-    if (original != kNone && !tenants.contains(target.storage.get()) &&
-        !replaced.contains(original)) {
-      tenants.emplace(target.storage.get(), std::pair(original, 0));
+    if (const SlotId unbound = find(*target.storage); unbound != kNone)
+      place(unbound, target.storage.get(), 0);
+  }
+  std::ranges::sort(ranges, {},
+                    [](const Range& range) { return std::pair(range.storage, range.begin); });
+
+  // A sweep along each storage, with the ranges so far that reach furthest.
+  const Range* furthest = nullptr;
+  const Range* furthest_written = nullptr;
+  for (const Range& range : ranges) {
+    const auto reaches = [&](const Range* other, std::size_t offset) {
+      return other != nullptr && other->storage == range.storage && other->end > offset;
+    };
+    const bool is_written = extents_[range.slot].is_written;
+    if (const Range* other = is_written ? furthest : furthest_written;
+        reaches(other, range.begin)) {
+      refuse(
+          "the bindings make a buffer of {} overlap another buffer of {}, and one of the two is "
+          "written",
+          user_of(range.slot), user_of(other->slot));
     }
-    const Extent& mine = extents_[slot];
-    for (auto [tenant, last] = tenants.equal_range(target.storage.get()); tenant != last;
-         ++tenant) {
-      const auto& [other, shift] = tenant->second;
-      const Extent& theirs = extents_[other];
-      if (mine.end != 0 && theirs.end != 0 && (mine.is_written || theirs.is_written) &&
-          mine.begin + target.shift < theirs.end + shift &&
-          theirs.begin + shift < mine.end + target.shift) {
-        refuse(
-            "the bindings make a buffer of {} overlap another buffer of {}, and one of the two is "
-            "written",
-            user_of(slot), user_of(other));
-      }
-    }
-    tenants.emplace(target.storage.get(), std::pair(slot, target.shift));
+    if (!reaches(furthest, range.end)) furthest = &range;
+    if (is_written) furthest_written = &range;
   }
 }
 

@@ -39,7 +39,8 @@ class BodyArena {
   std::vector<Body*> bodies_;  // Null where a constructor threw.
 };
 
-/// A graph, with the things that its ids stand for. Not thread-safe.
+/// A graph, with the things that its ids stand for. A graph within it is only a reference, until
+/// `flatten` writes it out. Not thread-safe.
 class Recorded {
  public:
   struct Window {
@@ -60,6 +61,13 @@ class Recorded {
   struct Numbered {
     planning::NodeId node;
     std::shared_ptr<Sequence> sequence;
+  };
+
+  /// A graph that stands in the place of `node`.
+  struct Inclusion {
+    planning::NodeId node;
+    std::shared_ptr<const Recorded> inner;
+    std::vector<Substitution> substitutions;
   };
 
   /// Where each slot's bytes are: in which storage, and how far from where they were recorded.
@@ -85,18 +93,24 @@ class Recorded {
   template <class Label>
   planning::Operand operand_of(const detail::View& view, AccessMode mode, Label task) {
     planning::Operand operand{.region = view.region, .slot = slot_of(view.storage), .mode = mode};
-    extend(operand);
+    if (operand.has_bytes())
+      extend(operand.slot, {view.region.offset, end_of(view.region), is_writing(mode)});
     if (view.window) operand.window = add_window({*view.window, view.element_size, 0, 0, task()});
     return operand;
   }
   std::uint32_t id_of(const detail::ParamRef& param);
 
-  /// Appends all of `child`, with scratch of its own. Throws as `retarget` does, and then changes
-  /// nothing.
-  void include(const Recorded& child, std::span<const Substitution> substitutions);
+  /// Appends a node that stands for all of `inner`, with scratch of its own. The substitutions were
+  /// checked. Throws if the graph would get too large.
+  void include(std::shared_ptr<const Recorded> inner, std::span<const Substitution> substitutions,
+               std::string_view name, std::source_location location);
 
-  /// The slots that `substitutions` replace, with their new targets. Throws if one does not fit, if
-  /// two would then overlap where either is written, or if a parameter is unknown or out of bounds.
+  /// How many tasks it has, with those of the graphs within it.
+  std::size_t total_tasks() const { return graph.size() - inclusions.size() + inner_tasks_; }
+
+  /// For a flat graph: the slots that `substitutions` replace, with their new targets. Throws if
+  /// one does not fit, if two would then overlap where either is written, or if a parameter is
+  /// unknown or out of bounds.
   std::vector<std::pair<planning::SlotId, Target>> retarget(
       std::span<const Substitution> substitutions) const;
 
@@ -108,9 +122,12 @@ class Recorded {
   std::vector<detail::ParamRef> params;
   std::vector<Window> windows;
   std::vector<WindowedCopy> windowed_copies;
-  std::vector<Numbered> numbered;  ///< By rising node.
+  std::vector<Numbered> numbered;     ///< By rising node.
+  std::vector<Inclusion> inclusions;  ///< By rising node.
 
  private:
+  friend class Flattener;
+
   /// All that the graph uses of a slot lies between these offsets.
   struct Extent {
     std::size_t begin = ~std::size_t{0};
@@ -120,7 +137,7 @@ class Recorded {
 
   planning::SlotId slot_of(const std::shared_ptr<Storage>& storage);
   planning::SlotId add_slot(const std::shared_ptr<Storage>& storage);
-  void extend(const planning::Operand& operand);
+  void extend(planning::SlotId slot, const Extent& more);
   std::uint32_t add_window(Window window);
   Target target_of(const Substitution& substitution, planning::SlotId slot) const;
   void check(const detail::ParamRef& param, const detail::ParamInfo& value) const;
@@ -131,6 +148,7 @@ class Recorded {
   std::unordered_set<std::shared_ptr<BodyArena>> other_arenas_;
   std::unordered_set<std::shared_ptr<Storage>> own_scratch_;
   std::vector<Extent> extents_;
+  std::size_t inner_tasks_ = 0;
   std::unordered_map<const Storage*, planning::SlotId> slot_ids_;
   std::unordered_map<const detail::ParamInfo*, std::uint32_t> param_ids_;
 };

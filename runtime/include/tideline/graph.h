@@ -35,8 +35,7 @@ class Node {
   friend class detail::Recorder;
 
   std::uint64_t graph_ = 0;
-  std::uint32_t first_ = 0;
-  std::uint32_t count_ = 0;
+  std::uint32_t index_ = 0;
 };
 
 /// Describes a task, and records it in a graph. Its arguments may be `Param`s and windows. A `call`

@@ -39,9 +39,12 @@ std::shared_ptr<Graph> random_graph(std::mt19937& random, const std::vector<Devi
       const Region region{below(8) * 64 + below(4) * 8, 8 + 8 * below(4), rows,
                           rows == 1 ? 0U : 64U};
       // Each scratch slot lives for a part of the graph, so that they can share memory.
-      operands.push_back({.region = region,
-                          .slot = below(4) == 0 ? 3 + node / 14 : below(3),
-                          .mode = static_cast<AccessMode>(below(3))});
+      // Its uses discard, as a zero fill would have waits that only delay it.
+      const bool is_scratch = below(4) == 0;
+      operands.push_back(
+          {.region = region,
+           .slot = is_scratch ? 3 + node / 14 : below(3),
+           .mode = is_scratch ? AccessMode::kDiscard : static_cast<AccessMode>(below(4))});
     }
     const std::vector<DeviceId> one = {devices[below(devices.size())]};
     graph->add({.choice = graph->add_choice(below(2) == 0 ? devices : one),
@@ -118,7 +121,7 @@ class TwoTasks : public testing::Test {
     graph->slots.assign(2, {.size = 8, .is_scratch = is_scratch});
     const DeviceId gpu = 1;
     for (const SlotId slot : {SlotId{0}, second_slot}) {
-      const Operand operand{.region = {0, 8}, .slot = slot, .mode = AccessMode::kWrite};
+      const Operand operand{.region = {0, 8}, .slot = slot, .mode = AccessMode::kDiscard};
       graph->add({.choice = graph->add_choice({&gpu, 1})}, graph->size() == 0 ? "a" : "b",
                  {&operand, 1});
     }

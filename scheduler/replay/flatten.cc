@@ -1,0 +1,274 @@
+#include "scheduler/replay/flatten.h"
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "scheduler/storage.h"
+
+namespace tideline::scheduler {
+
+using planning::kNone;
+using planning::NodeId;
+using planning::Operand;
+using planning::SlotId;
+
+namespace {
+
+/// Names that are bound within nested scopes.
+template <class Key, class Value>
+class Scopes {
+ public:
+  const Value* find(Key key) const {
+    const auto found = values_.find(key);
+    return found != values_.end() && !found->second.empty() ? &found->second.back() : nullptr;
+  }
+  void bind(Key key, Value value) {
+    values_[key].push_back(std::move(value));
+    bound_.push_back(key);
+  }
+  std::size_t size() const { return bound_.size(); }
+  /// Undoes all but the first `size` bindings.
+  void truncate(std::size_t size) {
+    for (; bound_.size() > size; bound_.pop_back()) values_[bound_.back()].pop_back();
+  }
+
+ private:
+  std::unordered_map<Key, std::vector<Value>> values_;
+  std::vector<Key> bound_;
+};
+
+}  // namespace
+
+/// Walks the nested graphs depth first, with a stack of its own.
+class Flattener {
+ public:
+  /// With `known` interfaces, it leaves out the tasks.
+  explicit Flattener(const Interfaces* known) : known_(known) {}
+
+  std::shared_ptr<const Recorded> run(const Recorded& outermost) && {
+    result_->own_scratch_ = outermost.own_scratch_;
+    enter(outermost, {});
+    while (!levels_.empty()) {
+      Level& level = levels_.back();
+      const auto inclusions = std::span(level.graph->inclusions).subspan(level.inclusions_done);
+      copy_nodes(level, inclusions.empty() ? level.graph->graph.size() : inclusions.front().node);
+      if (inclusions.empty()) {
+        leave();
+      } else {
+        ++level.inclusions_done;
+        enter_inner(inclusions.front());
+      }
+    }
+    return std::move(result_);
+  }
+
+ private:
+  /// Where a buffer's bytes are in the result.
+  struct Place {
+    SlotId slot;
+    std::size_t shift;
+  };
+
+  /// The nodes of the result that an edge to a node, and one from it, must use.
+  struct Ends {
+    NodeId entry;
+    NodeId exit;
+  };
+
+  /// How long the stacks were when a graph was entered.
+  struct Marks {
+    std::size_t buffers = 0;
+    std::size_t params = 0;
+    std::size_t sources = 0;
+    std::size_t sinks = 0;
+    NodeId first_node = 0;
+  };
+
+  struct Level {
+    const Recorded* graph;
+    Marks marks;
+    std::vector<Place> places = {};  // By its own slot.
+    std::uint32_t first_window = 0;
+    std::vector<Ends> ends = {};  // By its own node, for those so far.
+    std::vector<bool> has_predecessor = {};
+    std::vector<bool> has_successor = {};
+    std::size_t inclusions_done = 0;
+    std::size_t numbered_done = 0;
+  };
+
+  bool wants_tasks() const { return known_ == nullptr; }
+  planning::Graph& graph() const { return result_->graph; }
+
+  Place place_of(const std::shared_ptr<Storage>& storage) {
+    const Place* const bound = buffers_.find(storage.get());
+    return bound != nullptr ? *bound : Place{result_->slot_of(storage), 0};
+  }
+
+  detail::ParamRef value_of(const detail::ParamRef& param) const {
+    const detail::ParamRef* const bound = params_.find(param.get());
+    return bound != nullptr ? *bound : param;
+  }
+
+  void enter_inner(const Recorded::Inclusion& inclusion) {
+    const Recorded* inner = inclusion.inner.get();
+    if (!wants_tasks() && known_->contains(inner)) inner = known_->at(inner).get();
+    const Level& outer = levels_.back();
+    if (wants_tasks() && inner->total_tasks() > 1 && outer.has_predecessor[inclusion.node])
+      add_empty_node("start of an inner graph", outer.graph->graph.nodes[inclusion.node].location);
+    const Marks marks{buffers_.size(), params_.size(), sources_.size(), sinks_.size(),
+                      static_cast<NodeId>(graph().size())};
+
+    // All right-hand sides are looked up first, as two bindings may swap.
+    std::vector<std::pair<const Storage*, Place>> buffers;
+    std::vector<std::pair<const detail::ParamInfo*, detail::ParamRef>> params;
+    for (const auto& [from, to, param, value] : inclusion.substitutions) {
+      if (param) {
+        params.emplace_back(param.get(), value_of(value));
+        continue;
+      }
+      const auto [slot, shift] = place_of(to.storage);
+      buffers.emplace_back(from.storage.get(),
+                           Place{slot, shift + to.region.offset - from.region.offset});
+    }
+    for (const auto& [storage, place] : buffers) buffers_.bind(storage, place);
+    for (auto& [param, value] : params) params_.bind(param, std::move(value));
+    for (const std::shared_ptr<Storage>& scratch : inner->own_scratch_)
+      buffers_.bind(scratch.get(), {wants_tasks() ? result_->add_slot(scratch) : kNone, 0});
+    enter(*inner, marks);
+  }
+
+  void enter(const Recorded& recorded, const Marks& marks) {
+    Level& level = levels_.emplace_back(Level{&recorded, marks});
+    for (SlotId own = 0; own < recorded.storages.size(); ++own) {
+      const auto [slot, shift] = level.places.emplace_back(place_of(recorded.storages[own]));
+      const auto [begin, end, is_written] = recorded.extents_[own];
+      if (slot != kNone && end != 0)
+        result_->extend(slot, {begin + shift, end + shift, is_written});
+    }
+    for (const detail::ParamRef& param : recorded.params) result_->id_of(value_of(param));
+    if (!wants_tasks()) return;
+
+    level.first_window = static_cast<std::uint32_t>(result_->windows.size());
+    for (Recorded::Window window : recorded.windows) {
+      window.shape.offset.param = value_of(window.shape.offset.param);
+      window.shape.count.param = value_of(window.shape.count.param);
+      result_->add_window(std::move(window));
+    }
+    for (const auto& [from, to, task] : recorded.windowed_copies)
+      result_->windowed_copies.push_back({translate(level, from), translate(level, to), task});
+    level.has_predecessor.resize(recorded.graph.size());
+    level.has_successor.resize(recorded.graph.size());
+    for (const auto& [from, to] : recorded.graph.edges)
+      level.has_successor[from] = level.has_predecessor[to] = true;
+    result_->other_arenas_.insert(recorded.arena_);
+    result_->other_arenas_.insert(recorded.other_arenas_.begin(), recorded.other_arenas_.end());
+  }
+
+  Operand translate(const Level& level, Operand operand) {
+    if (operand.param != kNone)
+      return {.param = result_->id_of(value_of(level.graph->params[operand.param]))};
+    const auto [slot, shift] = level.places[operand.slot];
+    if (operand.window != kNone) {
+      const std::size_t recorded = level.graph->windows[operand.window].shape.whole.offset;
+      result_->windows[operand.window += level.first_window].shape.whole.offset = recorded + shift;
+    }
+    operand.region.offset += shift;
+    operand.slot = slot;
+    return operand;
+  }
+
+  /// Copies the level's nodes from where it stands up to `end`.
+  void copy_nodes(Level& level, std::size_t end) {
+    const planning::Graph& from = level.graph->graph;
+    std::vector<Operand> operands;
+    for (auto id = static_cast<NodeId>(level.ends.size()); wants_tasks() && id < end; ++id) {
+      operands.clear();
+      for (const std::uint32_t operand : from.operands_of[id])
+        operands.push_back(translate(level, from.operands[operand]));
+      planning::Node node = from.nodes[id];
+      node.choice = graph().add_choice(from.choices[node.choice]);
+      const NodeId copy = add_node(node, from.name(id), operands);
+      level.ends.push_back({copy, copy});
+      const auto numbered = std::span(level.graph->numbered).subspan(level.numbered_done);
+      if (numbered.empty() || numbered.front().node != id) continue;
+      result_->numbered.push_back({copy, numbered.front().sequence});
+      ++level.numbered_done;
+    }
+  }
+
+  NodeId add_node(const planning::Node& node, std::string_view name,
+                  std::span<const Operand> operands) {
+    const NodeId id = graph().add(node, name, operands);
+    sources_.push_back(id);
+    sinks_.push_back(id);
+    return id;
+  }
+
+  /// It may run wherever the last node so far may, or on the first device if there is none.
+  NodeId add_empty_node(std::string_view name, std::source_location location) {
+    const planning::DeviceId first_device = 0;
+    const std::uint32_t choice =
+        graph().size() != 0 ? graph().nodes.back().choice : graph().add_choice({&first_device, 1});
+    return add_node({.body = &result_->arena().create<Body>(0),
+                     .location = location,
+                     .choice = choice,
+                     .seconds = 0},
+                    name, {});
+  }
+
+  void leave() {
+    const Level inner = std::move(levels_.back());
+    levels_.pop_back();
+    buffers_.truncate(inner.marks.buffers);
+    params_.truncate(inner.marks.params);
+    if (!wants_tasks()) return;
+    for (const auto& [from, to] : inner.graph->graph.edges)
+      graph().edges.emplace_back(inner.ends[from].exit, inner.ends[to].entry);
+    if (!levels_.empty()) levels_.back().ends.push_back(close(inner, levels_.back()));
+  }
+
+  /// An inner graph gets an empty node on each side that has edges, so that two of them need no
+  /// edge for each pair of their tasks. A graph further out then needs an edge only to that node.
+  Ends close(const Level& inner, const Level& outer) {
+    const auto node = static_cast<NodeId>(outer.ends.size());
+    const std::source_location location = outer.graph->graph.nodes[node].location;
+    const NodeId first = inner.marks.first_node;
+    // Even an empty graph keeps its place in the order.
+    if (inner.graph->total_tasks() == 0) add_empty_node(outer.graph->graph.name(node), location);
+    Ends ends{first, first};
+    if (inner.graph->total_tasks() <= 1) return ends;
+    if (outer.has_predecessor[node]) {
+      ends.entry = first - 1;
+      graph().nodes[ends.entry].choice = graph().nodes[first].choice;
+      for (; sources_.size() > inner.marks.sources; sources_.pop_back())
+        graph().edges.emplace_back(ends.entry, sources_.back());
+    }
+    if (outer.has_successor[node]) {
+      for (; sinks_.size() > inner.marks.sinks; sinks_.pop_back())
+        graph().edges.emplace_back(sinks_.back(), static_cast<NodeId>(graph().size()));
+      ends.exit = add_empty_node("end of an inner graph", location);
+    }
+    return ends;
+  }
+
+  const Interfaces* const known_;
+  std::shared_ptr<Recorded> result_ = std::make_shared<Recorded>();
+  std::vector<Level> levels_;
+  Scopes<const Storage*, Place> buffers_;
+  Scopes<const detail::ParamInfo*, detail::ParamRef> params_;
+  // The nodes that follow no start of an inner graph yet, and those that no end follows.
+  std::vector<NodeId> sources_;
+  std::vector<NodeId> sinks_;
+};
+
+std::shared_ptr<const Recorded> flatten(std::shared_ptr<const Recorded> graph) {
+  return graph->inclusions.empty() ? std::move(graph) : Flattener(nullptr).run(*graph);
+}
+
+std::shared_ptr<const Recorded> interface_of(std::shared_ptr<const Recorded> graph,
+                                             const Interfaces& known) {
+  return graph->inclusions.empty() ? std::move(graph) : Flattener(&known).run(*graph);
+}
+
+}  // namespace tideline::scheduler
