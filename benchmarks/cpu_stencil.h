@@ -35,7 +35,7 @@ struct Stencil {
       for (std::size_t i = 0; i < width; ++i) {
         target.task().call([](auto inputs, auto output) { advance(inputs, output); },
                            read(rows[step % 2].slice(first(i), count(i))),
-                           write(rows[1 - step % 2].slice(i, 1)));
+                           write(rows[1 - step % 2].slice(i, 1), discard));
       }
     }
   }

@@ -43,7 +43,7 @@ void measure(const PlainCuda& cuda, Runtime& runtime, const GpuStencil& stencil)
       for (std::size_t i = 0; i < stencil.width; ++i) {
         runtime.task().launch(kernel, {.group_size = {32}},
                               read(rows[step % 2].slice(stencil.first(i), stencil.count(i))),
-                              stencil.count(i), write(rows[1 - step % 2].slice(i, 1)));
+                              stencil.count(i), write(rows[1 - step % 2].slice(i, 1), discard));
       }
     }
     runtime.wait_all();

@@ -35,7 +35,7 @@ struct Bench {
 
   Buffer<char> held_buffer(std::size_t size) const {
     Buffer<char> buffer = runtime.buffer<char>(size);
-    runtime.task().on(device).after(gate).uses(write(buffer)).call([] {});
+    runtime.task().on(device).after(gate).uses(write(buffer, discard)).call([] {});
     return buffer;
   }
 
@@ -44,7 +44,7 @@ struct Bench {
     const auto submit = [&](auto task) {
       task.on(device);
       if (mode == kRead) task.uses(read(view));
-      if (mode == kWrite) task.uses(write(view));
+      if (mode == kDiscard) task.uses(write(view, discard));
       if (mode == kReadWrite) task.uses(read_write(view));
       task.call([] {});
     };
@@ -153,6 +153,62 @@ void sweep_grid(const Bench& bench, std::size_t halo) {
   }
 }
 
+/// Half of the steps each write an element, and the others each read all, or all but a moving
+/// start.
+void write_and_read_all(const Bench& bench, bool slides, bool reads_first) {
+  const std::size_t n = bench.count / 2;
+  const Buffer<char> row = bench.held_buffer(n);
+  for (const bool reads : {reads_first, !reads_first}) {
+    for (std::size_t i = 0; i < n; ++i) {
+      const std::size_t start = slides ? i / 2 : 0;
+      reads ? bench.touch(row.slice(start, n - start), kRead)
+            : bench.touch(row.slice(i, 1), kDiscard);
+    }
+  }
+}
+
+void read_after_alternate_writes(const Bench& bench) {
+  const std::size_t n = bench.count / 2;
+  const Buffer<char> row = bench.runtime.buffer<char>(2 * n);
+  for (std::size_t i = 0; i < n; ++i)
+    bench.runtime.task().on(bench.device).fill(row.slice(2 * i, 1), 1);
+  bench.runtime.wait_all();
+  for (std::size_t i = 0; i < n; ++i) bench.touch(row, kRead);
+}
+
+void wait_among_wrapped_buffers(const Bench& bench) {
+  std::vector<char> memory(bench.count);
+  std::vector<Buffer<char>> buffers;
+  buffers.reserve(bench.count);
+  for (char& byte : memory) buffers.push_back(bench.runtime.wrap(std::span(&byte, 1)));
+  for (const Buffer<char>& buffer : buffers) {
+    bench.touch(buffer, kReadWrite);
+    bench.runtime.wait_all();
+  }
+}
+
+void bind_to_slices(const Bench& bench) {
+  const Graph graph = bench.runtime.graph();
+  const Buffer<char> pool = bench.runtime.buffer<char>(bench.count);
+  std::vector<Substitution> bindings;
+  for (std::size_t i = 0; i < bench.count; ++i) {
+    const Buffer<char> own = bench.runtime.buffer<char>(1);
+    graph.task().on(bench.device).fill(own, 1);
+    bindings.push_back(bind(own, pool.slice(i, 1)));
+  }
+  graph.compile().run(bindings);
+}
+
+void nest_graphs(const Bench& bench) {
+  const Buffer<char> x = bench.runtime.buffer<char>(1);
+  Graph graph = bench.runtime.graph();
+  for (std::size_t level = 0; level < bench.count; ++level) {
+    const Graph inner = std::exchange(graph, bench.runtime.graph());
+    graph.task().on(bench.device).after(graph.task().run(inner)).fill(x, 1);
+  }
+  graph.compile().run();
+}
+
 std::vector<Program> programs() {
   std::vector<Program> all = {
       {"runs", [](const Bench& bench) { queue_runs(bench); }},
@@ -160,11 +216,14 @@ std::vector<Program> programs() {
       {"runs, the first cancelled", [](const Bench& bench) { queue_runs(bench).front().cancel(); }},
       {"runs, all cancelled", [](const Bench& bench) { cancel(queue_runs(bench)); }},
       {"runs, all cancelled backwards",
-       [](const Bench& bench) { cancel(std::views::reverse(queue_runs(bench))); }}};
+       [](const Bench& bench) { cancel(std::views::reverse(queue_runs(bench))); }},
+      {"wait_all among wrapped buffers", wait_among_wrapped_buffers},
+      {"bind buffers to slices of one", bind_to_slices},
+      {"nest graphs", nest_graphs}};
   for (Program& program : all) program.can_be_recorded = false;
   for (const auto& kind : {std::pair<std::string, Modes>{"read ", {kRead, kRead}},
                            {"write ", {kReadWrite, kReadWrite}},
-                           {"read and overwrite ", {kRead, kWrite}}}) {
+                           {"read and overwrite ", {kRead, kDiscard}}}) {
     const std::string& verb = kind.first;
     const Modes modes = kind.second;
     all.insert(all.end(),
@@ -180,6 +239,13 @@ std::vector<Program> programs() {
              {{"write columns, then a tile in each", cut_columns},
               {"write stairs, then columns", cross_stairs},
               {"write stairs, then rows and columns", peel_stairs},
+              {"write slices, then read all",
+               [](const Bench& bench) { write_and_read_all(bench, false, false); }},
+              {"write slices, then read shrinking ranges",
+               [](const Bench& bench) { write_and_read_all(bench, true, false); }},
+              {"read all, then write slices",
+               [](const Bench& bench) { write_and_read_all(bench, false, true); }},
+              {"write alternate elements, wait, then read all", read_after_alternate_writes},
               {"tiles at random", scatter_tiles},
               {"tiles on a grid", [](const Bench& bench) { sweep_grid(bench, 0); }},
               {"tiles on a grid, with halos", [](const Bench& bench) { sweep_grid(bench, 1); }}});
@@ -207,7 +273,7 @@ double microseconds(const Program& program, const char* device, bool is_recorded
 }
 
 void measure(std::size_t count, const std::string& filter) {
-  std::printf("us a step, with %zu and %zu steps\n%-56s%18s%18s%18s\n", count, 4 * count, "",
+  std::printf("us a step, with %zu and %zu steps\n%-56s%18s%18s%18s\n", count, 10 * count, "",
               "eager on cpu", "eager on sim", "recorded on cpu");
   for (const Program& program : programs()) {
     if (program.name.find(filter) == std::string::npos) continue;
@@ -215,7 +281,7 @@ void measure(std::size_t count, const std::string& filter) {
     for (const auto& [device, is_recorded] :
          {std::tuple{"cpu", false}, {"sim:0", false}, {"cpu", true}}) {
       if (is_recorded && !program.can_be_recorded) continue;
-      for (const std::size_t steps : {count, 4 * count})
+      for (const std::size_t steps : {count, 10 * count})
         std::printf("%9.1f", microseconds(program, device, is_recorded, steps));
     }
     std::printf("\n");

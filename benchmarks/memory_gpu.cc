@@ -44,7 +44,7 @@ void transfers() {
   const auto host = gpu.alloc_host<char>(kBytes);
   const auto device = gpu.alloc_device<char>(kBytes);
   const auto address = reinterpret_cast<CUdeviceptr>(device.data());
-  const auto buffer = runtime.wrap(std::span(host.data(), kBytes));
+  const auto buffer = runtime.wrap(std::span(host.data(), kBytes), exclusive);
   const auto up = [&] {
     runtime.write_back(buffer).wait();
     return seconds_of([&] { runtime.prefetch(buffer, gpu).wait(); });
@@ -105,7 +105,7 @@ void pipeline(std::uint32_t rounds) {
     other_queue.copy(device.data() + kChunk, other_host.data() + offset, kChunkBytes);
   };
 
-  const auto buffer = runtime.wrap(std::span(host.data(), host.size()));
+  const auto buffer = runtime.wrap(std::span(host.data(), host.size()), exclusive);
   std::uint32_t expected = host.data()[host.size() - 1] = 1;
   const auto all = [&] {
     for (std::uint32_t i = 0; i < rounds; ++i)

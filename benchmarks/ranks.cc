@@ -120,7 +120,7 @@ class Heat {
     };
     const auto band = [&](int priority, std::size_t first, std::size_t count) {
       target.task().priority(priority).call(diffuse, read(rows(step, first - 1, count + 2)),
-                                            write(rows(step + 1, first, count)));
+                                            write(rows(step + 1, first, count), discard));
     };
     pair_.comm.receive(target.task(), rows(step, 0, 1), pair_.peer);
     pair_.comm.receive(target.task(), rows(step, height_ + 1, 1), pair_.peer);

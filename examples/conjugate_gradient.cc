@@ -123,13 +123,14 @@ int main(int argc, char** argv) {
   const auto pq = step.scratch<double>(kGroups), rr = step.scratch<double>(kGroups);
   const auto next_rr = step.scratch<double>(kGroups);
   step.task("apply").on(device).launch(program.kernel("apply"), grid, kSide, tl::read(p),
-                                       tl::read(r), tl::write(q), tl::write(pq), tl::write(rr));
+                                       tl::read(r), tl::write(q, tl::discard),
+                                       tl::write(pq, tl::discard), tl::write(rr, tl::discard));
   step.task("advance").on(device).launch(program.kernel("advance"), grid, kSide, tl::read(pq),
                                          tl::read(rr), tl::read(p), tl::read(q), tl::read_write(x),
-                                         tl::read_write(r), tl::write(next_rr));
+                                         tl::read_write(r), tl::write(next_rr, tl::discard));
   step.task("turn").on(device).launch(program.kernel("turn"), grid, kSide, tolerance, tl::read(rr),
                                       tl::read(next_rr), tl::read(r), tl::read_write(p),
-                                      tl::read_write(steps), tl::write(is_solved));
+                                      tl::read_write(steps), tl::write(is_solved, tl::discard));
   const tl::Plan solve = step.compile().repeat_until(is_solved, kUnknowns);
 
   // The second run goes on from where the first stopped.

@@ -70,13 +70,13 @@ std::vector<Word> decode(const char* devices) {
   const auto state = step.scratch<Word>(kWidth);
   step.task("embed")
       .on(device_of(0))
-      .launch(program.kernel("embed"), grid, token, tl::write(state));
+      .launch(program.kernel("embed"), grid, token, tl::write(state, tl::discard));
   for (std::size_t layer = 0; layer < kLayers; ++layer) {
     const auto cache = sequences[0].caches.slice(layer * kSteps * kWidth, kSteps * kWidth);
     step.task("project")
         .on(device_of(layer))
         .launch(program.kernel("project"), grid, tl::read(rt.buffer(weights_of(layer))),
-                tl::read(state), tl::write(cache.window(used, kWidth)));
+                tl::read(state), tl::write(cache.window(used, kWidth), tl::discard));
     step.task("attend")
         .on(device_of(layer))
         .launch(program.kernel("attend"), grid, grown, tl::read(cache.window(0, grown)),

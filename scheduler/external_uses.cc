@@ -53,6 +53,19 @@ void ExternalUses::end_promises(const Region& region, MemorySet memories) {
   });
 }
 
+std::shared_ptr<void> ExternalUses::note_transfer(OpRef transfer) {
+  return {this, [self = shared_from_this(), transfer = std::move(transfer)](ExternalUses*) {
+            if (transfer->is_over()) return;
+            const std::lock_guard lock(self->lock_);
+            self->orphaned_transfers_.push_back(transfer);
+          }};
+}
+
+std::vector<OpRef> ExternalUses::take_orphaned_transfers() {
+  const std::lock_guard lock(lock_);
+  return std::exchange(orphaned_transfers_, {});
+}
+
 void ExternalUses::make_due(const Region& region) {
   update(region, [](State&) { return true; });
 }

@@ -7,6 +7,7 @@
 
 #include "base/spin_lock.h"
 #include "scheduler/hazard_cell.h"
+#include "scheduler/op.h"
 #include "scheduler/region_map.h"
 
 namespace tideline::scheduler {
@@ -40,6 +41,12 @@ class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
   /// Ends the promises that pins and prefetches have made for `memories`.
   void end_promises(const Region& region, MemorySet memories = ~MemorySet{0});
 
+  /// For a transfer that reads the caller's memory for a task. If that task is cancelled, its
+  /// waiters must outlast the transfer. The next publication follows it, once the result is
+  /// destroyed.
+  [[nodiscard]] std::shared_ptr<void> note_transfer(OpRef transfer);
+  std::vector<OpRef> take_orphaned_transfers();
+
   void make_due(const Region& region);
   std::vector<Region> take_due();
 
@@ -68,6 +75,7 @@ class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
   SpinLock lock_;
   RegionMap<State> states_;
   std::vector<Region> due_;
+  std::vector<OpRef> orphaned_transfers_;
 };
 
 }  // namespace tideline::scheduler

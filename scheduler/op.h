@@ -180,7 +180,8 @@ class Op final : public Job, public Work {
   // Thread-safe.
 
   enum class Until : std::uint8_t { kEnd, kEndOrCancellation };
-  /// Destroys `object` before anyone can see the op end, with no lock of the op held.
+  /// Destroys `object` before anyone can see the op end. At a cancellation the op's lock is held
+  /// then.
   void keep(std::shared_ptr<void> object, Until until = Until::kEnd);
 
   /// Each makes it fail, unless it has a failure already. What user code throws is its own affair,

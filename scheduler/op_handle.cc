@@ -125,7 +125,7 @@ bool Op::give_up(std::string_view outcome) {
   std::optional<Activity::Hold> hold;  // For the followers that it takes over.
   std::vector<TimePoint> signals;
   std::vector<std::pair<OpRef, Link>> dependants;
-  std::vector<std::shared_ptr<void>> released;
+
   FailureRef failure;
   std::exception_ptr error;
   {
@@ -144,7 +144,7 @@ bool Op::give_up(std::string_view outcome) {
         TaskError(details.failure_is_own ? cause : message + ": " + cause, failure));
     signals.swap(details.signals);
     for (auto& [object, until] : details.kept) {
-      if (until == Until::kEndOrCancellation) released.push_back(std::move(object));
+      if (until == Until::kEndOrCancellation) object.reset();
     }
     followers_.erase_if([&](const Follower& follower) {
       if (passes_failures(follower.link())) dependants.emplace_back(follower.op(), follower.link());
@@ -154,7 +154,7 @@ bool Op::give_up(std::string_view outcome) {
     state_.store(State::kCancelled);
     body().on_given_up();
   }
-  released.clear();
+
   for (const TimePoint& point : signals) {
     if (point.signal->value() < point.value) point.signal->fail(error);
   }

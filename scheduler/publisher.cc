@@ -24,6 +24,8 @@ class Publisher::Publication final : public Body {
     op_ = &op;
     for (const std::shared_ptr<ExternalUses>& buffer : buffers) {
       for (const Region& region : buffer->take_due()) parts_.emplace_back(buffer, region);
+      for (const OpRef& transfer : buffer->take_orphaned_transfers())
+        op.follow(*transfer, Link::kOrders);
     }
     try {
       for (const auto& [buffer, region] : parts_) {

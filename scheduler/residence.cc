@@ -284,8 +284,14 @@ void Residence::fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& par
     cell.failure = bad->producer->failure();
   if (cell.failure) op.inherit(cell.failure);
   if (op.is_doomed()) return;
-  if (const OpRef& producer = fetch(cell, part, target, &op).producer)
-    op.follow(*producer, Link::kNeeds);
+  const bool is_read_from_caller = external_uses_ && is_writing(mode) && lent_ == host_.get() &&
+                                   find_copy(cell, target) == nullptr &&
+                                   find_copy(cell, *lent_) != nullptr;
+  const OpRef& producer = fetch(cell, part, target, &op).producer;
+  if (producer) op.follow(*producer, Link::kNeeds);
+  // The op's claim is about to drop the copy, in which a publication would find the transfer.
+  if (is_read_from_caller)
+    op.keep(external_uses_->note_transfer(producer), Op::Until::kEndOrCancellation);
 }
 
 void Residence::claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target) {
@@ -430,6 +436,8 @@ void Residence::note_update(const Instance& target) {
     if (is_host_only()) host_only_.store(false, std::memory_order_relaxed);
     return;
   }
+  // Away from a device's wrapped memory, each use on the host has to be counted.
+  if (external_uses_ && home_device() != nullptr) return;
   // Looking at every cell is paid for by as many updates.
   if (++host_updates_ < cells_.cells()) return;
   host_updates_ = 0;

@@ -90,7 +90,7 @@ void measure_stencil(Gpu& gpu, std::size_t width) {
     const std::size_t from = step % 2 * width + first, to = (1 - step % 2) * width + i;
     for (const int way : {0, 1}) {
       graphs[way].task().launch(kernels[way], kOneWarp, read(rows.slice(from, count)), count,
-                                write(rows.slice(to, 1)));
+                                write(rows.slice(to, 1), discard));
     }
     std::vector<std::size_t> after;
     while (step != 0 && after.size() < count)

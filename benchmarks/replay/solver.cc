@@ -66,13 +66,13 @@ class PlannedSolver {
     const Program program = runtime.load(solver_kernels()[0]);
     const auto parts = [&] { return step_.scratch<double>(kSolverGrid.groups.x); };
     const auto q = step_.scratch<double>(kUnknowns), pq = parts(), rr = parts(), next_rr = parts();
-    step_.task().launch(program.kernel("apply"), kSolverGrid, kSide, read(p_), read(r_), write(q),
-                        write(pq), write(rr));
+    step_.task().launch(program.kernel("apply"), kSolverGrid, kSide, read(p_), read(r_),
+                        write(q, discard), write(pq, discard), write(rr, discard));
     step_.task().launch(program.kernel("advance"), kSolverGrid, kSide, read(pq), read(rr), read(p_),
-                        read(q), read_write(x_), read_write(r_), write(next_rr));
+                        read(q), read_write(x_), read_write(r_), write(next_rr, discard));
     step_.task().launch(program.kernel("turn"), kSolverGrid, kSide, kTolerance, read(rr),
                         read(next_rr), read(r_), read_write(p_), read_write(steps_),
-                        write(is_solved_));
+                        write(is_solved_, discard));
   }
 
   Plan compile(ReplayMethod method) const {

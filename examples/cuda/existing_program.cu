@@ -95,7 +95,7 @@ void add_layer(MakeTask task, tl::Buffer<float> a, tl::Buffer<float> x, tl::Buff
   for (int row : {0, kHalf}) {
     const tl::Buffer<float> half = y.slice(row, kHalf);
     task().native(multiply, tl::read(a.slice(row * kSize, kHalf * kSize)), tl::read(x),
-                  tl::write(half));
+                  tl::write(half, tl::discard));
     task().native(activate, tl::read_write(half));
   }
 }

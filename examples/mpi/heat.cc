@@ -105,7 +105,8 @@ class Band {
     const auto compute = [&](auto task, std::size_t first, std::size_t count) {
       task.on(*rt_.devices().back())
           .launch(diffuse_, {.groups = {kWidth / 128, count}, .group_size = {128}},
-                  tl::read(rows(from, first - 1, count + 2)), tl::write(rows(to, first, count)));
+                  tl::read(rows(from, first - 1, count + 2)),
+                  tl::write(rows(to, first, count), tl::discard));
     };
     exchange(comm_.rank() - 1, 1, 0);
     exchange(comm_.rank() + 1, height_, height_ + 1);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <future>
+#include <map>
 #include <memory>
 #include <stdexcept>
 #include <thread>
@@ -18,7 +19,7 @@ namespace {
 using Kind = Step::Kind;
 
 struct Shape {
-  Word rows, columns, reads, writes;
+  Word rows, columns, reads, write_step;
 };
 
 template <class Builder>
@@ -38,7 +39,12 @@ class Run {
         buffers_(std::move(buffers)),
         tasks_(program_.steps.size()),
         outcomes_(program_.steps.size()),
-        cancelled_(program_.steps.size()) {
+        cancelled_(program_.steps.size()),
+        is_seen_(program_.steps.size()) {
+    if (options.wrapped) {
+      memory_.resize(program_.buffer_sizes[kWrappedBuffer]);
+      buffers_[kWrappedBuffer] = runtime.wrap(memory_);
+    }
     for (const RandomGraph& graph : program_.graphs) plans_.push_back(record(graph));
   }
 
@@ -55,7 +61,9 @@ class Run {
     const std::vector<Outcome> expected = run_serially(program_, cancelled_);
     for (std::size_t index = 0; index < expected.size(); ++index) {
       const std::string step = "step " + std::to_string(index);
-      const Outcome& outcome = outcomes_[index];
+      Outcome& outcome = outcomes_[index];
+      for (const std::size_t i : expected[index].failed)
+        outcome.values[i] = expected[index].values[i];
       const bool has_read = program_.steps[index].kind == Kind::kDownload && outcome.succeeded;
       if (has_read && options_.reads != nullptr) ++*options_.reads;
       if (options_.has_faults && !has_read) continue;
@@ -134,6 +142,8 @@ class Run {
         outcomes_[index].values =
             with(step.views[0], [&](const auto& view) { return runtime_.download(view); });
       });
+    } else if (step.kind == Kind::kPeek || step.kind == Kind::kPoke) {
+      touch_in_place(step, index);
     } else if (step.kind == Kind::kOpenGate) {
       gate_->signal(std::min(gates_, gate_->value() + 1));
     } else {
@@ -141,10 +151,51 @@ class Run {
     }
   }
 
+  /// Whether `view` may share an element with `other`, which may be a window.
+  static bool is_near(const RandomView& view, const RandomView& other) {
+    const std::size_t slack = other.is_window ? kMostShift : 0;
+    return view.buffer == other.buffer && view.size() != 0 && other.size() != 0 &&
+           view.offset <= other.position(other.size() - 1) + slack &&
+           other.offset <= view.position(view.size() - 1) + slack;
+  }
+
+  /// Sees a task end, in one of the ways that the program has for that.
+  void see_end(std::size_t index) {
+    while (program_.steps[index].is_in_run) ++index;
+    if (!tasks_[index] || is_seen_[index]) return;
+    is_seen_[index] = true;
+    if (ends_.contains(index)) {
+      succeeds([&] { ends_[index]->wait(1); });
+    } else if (index % 3 == 1) {
+      while (!tasks_[index].done()) std::this_thread::yield();
+    } else {
+      succeeds([&] { tasks_[index].wait(); });
+    }
+  }
+
+  void touch_in_place(const Step& step, std::size_t index) {
+    const RandomView& view = step.views[0];
+    gate_->signal(gates_);
+    for (std::size_t earlier = index; earlier-- != 0;) {
+      const auto matters = [&](const RandomView& other) {
+        return is_near(view, other) &&
+               (step.kind == Kind::kPoke || other.mode != AccessMode::kRead);
+      };
+      if (std::ranges::any_of(program_.steps[earlier].views, matters)) see_end(earlier);
+    }
+    const std::vector<Word> values = upload_values(step);
+    for (std::size_t i = 0; i < view.size(); ++i) {
+      Word& word = memory_[view.position(i)];
+      step.kind == Kind::kPoke ? void(word = values[i]) : outcomes_[index].values.push_back(word);
+    }
+  }
+
   Task submit(const Step& step, std::size_t index) {
     TaskBuilder task = runtime_.task(std::to_string(index));
     for (const std::size_t earlier : step.after) task.after(tasks_[earlier]);
     if (step.is_gated) task.after(gate_->at(++gates_));
+    if (options_.wrapped && index % 3 == 0)
+      task.signals((ends_[index] = make_host_signal())->at(1));
     if (step.kind == Kind::kRun) return run(task, step, index);
     return add(task, step, index, [](std::size_t own) { return own; });
   }
@@ -235,8 +286,10 @@ class Run {
     for (const RandomView& view : step.views) {
       args.add(access(view));
       if (view.stride == 0) args.add(std::uint64_t{0});
-      args.add(Shape{static_cast<Word>(view.rows), static_cast<Word>(view.columns),
-                     view.mode != AccessMode::kWrite, view.mode != AccessMode::kRead});
+      args.add(Shape{static_cast<Word>(view.rows), static_cast<Word>(view.columns), reads(view),
+                     view.mode == AccessMode::kRead ? 0U
+                     : view.is_partial              ? 2U
+                                                    : 1U});
     }
     return args;
   }
@@ -262,6 +315,7 @@ class Run {
   const Kernel& kernel_;
   const RandomOptions& options_;
   const RandomProgram program_;
+  std::vector<Word> memory_;
   std::vector<Buffer<Word>> buffers_;
 
   std::vector<Recording> plans_;
@@ -269,6 +323,8 @@ class Run {
   std::vector<Task> tasks_;
   std::vector<Outcome> outcomes_;
   std::vector<bool> cancelled_;
+  std::vector<bool> is_seen_;
+  std::map<std::size_t, std::shared_ptr<TimelineSignal>> ends_;
   std::string last_error_;
   bool has_returned_early_ = false;
   const std::shared_ptr<TimelineSignal> gate_ = make_host_signal();
@@ -289,7 +345,8 @@ std::string check_seed(Runtime& runtime, const Kernel& kernel, const RandomOptio
                              .has_calls = std::ranges::any_of(runtime.devices(), runs_calls),
                              .is_hostile = options.hostile,
                              .has_faults = options.has_faults,
-                             .has_graphs = options.recorded};
+                             .has_graphs = options.recorded,
+                             .has_wrapped_memory = options.wrapped};
 
   std::vector<std::future<std::string>> results;
   for (std::size_t thread = 0; thread < options.submitters; ++thread) {

@@ -22,6 +22,8 @@ struct RandomOptions {
   /// Adds graphs, and runs of them with new bindings.
   bool recorded = false;
   PlanOptions plan = {};
+  /// One buffer wraps memory that the program reads and changes between its waits.
+  bool wrapped = false;
   /// Calls declare that they only read what they also write, so that waits are missing.
   bool hide_writes = false;
   /// If not null, it counts the downloads that succeed.

@@ -10,6 +10,9 @@ using Kind = Step::Kind;
 
 constexpr std::size_t kMostElements = 600;
 constexpr std::size_t kMostScratch = 4;
+/// Those take copies. This last one is used as any buffer is, so its first use may be a read.
+constexpr std::size_t kFreeScratch = kFirstScratch + kMostScratch;
+constexpr std::size_t kFreeScratchSize = 1000;
 
 class Generator {
  public:
@@ -17,11 +20,13 @@ class Generator {
             const ProgramOptions& options)
       : random_(random), options_(options), program_{{sizes.begin(), sizes.end()}} {
     program_.buffer_sizes.resize(kFirstScratch + kMostScratch, kMostElements);
+    program_.buffer_sizes.push_back(kFreeScratchSize);
   }
 
   RandomProgram generate() && {
     buffers_ = kSpareBuffer;
     while (options_.has_graphs && program_.graphs.size() < 3) program_.graphs.push_back(graph());
+    is_recording_ = false;
     if (options_.has_graphs) buffers_ = kFirstScratch;
     while (program_.steps.size() < options_.steps) add_step();
     // At the end everything is read: in pieces where failures will have spoilt parts of it.
@@ -48,6 +53,9 @@ class Generator {
       columns = one_in(30) ? 0 : 1 + below(rows == 1 ? kMostElements : 24);
     }
     RandomView view{.buffer = below(buffers_), .rows = rows, .columns = columns, .mode = mode};
+    if (is_recording_ && one_in(5)) view.buffer = kFreeScratch;
+    // After a fault, the program cannot know which elements a partial write finds as zeros.
+    view.is_partial = mode == AccessMode::kWrite && !options_.has_faults;
     if (rows != 1) view.stride = one_in(5) ? columns + below(40) : 64;
     const std::size_t extent = (rows - 1) * view.stride + columns;
     const std::size_t room = program_.buffer_sizes[view.buffer] - extent - kMostShift;
@@ -58,17 +66,26 @@ class Generator {
 
   std::vector<RandomView> views(Kind kind) {
     if (kind == Kind::kLaunch || kind == Kind::kCall) {
-      return {view(AccessMode::kRead), view(static_cast<AccessMode>(below(3))),
-              view(static_cast<AccessMode>(below(3)))};
+      return {view(AccessMode::kRead), view(static_cast<AccessMode>(below(4))),
+              view(static_cast<AccessMode>(below(4)))};
     }
     if (kind == Kind::kDownload) return {view(AccessMode::kRead)};
-    if (kind == Kind::kFill || kind == Kind::kUpload) return {view(AccessMode::kWrite)};
+    if (kind == Kind::kFill) return {view(AccessMode::kDiscard)};
+    if (kind == Kind::kUpload || kind == Kind::kPeek || kind == Kind::kPoke) {
+      // An upload has no handle to wait for, so it stays away from wrapped memory.
+      for (;;) {
+        const RandomView drawn =
+            view(kind == Kind::kUpload ? AccessMode::kDiscard : AccessMode::kRead);
+        const bool is_wrapped = options_.has_wrapped_memory && drawn.buffer == kWrappedBuffer;
+        if (is_wrapped == (kind != Kind::kUpload)) return {drawn};
+      }
+    }
     if (kind != Kind::kCopy) return {};
     const RandomView shaped = view(AccessMode::kRead);
     std::vector both = {shaped, one_in(2) ? view(AccessMode::kRead, 1, shaped.size())
                                           : view(AccessMode::kRead, shaped.rows, shaped.columns)};
     if (one_in(2)) std::swap(both[0], both[1]);
-    both[1].mode = AccessMode::kWrite;
+    both[1].mode = AccessMode::kDiscard;
     return both;
   }
 
@@ -118,7 +135,7 @@ class Generator {
                  scratch < kFirstScratch + kMostScratch) {
         Step& reader = scratch_readers.emplace_back(next);
         next.views[1] = reader.views[0] = {scratch++, 0, 1, next.views[0].size()};
-        next.views[1].mode = AccessMode::kWrite;
+        next.views[1].mode = AccessMode::kDiscard;
         reader.device = below(1 << 20);
       }
       if (device != 0) next.device = device;
@@ -140,6 +157,7 @@ class Generator {
       const std::size_t first = program_.steps.size();
       for (Step task : program_.graphs[run.run.graph].steps) {
         task.is_in_run = true;
+        task.starts_round = program_.steps.size() == first;
         if (task.takes_salt) task.salt = run.salt;
         for (std::size_t& earlier : task.after) earlier += first;
         task.after.insert(task.after.end(), outside.begin(), outside.end());
@@ -158,9 +176,10 @@ class Generator {
     if (options_.has_graphs && one_in(3)) kind = Kind::kRun;
     if (one_in(25)) kind = one_in(6) ? Kind::kWaitAll : Kind::kDownload;
     if (options_.is_hostile && one_in(12)) kind = Kind::kOpenGate;
+    if (options_.has_wrapped_memory && one_in(6)) kind = one_in(2) ? Kind::kPeek : Kind::kPoke;
     Step next = step(kind);
     if (next.is_task()) {
-      next.keeps_handle = options_.is_hostile || one_in(3);
+      next.keeps_handle = options_.is_hostile || options_.has_wrapped_memory || one_in(3);
       next.is_gated = options_.is_hostile && one_in(kind == Kind::kRun ? 4 : 8);
       // Only behind a gate is it certain which tasks of a run a cancellation skips.
       next.is_cancelled =
@@ -174,6 +193,7 @@ class Generator {
   std::mt19937_64& random_;
   const ProgramOptions options_;
   RandomProgram program_;
+  bool is_recording_ = true;
   std::size_t buffers_ = 0;  // How many of them new views choose from.
 };
 

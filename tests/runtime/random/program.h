@@ -21,7 +21,8 @@ struct RandomView {
   std::size_t columns = 0;
   std::size_t stride = 0;
   AccessMode mode = AccessMode::kRead;
-  bool is_window = false;  ///< In a graph: each run moves it on by its `shift`.
+  bool is_window = false;   ///< In a graph: each run moves it on by its `shift`.
+  bool is_partial = false;  ///< With `kWrite`: the task leaves the odd columns alone.
 
   std::size_t size() const { return rows * columns; }
   std::size_t position(std::size_t index) const {
@@ -29,10 +30,16 @@ struct RandomView {
   }
 };
 
+inline bool reads(const RandomView& view) {
+  return view.mode == AccessMode::kRead || view.mode == AccessMode::kReadWrite;
+}
+
 /// A program's buffers: three that graphs use, one that a run may put in the place of the first,
 /// and then those that stand for a graph's scratch.
 inline constexpr std::size_t kSpareBuffer = 3;
 inline constexpr std::size_t kFirstScratch = 4;
+/// The one that may wrap memory of the program's own.
+inline constexpr std::size_t kWrappedBuffer = 1;
 inline constexpr std::size_t kMostShift = 7;
 
 /// A run of one of the program's graphs.
@@ -44,7 +51,21 @@ struct RandomRun {
 };
 
 struct Step {
-  enum class Kind { kLaunch, kCall, kCopy, kFill, kRun, kUpload, kDownload, kWaitAll, kOpenGate };
+  /// `kPeek` and `kPoke` wait for the users of some wrapped memory, and then read or change it in
+  /// place.
+  enum class Kind {
+    kLaunch,
+    kCall,
+    kCopy,
+    kFill,
+    kRun,
+    kUpload,
+    kDownload,
+    kWaitAll,
+    kOpenGate,
+    kPeek,
+    kPoke
+  };
 
   Kind kind = Kind::kLaunch;
   std::vector<RandomView> views = {};
@@ -60,6 +81,7 @@ struct Step {
   bool takes_salt = false;  ///< In a graph: its salt is its run's.
   /// A run is written out as its tasks, which have this set, and then a `kRun` that follows them.
   bool is_in_run = false;
+  bool starts_round = false;  ///< Scratch is zeros before it.
   RandomRun run = {};
 
   bool is_task() const { return kind <= Kind::kRun; }
@@ -84,6 +106,7 @@ struct ProgramOptions {
   bool is_hostile = false;  ///< It has gates, tasks that throw, and cancellations.
   bool has_faults = false;  ///< Its devices fail commands.
   bool has_graphs = false;
+  bool has_wrapped_memory = false;
 };
 
 /// `buffer_sizes` has those before `kFirstScratch`.

@@ -85,6 +85,20 @@ TEST_P(Random, WithPlansFailuresCancellationsGatesAndThreads) {
   EXPECT_EQ(check_random_programs(options), "");
 }
 
+TEST_P(Random, WithWrappedMemoryThatTheProgramTouches) {
+  options.wrapped = true;
+  options.programs = 10;
+  EXPECT_EQ(check_random_programs(options), "");
+}
+
+TEST_P(Random, WithWrappedMemoryAndAllTheRest) {
+  options.wrapped = options.recorded = options.hostile = true;
+  options.runtime.memory_limit = 4 * kTightLimit;
+  options.submitters = 2;
+  options.programs = 10;
+  EXPECT_EQ(check_random_programs(options), "");
+}
+
 INSTANTIATE_TEST_SUITE_P(, Random,
                          testing::Values("cpu", "sim:0", "cpu,sim:0-2", "ze:0-1",
                                          "cpu,sim:0,ze:0-1", "cuda:0", "cpu,sim:0,cuda:0/4"),

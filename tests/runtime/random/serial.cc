@@ -18,9 +18,17 @@ class SerialMachine {
   }
 
   Outcome run(const Step& step, bool may_run) {
+    for (std::size_t buffer = kFirstScratch; step.starts_round && buffer < values_.size();
+         ++buffer) {
+      std::ranges::fill(values_[buffer], 0);
+      spoilt_[buffer].assign(values_[buffer].size(), false);
+    }
+    if (step.kind == Kind::kPeek || step.kind == Kind::kPoke) return touch_in_place(step);
     for (const RandomView& view : step.views) {
-      for (std::size_t i = 0; i < view.size() && view.mode != AccessMode::kWrite; ++i) {
-        may_run &= !spoilt_[view.buffer][view.position(i)];
+      for (std::size_t i = 0; i < view.size(); ++i) {
+        if (!spoilt_[view.buffer][view.position(i)]) continue;
+        may_run &= !reads(view);
+        if (view.mode == AccessMode::kWrite) values_[view.buffer][view.position(i)] = 0;
       }
     }
     Outcome outcome{.succeeded = may_run && !step.throws,
@@ -35,6 +43,19 @@ class SerialMachine {
   }
 
  private:
+  Outcome touch_in_place(const Step& step) {
+    const RandomView& view = step.views[0];
+    if (step.kind == Kind::kPoke) {
+      put(view, upload_values(step));
+      return {};
+    }
+    Outcome outcome{.values = get(view)};
+    for (std::size_t i = 0; i < view.size(); ++i) {
+      if (spoilt_[view.buffer][view.position(i)]) outcome.failed.push_back(i);
+    }
+    return outcome;
+  }
+
   std::vector<Word> perform(const Step& step) {
     if (step.kind == Kind::kDownload) return get(step.views[0]);
     if (step.kind == Kind::kCopy) put(step.views[1], get(step.views[0]));
@@ -70,7 +91,7 @@ class SerialMachine {
 }  // namespace
 
 const char* const kMixSource = R"(
-  typedef struct { uint rows, columns, reads, writes; } Shape;
+  typedef struct { uint rows, columns, reads, write_step; } Shape;
 
   uint absorb(uint hash, global const uint* data, ulong stride, Shape shape) {
     for (uint row = 0; shape.reads && row < shape.rows; ++row) {
@@ -82,8 +103,8 @@ const char* const kMixSource = R"(
   }
 
   void emit(uint hash, global uint* data, ulong stride, Shape shape) {
-    for (uint row = 0; shape.writes && row < shape.rows; ++row) {
-      for (uint column = 0; column < shape.columns; ++column) {
+    for (uint row = 0; shape.write_step && row < shape.rows; ++row) {
+      for (uint column = 0; column < shape.columns; column += shape.write_step) {
         global uint* word = data + row * stride + column;
         *word = (shape.reads ? *word * 31 : 0) + hash + row * 1000 + column;
       }
@@ -105,9 +126,9 @@ void mix(const Step& step, std::span<const Rows> views) {
   for (const bool writing : {false, true}) {
     for (std::size_t index = 0; index < views.size(); ++index) {
       const RandomView& view = step.views[index];
-      if (view.mode == (writing ? AccessMode::kRead : AccessMode::kWrite)) continue;
+      if (writing ? view.mode == AccessMode::kRead : !reads(view)) continue;
       for (Word row = 0; row < view.rows; ++row) {
-        for (Word column = 0; column < view.columns; ++column) {
+        for (Word column = 0; column < view.columns; column += view.is_partial ? 2 : 1) {
           Word& word = views[index].data[row * views[index].stride + column];
           if (writing) {
             word =

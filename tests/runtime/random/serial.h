@@ -25,8 +25,9 @@ std::vector<Word> upload_values(const Step& step);
 /// What a step did, or should have done.
 struct Outcome {
   bool succeeded = true;
-  bool ran = false;               ///< Of a call.
-  std::vector<Word> values = {};  ///< Of a download that succeeded.
+  bool ran = false;                      ///< Of a call.
+  std::vector<Word> values = {};         ///< Of a download that succeeded, or of a peek.
+  std::vector<std::size_t> failed = {};  ///< Which of a peek's values are of no meaning.
 };
 
 /// Runs the steps in order on plain arrays. `cancelled` tells for each whether it was cancelled.

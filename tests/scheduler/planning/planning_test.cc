@@ -87,6 +87,10 @@ TEST(Planning, APlanReadsJustTheBytesWhoseFirstAccessDoes) {
     const Blueprint plan(graph, host_and_two_gpus(), {});
     std::vector<Access> boundary;
     for (const auto& [access, memory] : plan.layout().boundary) boundary.push_back(access);
+    // The boundary only orders, and for that a discard is a write like any other.
+    for (Access& access : all) {
+      if (access.mode == AccessMode::kDiscard) access.mode = AccessMode::kWrite;
+    }
     EXPECT_EQ(modes_by_byte(boundary), modes_by_byte(all)) << seed;
     EXPECT_EQ(modes_by_byte(combine(all, graph->slots)), modes_by_byte(all)) << seed;
   }
