@@ -18,8 +18,7 @@ namespace tideline {
 class Sequence {
  public:
   /// Hears that the tasks from `first` up to `end` failed, were skipped or cancelled, or were in
-  /// rounds that were not made. It gets an `Error`, is called on any thread, and must not block or
-  /// throw.
+  /// rounds that were not made. It gets an `Error`, is called on any thread, and must not block.
   using OnLoss =
       std::function<void(std::uint64_t first, std::uint64_t end, const std::exception_ptr& error)>;
 
