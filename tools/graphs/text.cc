@@ -4,41 +4,26 @@
 #include <cmath>
 #include <cstddef>
 
+#include <boost/locale/encoding_utf.hpp>
+
 #include "tools/graphs/limits.h"
 
 namespace tideline::graphs {
 namespace {
 
-bool is_surrogate(char32_t code) { return code >= 0xd800 && code < 0xe000; }
-
-void append_utf8(std::string& text, char32_t code) {
-  constexpr unsigned kLead[] = {0x00, 0xc0, 0xe0, 0xf0};
-  const int tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(kLead[tail] | code >> (6 * tail));
-  for (int i = tail - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
-}
-
 std::string from_utf16(std::string_view bytes, bool big_endian) {
+  namespace conv = boost::locale::conv;
   if (bytes.size() % 2 != 0) refuse(Line::kNone, "it is cut off within a UTF-16 character");
-  const auto unit = [&](std::size_t at) -> char32_t {
-    if (at >= bytes.size()) return 0;
-    return static_cast<unsigned char>(bytes[at + !big_endian]) << 8 |
-           static_cast<unsigned char>(bytes[at + big_endian]);
-  };
-  std::string text;
-  text.reserve(bytes.size() / 2);
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if (is_surrogate(code)) {
-      at += 2;
-      if (code >= 0xdc00 || (unit(at) & 0xfc00) != 0xdc00) {
-        refuse(Line::kNone, "it is not valid UTF-16 at byte {}", at - 2);
-      }
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    append_utf8(text, code);
+  std::u16string units(bytes.size() / 2, 0);
+  for (std::size_t i = 0; i < units.size(); ++i) {
+    units[i] = static_cast<char16_t>(static_cast<unsigned char>(bytes[2 * i + !big_endian]) << 8 |
+                                     static_cast<unsigned char>(bytes[2 * i + big_endian]));
   }
-  return text;
+  try {
+    return conv::utf_to_utf<char>(units, conv::stop);
+  } catch (const conv::conversion_error&) {
+    refuse(Line::kNone, "it is not valid UTF-16: it has half of a surrogate pair");
+  }
 }
 
 void unify_line_ends(std::string& text) {
