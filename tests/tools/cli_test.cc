@@ -39,11 +39,6 @@ std::string fan_in(int width) {
   return last + "\n" + rows + last + " 1 " + std::to_string(width) + all + "\n";
 }
 
-std::string contents_of(const std::string& path) {
-  std::ifstream file(path);
-  return {std::istreambuf_iterator<char>(file), {}};
-}
-
 /// The data of a report's page.
 nlohmann::json data_of(const std::string& page) {
   const std::string opening = R"(id="trace">)";
@@ -390,6 +385,38 @@ TEST(Status, BadInputIsTwo) {
     EXPECT_EQ(outcome.out, "") << arguments;
     EXPECT_THAT(outcome.err, HasSubstr(message));
   }
+}
+
+TEST(Warnings, SayWhatAFileMayHaveMeant) {
+  const auto changed = [](const std::string& sample, const std::string& from, const char* to) {
+    std::string text = contents_of("tools/graphs/samples/" + sample);
+    for (std::size_t at = 0; (at = text.find('"' + from + '"')) != std::string::npos;)
+      text.replace(at + 1, from.size(), to);
+    return text;
+  };
+  const std::string cases[][2] = {
+      {changed("camera.json", "size", "weight"), R"(no "size" here, and the unknown key "weight")"},
+      {changed("word_count.json", "execution", "run"), R"(the unknown key "run")"},
+      {changed("word_count.json", "files", "data"), R"(the unknown key "data")"},
+      {changed("word_count.json", "inputFiles", "inputs"), R"(the unknown key "inputs")"},
+      {changed("word_count.json", "outputFiles", "outputs"), R"(the unknown key "outputs")"},
+      {changed("survey.json", "parents", "after"), R"(the unknown key "after")"},
+      {changed("survey.json", "files", "uses"), R"(the unknown key "uses")"},
+      {changed("survey.json", "runtime", "time"), R"(task "clean" has no runtime)"},
+      {R"({"task_graph": {"tasks": []}, "machine": {"nodes": []}})", R"(key "machine")"},
+      {R"({"task_graph": {"tasks": []}, "network": {"hosts": [1]}})", R"(key "hosts")"},
+      {"3\n0 0 0\n1 5 1 0\n2 6 1 1\n", "its last two rows are missing"}};
+  for (const auto& [text, message] : cases) {
+    const std::string path = write_file("doubtful", text);
+    for (const std::string& command : {"plan " + path, "run --devices cpu --seconds 0 " + path}) {
+      const Outcome outcome = invoke(command);
+      EXPECT_EQ(outcome.status, 0) << message;
+      EXPECT_THAT(outcome.err, testing::StartsWith("tideline: warning: " + path + ":"));
+      EXPECT_THAT(outcome.err, HasSubstr(message));
+    }
+  }
+  for (const auto& sample : std::filesystem::directory_iterator("tools/graphs/samples"))
+    EXPECT_EQ(invoke("plan " + sample.path().string()).err, "");
 }
 
 TEST(Checks, FailUnlessTheTasksHaveRun) {

@@ -35,6 +35,11 @@ inline Outcome invoke(const std::string& arguments, const std::string& variables
   return outcome;
 }
 
+inline std::string contents_of(const std::string& path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
 inline std::string write_file(const std::string& name, const std::string& content) {
   std::string path = testing::TempDir() + name;
   std::ofstream(path) << content;

@@ -14,11 +14,11 @@
 #include "scheduler/policies/place.h"
 #include "scheduler/policies/reasons.h"
 #include "tools/cli/command.h"
+#include "tools/cli/graph_input.h"
 #include "tools/cli/output.h"
 #include "tools/cli/plan_dot.h"
 #include "tools/cli/plan_problem.h"
 #include "tools/cli/progress.h"
-#include "tools/graphs/read.h"
 #include "tools/graphs/text.h"
 
 namespace tideline::cli {
@@ -120,8 +120,6 @@ class PlanCommand final : public Command {
     Planned result{policy_};
     try {
       solve(parse_policy(policy_), result);
-    } catch (const graphs::FileError& error) {
-      throw UsageError(error.what());
     } catch (const Error& error) {
       throw UsageError(fmt::format("{}: {}", graphs::printable(path_), error.what()));
     }
@@ -136,7 +134,7 @@ class PlanCommand final : public Command {
   void solve(Policy policy, Planned& result) const {
     Progress progress;
     progress.show("reading the file");
-    result.file = graphs::read_graph(path_);
+    result.file = read_graph_input(path_);
     std::optional<std::uint32_t> processors;
     if (processors_ || result.file.network.nodes.empty()) {
       processors = static_cast<std::uint32_t>(processors_.value_or(kDefaultProcessors));

@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "tools/graphs/read.h"
+#include "tools/cli/graph_input.h"
 #include "tools/graphs/text.h"
 #include "tools/workloads/cholesky.h"
 #include "tools/workloads/graph_file.h"
@@ -29,11 +29,7 @@ graphs::TaskGraph read_file(const std::string& path) {
         fmt::format("\"{}\" is neither a file nor a workload (cholesky, heat, pipeline)",
                     graphs::printable(path)));
   }
-  try {
-    return graphs::read_graph(path);
-  } catch (const graphs::FileError& problem) {
-    throw UsageError(problem.what());
-  }
+  return read_graph_input(path);
 }
 
 }  // namespace

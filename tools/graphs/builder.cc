@@ -62,6 +62,10 @@ TaskIndex GraphBuilder::add_task(Task task, Line line) {
   return slot.task;
 }
 
+bool GraphBuilder::contains(std::string_view id) const {
+  return by_id_[slot_of(id, hash_of(id))].task != Slot::kFree;
+}
+
 TaskIndex GraphBuilder::find(std::string_view id, Line line) const {
   const TaskIndex task = by_id_[slot_of(id, hash_of(id))].task;
   if (task == Slot::kFree) refuse(line, "unknown task {}", quote(id));

@@ -16,6 +16,8 @@ class GraphBuilder {
   TaskIndex add_task(Task task, Line line);
   Task& task(TaskIndex index) { return tasks_[index]; }
   std::size_t size() const { return tasks_.size(); }
+  bool has_edges() const { return !edges_.empty(); }
+  bool contains(std::string_view id) const;
 
   /// The task that an earlier `add_task` gave this id.
   TaskIndex find(std::string_view id, Line line) const;

@@ -5,11 +5,13 @@
 #include <string>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "tools/graphs/builder.h"
 #include "tools/graphs/formats.h"
 #include "tools/graphs/limits.h"
 #include "tools/graphs/text.h"
+#include "tools/graphs/unknown_keys.h"
 
 namespace tideline::graphs {
 namespace {
@@ -24,7 +26,7 @@ double read_speed(JsonValue entry, std::string_view what, std::string_view whose
   return speed;
 }
 
-Network read_network(JsonValue description) {
+Network read_network(JsonValue description, Warnings& warnings) {
   Network network;
   std::unordered_map<std::string_view, std::size_t> by_name;
   for (const JsonValue& entry : description.optional_items("nodes")) {
@@ -44,6 +46,8 @@ Network read_network(JsonValue description) {
     network.links.push_back({node(source), node(entry.at("target")),
                              read_speed(entry, "the speed of a link from", source.text())});
   }
+  warn_if_renamed(description, network.nodes.empty() ? "nodes" : "edges", ValueShape::kList,
+                  warnings);
   return network;
 }
 
@@ -67,16 +71,16 @@ Task read_task(JsonValue entry, const Network& network) {
 
 }  // namespace
 
-TaskGraph parse_dagbench(JsonValue root) {
+TaskGraph parse_dagbench(JsonValue root, Warnings& warnings) {
   const std::optional<JsonValue> description = root.find("network");
-  Network network = description ? read_network(*description) : Network();
+  Network network = description ? read_network(*description, warnings) : Network();
 
   const JsonValue task_graph = root.at("task_graph");
   GraphBuilder builder;
-  for (const JsonValue& entry : task_graph.at("tasks").items()) {
-    builder.add_task(read_task(entry, network), entry.line());
-  }
-  for (const JsonValue& entry : task_graph.optional_items("dependencies")) {
+  const std::vector<JsonValue> tasks = task_graph.at("tasks").items();
+  for (const JsonValue& entry : tasks) builder.add_task(read_task(entry, network), entry.line());
+  const std::vector<JsonValue> dependencies = task_graph.optional_items("dependencies");
+  for (const JsonValue& entry : dependencies) {
     const JsonValue source = entry.at("source");
     const JsonValue target = entry.at("target");
     const std::optional<JsonValue> size = entry.find("size");
@@ -85,6 +89,10 @@ TaskGraph parse_dagbench(JsonValue root) {
          size ? size->quantity("the size of a dependency of task", target.text()) : 0},
         entry.line());
   }
+  refuse_unread_edges(builder, {task_graph, tasks, std::span(&root, 1)}, "dependencies");
+  warn_if_renamed(dependencies, {"size"}, ValueShape::kNumber, warnings);
+  warn_if_renamed(root, "network", ValueShape::kObject, warnings);
+
   TaskGraph graph = std::move(builder).finish(Format::kDagBench);
   graph.network = std::move(network);
   return graph;

@@ -9,12 +9,14 @@
 namespace tideline::graphs {
 
 /// Takes the result of `decode_text`.
-TaskGraph parse_stg(std::string_view text);
+TaskGraph parse_stg(std::string_view text, Warnings& warnings);
 
-/// Takes the member "workflow" of the document.
-TaskGraph parse_wfformat(JsonValue workflow);
+/// The next three take the whole document. This one reads WfFormat 1.5.
+TaskGraph parse_wfformat(JsonValue root, Warnings& warnings);
 
-/// Takes the whole document.
-TaskGraph parse_dagbench(JsonValue root);
+/// Reads WfFormat 1.0 to 1.4.
+TaskGraph parse_legacy_wfformat(JsonValue root, Warnings& warnings);
+
+TaskGraph parse_dagbench(JsonValue root, Warnings& warnings);
 
 }  // namespace tideline::graphs

@@ -87,7 +87,7 @@ class JsonDocument::Parser final : public nlohmann::json::json_sax_t {
     }
     // The limit on a file's size keeps these within 32 bits.
     const auto narrow = [](std::size_t size) { return static_cast<std::uint32_t>(size); };
-    document_.nodes_.push_back({kind, progress_.line, narrow(document_.nodes_.size() + 1),
+    document_.nodes_.push_back({kind, false, progress_.line, narrow(document_.nodes_.size() + 1),
                                 narrow(document_.strings_.size()), narrow(key_.size()),
                                 narrow(text.size())});
     document_.strings_.append(key_).append(text);
@@ -120,13 +120,19 @@ JsonDocument::JsonDocument(std::string_view text) { Parser(*this, text).run(); }
 
 JsonValue JsonDocument::root() const { return {*this, 0}; }
 
+bool JsonValue::is_number() const {
+  return node().kind == JsonDocument::Kind::kScalar && parse_number(text());
+}
+
 std::optional<JsonValue> JsonValue::find(std::string_view name) const {
   expect(JsonDocument::Kind::kObject, "an object");
   std::optional<JsonValue> found;
   for (JsonValue child(*document_, index_ + 1); child.index_ != node().end;
        child.index_ = child.node().end) {
-    if (child.key() != name || child.node().kind == JsonDocument::Kind::kNull) continue;
+    if (!is_same_name(child.key(), name) || child.node().kind == JsonDocument::Kind::kNull)
+      continue;
     if (found) refuse(child.line(), "the key {} appears twice in one object", quote(name));
+    child.node().is_known = true;
     found = child;
   }
   return found;
@@ -138,13 +144,23 @@ JsonValue JsonValue::at(std::string_view name) const {
   return *found;
 }
 
+std::vector<JsonValue> JsonValue::unknown_members() const {
+  std::vector<JsonValue> members = children();
+  std::erase_if(members, [](JsonValue member) { return member.node().is_known; });
+  return members;
+}
+
+bool JsonValue::contains_text(const std::function<bool(std::string_view)>& matches) const {
+  for (JsonValue inner(*document_, index_ + 1); inner.index_ != node().end; ++inner.index_) {
+    if (!inner.key().empty() && matches(inner.key())) return true;
+    if (inner.node().kind == JsonDocument::Kind::kScalar && matches(inner.text())) return true;
+  }
+  return false;
+}
+
 std::vector<JsonValue> JsonValue::items() const {
   expect(JsonDocument::Kind::kArray, "a list");
-  std::vector<JsonValue> items;
-  for (std::uint32_t child = index_ + 1; child != node().end; child = items.back().node().end) {
-    items.push_back({*document_, child});
-  }
-  return items;
+  return children();
 }
 
 std::vector<JsonValue> JsonValue::optional_items(std::string_view name) const {
@@ -164,6 +180,14 @@ double JsonValue::quantity(std::string_view what, std::string_view whose) const 
 
 std::string_view JsonValue::key() const {
   return std::string_view(document_->strings_).substr(node().offset, node().key_size);
+}
+
+std::vector<JsonValue> JsonValue::children() const {
+  std::vector<JsonValue> children;
+  for (std::uint32_t child = index_ + 1; child != node().end; child = children.back().node().end) {
+    children.push_back({*document_, child});
+  }
+  return children;
 }
 
 void JsonValue::expect(JsonDocument::Kind kind, std::string_view description) const {

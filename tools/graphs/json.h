@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,6 +31,7 @@ class JsonDocument {
   /// The children of a node follow it, each with its own descendants.
   struct Node {
     Kind kind;
+    mutable bool is_known;  // Whether a reader has asked for this member of an object.
     Line line;
     std::uint32_t end;     // The node after its last descendant.
     std::uint32_t offset;  // In `strings_`, of its key and then its text.
@@ -47,10 +49,22 @@ class JsonValue {
  public:
   Line line() const { return node().line; }
   bool is_array() const { return node().kind == JsonDocument::Kind::kArray; }
+  bool is_number() const;
+  /// Whether an array or an object has anything in it.
+  bool has_children() const { return node().end != index_ + 1; }
+  /// The key of an object's member, as the file spells it.
+  std::string_view key() const;
 
-  /// A member of an object. One that is null counts as missing.
+  /// A member of an object, which is known from then on. Its key may be in another letter case, and
+  /// may join its words otherwise, as "input_files" does for "inputFiles". A member that is null
+  /// counts as missing.
   std::optional<JsonValue> find(std::string_view name) const;
   JsonValue at(std::string_view name) const;
+  /// The members of an object that are not known.
+  std::vector<JsonValue> unknown_members() const;
+
+  /// Whether `matches` holds for a key, a string or a number at any depth within this value.
+  bool contains_text(const std::function<bool(std::string_view)>& matches) const;
 
   /// The elements of an array.
   std::vector<JsonValue> items() const;
@@ -69,7 +83,7 @@ class JsonValue {
       : document_(&document), index_(index) {}
 
   const JsonDocument::Node& node() const { return document_->nodes_[index_]; }
-  std::string_view key() const;
+  std::vector<JsonValue> children() const;
   void expect(JsonDocument::Kind kind, std::string_view description) const;
 
   const JsonDocument* document_;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <stdexcept>
+#include <vector>
 
 #include <fmt/base.h>
 
@@ -21,5 +22,19 @@ template <class... Args>
 [[noreturn]] void refuse(Line line, fmt::format_string<Args...> pattern, Args&&... args) {
   throw Problem(line, pattern, fmt::make_format_args(args...));
 }
+
+/// The places where a file that is accepted may not say what its author meant.
+class Warnings {
+ public:
+  template <class... Args>
+  void add(Line line, fmt::format_string<Args...> pattern, Args&&... args) {
+    problems_.emplace_back(line, pattern, fmt::make_format_args(args...));
+  }
+
+  const std::vector<Problem>& problems() const { return problems_; }
+
+ private:
+  std::vector<Problem> problems_;
+};
 
 }  // namespace tideline::graphs

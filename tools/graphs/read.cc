@@ -9,6 +9,7 @@
 
 #include <sys/stat.h>
 
+#include "tools/graphs/foreign_formats.h"
 #include "tools/graphs/formats.h"
 #include "tools/graphs/limits.h"
 #include "tools/graphs/text.h"
@@ -16,12 +17,12 @@
 namespace tideline::graphs {
 namespace {
 
-FileError in_file(std::string_view name, const Problem& problem) {
+std::string in_file(std::string_view name, const Problem& problem) {
   std::string place = printable(name);
   if (problem.line != Line::kNone) {
     place += ':' + std::to_string(static_cast<std::size_t>(problem.line));
   }
-  return FileError(place + ": " + problem.what());
+  return place + ": " + problem.what();
 }
 
 void check_size(std::size_t bytes) {
@@ -67,11 +68,14 @@ bool looks_like_json(std::string_view text) {
   return first != std::string_view::npos && (text[first] == '{' || text[first] == '/');
 }
 
-TaskGraph parse_json(std::string_view text) {
+TaskGraph parse_json(std::string_view text, Warnings& warnings) {
   const JsonDocument document(text);
   const JsonValue root = document.root();
-  if (root.find("task_graph")) return parse_dagbench(root);
-  if (const auto workflow = root.find("workflow")) return parse_wfformat(*workflow);
+  if (root.find("task_graph")) return parse_dagbench(root, warnings);
+  if (const auto workflow = root.find("workflow")) {
+    return workflow->find("specification") ? parse_wfformat(root, warnings)
+                                           : parse_legacy_wfformat(root, warnings);
+  }
   refuse(root.line(),
          "unknown format: the JSON has neither WfFormat's \"workflow\" nor DAGBench's "
          "\"task_graph\"");
@@ -79,22 +83,29 @@ TaskGraph parse_json(std::string_view text) {
 
 }  // namespace
 
-TaskGraph read_graph(const std::string& path) {
+TaskGraph read_graph(const std::string& path, const WarningHandler& warn) {
   try {
-    return parse_graph(read_bytes(path), path);
+    return parse_graph(read_bytes(path), path, warn);
   } catch (const Problem& problem) {
-    throw in_file(path, problem);
+    throw FileError(in_file(path, problem));
   }
 }
 
-TaskGraph parse_graph(std::string bytes, std::string_view name) {
+TaskGraph parse_graph(std::string bytes, std::string_view name, const WarningHandler& warn) {
   try {
     check_size(bytes.size());
     std::string text = decode_text(std::move(bytes));
     blank_comment_lines(text);
-    return looks_like_json(text) ? parse_json(text) : parse_stg(text);
+    refuse_foreign_format(text);
+    Warnings warnings;
+    TaskGraph graph =
+        looks_like_json(text) ? parse_json(text, warnings) : parse_stg(text, warnings);
+    if (warn) {
+      for (const Problem& problem : warnings.problems()) warn(in_file(name, problem));
+    }
+    return graph;
   } catch (const Problem& problem) {
-    throw in_file(name, problem);
+    throw FileError(in_file(name, problem));
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -15,10 +16,15 @@ class FileError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Gets a message, in the form of a `FileError`'s, for each place where a file that is accepted may
+/// not say what its author meant.
+using WarningHandler = std::function<void(const std::string&)>;
+
 /// Reads an STG, WfFormat or DAGBench file, which may be a pipe. The content tells the format.
-TaskGraph read_graph(const std::string& path);
+TaskGraph read_graph(const std::string& path, const WarningHandler& warn = nullptr);
 
 /// The same for a file's bytes. Messages call it `name`.
-TaskGraph parse_graph(std::string bytes, std::string_view name);
+TaskGraph parse_graph(std::string bytes, std::string_view name,
+                      const WarningHandler& warn = nullptr);
 
 }  // namespace tideline::graphs

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -71,11 +72,11 @@ class StgParser {
  public:
   explicit StgParser(std::string_view text) : rows_(text) {}
 
-  TaskGraph parse() && {
+  TaskGraph parse(Warnings& warnings) && {
     const std::uint64_t declared = read_count();
     const Line count_line = rows_.line();
     while (rows_.next()) read_task();
-    check_count(declared, count_line);
+    check_count(declared, count_line, warnings);
     for (const Predecessor& predecessor : predecessors_) {
       const TaskIndex source = builder_.find(std::to_string(predecessor.id), predecessor.line);
       builder_.add_edge({source, predecessor.of, predecessor.cost}, predecessor.line);
@@ -165,18 +166,34 @@ class StgParser {
     predecessors_.push_back({rows_.whole(field, "a predecessor"), cost, task, line});
   }
 
-  /// The count may or may not include the dummy entry and exit. An entry with no exit tells a file
-  /// that lost its last two rows from one that counts them.
-  void check_count(std::uint64_t declared, Line count_line) const {
+  /// Whether exactly one task, apart from the entry, has no successor.
+  bool ends_in_one_task() const {
+    std::unordered_set<std::uint64_t> followed = {0};
+    for (const Predecessor& predecessor : predecessors_) followed.insert(predecessor.id);
+    return followed.size() + 1 == builder_.size();
+  }
+
+  /// The count may or may not include the dummy entry and exit, so a file that lost its last two
+  /// rows has as many as one that counts them all. With an entry and no exit, the file is taken to
+  /// be whole only if one real task stands in for the exit.
+  void check_count(std::uint64_t declared, Line count_line, Warnings& warnings) const {
     const std::size_t found = builder_.size();
-    const bool lost_end = has_entry_ && !has_exit_;
-    if (found == declared + 2 || (found == declared && !lost_end)) return;
+    const bool lacks_exit = has_entry_ && !has_exit_;
+    if (found == declared + 2 || (found == declared && !lacks_exit)) return;
     if (found > declared + 2) {
       refuse(count_line, "it declares {} tasks, but has {}", declared, found);
     }
-    refuse(rows_.line(), "it is cut off: line {} declares {} tasks{}, and there are {} rows",
+    if (found == declared && ends_in_one_task()) {
+      return warnings.add(count_line,
+                          "the file has no dummy exit, and is read as whole; if this count leaves "
+                          "out the entry and the exit, its last two rows are missing");
+    }
+    refuse(rows_.line(), "it is cut off: line {} declares {} tasks{}, and there are {} rows{}",
            static_cast<std::size_t>(count_line), declared,
-           has_entry_ ? " besides the entry and the exit" : "", found);
+           has_entry_ ? " besides the entry and the exit" : "", found,
+           lacks_exit && found >= declared
+               ? "; if no task is missing, add a dummy exit and count all rows"
+               : "");
   }
 
   Rows rows_;
@@ -190,6 +207,8 @@ class StgParser {
 
 }  // namespace
 
-TaskGraph parse_stg(std::string_view text) { return StgParser(text).parse(); }
+TaskGraph parse_stg(std::string_view text, Warnings& warnings) {
+  return StgParser(text).parse(warnings);
+}
 
 }  // namespace tideline::graphs

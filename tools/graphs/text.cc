@@ -60,6 +60,15 @@ std::string quote(std::string_view text) {
   return '"' + printable(text.substr(0, kLongest)) + (text.size() > kLongest ? "...\"" : "\"");
 }
 
+bool is_same_name(std::string_view a, std::string_view b) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  const auto advance = [](std::string_view& name) {
+    name.remove_prefix(name.size() > 2 && (name[1] == '_' || name[1] == '-') ? 2 : 1);
+  };
+  for (; !a.empty() && !b.empty() && lower(a[0]) == lower(b[0]); advance(b)) advance(a);
+  return a.empty() && b.empty();
+}
+
 std::optional<double> parse_number(std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
   while (text.ends_with(' ')) text.remove_suffix(1);

@@ -9,6 +9,8 @@
 #include "tools/graphs/builder.h"
 #include "tools/graphs/formats.h"
 #include "tools/graphs/text.h"
+#include "tools/graphs/unknown_keys.h"
+#include "tools/graphs/workflow_file.h"
 
 namespace tideline::graphs {
 namespace {
@@ -16,24 +18,18 @@ namespace {
 /// The workflow's files by id.
 class Files {
  public:
-  struct File {
-    double size = 0;
-    std::size_t writers = 0;
-    TaskIndex writer = 0;  // The last of them.
-  };
-
   explicit Files(const std::vector<JsonValue>& entries) : listed_(!entries.empty()) {
     for (const JsonValue& entry : entries) {
       const std::string_view id = entry.at("id").text();
       const double size = entry.at("sizeInBytes").quantity("the size of file", id);
-      if (!files_.emplace(id, File{size}).second) {
+      if (!files_.emplace(id, WorkflowFile(size)).second) {
         refuse(entry.line(), "duplicate file {}", quote(id));
       }
     }
   }
 
   /// The list of files is optional. Without it, every file is empty.
-  File& named(JsonValue id) {
+  WorkflowFile& named(JsonValue id) {
     if (listed_ && !files_.contains(id.text())) {
       refuse(id.line(), "unknown file {}", quote(id.text()));
     }
@@ -42,7 +38,7 @@ class Files {
 
  private:
   bool listed_;
-  std::unordered_map<std::string_view, File> files_;
+  std::unordered_map<std::string_view, WorkflowFile> files_;
 };
 
 void read_dependencies(JsonValue entry, TaskIndex task, Files& files, GraphBuilder& builder) {
@@ -53,13 +49,7 @@ void read_dependencies(JsonValue entry, TaskIndex task, Files& files, GraphBuild
     builder.add_edge({task, builder.find(id.text(), id.line())}, id.line());
   }
   for (const JsonValue& id : entry.optional_items("inputFiles")) {
-    const Files::File& file = files.named(id);
-    // With several writers the file does not say whose version is read, so it implies no edge.
-    if (file.writers == 1 && file.writer != task) {
-      builder.add_edge({file.writer, task, file.size}, id.line());
-    } else {
-      builder.task(task).input_size += file.size;
-    }
+    files.named(id).add_reader(task, id.line(), builder);
   }
 }
 
@@ -80,15 +70,11 @@ void read_runtimes(JsonValue execution, GraphBuilder& builder) {
 
 }  // namespace
 
-TaskGraph parse_wfformat(JsonValue workflow) {
-  const std::optional<JsonValue> specification = workflow.find("specification");
-  if (!specification) {
-    refuse(
-        workflow.line(),
-        "the workflow has no \"specification\"; convert WfFormat older than 1.5 to that version");
-  }
-  Files files(specification->optional_items("files"));
-  const std::vector<JsonValue> entries = specification->at("tasks").items();
+TaskGraph parse_wfformat(JsonValue root, Warnings& warnings) {
+  const JsonValue workflow = root.at("workflow");
+  const JsonValue specification = workflow.at("specification");
+  Files files(specification.optional_items("files"));
+  const std::vector<JsonValue> entries = specification.at("tasks").items();
 
   GraphBuilder builder;
   for (const JsonValue& entry : entries) {
@@ -96,17 +82,21 @@ TaskGraph parse_wfformat(JsonValue workflow) {
     const TaskIndex task =
         builder.add_task({.id = std::string(entry.at("id").text()), .cost = 1}, entry.line());
     for (const JsonValue& id : entry.optional_items("outputFiles")) {
-      Files::File& file = files.named(id);
-      if (file.writers != 0 && file.writer == task) continue;
-      ++file.writers;
-      file.writer = task;
-      builder.task(task).output_size += file.size;
+      files.named(id).add_writer(task, builder);
     }
   }
   for (TaskIndex task = 0; task < entries.size(); ++task) {
     read_dependencies(entries[task], task, files, builder);
   }
   if (const auto execution = workflow.find("execution")) read_runtimes(*execution, builder);
+
+  const JsonValue outer[] = {workflow, root};
+  refuse_unread_edges(builder, {specification, entries, outer}, "parents");
+  warn_if_renamed(entries, {"parents", "children"}, ValueShape::kList, warnings);
+  warn_if_renamed(entries, {"inputFiles"}, ValueShape::kList, warnings);
+  warn_if_renamed(entries, {"outputFiles"}, ValueShape::kList, warnings);
+  warn_if_renamed(specification, "files", ValueShape::kList, warnings);
+  warn_if_renamed(workflow, "execution", ValueShape::kObject, warnings);
   return std::move(builder).finish(Format::kWfFormat);
 }
 
