@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <cmath>
 #include <cstring>
-#include <filesystem>
 #include <fstream>
 #include <map>
 #include <optional>
@@ -21,6 +20,7 @@
 #include "tools/bench/experiments.h"
 #include "tools/cli/command.h"
 #include "tools/cli/machine.h"
+#include "tools/cli/output_file.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/version.h"
 #include "tools/graphs/text.h"
@@ -120,31 +120,6 @@ class Baseline {
   std::map<std::array<std::string, 3>, std::optional<double>> medians_;
 };
 
-/// A file that is written at the end, and found to be writable before the wait for that. Until then
-/// it keeps what it had, or stays absent. With an empty path, it does nothing.
-class LateFile {
- public:
-  explicit LateFile(std::string path) : path_(std::move(path)) {
-    if (path_.empty()) return;
-    std::error_code ignored;
-    const bool is_new = !exists(std::filesystem::symlink_status(path_, ignored));
-    if (!std::ofstream(path_, std::ios::app)) throw UsageError(problem());
-    if (is_new) std::filesystem::remove(path_, ignored);
-  }
-
-  void write(const std::string& text) const {
-    if (!path_.empty() && !(std::ofstream(path_) << text << std::flush))
-      throw std::runtime_error(problem());
-  }
-
- private:
-  std::string problem() const {
-    return fmt::format("cannot write {}: {}", path_, std::strerror(errno));
-  }
-
-  std::string path_;
-};
-
 struct Figure {
   Experiment experiment;
   bench::Result result = {};
@@ -212,7 +187,9 @@ class BenchCommand final : public Command {
 
   ExitStatus run(OutputFormat format) override {
     const std::size_t width = width_.value_or(kDefaultWidth);
-    if (!svg_.empty() && svg_ == report_) throw UsageError("--svg and --report name one file");
+    // A report may replace the one that it is compared with, and a drawing may not.
+    check_outputs({{"--svg", svg_}}, compare_);
+    check_outputs({{"--svg", svg_}, {"--report", report_}});
     const std::unique_ptr<Runtime> runtime =
         open_runtime({.devices = devices_, .threads = threads_.value_or(0)});
     const bench::Submitter submitter(*runtime);
@@ -225,14 +202,13 @@ class BenchCommand final : public Command {
                                    {"compute_units", device->properties().compute_units}});
     }
     if (!compare_.empty()) add_earlier(figures, Baseline(compare_, report));
-    const LateFile report_file(report_);
-    const LateFile svg_file(svg_);
 
     measure(figures);
     for (const Figure& figure : figures) report["figures"].push_back(describe_figure(figure));
     format == OutputFormat::kJson ? print_json(report) : print_figures(figures, !compare_.empty());
-    report_file.write(report.dump(2, ' ', true, Json::error_handler_t::replace) + "\n");
-    if (!svg_.empty()) svg_file.write(draw_figures(figures));
+    if (!report_.empty())
+      write_output(report_, report.dump(2, ' ', true, Json::error_handler_t::replace) + "\n");
+    if (!svg_.empty()) write_output(svg_, draw_figures(figures));
     return ExitStatus::kSuccess;
   }
 

@@ -1,29 +1,15 @@
 #include "tools/cli/output.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
 #include <iterator>
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
-#include "tools/cli/command.h"
 #include "tools/graphs/text.h"
 
 namespace tideline::cli {
-namespace {
-
-[[noreturn]] void refuse_to_write(const std::string& path, int error) {
-  throw UsageError(
-      fmt::format("cannot write \"{}\": {}", graphs::printable(path), std::strerror(error)));
-}
-
-}  // namespace
 
 void print_json(const Json& result) {
   fmt::print("{}\n", result.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace));
@@ -48,21 +34,6 @@ void print_table(const std::vector<std::vector<std::string>>& rows) {
     }
     fmt::print("\n");
   }
-}
-
-void check_writable(const std::string& path) {
-  std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) refuse_to_write(path, EISDIR);
-  if (access(path.c_str(), W_OK) == 0) return;
-  const std::filesystem::path folder = std::filesystem::path(path).parent_path() / ".";
-  if (errno != ENOENT || access(folder.c_str(), W_OK) != 0) refuse_to_write(path, errno);
-}
-
-void write_file(const std::string& path, const std::string& content) {
-  std::ofstream file(path, std::ios::binary);
-  file << content;
-  file.close();
-  if (!file) refuse_to_write(path, errno);
 }
 
 std::string format_bytes(std::uint64_t bytes) {

@@ -16,11 +16,6 @@ void print_json(const Json& result);
 /// Prints rows in aligned columns, with each cell made harmless for a terminal.
 void print_table(const std::vector<std::vector<std::string>>& rows);
 
-/// Each throws a `UsageError` if it cannot write there. The first is for before long work, and
-/// leaves a file as it is.
-void check_writable(const std::string& path);
-void write_file(const std::string& path, const std::string& content);
-
 /// As in "512 B" and "1.5 MiB".
 std::string format_bytes(std::uint64_t bytes);
 

@@ -16,6 +16,7 @@
 #include "tools/cli/command.h"
 #include "tools/cli/graph_input.h"
 #include "tools/cli/output.h"
+#include "tools/cli/output_file.h"
 #include "tools/cli/plan_dot.h"
 #include "tools/cli/plan_problem.h"
 #include "tools/cli/progress.h"
@@ -116,7 +117,7 @@ class PlanCommand final : public Command {
   }
 
   ExitStatus run(OutputFormat format) override {
-    if (!dot_path_.empty()) check_writable(dot_path_);
+    check_outputs({{"--dot", dot_path_}}, path_);
     Planned result{policy_};
     try {
       solve(parse_policy(policy_), result);
@@ -124,7 +125,7 @@ class PlanCommand final : public Command {
       throw UsageError(fmt::format("{}: {}", graphs::printable(path_), error.what()));
     }
     if (!dot_path_.empty()) {
-      write_file(dot_path_, schedule_as_dot(result.file, result.schedule, result.devices));
+      write_output(dot_path_, schedule_as_dot(result.file, result.schedule, result.devices));
     }
     format == OutputFormat::kJson ? print_as_json(result) : print_as_text(result);
     return ExitStatus::kSuccess;

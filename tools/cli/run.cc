@@ -16,6 +16,7 @@
 #include "tools/cli/command.h"
 #include "tools/cli/machine.h"
 #include "tools/cli/output.h"
+#include "tools/cli/output_file.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/workload_choice.h"
 #include "tools/graphs/text.h"
@@ -126,9 +127,8 @@ class RunCommand final : public Command {
   }
 
   ExitStatus run(OutputFormat format) override {
-    for (const std::string& path : {trace_path_, report_path_, dot_path_}) {
-      if (!path.empty()) check_writable(path);
-    }
+    check_outputs({{"--trace", trace_path_}, {"--report", report_path_}, {"--dot", dot_path_}},
+                  choice_.input_path());
     std::unique_ptr<Runtime> runtime;
     const Summary summary = [&] {
       Progress progress;
@@ -148,7 +148,7 @@ class RunCommand final : public Command {
     std::optional<workloads::Replayer> replayer;
     if (repeat_) replayer.emplace(runtime, workload);
     if (!dot_path_.empty())
-      write_file(dot_path_, replayer ? replayer->plan().dot() : record(runtime, workload).dot());
+      write_output(dot_path_, replayer ? replayer->plan().dot() : record(runtime, workload).dot());
 
     Summary summary{choice_.name(), workload.describe()};
     const std::vector<DeviceContext*>& devices = runtime.devices();
@@ -177,8 +177,8 @@ class RunCommand final : public Command {
   }
 
   void write(const Trace& trace) const {
-    if (!trace_path_.empty()) write_file(trace_path_, trace.json());
-    if (!report_path_.empty()) write_file(report_path_, trace.report());
+    if (!trace_path_.empty()) write_output(trace_path_, trace.json());
+    if (!report_path_.empty()) write_output(report_path_, trace.report());
     if (trace.is_cut_short) {
       fmt::print(stderr, "tideline: the trace was full after {} tasks and transfers\n",
                  trace.spans.size());

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "tools/cli/graph_input.h"
 #include "tools/graphs/text.h"
@@ -17,6 +18,8 @@
 namespace tideline::cli {
 namespace {
 
+constexpr std::string_view kWorkloadNames[] = {"cholesky", "heat", "pipeline"};
+
 constexpr workloads::CholeskyOptions kCholesky;
 constexpr workloads::HeatOptions kHeat;
 constexpr workloads::PipelineOptions kPipeline;
@@ -25,9 +28,8 @@ constexpr workloads::GraphOptions kGraph;
 graphs::TaskGraph read_file(const std::string& path) {
   std::error_code error;
   if (!std::filesystem::exists(path, error) && !error) {
-    throw UsageError(
-        fmt::format("\"{}\" is neither a file nor a workload (cholesky, heat, pipeline)",
-                    graphs::printable(path)));
+    throw UsageError(fmt::format("\"{}\" is neither a file nor a workload ({})",
+                                 graphs::printable(path), fmt::join(kWorkloadNames, ", ")));
   }
   return read_graph_input(path);
 }
@@ -56,6 +58,10 @@ void WorkloadChoice::declare(Options& options) {
                 fmt::format("The data of pipeline ({}M), or about how much a file's tasks read and "
                             "write ({}M)",
                             kPipeline.bytes >> 20, kGraph.bytes >> 20));
+}
+
+std::string WorkloadChoice::input_path() const {
+  return std::ranges::count(kWorkloadNames, name_) == 0 ? name_ : "";
 }
 
 WorkloadChoice::Factory WorkloadChoice::resolve() const {

@@ -21,6 +21,8 @@ class WorkloadChoice {
   void declare(Options& options);
 
   const std::string& name() const { return name_; }
+  /// The path of the graph file, or empty for a workload.
+  std::string input_path() const;
 
   /// Checks the flags and reads the file, which needs no device; throws `UsageError` if either is
   /// wrong. The factory can be called once.

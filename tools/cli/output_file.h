@@ -1,0 +1,23 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+
+namespace tideline::cli {
+
+/// An option that names a file to write. The path is empty if the option was not given.
+struct OutputOption {
+  const char* flag;
+  std::string path;
+};
+
+/// Throws a `UsageError` if an output cannot be written, or if by any path or link it is the same
+/// file as `input`, as another output or as standard output or error. `input` may be empty. A
+/// command calls this before its work, and no file changes.
+void check_outputs(std::initializer_list<OutputOption> outputs, const std::string& input = {});
+
+/// Replaces a regular file as a whole, and writes straight to a pipe or a device. It follows
+/// symbolic links, and throws a `UsageError` if it fails.
+void write_output(const std::string& path, const std::string& content);
+
+}  // namespace tideline::cli
