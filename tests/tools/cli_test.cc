@@ -387,6 +387,32 @@ TEST(Status, BadInputIsTwo) {
   }
 }
 
+TEST(Status, AWorkloadOverALimitIsRefusedWithThatLimit) {
+  constexpr const char* kTasks = "the limit is 10000000 in a run";
+  constexpr const char* kAllTasks = "the limit is 1000000000 in all runs";
+  constexpr const char* kWork = "the limit is 1e+13 in all runs";
+  const std::string cases[][2] = {
+      {"pipeline --chunks 1000000000", kTasks},
+      {"cholesky --size 3000 --tile 1", kTasks},
+      {"cholesky --size 391 --tile 1 --dot /dev/null", "10039316 tasks"},
+      {"heat --size 8 --steps 10000001", "10000001 tasks"},
+      {"heat --tile 1 --repeat 1", kTasks},
+      {"pipeline --steps 1000000000", kWork},
+      {"heat --size 2000 --tile 2000 --steps 9000000", kWork},
+      {"cholesky --repeat 1000000", kWork},
+      {"tools/graphs/samples/build.stg --seconds 3600 --repeat 3", kWork},
+      {"heat --size 100 --tile 1 --steps 1 --repeat 1000000", kAllTasks},
+      {"heat --size 1 --steps 1 --repeat 1000000000", "from 1 to 1000000,"}};
+  for (const auto& [arguments, message] : cases) {
+    // The limit on CPU time ends a command that is not refused.
+    const Outcome outcome = invoke("run " + arguments + " --devices cpu", "ulimit -t 5;");
+    EXPECT_EQ(outcome.status, 2) << arguments;
+    EXPECT_THAT(outcome.err, HasSubstr(message)) << arguments;
+  }
+  const Outcome few = invoke("run pipeline --bytes 20 --chunks 1000000000 --devices cpu --json");
+  EXPECT_EQ(few.json().at("tasks"), 5);
+}
+
 TEST(Warnings, SayWhatAFileMayHaveMeant) {
   const auto changed = [](const std::string& sample, const std::string& from, const char* to) {
     std::string text = contents_of("tools/graphs/samples/" + sample);

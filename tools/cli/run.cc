@@ -116,7 +116,7 @@ class RunCommand final : public Command {
                   "How many tasks may run on the CPU at once (default: one for each CPU)");
     options.bytes("--memory-limit", memory_limit_, {1, 1e15},
                   "The most to take on each device that has its own memory, such as 64M");
-    options.count("--repeat", repeat_, {1, 1e9},
+    options.count("--repeat", repeat_, {1, workloads::kMaxRuns},
                   "Record a plan, then replay and check it this many times");
     options.text("--trace", "FILE", trace_path_, "Write the last run as JSON for Perfetto");
     options.text("--report", "FILE", report_path_,
@@ -133,7 +133,8 @@ class RunCommand final : public Command {
     const Summary summary = [&] {
       Progress progress;
       progress.show("setting up");
-      const WorkloadChoice::Factory make_workload = choice_.resolve();
+      const WorkloadChoice::Factory make_workload = choice_.resolve(
+          {.runs = repeat_.value_or(1), .is_recorded = repeat_ || !dot_path_.empty()});
       runtime = open_runtime({.devices = devices_,
                               .threads = threads_.value_or(0),
                               .memory_limit = memory_limit_.value_or(0)});

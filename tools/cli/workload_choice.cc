@@ -34,6 +34,14 @@ graphs::TaskGraph read_file(const std::string& path) {
   return read_graph_input(path);
 }
 
+void check_limits(const workloads::Demand& demand, const workloads::Usage& usage) {
+  try {
+    check_demand(demand, usage);
+  } catch (const workloads::OverLimit& error) {
+    throw UsageError(error.what());
+  }
+}
+
 }  // namespace
 
 void WorkloadChoice::declare(Options& options) {
@@ -64,17 +72,19 @@ std::string WorkloadChoice::input_path() const {
   return std::ranges::count(kWorkloadNames, name_) == 0 ? name_ : "";
 }
 
-WorkloadChoice::Factory WorkloadChoice::resolve() const {
+WorkloadChoice::Factory WorkloadChoice::resolve(const workloads::Usage& usage) const {
   if (name_ == "cholesky") {
     allow_only({"--size", "--tile"});
     const workloads::CholeskyOptions options{size_.value_or(kCholesky.size),
                                              tile_.value_or(kCholesky.tile)};
+    check_limits(demand_of(options), usage);
     return [options](Runtime& runtime) { return make_cholesky(runtime, options); };
   }
   if (name_ == "heat") {
     allow_only({"--size", "--tile", "--steps"});
     const workloads::HeatOptions options{size_.value_or(kHeat.size), tile_.value_or(kHeat.tile),
                                          steps_.value_or(kHeat.steps)};
+    check_limits(demand_of(options), usage);
     return [options](Runtime& runtime) { return make_heat(runtime, options); };
   }
   if (name_ == "pipeline") {
@@ -82,6 +92,7 @@ WorkloadChoice::Factory WorkloadChoice::resolve() const {
     const workloads::PipelineOptions options{bytes_.value_or(kPipeline.bytes),
                                              chunks_.value_or(kPipeline.chunks),
                                              steps_.value_or(kPipeline.steps)};
+    check_limits(demand_of(options), usage);
     return [options](Runtime& runtime) { return make_pipeline(runtime, options); };
   }
   // A misspelt workload is reported as that, and not by its flags.
@@ -89,6 +100,7 @@ WorkloadChoice::Factory WorkloadChoice::resolve() const {
   allow_only({"--seconds", "--bytes"});
   const workloads::GraphOptions options{seconds_.value_or(kGraph.seconds),
                                         bytes_.value_or(kGraph.bytes)};
+  check_limits(demand_of(graph, options), usage);
   return [options, graph = std::move(graph)](Runtime& runtime) mutable {
     return make_graph_workload(runtime, std::move(graph), options);
   };

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "tools/cli/command.h"
+#include "tools/workloads/demand.h"
 #include "tools/workloads/workload.h"
 
 namespace tideline::cli {
@@ -24,9 +25,9 @@ class WorkloadChoice {
   /// The path of the graph file, or empty for a workload.
   std::string input_path() const;
 
-  /// Checks the flags and reads the file, which needs no device; throws `UsageError` if either is
-  /// wrong. The factory can be called once.
-  Factory resolve() const;
+  /// Checks the flags and the limits and reads the file, which needs no device; throws `UsageError`
+  /// if any is wrong. The factory can be called once.
+  Factory resolve(const workloads::Usage& usage) const;
 
  private:
   /// Throws if a flag was given that is not one of `flags`.

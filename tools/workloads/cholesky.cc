@@ -128,14 +128,21 @@ class Cholesky final : public Workload {
 
 }  // namespace
 
+Demand demand_of(const CholeskyOptions& options) {
+  const auto size = static_cast<double>(options.size);
+  const auto tiles = static_cast<double>(divide_up(options.size, options.tile));
+  // The host holds the input, the reference, the buffer and its download.
+  return {.host_bytes = 4 * size * size * sizeof(double),
+          .tasks = tiles * (tiles + 1) * (tiles + 2) / 6,
+          .operations = size * size * size / 6};
+}
+
 std::unique_ptr<Workload> make_cholesky(Runtime& runtime, const CholeskyOptions& options) {
   for (const DeviceContext* device : runtime.devices()) {
     if (device->properties().fp64) continue;
     throw Error(ErrorCode::kUnavailable,
                 "cholesky needs doubles, which " + device->name() + " does not have");
   }
-  // The input, the reference, the buffer and its download.
-  require_host_memory(4 * options.size * options.size * sizeof(double));
   return std::make_unique<Cholesky>(runtime, options);
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "tools/workloads/demand.h"
 #include "tools/workloads/workload.h"
 
 namespace tideline::workloads {
@@ -11,6 +12,8 @@ struct CholeskyOptions {
   std::size_t size = 1024;  ///< Rows and columns of the matrix.
   std::size_t tile = 128;   ///< Rows and columns of a tile. The last ones may be smaller.
 };
+
+Demand demand_of(const CholeskyOptions& options);
 
 /// Factors a symmetric positive definite matrix of doubles in place, a tile at a time.
 std::unique_ptr<Workload> make_cholesky(Runtime& runtime, const CholeskyOptions& options);

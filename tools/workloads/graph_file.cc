@@ -164,10 +164,17 @@ class GraphWorkload final : public Workload {
 
 }  // namespace
 
+Demand demand_of(const graphs::TaskGraph& graph, const GraphOptions& options) {
+  constexpr double kOperationsPerSecond = 1e9;
+  const auto bytes = static_cast<double>(options.bytes);
+  // The host holds the buffers, the reference and a download.
+  return {.host_bytes = 3 * bytes,
+          .tasks = static_cast<double>(graph.tasks.size()),
+          .operations = options.seconds * kOperationsPerSecond + bytes / sizeof(std::uint64_t)};
+}
+
 std::unique_ptr<Workload> make_graph_workload(Runtime& runtime, graphs::TaskGraph graph,
                                               const GraphOptions& options) {
-  // The buffers, the reference and a download.
-  require_host_memory(3 * options.bytes);
   return std::make_unique<GraphWorkload>(runtime, std::move(graph), options);
 }
 

@@ -117,9 +117,17 @@ class Heat final : public Workload {
 
 }  // namespace
 
+Demand demand_of(const HeatOptions& options) {
+  const auto size = static_cast<double>(options.size);
+  const auto blocks = static_cast<double>(divide_up(options.size, options.tile));
+  const auto steps = static_cast<double>(options.steps);
+  // The host holds the input, the reference, two buffers and a download.
+  return {.host_bytes = 5 * size * size * sizeof(float),
+          .tasks = blocks * blocks * steps,
+          .operations = size * size * steps};
+}
+
 std::unique_ptr<Workload> make_heat(Runtime& runtime, const HeatOptions& options) {
-  // The input, the reference, two buffers and a download.
-  require_host_memory(5 * options.size * options.size * sizeof(float));
   return std::make_unique<Heat>(runtime, options);
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "tools/workloads/demand.h"
 #include "tools/workloads/workload.h"
 
 namespace tideline::workloads {
@@ -12,6 +13,8 @@ struct HeatOptions {
   std::size_t tile = 256;   ///< Rows and columns of a block. The last ones may be smaller.
   std::size_t steps = 100;
 };
+
+Demand demand_of(const HeatOptions& options);
 
 /// Diffuses heat over a plate of floats with a five-point stencil: a task for each block and step.
 std::unique_ptr<Workload> make_heat(Runtime& runtime, const HeatOptions& options);

@@ -16,11 +16,15 @@ using Word = std::uint32_t;
 
 constexpr std::size_t kGroupSize = 256;
 
+std::size_t words_of(const PipelineOptions& options) {
+  return std::max<std::size_t>(divide_up(options.bytes, sizeof(Word)), 1);
+}
+
 class Pipeline final : public Workload {
  public:
   Pipeline(Runtime& runtime, const PipelineOptions& options)
       : runtime_(runtime),
-        words_(std::max<std::size_t>(divide_up(options.bytes, sizeof(Word)), 1)),
+        words_(words_of(options)),
         chunks_(std::min(options.chunks, words_)),
         steps_(static_cast<Word>(options.steps)),
         input_(runtime.buffer<Word>(words_)),
@@ -91,9 +95,15 @@ class Pipeline final : public Workload {
 
 }  // namespace
 
+Demand demand_of(const PipelineOptions& options) {
+  const auto words = static_cast<double>(words_of(options));
+  // The host holds the array and two buffers.
+  return {.host_bytes = 3 * words * sizeof(Word),
+          .tasks = std::min(static_cast<double>(options.chunks), words),
+          .operations = words * static_cast<double>(options.steps)};
+}
+
 std::unique_ptr<Workload> make_pipeline(Runtime& runtime, const PipelineOptions& options) {
-  // The array and two buffers.
-  require_host_memory(3 * options.bytes);
   return std::make_unique<Pipeline>(runtime, options);
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "tools/workloads/demand.h"
 #include "tools/workloads/workload.h"
 
 namespace tideline::workloads {
@@ -12,6 +13,8 @@ struct PipelineOptions {
   std::size_t chunks = 32;
   std::size_t steps = 16;  ///< Of work on each word.
 };
+
+Demand demand_of(const PipelineOptions& options);
 
 /// Chunks of an array on the host go up to a device, are computed on, and come back.
 std::unique_ptr<Workload> make_pipeline(Runtime& runtime, const PipelineOptions& options);

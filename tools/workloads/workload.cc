@@ -2,8 +2,6 @@
 
 #include <chrono>
 
-#include <unistd.h>
-
 namespace tideline::workloads {
 namespace {
 
@@ -46,14 +44,6 @@ Replayer::Replayer(Runtime& runtime, Workload& workload)
 Run Replayer::run(const RunOptions& options) const {
   return time_run(runtime_, workload_, dispatcher_, options.is_traced,
                   [&] { dispatcher_.replay(plan_); });
-}
-
-void require_host_memory(std::size_t bytes) {
-  const std::size_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (bytes <= installed) return;
-  throw Error(ErrorCode::kOutOfMemory, "this size needs " + std::to_string(bytes >> 20) +
-                                           " MiB of host memory, and the machine has " +
-                                           std::to_string(installed >> 20) + " MiB");
 }
 
 }  // namespace tideline::workloads

@@ -67,10 +67,6 @@ class Replayer {
   Plan plan_;
 };
 
-/// Throws `kOutOfMemory` if the host does not have that much memory, before the kernel would end
-/// the process for it.
-void require_host_memory(std::size_t bytes);
-
 constexpr std::size_t divide_up(std::size_t count, std::size_t part) {
   return (count + part - 1) / part;
 }
