@@ -182,6 +182,14 @@ TEST(BenchCommand, ComparesOnlyLikeWithLikeOrSaysWhatDiffers) {
   EXPECT_FALSE(other.json()["figures"].back().contains("earlier"));
 }
 
+TEST(BenchCommand, RefusesToShareAWideGraphAmongTooManyDevices) {
+  const std::string command = "bench --devices sim:0-64 --width 1024 --seconds 0 --only ";
+  const Outcome outcome = invoke(command + "'all eager trivial'");
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("66560 copies in a step, and the limit is 65536"));
+  EXPECT_EQ(invoke(command + "'sim:0 latency'").status, 0);
+}
+
 TEST(BenchCommand, RefusesBadInputBeforeItMeasures) {
   const std::string unused = testing::TempDir() + "unused";
   const auto with_figure = [](const std::string& name, const nlohmann::json& changes) {

@@ -36,6 +36,10 @@ constexpr std::string_view kReportFormat = "tideline-bench-1";
 constexpr std::size_t kDefaultWidth = 16;
 constexpr double kDefaultBenchSeconds = 20;
 
+/// In a step of `all_to_all`, each device that has a share copies every point. With more copies
+/// than this, the fewest rounds of the rows `all` take minutes.
+constexpr std::size_t kMaxCopiesInAStep = 1 << 16;
+
 /// More time than this, for each unit of an experiment's weight, makes no figure better.
 constexpr double kEnoughSeconds = 0.3;
 
@@ -168,6 +172,17 @@ std::string draw_figures(const std::vector<Figure>& figures) {
   return bench::draw_curves(curves);
 }
 
+void check_copies(const std::vector<Figure>& figures, std::size_t width, std::size_t devices) {
+  const std::size_t copies = width * std::min(devices, width);
+  const auto is_shared = [](const Figure& row) {
+    return row.experiment.devices == bench::kAllDevices;
+  };
+  if (copies <= kMaxCopiesInAStep || std::ranges::none_of(figures, is_shared)) return;
+  throw UsageError(
+      fmt::format("a width of {} on {} devices makes {} copies in a step, and the limit is {}",
+                  width, devices, copies, kMaxCopiesInAStep));
+}
+
 class BenchCommand final : public Command {
  public:
   void declare(Options& options) override {
@@ -195,6 +210,7 @@ class BenchCommand final : public Command {
     const bench::Submitter submitter(*runtime);
     std::vector<Figure> figures =
         choose(bench::experiments_for(submitter, static_cast<std::uint32_t>(width)));
+    check_copies(figures, width, runtime->devices().size());
     Json report = {{"format", kReportFormat}, {"version", TIDELINE_VERSION}, {"width", width}};
     for (const DeviceContext* device : runtime->devices()) {
       report["devices"].push_back({{"name", device->name()},
