@@ -1,7 +1,6 @@
 #include "mpi/collectives.h"
 
 #include <algorithm>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -11,20 +10,20 @@ namespace tideline::mpi::detail {
 
 Collectives::Collectives(MPI_Comm communicator, int rank, Transfers& transfers)
     : communicator_(communicator), rank_(rank), transfers_(transfers) {
-  to_come_.insert({}, nullptr);
+  to_come_.insert({numbers_from(0), nullptr});
 }
 
 void Collectives::start(const OperationRef& operation) {
-  const std::optional<CauseRef> cause = to_come_.take(operation->number);
-  if (!cause) return operation->fail_as_late();
-  if (*cause) return operation->fail(*cause);
+  const Segments<CauseRef> entry = extract(to_come_, Range(operation->number));
+  if (entry.empty()) return operation->fail_as_late();
+  if (const CauseRef& cause = entry.front().second) return operation->fail(cause);
   waiting_.add(operation);
 }
 
 void Collectives::give_up(Range numbers, const CauseRef& cause) {
-  to_come_.remove(numbers, [&](Range part, const CauseRef& skipped_for) {
-    if (!skipped_for) refusals_.emplace(part.first, Refusal{part.end, cause});
-  });
+  for (const auto& [part, skipped_for] : extract(to_come_, numbers)) {
+    if (!skipped_for) refusals_.emplace(part.lower(), Refusal{part.upper(), cause});
+  }
 }
 
 void Collectives::honour_cancellations() {
@@ -103,7 +102,7 @@ void Collectives::move_data() {
 void Collectives::skip_until(std::uint64_t end, const CauseRef& cause) {
   const Range skipped{std::exchange(next_, end), end};
   stand_in_.reset();
-  to_come_.update(skipped, [&](Range, CauseRef& skipped_for) { skipped_for = cause; });
+  for (const auto& entry : within(to_come_, skipped)) to_come_.set({entry.first, cause});
   waiting_.fail(kCollectives, skipped, cause);
 }
 

@@ -65,7 +65,8 @@ class Communicator::State {
     const detail::CauseRef cause = detail::make_cause(
         engine_->rank(), "it destroyed its communicator, and had submitted no match");
     for (std::size_t index = 0; index < sequences_.size(); ++index)
-      engine_->give_up({Channel::at(index), {.first = sequences_[index]->next()}, cause});
+      engine_->give_up(
+          {Channel::at(index), detail::numbers_from(sequences_[index]->next()), cause});
   }
 
   State(const State&) = delete;

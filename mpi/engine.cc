@@ -51,7 +51,7 @@ void Engine::give_up(Loss loss) {
 void Engine::give_up_all(const char* why) {
   const CauseRef cause = make_cause(rank_, why);
   for (std::size_t index = 0; index < Channel::count(ranks_); ++index)
-    give_up({Channel::at(index), {}, cause});
+    give_up({Channel::at(index), numbers_from(0), cause});
 }
 
 bool Engine::is_over() {

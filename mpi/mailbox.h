@@ -11,7 +11,7 @@
 
 #include <mpi.h>
 
-#include "mpi/range_map.h"
+#include "mpi/range.h"
 
 namespace tideline::mpi::detail {
 

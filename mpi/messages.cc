@@ -17,7 +17,7 @@ static_assert(Cause::kMostBytes <= Mailbox::kMostBodyBytes);
 namespace {
 
 Note data_note(const Operation& send) {
-  return {.subject = Subject::kData, .numbers = Range::of(send.number), .bytes = send.bytes};
+  return {.subject = Subject::kData, .numbers = Range(send.number), .bytes = send.bytes};
 }
 
 }  // namespace
@@ -31,19 +31,21 @@ Messages::Messages(MPI_Comm communicator, int rank, int ranks, Transfers& transf
       to_come_(Channel::count(ranks)),
       talking_ranks_(ranks) {
   for (int peer = 0; peer < ranks; ++peer) {
-    for (const Kind kind : {Kind::kSend, Kind::kReceive}) to_come({kind, peer}).insert({}, {});
+    for (const Kind kind : {Kind::kSend, Kind::kReceive})
+      to_come({kind, peer}).insert({numbers_from(0), {}});
   }
 }
 
 void Messages::start(const OperationRef& operation) {
   const Channel channel = operation->channel();
-  const std::optional<Word> word = to_come(channel).take(operation->number);
-  if (!word) return operation->fail_as_late();
-  if (word->refusal) return operation->fail(word->refusal);
-  if (word->room) return answer(operation, *word->room);
+  const Segments<Word> entry = extract(to_come(channel), Range(operation->number));
+  if (entry.empty()) return operation->fail_as_late();
+  const Word& word = entry.front().second;
+  if (word.refusal) return operation->fail(word.refusal);
+  if (word.room) return answer(operation, *word.room);
   if (channel.kind == Kind::kReceive) {
     mailbox_.send(channel.peer, {.subject = Subject::kReady,
-                                 .numbers = Range::of(operation->number),
+                                 .numbers = Range(operation->number),
                                  .bytes = operation->bytes});
   }
   waiting_.add(operation);
@@ -54,7 +56,7 @@ void Messages::answer(const OperationRef& send, std::size_t room) {
   if (send->bytes != room) {
     const CauseRef cause = make_cause(
         rank_, fmt::format("it sends {} bytes, and rank {} receives {}", send->bytes, peer, room));
-    refuse(send->channel(), Range::of(send->number), *cause);
+    refuse(send->channel(), Range(send->number), *cause);
     return send->fail(cause);
   }
   if (send->bytes <= Mailbox::kMostBodyBytes) {
@@ -81,8 +83,8 @@ void Messages::start_long_sends() {
 void Messages::take_data(const Mailbox::Letter& letter) {
   // It is null if its cancellation crossed the data, which must then be taken and dropped.
   const OperationRef receive =
-      waiting_.take({Kind::kReceive, letter.sender}, letter.note.numbers.first);
-  if (!receive) withdrawn_.erase({letter.sender, letter.note.numbers.first});
+      waiting_.take({Kind::kReceive, letter.sender}, letter.note.numbers.lower());
+  if (!receive) withdrawn_.erase({letter.sender, letter.note.numbers.lower()});
   const std::size_t bytes = letter.note.bytes;
   if (bytes <= Mailbox::kMostBodyBytes) {
     if (!receive) return;
@@ -101,15 +103,15 @@ void Messages::take_data(const Mailbox::Letter& letter) {
 }
 
 void Messages::give_up(Channel channel, Range numbers, const CauseRef& cause) {
-  to_come(channel).remove(numbers, [&](Range part, const Word& word) {
+  for (const auto& [part, word] : extract(to_come(channel), numbers)) {
     if (!word.refusal) refuse(channel, part, *cause);
-  });
-  is_closing_ |= numbers.end == kEndless;
+  }
+  is_closing_ |= numbers.upper() == kEndless;
 }
 
 void Messages::honour_cancellations() {
   waiting_.honour_cancellations([&](const Operation& operation) {
-    refuse(operation.channel(), Range::of(operation.number), {rank_, "its task was cancelled"});
+    refuse(operation.channel(), Range(operation.number), {rank_, "its task was cancelled"});
     if (operation.action.kind == Kind::kReceive)
       withdrawn_.emplace(operation.action.rank, operation.number);
   });
@@ -125,14 +127,14 @@ void Messages::hear_refusal(Channel channel, const Mailbox::Letter& letter) {
   const CauseRef cause = make_cause(
       letter.note.origin, {reinterpret_cast<const char*>(letter.body.data()), letter.body.size()});
   const Range numbers = letter.note.numbers;
-  to_come(channel).update(numbers, [&](Range part, Word& word) {
-    word.refusal = cause;
+  for (const auto& [part, word] : within(to_come(channel), numbers)) {
+    to_come(channel).set({part, {word.room, cause}});
     if (word.room) refuse(channel, part, *cause);
-  });
+  }
   waiting_.fail(channel, numbers, cause);
   if (channel.kind == Kind::kReceive) {
-    withdrawn_.erase(withdrawn_.lower_bound({channel.peer, numbers.first}),
-                     withdrawn_.lower_bound({channel.peer, numbers.end}));
+    withdrawn_.erase(withdrawn_.lower_bound({channel.peer, numbers.lower()}),
+                     withdrawn_.lower_bound({channel.peer, numbers.upper()}));
   }
 }
 
@@ -141,10 +143,11 @@ void Messages::read(const Mailbox::Letter& letter) {
   switch (note.subject) {
     case Subject::kReady: {
       const Channel channel{Kind::kSend, letter.sender};
-      if (const OperationRef send = waiting_.take(channel, note.numbers.first))
+      if (const OperationRef send = waiting_.take(channel, note.numbers.lower()))
         return answer(send, note.bytes);
-      return to_come(channel).update(note.numbers,
-                                     [&](Range, Word& word) { word.room = note.bytes; });
+      for (const auto& [part, word] : within(to_come(channel), note.numbers))
+        to_come(channel).set({part, {note.bytes, word.refusal}});
+      return;
     }
     case Subject::kData:
       return take_data(letter);

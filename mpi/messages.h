@@ -42,6 +42,8 @@ class Messages {
   struct Word {
     std::optional<std::size_t> room = {};
     CauseRef refusal = nullptr;
+
+    friend bool operator==(const Word&, const Word&) = default;
   };
 
   RangeMap<Word>& to_come(Channel channel) { return to_come_[channel.index()]; }

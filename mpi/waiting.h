@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "mpi/operation.h"
-#include "mpi/range_map.h"
+#include "mpi/range.h"
 
 namespace tideline::mpi::detail {
 
@@ -30,8 +30,8 @@ class Waiting {
   }
 
   void fail(Channel channel, Range numbers, const CauseRef& cause) {
-    auto entry = operations_.lower_bound({channel.index(), numbers.first});
-    const auto end = operations_.lower_bound({channel.index(), numbers.end});
+    auto entry = operations_.lower_bound({channel.index(), numbers.lower()});
+    const auto end = operations_.lower_bound({channel.index(), numbers.upper()});
     for (; entry != end; entry = operations_.erase(entry)) entry->second->fail(cause);
   }
 
