@@ -39,11 +39,15 @@ CauseRef find_cause(std::exception_ptr error) {
 
 }  // namespace
 
-CauseRef make_cause(int rank, std::string text) {
+std::string shorten(std::string text, std::size_t most_bytes) {
   constexpr std::string_view kGap = " ... ";
-  constexpr std::size_t kKept = (Cause::kMostBytes - kGap.size()) / 2;
-  if (text.size() > Cause::kMostBytes) text.replace(kKept, text.size() - 2 * kKept, kGap);
-  return std::make_shared<Cause>(rank, std::move(text));
+  const std::size_t kept = (most_bytes - kGap.size()) / 2;
+  if (text.size() > most_bytes) text.replace(kept, text.size() - 2 * kept, kGap);
+  return text;
+}
+
+CauseRef make_cause(int rank, std::string text) {
+  return std::make_shared<Cause>(rank, shorten(std::move(text), Cause::kMostBytes));
 }
 
 CauseRef cause_of(const std::exception_ptr& error, int rank) {

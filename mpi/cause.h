@@ -19,7 +19,10 @@ struct Cause {
 
 using CauseRef = std::shared_ptr<const Cause>;
 
-/// It leaves out the middle of a text that is too long.
+/// Leaves out the middle of a text that has more than `most_bytes`.
+std::string shorten(std::string text, std::size_t most_bytes);
+
+/// Shortens a text that is too long.
 CauseRef make_cause(int rank, std::string text);
 
 /// The cause behind a task of `rank` that ended with `error`. If that goes back to another rank,

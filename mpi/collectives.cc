@@ -1,7 +1,6 @@
 #include "mpi/collectives.h"
 
 #include <algorithm>
-#include <string>
 #include <utility>
 
 #include "mpi/mailbox.h"
@@ -60,8 +59,7 @@ bool Collectives::begin_vote() {
     cause_ = {cause->rank, static_cast<std::uint32_t>(cause->text.size())};
     std::ranges::copy(cause->text, cause_.text.begin());
   } else if (Operation* operation = waiting_.find(kCollectives, next_)) {
-    const Vote::Intent intent{operation->action, operation->bytes, rank_};
-    vote_ = {.least = intent, .greatest = intent};
+    vote_ = Vote::of(*operation, rank_);
     operation->completion.waits_for("every rank to start " + operation->name());
   } else {
     return false;
@@ -75,8 +73,8 @@ void Collectives::count_votes() {
   if (vote_.refused_until != 0) {
     MPI_Ibcast(&cause_, sizeof cause_, MPI_BYTE, vote_.refuser, communicator_, &request_);
     step_ = Step::kTellingCause;
-  } else if (std::string difference = vote_.difference(); !difference.empty()) {
-    skip_until(next_ + 1, make_cause(vote_.least.rank, std::move(difference)));
+  } else if (const CauseRef difference = vote_.difference()) {
+    skip_until(next_ + 1, difference);
   } else {
     move_data();
   }

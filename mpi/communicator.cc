@@ -18,6 +18,7 @@ namespace {
 
 using detail::Action;
 using detail::Channel;
+using detail::ElementType;
 using detail::Engine;
 
 DeviceContext& host_of(const Runtime& runtime) {
@@ -37,8 +38,9 @@ std::size_t checked_chunk(std::size_t bytes) {
 }
 
 /// The body of a task, which ends when the action does.
-void start(Engine& engine, const Action& action, std::span<std::byte> data) {
-  detail::Operation operation{action, this_task::number(), data.data(), data.size()};
+void start(Engine& engine, const Action& action, const ElementType& type,
+           std::span<std::byte> data) {
+  detail::Operation operation{action, this_task::number(), data.data(), data.size(), type};
   operation.completion = this_task::defer(operation.first_wait());
   operation.completion.waits_for_peer();
   engine.start(std::move(operation));
@@ -74,15 +76,16 @@ class Communicator::State {
 
   const Engine& engine() const { return *engine_; }
 
-  auto submit(detail::Builder auto& task, const Action& action, Access data) const {
+  auto submit(detail::Builder auto& task, const Action& action, const ElementType& type,
+              Access data) const {
     check(action);
     // Its body only starts the action, and another rank may be waiting for that.
     return task.on(host_)
         .priority(std::numeric_limits<int>::max())
         .cost(std::chrono::microseconds(5))
         .numbered(sequences_[Channel{action.kind, action.rank}.index()])
-        .call([engine = engine_,
-               action](std::span<std::byte> bytes) { start(*engine, action, bytes); },
+        .call([engine = engine_, action,
+               type](std::span<std::byte> bytes) { start(*engine, action, type, bytes); },
               TypedAccess<std::span<std::byte>>{std::move(data)});
   }
 
@@ -114,12 +117,14 @@ int Communicator::rank() const { return state_->engine().rank(); }
 
 int Communicator::size() const { return state_->engine().ranks(); }
 
-Task Communicator::submit(TaskBuilder& task, const Action& action, Access data) const {
-  return state_->submit(task, action, std::move(data));
+Task Communicator::submit(TaskBuilder& task, const Action& action, const std::type_info& type,
+                          Access data) const {
+  return state_->submit(task, action, ElementType(type), std::move(data));
 }
 
-Node Communicator::submit(NodeBuilder& task, const Action& action, Access data) const {
-  return state_->submit(task, action, std::move(data));
+Node Communicator::submit(NodeBuilder& task, const Action& action, const std::type_info& type,
+                          Access data) const {
+  return state_->submit(task, action, ElementType(type), std::move(data));
 }
 
 }  // namespace tideline::mpi

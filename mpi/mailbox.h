@@ -21,7 +21,7 @@ inline constexpr int kDataTag = 1;
 /// What one rank tells another about the messages between them.
 struct Note {
   enum class Subject : std::int32_t {
-    kReady,      ///< A receive of `bytes` has started.
+    kReady,      ///< A receive of `bytes` has started. The body is its `ElementType`.
     kData,       ///< A message of `bytes` is in the body, or follows with `kDataTag`.
     kNoSend,     ///< These messages will not be sent. The body is the cause, from `origin`.
     kNoReceive,  ///< The same, for receives.

@@ -1,6 +1,7 @@
 #include "mpi/messages.h"
 
 #include <algorithm>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string>
@@ -44,18 +45,21 @@ void Messages::start(const OperationRef& operation) {
   if (word.refusal) return operation->fail(word.refusal);
   if (word.room) return answer(operation, *word.room);
   if (channel.kind == Kind::kReceive) {
-    mailbox_.send(channel.peer, {.subject = Subject::kReady,
-                                 .numbers = Range(operation->number),
-                                 .bytes = operation->bytes});
+    mailbox_.send(channel.peer,
+                  {.subject = Subject::kReady,
+                   .numbers = Range(operation->number),
+                   .bytes = operation->bytes},
+                  std::as_bytes(std::span(&operation->type, 1)));
   }
   waiting_.add(operation);
 }
 
-void Messages::answer(const OperationRef& send, std::size_t room) {
+void Messages::answer(const OperationRef& send, const Contents& room) {
   const int peer = send->action.rank;
-  if (send->bytes != room) {
-    const CauseRef cause = make_cause(
-        rank_, fmt::format("it sends {} bytes, and rank {} receives {}", send->bytes, peer, room));
+  if (send->bytes != room.bytes || !send->type.matches(room.type)) {
+    const CauseRef cause =
+        make_cause(rank_, fmt::format("it sends {}, and rank {} receives {}",
+                                      send->contents().describe(), peer, room.describe()));
     refuse(send->channel(), Range(send->number), *cause);
     return send->fail(cause);
   }
@@ -143,10 +147,12 @@ void Messages::read(const Mailbox::Letter& letter) {
   switch (note.subject) {
     case Subject::kReady: {
       const Channel channel{Kind::kSend, letter.sender};
+      Contents room{note.bytes};
+      std::memcpy(&room.type, letter.body.data(), sizeof room.type);
       if (const OperationRef send = waiting_.take(channel, note.numbers.lower()))
-        return answer(send, note.bytes);
+        return answer(send, room);
       for (const auto& [part, word] : within(to_come(channel), note.numbers))
-        to_come(channel).set({part, {note.bytes, word.refusal}});
+        to_come(channel).set({part, {room, word.refusal}});
       return;
     }
     case Subject::kData:

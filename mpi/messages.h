@@ -16,10 +16,11 @@ namespace tideline::mpi::detail {
 
 /// Matches sends and receives by their numbers. Not thread-safe.
 ///
-/// A receive that starts tells the sender so, with its size. Once the send has started too, it
-/// answers with the data. Either side may say instead that it takes no part, and why. So nothing is
-/// sent before there is room for it, and MPI matches chunks in the order of the answers, with one
-/// tag for all. Each receive that has started gets an answer, even if it has withdrawn since.
+/// A receive that starts tells the sender so, with its size and type. Once the send has started
+/// too, it answers with the data. Either side may say instead that it takes no part, and why. So
+/// nothing is sent before there is room for it, and MPI matches chunks in the order of the answers,
+/// with one tag for all. Each receive that has started gets an answer, even if it has withdrawn
+/// since.
 class Messages {
  public:
   Messages(MPI_Comm communicator, int rank, int ranks, Transfers& transfers);
@@ -40,7 +41,7 @@ class Messages {
  private:
   /// What the peer has said about a number.
   struct Word {
-    std::optional<std::size_t> room = {};
+    std::optional<Contents> room = {};
     CauseRef refusal = nullptr;
 
     friend bool operator==(const Word&, const Word&) = default;
@@ -49,7 +50,7 @@ class Messages {
   RangeMap<Word>& to_come(Channel channel) { return to_come_[channel.index()]; }
 
   void read(const Mailbox::Letter& letter);
-  void answer(const OperationRef& send, std::size_t room);
+  void answer(const OperationRef& send, const Contents& room);
   void start_long_sends();
   void take_data(const Mailbox::Letter& letter);
   void hear_refusal(Channel channel, const Mailbox::Letter& letter);

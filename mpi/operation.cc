@@ -13,6 +13,8 @@ std::size_t Channel::index() const {
   return is_collective() ? 0 : 2 * static_cast<std::size_t>(peer) + (kind == Kind::kSend ? 1 : 2);
 }
 
+std::string Contents::describe() const { return fmt::format("{} bytes of {}", bytes, type.name()); }
+
 std::string Operation::name() const {
   if (channel().is_collective()) {
     return fmt::format("collective {} ({})", number,

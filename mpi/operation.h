@@ -10,6 +10,7 @@
 #include <tideline/this_task.h>
 
 #include "mpi/cause.h"
+#include "mpi/element_type.h"
 
 namespace tideline::mpi::detail {
 
@@ -29,15 +30,28 @@ struct Channel {
 
 inline constexpr Channel kCollectives{Kind::kBroadcast};
 
+/// What an operation's buffer holds, as other ranks are told.
+struct Contents {
+  std::uint64_t bytes = 0;
+  ElementType type = {};
+
+  /// As in "16 bytes of float64".
+  std::string describe() const;
+
+  friend bool operator==(const Contents&, const Contents&) = default;
+};
+
 /// An action whose task has started.
 struct Operation {
   Action action;
   std::uint64_t number = 0;
   std::byte* data = nullptr;  ///< It is written only if the task may.
   std::size_t bytes = 0;
+  ElementType type = {};
   Completion completion = {};
 
   Channel channel() const { return {action.kind, action.rank}; }
+  Contents contents() const { return {bytes, type}; }
 
   /// As in "message 3 from rank 1".
   std::string name() const;

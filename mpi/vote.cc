@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <string>
 #include <tuple>
 
 #include <fmt/format.h>
@@ -35,6 +36,12 @@ void merge_votes(void* from, void* into, int* count, MPI_Datatype*) {
 
 }  // namespace
 
+Vote Vote::of(const Operation& operation, int rank) {
+  const Intent intent{operation.action, operation.bytes, rank};
+  const Holder holder{operation.contents(), rank};
+  return {.least = intent, .greatest = intent, .least_type = holder, .greatest_type = holder};
+}
+
 void Vote::merge(const Vote& other) {
   // The longest refusal, and of those the lowest rank's.
   if (std::tie(other.refused_until, refuser) > std::tie(refused_until, other.refuser)) {
@@ -43,12 +50,26 @@ void Vote::merge(const Vote& other) {
   }
   least = std::min(least, other.least);
   greatest = std::max(greatest, other.greatest);
+  // Raw bytes lose in both orders, so they hide no difference between two other types.
+  least_type = std::ranges::min(least_type, other.least_type, {}, [](const Holder& holder) {
+    return std::tuple(holder.contents.type.is_bytes(), holder.contents.type, holder.rank);
+  });
+  greatest_type =
+      std::ranges::max(greatest_type, other.greatest_type, {}, [](const Holder& holder) {
+        return std::tuple(!holder.contents.type.is_bytes(), holder.contents.type, holder.rank);
+      });
 }
 
-std::string Vote::difference() const {
-  if (least.action == greatest.action && least.bytes == greatest.bytes) return {};
-  return fmt::format("it asks for {}, and rank {} for {}", describe(least), greatest.rank,
-                     describe(greatest));
+CauseRef Vote::difference() const {
+  const bool is_one_action = least.action == greatest.action;
+  if (is_one_action && !least_type.contents.type.matches(greatest_type.contents.type)) {
+    return make_cause(least_type.rank,
+                      fmt::format("it has {}, and rank {} has {}", least_type.contents.describe(),
+                                  greatest_type.rank, greatest_type.contents.describe()));
+  }
+  if (is_one_action && least.bytes == greatest.bytes) return nullptr;
+  return make_cause(least.rank, fmt::format("it asks for {}, and rank {} for {}", describe(least),
+                                            greatest.rank, describe(greatest)));
 }
 
 Ballot::Ballot() : merge_(merge_votes) {

@@ -7,6 +7,7 @@
 
 #include <tideline/mpi.h>
 
+#include "mpi/operation.h"
 #include "mpi/operators.h"
 
 namespace tideline::mpi::detail {
@@ -22,16 +23,27 @@ struct Vote {
     friend auto operator<=>(const Intent&, const Intent&) = default;
   };
 
+  /// One rank's buffer.
+  struct Holder {
+    Contents contents = {};
+    int rank = 0;
+  };
+
   /// If not 0, `refuser` takes part in no collective from this one up to that number.
   std::uint64_t refused_until = 0;
   int refuser = 0;
   Intent least = {};
   Intent greatest = {};
+  /// The buffers with the least and the greatest type. They hold raw bytes only if all do.
+  Holder least_type = {};
+  Holder greatest_type = {};
+
+  static Vote of(const Operation& operation, int rank);
 
   void merge(const Vote& other);
 
-  /// How the intents differ; empty if they do not.
-  std::string difference() const;
+  /// How the intents or the types differ; null if they do not.
+  CauseRef difference() const;
 };
 
 /// MPI's handles for merging votes.

@@ -1,5 +1,7 @@
 // What goes wrong on one rank is an error on those that wait for it, and never a hang.
 
+#include <cstddef>
+
 #include "tests/mpi/ranks.h"
 
 namespace tideline::mpi::test {
@@ -32,6 +34,66 @@ TEST_F(Failures, ASizeMismatchFailsBothEnds) {
     const std::string receives = "receives " + std::to_string(4 * room);
     EXPECT_ERROR(kTaskFailed, receive.wait(), "from " + rank_name(previous), sends, receives);
     EXPECT_ERROR(kTaskFailed, send.wait(), "to " + rank_name(next), sends, receives);
+  }
+  expect_in_step();
+}
+
+struct Point {
+  float x, y;
+};
+
+struct Link {
+  int from, to;
+};
+
+template <int Tag>
+struct Tagged {
+  struct AnElementWithAVeryLongName {};
+};
+
+TEST_F(Failures, ATypeMismatchFailsBothEndsAndNamesBothTypes) {
+  const auto check = [&](const auto& out, const char* sent, const auto& in, const char* received) {
+    const Task send = comm->send(rt.task(), out, next);
+    const Task receive = comm->receive(rt.task(), in, previous);
+    EXPECT_ERROR(kTaskFailed, receive.wait(), sent, received);
+    EXPECT_ERROR(kTaskFailed, send.wait(), sent, received);
+  };
+  check(rt.buffer<double>(2), "of float64", rt.buffer<float>(4), "of float32");
+  check(rt.buffer<double>(2), "16 bytes of float64", rt.buffer<float>(2), "8 bytes of float32");
+  check(rt.buffer<int>(kLong), "of int32", rt.buffer<float>(kLong), "of float32");
+  check(rt.buffer<int>(1), "of int32", rt.buffer<unsigned>(1), "of uint32");
+  check(rt.buffer<Point>(1), "Point", rt.buffer<double>(1), "of float64");
+  check(rt.buffer<Point>(1), "Point", rt.buffer<Link>(1), "Link");
+  // These names are too long for a message, and differ only in the part that it leaves out.
+  check(rt.buffer<Tagged<1>::AnElementWithAVeryLongName>(1), " ... ",
+        rt.buffer<Tagged<2>::AnElementWithAVeryLongName>(1), "VeryLongName");
+  expect_in_step();
+}
+
+TEST_F(Failures, ATypeMismatchFailsRecordedTasksToo) {
+  const Graph sender = rt.graph();
+  comm->send(sender.task(), rt.buffer<double>(2), next);
+  const Graph receiver = rt.graph();
+  comm->receive(receiver.task(), receiver.scratch<float>(4), previous);
+  for (const Task& run : {sender.compile().run(), receiver.compile().run()})
+    EXPECT_ERROR(kTaskFailed, run.wait(), "float64", "float32");
+  SKIP_ALONE();
+  const Graph graph = rt.graph();
+  rank == 0 ? comm->broadcast(graph.task(), one(1), 0)
+            : comm->broadcast(graph.task(), rt.buffer<float>(1), 0);
+  EXPECT_ERROR(kTaskFailed, graph.compile().run().wait(), "int32", "float32");
+}
+
+TEST_F(Failures, ABroadcastIntoAnotherTypeFailsOnEveryRank) {
+  SKIP_ALONE();
+  for (const int root : {0, last}) {
+    for (const std::size_t count : {1, 2}) {
+      // With more than two ranks, the bytes of those in between do not hide the difference.
+      const Task task = rank == 0      ? comm->broadcast(rt.task(), one(1), root)
+                        : rank == last ? comm->broadcast(rt.task(), rt.buffer<float>(count), root)
+                                       : comm->broadcast(rt.task(), rt.buffer<std::byte>(4), root);
+      EXPECT_ERROR(kTaskFailed, task.wait(), "of int32", "of float32", "rank 0", rank_name(last));
+    }
   }
   expect_in_step();
 }

@@ -1,7 +1,12 @@
 // What arrives, and in which order.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
+#include <cfenv>
+#include <cmath>
+#include <csignal>
 #include <cstdint>
 #include <filesystem>
 #include <fstream>
@@ -40,6 +45,40 @@ TEST_F(Messages, CarrySlicesOfAnySizeFromDeviceToDevice) {
     expected.push_back(7);
     EXPECT_EQ(rt.download(result), expected);
   }
+}
+
+TEST_F(Messages, MatchBytesWithAnyTypeAndTypesThatHoldTheSameNumbers) {
+  const auto check = [&]<class Sent, class Received>(Sent, Received) {
+    using Bytes = std::array<unsigned char, 8>;
+    constexpr Bytes kBytes = {1, 2, 3, 4, 5, 6, 7, 8};
+    using In = std::array<Received, 8 / sizeof(Received)>;
+    const auto out = std::bit_cast<std::array<Sent, 8 / sizeof(Sent)>>(kBytes);
+    const Buffer<Sent> sent = rt.buffer(std::vector(out.begin(), out.end()));
+    const auto expect_arrived = [&](const Buffer<Received>& buffer) {
+      In in;
+      std::ranges::copy(rt.download(buffer), in.begin());
+      EXPECT_EQ(std::bit_cast<Bytes>(in), kBytes);
+    };
+    const Buffer<Received> message = rt.buffer<Received>(In().size());
+    comm->send(rt.task(), sent, next);
+    comm->receive(rt.task(), message, previous);
+    expect_arrived(message);
+
+    const Buffer<Received> told = rt.buffer<Received>(In().size());
+    rank == 0 ? comm->broadcast(rt.task(), sent, 0) : comm->broadcast(rt.task(), told, 0);
+    if (rank != 0) expect_arrived(told);
+  };
+  struct Record {
+    int first, second;
+  };
+  enum class Colour : std::int16_t {};
+  check(double{}, std::byte{});
+  check(char{}, float{});
+  check(std::uint8_t{}, Record{});
+  check(Record{}, Record{});
+  check(0L, 0LL);
+  check(Colour{}, std::int16_t{});
+  check(std::array<float, 2>{}, float{});
 }
 
 TEST_F(Messages, MatchAsSubmittedWhicheverIsReadyFirst) {
@@ -144,15 +183,24 @@ TEST_F(Messages, UseTheRanksOfTheirOwnCommunicator) {
   expect_in_step();
 }
 
-/// The time on a CPU of the threads that poll MPI, as the kernel counts it.
-std::chrono::nanoseconds polling_time() {
-  std::chrono::nanoseconds total{};
+/// The directories in /proc of the threads that poll MPI.
+std::vector<std::filesystem::path> polling_threads() {
+  std::vector<std::filesystem::path> threads;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {
     std::string name;
-    std::int64_t nanoseconds = 0;
     std::ifstream(thread.path() / "comm") >> name;
-    std::ifstream(thread.path() / "schedstat") >> nanoseconds;
-    if (name == "tideline-mpi") total += std::chrono::nanoseconds(nanoseconds);
+    if (name == "tideline-mpi") threads.push_back(thread.path());
+  }
+  return threads;
+}
+
+/// The time on a CPU of those threads, as the kernel counts it.
+std::chrono::nanoseconds polling_time() {
+  std::chrono::nanoseconds total{};
+  for (const std::filesystem::path& thread : polling_threads()) {
+    std::int64_t nanoseconds = 0;
+    std::ifstream(thread / "schedstat") >> nanoseconds;
+    total += std::chrono::nanoseconds(nanoseconds);
   }
   return total;
 }

@@ -2,6 +2,7 @@
 
 // Communication between MPI ranks, as tasks. It is in a library of its own, tideline_mpi.
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <typeinfo>
 
 #include <mpi.h>
 
@@ -29,6 +31,15 @@ concept Builder = std::same_as<T, TaskBuilder> || std::same_as<T, NodeBuilder>;
 template <class T>
 concept Reducible = (std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= 8) ||
                     std::same_as<T, float> || std::same_as<T, double>;
+
+/// The type by which elements of `T` are matched between ranks.
+template <class T>
+struct MatchedAs : std::type_identity<T> {};
+template <class T>
+  requires std::is_enum_v<T>
+struct MatchedAs<T> : std::underlying_type<T> {};
+template <class T, std::size_t N>
+struct MatchedAs<std::array<T, N>> : MatchedAs<T> {};
 
 enum class Kind : std::uint8_t { kSend, kReceive, kBroadcast, kAllReduce };
 enum class Number : std::uint8_t { kUnsigned, kSigned, kFloat };
@@ -58,7 +69,8 @@ struct CommunicatorOptions {
 ///
 /// The n-th send to a rank matches that rank's n-th receive from this one, and the n-th collective
 /// matches every rank's n-th, all counted at submission. If a task is skipped or cancelled, or if
-/// the sizes differ, those that it matches fail with the cause. Thread-safe.
+/// the sizes or the element types differ, those that it matches fail with the cause. A buffer of
+/// `std::byte`, `char` or `unsigned char` matches any type. Thread-safe.
 class TIDELINE_API Communicator {
  public:
   /// Collective. It works on a duplicate of `communicator`. Throws unless MPI was initialised with
@@ -78,20 +90,21 @@ class TIDELINE_API Communicator {
   /// Reads `data`. As with `MPI_Ssend`, it does not end before the receive has started.
   template <class T>
   auto send(detail::Builder auto task, const Buffer<T>& data, int to) const {
-    return submit(task, {.kind = Kind::kSend, .rank = to}, read(data));
+    return submit(task, {.kind = Kind::kSend, .rank = to}, type_of<T>(), read(data));
   }
 
-  /// Overwrites `data`, which must have as many bytes as were sent.
+  /// Overwrites `data`, which must have the size and the element type of what was sent.
   template <class T>
   auto receive(detail::Builder auto task, const Buffer<T>& data, int from) const {
-    return submit(task, {.kind = Kind::kReceive, .rank = from}, write(data));
+    return submit(task, {.kind = Kind::kReceive, .rank = from}, type_of<T>(), write(data));
   }
 
   /// Reads `data` on `root`, and overwrites it on the other ranks.
   template <class T>
   auto broadcast(detail::Builder auto task, const Buffer<T>& data, int root) const {
     const detail::Action action{.kind = Kind::kBroadcast, .rank = root};
-    return root == rank() ? submit(task, action, read(data)) : submit(task, action, write(data));
+    return root == rank() ? submit(task, action, type_of<T>(), read(data))
+                          : submit(task, action, type_of<T>(), write(data));
   }
 
   /// Replaces each element of `data` with its reduction over all ranks. It is an integer, whose
@@ -102,15 +115,23 @@ class TIDELINE_API Communicator {
     constexpr auto kNumber = std::floating_point<T> ? kFloat
                              : std::is_signed_v<T>  ? kSigned
                                                     : kUnsigned;
-    return submit(task, {Kind::kAllReduce, reduction, kNumber, sizeof(T)}, read_write(data));
+    return submit(task, {Kind::kAllReduce, reduction, kNumber, sizeof(T)}, type_of<T>(),
+                  read_write(data));
   }
 
  private:
   using Kind = detail::Kind;
   class State;
 
-  Task submit(TaskBuilder& task, const detail::Action& action, Access data) const;
-  Node submit(NodeBuilder& task, const detail::Action& action, Access data) const;
+  template <class T>
+  static const std::type_info& type_of() {
+    return typeid(typename detail::MatchedAs<T>::type);
+  }
+
+  Task submit(TaskBuilder& task, const detail::Action& action, const std::type_info& type,
+              Access data) const;
+  Node submit(NodeBuilder& task, const detail::Action& action, const std::type_info& type,
+              Access data) const;
 
   std::unique_ptr<const State> state_;
 };
