@@ -256,6 +256,38 @@ TEST_F(Collectives, ReduceEachTypeInEachWay) {
   check(double{});
 }
 
+TEST_F(Collectives, GiveNanAsTheMinimumOrMaximumIfAnyRankHasOne) {
+  const auto check = [&]<class T>(T, Reduction reduction, bool is_recorded) {
+    // Each rank has a NaN at its own index, and a negative zero `size` further on. The rest is long
+    // enough for vector instructions.
+    std::vector<T> mine(2 * size + 67, static_cast<T>(rank));
+    mine[rank] = std::numeric_limits<T>::quiet_NaN();
+    std::fill_n(mine.begin() + size, size, T{0});
+    mine[size + rank] = -T{0};
+    const Buffer<T> data = rt.buffer(mine);
+    if (is_recorded) {
+      const Graph graph = rt.graph();
+      comm->all_reduce(graph.task(), data, reduction);
+      graph.compile().run();
+    } else {
+      comm->all_reduce(rt.task(), data, reduction);
+    }
+    const std::vector<T> result = rt.download(data);
+    const bool is_min = reduction == Reduction::kMin;
+    for (int i = 0; i < size; ++i) {
+      EXPECT_TRUE(std::isnan(result[i])) << i;
+      EXPECT_EQ(std::signbit(result[size + i]), is_min || size == 1) << i;
+    }
+    EXPECT_THAT(std::span(result).subspan(2 * size), Each(static_cast<T>(is_min ? 0 : last)));
+  };
+  for (const Reduction reduction : {Reduction::kMin, Reduction::kMax}) {
+    for (const bool is_recorded : {false, true}) {
+      check(float{}, reduction, is_recorded);
+      check(double{}, reduction, is_recorded);
+    }
+  }
+}
+
 TEST_F(Collectives, WrapEachIntegerThatOverflows) {
   const auto check = [&]<class T>(T) {
     constexpr T kLarge = std::numeric_limits<T>::max() - 2;

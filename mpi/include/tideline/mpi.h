@@ -108,7 +108,7 @@ class TIDELINE_API Communicator {
   }
 
   /// Replaces each element of `data` with its reduction over all ranks. It is an integer, whose
-  /// sums and products wrap, a float or a double.
+  /// sums and products wrap, a float or a double. A minimum or maximum is NaN if any rank has one.
   template <detail::Reducible T>
   auto all_reduce(detail::Builder auto task, const Buffer<T>& data, Reduction reduction) const {
     using enum detail::Number;
