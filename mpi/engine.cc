@@ -1,7 +1,9 @@
 #include "mpi/engine.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <chrono>
+#include <csignal>
 #include <utility>
 
 #include <pthread.h>
@@ -20,12 +22,32 @@ constexpr Protocol::Clock::duration kLongestPause = 4ms;
 /// MPI may copy or reduce within a call. With more than this pending, no worker makes one.
 constexpr std::size_t kMostBytesForWorkers = 256 << 10;
 
+/// Blocks the asynchronous signals of the calling thread while it lives. A thread that is made
+/// meanwhile keeps them blocked, and so leaves them to the application's threads.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP})
+      sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+
+ private:
+  sigset_t before_ = {};
+};
+
 }  // namespace
 
 Engine::Engine(MPI_Comm communicator, std::size_t chunk_bytes)
     : protocol_(std::make_unique<Protocol>(communicator, chunk_bytes)) {
   MPI_Comm_rank(communicator, &rank_);
   MPI_Comm_size(communicator, &ranks_);
+  const BlockedSignals blocked;
   thread_ = std::thread([this] { run(); });
 }
 
@@ -88,6 +110,8 @@ Protocol::State Engine::advance() {
 void Engine::run() {
   using enum Protocol::State;
   pthread_setname_np(pthread_self(), "tideline-mpi");
+  // MPI reduces on this thread, which would otherwise round as the thread that made it did.
+  std::fesetenv(FE_DFL_ENV);
   for (;;) {
     std::unique_lock turn(turn_);
     const Protocol::State state = advance();

@@ -205,6 +205,20 @@ std::chrono::nanoseconds polling_time() {
   return total;
 }
 
+TEST_F(Messages, LeaveAsynchronousSignalsToTheApplicationsThreads) {
+  for (bool has_looked = false; !has_looked; std::this_thread::yield()) {
+    for (const std::filesystem::path& thread : polling_threads()) {
+      std::ifstream status(thread / "status");
+      for (std::string word; status >> word && word != "SigBlk:";) continue;
+      std::uint64_t blocked = 0;
+      // The thread of an earlier communicator may have ended since.
+      if (!(status >> std::hex >> blocked)) continue;
+      has_looked = true;
+      for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) EXPECT_EQ(blocked >> (signal - 1) & 1, 1);
+    }
+  }
+}
+
 TEST_F(Messages, CostNoCpuWhenNoneIsPending) {
   // A cancelled receive is pending until its sender has heard of that.
   const Task receive = comm->receive(rt.task(), one(0), previous);
@@ -286,6 +300,16 @@ TEST_F(Collectives, GiveNanAsTheMinimumOrMaximumIfAnyRankHasOne) {
       check(double{}, reduction, is_recorded);
     }
   }
+}
+
+TEST_F(Collectives, RoundToNearestWhateverModeTheCommunicatorWasMadeIn) {
+  std::fesetround(FE_UPWARD);
+  const Communicator upward(rt);
+  std::fesetround(FE_TONEAREST);
+  // With so many bytes pending, the communicator's own thread does the sum.
+  const Buffer<float> data = rt.buffer(std::vector(100'000, rank == 0 ? 1.0f : 1e-20f));
+  upward.all_reduce(rt.task(), data, Reduction::kSum);
+  EXPECT_EQ(std::ranges::count(rt.download(data), 1.0f), data.size());
 }
 
 TEST_F(Collectives, WrapEachIntegerThatOverflows) {
