@@ -12,6 +12,7 @@
 #include <tideline/sequence.h>
 
 #include "mpi/lifetime.h"
+#include "mpi/rendezvous.h"
 
 namespace tideline::mpi {
 namespace {
@@ -37,6 +38,29 @@ std::size_t checked_chunk(std::size_t bytes) {
               fmt::format("chunk_bytes is {}, and must be from 8 to {}", bytes, INT_MAX));
 }
 
+void check_thread_level() {
+  int level = MPI_THREAD_SINGLE;
+  MPI_Query_thread(&level);
+  if (level == MPI_THREAD_MULTIPLE) return;
+  const char* const name = level == MPI_THREAD_SERIALIZED ? "SERIALIZED"
+                           : level == MPI_THREAD_FUNNELED ? "FUNNELED"
+                                                          : "SINGLE";
+  throw Error(ErrorCode::kUnavailable,
+              fmt::format("Tideline calls MPI from its own threads, and MPI has MPI_THREAD_{}: ask "
+                          "MPI_Init_thread for MPI_THREAD_MULTIPLE",
+                          name));
+}
+
+std::shared_ptr<Engine> make_engine(MPI_Comm communicator, std::size_t chunk_bytes) {
+  // The checks come first: after the rendezvous, other ranks count on this one.
+  detail::check_usable(communicator);
+  check_thread_level();
+  detail::rendezvous(communicator, detail::CollectiveCall::kCommunicator);
+  auto engine = std::make_shared<Engine>(communicator, chunk_bytes);
+  detail::keep_until_over(engine);
+  return engine;
+}
+
 /// The body of a task, which ends when the action does.
 void start(Engine& engine, const Action& action, const ElementType& type,
            std::span<std::byte> data) {
@@ -52,7 +76,7 @@ class Communicator::State {
  public:
   State(Runtime& runtime, MPI_Comm communicator, const CommunicatorOptions& options)
       : host_(host_of(runtime)),
-        engine_(detail::make_engine(communicator, checked_chunk(options.chunk_bytes))) {
+        engine_(make_engine(communicator, checked_chunk(options.chunk_bytes))) {
     for (std::size_t index = 0; index < Channel::count(engine_->ranks()); ++index) {
       sequences_.push_back(std::make_shared<Sequence>(
           [engine = engine_, index](std::uint64_t first, std::uint64_t end,

@@ -32,7 +32,6 @@ void check_usable(MPI_Comm communicator) {
 }
 
 Duplicate::Duplicate(MPI_Comm original) {
-  check_usable(original);
   if (MPI_Comm_dup(original, &handle) != MPI_SUCCESS)
     throw Error(ErrorCode::kUnavailable, "MPI could not duplicate the communicator");
   MPI_Comm_set_errhandler(handle, MPI_ERRORS_ARE_FATAL);

@@ -12,7 +12,7 @@ void check_usable(MPI_Comm communicator);
 /// A duplicate of an application's communicator. Any error of MPI's on it ends the job, since MPI's
 /// state is undefined after one. So calls on it need no check.
 struct Duplicate {
-  /// Collective, as is `least_of`. It checks `original`.
+  /// Collective, as is `least_of`.
   explicit Duplicate(MPI_Comm original);
   ~Duplicate() { MPI_Comm_free(&handle); }
   Duplicate(const Duplicate&) = delete;

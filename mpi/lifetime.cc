@@ -3,19 +3,19 @@
 #include <mutex>
 #include <vector>
 
-#include <fmt/format.h>
-
 namespace tideline::mpi::detail {
 namespace {
 
-/// The engines that have not been joined.
-class Engines {
+/// What `MPI_Finalize` ends: the engines that have not been joined, and the notices.
+class ProcessState {
  public:
-  /// It is never destroyed, since a program may exit without `MPI_Finalize` while they run.
-  static Engines& get() {
-    static Engines& engines = *new Engines;
-    return engines;
+  /// It is never destroyed, since a program may exit without `MPI_Finalize` while engines run.
+  static ProcessState& get() {
+    static ProcessState& state = *new ProcessState;
+    return state;
   }
+
+  FinalizeNotices& notices() { return notices_; }
 
   void add(const std::shared_ptr<Engine>& engine) {
     const std::lock_guard lock(mutex_);
@@ -29,9 +29,9 @@ class Engines {
 
  private:
   /// `MPI_Finalize` first deletes the attributes of `MPI_COMM_SELF`, while all of MPI still works.
-  Engines() {
+  ProcessState() {
     const auto on_delete = [](MPI_Comm, int, void* self, void*) {
-      static_cast<Engines*>(self)->end_all();
+      static_cast<ProcessState*>(self)->end_all();
       return MPI_SUCCESS;
     };
     int key = MPI_KEYVAL_INVALID;
@@ -44,35 +44,21 @@ class Engines {
     const std::lock_guard lock(mutex_);
     // Other ranks may have theirs in another order.
     for (const auto& engine : engines_) engine->give_up_all("it called MPI_Finalize first");
+    // A rank that waits for this one in a rendezvous ends its engines only after the notice.
+    notices_.exchange();
     for (const auto& engine : engines_) engine->join();
     engines_.clear();
   }
 
   std::mutex mutex_;
   std::vector<std::shared_ptr<Engine>> engines_;
+  FinalizeNotices notices_;
 };
-
-void check_thread_level() {
-  int level = MPI_THREAD_SINGLE;
-  MPI_Query_thread(&level);
-  if (level == MPI_THREAD_MULTIPLE) return;
-  const char* const name = level == MPI_THREAD_SERIALIZED ? "SERIALIZED"
-                           : level == MPI_THREAD_FUNNELED ? "FUNNELED"
-                                                          : "SINGLE";
-  throw Error(ErrorCode::kUnavailable,
-              fmt::format("Tideline calls MPI from its own threads, and MPI has MPI_THREAD_{}: ask "
-                          "MPI_Init_thread for MPI_THREAD_MULTIPLE",
-                          name));
-}
 
 }  // namespace
 
-std::shared_ptr<Engine> make_engine(MPI_Comm communicator, std::size_t chunk_bytes) {
-  check_usable(communicator);
-  check_thread_level();
-  auto engine = std::make_shared<Engine>(communicator, chunk_bytes);
-  Engines::get().add(engine);
-  return engine;
-}
+void keep_until_over(const std::shared_ptr<Engine>& engine) { ProcessState::get().add(engine); }
+
+FinalizeNotices& finalize_notices() { return ProcessState::get().notices(); }
 
 }  // namespace tideline::mpi::detail

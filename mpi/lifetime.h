@@ -1,14 +1,17 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
 
 #include "mpi/engine.h"
+#include "mpi/finalize_notices.h"
 
 namespace tideline::mpi::detail {
 
-/// Makes an engine, and keeps it until it is over. `MPI_Finalize` has it give up all that has not
-/// started, and waits for that. Collective.
-std::shared_ptr<Engine> make_engine(MPI_Comm communicator, std::size_t chunk_bytes);
+/// Keeps an engine until it is over. `MPI_Finalize` has it give up all that has not started, and
+/// waits for that.
+void keep_until_over(const std::shared_ptr<Engine>& engine);
+
+/// The notices of this process, which `MPI_Finalize` exchanges.
+FinalizeNotices& finalize_notices();
 
 }  // namespace tideline::mpi::detail

@@ -7,6 +7,7 @@
 #include <tideline/mpi.h>
 
 #include "mpi/duplicate.h"
+#include "mpi/rendezvous.h"
 
 namespace tideline::mpi {
 namespace {
@@ -25,6 +26,7 @@ std::size_t local_rank(MPI_Comm communicator) {
 }  // namespace
 
 std::string local_devices(std::string_view kind, MPI_Comm communicator) {
+  detail::rendezvous(communicator, detail::CollectiveCall::kLocalDevices);
   const std::size_t rank = local_rank(communicator);
   if (kind == "cpu") return "cpu";
   if (kind == "sim") return fmt::format("cpu,sim:{}", rank);

@@ -7,6 +7,7 @@
 #include <tideline/mpi.h>
 
 #include "mpi/duplicate.h"
+#include "mpi/rendezvous.h"
 
 namespace tideline::mpi {
 namespace {
@@ -70,6 +71,7 @@ std::string receive_text(const Duplicate& all, int rank) {
 }  // namespace
 
 Trace merge_traces(Trace trace, MPI_Comm communicator) {
+  detail::rendezvous(communicator, detail::CollectiveCall::kMergeTraces);
   const Duplicate all(communicator);
   const auto name = [&](std::string& process) {
     if (process.empty()) process = "rank " + std::to_string(all.rank);

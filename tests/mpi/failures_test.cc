@@ -98,6 +98,13 @@ TEST_F(Failures, ABroadcastIntoAnotherTypeFailsOnEveryRank) {
   expect_in_step();
 }
 
+TEST_F(Failures, RanksThatMakeDifferentCollectiveCallsAllThrow) {
+  SKIP_ALONE();
+  EXPECT_ERROR(kInvalidArgument, rank == last ? void(merge_traces({})) : void(local_devices()),
+               "rank 0 calls local_devices", rank_name(last) + " calls merge_traces");
+  expect_in_step();
+}
+
 TEST_F(Failures, AFailedProducerIsTheCauseAllRoundTheRing) {
   const Buffer<int> data = rt.buffer<int>(kLong);
   if (rank == 0) {

@@ -46,6 +46,39 @@ TEST(Process, FinalizeFailsWhatHasNotStarted) {
   }
 }
 
+TEST(Process, FinalizeFailsTheCollectiveCallsOfOtherRanks) {
+  start_mpi();
+  Runtime rt({.devices = "cpu"});
+  const Communicator comm(rt);
+  // Tideline first sees this communicator after rank 1 has left.
+  MPI_Comm reversed = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, 0, -comm.rank(), &reversed);
+  MPI_Comm others = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, comm.rank() == 1 ? MPI_UNDEFINED : 0, 0, &others);
+  if (comm.rank() != 1) {
+    const char* const why = "rank 1 has called MPI_Finalize";
+    EXPECT_ERROR(kUnavailable, merge_traces({}), "merge_traces", why);
+    EXPECT_ERROR(kUnavailable, local_devices(), "local_devices", why);
+    EXPECT_ERROR(kUnavailable, Communicator{rt}, "Communicator", why);
+    EXPECT_ERROR(kUnavailable, merge_traces({}, reversed), "rank 2 has called MPI_Finalize");
+
+    const Communicator rest(rt, others);
+    const Buffer<int> count = rt.buffer(std::vector{1});
+    rest.all_reduce(rt.task(), count, Reduction::kSum);
+    EXPECT_EQ(rt.download(count)[0], 3);
+    EXPECT_NO_THROW(merge_traces({}, others));
+  }
+  MPI_Finalize();
+}
+
+TEST(Process, FinalizeIsNoticedWithoutACommunicator) {
+  start_mpi();
+  if (local_devices("sim") == "cpu,sim:1") {
+    EXPECT_ERROR(kUnavailable, merge_traces({}), "rank 0 has called MPI_Finalize");
+  }
+  MPI_Finalize();
+}
+
 TEST(Process, MovesMoreThanTwoGiB) {
   start_mpi();
   Runtime rt({.devices = local_devices("sim")});

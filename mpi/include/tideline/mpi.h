@@ -136,6 +136,9 @@ class TIDELINE_API Communicator {
   std::unique_ptr<const State> state_;
 };
 
+// Like making a `Communicator`, the next two throw and name the rank if one makes another of these
+// calls in its place, or has called `MPI_Finalize` since an earlier one.
+
 /// A list for `RuntimeOptions::devices`: `cpu`, and last a device for this rank, as in
 /// "cpu,cuda:2". The ranks of one machine take its devices in turn, and share them if they are
 /// more. `kind` is "cuda", "ze", "sim" or "cpu"; if empty, it is the first of those that the

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <list>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "mpi/duplicate.h"
+
+namespace tideline::mpi::detail {
+
+/// Tells other ranks when this one calls `MPI_Finalize`, and hears the same from them. A notice is
+/// an empty message on a duplicate that is kept for that, so the application never receives one.
+/// Thread-safe.
+class FinalizeNotices {
+ public:
+  /// Whether `connect(communicator)` would let this rank hear from more ranks.
+  bool needs(MPI_Comm communicator);
+  /// Collective.
+  void connect(MPI_Comm communicator);
+
+  /// A rank of `communicator` whose notice has come, if there is one.
+  std::optional<int> finalized_rank(MPI_Comm communicator);
+
+  /// For `MPI_Finalize`: sends this rank's notices, and returns once all other ranks' have come.
+  void exchange();
+
+ private:
+  struct Connection {
+    explicit Connection(MPI_Comm communicator) : duplicate(communicator) {}
+
+    void receive_notices();
+
+    Duplicate duplicate;
+    std::vector<int> finalized;  // Ranks of `duplicate`.
+  };
+
+  std::mutex mutex_;
+  std::list<Connection> connections_;
+};
+
+}  // namespace tideline::mpi::detail
