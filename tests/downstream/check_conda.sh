@@ -16,7 +16,7 @@ rm -r channel
 
 env -i "$prefix/bin/tideline" run cholesky --size 40 --tile 16 --devices cpu,sim:0
 # The libraries that are opened at run time would not be missed above.
-for library in libtbbmalloc.so.2 libze_loader.so.1 libnvrtc.so.13; do
+for library in tideline/{libtbbmalloc.so.2,libze_loader.so.1} libnvrtc.so.13; do
   [[ -e $prefix/lib/$library ]] || fail "the package does not bring $library"
 done
 if ldd "$prefix"/{bin/tideline,lib/libtideline.so} | grep '=>' | grep -vF "$prefix/" |
@@ -25,8 +25,10 @@ if ldd "$prefix"/{bin/tideline,lib/libtideline.so} | grep '=>' | grep -vF "$pref
 fi
 with_cmake "$prefix" g++
 with_pkg_config "$prefix" g++
+as_plugin "$prefix"
 
-micromamba install -y -q -p "$prefix" --override-channels -c conda-forge openmpi
+micromamba install -y -q -p "$prefix" --override-channels -c conda-forge openmpi tbb
+run_bare ./host ./plugin.so "$prefix/lib/libtideline_mpi.so"
 PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs tideline-mpi |
   OMPI_CXX=g++ xargs "$prefix/bin/mpicxx" -std=c++20 "$sources/ranks.cc" -o ranks
 TIDELINE_ENV=$prefix "$checkout/tests/mpi/mpirun.sh" 2 sm ./ranks

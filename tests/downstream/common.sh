@@ -39,3 +39,20 @@ with_pkg_config() {
     xargs "${@:2}" -std=c++20 "${warnings[@]}" "$sources/program.cc" -o app
   run_bare ./app
 }
+
+# usage: as_plugin PREFIX
+# Builds program.cc as a plug-in, and runs it in ./host, which has loaded the system's libstdc++.
+as_plugin() {
+  g++ -std=c++20 "${warnings[@]}" "$sources/plugin_host.cc" -o host -ldl
+  PKG_CONFIG_PATH=$1/lib/pkgconfig pkg-config --cflags --libs tideline |
+    xargs g++ -std=c++20 -shared -fPIC "$sources/program.cc" -o plugin.so
+  run_bare ./host ./plugin.so | grep "refused, as it should be"
+
+  # Tideline goes on without these if they do not load, so the plug-in would not miss them.
+  local name library
+  for name in libtbbmalloc.so.2 libze_{loader,tracing_layer,validation_layer}.so.1 libnvrtc.so.13; do
+    library=$1/lib/tideline/$name
+    [[ -e $library ]] || library=$1/lib/$name
+    run_bare ./host "$library"
+  done
+}

@@ -94,6 +94,14 @@ lives_beside_tbb_and_spdlog() {
   run_bare LD_PRELOAD="$(g++ -print-file-name=libtbb.so)" ./neighbours
 }
 
+loads_as_a_plugin() {
+  need g++
+  need pkg-config
+  as_plugin "$tree"
+  # This stands for the application's own MPI.
+  run_bare ./host "$TIDELINE_ENV/lib/libmpi.so.40" "$tree/lib/libtideline_mpi.so"
+}
+
 joins_a_cuda_program() {
   PATH=$PATH:/usr/local/cuda/bin
   need nvcc
@@ -131,6 +139,7 @@ for case in refuses_to_replace_other_files installs_twice_and_moves has_a_versio
   exports_only_the_api imports_no_spdlog lives_beside_tbb_and_spdlog joins_a_cuda_program; do
   check "$case" "$case"
 done
+check loads_as_a_plugin loads_as_a_plugin
 check runs_on_two_ranks runs_on_two_ranks
 check "CMake with g++" builds with_cmake cmake g++
 check "CMake with Clang" builds with_cmake cmake "${clang[@]}"

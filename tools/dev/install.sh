@@ -21,9 +21,18 @@ patchelf=$TIDELINE_ENV/bin/patchelf
 strip=$TIDELINE_ENV/bin/x86_64-conda-linux-gnu-strip
 version=$(sed -n 's/^VERSION = "\(.*\)"$/\1/p' "$root/tools/dev/version.bzl")
 soname=$("$patchelf" --print-soname "$built/libtideline.so")
+compat=$("$patchelf" --print-soname "$built/tools/dev/libtideline_compat.so")
 
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
+
+# Lets a library load beside an older libstdc++ too, as package/compat.cc explains.
+depend_on_compat() {
+  "$patchelf" --replace-needed libstdc++.so.6 "$compat" "$1"
+  # Before 2.30, glibc ends the search for a symbol at the library that declares its version. So
+  # libstdc++ must come earlier, and patchelf puts it first.
+  "$patchelf" --add-needed libstdc++.so.6 "$1"
+}
 
 # Stages a program or a library, and each library of the environment that it needs in turn.
 stage_binary() {
@@ -34,6 +43,9 @@ stage_binary() {
   # shellcheck disable=SC2016
   "$patchelf" --force-rpath --set-rpath '$ORIGIN/../lib' "$stage/$name"
   for needed in $("$patchelf" --print-needed "$source"); do
+    if [[ $needed == libstdc++.so.6 && $name == lib/* && $name != "lib/$compat" ]]; then
+      depend_on_compat "$stage/$name"
+    fi
     # MPI is the application's, and must be the one that its mpirun belongs to.
     [[ $needed != libmpi.so.* ]] || continue
     if [[ -e $TIDELINE_ENV/lib/$needed && ! -e $stage/lib/$needed ]]; then
@@ -54,6 +66,7 @@ stage_library() {
 stage_binaries() {
   local name
   stage_binary "$built/tools/cli/tideline" bin/tideline
+  stage_binary "$built/tools/dev/libtideline_compat.so" "lib/$compat"
   stage_library "$built/libtideline.so"
   stage_library "$built/mpi/libtideline_mpi.so"
   # With this, an older compiler links a program against the libstdc++ that the library needs.
