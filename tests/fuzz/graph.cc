@@ -16,12 +16,15 @@ namespace {
 
 using graphs::TaskGraph;
 
+void check_message(std::string_view message) {
+  require(message.starts_with("file:") && graphs::printable(message) == message);
+}
+
 std::optional<TaskGraph> parse(std::string bytes) {
   try {
-    return graphs::parse_graph(std::move(bytes), "file");
+    return graphs::parse_graph(std::move(bytes), "file", check_message);
   } catch (const graphs::FileError& error) {
-    const std::string_view message = error.what();
-    require(message.starts_with("file:") && graphs::printable(message) == message);
+    check_message(error.what());
     return std::nullopt;
   }
 }
