@@ -5,6 +5,9 @@
 #include <thread>
 
 #include <fmt/format.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include <tideline/error.h>
 
@@ -23,6 +26,9 @@ void check_result(int result) {
 }
 
 void await_all_ranks(MPI_Comm communicator, const char* call_name) {
+#ifdef __SANITIZE_ADDRESS__
+  const __lsan::ScopedDisabler unwatched;  // MPI never frees a barrier that stays pending.
+#endif
   MPI_Request barrier = MPI_REQUEST_NULL;
   for (int has_ended = 0; has_ended == 0; std::this_thread::yield()) {
     // MPI cannot cancel a barrier, so one that has started stays pending. No later collective on
