@@ -87,7 +87,7 @@ void FinalizeNotices::exchange() {
       if (std::ssize(connection.finalized) == connection.duplicate.ranks) break;
     }
   }
-  MPI_Waitall(static_cast<int>(sends.size()), sends.data(), MPI_STATUSES_IGNORE);
+  for (MPI_Request& send : sends) MPI_Wait(&send, MPI_STATUS_IGNORE);
   connections_.clear();
 }
 

@@ -11,17 +11,17 @@ namespace {
 
 /// It gives the same bits for the signed type.
 template <class Unsigned>
-void add_and_wrap(void* from, void* into, int* count, MPI_Datatype*) {
+void add_and_wrap(void* from, void* into, int count) {
   const auto* term = static_cast<const Unsigned*>(from);
-  for (Unsigned& sum : std::span(static_cast<Unsigned*>(into), *count)) sum += *term++;
+  for (Unsigned& sum : std::span(static_cast<Unsigned*>(into), count)) sum += *term++;
 }
 
 /// The `minimum` or `maximum` of IEEE 754: a NaN wins, and -0 is less than +0. The result's bits do
 /// not depend on the order of the operands, so all ranks get the same.
 template <class Float, Reduction Which>
-void keep_extreme(void* from, void* into, int* count, MPI_Datatype*) {
+void keep_extreme(void* from, void* into, int count) {
   const auto* others = static_cast<const Float*>(from);
-  for (Float& kept : std::span(static_cast<Float*>(into), *count)) {
+  for (Float& kept : std::span(static_cast<Float*>(into), count)) {
     const Float other = *others++;
     const bool is_less = other == kept ? std::signbit(other) : other < kept;
     const Float extreme = is_less == (Which == Reduction::kMin) ? other : kept;
@@ -29,15 +29,23 @@ void keep_extreme(void* from, void* into, int* count, MPI_Datatype*) {
   }
 }
 
+void sum_short_integers(void* from, void* into, int* count, MPI_Datatype* type) {
+  *type == MPI_INT8_T || *type == MPI_UINT8_T ? add_and_wrap<std::uint8_t>(from, into, *count)
+                                              : add_and_wrap<std::uint16_t>(from, into, *count);
+}
+
+template <Reduction Which>
+void extreme_of_floats(void* from, void* into, int* count, MPI_Datatype* type) {
+  *type == MPI_FLOAT ? keep_extreme<float, Which>(from, into, *count)
+                     : keep_extreme<double, Which>(from, into, *count);
+}
+
 }  // namespace
 
 Operators::Operators()
-    : sum_of_8_bits_(add_and_wrap<std::uint8_t>),
-      sum_of_16_bits_(add_and_wrap<std::uint16_t>),
-      min_of_floats_(keep_extreme<float, Reduction::kMin>),
-      max_of_floats_(keep_extreme<float, Reduction::kMax>),
-      min_of_doubles_(keep_extreme<double, Reduction::kMin>),
-      max_of_doubles_(keep_extreme<double, Reduction::kMax>) {}
+    : short_sum_(sum_short_integers),
+      float_min_(extreme_of_floats<Reduction::kMin>),
+      float_max_(extreme_of_floats<Reduction::kMax>) {}
 
 MPI_Datatype Operators::type_of(const Action& action) {
   const MPI_Datatype types[][4] = {{MPI_UINT8_T, MPI_UINT16_T, MPI_UINT32_T, MPI_UINT64_T},
@@ -48,18 +56,10 @@ MPI_Datatype Operators::type_of(const Action& action) {
 
 MPI_Op Operators::op_of(const Action& action) const {
   const bool is_float = action.number == Number::kFloat;
-  const std::size_t size = action.element_size;
-  switch (action.reduction) {
-    case Reduction::kSum:
-      return size > 2 ? MPI_SUM : (size == 1 ? sum_of_8_bits_ : sum_of_16_bits_).handle();
-    case Reduction::kProduct:
-      return MPI_PROD;
-    case Reduction::kMin:
-      return is_float ? (size == 4 ? min_of_floats_ : min_of_doubles_).handle() : MPI_MIN;
-    case Reduction::kMax:
-      return is_float ? (size == 4 ? max_of_floats_ : max_of_doubles_).handle() : MPI_MAX;
-  }
-  return MPI_OP_NULL;
+  const MPI_Op ops[] = {action.element_size <= 2 ? short_sum_.handle() : MPI_SUM, MPI_PROD,
+                        is_float ? float_min_.handle() : MPI_MIN,
+                        is_float ? float_max_.handle() : MPI_MAX};
+  return ops[static_cast<int>(action.reduction)];
 }
 
 }  // namespace tideline::mpi::detail

@@ -30,13 +30,10 @@ class Operators {
 
  private:
   // Open MPI's own sums of 8 and 16 bits saturate where they use vectors, and wrap elsewhere.
-  const Operator sum_of_8_bits_;
-  const Operator sum_of_16_bits_;
+  const Operator short_sum_;
   // MPI's own minimum and maximum keep or drop a NaN by the order of their operands.
-  const Operator min_of_floats_;
-  const Operator max_of_floats_;
-  const Operator min_of_doubles_;
-  const Operator max_of_doubles_;
+  const Operator float_min_;
+  const Operator float_max_;
 };
 
 }  // namespace tideline::mpi::detail
