@@ -102,7 +102,7 @@ class GraphWorkload final : public Workload {
   Args arguments(const HashJob& job, const Buffer<std::uint64_t>& output,
                  std::span<const HashGraph::Input> inputs, std::size_t slots) const {
     Args args;
-    args.add(job).add(write(output));
+    args.add(job).add(write(output, discard));
     for (const HashGraph::Input& input : inputs) {
       args.add(read(outputs_[input.launch].slice(0, input.words * HashJob::kLanes)));
     }

@@ -90,7 +90,7 @@ class Heat final : public Workload {
     dispatcher.launch(
         {fmt::format("diffuse({},{}) at step {}", i, j, step), &owner(i, j)}, diffuse_,
         {.groups = {divide_up(columns, 64), divide_up(rows, 4)}, .group_size = {64, 4}}, read(from),
-        write(to), rows, columns);
+        write(to, discard), rows, columns);
   }
 
   std::uint32_t extent(std::size_t block) const {

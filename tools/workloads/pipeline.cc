@@ -49,10 +49,11 @@ class Pipeline final : public Workload {
     const std::vector<DeviceContext*>& devices = runtime_.devices();
     for (std::size_t chunk = 0; chunk < chunks_; ++chunk) {
       const auto [first, count] = range(chunk);
-      dispatcher.launch(
-          {fmt::format("advance({})", chunk), devices[chunk % devices.size()]}, advance_,
-          {.groups = {divide_up(count, kGroupSize)}, .group_size = {kGroupSize}},
-          read(input_.slice(first, count)), write(output_.slice(first, count)), count, steps_);
+      dispatcher.launch({fmt::format("advance({})", chunk), devices[chunk % devices.size()]},
+                        advance_,
+                        {.groups = {divide_up(count, kGroupSize)}, .group_size = {kGroupSize}},
+                        read(input_.slice(first, count)),
+                        write(output_.slice(first, count), discard), count, steps_);
       dispatcher.write_back(output_.slice(first, count));
     }
   }

@@ -96,7 +96,7 @@ class TIDELINE_API Communicator {
   /// Overwrites `data`, which must have the size and the element type of what was sent.
   template <class T>
   auto receive(detail::Builder auto task, const Buffer<T>& data, int from) const {
-    return submit(task, {.kind = Kind::kReceive, .rank = from}, type_of<T>(), write(data));
+    return submit(task, {.kind = Kind::kReceive, .rank = from}, type_of<T>(), write(data, discard));
   }
 
   /// Reads `data` on `root`, and overwrites it on the other ranks.
@@ -104,7 +104,7 @@ class TIDELINE_API Communicator {
   auto broadcast(detail::Builder auto task, const Buffer<T>& data, int root) const {
     const detail::Action action{.kind = Kind::kBroadcast, .rank = root};
     return root == rank() ? submit(task, action, type_of<T>(), read(data))
-                          : submit(task, action, type_of<T>(), write(data));
+                          : submit(task, action, type_of<T>(), write(data, discard));
   }
 
   /// Replaces each element of `data` with its reduction over all ranks. It is an integer, whose
