@@ -5,12 +5,11 @@
 #include <vector>
 
 #include "base/shared_library.h"
-#include "devices/compiler/files.h"
 #include "devices/compiler/prelude/host_abi.h"
 
 namespace tideline::cpu {
 
-/// A host library, loaded from memory.
+/// A host library, loaded from memory. It keeps no file open.
 class Library {
  public:
   /// Throws `kCompilation` if `image` is damaged or is not for this machine. Messages call it
@@ -21,8 +20,6 @@ class Library {
   const std::vector<const host_abi::Kernel*>& kernels() const { return kernels_; }
 
  private:
-  /// The system's loader knows the library by this descriptor's path, so it closes last.
-  compiler::File file_;
   SharedLibrary library_;
   std::vector<const host_abi::Kernel*> kernels_;
 };
