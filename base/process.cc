@@ -8,10 +8,8 @@ namespace tideline {
 namespace {
 
 std::atomic<int> guards{0};
-std::atomic<bool> is_child{false};
 
 void in_child() {
-  is_child.store(true);
   if (guards.load() != 0) detail::forked.store(true);
 }
 
@@ -30,7 +28,5 @@ ForkGuard::ForkGuard() {
 }
 
 ForkGuard::~ForkGuard() { --guards; }
-
-bool parent_had_threads() { return is_child.load(); }
 
 }  // namespace tideline

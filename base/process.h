@@ -34,7 +34,4 @@ void abandon(Owners... owners) {
   (new Owners(std::move(owners)), ...);  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
 }
 
-/// Whether this is a child of a process that had used Tideline, even if it had closed all by then.
-bool parent_had_threads();
-
 }  // namespace tideline

@@ -35,8 +35,9 @@ Turnstile::Closure::Closure(Turnstile& turnstile) : turnstile_(turnstile) {
   const auto is_left = [&](const Shard& shard) {
     return shard.passes.load() == (&shard.passes == own ? 1 : 0);
   };
-  turnstile.changed_.wait([&] { return std::ranges::all_of(turnstile.shards_, is_left); },
-                          deadline_after(kTimeToLeave));
+  turnstile.changed_.wait(
+      std::nothrow, [&] { return std::ranges::all_of(turnstile.shards_, is_left); },
+      deadline_after(kTimeToLeave));
 }
 
 Turnstile::Closure::~Closure() {
@@ -45,7 +46,7 @@ Turnstile::Closure::~Closure() {
 }
 
 void Turnstile::wait_until_open() {
-  changed_.wait([&] { return closures_.load() == 0; });
+  changed_.wait(std::nothrow, [&] { return closures_.load() == 0; });
 }
 
 }  // namespace tideline

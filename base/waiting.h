@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <new>
 
 #include <tideline/deadline.h>
 
@@ -14,7 +15,8 @@ namespace tideline {
 /// spare thread for that time.
 class SleepObserver {
  public:
-  virtual void before_sleep() = 0;
+  /// Returns false if the sleep leaves no thread for the observer's work, and none can be started.
+  virtual bool before_sleep() = 0;
   virtual void after_sleep() noexcept = 0;
 
   /// Sets the calling thread's observer, and returns the one that it had.
@@ -27,13 +29,17 @@ class SleepObserver {
 /// Brackets a sleep for the calling thread's observer. Nested scopes count once.
 class SleepScope {
  public:
+  /// Throws `kUnavailable` if the observer has no other thread, since the sleep might never end.
   SleepScope();
+  /// For a sleep that ends without the observer's help, or that has no way to fail.
+  explicit SleepScope(std::nothrow_t);
   ~SleepScope();
   SleepScope(const SleepScope&) = delete;
   SleepScope& operator=(const SleepScope&) = delete;
 
  private:
   SleepObserver* observer_;
+  bool leaves_a_thread_;
 };
 
 /// How long a waiter spins before it sleeps: about the cost of a sleep and a wake-up.
@@ -111,6 +117,14 @@ class EventCount {
   template <class Predicate>
   bool wait(Predicate ready, Deadline deadline = kNoDeadline) {
     return spin_impatiently(ready, deadline) || sleep(ready, deadline);
+  }
+
+  /// As `wait`, but it sleeps even if that leaves a worker pool with no thread.
+  template <class Predicate>
+  bool wait(std::nothrow_t, Predicate ready, Deadline deadline = kNoDeadline) {
+    if (spin_impatiently(ready, deadline)) return true;
+    const SleepScope scope(std::nothrow);
+    return sleep(ready, deadline);
   }
 
   /// As `wait`, with no spinning first.

@@ -244,6 +244,10 @@ class Device {
 
   /// Null unless the device runs C++ code.
   virtual Executor* executor() { return nullptr; }
+
+  /// Says that its queues are gone and that no more work comes, so it can end its threads. Its
+  /// memory and its functions may live on.
+  virtual void close() noexcept {}
 };
 
 /// Options that only some back ends have a use for.

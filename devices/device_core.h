@@ -29,6 +29,7 @@ class DeviceCore {
 
   DeviceCore(const DeviceSpec& spec, std::shared_ptr<backend::Device> device,
              const DeviceOptions& options);
+  ~DeviceCore() { device_->close(); }
 
   const DeviceSpec& spec() const { return spec_; }
   const std::string& name() const { return name_; }

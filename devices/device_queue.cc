@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/cpus.h"
 #include "base/errors.h"
 #include "base/logging.h"
-#include "devices/cpu/arena.h"
 
 namespace tideline {
 namespace {
@@ -29,13 +29,16 @@ DeviceQueue::DeviceQueue(DeviceCore& device, const QueueOptions& options)
     : device_(device),
       queue_(device.backend().create_queue(options)),
       marks_after_idle_(events_are_cheap(options) ? kMarksAfterIdle : 0),
-      is_polled_(device.properties().type == DeviceType::kGpu && cpu::available_cpus() > 2) {}
+      is_polled_(device.properties().type == DeviceType::kGpu && available_cpus() > 2) {
+  // It starts now, because work that a task hands over later has no way to report a refusal.
+  thread_ = Thread("tideline-queue", [this] { monitor(); });
+}
 
 DeviceQueue::~DeviceQueue() {
   closing_.store(true);
   hurry(last_value());
   work_came_.notify();
-  if (thread_.joinable()) thread_.join();
+  thread_.join();
   if (locals_.empty()) return;
   try {
     queue_->with_native([&](void*) { locals_.clear(); });
@@ -52,7 +55,6 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
     hurry(in_flight_.front().work->value());
     return 0;
   }
-  if (!thread_.joinable()) thread_ = std::thread([this] { monitor(); });
 
   Entry entry{&work, 0, {}};
   enqueue_waits(waits, entry, lock);
@@ -180,7 +182,7 @@ void DeviceQueue::flush() {
 std::uint64_t DeviceQueue::drain() noexcept {
   const std::uint64_t value = last_value();
   hurry(value);
-  work_ended_.wait([&] { return last_ended() >= value; });
+  work_ended_.wait(std::nothrow, [&] { return last_ended() >= value; });
   return value;
 }
 

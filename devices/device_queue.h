@@ -9,11 +9,11 @@
 #include <memory>
 #include <mutex>
 #include <span>
-#include <thread>
 #include <vector>
 
 #include "base/job.h"
 #include "base/small_vector.h"
+#include "base/thread.h"
 #include "base/waiting.h"
 #include "devices/backend.h"
 #include "devices/device_core.h"
@@ -180,7 +180,7 @@ class DeviceQueue {
   std::uint64_t last_good_ = 0;  // The last value that ended with no fault.
   Deadline busy_since_;          // When it was last given work while it had none.
   std::exception_ptr fault_;
-  std::thread thread_;  // Started by the first work.
+  Thread thread_;
 
   // These are sequentially consistent, as the conditions of the event counts below.
   std::atomic<std::uint64_t> last_value_{0};

@@ -5,6 +5,8 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
+#include "base/process.h"
+#include "base/thread.h"
 #include "devices/cpu/driver.h"
 #include "devices/cuda/driver.h"
 #include "devices/device_list.h"
@@ -29,6 +31,7 @@ const backend::Driver& driver_of(Backend backend) {
 }
 
 BackendInfo discover(Backend backend) {
+  const ThreadStartScope scope;  // A driver may start threads as it loads.
   BackendInfo info{.backend = backend};
   try {
     for (DeviceProperties& properties : driver_of(backend).discover()) {
@@ -100,6 +103,7 @@ std::vector<DeviceSpec> select_devices(std::string_view list) {
 
 std::shared_ptr<backend::Device> open_device(const DeviceSpec& spec,
                                              const backend::OpenOptions& options) {
+  check_process();
   if (spec.part != 0 && spec.part >= spec.parts) {
     refuse("a device of {} parts has no part {}", spec.parts, spec.part);
   }
@@ -111,6 +115,7 @@ std::shared_ptr<backend::Device> open_device(const DeviceSpec& spec,
             spec.name(), devices.back().spec.name());
     }
   }
+  const ThreadStartScope scope;
   return driver_of(spec.backend).open(spec, options);
 }
 

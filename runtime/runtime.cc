@@ -1,10 +1,13 @@
 #include <algorithm>
-#include <thread>
+#include <memory>
+#include <new>
 #include <utility>
 
 #include <tideline/runtime.h>
 
 #include "base/errors.h"
+#include "base/logging.h"
+#include "base/thread.h"
 #include "devices/discovery.h"
 #include "devices/kernel_variants.h"
 #include "runtime/recorder.h"
@@ -27,6 +30,39 @@ std::vector<std::unique_ptr<scheduler::Device>> open_devices(const RuntimeOption
   return devices;
 }
 
+/// Throws if the thread cannot start.
+void shut_down_on_new_thread(const std::shared_ptr<scheduler::Scheduler>& scheduler) {
+  Thread("tideline-close", [scheduler] { scheduler->shut_down(); }).detach();
+}
+
+/// Has the watchdog try `shut_down_on_new_thread` until that works. It owns itself until then.
+class PostponedShutdown final : public scheduler::Watched {
+ public:
+  static void start(const std::shared_ptr<scheduler::Scheduler>& scheduler) {
+    const auto shutdown = std::make_shared<PostponedShutdown>();
+    shutdown->scheduler_ = scheduler;
+    shutdown->self_ = shutdown;
+    scheduler->watchdog().watch(shutdown);
+  }
+
+ private:
+  bool look(Deadline) override {
+    try {
+      if (self_) shut_down_on_new_thread(scheduler_);
+    } catch (const Error&) {
+      return true;
+    }
+    // The new thread joins this one before it lets go, so this share is not the last.
+    scheduler_.reset();
+    self_.reset();
+    return false;
+  }
+  void expose() override {}
+
+  std::shared_ptr<scheduler::Scheduler> scheduler_;
+  std::shared_ptr<PostponedShutdown> self_;
+};
+
 }  // namespace
 
 Runtime::Runtime(const RuntimeOptions& options)
@@ -43,8 +79,14 @@ Runtime::~Runtime() {
     abandon(std::move(scheduler_));
   } else if (Trampoline::entered() || (task != nullptr && &task->scheduler() == scheduler_.get())) {
     // Shutting down waits for the very code that dropped the runtime.
-    std::thread([scheduler = std::move(scheduler_)] { scheduler->shut_down(); }).detach();
+    try {
+      shut_down_on_new_thread(scheduler_);
+    } catch (const Error& error) {
+      log(LogLevel::kWarning, "a runtime that a task dropped stays open for now: {}", error.what());
+      PostponedShutdown::start(scheduler_);
+    }
   } else {
+    const SleepScope sleep(std::nothrow);  // The caller may be a task of another runtime.
     scheduler_->shut_down();
   }
 }

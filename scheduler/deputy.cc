@@ -2,13 +2,48 @@
 
 #include <utility>
 
+#include "base/errors.h"
+#include "base/logging.h"
+
 namespace tideline::scheduler {
 
+void Deputy::Charge::wait() const {
+  try {
+    if (errand) errand();
+  } catch (...) {
+    op->fail(std::current_exception());
+  }
+  if (turnstile != nullptr) turnstile->wait_until_open();
+}
+
+/// A charge for the calling thread. As a job of its `Trampoline`, it runs once the caller has let
+/// go of its locks and of its pass through the turnstile.
+class Deputy::InlineCharge final : public Job {
+ public:
+  explicit InlineCharge(Charge charge) : charge_(std::move(charge)) {}
+
+ private:
+  void run() noexcept override {
+    charge_.wait();
+    Trampoline::defer(*charge_.op);
+    delete this;
+  }
+
+  const Charge charge_;
+};
+
 void Deputy::take(Op& op, Turnstile* turnstile, std::function<void()> errand) {
-  const std::lock_guard lock(mutex_);
-  if (!thread_.joinable()) thread_ = std::thread([this] { serve(); });
-  charges_.push_back({&op, turnstile, std::move(errand)});
-  op_came_.notify_one();
+  Charge charge{&op, turnstile, std::move(errand)};
+  try {
+    const std::lock_guard lock(mutex_);
+    thread_.start();
+    charges_.push_back(charge);
+    thread_.wake();
+  } catch (const Error& error) {
+    log(LogLevel::kInfo, "{} waits for the driver on its caller's thread: {}", op.label(),
+        error.what());
+    Trampoline::defer(*new InlineCharge(std::move(charge)));
+  }
 }
 
 std::vector<OpRef> Deputy::ops() {
@@ -24,28 +59,13 @@ bool Deputy::is_idle() {
   return charges_.empty();
 }
 
-void Deputy::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_stopped_ = true;
-  }
-  op_came_.notify_one();
-  if (thread_.joinable()) thread_.join();
-}
-
 void Deputy::serve() {
   for (;;) {
     std::unique_lock lock(mutex_);
-    op_came_.wait(lock, [&] { return is_stopped_ || !charges_.empty(); });
-    if (charges_.empty()) return;
+    if (!thread_.wait(lock, [&] { return !charges_.empty(); })) return;
     const Charge charge = std::move(charges_.front());
     lock.unlock();
-    try {
-      if (charge.errand) charge.errand();
-    } catch (...) {
-      charge.op->fail(std::current_exception());
-    }
-    if (charge.turnstile != nullptr) charge.turnstile->wait_until_open();
+    charge.wait();
     lock.lock();
     charges_.pop_front();
     lock.unlock();

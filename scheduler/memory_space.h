@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -10,9 +9,9 @@
 #include <mutex>
 #include <optional>
 #include <span>
-#include <thread>
 #include <vector>
 
+#include "base/service_thread.h"
 #include "devices/device_memory.h"
 #include "scheduler/footprint.h"
 #include "scheduler/instance.h"
@@ -165,9 +164,8 @@ class MemorySpace final : public Tenant, public std::enable_shared_from_this<Mem
   std::uint64_t first_tried_at_ = 0;
   std::uint64_t all_tried_at_ = 0;
   bool waits_for_time_points_ = true;
-  bool is_closed_ = false;
-  std::condition_variable op_came_;
-  std::thread steward_;  // Started by the first op that waits.
+  /// The first op that waits starts it, and fails if the system refuses.
+  ServiceThread steward_{"tideline-memory", mutex_, [this] { keep_serving(); }};
 };
 
 }  // namespace tideline::scheduler

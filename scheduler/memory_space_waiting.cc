@@ -13,10 +13,10 @@
 namespace tideline::scheduler {
 
 void MemorySpace::line_up(Op& op) {
-  if (!steward_.joinable()) steward_ = std::thread([this] { keep_serving(); });
+  steward_.start();
   waiting_.emplace_hint(waiting_.end(), arrivals_++, &op);
   if (turn_ || waiting_.size() != 1) return;
-  op_came_.notify_one();
+  steward_.wake();
   memory_->announce();
 }
 
@@ -32,13 +32,7 @@ void MemorySpace::stop_waiting_for_time_points() {
 }
 
 void MemorySpace::close() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_closed_ = true;
-  }
-  op_came_.notify_one();
-  memory_->announce();
-  if (steward_.joinable()) steward_.join();
+  steward_.stop([this] { memory_->announce(); });
 }
 
 /// A thorough round costs as much as there are instances and parked ops, so those are rationed.
@@ -51,9 +45,8 @@ void MemorySpace::keep_serving() {
   for (Deadline next_thorough = {};;) {
     std::optional<Trampoline> scope(std::in_place);
     std::unique_lock lock(mutex_);
-    op_came_.wait(lock,
-                  [&] { return is_closed_ || turn_ || !waiting_.empty() || !parked_.empty(); });
-    if (is_closed_) return;
+    if (!steward_.wait(lock, [&] { return turn_ || !waiting_.empty() || !parked_.empty(); }))
+      return;
     const std::uint64_t seen = memory_->changes();
     const Deadline start = Deadline::clock::now();
     const Outcome outcome = serve(/*is_thorough=*/start >= next_thorough);
@@ -205,7 +198,7 @@ void MemorySpace::give_up(const Turn& turn) const {
 bool MemorySpace::make_room(std::size_t bytes, const Shortage& shortage) {
   const Trampoline scope;
   const std::lock_guard lock(mutex_);
-  if (is_closed_) return false;
+  if (steward_.is_stopped()) return false;
   return shortage.may_end_with(occupants_.abandoned() + shortage.queued) ||
          occupants_.make_room(bytes, {}, /*is_thorough=*/true) || occupants_.leaving() != 0;
 }

@@ -18,24 +18,18 @@ constexpr Deadline::duration kLongestPause = 32ms;
 }  // namespace
 
 Watchdog::Watchdog(Scheduler& scheduler, std::chrono::milliseconds patience)
-    : scheduler_(scheduler),
-      patience_(std::min<std::chrono::milliseconds>(patience, 24h)),
-      thread_([this] { run(); }) {}
-
-void Watchdog::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_stopping_ = true;
-  }
-  woken_.notify_one();
-  if (thread_.joinable()) thread_.join();
+    : scheduler_(scheduler), patience_(std::min<std::chrono::milliseconds>(patience, 24h)) {
+  const std::lock_guard lock(mutex_);
+  thread_.start();
 }
+
+void Watchdog::stop() { thread_.stop(); }
 
 void Watchdog::watch(std::weak_ptr<Watched> watched) {
   const std::lock_guard lock(mutex_);
   watched_.push_back(std::move(watched));
   has_news_ = true;
-  if (!std::exchange(is_alert_, true)) woken_.notify_one();
+  if (!std::exchange(is_alert_, true)) thread_.wake();
 }
 
 std::vector<std::shared_ptr<Watched>> Watchdog::watched() {
@@ -51,7 +45,7 @@ std::vector<std::shared_ptr<Watched>> Watchdog::watched() {
 void Watchdog::run() {
   Deadline::duration pause = kShortestPause;
   std::unique_lock lock(mutex_);
-  while (!is_stopping_) {
+  while (!thread_.is_stopped()) {
     lock.unlock();
     const Deadline start = Deadline::clock::now();
     bool is_wanted = false;
@@ -68,7 +62,7 @@ void Watchdog::run() {
     is_alert_ = has_news;
     Deadline::duration sleep = std::max(pause, 10 * spent);
     if (!is_wanted && !has_news) sleep = patience_ > 0ms ? Deadline::duration(patience_) / 4 : 1h;
-    woken_.wait_for(lock, sleep, [&] { return is_stopping_ || is_alert_ != has_news; });
+    thread_.wait(lock, [&] { return is_alert_ != has_news; }, deadline_after(sleep));
   }
 }
 

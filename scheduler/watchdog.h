@@ -1,14 +1,14 @@
 #pragma once
 
 #include <chrono>
-#include <condition_variable>
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include <tideline/deadline.h>
+
+#include "base/service_thread.h"
 
 namespace tideline::scheduler {
 
@@ -32,7 +32,7 @@ class Watched {
 /// that logs a long stall of its scheduler once. Thread-safe.
 class Watchdog {
  public:
-  /// With a `patience` of 0, no stall is logged.
+  /// With a `patience` of 0, no stall is logged. Throws if the thread cannot start.
   Watchdog(Scheduler& scheduler, std::chrono::milliseconds patience);
   ~Watchdog() { stop(); }
 
@@ -56,12 +56,10 @@ class Watchdog {
   bool has_logged_ = false;
 
   std::mutex mutex_;
-  std::condition_variable woken_;
   std::vector<std::weak_ptr<Watched>> watched_;
   bool has_news_ = false;
   bool is_alert_ = false;  // It will look soon, and need not be woken.
-  bool is_stopping_ = false;
-  std::thread thread_;
+  ServiceThread thread_{"tideline-watch", mutex_, [this] { run(); }};
 };
 
 }  // namespace tideline::scheduler

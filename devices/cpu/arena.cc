@@ -1,16 +1,13 @@
 #include "devices/cpu/arena.h"
 
-#include <algorithm>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include <oneapi/tbb/blocked_range.h>
-#include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/flow_graph.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
-
-#include "base/process.h"
 
 // Null unless the program has ThreadSanitizer, which cannot see how TBB orders its threads. So this
 // file is not instrumented, and tells it of each hand-off.
@@ -30,65 +27,60 @@ void take_over(void* token) {
   if (__tsan_acquire != nullptr) __tsan_acquire(token);
 }
 
-constexpr auto kParallelism = tbb::global_control::max_allowed_parallelism;
+using Range = tbb::blocked_range<std::size_t>;
 
-/// TBB starts one worker fewer than there are CPUs, because it expects the submitting thread to
-/// join in, and ours never does. This raises that limit to what all arenas need. It never lowers
-/// it, and it does not widen the application's arenas.
-class WorkerBudget {
- public:
-  void add(std::size_t workers) {
-    const std::lock_guard lock(mutex_);
-    demand_ += workers;
-    if (demand_ < limit_) return;
-    limit_ = demand_ + 1;
-    control_ = std::make_unique<tbb::global_control>(kParallelism, limit_);
-  }
+constinit thread_local const Arena* served_arena = nullptr;
+constinit thread_local tbb::task_group_context* task_context = nullptr;
 
-  void remove(std::size_t workers) {
-    const std::lock_guard lock(mutex_);
-    demand_ -= workers;
-  }
-
-  bool is_granted() {
-    const std::lock_guard lock(mutex_);
-    // Whatever it is told, TBB has at most four workers for each CPU, or 256 if that is more.
-    return demand_ < std::min(tbb::global_control::active_value(kParallelism),
-                              std::max<std::size_t>(256, 4 * available_cpus()));
-  }
-
- private:
-  std::mutex mutex_;
-  std::size_t demand_ = 0;
-  std::size_t limit_ = available_cpus();
-  std::unique_ptr<tbb::global_control> control_;
-};
-
-/// Never destroyed, as a runtime may be a static object.
-WorkerBudget& budget() {
-  static auto* const instance = new WorkerBudget;
-  return *instance;
+void run_in_own_context(const std::function<void()>& task) {
+  tbb::task_group_context context(tbb::task_group_context::isolated);
+  tbb::task_group_context* const outer = std::exchange(task_context, &context);
+  // `tbb::task_group` would say this better, but needs a newer library than oneTBB 2021.8.
+  tbb::parallel_for(Range(0, 1), [&](const Range&) { task(); }, tbb::simple_partitioner(), context);
+  task_context = outer;
 }
 
 }  // namespace
 
-std::size_t available_cpus() { return tbb::info::default_concurrency(); }
-
 struct Arena::Tbb {
-  // The one slot beyond the workers' is for a spare thread's `parallel_for`.
-  explicit Tbb(std::size_t workers) : arena(static_cast<int>(workers) + 1, 1) {}
+  explicit Tbb(int slots) : arena(slots, /*reserved_for_masters=*/slots) {}
+
   tbb::task_arena arena;
+  /// Held by the one thread that may be in the arena without serving it.
+  std::mutex visitor;
+
+  std::mutex mutex;
+  std::vector<tbb::flow::graph*> waits;  // One for each thread in `serve`.
+  bool is_dismissed = false;
 };
 
-Arena::Arena(std::size_t workers) : workers_(workers), tbb_(std::make_unique<Tbb>(workers)) {
-  budget().add(workers);
+// The one slot beyond the threads' is the visitor's.
+Arena::Arena(std::size_t threads) : tbb_(std::make_unique<Tbb>(static_cast<int>(threads) + 1)) {}
+
+Arena::~Arena() = default;
+
+void Arena::serve(const std::function<void()>& on_joined) {
+  tbb_->arena.execute([&] {
+    // A thread that waits for a flow graph runs the arena's tasks, and sleeps when there are none.
+    tbb::flow::graph wait;
+    {
+      const std::lock_guard lock(tbb_->mutex);
+      if (tbb_->is_dismissed) return;
+      tbb_->waits.push_back(&wait);
+      wait.reserve_wait();
+    }
+    served_arena = this;
+    on_joined();
+    wait.wait_for_all();
+    served_arena = nullptr;
+    const std::lock_guard lock(tbb_->mutex);  // `dismiss` may still be using the graph.
+  });
 }
 
-Arena::~Arena() { budget().remove(workers_); }
-
-bool Arena::has_all_workers() {
-  // TBB would count on workers that only the parent has.
-  return !parent_had_threads() && budget().is_granted();
+void Arena::dismiss() {
+  const std::lock_guard lock(tbb_->mutex);
+  tbb_->is_dismissed = true;
+  for (tbb::flow::graph* wait : std::exchange(tbb_->waits, {})) wait->release_wait();
 }
 
 void Arena::enqueue(std::function<void()> task) {
@@ -96,13 +88,21 @@ void Arena::enqueue(std::function<void()> task) {
   hand_over(owned.get());
   tbb_->arena.enqueue([owned = std::move(owned)] {
     take_over(owned.get());
-    (*owned)();
+    run_in_own_context(*owned);
   });
+}
+
+void Arena::clear_cancellation() noexcept {
+  if (task_context != nullptr && task_context->is_group_execution_cancelled())
+    task_context->reset();
 }
 
 void Arena::parallel_for(std::size_t count,
                          const std::function<void(std::size_t, std::size_t)>& body) {
-  using Range = tbb::blocked_range<std::size_t>;
+  // A second visitor would take the slot of a thread that has yet to join.
+  std::unique_lock visit(tbb_->visitor, std::defer_lock);
+  if (served_arena != this && !visit.try_lock()) return body(0, count);
+
   char start = 0;
   char end = 0;
   hand_over(&start);

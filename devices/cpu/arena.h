@@ -6,28 +6,37 @@
 
 namespace tideline::cpu {
 
-/// How many CPUs this process may use, by its affinity and its cgroup's quota.
-std::size_t available_cpus();
-
-/// A oneTBB arena. Every call into TBB's scheduler is behind this class. Thread-safe.
+/// A oneTBB arena whose slots are all reserved for threads that call `serve`. Every call into TBB's
+/// scheduler is behind this class. Thread-safe.
+///
+/// The arena asks TBB for no worker, since those belong to the whole process. The application sets
+/// their number and their stacks, and may block them all; a child of `fork` has none; and TBB ends
+/// the process if one of them cannot start another.
 class Arena {
  public:
-  explicit Arena(std::size_t workers);
-  /// Does not wait for what was enqueued.
+  /// Has room for `threads` callers of `serve`.
+  explicit Arena(std::size_t threads);
   ~Arena();
 
-  /// Whether TBB may give every arena all of its workers. An application can forbid that with a
-  /// `global_control` of its own.
-  static bool has_all_workers();
+  /// Lends the calling thread to TBB's scheduler until `dismiss`. It calls `on_joined` first, and
+  /// throws only before that. Some thread must have joined before any work is given.
+  void serve(const std::function<void()>& on_joined);
 
+  /// Ends every call of `serve`, also a later one. No work may be left.
+  void dismiss();
+
+  /// The task has a TBB context of its own, so cancelling that affects no other.
   void enqueue(std::function<void()> task);
+
+  /// Takes back a cancellation of the context of the task that the calling thread runs, if there is
+  /// one. Call it before user code, whose TBB algorithms would otherwise be skipped.
+  static void clear_cancellation() noexcept;
 
   /// Calls `body(first, last)` for parts of the range from 0 to `count`, and waits for them.
   void parallel_for(std::size_t count, const std::function<void(std::size_t, std::size_t)>& body);
 
  private:
   struct Tbb;
-  std::size_t workers_;
   std::unique_ptr<Tbb> tbb_;
 };
 

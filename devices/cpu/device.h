@@ -15,6 +15,7 @@ DeviceProperties host_properties(std::size_t threads);
 class Device : public backend::Device {
  public:
   explicit Device(DeviceProperties properties);
+  ~Device() override { pool_->close(); }
 
   const DeviceProperties& properties() const override { return properties_; }
   const void* wait_domain() const override;
@@ -25,6 +26,7 @@ class Device : public backend::Device {
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
   std::optional<backend::Functions> load(const Image& image) override;
   backend::Executor* executor() override { return pool_.get(); }
+  void close() noexcept override { pool_->close(); }
 
  protected:
   const std::shared_ptr<WorkerPool>& pool() const { return pool_; }

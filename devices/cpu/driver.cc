@@ -1,7 +1,7 @@
 #include "devices/cpu/driver.h"
 
+#include "base/cpus.h"
 #include "base/errors.h"
-#include "devices/cpu/arena.h"
 #include "devices/cpu/device.h"
 
 namespace tideline::cpu {

@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <ctime>
-#include <thread>
+#include <functional>
 #include <utility>
 
 #include <pthread.h>
 
+#include "base/errors.h"
+#include "base/floating_point.h"
+#include "base/logging.h"
+#include "base/process.h"
+#include "base/thread.h"
 #include "devices/cpu/kernels/functions.h"
 
 namespace tideline::cpu {
@@ -81,21 +86,19 @@ class WorkerPool::Worker final : public SleepObserver {
     if (follower != nullptr) pool.submit(*std::exchange(follower, nullptr));
   }
 
-  void before_sleep() override {
+  bool before_sleep() override {
     give_up_follower();
     Lock lock(pool.lock_);
     --pool.awake_;
-    ++pool.asleep_;
     asleep = true;
-    pool.recruit(lock, pool.threads_);
+    return pool.add_sleeper(lock);
   }
 
   void after_sleep() noexcept override {
     const Lock lock(pool.lock_);
     ++pool.awake_;
-    if (--pool.asleep_ == 0) pool.overdraft_ = 0;
     asleep = false;
-    pool.publish();
+    pool.remove_sleeper();
   }
 
   WorkerPool& pool;
@@ -107,6 +110,7 @@ class WorkerPool::Worker final : public SleepObserver {
  private:
   Worker* outer_;
   SleepObserver* outer_observer_;
+  const DefaultFloatingPointScope mode_;
   clockid_t clock_{};
 };
 
@@ -115,6 +119,30 @@ thread_local WorkerPool::Worker* WorkerPool::Worker::current = nullptr;
 WorkerPool::Worker* WorkerPool::calling_worker() const {
   Worker* const worker = Worker::current;
   return worker != nullptr && &worker->pool == this ? worker : nullptr;
+}
+
+void WorkerPool::close() noexcept {
+  if (was_forked()) return abandon(shared_from_this());
+  if (is_closed_.load()) return;
+  if (arena_threads_.has_current() || spare_threads_.has_current()) {
+    // A job has dropped the device, and a thread cannot wait for itself.
+    try {
+      Thread("tideline-close", [self = shared_from_this()] { self->close(); }).detach();
+    } catch (const Error& error) {
+      log(LogLevel::kWarning, "the threads of a closed device stay: {}", error.what());
+      abandon(shared_from_this());
+    }
+    return;
+  }
+  for (;; nap()) {
+    const Lock lock(lock_);
+    if (awake_ + coming_ + asleep_ + enqueuers_.load() + backlog_.size() != 0) continue;
+    if (is_closed_.exchange(true)) return;
+    break;
+  }
+  spare_wanted_.notify();
+  spare_threads_.join();
+  arena_threads_.close();
 }
 
 void WorkerPool::submit(Job& job) {
@@ -138,12 +166,38 @@ void WorkerPool::run(const backend::Function& function, const Grid& grid,
                      const std::byte* arguments) {
   const auto& kernel = static_cast<const Function&>(function);
   const std::size_t groups = grid.groups.count();
-  if (groups == 1 || threads_ == 1 || function.info().is_user_code) {
-    return kernel.run(grid, arguments, 0, groups);
-  }
-  arena_.parallel_for(groups, [&](std::size_t first, std::size_t last) {
+  const auto run_groups = [&](std::size_t first, std::size_t last) {
+    const DefaultFloatingPointScope mode;
     kernel.run(grid, arguments, first, last);
-  });
+  };
+  if (function.info().is_user_code) {
+    Arena::clear_cancellation();
+  } else if (groups != 1 && threads_ != 1) {
+    return arena_threads_.arena().parallel_for(groups, std::cref(run_groups));
+  }
+  run_groups(0, groups);
+}
+
+bool WorkerPool::before_sleep() {
+  Lock lock(lock_);
+  return add_sleeper(lock);
+}
+
+void WorkerPool::after_sleep() noexcept {
+  const Lock lock(lock_);
+  remove_sleeper();
+}
+
+bool WorkerPool::add_sleeper(Lock& lock) {
+  // One thread stays awake even if no job waits yet: a later submitter could not report a refusal.
+  const bool leaves_a_thread = ++asleep_ < thread_count() || start_spare();
+  recruit(lock, threads_);
+  return leaves_a_thread;
+}
+
+void WorkerPool::remove_sleeper() {
+  if (--asleep_ == 0) overdraft_ = 0;
+  publish();
 }
 
 void WorkerPool::publish() {
@@ -161,29 +215,44 @@ void WorkerPool::recruit(Lock& lock, std::size_t most) {
   const std::size_t room = asleep_ != 0 ? 1 : threads_ - std::min(awake_ + coming_, threads_);
   if (room == 0 || looking >= most) return lock.unlock();
   const std::size_t jobs = std::min(backlog_.size(), most);
-  if (jobs <= looking) return lock.unlock();
+  if (jobs <= looking || is_closed_.load()) return lock.unlock();
 
-  if (asleep_ == 0 && Arena::has_all_workers()) {
-    const std::size_t wanted = std::min(jobs - looking, room);
-    coming_ += wanted;
-    publish();
-    lock.unlock();
-    for (std::size_t i = 0; i < wanted; ++i) {
-      arena_.enqueue([self = shared_from_this()] {
-        Lock worker_lock(self->lock_);
-        --self->coming_;
-        self->work(worker_lock);
-      });
-    }
-  } else if (spares_ == 0) {
-    ++spares_;
-    lock.unlock();
-    std::thread([self = shared_from_this()] { self->be_spare(); }).detach();
-  } else {
+  if (asleep_ == 0) {
+    enqueue_workers(lock, std::min(jobs - looking, room));
+  } else if (spares_ != 0) {
     if (has_room()) ++spare_calls_;
     lock.unlock();
     spare_wanted_.notify();
+  } else if (start_spare() || coming_ != 0) {
+    lock.unlock();
+  } else {
+    // Some thread is not asleep. If that is no spare, it comes through the arena.
+    enqueue_workers(lock, 1);
   }
+}
+
+void WorkerPool::enqueue_workers(Lock& lock, std::size_t count) {
+  coming_ += count;
+  const std::size_t busy = awake_ + coming_;
+  ++enqueuers_;
+  publish();
+  lock.unlock();
+  for (; count != 0; --count) {
+    arena_threads_.arena().enqueue([this] {
+      Lock worker_lock(lock_);
+      --coming_;
+      work(worker_lock);
+    });
+  }
+  arena_threads_.grow_to(busy);
+  --enqueuers_;
+}
+
+bool WorkerPool::start_spare() {
+  if (!spare_threads_.try_start([this] { be_spare(); })) return false;
+  ++spare_count_;
+  ++spares_;
+  return true;
 }
 
 /// A number that changes if any worker that is awake uses the CPU.
@@ -197,7 +266,9 @@ std::chrono::nanoseconds WorkerPool::progress() const {
 
 void WorkerPool::be_spare() {
   Lock lock(lock_);
-  for (bool needed = true; needed || backlog_.size() != 0;) {
+  const auto is_the_last_awake = [&] { return asleep_ + 1 == thread_count(); };
+  for (bool needed = true;
+       !is_closed_.load() && (needed || backlog_.size() != 0 || is_the_last_awake());) {
     if (backlog_.size() != 0 && has_room()) {
       --spares_;
       work(lock);
@@ -206,8 +277,8 @@ void WorkerPool::be_spare() {
     const std::size_t calls = spare_calls_;
     const auto before = progress();
     lock.unlock();
-    needed =
-        spare_wanted_.sleep([&] { return spare_calls_ != calls; }, deadline_after(kSpareInterval));
+    needed = spare_wanted_.sleep([&] { return spare_calls_ != calls || is_closed_.load(); },
+                                 deadline_after(kSpareInterval));
     lock.lock();
     // If jobs wait while no worker uses the CPU, the workers may be blocked on a lock that a
     // sleeper holds, and the job that the sleeper waits for may be among the waiting ones.
@@ -216,6 +287,7 @@ void WorkerPool::be_spare() {
     }
   }
   --spares_;
+  --spare_count_;
 }
 
 void WorkerPool::work(Lock& lock) {

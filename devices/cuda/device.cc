@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
+#include "base/thread.h"
 #include "devices/cuda/functions.h"
 #include "devices/cuda/queue.h"
 #include "devices/cuda/recording.h"
@@ -122,6 +123,7 @@ void Device::deallocate(void* block, MemoryKind kind) noexcept {
 }
 
 std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options) {
+  const ThreadStartScope scope;
   return std::make_unique<Queue>(context_, options.priority);
 }
 

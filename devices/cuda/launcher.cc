@@ -1,11 +1,11 @@
 #include "devices/cuda/launcher.h"
 
 #include <algorithm>
-#include <system_error>
 
+#include "base/cpus.h"
+#include "base/errors.h"
 #include "base/small_vector.h"
 #include "base/threads.h"
-#include "devices/cpu/arena.h"
 #include "devices/cuda/status.h"
 
 namespace tideline::cuda {
@@ -33,7 +33,7 @@ void prefetch(const T& object) {
 Launcher::~Launcher() {
   closing_.store(true);
   wanted_.notify();
-  if (helper_.joinable()) helper_.join();
+  helper_.join();
 }
 
 void Launcher::call_driver(const Function& function, const Grid& grid,
@@ -54,7 +54,7 @@ void Launcher::launch(const Function& function, const Grid& grid,
   if (in_burst() && function.was_launched() && arguments.size() <= sizeof(Slot::arguments) &&
       helper_listens()) {
     const std::uint64_t index = handed_.load(std::memory_order_relaxed);
-    progressed_.wait([&] { return index - launched_.load() < kSlots; });
+    progressed_.wait(std::nothrow, [&] { return index - launched_.load() < kSlots; });
     Slot& slot = slots_[index % kSlots];
     std::ranges::copy(arguments, slot.arguments.begin());
     slot.function = &function;
@@ -79,13 +79,13 @@ bool Launcher::in_burst() {
 /// If it does not, it is called for later launches. Nothing waits for it to wake up.
 bool Launcher::helper_listens() {
   if (listening_.load()) return true;
-  static const bool has_spare_cpu = cpu::available_cpus() > 2;
+  static const bool has_spare_cpu = available_cpus() > 2;
   if (!has_spare_cpu) return false;
   called_.store(true);
   wanted_.notify();
   try {
-    if (!helper_.joinable()) helper_ = std::thread([this] { help(); });
-  } catch (const std::system_error&) {
+    if (!helper_) helper_ = Thread("tideline-launch", [this] { help(); });
+  } catch (const Error&) {
     credit_ = 0;
   }
   return false;
@@ -96,7 +96,7 @@ void Launcher::await_hand_offs() noexcept {
   // Step by step: a wait for all would outlast its spin, and the stream would starve until this
   // thread had woken up.
   for (std::uint64_t launched = 0; (launched = launched_.load()) < handed;)
-    progressed_.wait([&] { return launched_.load() > launched; });
+    progressed_.wait(std::nothrow, [&] { return launched_.load() > launched; });
 }
 
 void Launcher::drain() {

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <exception>
 #include <span>
-#include <thread>
 
+#include "base/thread.h"
 #include "base/waiting.h"
 #include "devices/cuda/functions.h"
 
@@ -50,7 +50,7 @@ class Launcher {
   CUstream stream_;
   std::chrono::steady_clock::time_point last_launch_;
   int credit_ = 0;  // It rises with launches in quick succession, and falls with other commands.
-  std::thread helper_;
+  Thread helper_;
   std::array<Slot, kSlots> slots_;
 
   // Sequentially consistent, as the conditions of the event counts.

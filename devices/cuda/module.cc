@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/thread.h"
 #include "devices/cuda/stall.h"
 #include "devices/cuda/status.h"
 
@@ -28,6 +29,7 @@ Module::Module(std::shared_ptr<Context> context, const std::string& code, const 
   std::array<char, 16 << 10> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+  const ThreadStartScope scope;
   const Stall stall;
   const CUresult result = api().cuModuleLoadDataEx(&handle_, code.c_str(), options.size(),
                                                    options.data(), values.data());

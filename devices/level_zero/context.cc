@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "base/thread.h"
 #include "devices/level_zero/status.h"
 
 namespace tideline::level_zero {
@@ -39,6 +40,7 @@ std::shared_ptr<Context> Context::shared(const InstalledDriver& driver) {
 }
 
 std::shared_ptr<Context> Context::create(const InstalledDriver& driver) {
+  const ThreadStartScope scope;
   const auto description = typed<ze_context_desc_t>(ZE_STRUCTURE_TYPE_CONTEXT_DESC);
   auto owned = TIDELINE_ZE_CREATE(OwnedContext, zeContextCreate, driver.handle, &description);
   ze_context_handle_t handle = owned.get();

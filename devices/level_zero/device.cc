@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/thread.h"
 #include "devices/level_zero/batched_queue.h"
 #include "devices/level_zero/functions.h"
 #include "devices/level_zero/immediate_queue.h"
@@ -96,6 +97,7 @@ std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options
                                                ? hardware_.copy_group
                                                : hardware_.compute_group;
   if (!group) raise(ErrorCode::kUnavailable, "{} has no compute queue", properties().name);
+  const ThreadStartScope scope;
   const Queue::Setup setup{context_, hardware_, *group, options};
   if (options.batched) return std::make_unique<BatchedQueue>(setup);
   return std::make_unique<ImmediateQueue>(setup, counter_events_);

@@ -9,6 +9,7 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
+#include "base/thread.h"
 #include "devices/compiler/compiler.h"
 #include "devices/level_zero/status.h"
 
@@ -113,6 +114,7 @@ backend::Functions load_module(const std::shared_ptr<Context>& context, const Ha
       read_spirv(is_native ? embedded_spirv(bytes, options.name) : bytes, options.name);
   if (spirv.kernels.empty()) return {};
   if (!is_native) check_fit(spirv, hardware, options);
+  const ThreadStartScope scope;
   const auto module = std::make_shared<const Module>(
       Module{context, build(*context, hardware, format, bytes, options)});
   backend::Functions functions;

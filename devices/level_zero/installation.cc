@@ -13,6 +13,7 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
+#include "base/thread.h"
 #include "devices/level_zero/status.h"
 
 namespace tideline::level_zero {
@@ -85,6 +86,7 @@ InstalledDriver inspect_driver(ze_driver_handle_t handle) {
 
 /// One driver that fails does not hide the devices of the others.
 std::vector<InstalledDriver> inspect_drivers() {
+  const ThreadStartScope scope;
   std::vector<InstalledDriver> drivers;
   std::string problem;
   for (ze_driver_handle_t handle : start_drivers()) {

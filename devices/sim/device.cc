@@ -5,9 +5,9 @@
 #include <random>
 #include <thread>
 
+#include "base/cpus.h"
 #include "base/errors.h"
 #include "base/registry.h"
-#include "devices/cpu/arena.h"
 #include "devices/cpu/queue.h"
 
 namespace tideline::sim {
@@ -25,7 +25,7 @@ constexpr int kGarbage = 0xA5;
 DeviceProperties properties() {
   // With a thread for each queue, a slow one holds up no other.
   DeviceProperties result =
-      cpu::host_properties(std::max(cpu::available_cpus(), kComputeQueues + kCopyQueues));
+      cpu::host_properties(std::max(available_cpus(), kComputeQueues + kCopyQueues));
   result.name = "Simulated GPU";
   result.vendor = "Tideline";
   result.compute_queues = kComputeQueues;

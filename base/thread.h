@@ -1,0 +1,65 @@
+#pragma once
+
+#include <csignal>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <utility>
+
+#include <pthread.h>
+
+#include "base/floating_point.h"
+
+namespace tideline {
+
+/// A new thread inherits its creator's signal mask and floating-point mode. Within this scope the
+/// calling thread blocks asynchronous signals and has the default mode, so a thread that a driver
+/// starts meanwhile does too. Faults and the timers of profilers are not blocked.
+class ThreadStartScope {
+ public:
+  ThreadStartScope() noexcept;
+  ~ThreadStartScope();
+  ThreadStartScope(const ThreadStartScope&) = delete;
+  ThreadStartScope& operator=(const ThreadStartScope&) = delete;
+
+ private:
+  const DefaultFloatingPointScope mode_;
+  sigset_t outer_mask_{};
+};
+
+/// Every thread of Tideline is one of these. It starts within a `ThreadStartScope`, and may run on
+/// all of the process's CPUs. A process that it forks starts with those signals unblocked.
+class Thread {
+ public:
+  enum class Stack {
+    kService,  ///< The main thread's limit.
+    kWorker,   ///< Twice that, for a thread that runs tasks.
+  };
+
+  Thread() = default;
+  /// Throws `kUnavailable` if the system refuses. `name` is a literal of at most 15 characters.
+  Thread(const char* name, std::function<void()> body, Stack stack = Stack::kService);
+  Thread(Thread&& other) noexcept : handle_(std::exchange(other.handle_, std::nullopt)) {}
+  Thread& operator=(Thread other) noexcept {
+    handle_.swap(other.handle_);
+    return *this;
+  }
+  ~Thread() { join(); }
+
+  /// Whether it was started, and has been neither joined nor detached.
+  explicit operator bool() const { return handle_.has_value(); }
+  bool is_current() const { return handle_ && pthread_equal(*handle_, pthread_self()) != 0; }
+
+  /// Each does nothing if there is no thread. A thread must not join itself.
+  void join() noexcept;
+  void detach() noexcept;
+
+ private:
+  std::optional<pthread_t> handle_;
+};
+
+/// The main thread's stack limit in bytes, which is half of a worker's stack. No limit counts as
+/// 256 MiB, and a limit below 2 MiB as 2 MiB.
+std::size_t main_stack_limit();
+
+}  // namespace tideline
