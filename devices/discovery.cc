@@ -34,9 +34,8 @@ BackendInfo discover(Backend backend) {
   const ThreadStartScope scope;  // A driver may start threads as it loads.
   BackendInfo info{.backend = backend};
   try {
-    for (DeviceProperties& properties : driver_of(backend).discover()) {
-      info.devices.push_back({{backend, info.devices.size()}, std::move(properties)});
-    }
+    info.devices = driver_of(backend).discover();
+    for (std::size_t i = 0; i < info.devices.size(); ++i) info.devices[i].spec = {backend, i};
   } catch (const Error& error) {
     info.problem = error.what();
     log(LogLevel::kInfo, "no {} device: {}", to_string(backend), info.problem);
@@ -53,6 +52,11 @@ std::vector<DeviceInfo> require_devices(Backend backend, std::string_view wanted
   return std::move(info.devices);
 }
 
+/// A device with a problem counts, so that the attempt to open it reports the problem.
+bool may_compute(const DeviceInfo& device) {
+  return device.properties.compute_queues != 0 || !device.problem.empty();
+}
+
 }  // namespace
 
 std::vector<BackendInfo> discover() {
@@ -66,7 +70,7 @@ std::vector<DeviceSpec> default_devices() {
   for (const BackendInfo& info : discover()) {
     if (info.backend == Backend::kSim) continue;
     for (const DeviceInfo& device : info.devices) {
-      if (device.properties.compute_queues != 0) specs.push_back(device.spec);
+      if (may_compute(device)) specs.push_back(device.spec);
     }
   }
   return specs;
@@ -94,7 +98,7 @@ std::vector<DeviceSpec> select_devices(std::string_view list) {
       continue;
     }
     for (const DeviceInfo& device : require_devices(range.backend, to_string(range.backend))) {
-      if (device.properties.compute_queues != 0) add(device.spec, range.parts);
+      if (may_compute(device)) add(device.spec, range.parts);
     }
   }
   if (specs.empty()) raise(ErrorCode::kUnavailable, "no device of \"{}\" can compute", list);
@@ -114,9 +118,20 @@ std::shared_ptr<backend::Device> open_device(const DeviceSpec& spec,
       raise(ErrorCode::kUnavailable, "there is no device \"{}\": the last of its kind is {}",
             spec.name(), devices.back().spec.name());
     }
+    if (const std::string& problem = devices[spec.ordinal].problem; !problem.empty())
+      throw_cannot_open(spec, Error(ErrorCode::kDevice, problem));
   }
-  const ThreadStartScope scope;
-  return driver_of(spec.backend).open(spec, options);
+  try {
+    const ThreadStartScope scope;
+    return driver_of(spec.backend).open(spec, options);
+  } catch (const Error& error) {
+    throw_cannot_open(spec, error);
+  }
+}
+
+void throw_cannot_open(const DeviceSpec& spec, const Error& reason) {
+  throw Error(reason.code(), concat("cannot open {}: {}", spec.name(), reason.what()),
+              reason.cause());
 }
 
 }  // namespace tideline

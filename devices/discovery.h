@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <tideline/device_info.h>
+#include <tideline/error.h>
 
 #include "devices/backend.h"
 
@@ -13,10 +14,14 @@ namespace tideline {
 /// The devices that a list names. Only the back ends in it are started.
 std::vector<DeviceSpec> select_devices(std::string_view list);
 
-/// Every real device that can compute.
+/// Every real device that can compute, or that its driver could not describe.
 std::vector<DeviceSpec> default_devices();
 
+/// Its errors name the device.
 std::shared_ptr<backend::Device> open_device(const DeviceSpec& spec,
                                              const backend::OpenOptions& options);
+
+/// Throws `reason` with the name of the device, for a step of opening it.
+[[noreturn]] void throw_cannot_open(const DeviceSpec& spec, const Error& reason);
 
 }  // namespace tideline

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <tideline/error.h>
 #include <tideline/image.h>
 #include <tideline/program.h>
 
@@ -25,18 +26,22 @@ class KernelVariants {
 
   /// Null if there is none for `device`.
   const FunctionRef* find(const DeviceCore& device) const;
-  /// Throws if there is none for `device`.
+  /// Throws if there is none for `device`: the error of its build, if that failed.
   const FunctionRef& on(const DeviceCore& device) const;
 
   /// Does nothing if there is one for `device` already.
   void add(const DeviceCore& device, FunctionRef function);
+  /// Notes why there may be none for `device`.
+  void add_failure(const DeviceCore& device, const Error& error);
 
  private:
   std::string name_;
   std::vector<std::pair<const void*, FunctionRef>> functions_;  // By function domain.
+  std::vector<std::pair<const void*, Error>> failures_;  // The same, with one for each image.
 };
 
-/// Compiles and loads all that the devices can use of `images`, so that no launch has to.
+/// Compiles and loads all that the devices can use of `images`, so that no launch has to. It throws
+/// if some source is wrong, or if no device can use any image.
 Program build_program(std::span<DeviceCore* const> devices, const std::vector<Image>& images);
 
 }  // namespace tideline

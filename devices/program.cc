@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
 
 #include <tideline/device_context.h>
 #include <tideline/program.h>
@@ -20,6 +18,15 @@ const KernelVariants::FunctionRef* KernelVariants::find(const DeviceCore& device
 
 const KernelVariants::FunctionRef& KernelVariants::on(const DeviceCore& device) const {
   if (const FunctionRef* function = find(device)) return *function;
+  std::string reasons;
+  ErrorCode code{};
+  for (const auto& [domain, error] : failures_) {
+    if (domain != device.backend().function_domain()) continue;
+    reasons += concat("{}{}", reasons.empty() ? "" : "\n", error.what());
+    code = error.code();
+  }
+  if (!reasons.empty())
+    raise(code, "kernel \"{}\" was not built for {}: {}", name_, device.name(), reasons);
   refuse(
       "kernel \"{}\" has no implementation for {}: its program had no image for that device, or "
       "was built by another runtime",
@@ -31,35 +38,8 @@ void KernelVariants::add(const DeviceCore& device, FunctionRef function) {
   functions_.emplace_back(device.backend().function_domain(), std::move(function));
 }
 
-Program build_program(std::span<DeviceCore* const> devices, const std::vector<Image>& images) {
-  std::vector<Kernel> kernels;
-  std::unordered_map<std::string, std::shared_ptr<KernelVariants>> by_name;
-  bool usable = false;
-  for (const Image& image : images) {
-    std::unordered_set<const void*> domains;
-    for (const DeviceCore* device : devices) {
-      if (!domains.insert(device->backend().function_domain()).second) continue;
-      std::optional<backend::Functions> functions = device->backend().load(image);
-      if (!functions) continue;
-      usable = true;
-      for (auto& function : *functions) {
-        std::shared_ptr<KernelVariants>& variants = by_name[function->info().name];
-        if (!variants) {
-          variants = std::make_shared<KernelVariants>(function->info().name);
-          kernels.push_back(detail::Internals::make<Kernel>(variants));
-        }
-        variants->add(*device, std::move(function));
-      }
-    }
-  }
-  if (!usable) {
-    std::string names;
-    for (const DeviceCore* device : devices) names += (names.empty() ? "" : ", ") + device->name();
-    if (images.empty()) refuse("a program needs an image, and none was given");
-    refuse("none of the devices ({}) can use the format of \"{}\"{}", names,
-           images.front().options.name, images.size() > 1 ? " or of the other images" : "");
-  }
-  return detail::Internals::make<Program>(std::move(kernels));
+void KernelVariants::add_failure(const DeviceCore& device, const Error& error) {
+  failures_.emplace_back(device.backend().function_domain(), error);
 }
 
 const KernelVariants& Kernel::variants() const {
@@ -82,7 +62,8 @@ Kernel Program::kernel(std::string_view name) const {
   if (found != kernels_.end()) return *found;
   std::string names;
   for (const Kernel& kernel : kernels_) names += (names.empty() ? "" : ", ") + kernel.name();
-  refuse("the program has no kernel \"{}\"; it has {}", name, names.empty() ? "none" : names);
+  refuse("the program has no kernel \"{}\"; it has {}{}", name, names.empty() ? "none" : names,
+         failures_);
 }
 
 Kernel Program::kernel(std::size_t index) const {

@@ -23,9 +23,14 @@ std::vector<std::unique_ptr<scheduler::Device>> open_devices(const RuntimeOption
                                      .sim = options.sim,
                                      .level_zero_context = options.level_zero_context};
   std::vector<std::unique_ptr<scheduler::Device>> devices;
-  for (const DeviceSpec& spec :
-       options.devices.empty() ? default_devices() : select_devices(options.devices)) {
-    devices.push_back(std::make_unique<scheduler::Device>(spec, device_options, devices.size()));
+  const bool are_named = !options.devices.empty();
+  for (const DeviceSpec& spec : are_named ? select_devices(options.devices) : default_devices()) {
+    try {
+      devices.push_back(std::make_unique<scheduler::Device>(spec, device_options, devices.size()));
+    } catch (const Error& error) {
+      if (are_named || spec.backend == Backend::kCpu) throw;
+      log(LogLevel::kWarning, "the runtime goes on without {}: {}", spec.name(), error.what());
+    }
   }
   return devices;
 }

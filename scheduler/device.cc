@@ -4,8 +4,20 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "devices/discovery.h"
 
 namespace tideline::scheduler {
+namespace {
+
+Queues open_queues(DeviceCore& device) {
+  try {
+    return Queues(device);
+  } catch (const Error& error) {
+    throw_cannot_open(device.spec(), error);
+  }
+}
+
+}  // namespace
 
 Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t index)
     : DeviceContext(spec, options),
@@ -15,7 +27,7 @@ Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t
       executor_(core().backend().executor()),
       memory_set_(core().has_own_memory() ? MemorySet{2} << index % 63 : kHostMemory),
       checks_accesses_(options.sim.check && spec.backend == Backend::kSim),
-      queues_(core()) {
+      queues_(open_queues(core())) {
   if (!core().has_own_memory()) return;
   memory_ = std::make_shared<MemorySpace>(*this, core().memory(), options.memory_limit != 0);
   core().memory().set_tenant(memory_);

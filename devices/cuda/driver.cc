@@ -7,7 +7,7 @@
 namespace tideline::cuda {
 namespace {
 
-std::vector<DeviceProperties> discover() {
+std::vector<DeviceInfo> discover() {
   const CUresult started = api().cuInit(0);
   if (started != CUDA_SUCCESS && started != CUDA_ERROR_NO_DEVICE) {
     raise(ErrorCode::kUnavailable, "NVIDIA's driver failed to start: {}", to_string(started));
@@ -16,11 +16,15 @@ std::vector<DeviceProperties> discover() {
   if (started == CUDA_SUCCESS) TIDELINE_CUDA(cuDeviceGetCount, &count);
   if (count == 0) raise(ErrorCode::kUnavailable, "NVIDIA's driver is installed, and sees no GPU");
 
-  std::vector<DeviceProperties> devices;
+  std::vector<DeviceInfo> devices;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
-    CUdevice device = 0;
-    TIDELINE_CUDA(cuDeviceGet, &device, ordinal);
-    devices.push_back(query_properties(device));
+    try {
+      CUdevice device = 0;
+      TIDELINE_CUDA(cuDeviceGet, &device, ordinal);
+      devices.push_back({.properties = query_properties(device)});
+    } catch (const Error& error) {
+      devices.push_back({.properties = {.type = DeviceType::kGpu}, .problem = error.what()});
+    }
   }
   return devices;
 }

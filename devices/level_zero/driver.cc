@@ -11,10 +11,11 @@
 namespace tideline::level_zero {
 namespace {
 
-std::vector<DeviceProperties> discover() {
-  std::vector<DeviceProperties> devices;
+std::vector<DeviceInfo> discover() {
+  std::vector<DeviceInfo> devices;
   for (const InstalledDriver& driver : installed_drivers()) {
-    for (const Hardware& device : driver.devices) devices.push_back(device.properties);
+    for (const Hardware& device : driver.devices)
+      devices.push_back({.properties = device.properties, .problem = device.problem});
   }
   return devices;
 }

@@ -76,11 +76,20 @@ std::vector<ze_driver_handle_t> start_drivers() {
         file, to_string(result));
 }
 
+/// One device that fails does not hide the others. A driver whose devices all fail has failed.
 InstalledDriver inspect_driver(ze_driver_handle_t handle) {
   InstalledDriver driver{.handle = handle, .features = query_features(handle)};
   for (ze_device_handle_t device : TIDELINE_ZE_LIST(zeDeviceGet, ze_device_handle_t{}, handle)) {
-    driver.devices.push_back(inspect(driver.features, device));
+    try {
+      driver.devices.push_back(inspect(driver.features, device));
+    } catch (const Error& error) {
+      driver.devices.push_back(
+          {.handle = device, .properties = {.type = DeviceType::kGpu}, .problem = error.what()});
+    }
   }
+  const auto has_failed = [](const Hardware& device) { return !device.problem.empty(); };
+  if (!driver.devices.empty() && std::ranges::all_of(driver.devices, has_failed))
+    throw Error(ErrorCode::kDevice, driver.devices.front().problem);
   return driver;
 }
 

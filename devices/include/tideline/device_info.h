@@ -72,6 +72,9 @@ struct DeviceProperties {
 struct DeviceInfo {
   DeviceSpec spec = {};
   DeviceProperties properties = {};
+  /// Why its driver could not describe it; empty if it could. Such a device keeps its ordinal, has
+  /// no compute queue, and cannot be opened.
+  std::string problem = {};
 };
 
 /// What one back end found on this machine.

@@ -70,7 +70,8 @@ HostFunction erase_host_function(std::function<void(GridParameter, Parameters...
 }  // namespace detail
 
 /// Kernels in one format. A program is loaded from a list of images: each device takes those that
-/// it can use, and where two of them have a kernel of the same name, the earlier one counts.
+/// it can use, and where two of them have a kernel of the same name, the earlier one counts. An
+/// image that one device cannot build spoils no other image and no other device.
 struct Image {
   ImageFormat format = ImageFormat::kPortable;
   std::string bytes = {};

@@ -23,6 +23,8 @@ class TIDELINE_API Kernel {
   Kernel() = default;
 
   const std::string& name() const;
+  /// False if the program had no image for `device`, or none that built there. A launch on that
+  /// device then throws the reason.
   bool runs_on(const DeviceContext& device) const;
 
   /// The most work-items that one group of this kernel can have on `device`.
@@ -52,9 +54,11 @@ class TIDELINE_API Program {
  private:
   friend detail::Internals;
 
-  explicit Program(std::vector<Kernel> kernels) : kernels_(std::move(kernels)) {}
+  Program(std::vector<Kernel> kernels, std::string failures)
+      : kernels_(std::move(kernels)), failures_(std::move(failures)) {}
 
   std::vector<Kernel> kernels_;
+  std::string failures_;  // A line for each image that a device could not build.
 };
 
 }  // namespace tideline

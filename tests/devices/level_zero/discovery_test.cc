@@ -166,9 +166,11 @@ TEST(LevelZeroDiscovery, TellsADriverThatFailsToStart) {
 
 /// Discovery starts over until it has succeeded, so one process can fail each of its calls.
 TEST(LevelZeroDiscovery, TellsEachFailedCall) {
-  in_child("new", [] {
+  in_child("two_drivers", [] {
+    // The first driver alone has one device, so no other device lets discovery succeed.
+    setenv("ZE_ENABLE_ALT_DRIVERS", test_driver::first_driver_file().c_str(), /*replace=*/1);
     // A device's last query is for its sub-devices' queue groups.
-    const test_driver::Failure last = {"zeDeviceGetCommandQueueGroupProperties", 11};
+    const test_driver::Failure last = {"zeDeviceGetCommandQueueGroupProperties", 5};
     const auto expect_told = [](const test_driver::Failure& failure) {
       control().fail(failure);
       EXPECT_THAT(find().problem, HasSubstr(failure.function + " failed with ZE_RESULT_ERROR_"))
@@ -182,7 +184,7 @@ TEST(LevelZeroDiscovery, TellsEachFailedCall) {
       for (std::uint64_t skipped = 0; skipped < count; ++skipped) expect_told({function, skipped});
     }
     control().stop_failing();
-    EXPECT_EQ(find().devices.size(), 2);
+    EXPECT_EQ(find().devices.size(), 1);
   });
 }
 

@@ -144,7 +144,7 @@ TEST(NoThread, AQueueIsRefusedWhenItIsMade) {
     DeviceContext device("sim:0");
     threads_left = 0;
     EXPECT_ERROR(kUnavailable, device.create_queue(), "thread");
-    EXPECT_ERROR(kUnavailable, DeviceContext("sim:1"), "thread");
+    EXPECT_ERROR(kUnavailable, DeviceContext("sim:1"), "sim:1", "thread");
     threads_left = kAnyNumber;
   });
 }
