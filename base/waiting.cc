@@ -29,15 +29,14 @@ SleepObserver* SleepObserver::install(SleepObserver* observer) noexcept {
   return std::exchange(current_observer, observer);
 }
 
-SleepScope::SleepScope(std::nothrow_t)
-    : observer_(current_observer),
-      leaves_a_thread_(observer_ == nullptr || observer_->before_sleep()) {
+SleepScope::SleepScope(std::nothrow_t) : observer_(current_observer) {
+  if (observer_ != nullptr) observer_->before_sleep();
   current_observer = nullptr;
 }
 
 // The object is whole once the other constructor returns, so a throw here runs the destructor.
 SleepScope::SleepScope() : SleepScope(std::nothrow) {
-  if (leaves_a_thread_) return;
+  if (observer_ == nullptr || !observer_->is_starved()) return;
   raise(ErrorCode::kUnavailable,
         "a task cannot wait: no other thread is left to run its device's tasks, and the system "
         "refuses to start one");

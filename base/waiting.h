@@ -15,9 +15,10 @@ namespace tideline {
 /// spare thread for that time.
 class SleepObserver {
  public:
-  /// Returns false if the sleep leaves no thread for the observer's work, and none can be started.
-  virtual bool before_sleep() = 0;
+  virtual void before_sleep() = 0;
   virtual void after_sleep() noexcept = 0;
+  /// Between those two: whether the observer is left with no thread for its work.
+  virtual bool is_starved() { return false; }
 
   /// Sets the calling thread's observer, and returns the one that it had.
   static SleepObserver* install(SleepObserver* observer) noexcept;
@@ -29,7 +30,7 @@ class SleepObserver {
 /// Brackets a sleep for the calling thread's observer. Nested scopes count once.
 class SleepScope {
  public:
-  /// Throws `kUnavailable` if the observer has no other thread, since the sleep might never end.
+  /// Throws `kUnavailable` if the observer `is_starved`, since the sleep might never end.
   SleepScope();
   /// For a sleep that ends without the observer's help, or that has no way to fail.
   explicit SleepScope(std::nothrow_t);
@@ -39,7 +40,6 @@ class SleepScope {
 
  private:
   SleepObserver* observer_;
-  bool leaves_a_thread_;
 };
 
 /// How long a waiter spins before it sleeps: about the cost of a sleep and a wake-up.

@@ -86,12 +86,12 @@ class WorkerPool::Worker final : public SleepObserver {
     if (follower != nullptr) pool.submit(*std::exchange(follower, nullptr));
   }
 
-  bool before_sleep() override {
+  void before_sleep() override {
     give_up_follower();
     Lock lock(pool.lock_);
     --pool.awake_;
     asleep = true;
-    return pool.add_sleeper(lock);
+    pool.add_sleeper(lock);
   }
 
   void after_sleep() noexcept override {
@@ -100,6 +100,8 @@ class WorkerPool::Worker final : public SleepObserver {
     asleep = false;
     pool.remove_sleeper();
   }
+
+  bool is_starved() override { return pool.is_starved(); }
 
   WorkerPool& pool;
   Backlog::Taker taker;
@@ -178,9 +180,9 @@ void WorkerPool::run(const backend::Function& function, const Grid& grid,
   run_groups(0, groups);
 }
 
-bool WorkerPool::before_sleep() {
+void WorkerPool::before_sleep() {
   Lock lock(lock_);
-  return add_sleeper(lock);
+  add_sleeper(lock);
 }
 
 void WorkerPool::after_sleep() noexcept {
@@ -188,11 +190,15 @@ void WorkerPool::after_sleep() noexcept {
   remove_sleeper();
 }
 
-bool WorkerPool::add_sleeper(Lock& lock) {
+bool WorkerPool::is_starved() {
+  const Lock lock(lock_);
+  return asleep_ >= thread_count();
+}
+
+void WorkerPool::add_sleeper(Lock& lock) {
   // One thread stays awake even if no job waits yet: a later submitter could not report a refusal.
-  const bool leaves_a_thread = ++asleep_ < thread_count() || start_spare();
+  if (++asleep_ >= thread_count()) start_spare();
   recruit(lock, threads_);
-  return leaves_a_thread;
 }
 
 void WorkerPool::remove_sleeper() {

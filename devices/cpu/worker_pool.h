@@ -50,10 +50,11 @@ class WorkerPool final : public backend::Executor,
 
   /// These observe an arena's thread that is no worker now. It runs a part of a TBB algorithm that
   /// a job has started, and may wait there as a job does.
-  bool before_sleep() override;
+  void before_sleep() override;
   void after_sleep() noexcept override;
+  bool is_starved() override;
   /// What those share with a worker's. The first unlocks, and for the second the lock is held.
-  bool add_sleeper(Lock& lock);
+  void add_sleeper(Lock& lock);
   void remove_sleeper();
 
   /// Brings the hints up to date.
