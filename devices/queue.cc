@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 
 #include <tideline/queue.h>
@@ -9,6 +10,23 @@
 #include "devices/queue_state.h"
 
 namespace tideline {
+namespace {
+
+/// Walks the rows of both sides in the order of their addresses, while both have some left.
+bool sides_overlap(const StridedCopy& copy) {
+  if (copy.width == 0 || copy.rows == 0) return false;
+  auto from = reinterpret_cast<std::uintptr_t>(copy.from);
+  auto to = reinterpret_cast<std::uintptr_t>(copy.to);
+  const std::uintptr_t last_from = from + (copy.rows - 1) * copy.from_pitch;
+  const std::uintptr_t last_to = to + (copy.rows - 1) * copy.to_pitch;
+  while (from < last_to + copy.width && to < last_from + copy.width) {
+    if (from < to + copy.width && to < from + copy.width) return true;
+    from < to ? from += copy.from_pitch : to += copy.to_pitch;
+  }
+  return false;
+}
+
+}  // namespace
 
 Queue::Queue(std::shared_ptr<QueueState> state) : state_(std::move(state)) {}
 
@@ -52,6 +70,7 @@ std::uint64_t Queue::copy(const StridedCopy& copy) {
     refuse("a copy's rows of {} bytes do not fit its pitches of {} and {}", copy.width,
            copy.from_pitch, copy.to_pitch);
   }
+  if (sides_overlap(copy)) refuse("a copy's source and destination overlap");
   return state().submit([&](Encoder& encoder) { encoder.copy(copy); });
 }
 

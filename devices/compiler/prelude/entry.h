@@ -34,6 +34,7 @@ constexpr bool kIsAmong<T, T, Others...> = true;
 template <class T>
 constexpr unsigned kind_of() {
   if (kIsAmong<T, float, double>) return 4;
+  if (__is_enum(T)) return 3;
   return kIsAmong<T, char, signed char, unsigned char, short, unsigned short, int, unsigned, long,
                   unsigned long, long long, unsigned long long>
              ? 3

@@ -50,10 +50,11 @@ class CallableFunction final : public Function {
              .max_local_bytes = kLocalMemory,
              .is_user_code = true};
     using Kind = backend::Parameter::Kind;
-    for (const auto& [size, is_pointer] : function_.parameters) {
+    for (const auto& [size, is_pointer, number] : function_.parameters) {
       // The callable copies each argument out, so any alignment would do.
       const std::size_t offset = round_up(info_.argument_bytes, alignof(void*));
-      info_.parameters.push_back({is_pointer ? Kind::kPointer : Kind::kValue, size, offset});
+      info_.parameters.push_back(
+          {is_pointer ? Kind::kPointer : Kind::kValue, size, offset, number});
       info_.argument_bytes = offset + size;
     }
   }

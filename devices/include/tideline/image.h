@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <tideline/grid.h>
+#include <tideline/queue.h>
 
 namespace tideline {
 
@@ -43,6 +44,7 @@ struct HostFunction {
   struct Parameter {
     std::size_t size;
     bool is_pointer;
+    KernelArgument::Number number;
   };
   std::vector<Parameter> parameters = {};
   /// Gets the address of each argument's bytes.
@@ -59,7 +61,8 @@ T load_argument(const std::byte* bytes) {
 
 template <class GridParameter, class... Parameters>
 HostFunction erase_host_function(std::function<void(GridParameter, Parameters...)> function) {
-  return {{{sizeof(Parameters), std::is_pointer_v<Parameters>}...},
+  return {{{sizeof(Parameters), std::is_pointer_v<Parameters>,
+            KernelArgument::kNumberOf<std::remove_cvref_t<Parameters>>}...},
           [function = std::move(function)](const Grid& grid, const std::byte* const* arguments) {
             [&]<std::size_t... I>(std::index_sequence<I...>) {
               function(grid, load_argument<std::remove_cvref_t<Parameters>>(arguments[I])...);

@@ -56,9 +56,9 @@ struct KernelArgument {
   enum class Number : std::uint8_t { kUnknown, kInteger, kFloat };
 
   template <class T>
-  static constexpr Number kNumberOf = std::is_integral_v<T>         ? Number::kInteger
-                                      : std::is_floating_point_v<T> ? Number::kFloat
-                                                                    : Number::kUnknown;
+  static constexpr Number kNumberOf = std::is_integral_v<T> || std::is_enum_v<T> ? Number::kInteger
+                                      : std::is_floating_point_v<T>              ? Number::kFloat
+                                                                                 : Number::kUnknown;
 
   Kind kind = Kind::kValue;
   const void* bytes = nullptr;
@@ -104,8 +104,8 @@ class TIDELINE_API Queue {
   std::uint64_t launch_with(const Kernel& kernel, const Grid& grid,
                             std::span<const KernelArgument> arguments);
 
-  /// Copies between any two places that the device can reach, which must not overlap. With host
-  /// memory that is not `MemoryKind::kHost`, the driver may block.
+  /// Copies between any two places that the device can reach, and refuses two that overlap. With
+  /// host memory that is not `MemoryKind::kHost`, the driver may block.
   std::uint64_t copy(const void* from, void* to, std::size_t bytes) {
     return copy({from, bytes, to, bytes, bytes, 1});
   }

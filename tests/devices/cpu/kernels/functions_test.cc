@@ -160,7 +160,7 @@ TEST(CpuFunctions, CallAHostFunctionOnceWithItsArguments) {
   const backend::FunctionInfo& info = function->info();
   EXPECT_TRUE(info.is_user_code);
   ASSERT_THAT(info.parameters,
-              ElementsAre(FieldsAre(Kind::kValue, 1, 0, KernelArgument::Number::kUnknown),
+              ElementsAre(FieldsAre(Kind::kValue, 1, 0, KernelArgument::Number::kInteger),
                           FieldsAre(Kind::kPointer, 8, 8, KernelArgument::Number::kUnknown)));
   int out = 0;
   const struct {
