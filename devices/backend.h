@@ -259,10 +259,9 @@ struct OpenOptions {
 
 /// A back end's entry points. Thread-safe.
 struct Driver {
-  /// Its whole devices, by ordinal, with no `spec`. With none, throws `kUnavailable` and tells
-  /// apart a missing library, a library with no driver or device, and a driver that failed to
-  /// start.
-  std::vector<DeviceInfo> (*discover)();
+  /// Its whole devices, by ordinal. With none, throws `kUnavailable` and tells apart a missing
+  /// library, a library with no driver or device, and a driver that failed to start.
+  std::vector<DeviceProperties> (*discover)();
 
   /// Opens a device that `discover` listed, or a part of one.
   std::shared_ptr<Device> (*open)(const DeviceSpec& spec, const OpenOptions& options);

@@ -34,8 +34,9 @@ BackendInfo discover(Backend backend) {
   const ThreadStartScope scope;  // A driver may start threads as it loads.
   BackendInfo info{.backend = backend};
   try {
-    info.devices = driver_of(backend).discover();
-    for (std::size_t i = 0; i < info.devices.size(); ++i) info.devices[i].spec = {backend, i};
+    for (DeviceProperties& properties : driver_of(backend).discover()) {
+      info.devices.push_back({{backend, info.devices.size()}, std::move(properties)});
+    }
   } catch (const Error& error) {
     info.problem = error.what();
     log(LogLevel::kInfo, "no {} device: {}", to_string(backend), info.problem);
@@ -54,7 +55,7 @@ std::vector<DeviceInfo> require_devices(Backend backend, std::string_view wanted
 
 /// A device with a problem counts, so that the attempt to open it reports the problem.
 bool may_compute(const DeviceInfo& device) {
-  return device.properties.compute_queues != 0 || !device.problem.empty();
+  return device.properties.compute_queues != 0 || !device.properties.problem.empty();
 }
 
 }  // namespace
@@ -118,7 +119,7 @@ std::shared_ptr<backend::Device> open_device(const DeviceSpec& spec,
       raise(ErrorCode::kUnavailable, "there is no device \"{}\": the last of its kind is {}",
             spec.name(), devices.back().spec.name());
     }
-    if (const std::string& problem = devices[spec.ordinal].problem; !problem.empty())
+    if (const std::string& problem = devices[spec.ordinal].properties.problem; !problem.empty())
       throw_cannot_open(spec, Error(ErrorCode::kDevice, problem));
   }
   try {

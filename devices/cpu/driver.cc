@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kMaxThreads = 4096;
 
-std::vector<DeviceInfo> discover() { return {{.properties = host_properties(available_cpus())}}; }
+std::vector<DeviceProperties> discover() { return {host_properties(available_cpus())}; }
 
 std::shared_ptr<backend::Device> open(const DeviceSpec& spec, const backend::OpenOptions& options) {
   std::size_t threads = options.threads != 0 ? options.threads : available_cpus();

@@ -7,7 +7,7 @@
 namespace tideline::cuda {
 namespace {
 
-std::vector<DeviceInfo> discover() {
+std::vector<DeviceProperties> discover() {
   const CUresult started = api().cuInit(0);
   if (started != CUDA_SUCCESS && started != CUDA_ERROR_NO_DEVICE) {
     raise(ErrorCode::kUnavailable, "NVIDIA's driver failed to start: {}", to_string(started));
@@ -16,14 +16,14 @@ std::vector<DeviceInfo> discover() {
   if (started == CUDA_SUCCESS) TIDELINE_CUDA(cuDeviceGetCount, &count);
   if (count == 0) raise(ErrorCode::kUnavailable, "NVIDIA's driver is installed, and sees no GPU");
 
-  std::vector<DeviceInfo> devices;
+  std::vector<DeviceProperties> devices;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     try {
       CUdevice device = 0;
       TIDELINE_CUDA(cuDeviceGet, &device, ordinal);
-      devices.push_back({.properties = query_properties(device)});
+      devices.push_back(query_properties(device));
     } catch (const Error& error) {
-      devices.push_back({.properties = {.type = DeviceType::kGpu}, .problem = error.what()});
+      devices.push_back({.type = DeviceType::kGpu, .problem = error.what()});
     }
   }
   return devices;

@@ -22,7 +22,7 @@ constexpr std::size_t kLargestDriverAlignment = 4096;
 bool can_signal_counter_events(const InstalledDriver& driver, ze_device_handle_t device) {
   return driver.features.has_counter_events() &&
          std::ranges::all_of(driver.devices, [&](const Hardware& waiter) {
-           return !waiter.problem.empty() || can_access(waiter.handle, device);
+           return !waiter.properties.problem.empty() || can_access(waiter.handle, device);
          });
 }
 

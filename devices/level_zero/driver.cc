@@ -11,11 +11,10 @@
 namespace tideline::level_zero {
 namespace {
 
-std::vector<DeviceInfo> discover() {
-  std::vector<DeviceInfo> devices;
+std::vector<DeviceProperties> discover() {
+  std::vector<DeviceProperties> devices;
   for (const InstalledDriver& driver : installed_drivers()) {
-    for (const Hardware& device : driver.devices)
-      devices.push_back({.properties = device.properties, .problem = device.problem});
+    for (const Hardware& device : driver.devices) devices.push_back(device.properties);
   }
   return devices;
 }

@@ -55,7 +55,6 @@ struct Hardware {
   std::size_t max_plain_allocation = 0;       ///< A larger one needs relaxed limits.
   std::uint32_t spirv_version = 0;            ///< As `ZE_MAKE_VERSION` makes it; 0 for none.
   Clock clock = {};
-  std::string problem = {};  ///< As in `DeviceInfo`. If there is one, only the handle is known.
 };
 
 DriverFeatures query_features(ze_driver_handle_t driver);

@@ -84,12 +84,12 @@ InstalledDriver inspect_driver(ze_driver_handle_t handle) {
       driver.devices.push_back(inspect(driver.features, device));
     } catch (const Error& error) {
       driver.devices.push_back(
-          {.handle = device, .properties = {.type = DeviceType::kGpu}, .problem = error.what()});
+          {.handle = device, .properties = {.type = DeviceType::kGpu, .problem = error.what()}});
     }
   }
-  const auto has_failed = [](const Hardware& device) { return !device.problem.empty(); };
+  const auto has_failed = [](const Hardware& device) { return !device.properties.problem.empty(); };
   if (!driver.devices.empty() && std::ranges::all_of(driver.devices, has_failed))
-    throw Error(ErrorCode::kDevice, driver.devices.front().problem);
+    throw Error(ErrorCode::kDevice, driver.devices.front().properties.problem);
   return driver;
 }
 

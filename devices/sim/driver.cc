@@ -5,7 +5,7 @@
 namespace tideline::sim {
 namespace {
 
-std::vector<DeviceInfo> discover() { return {{.properties = properties()}}; }
+std::vector<DeviceProperties> discover() { return {properties()}; }
 
 std::shared_ptr<backend::Device> open(const DeviceSpec& spec, const backend::OpenOptions& options) {
   return std::make_shared<Device>(spec, options.sim);

@@ -67,14 +67,15 @@ struct DeviceProperties {
 
   /// The parts that the hardware has, such as a GPU's tiles. With two, "ze:0/2" selects them.
   std::vector<DeviceProperties> sub_devices = {};
+
+  /// Why its driver could not describe the device; empty if it could. Such a device keeps its
+  /// ordinal, has no other properties, and cannot be opened.
+  std::string problem = {};
 };
 
 struct DeviceInfo {
   DeviceSpec spec = {};
   DeviceProperties properties = {};
-  /// Why its driver could not describe it; empty if it could. Such a device keeps its ordinal, has
-  /// no compute queue, and cannot be opened.
-  std::string problem = {};
 };
 
 /// What one back end found on this machine.
