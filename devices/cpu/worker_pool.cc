@@ -168,16 +168,18 @@ void WorkerPool::run(const backend::Function& function, const Grid& grid,
                      const std::byte* arguments) {
   const auto& kernel = static_cast<const Function&>(function);
   const std::size_t groups = grid.groups.count();
-  const auto run_groups = [&](std::size_t first, std::size_t last) {
+  const auto run_in_default_mode = [&](std::size_t first, std::size_t last) {
     const DefaultFloatingPointScope mode;
     kernel.run(grid, arguments, first, last);
   };
   if (function.info().is_user_code) {
     Arena::clear_cancellation();
-  } else if (groups != 1 && threads_ != 1) {
-    return arena_threads_.arena().parallel_for(groups, std::cref(run_groups));
+    run_in_default_mode(0, groups);
+  } else if (groups == 1 || threads_ == 1) {
+    kernel.run(grid, arguments, 0, groups);  // A worker has the default mode between its jobs.
+  } else {
+    arena_threads_.arena().parallel_for(groups, std::cref(run_in_default_mode));
   }
-  run_groups(0, groups);
 }
 
 void WorkerPool::before_sleep() {
