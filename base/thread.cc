@@ -111,9 +111,10 @@ Thread::Thread(const char* name, std::function<void()> body, Stack stack) {
   pthread_t handle{};
   int error = create_thread(handle, *start, wanted);
   // A generous stack limit must not stop a program that would run under the usual one.
-  if (error != 0 && wanted > usual && (error = create_thread(handle, *start, usual)) == 0) {
+  if (error != 0 && wanted > usual) {
+    error = create_thread(handle, *start, usual);
     static constinit std::atomic_flag has_warned;
-    if (!has_warned.test_and_set()) {
+    if (error == 0 && !has_warned.test_and_set()) {
       log(LogLevel::kWarning, "there is no room for a stack of {} MiB, so a thread has {} MiB",
           wanted / kMiB, usual / kMiB);
     }

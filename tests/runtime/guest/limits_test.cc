@@ -6,11 +6,11 @@
 
 #include <alloca.h>
 #include <dlfcn.h>
-#include <oneapi/tbb/parallel_for.h>
 #include <pthread.h>
 #include <sched.h>
 
 #include "tests/runtime/guest/support.h"
+#include "tests/runtime/guest/tbb_loop.h"
 
 namespace tideline::test {
 namespace {
@@ -43,7 +43,7 @@ TEST(Stack, WorkersHaveTwiceTheMainThreadsLimit) {
 TEST(Stack, WorkersHaveItAfterTheApplicationStartedTbb) {
   in_new_process([] {
     set_soft_limit(RLIMIT_STACK, 8 * kMiB);
-    tbb::parallel_for(0, 1000, [](int) {});
+    tbb_loop(1000, [] {});
     expect_workers_to_have(14 * kMiB);
   });
 }
@@ -66,6 +66,7 @@ TEST(OpenFiles, ProgramsHoldNone) {
     Runtime rt({.devices = "cpu,sim:0"});
     set_soft_limit(RLIMIT_NOFILE, kLimit);
     std::vector<Kernel> kernels;
+    kernels.reserve(std::size_t{4} * kLimit);
     for (int i = 0; i < 4 * kLimit; ++i) {
       kernels.push_back(rt.compile("kernel void main(global int* x) { *x = VALUE; }",
                                    {.defines = {{"VALUE", std::to_string(i % 3)}}})

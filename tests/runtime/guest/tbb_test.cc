@@ -6,12 +6,12 @@
 #include <thread>
 
 #include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task.h>
-#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 #include <sys/wait.h>
 
 #include "tests/runtime/guest/support.h"
+#include "tests/runtime/guest/tbb_loop.h"
 
 namespace tideline::test {
 namespace {
@@ -20,14 +20,16 @@ using Control = tbb::global_control;
 
 void use(Runtime& rt) { expect_mixed_work_to_run(rt, compile_increment(rt)); }
 
-/// Calls `body` on `threads` threads of the current arena at once.
-void on_tbb_threads(int threads, const std::function<void()>& body) {
+enum class InArena { kCurrent, kNew };
+
+/// Calls `body` on `threads` threads at once.
+void on_tbb_threads(int threads, InArena arena, const std::function<void()>& body) {
   std::atomic<int> arrived = 0;
-  const auto meet = [&](int) {
+  const auto meet = [&] {
     for (++arrived; arrived < threads;) std::this_thread::yield();
     body();
   };
-  tbb::parallel_for(0, threads, meet, tbb::simple_partitioner());
+  tbb_loop(threads, meet, arena == InArena::kNew ? threads : 0);
 }
 
 TEST(Tbb, TheApplicationsSettingsStayItsOwn) {
@@ -58,15 +60,12 @@ TEST(Tbb, TasksRunWhileAllOfItsWorkersWaitForThem) {
     for (const std::size_t threads : {1, 2}) {
       Runtime rt({.devices = "cpu,sim:0", .threads = threads});
       const Kernel increment = compile_increment(rt);
-      tbb::task_arena(kThreads).execute(
-          [&] { on_tbb_threads(kThreads, [&] { rt.task().call([] {}).wait(); }); });
-      tbb::task_arena(kThreads).execute([&] {
-        on_tbb_threads(kThreads, [&] {
-          const auto x = rt.buffer<int>(kManyItems);
-          for (DeviceContext* device : rt.devices())
-            rt.task().on(*device).launch(increment, kManyGroups, read_write(x));
-          EXPECT_THAT(rt.download(x), testing::Each(2));
-        });
+      on_tbb_threads(kThreads, InArena::kNew, [&] { rt.task().call([] {}).wait(); });
+      on_tbb_threads(kThreads, InArena::kNew, [&] {
+        const auto x = rt.buffer<int>(kManyItems);
+        for (DeviceContext* device : rt.devices())
+          rt.task().on(*device).launch(increment, kManyGroups, read_write(x));
+        EXPECT_THAT(rt.download(x), testing::Each(2));
       });
     }
   });
@@ -79,7 +78,7 @@ TEST(Tbb, AnAlgorithmInATaskGetsThePoolsThreadsAndMayWaitOnThem) {
     std::atomic<int> children = 0;
     rt.task().call([&] {
       const std::thread::id caller = std::this_thread::get_id();
-      on_tbb_threads(2, [&] {
+      on_tbb_threads(2, InArena::kCurrent, [&] {
         if (std::this_thread::get_id() != caller) rt.task().call([&] { ++children; }).wait();
       });
     });
@@ -99,11 +98,9 @@ TEST(Tbb, TasksRunInTheChildOfAProcessThatUsedIt) {
     std::latch held(kThreads);
     std::latch forked(1);
     const std::jthread user([&] {
-      tbb::task_arena(kThreads).execute([&] {
-        on_tbb_threads(kThreads, [&] {
-          held.count_down();
-          forked.wait();
-        });
+      on_tbb_threads(kThreads, InArena::kNew, [&] {
+        held.count_down();
+        forked.wait();
       });
     });
     held.wait();
@@ -130,7 +127,7 @@ void cancel_context() {
 
 void expect_no_cancellation() {
   std::atomic<int> steps = 0;
-  tbb::parallel_for(0, 100, [&](int) { ++steps; });
+  tbb_loop(100, [&] { ++steps; });
   EXPECT_EQ(steps, 100);
 }
 
