@@ -4,6 +4,8 @@
 #include <cfenv>
 #include <chrono>
 #include <csignal>
+#include <string>
+#include <system_error>
 #include <utility>
 
 #include <pthread.h>
@@ -29,8 +31,10 @@ class BlockedSignals {
   BlockedSignals() {
     sigset_t blocked;
     sigfillset(&blocked);
-    for (const int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP})
-      sigdelset(&blocked, fault);
+    // Faults and the timers of profilers belong to the thread that causes them.
+    for (const int own : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGPROF, SIGSEGV, SIGSYS,
+                          SIGTRAP, SIGVTALRM, SIGXFSZ})
+      sigdelset(&blocked, own);
     pthread_sigmask(SIG_BLOCK, &blocked, &before_);
   }
   ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
@@ -48,7 +52,12 @@ Engine::Engine(MPI_Comm communicator, std::size_t chunk_bytes)
   MPI_Comm_rank(communicator, &rank_);
   MPI_Comm_size(communicator, &ranks_);
   const BlockedSignals blocked;
-  thread_ = std::thread([this] { run(); });
+  try {
+    thread_ = std::thread([this] { run(); });
+  } catch (const std::system_error& error) {
+    throw Error(ErrorCode::kUnavailable,
+                std::string("cannot start a thread for MPI: ") + error.what());
+  }
 }
 
 void Engine::start(Operation operation) {

@@ -42,7 +42,7 @@ Scheduler::Scheduler(std::vector<std::unique_ptr<Device>> devices, const Schedul
                       .on_burst_over =
                           [this] {
                             housekeeper_->request_trim();
-                            watchdog_->watch({});
+                            watchdog_->wake();
                           }}) {
   const Device& host = **std::ranges::min_element(devices_, {}, rank_as_host_allocator);
   host_allocator_ = host.core().memory().shared_from_this();

@@ -144,7 +144,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   std::shared_ptr<DeviceMemory> host_allocator_;
   Turnstile* host_turnstile_ = nullptr;
   Tracer tracer_{devices_};
-  FailureLog failures_{[this] { watchdog_->watch({}); }};
+  FailureLog failures_{[this] { watchdog_->wake(); }};
   Gates gates_;
   ExternalBuffers external_buffers_;
   Publisher publisher_{*this};

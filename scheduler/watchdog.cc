@@ -28,6 +28,15 @@ void Watchdog::stop() { thread_.stop(); }
 void Watchdog::watch(std::weak_ptr<Watched> watched) {
   const std::lock_guard lock(mutex_);
   watched_.push_back(std::move(watched));
+  note_news();
+}
+
+void Watchdog::wake() {
+  const std::lock_guard lock(mutex_);
+  note_news();
+}
+
+void Watchdog::note_news() {
   has_news_ = true;
   if (!std::exchange(is_alert_, true)) thread_.wake();
 }

@@ -37,6 +37,8 @@ class Watchdog {
   ~Watchdog() { stop(); }
 
   void watch(std::weak_ptr<Watched> watched);
+  /// Makes it look soon, for news at something that it watches already.
+  void wake();
   std::vector<std::shared_ptr<Watched>> watched();
   void stop();
 
@@ -44,6 +46,7 @@ class Watchdog {
   void note_progress() { ++unnumbered_progress_; }
 
  private:
+  void note_news();
   void run();
   void look_for_stall(Deadline now);
 

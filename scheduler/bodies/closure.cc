@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "base/floating_point.h"
 #include "base/job.h"
+#include "devices/cpu/arena.h"
 #include "scheduler/device.h"
 
 namespace tideline::scheduler {
@@ -34,6 +35,7 @@ void* ClosureBody::closure() {
 }
 
 void ClosureBody::execute(Device* device, const Binding* bindings) {
+  cpu::Arena::clear_cancellation();
   const ModeReset reset;
   if (!type_.is_native) return type_.invoke(closure(), bindings, nullptr);
   device->call_native([&](NativeContext& context) { type_.invoke(closure(), bindings, &context); });

@@ -69,6 +69,24 @@ exports_only_the_api() {
   fi
 }
 
+warns_of_a_builder_that_gets_no_work() {
+  cat >dropped.cc <<'END'
+#include <tideline/tideline.h>
+void f(tideline::Runtime& rt, tideline::Graph& graph, tideline::Task t, tideline::TimePoint p) {
+  rt.task().after(t).signals(p);
+  rt.task("alone");
+  graph.task().priority(1).always();
+  auto named = rt.task();
+  named.after(t).signals(p);
+  named.call([] {});
+}
+END
+  local lines
+  lines=$(g++ -std=c++20 -fsyntax-only -I "$tree/include" dropped.cc 2>&1 |
+    sed -n 's/^dropped.cc:\([0-9]*\):.*warning.*/\1/p' | sort -u | xargs)
+  [[ $lines == "3 4 5" ]] || fail "it warns of these lines: $lines"
+}
+
 # The symbols of spdlog are the same in all versions, and their meanings are not.
 imports_no_spdlog() {
   if "$tools-nm" -DC "$tree/lib/libtideline.so" | grep spdlog; then
@@ -139,6 +157,7 @@ for case in refuses_to_replace_other_files installs_twice_and_moves has_a_versio
   exports_only_the_api imports_no_spdlog lives_beside_tbb_and_spdlog joins_a_cuda_program; do
   check "$case" "$case"
 done
+check warns_of_a_builder_that_gets_no_work warns_of_a_builder_that_gets_no_work
 check loads_as_a_plugin loads_as_a_plugin
 check runs_on_two_ranks runs_on_two_ranks
 check "CMake with g++" builds with_cmake cmake g++

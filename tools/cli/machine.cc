@@ -25,7 +25,8 @@ Json describe(const DeviceInfo& device) {
           {"copy_queues", properties.copy_queues},
           {"fp64", properties.fp64},
           {"atomics64", properties.atomics64},
-          {"integrated", properties.integrated}};
+          {"integrated", properties.integrated},
+          {"problem", properties.problem.empty() ? Json() : Json(properties.problem)}};
 }
 
 }  // namespace
@@ -49,6 +50,10 @@ void print_machine(const std::vector<BackendInfo>& backends) {
       rows.push_back({to_string(backend.backend), "missing: " + backend.problem});
     }
     for (const auto& [spec, properties] : backend.devices) {
+      if (!properties.problem.empty()) {
+        rows.push_back({spec.name(), "unusable: " + properties.problem});
+        continue;
+      }
       const char* note = spec.backend == Backend::kSim ? " (any number; used only if named)" : "";
       rows.push_back({spec.name(), std::to_string(properties.compute_units),
                       format_bytes(properties.global_memory),

@@ -152,6 +152,24 @@ TEST(Tbb, CancellingTheCurrentContextStopsNoLaterWork) {
   });
 }
 
+TEST(Tbb, ACallThatCancelsItsContextAffectsNoOtherCall) {
+  Runtime rt({.devices = "cpu", .threads = 1});
+  const auto x = rt.buffer<int>(1);
+  const auto gate = make_host_signal();
+  const Graph graph = rt.graph();
+  const auto submit = [&](auto& target) {
+    target.task().uses(read_write(x)).call(cancel_context);
+    target.task().uses(read_write(x)).call(expect_no_cancellation);
+  };
+  // Behind the gate they all become ready in a chain, which one worker follows.
+  rt.task().after(gate->at(1)).fill(x, 0);
+  submit(rt);
+  submit(graph);
+  graph.compile().run();
+  gate->signal(1);
+  rt.wait_all();
+}
+
 TEST(Tbb, FinalizeWorksOnceTheRuntimeIsGone) {
   in_new_process([] {
     for (int round = 0; round < 20; ++round) {
