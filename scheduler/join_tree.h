@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -64,7 +63,8 @@ class JoinTree {
 
  private:
   struct Node {
-    std::optional<Ref> join;  // A false one stands for bytes with no pending writer.
+    bool is_joined = false;
+    Ref join = {};  // False for bytes with no pending writer.
     std::array<std::unique_ptr<Node>, 2> halves;
   };
 
@@ -85,7 +85,7 @@ class JoinTree {
     if (begin >= end) return;
     const Region part = linear(begin, end - begin);
     const bool is_covered = begin == start && end == std::min(start + span, size_);
-    if (!is_covered || !node || !node->join || (*node->join && !source.is_usable(*node->join))) {
+    if (!is_covered || !node || !node->is_joined || (node->join && !source.is_usable(node->join))) {
       if (!is_fragmented(cells, part)) return source.collect(part, inputs);
       if (!node) node = std::make_unique<Node>();
       Inputs joined;
@@ -95,8 +95,9 @@ class JoinTree {
       }
       if (!is_covered) return;
       node->join = joined.empty() ? Ref() : source.join(joined);
+      node->is_joined = true;
     }
-    if (*node->join) inputs.push_back({*node->join, part});
+    if (node->join) inputs.push_back({node->join, part});
   }
 
   template <class Cells, class Source>
@@ -118,7 +119,8 @@ class JoinTree {
                          std::size_t begin, std::size_t end) {
     if (!node || end <= start || start + span <= begin) return;
     if (begin <= start && start + span <= end) return node.reset();
-    node->join.reset();
+    node->is_joined = false;
+    node->join = {};
     for (const std::size_t half : {0, 1})
       invalidate(node->halves[half], start + half * span / 2, span / 2, begin, end);
   }

@@ -270,7 +270,7 @@ void Residence::fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& par
   simplify(cell);
   // `simplify` leaves a bad copy only where there is no good one.
   const Copy* const bad =
-      !cell.copies.empty() && is_bad(cell.copies[0]) ? &cell.copies[0] : nullptr;
+      !cell.copies.empty() && is_bad(cell.copies[0]) ? cell.copies.data() : nullptr;
   if (mode == AccessMode::kWrite && (cell.failure || bad != nullptr)) {
     SmallVector<Op*, 2> producers;
     for (const Copy& copy : cell.copies) {

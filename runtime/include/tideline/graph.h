@@ -40,7 +40,7 @@ class Node {
 
 /// Describes a task, and records it in a graph. Its arguments may be `Param`s and windows. A `call`
 /// gets its other arguments as const references, since each run uses them.
-class [[nodiscard]] TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
+class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
  public:
   /// It starts after `node` has ended, and is skipped if that failed. An empty node is ignored.
   NodeBuilder& after(Node node) & {
@@ -98,8 +98,8 @@ class TIDELINE_API Graph {
   Graph() = default;
 
   /// Starts a task. Messages call it by `name` and by the caller's line.
-  NodeBuilder task(std::string name = {},
-                   std::source_location location = std::source_location::current()) const {
+  [[nodiscard]] NodeBuilder task(std::string name = {}, std::source_location location =
+                                                            std::source_location::current()) const {
     return {recorder(), std::move(name), location};
   }
 

@@ -189,8 +189,8 @@ class TIDELINE_API Runtime {
   Program load(const Image& image) const { return load(std::vector{image}); }
 
   /// Starts a task. Messages call it by `name` and by the caller's line.
-  TaskBuilder task(std::string name = {},
-                   std::source_location location = std::source_location::current()) {
+  [[nodiscard]] TaskBuilder task(std::string name = {},
+                                 std::source_location location = std::source_location::current()) {
     return {*scheduler_, std::move(name), location};
   }
 

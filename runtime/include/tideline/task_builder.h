@@ -21,7 +21,7 @@ class Scheduler;
 }
 
 /// Describes a task, and submits it to a runtime.
-class [[nodiscard]] TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
+class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
  public:
   /// It starts after `task` has ended, and is skipped if that failed. An empty task is ignored.
   TaskBuilder& after(Task task) & {

@@ -71,6 +71,7 @@ TEST_P(Joins, PassOnAFailureOnlyToTheReadersOfItsBytes) {
   rt->task().uses(write(x.slice(0, 1))).call(throw_boom);
   for (std::size_t i = 1; i < kCount; ++i) rt->task().on(*far).fill(x.slice(i, 1), 1);
   std::vector<Task> readers;
+  readers.reserve(20);
   for (std::size_t i = 0; i < 20; ++i)
     readers.push_back(
         rt->task().on(*far).copy(x.slice(i % 2, kCount - 1), rt->buffer<int>(kCount - 1)));
