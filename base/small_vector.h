@@ -47,6 +47,17 @@ class SmallVector {
     ++size_;
   }
 
+  /// Builds the element in its place, which spares a large one a copy through the stack. The
+  /// arguments must not refer to elements.
+  template <class... Arguments>
+  T& emplace_back(Arguments&&... arguments) {
+    if (size_ == capacity_) [[unlikely]]
+      move_to_heap(2 * capacity());
+    T* const item = new (end()) T{std::forward<Arguments>(arguments)...};
+    ++size_;
+    return *item;
+  }
+
   void reserve(std::size_t capacity) {
     if (capacity > capacity_) move_to_heap(capacity);
   }

@@ -43,8 +43,8 @@ double detail::checked_cost(double seconds) {
 
 void Draft::add(const detail::View& view, AccessMode mode) {
   is_recorded_ ? check_owner(scheduler_, view) : check_eager(scheduler_, view);
-  uses_.push_back({view.storage.get(), view.region, mode});
-  if (is_recorded_) operands_.push_back({&view, mode});
+  uses_.emplace_back(view.storage.get(), view.region, mode);
+  if (is_recorded_) operands_.emplace_back(&view, mode);
 }
 
 void Draft::add(const detail::ParamRef& param) {

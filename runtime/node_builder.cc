@@ -113,9 +113,12 @@ class NodeBuilder::Entry : public Draft {
     node_.body = &recorded.arena().create<Body>(tail, std::forward<Arguments>(arguments)...);
     SmallVector<planning::Operand, 8> operands;
     for (const auto& [view, mode, param] : operands_) {
-      operands.push_back(param != nullptr
-                             ? planning::Operand{.param = recorded.id_of(*param)}
-                             : recorded.operand_of(*view, mode, [&] { return label(); }));
+      planning::Operand& operand = operands.emplace_back();
+      if (param != nullptr) {
+        operand.param = recorded.id_of(*param);
+      } else {
+        recorded.describe(operand, *view, mode, [&] { return label(); });
+      }
     }
     SmallVector<planning::DeviceId, 8> choice;
     for (const scheduler::Device* device : devices_)

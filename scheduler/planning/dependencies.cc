@@ -39,11 +39,14 @@ class SlotHazards {
 
   const scheduler::RegionMap<Cell>& cells() const { return cells_; }
 
+  /// Until this is true for the first time, `prepare` has nothing to do.
+  bool is_costly() const { return credit_ < 0; }
+
   /// Makes the joins that an access will follow, with `add_join(inputs)`. It is called for all of a
   /// node's accesses before the first `add`, since joins come before the node.
   template <class AddJoin, class OnInput>
   void prepare(const Region& region, AccessMode mode, AddJoin add_join, OnInput on_input) {
-    if (credit_ < 0 && !crowd_) gather_crowd();
+    if (is_costly() && !crowd_) gather_crowd();
     if (!crowd_) return;
     if (mode == AccessMode::kRead)
       return prepared_.push_back(joined_writers(region, add_join, on_input));
@@ -212,10 +215,12 @@ class Analysis {
       result_.added.push_back({node});
       return close_node();
     };
-    graph_.for_each_access(node, [&](const Operand& operand) {
-      hazards_[operand.slot].prepare(operand.region, operand.planned_mode(), add_join,
-                                     note_inputs_of(operand));
-    });
+    if (may_need_joins_) {
+      graph_.for_each_access(node, [&](const Operand& operand) {
+        hazards_[operand.slot].prepare(operand.region, operand.planned_mode(), add_join,
+                                       note_inputs_of(operand));
+      });
+    }
     final_ids_.push_back(next_id());
     for (const NodeId earlier : explicit_edges_[node]) {
       earlier < node ? follow(final_ids_[earlier], 0)
@@ -226,6 +231,7 @@ class Analysis {
           {next_id()}, operand.region, operand.planned_mode(),
           [&](NodeRef earlier, std::size_t bytes) { follow(earlier.id, bytes); },
           note_inputs_of(operand));
+      may_need_joins_ |= hazards_[operand.slot].is_costly();
     });
     for (Dependencies::Input& input : std::span(result_.inputs).subspan(first_input))
       input.node = next_id();
@@ -282,6 +288,7 @@ class Analysis {
   std::vector<std::uint32_t> last_edge_;     // By final id: the last edge from that node.
   std::vector<bool> is_fill_;                // By final id.
   std::vector<std::size_t> backward_edges_;  // Those that still have the graph's id.
+  bool may_need_joins_ = false;
   Dependencies result_;
 };
 

@@ -100,13 +100,13 @@ class Graph {
   /// Calls `visit(operand)` for each of the node's operands that has bytes, in `kAnalysisOrder`.
   template <class Visit>
   void for_each_access(NodeId node, Visit visit) const {
-    std::size_t left = operands_of[node].size();
+    unsigned modes_seen = 1U << static_cast<int>(scheduler::kAnalysisOrder[0]);
     for (const AccessMode mode : scheduler::kAnalysisOrder) {
+      if ((modes_seen >> static_cast<int>(mode) & 1) == 0) continue;
       for (const std::uint32_t id : operands_of[node]) {
         const Operand& operand = operands[id];
-        if (operand.planned_mode() != mode) continue;
-        if (operand.has_bytes()) visit(operand);
-        if (--left == 0) return;
+        modes_seen |= 1U << static_cast<int>(operand.planned_mode());
+        if (operand.planned_mode() == mode && operand.has_bytes()) visit(operand);
       }
     }
   }

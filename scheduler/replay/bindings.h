@@ -11,8 +11,8 @@ using Bindings = SmallVector<Binding, 8>;
 
 /// Calls `locate(operand, region)` for each of the node's views that has bytes in this run.
 template <class Locate>
-void bind(const planning::Graph& graph, const Frame& frame, planning::NodeId node,
-          Bindings& bindings, Locate locate) {
+[[gnu::always_inline]] inline void bind(const planning::Graph& graph, const Frame& frame,
+                                        planning::NodeId node, Bindings& bindings, Locate locate) {
   bindings.truncate(0);
   for (const std::uint32_t id : graph.operands_of[node]) {
     const planning::Operand& operand = graph.operands[id];
@@ -21,7 +21,7 @@ void bind(const planning::Graph& graph, const Frame& frame, planning::NodeId nod
     } else if (const Region& region = frame.region_of(operand); region.empty()) {
       bindings.push_back({nullptr, region.pitch, region.width, region.rows});
     } else {
-      bindings.push_back(locate(operand, region));
+      bindings.emplace_back() = locate(operand, region);
     }
   }
 }

@@ -89,14 +89,16 @@ class Recorded {
   /// Scratch that this one only uses stays shared.
   void own(std::shared_ptr<Storage> scratch) { own_scratch_.insert(std::move(scratch)); }
 
-  /// Each gives what it is asked for an id, if that has none yet. `task()` gives its task's label.
+  /// Sets `operand` to a view. This and `id_of` give an id to what has none yet. `task()` gives the
+  /// label of the operand's task.
   template <class Label>
-  planning::Operand operand_of(const detail::View& view, AccessMode mode, Label task) {
-    planning::Operand operand{.region = view.region, .slot = slot_of(view.storage), .mode = mode};
+  void describe(planning::Operand& operand, const detail::View& view, AccessMode mode, Label task) {
+    operand.region = view.region;
+    operand.slot = slot_of(view.storage);
+    operand.mode = mode;
     if (operand.has_bytes())
       extend(operand.slot, {view.region.offset, end_of(view.region), is_writing(mode)});
     if (view.window) operand.window = add_window({*view.window, view.element_size, 0, 0, task()});
-    return operand;
   }
   std::uint32_t id_of(const detail::ParamRef& param);
 

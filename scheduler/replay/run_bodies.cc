@@ -166,7 +166,7 @@ class Run::HostPiece final : public Body, private Lanes::Client {
     Bindings bindings;
     std::shared_ptr<Body> copy;
     const trace::Id traced = op_->trace_id();
-    worker.work([&](std::uint32_t index) {
+    worker.work([&](std::uint32_t index) __attribute__((always_inline)) {
       node = nodes[index];
       const trace::Ticks began = traced != 0 ? trace::now() : 0;
       trace::Outcome outcome = trace::Outcome::kSucceeded;

@@ -5,8 +5,8 @@
 set -euo pipefail
 
 echo '{ global:'
-# Functions, const members, and what a class has for RTTI and virtual calls.
-for scope in _ZN8tideline _ZNK8tideline '_ZT[ISV]N8tideline'; do
+# Functions, const members, members for an lvalue, and what a class has for RTTI and virtual calls.
+for scope in _ZN8tideline '_ZN[KR]8tideline' '_ZT[ISV]N8tideline'; do
   # A mangled name is its length and then its text, and only a class's starts with a capital. This
   # is all that is not in a class.
   printf '%s;\n' "$scope"{,'[0-9]','[0-9][0-9]'}'[a-z]*'
