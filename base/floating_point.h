@@ -26,6 +26,19 @@ class FloatingPointMode {
     asm volatile("ldmxcsr %0; fnclex; fldcw %1" : : "m"(sse_), "m"(x87_) : "memory");
   }
 
+  /// Gives the calling thread the default mode, and leaves the flags unspecified. This is for the
+  /// end of every task: reading MXCSR takes some processors 4 ns, and writing what it already holds
+  /// almost nothing. So the value has the flag for inexact results, which nearly every task raises.
+  static void reset() noexcept {
+    static constexpr std::uint32_t kInexact = 0x20;
+    static constexpr FloatingPointMode kDefault;
+    static constexpr std::uint32_t kSse = kDefault.sse_ | kInexact;
+    std::uint16_t x87 = 0;
+    asm volatile("ldmxcsr %1; fnstcw %0" : "=m"(x87) : "m"(kSse) : "memory");
+    if (x87 != kDefault.x87_) [[unlikely]]
+      kDefault.apply();
+  }
+
   bool operator==(const FloatingPointMode&) const = default;
 
  private:

@@ -14,7 +14,7 @@ namespace {
 
 /// Gives a worker the default floating-point mode back, whatever the user's code has set.
 struct ModeReset {
-  ~ModeReset() { FloatingPointMode().apply(); }
+  ~ModeReset() { FloatingPointMode::reset(); }
 };
 
 }  // namespace
