@@ -4,11 +4,11 @@
 #include <tideline/device_context.h>
 
 #include "base/errors.h"
-#include "devices/device_core.h"
+#include "devices/core/device_core.h"
+#include "devices/core/kernel_variants.h"
+#include "devices/core/peers.h"
 #include "devices/discovery.h"
-#include "devices/kernel_variants.h"
-#include "devices/peers.h"
-#include "devices/user_queues.h"
+#include "devices/user_queues/user_queues.h"
 
 namespace tideline {
 namespace {

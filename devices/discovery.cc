@@ -7,11 +7,11 @@
 #include "base/logging.h"
 #include "base/process.h"
 #include "base/thread.h"
-#include "devices/cpu/driver.h"
-#include "devices/cuda/driver.h"
-#include "devices/device_list.h"
-#include "devices/level_zero/driver.h"
-#include "devices/sim/driver.h"
+#include "devices/backends/cpu/driver.h"
+#include "devices/backends/cuda/driver.h"
+#include "devices/backends/level_zero/driver.h"
+#include "devices/backends/sim/driver.h"
+#include "devices/hal/device_list.h"
 
 namespace tideline {
 namespace {

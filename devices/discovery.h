@@ -7,7 +7,7 @@
 #include <tideline/device_info.h>
 #include <tideline/error.h>
 
-#include "devices/backend.h"
+#include "devices/hal/backend.h"
 
 namespace tideline {
 

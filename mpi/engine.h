@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "mpi/protocol.h"
+#include "mpi/protocol/protocol.h"
 
 namespace tideline::mpi::detail {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "mpi/duplicate.h"
+#include "mpi/protocol/duplicate.h"
 
 namespace tideline::mpi::detail {
 

@@ -6,7 +6,7 @@
 
 #include <tideline/mpi.h>
 
-#include "mpi/duplicate.h"
+#include "mpi/protocol/duplicate.h"
 #include "mpi/rendezvous.h"
 
 namespace tideline::mpi {

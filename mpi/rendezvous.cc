@@ -11,8 +11,8 @@
 
 #include <tideline/error.h>
 
-#include "mpi/duplicate.h"
 #include "mpi/lifetime.h"
+#include "mpi/protocol/duplicate.h"
 
 namespace tideline::mpi::detail {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
-#include "scheduler/region.h"
+#include "scheduler/regions/region.h"
 
 namespace tideline::detail {
 namespace {

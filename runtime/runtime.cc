@@ -8,10 +8,10 @@
 #include "base/errors.h"
 #include "base/logging.h"
 #include "base/thread.h"
+#include "devices/core/kernel_variants.h"
 #include "devices/discovery.h"
-#include "devices/kernel_variants.h"
-#include "runtime/recorder.h"
-#include "scheduler/survey.h"
+#include "runtime/graph/recorder.h"
+#include "scheduler/diagnostics/survey.h"
 
 namespace tideline {
 namespace {

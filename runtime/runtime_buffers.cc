@@ -6,9 +6,9 @@
 
 #include <tideline/runtime.h>
 
-#include "runtime/checks.h"
-#include "scheduler/bodies/memory.h"
-#include "scheduler/storage.h"
+#include "runtime/submission/checks.h"
+#include "scheduler/coherence/storage.h"
+#include "scheduler/execution/bodies/memory.h"
 
 namespace tideline {
 namespace {

@@ -7,12 +7,12 @@
 #include "base/errors.h"
 #include "base/logging.h"
 #include "base/registry.h"
-#include "devices/cpu/memory.h"
-#include "devices/peers.h"
-#include "scheduler/deadlock.h"
-#include "scheduler/linker.h"
-#include "scheduler/storage.h"
-#include "scheduler/survey.h"
+#include "devices/backends/cpu/memory.h"
+#include "devices/core/peers.h"
+#include "scheduler/coherence/storage.h"
+#include "scheduler/dependencies/linker.h"
+#include "scheduler/diagnostics/deadlock.h"
+#include "scheduler/diagnostics/survey.h"
 
 namespace tideline::scheduler {
 namespace {

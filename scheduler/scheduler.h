@@ -13,18 +13,18 @@
 #include <tideline/timeline_signal.h>
 
 #include "base/process.h"
-#include "scheduler/activity.h"
-#include "scheduler/deputy.h"
-#include "scheduler/device.h"
-#include "scheduler/external_buffers.h"
-#include "scheduler/failure.h"
-#include "scheduler/gates.h"
-#include "scheduler/housekeeper.h"
-#include "scheduler/op.h"
-#include "scheduler/pending_limit.h"
-#include "scheduler/publisher.h"
-#include "scheduler/tracer.h"
-#include "scheduler/watchdog.h"
+#include "scheduler/coherence/external_buffers.h"
+#include "scheduler/coherence/publisher.h"
+#include "scheduler/diagnostics/housekeeper.h"
+#include "scheduler/diagnostics/watchdog.h"
+#include "scheduler/execution/deputy.h"
+#include "scheduler/execution/device.h"
+#include "scheduler/ops/activity.h"
+#include "scheduler/ops/failure.h"
+#include "scheduler/ops/gates.h"
+#include "scheduler/ops/op.h"
+#include "scheduler/ops/pending_limit.h"
+#include "scheduler/ops/tracer.h"
 
 namespace tideline::scheduler {
 

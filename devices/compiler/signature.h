@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "devices/backend.h"
+#include "devices/hal/backend.h"
 
 /// How compiled portable source describes its kernels, on CUDA and on the host. A signature is an
 /// array of 32-bit words:

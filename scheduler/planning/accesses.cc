@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/arithmetic.h"
-#include "scheduler/region_map.h"
+#include "scheduler/regions/region_map.h"
 
 namespace tideline::planning {
 

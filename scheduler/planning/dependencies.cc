@@ -10,10 +10,10 @@
 #include <string>
 
 #include "base/errors.h"
-#include "scheduler/crowd.h"
-#include "scheduler/hazard_cell.h"
-#include "scheduler/join_tree.h"
-#include "scheduler/region_map.h"
+#include "scheduler/regions/crowd.h"
+#include "scheduler/regions/hazard_cell.h"
+#include "scheduler/regions/join_tree.h"
+#include "scheduler/regions/region_map.h"
 
 namespace tideline::planning {
 namespace {

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/errors.h"
-#include "scheduler/label.h"
+#include "base/label.h"
 
 namespace tideline::planning {
 

@@ -11,9 +11,9 @@
 
 #include <tideline/access.h>
 
-#include "scheduler/access_mode.h"
 #include "scheduler/planning/lists.h"
-#include "scheduler/region.h"
+#include "scheduler/regions/access_mode.h"
+#include "scheduler/regions/region.h"
 
 namespace tideline::scheduler {
 class Body;

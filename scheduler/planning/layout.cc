@@ -4,7 +4,7 @@
 #include <map>
 
 #include "scheduler/planning/accesses.h"
-#include "scheduler/region_map.h"
+#include "scheduler/regions/region_map.h"
 
 namespace tideline::planning {
 namespace {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/cost_model.h"
-#include "scheduler/hazard_cell.h"
 #include "scheduler/planning/graph.h"
+#include "scheduler/policies/cost_model.h"
 #include "scheduler/policies/problem.h"
+#include "scheduler/regions/hazard_cell.h"
 
 namespace tideline::planning {
 

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "scheduler/storage.h"
+#include "scheduler/coherence/storage.h"
 
 namespace tideline::scheduler {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "scheduler/op.h"
+#include "scheduler/ops/op.h"
 #include "scheduler/planning/layout.h"
 #include "scheduler/replay/recorded.h"
 

@@ -8,7 +8,7 @@
 
 #include <tideline/sequence.h>
 
-#include "scheduler/op.h"
+#include "scheduler/ops/op.h"
 #include "scheduler/replay/recorded.h"
 
 namespace tideline::scheduler {

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "devices/recording.h"
+#include "devices/submission/recording.h"
 #include "scheduler/replay/plan.h"
 #include "scheduler/replay/quota.h"
 

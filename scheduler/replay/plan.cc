@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "scheduler/bodies/memory.h"
-#include "scheduler/cost_model.h"
+#include "scheduler/coherence/storage.h"
+#include "scheduler/execution/bodies/memory.h"
+#include "scheduler/policies/cost_model.h"
 #include "scheduler/replay/piece_script.h"
-#include "scheduler/storage.h"
 
 namespace tideline::scheduler {
 namespace {

@@ -8,11 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "devices/recording.h"
+#include "devices/submission/recording.h"
 #include "scheduler/planning/blueprint.h"
-#include "scheduler/region_finder.h"
+#include "scheduler/regions/region_finder.h"
 #include "scheduler/replay/frame.h"
-#include "scheduler/replay/lanes.h"
+#include "scheduler/replay/host/lanes.h"
 #include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {

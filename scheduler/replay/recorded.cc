@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/errors.h"
-#include "scheduler/storage.h"
+#include "scheduler/coherence/storage.h"
 
 namespace tideline::scheduler {
 

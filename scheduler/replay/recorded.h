@@ -12,7 +12,7 @@
 #include <tideline/access.h>
 #include <tideline/sequence.h>
 
-#include "scheduler/body.h"
+#include "scheduler/ops/body.h"
 #include "scheduler/planning/graph.h"
 
 namespace tideline::scheduler {

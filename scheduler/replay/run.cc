@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "scheduler/label.h"
-#include "scheduler/later.h"
-#include "scheduler/storage.h"
+#include "base/label.h"
+#include "base/later.h"
+#include "scheduler/coherence/storage.h"
 
 namespace tideline::scheduler {
 

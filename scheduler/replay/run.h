@@ -9,11 +9,11 @@
 #include <unordered_map>
 #include <vector>
 
-#include "scheduler/group.h"
+#include "scheduler/diagnostics/watchdog.h"
+#include "scheduler/ops/group.h"
 #include "scheduler/replay/numbers.h"
 #include "scheduler/replay/plan.h"
 #include "scheduler/replay/quota.h"
-#include "scheduler/watchdog.h"
 
 namespace tideline::scheduler {
 

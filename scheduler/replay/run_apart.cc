@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "base/logging.h"
-#include "scheduler/linker.h"
+#include "scheduler/coherence/storage.h"
+#include "scheduler/dependencies/linker.h"
 #include "scheduler/replay/run.h"
-#include "scheduler/storage.h"
 
 namespace tideline::scheduler {
 

@@ -5,10 +5,10 @@
 #include <chrono>
 #include <utility>
 
+#include "scheduler/coherence/storage.h"
 #include "scheduler/replay/bindings.h"
 #include "scheduler/replay/piece_script.h"
 #include "scheduler/replay/run.h"
-#include "scheduler/storage.h"
 
 namespace tideline::scheduler {
 namespace {

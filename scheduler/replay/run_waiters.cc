@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "scheduler/later.h"
+#include "base/later.h"
 #include "scheduler/replay/run.h"
 
 namespace tideline::scheduler {

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "scheduler/label.h"
+#include "base/label.h"
 #include "scheduler/trace/queue_clock.h"
 
 namespace tideline::trace {

@@ -1,4 +1,4 @@
-#include "devices/device_list.h"
+#include "devices/hal/device_list.h"
 
 #include <algorithm>
 #include <string>

@@ -4,7 +4,7 @@
 
 #include <tideline/cuda_interop.h>
 
-#include "devices/cuda/status.h"
+#include "devices/backends/cuda/status.h"
 #include "tests/interop/application.h"
 
 namespace tideline::test {

@@ -9,7 +9,7 @@
 
 #include <tideline/grid.h>
 
-#include "devices/backend.h"
+#include "devices/hal/backend.h"
 
 /// Runs SPIR-V on the CPU through PoCL. All of it is thread-safe, and needs no lock of the driver.
 namespace tideline::test_driver {

@@ -1,4 +1,4 @@
-/* Lanes of scheduler/replay/lanes.cc, on a diamond: 0 before 1 and 2, and those before 3. Workers
+/* Lanes of scheduler/replay/host/lanes.cc, on a diamond: 0 before 1 and 2, and those before 3. Workers
    come and give up at any moment, a helper may rest and come back, and the run may be taken apart. Each node runs at most once, after
    those that it waits for; the piece ends once, with no node running and none left over.
    Faults: 1 2 3 */

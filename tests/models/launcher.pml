@@ -1,4 +1,4 @@
-/* Launcher of devices/cuda/launcher.cc: each launch is made directly or handed to a helper through a
+/* Launcher of devices/backends/cuda/launcher.cc: each launch is made directly or handed to a helper through a
    ring. The stream gets them all, in order, and both threads end.
    Faults: 1 2 3 */
 

@@ -1,4 +1,4 @@
-/* How a job finds a worker in devices/cpu/worker_pool.cc. A submitter takes the pool's lock only if a
+/* How a job finds a worker in devices/backends/cpu/worker_pool.cc. A submitter takes the pool's lock only if a
    hint says that no worker is bound to look; workers give up looking at any moment. Every job runs.
    Faults: 1 2 */
 

@@ -12,7 +12,7 @@
 
 #include <tideline/tideline.h>
 
-#include "devices/device_core.h"
+#include "devices/core/device_core.h"
 #include "tests/support/devices.h"
 #include "tests/support/errors.h"
 

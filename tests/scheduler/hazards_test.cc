@@ -6,7 +6,7 @@
 
 #include <tideline/tideline.h>
 
-#include "scheduler/storage.h"
+#include "scheduler/coherence/storage.h"
 
 namespace tideline::scheduler {
 namespace {

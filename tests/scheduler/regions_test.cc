@@ -6,11 +6,11 @@
 
 #include <gtest/gtest.h>
 
-#include "scheduler/crowd.h"
-#include "scheduler/region.h"
-#include "scheduler/region_finder.h"
-#include "scheduler/region_index.h"
-#include "scheduler/region_map.h"
+#include "scheduler/regions/crowd.h"
+#include "scheduler/regions/region.h"
+#include "scheduler/regions/region_finder.h"
+#include "scheduler/regions/region_index.h"
+#include "scheduler/regions/region_map.h"
 
 namespace tideline::scheduler {
 namespace {

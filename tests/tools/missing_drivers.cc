@@ -8,7 +8,7 @@
 
 #include <dlfcn.h>
 
-#include "devices/cuda/api.h"
+#include "devices/backends/cuda/api.h"
 
 namespace {
 

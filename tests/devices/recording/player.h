@@ -10,9 +10,9 @@
 
 #include <tideline/device_context.h>
 
-#include "devices/device_queue.h"
-#include "devices/kernel_variants.h"
-#include "devices/recording.h"
+#include "devices/core/kernel_variants.h"
+#include "devices/submission/device_queue.h"
+#include "devices/submission/recording.h"
 
 namespace tideline::test {
 

@@ -1,6 +1,6 @@
 // What a recording does on every device.
 
-#include "devices/recording.h"
+#include "devices/submission/recording.h"
 
 #include <random>
 #include <stdexcept>

@@ -5,9 +5,9 @@
 #include <map>
 #include <random>
 
+#include "devices/backends/cuda/resident/stretches.h"
+#include "devices/backends/cuda/resident/table.h"
 #include "devices/compiler/compiler.h"
-#include "devices/cuda/resident/stretches.h"
-#include "devices/cuda/resident/table.h"
 #include "scheduler/planning/checker.h"
 #include "tests/support/errors.h"
 

@@ -14,7 +14,7 @@
 #include <pthread.h>
 
 #include "base/turnstile.h"
-#include "devices/device_core.h"
+#include "devices/core/device_core.h"
 #include "tests/runtime/guest/support.h"
 
 namespace {

@@ -1,4 +1,4 @@
-#include "devices/cpu/kernels/functions.h"
+#include "devices/backends/cpu/kernels/functions.h"
 
 #include <cstddef>
 #include <numeric>

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <optional>
+
+#include "base/waiting.h"
+#include "base/worker_threads.h"
+#include "devices/backends/cpu/arena.h"
+
+namespace tideline::cpu {
+
+/// An `Arena` and the threads that serve it. One thread starts at once, so enqueued work runs even
+/// if the system refuses all others. Thread-safe.
+class ArenaThreads {
+ public:
+  /// There will be at most `limit` threads, each with `observer` as its `SleepObserver`. Throws if
+  /// the first cannot start.
+  ArenaThreads(std::size_t limit, SleepObserver& observer);
+  ~ArenaThreads() { close(); }
+
+  /// Valid until `close`.
+  Arena& arena() { return *arena_; }  // NOLINT(bugprone-unchecked-optional-access)
+
+  /// Asks for `count` threads, and for no fewer than there are CPUs, since any task may start a TBB
+  /// algorithm. The caller starts at most one, and each new thread starts the next.
+  void grow_to(std::size_t count) noexcept;
+
+  /// How many threads have joined the arena.
+  std::size_t size() const { return joined_.load(); }
+  bool has_current() { return threads_.has_current(); }
+
+  /// Ends the threads and lets go of TBB. No work may be left.
+  void close() noexcept;
+
+ private:
+  void start_next() noexcept;
+  void serve(const std::function<void()>& on_joined);
+
+  const std::size_t limit_;
+  const std::size_t least_;
+  SleepObserver& observer_;
+  std::optional<Arena> arena_;
+  std::atomic<std::size_t> wanted_{1};
+  std::atomic<std::size_t> started_{1};
+  std::atomic<std::size_t> joined_{0};
+  WorkerThreads threads_{"tideline-worker"};
+};
+
+}  // namespace tideline::cpu

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "devices/backends/cpu/worker_pool.h"
+#include "devices/hal/backend.h"
+
+namespace tideline::cpu {
+
+/// The host's properties, with `threads` compute units.
+DeviceProperties host_properties(std::size_t threads);
+
+/// Runs everything on a pool of its own, with as many threads as it has compute units.
+class Device : public backend::Device {
+ public:
+  explicit Device(DeviceProperties properties);
+  ~Device() override { pool_->close(); }
+
+  const DeviceProperties& properties() const override { return properties_; }
+  const void* wait_domain() const override;
+  const void* function_domain() const override;
+  bool enable_access(backend::Device&) override { return true; }
+  void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
+  void deallocate(void* block, MemoryKind kind) noexcept override;
+  std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
+  std::optional<backend::Functions> load(const Image& image) override;
+  backend::Executor* executor() override { return pool_.get(); }
+  void close() noexcept override { pool_->close(); }
+
+ protected:
+  const std::shared_ptr<WorkerPool>& pool() const { return pool_; }
+
+ private:
+  const DeviceProperties properties_;
+  const std::shared_ptr<WorkerPool> pool_;
+};
+
+}  // namespace tideline::cpu

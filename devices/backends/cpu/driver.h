@@ -1,0 +1,9 @@
+#pragma once
+
+#include "devices/hal/backend.h"
+
+namespace tideline::cpu {
+
+extern const backend::Driver kDriver;
+
+}  // namespace tideline::cpu

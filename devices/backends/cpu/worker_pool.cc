@@ -1,0 +1,376 @@
+#include "devices/backends/cpu/worker_pool.h"
+
+#include <algorithm>
+#include <ctime>
+#include <functional>
+#include <utility>
+
+#include <pthread.h>
+
+#include "base/errors.h"
+#include "base/floating_point.h"
+#include "base/logging.h"
+#include "base/process.h"
+#include "base/thread.h"
+#include "devices/backends/cpu/kernels/functions.h"
+
+namespace tideline::cpu {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// How many jobs a worker runs before it gives those in other lines, and behind a chain, a turn.
+constexpr std::size_t kTurn = 64;
+
+/// How often an idle worker looks for a job. Each look takes cache lines from those at work.
+constexpr auto kPollInterval = 1us;
+
+/// How often a spare thread checks that the workers are not stuck, or that it is still needed.
+constexpr auto kSpareInterval = 50ms;
+
+Job* look_for_job(Backlog::Taker& taker, Deadline now, bool has_waited) {
+  Job* job = taker.pop();
+  if (job == nullptr && taker.gather(now, has_waited)) job = taker.pop();
+  return job != nullptr ? job : taker.pop_lowly();
+}
+
+/// Looks for `kSpinTime`, beginning after `patience` unless someone waits.
+Job* spin_for_job(Backlog::Taker& taker, Deadline now, Deadline::duration patience) {
+  const Deadline begin = now + patience;
+  while (now < begin + kSpinTime) {
+    const Deadline next = now + kPollInterval;
+    yield_cpu();
+    while ((now = Deadline::clock::now()) < next) cpu_relax();
+    if (now < begin && !Impatience::is_felt()) continue;
+    if (Job* job = look_for_job(taker, now, /*has_waited=*/false)) return job;
+  }
+  return nullptr;
+}
+
+/// Looks between naps, as long as other workers are busy with tiny jobs.
+Job* watch_for_job(Backlog::Taker& taker) {
+  for (;;) {
+    nap();
+    const Deadline now = Deadline::clock::now();
+    Job* const job = look_for_job(taker, now, /*has_waited=*/true);
+    if (job != nullptr || !taker.has_seen_haste(now)) return job;
+  }
+}
+
+}  // namespace
+
+/// A thread, while it works for a pool.
+class WorkerPool::Worker final : public SleepObserver {
+ public:
+  static thread_local Worker* current;
+
+  explicit Worker(WorkerPool& owner)
+      : pool(owner),
+        taker(owner.backlog_),
+        outer_(std::exchange(current, this)),
+        outer_observer_(install(this)) {
+    pthread_getcpuclockid(pthread_self(), &clock_);
+  }
+  ~Worker() {
+    install(outer_observer_);
+    current = outer_;
+  }
+
+  std::chrono::nanoseconds cpu_time() const {
+    timespec time{};
+    clock_gettime(clock_, &time);
+    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  }
+
+  void give_up_follower() {
+    if (follower != nullptr) pool.submit(*std::exchange(follower, nullptr));
+  }
+
+  void before_sleep() override {
+    give_up_follower();
+    Lock lock(pool.lock_);
+    --pool.awake_;
+    asleep = true;
+    pool.add_sleeper(lock);
+  }
+
+  void after_sleep() noexcept override {
+    const Lock lock(pool.lock_);
+    ++pool.awake_;
+    asleep = false;
+    pool.remove_sleeper();
+  }
+
+  bool is_starved() override { return pool.is_starved(); }
+
+  WorkerPool& pool;
+  Backlog::Taker taker;
+  Deadline::duration patience = {};  // When it last ran dry.
+  Job* follower = nullptr;
+  bool asleep = false;
+
+ private:
+  Worker* outer_;
+  SleepObserver* outer_observer_;
+  const DefaultFloatingPointScope mode_;
+  clockid_t clock_{};
+};
+
+thread_local WorkerPool::Worker* WorkerPool::Worker::current = nullptr;
+
+WorkerPool::Worker* WorkerPool::calling_worker() const {
+  Worker* const worker = Worker::current;
+  return worker != nullptr && &worker->pool == this ? worker : nullptr;
+}
+
+void WorkerPool::close() noexcept {
+  if (was_forked()) return abandon(shared_from_this());
+  if (is_closed_.load()) return;
+  if (arena_threads_.has_current() || spare_threads_.has_current()) {
+    // A job has dropped the device, and a thread cannot wait for itself.
+    try {
+      Thread("tideline-close", [self = shared_from_this()] { self->close(); }).detach();
+    } catch (const Error& error) {
+      log(LogLevel::kWarning, "the threads of a closed device stay: {}", error.what());
+      abandon(shared_from_this());
+    }
+    return;
+  }
+  for (;; nap()) {
+    const Lock lock(lock_);
+    if (awake_ + coming_ + asleep_ + enqueuers_.load() + backlog_.size() != 0) continue;
+    if (is_closed_.exchange(true)) return;
+    break;
+  }
+  spare_wanted_.notify();
+  spare_threads_.join();
+  arena_threads_.close();
+}
+
+void WorkerPool::submit(Job& job) {
+  const Worker* const worker = calling_worker();
+  // Once the job can be taken, it may end, and the pool's owner let go of the pool.
+  const std::shared_ptr<WorkerPool> self =
+      backlog_.push(job, worker != nullptr ? &worker->taker : nullptr,
+                    [&] { return wants_notice_.load() ? shared_from_this() : nullptr; });
+  if (!self) return;
+  Lock lock(lock_);
+  recruit(lock, threads_);
+}
+
+void WorkerPool::follow_with(Job& job) {
+  Worker* const worker = calling_worker();
+  if (worker == nullptr || worker->follower != nullptr) return submit(job);
+  worker->follower = &job;
+}
+
+void WorkerPool::run(const backend::Function& function, const Grid& grid,
+                     const std::byte* arguments) {
+  const auto& kernel = static_cast<const Function&>(function);
+  const std::size_t groups = grid.groups.count();
+  const auto run_in_default_mode = [&](std::size_t first, std::size_t last) {
+    const DefaultFloatingPointScope mode;
+    kernel.run(grid, arguments, first, last);
+  };
+  if (function.info().is_user_code) {
+    Arena::clear_cancellation();
+    run_in_default_mode(0, groups);
+  } else if (groups == 1 || threads_ == 1) {
+    kernel.run(grid, arguments, 0, groups);  // A worker has the default mode between its jobs.
+  } else {
+    arena_threads_.arena().parallel_for(groups, std::cref(run_in_default_mode));
+  }
+}
+
+void WorkerPool::before_sleep() {
+  Lock lock(lock_);
+  add_sleeper(lock);
+}
+
+void WorkerPool::after_sleep() noexcept {
+  const Lock lock(lock_);
+  remove_sleeper();
+}
+
+bool WorkerPool::is_starved() {
+  const Lock lock(lock_);
+  return asleep_ >= thread_count();
+}
+
+void WorkerPool::add_sleeper(Lock& lock) {
+  // One thread stays awake even if no job waits yet: a later submitter could not report a refusal.
+  if (++asleep_ >= thread_count()) start_spare();
+  recruit(lock, threads_);
+}
+
+void WorkerPool::remove_sleeper() {
+  if (--asleep_ == 0) overdraft_ = 0;
+  publish();
+}
+
+void WorkerPool::publish() {
+  const auto set = [](std::atomic<bool>& hint, bool value) {
+    if (hint.load(std::memory_order_relaxed) != value) hint.store(value);
+  };
+  set(wants_notice_, idle_ == 0 && (asleep_ != 0 || (coming_ == 0 && awake_ < threads_)));
+  set(is_crowded_, awake_ > threads_ + overdraft_);
+}
+
+void WorkerPool::recruit(Lock& lock, std::size_t most) {
+  publish();
+  // The arena's threads may be the ones that sleep, so with a sleeper only spares are sure to come.
+  const std::size_t looking = asleep_ != 0 ? idle_ : idle_ + coming_;
+  const std::size_t room = asleep_ != 0 ? 1 : threads_ - std::min(awake_ + coming_, threads_);
+  if (room == 0 || looking >= most) return lock.unlock();
+  const std::size_t jobs = std::min(backlog_.size(), most);
+  if (jobs <= looking || is_closed_.load()) return lock.unlock();
+
+  if (asleep_ == 0) {
+    enqueue_workers(lock, std::min(jobs - looking, room));
+  } else if (spares_ != 0) {
+    if (has_room()) ++spare_calls_;
+    lock.unlock();
+    spare_wanted_.notify();
+  } else if (start_spare() || coming_ != 0) {
+    lock.unlock();
+  } else {
+    // Some thread is not asleep. If that is no spare, it comes through the arena.
+    enqueue_workers(lock, 1);
+  }
+}
+
+void WorkerPool::enqueue_workers(Lock& lock, std::size_t count) {
+  coming_ += count;
+  const std::size_t busy = awake_ + coming_;
+  ++enqueuers_;
+  publish();
+  lock.unlock();
+  for (; count != 0; --count) {
+    arena_threads_.arena().enqueue([this] {
+      Lock worker_lock(lock_);
+      --coming_;
+      work(worker_lock);
+    });
+  }
+  arena_threads_.grow_to(busy);
+  --enqueuers_;
+}
+
+bool WorkerPool::start_spare() {
+  if (!spare_threads_.try_start([this] { be_spare(); })) return false;
+  ++spare_count_;
+  ++spares_;
+  return true;
+}
+
+/// A number that changes if any worker that is awake uses the CPU.
+std::chrono::nanoseconds WorkerPool::progress() const {
+  std::chrono::nanoseconds total{};
+  for (const Worker* worker : workers_) {
+    if (!worker->asleep) total += worker->cpu_time();
+  }
+  return total;
+}
+
+void WorkerPool::be_spare() {
+  Lock lock(lock_);
+  const auto is_the_last_awake = [&] { return asleep_ + 1 == thread_count(); };
+  for (bool needed = true;
+       !is_closed_.load() && (needed || backlog_.size() != 0 || is_the_last_awake());) {
+    if (backlog_.size() != 0 && has_room()) {
+      --spares_;
+      work(lock);
+      ++spares_;
+    }
+    const std::size_t calls = spare_calls_;
+    const auto before = progress();
+    lock.unlock();
+    needed = spare_wanted_.sleep([&] { return spare_calls_ != calls || is_closed_.load(); },
+                                 deadline_after(kSpareInterval));
+    lock.lock();
+    // If jobs wait while no worker uses the CPU, the workers may be blocked on a lock that a
+    // sleeper holds, and the job that the sleeper waits for may be among the waiting ones.
+    if (!needed && asleep_ != 0 && backlog_.size() != 0 && progress() == before) {
+      overdraft_ = std::max(2 * overdraft_, std::size_t{1});
+    }
+  }
+  --spares_;
+  --spare_count_;
+}
+
+void WorkerPool::work(Lock& lock) {
+  if (has_room()) {
+    Worker worker(*this);
+    workers_.push_back(&worker);
+    ++awake_;
+    while (awake_ <= threads_ + overdraft_) {
+      Job* const job = idle(worker, lock);
+      if (job == nullptr) break;
+      // Tiny jobs need only one more worker, to watch.
+      recruit(lock, worker.patience.count() != 0 ? 1 : threads_);
+      run_jobs(*job, worker);
+      lock.lock();
+    }
+    --awake_;
+    std::erase(workers_, &worker);
+  }
+  // A job may have come that counted on this worker.
+  recruit(lock, 1);
+  lock.lock();
+}
+
+void WorkerPool::run_jobs(Job& first, Worker& worker) {
+  worker.taker.begin_batch(Deadline::clock::now());
+  std::size_t count = 0;
+  for (Job* job = &first; job != nullptr; job = next_job(worker)) {
+    worker.taker.count_start();
+    job->run();
+    if (is_crowded_.load(std::memory_order_relaxed)) return worker.give_up_follower();
+    if (++count % kTurn != 0) continue;
+    gather(worker);
+    worker.give_up_follower();
+  }
+}
+
+/// Null if it is to go idle.
+Job* WorkerPool::next_job(Worker& worker) {
+  if (worker.follower != nullptr && worker.taker.may_run_next(*worker.follower))
+    return std::exchange(worker.follower, nullptr);
+  worker.give_up_follower();
+  if (Job* job = worker.taker.pop()) return job;
+  worker.patience = worker.taker.end_batch(Deadline::clock::now());
+  return nullptr;
+}
+
+void WorkerPool::gather(Worker& worker) {
+  // Whoever went away while the jobs were between lines did not count them.
+  if (!worker.taker.gather(Deadline::clock::now()) || !wants_notice_.load()) return;
+  Lock lock(lock_);
+  recruit(lock, threads_);
+}
+
+/// Null if it is to leave. Returns with `lock` held.
+Job* WorkerPool::idle(Worker& worker, Lock& lock) {
+  ++idle_;
+  publish();
+  lock.unlock();
+  Backlog::Taker& taker = worker.taker;
+  const Deadline now = Deadline::clock::now();
+  Job* job =
+      worker.patience.count() == 0 ? look_for_job(taker, now, /*has_waited=*/false) : nullptr;
+  taker.has_seen_haste(now);
+  if (job == nullptr) job = spin_for_job(taker, now, worker.patience);
+  const bool would_watch = job == nullptr && taker.has_seen_haste(Deadline::clock::now());
+  lock.lock();
+  if (would_watch && !std::exchange(has_watcher_, true)) {
+    lock.unlock();
+    worker.patience = {};
+    job = watch_for_job(taker);
+    lock.lock();
+    has_watcher_ = false;
+  }
+  --idle_;
+  return job;
+}
+
+}  // namespace tideline::cpu

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/job.h"
+#include "base/spin_lock.h"
+#include "base/waiting.h"
+#include "base/worker_threads.h"
+#include "devices/backends/cpu/arena_threads.h"
+#include "devices/backends/cpu/backlog.h"
+#include "devices/hal/backend.h"
+
+namespace tideline::cpu {
+
+/// Runs jobs by priority, at most `threads` at once. Workers are tasks of a TBB arena that each
+/// take jobs until none is left, so a job costs no TBB task of its own.
+///
+/// A job that sleeps in one of Tideline's waits does not count: a spare thread takes its place, and
+/// nothing runs on its stack. It goes on as soon as it wakes, even above `threads`, because it may
+/// hold a lock that the others need.
+///
+/// The pool's threads do not keep it alive, so its owner must `close` it.
+class WorkerPool final : public backend::Executor,
+                         public std::enable_shared_from_this<WorkerPool>,
+                         private SleepObserver {
+ public:
+  /// Throws `kUnavailable` if not even one thread can start.
+  explicit WorkerPool(std::size_t threads)
+      : threads_(threads), arena_threads_(threads, *this), backlog_(threads) {}
+
+  /// Waits for the jobs that are left, and ends the threads. No job may come after that.
+  void close() noexcept;
+
+  void submit(Job& job) override;
+  void follow_with(Job& job) override;
+  void run(const backend::Function& function, const Grid& grid,
+           const std::byte* arguments) override;
+
+ private:
+  class Worker;
+  using Lock = std::unique_lock<SpinLock>;
+
+  Worker* calling_worker() const;
+  bool has_room() const { return awake_ < threads_ + overdraft_; }
+
+  /// These observe an arena's thread that is no worker now. It runs a part of a TBB algorithm that
+  /// a job has started, and may wait there as a job does.
+  void before_sleep() override;
+  void after_sleep() noexcept override;
+  bool is_starved() override;
+  /// What those share with a worker's. The first unlocks, and for the second the lock is held.
+  void add_sleeper(Lock& lock);
+  void remove_sleeper();
+
+  /// Brings the hints up to date.
+  void publish();
+  /// Gets workers for up to `most` of the jobs that wait, as far as there is room. Unlocks.
+  void recruit(Lock& lock, std::size_t most);
+  /// Unlocks.
+  void enqueue_workers(Lock& lock, std::size_t count);
+  /// Returns false if the system refuses. The lock is held.
+  bool start_spare();
+  void be_spare();
+  std::size_t thread_count() const { return arena_threads_.size() + spare_count_; }
+  std::chrono::nanoseconds progress() const;
+
+  /// Takes jobs until there is no job or no room. Returns with `lock` held.
+  void work(Lock& lock);
+  void run_jobs(Job& first, Worker& worker);
+  Job* next_job(Worker& worker);
+  void gather(Worker& worker);
+  Job* idle(Worker& worker, Lock& lock);
+
+  const std::size_t threads_;
+  ArenaThreads arena_threads_;
+  WorkerThreads spare_threads_{"tideline-spare"};
+  Backlog backlog_;
+
+  /// For who works. A job that finds a worker in place does not take it. Taken before any line's.
+  alignas(64) SpinLock lock_;
+  std::size_t awake_ = 0;        // Workers that run a job or look for one.
+  std::size_t idle_ = 0;         // Those of them that look.
+  std::size_t coming_ = 0;       // Enqueued in the arena, and not yet started.
+  std::size_t asleep_ = 0;       // Threads that sleep in a wait.
+  std::size_t spare_count_ = 0;  // Spare threads.
+  std::size_t spares_ = 0;       // Those of them that are not working.
+  std::size_t overdraft_ = 0;    // Workers allowed beyond `threads_`; see `be_spare`.
+  bool has_watcher_ = false;     // An idle worker naps, ready to step in for one with tiny jobs.
+  std::vector<Worker*> workers_;
+  EventCount spare_wanted_;
+  std::atomic<std::size_t> spare_calls_{0};
+  std::atomic<std::size_t> enqueuers_{0};  // Threads that have left the lock to call the arena.
+  std::atomic<bool> is_closed_{false};
+
+  // Written under `lock_`, and read without it.
+  /// No worker is bound to look at the backlog, so a new job must `recruit`. It is sequentially
+  /// consistent, as `Backlog::size` asks.
+  alignas(64) std::atomic<bool> wants_notice_{true};
+  std::atomic<bool> is_crowded_{false};  // More workers are awake than there is room for.
+};
+
+}  // namespace tideline::cpu

@@ -1,0 +1,138 @@
+#include "devices/backends/cuda/device.h"
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "base/errors.h"
+#include "base/thread.h"
+#include "devices/backends/cuda/functions.h"
+#include "devices/backends/cuda/queue.h"
+#include "devices/backends/cuda/recording.h"
+#include "devices/backends/cuda/stall.h"
+#include "devices/backends/cuda/status.h"
+
+namespace tideline::cuda {
+namespace {
+
+constexpr std::size_t kDriverAlignment = 256;
+
+/// The driver maps streams onto 8 hardware queues by default; these and the copy queues fit. Twice
+/// as many gain 7% on a tiled Cholesky, but streams that share a queue hold each other up.
+constexpr std::size_t kComputeQueues = 4;
+
+}  // namespace
+
+DeviceProperties query_properties(CUdevice device) {
+  const auto get = [&](CUdevice_attribute attribute) {
+    return device_attribute(device, attribute);
+  };
+  std::array<char, 256> name{};
+  TIDELINE_CUDA(cuDeviceGetName, name.data(), name.size() - 1, device);
+  int version = 0;
+  TIDELINE_CUDA(cuDriverGetVersion, &version);
+  std::size_t memory = 0;
+  TIDELINE_CUDA(cuDeviceTotalMem, &memory, device);
+  CUuuid uuid{};
+  TIDELINE_CUDA(cuDeviceGetUuid, &uuid, device);
+
+  DeviceProperties properties{
+      .name = name.data(),
+      .vendor = "NVIDIA",
+      .type = DeviceType::kGpu,
+      .driver_version = concat("CUDA {}.{}", version / 1000, version % 1000 / 10),
+      .global_memory = memory,
+      .local_memory = get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+      .max_allocation = memory,
+      .max_group_size = get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+      .max_group_extent = {get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X),
+                           get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y),
+                           get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)},
+      .max_groups = {get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X),
+                     get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
+                     get(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)},
+      .compute_units = get(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .sub_group_sizes = {get(CU_DEVICE_ATTRIBUTE_WARP_SIZE)},
+      .compute_queues = kComputeQueues,
+      .copy_queues = get(CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT),
+      .fp16 = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 6,
+      .fp64 = true,
+      .atomics64 = true,
+      .device_memory = true,
+      .host_memory = true,
+      .shared_memory = get(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY) != 0,
+      .integrated = get(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0};
+  std::memcpy(properties.uuid.data(), uuid.bytes, sizeof(uuid.bytes));
+  return properties;
+}
+
+Device::Device(const DeviceSpec& spec)
+    : context_(std::make_shared<Context>(spec)),
+      executors_(std::make_shared<resident::Executors>(context_)),
+      properties_(query_properties(context_->device())) {
+  properties_.compute_units = context_->multiprocessors();
+}
+
+Turnstile* Device::turnstile() const { return &driver_turnstile; }
+
+bool Device::enable_access(backend::Device& peer) {
+  const Context& other = *static_cast<Device&>(peer).context_;
+  if (other.device() == context_->device()) return true;
+  int possible = 0;
+  TIDELINE_CUDA(cuDeviceCanAccessPeer, &possible, context_->device(), other.device());
+  if (possible == 0) return false;
+  const CurrentContext current(context_->primary());
+  const CUresult result = api().cuCtxEnablePeerAccess(other.primary(), 0);
+  return result == CUDA_SUCCESS || result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+}
+
+void* Device::allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) {
+  const std::size_t padded = bytes + (alignment > kDriverAlignment ? alignment : 0);
+  const CurrentContext current(context_->primary());
+  CUdeviceptr base = 0;
+  CUresult result = CUDA_SUCCESS;
+  if (kind == MemoryKind::kDevice) {
+    result = api().cuMemAlloc(&base, padded);
+  } else if (kind == MemoryKind::kShared) {
+    result = api().cuMemAllocManaged(&base, padded, CU_MEM_ATTACH_GLOBAL);
+  } else {
+    void* pinned = nullptr;
+    result = api().cuMemHostAlloc(&pinned, padded, CU_MEMHOSTALLOC_PORTABLE);
+    base = reinterpret_cast<CUdeviceptr>(pinned);
+  }
+  if (result != CUDA_SUCCESS) throw_status(result, concat("allocating {} bytes", bytes).c_str());
+
+  auto* block = reinterpret_cast<void*>(round_up(base, alignment));
+  const std::lock_guard lock(mutex_);
+  bases_.emplace(block, reinterpret_cast<void*>(base));
+  return block;
+}
+
+void Device::deallocate(void* block, MemoryKind kind) noexcept {
+  std::unique_lock lock(mutex_);
+  void* base = bases_.extract(block).mapped();
+  lock.unlock();
+  const CurrentContext current(context_->primary());
+  const Stall stall;
+  if (kind == MemoryKind::kHost) {
+    TIDELINE_CUDA_RELEASE(cuMemFreeHost, base);
+  } else {
+    TIDELINE_CUDA_RELEASE(cuMemFree, reinterpret_cast<CUdeviceptr>(base));
+  }
+}
+
+std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options) {
+  const ThreadStartScope scope;
+  return std::make_unique<Queue>(context_, options.priority);
+}
+
+std::unique_ptr<backend::Recording> Device::create_recording(const ReplayOptions& options) {
+  return std::make_unique<Recording>(executors_, options);
+}
+
+std::optional<backend::Functions> Device::load(const Image& image) {
+  return load_functions(context_, image);
+}
+
+}  // namespace tideline::cuda

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "devices/backends/cuda/context.h"
+#include "devices/backends/cuda/resident/executor.h"
+#include "devices/hal/backend.h"
+
+namespace tideline::cuda {
+
+DeviceProperties query_properties(CUdevice device);
+
+class Device final : public backend::Device {
+ public:
+  explicit Device(const DeviceSpec& spec);
+
+  const DeviceProperties& properties() const override { return properties_; }
+  const void* wait_domain() const override { return &api(); }
+  Turnstile* turnstile() const override;
+  const void* function_domain() const override { return context_->handle(); }
+  bool enable_access(backend::Device& peer) override;
+  void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
+  void deallocate(void* block, MemoryKind kind) noexcept override;
+  std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
+  std::unique_ptr<backend::Recording> create_recording(const ReplayOptions& options) override;
+  std::optional<backend::Functions> load(const Image& image) override;
+
+ private:
+  const std::shared_ptr<Context> context_;
+  const std::shared_ptr<resident::Executors> executors_;
+  DeviceProperties properties_;
+
+  std::mutex mutex_;
+  std::unordered_map<void*, void*> bases_;  // The driver's address of each aligned block.
+};
+
+}  // namespace tideline::cuda

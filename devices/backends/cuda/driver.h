@@ -1,0 +1,9 @@
+#pragma once
+
+#include "devices/hal/backend.h"
+
+namespace tideline::cuda {
+
+extern const backend::Driver kDriver;
+
+}  // namespace tideline::cuda

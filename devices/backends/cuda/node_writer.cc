@@ -1,0 +1,102 @@
+#include "devices/backends/cuda/node_writer.h"
+
+#include <array>
+#include <cstring>
+
+#include "base/small_vector.h"
+#include "devices/backends/cuda/functions.h"
+
+namespace tideline::cuda {
+namespace {
+
+CUgraphNodeParams blank(CUgraphNodeType type) {
+  CUgraphNodeParams node;
+  std::memset(&node, 0, sizeof(node));  // The driver wants all of the union to be zero.
+  node.type = type;
+  return node;
+}
+
+}  // namespace
+
+void NodeWriter::launch(const backend::Function& function, const Grid& grid,
+                        std::span<const std::byte> arguments) {
+  put_kernel(function, grid, arguments.data(), true);
+}
+
+void NodeWriter::skip_launch(const backend::Function& function, const Grid& grid,
+                             std::span<const std::byte> arguments) {
+  put_kernel(function, {{1}, grid.group_size, grid.local_bytes}, arguments.data(), false);
+}
+
+void NodeWriter::put_kernel(const backend::Function& function, const Grid& grid,
+                            const std::byte* arguments, bool is_enabled) {
+  const auto& kernel = static_cast<const Function&>(function);
+  SmallVector<void*, 16> parameters;
+  for (const std::size_t offset : kernel.entry_offsets()) {
+    parameters.push_back(const_cast<std::byte*>(arguments + offset));
+  }
+  CUgraphNodeParams node = blank(CU_GRAPH_NODE_TYPE_KERNEL);
+  node.kernel.func = kernel.handle();
+  node.kernel.gridDimX = narrow(grid.groups.x);
+  node.kernel.gridDimY = narrow(grid.groups.y);
+  node.kernel.gridDimZ = narrow(grid.groups.z);
+  node.kernel.blockDimX = narrow(grid.group_size.x);
+  node.kernel.blockDimY = narrow(grid.group_size.y);
+  node.kernel.blockDimZ = narrow(grid.group_size.z);
+  node.kernel.sharedMemBytes = narrow(grid.local_bytes);
+  node.kernel.kernelParams = parameters.data();
+  node.kernel.ctx = context_.handle();
+  put(node, &kernel, is_enabled);
+}
+
+void NodeWriter::copy(const StridedCopy& copy) {
+  if (!context_.copies_by_row(copy)) return put_copy(copy, true);
+  for (std::size_t row = 0; row < copy.rows; ++row) {
+    put_copy({.from = static_cast<const std::byte*>(copy.from) + row * copy.from_pitch,
+              .to = static_cast<std::byte*>(copy.to) + row * copy.to_pitch,
+              .width = copy.width},
+             true);
+  }
+}
+
+void NodeWriter::skip_copy() {
+  auto* spare = reinterpret_cast<std::byte*>(context_.placeholder());
+  put_copy({.from = spare, .to = spare + 4, .width = 4}, false);
+}
+
+void NodeWriter::put_copy(const StridedCopy& copy, bool is_enabled) {
+  CUgraphNodeParams node = blank(CU_GRAPH_NODE_TYPE_MEMCPY);
+  node.memcpy.copyCtx = context_.handle();
+  CUDA_MEMCPY3D& description = node.memcpy.copyParams;
+  description.srcMemoryType = description.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+  description.srcDevice = reinterpret_cast<CUdeviceptr>(copy.from);
+  description.srcPitch = copy.from_pitch;
+  description.dstDevice = reinterpret_cast<CUdeviceptr>(copy.to);
+  description.dstPitch = copy.to_pitch;
+  description.WidthInBytes = copy.width;
+  description.Height = copy.rows;
+  description.Depth = 1;
+  put(node, nullptr, is_enabled);
+}
+
+void NodeWriter::fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
+  put_fill(reinterpret_cast<CUdeviceptr>(to), bytes, pattern, true);
+}
+
+void NodeWriter::skip_fill() {
+  put_fill(context_.placeholder(), 8, std::array<std::byte, 4>{}, false);
+}
+
+void NodeWriter::put_fill(CUdeviceptr to, std::size_t bytes, std::span<const std::byte> pattern,
+                          bool is_enabled) {
+  CUgraphNodeParams node = blank(CU_GRAPH_NODE_TYPE_MEMSET);
+  node.memset.dst = to;
+  std::memcpy(&node.memset.value, pattern.data(), pattern.size());
+  node.memset.elementSize = narrow(pattern.size());
+  node.memset.width = bytes / pattern.size();
+  node.memset.height = 1;
+  node.memset.ctx = context_.handle();
+  put(node, nullptr, is_enabled);
+}
+
+}  // namespace tideline::cuda

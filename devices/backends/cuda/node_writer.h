@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "devices/backends/cuda/context.h"
+#include "devices/backends/cuda/functions.h"
+#include "devices/hal/backend.h"
+
+namespace tideline::cuda {
+
+/// Describes each command as a node of a CUDA Graph. An empty command is a node too, since an
+/// executable graph can change its nodes but not gain any: a launch that is not enabled, or a copy
+/// or fill of spare bytes. Those two must stay enabled, or the driver drops the order through them.
+class NodeWriter : public backend::CommandSink {
+ public:
+  void launch(const backend::Function& function, const Grid& grid,
+              std::span<const std::byte> arguments) final;
+  void copy(const StridedCopy& copy) final;
+  void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) final;
+  std::size_t max_fill_pattern() const final { return 4; }
+  void skip_launch(const backend::Function& function, const Grid& grid,
+                   std::span<const std::byte> arguments) final;
+  void skip_copy() final;
+  void skip_fill() final;
+
+ protected:
+  explicit NodeWriter(Context& context) : context_(context) {}
+
+ private:
+  /// What `node` points to lasts for this call only. `kernel` is null unless it is a launch.
+  virtual void put(CUgraphNodeParams& node, const Function* kernel, bool is_enabled) = 0;
+
+  void put_kernel(const backend::Function& function, const Grid& grid, const std::byte* arguments,
+                  bool is_enabled);
+  void put_copy(const StridedCopy& copy, bool is_enabled);
+  void put_fill(CUdeviceptr to, std::size_t bytes, std::span<const std::byte> pattern,
+                bool is_enabled);
+
+  Context& context_;
+};
+
+}  // namespace tideline::cuda

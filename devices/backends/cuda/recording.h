@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "devices/backends/cuda/context.h"
+#include "devices/backends/cuda/graph.h"
+#include "devices/backends/cuda/resident/replay.h"
+#include "devices/backends/cuda/resident/stretches.h"
+#include "devices/hal/backend.h"
+
+namespace tideline::cuda {
+
+/// A script as one resident kernel. Failing that, its long stretches of small kernels are resident,
+/// and what lies between them is CUDA Graphs.
+class Recording final : public backend::Recording {
+ public:
+  Recording(std::shared_ptr<resident::Executors> executors, const ReplayOptions& options)
+      : executors_(std::move(executors)), context_(executors_->context()), options_(options) {}
+  ~Recording() override;
+
+  void prepare(const backend::Script& script) override;
+  bool update(backend::Queue& queue, const backend::Script& script,
+              std::span<const std::uint32_t> changed) override;
+  void instantiate() override;
+  std::optional<backend::Replayed> replay(backend::Queue& queue, const backend::Script& script,
+                                          const backend::Rounds& rounds) override;
+  std::string method() const override;
+
+ private:
+  /// Tasks that are launched as one: as a resident kernel until something speaks against that, and
+  /// then as a CUDA Graph.
+  struct Part {
+    resident::Stretch tasks;
+    std::unique_ptr<resident::Replay> resident = nullptr;
+    std::vector<Graph> graphs = {};  // One, or if it has captured work, one for each stream.
+  };
+
+  std::vector<Part> resident_parts(const backend::Script& script);
+  bool update(Part& part, CUstream stream, const backend::Script& script,
+              std::span<const std::uint32_t> changed);
+  backend::Replayed run(Part& part, CUstream stream, const backend::Script& script,
+                        const backend::Rounds& rounds);
+  Graph& graph_for(std::vector<Graph>& graphs, CUstream stream, const backend::Script& script,
+                   std::span<const std::uint32_t> changed);
+
+  const std::shared_ptr<resident::Executors> executors_;
+  Context& context_;
+  const ReplayOptions options_;
+  std::vector<Part> parts_;  // In order, once it is prepared.
+  std::string obstacle_;     // Why the whole was not resident then, if the options allowed it.
+};
+
+}  // namespace tideline::cuda

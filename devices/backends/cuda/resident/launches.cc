@@ -1,0 +1,185 @@
+#include "devices/backends/cuda/resident/launches.h"
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/errors.h"
+
+namespace tideline::cuda::resident {
+namespace {
+
+/// Copies rows in words of 1, 2, 4 or 8 bytes. With no source, it fills them with `pattern`.
+constexpr const char* kMoveSource = R"(
+  kernel void move(global const uchar* from, ulong from_pitch, global uchar* to, ulong to_pitch,
+                   ulong width, ulong rows, ulong word, ulong pattern) {
+    for (ulong row = get_group_id(1); row < rows; row += get_num_groups(1)) {
+      for (ulong x = get_global_id(0) * word; x < width; x += get_global_size(0) * word) {
+  #define MOVE(T) *(global T*)(to + row * to_pitch + x) = \
+      from ? *(global const T*)(from + row * from_pitch + x) : (T)pattern
+        if (word == 8) MOVE(ulong);
+        else if (word == 4) MOVE(uint);
+        else if (word == 2) MOVE(ushort);
+        else MOVE(uchar);
+      }
+    }
+  })";
+
+/// The arguments of that kernel.
+struct Move {
+  const void* from = nullptr;
+  std::size_t from_pitch = 0;
+  void* to = nullptr;
+  std::size_t to_pitch = 0;
+  std::size_t width = 0;
+  std::size_t rows = 0;
+  std::size_t word = 1;
+  std::uint64_t pattern = 0;
+};
+
+const backend::FunctionInfo& mover() {
+  static const auto* const info = new backend::FunctionInfo{
+      .name = "move",
+      .argument_bytes = sizeof(Move),
+      .source = std::make_shared<std::string>(
+          compiler::embeddable(portable(kMoveSource, {.name = "<tideline>/move.cl"})))};
+  return *info;
+}
+
+Grid grid_for(const Move& move) {
+  constexpr std::size_t kThreads = 128;
+  constexpr std::size_t kWordsPerGroup = 4 * kThreads;
+  constexpr std::size_t kMostGroups = 2 * kMostLanes;  // Of each axis; the kernel strides.
+  const std::size_t words = move.width / move.word;
+  const std::size_t rows_per_group = words <= kThreads ? 4 : 1;
+  return {{std::min(divide_up(words, kWordsPerGroup), kMostGroups),
+           std::min(divide_up(move.rows, rows_per_group), kMostGroups)},
+          {kThreads}};
+}
+
+compiler::EmbeddedKernel embedded(const backend::FunctionInfo* kernel) {
+  return {*kernel->source, kernel->name};
+}
+
+}  // namespace
+
+class Launches::Reader final : public backend::CommandSink {
+ public:
+  void launch(const backend::Function& function, const Grid& grid,
+              std::span<const std::byte> arguments) override {
+    const backend::FunctionInfo& info = function.info();
+    if (!info.source) {
+      obstacle =
+          concat("kernel \"{}\" was not compiled from portable source at run time", info.name);
+    } else if (arguments.size() > kMostArgumentBytes) {
+      obstacle =
+          concat("kernel \"{}\" has over {} bytes of arguments", info.name, kMostArgumentBytes);
+    } else if (grid.groups.count() > INT32_MAX) {
+      obstacle = concat("kernel \"{}\" has over {} groups", info.name, INT32_MAX);
+    } else {
+      add(info, grid, arguments);
+    }
+  }
+
+  void copy(const StridedCopy& copy) override {
+    add({copy.from, copy.from_pitch, copy.to, copy.to_pitch, copy.width, copy.rows});
+  }
+
+  void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) override {
+    Move move{.to = to, .width = bytes, .rows = 1};
+    for (std::size_t at = 0; at < sizeof(move.pattern); at += pattern.size()) {
+      std::memcpy(reinterpret_cast<std::byte*>(&move.pattern) + at, pattern.data(), pattern.size());
+    }
+    add(move);
+  }
+
+  std::size_t max_fill_pattern() const override { return sizeof(Move::pattern); }
+
+  void skip_launch(const backend::Function& function, const Grid& grid,
+                   std::span<const std::byte> arguments) override {
+    launch(function, grid, arguments);
+  }
+  void skip_copy() override { add({}); }
+  void skip_fill() override { add({}); }
+  void with_native(const std::function<void(void*)>&) override { obstacle = "a task is native"; }
+
+  std::vector<Launch> launches;
+  std::string obstacle;
+
+ private:
+  void add(const backend::FunctionInfo& kernel, const Grid& grid,
+           std::span<const std::byte> arguments) {
+    launches.push_back({&kernel,
+                        grid,
+                        {arguments.begin(), arguments.end()},
+                        std::clamp<std::size_t>(grid.groups.count(), 1, kMostLanes + 1)});
+  }
+
+  void add(Move move) {
+    // The largest power of two up to 8 that divides them all.
+    const std::size_t bits = reinterpret_cast<std::uintptr_t>(move.from) | move.from_pitch |
+                             reinterpret_cast<std::uintptr_t>(move.to) | move.to_pitch |
+                             move.width | sizeof(move.pattern);
+    move.word = bits & (~bits + 1);
+    add(mover(), grid_for(move), std::as_bytes(std::span(&move, 1)));
+  }
+};
+
+Launches::Launches(const backend::Script& script) {
+  // Any task may come to copy or to fill, when its sizes change.
+  std::set<const backend::FunctionInfo*> kernels = {&mover()};
+  while (tasks_.size() < script.size() && obstacle_.empty()) {
+    for (const Launch& launch : tasks_.emplace_back(read(script, tasks_.size()))) {
+      if (launch.kernel != nullptr) kernels.insert(launch.kernel);
+    }
+  }
+  kernels_.assign(kernels.begin(), kernels.end());
+  std::ranges::sort(kernels_, {}, embedded);
+}
+
+std::vector<Launch> Launches::read(const backend::Script& script, std::size_t task) {
+  Reader reader;
+  script.write(task, reader);
+  if (obstacle_.empty()) obstacle_ = std::move(reader.obstacle);
+  for (const Launch& launch : reader.launches) {
+    most_threads_ = std::max(most_threads_, launch.grid.group_size.count());
+    most_local_bytes_ = std::max(most_local_bytes_, launch.grid.local_bytes);
+    most_width_ = std::max(most_width_, launch.width);
+  }
+  if (reader.launches.empty()) reader.launches.emplace_back();
+  return std::move(reader.launches);
+}
+
+bool Launches::update(const backend::Script& script, std::size_t task) {
+  const std::vector<Launch> before = std::exchange(tasks_[task], read(script, task));
+  bool fits = before.size() == tasks_[task].size();
+  for (std::size_t i = 0; i < tasks_[task].size(); ++i) {
+    Launch& launch = tasks_[task][i];
+    if (i < before.size() && launch.kernel == before[i].kernel) {
+      fits &= launch.width <= before[i].width;
+      launch.width = std::max(launch.width, before[i].width);
+    } else {
+      fits = false;
+      if (launch.kernel != nullptr && index_of(*launch.kernel) == kernels_.size()) {
+        obstacle_ = concat("kernel \"{}\" is new", launch.kernel->name);
+      }
+    }
+  }
+  return fits;
+}
+
+std::vector<compiler::EmbeddedKernel> Launches::kernels() const {
+  std::vector<compiler::EmbeddedKernel> result(kernels_.size());
+  std::ranges::transform(kernels_, result.begin(), embedded);
+  return result;
+}
+
+std::uint32_t Launches::index_of(const backend::FunctionInfo& kernel) const {
+  return static_cast<std::uint32_t>(std::ranges::find(kernels_, &kernel) - kernels_.begin());
+}
+
+bool Launches::only_moves_data() const { return kernels_.size() == 1; }
+
+}  // namespace tideline::cuda::resident

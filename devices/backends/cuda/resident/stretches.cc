@@ -1,0 +1,88 @@
+#include "devices/backends/cuda/resident/stretches.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "devices/backends/cuda/resident/launches.h"
+
+namespace tideline::cuda::resident {
+namespace {
+
+/// The positions after 0 at which all tasks before precede all from there on. That is so if each
+/// of the former with no follower among them has an edge to each of the latter with no predecessor
+/// among them, so it is enough to count those three.
+std::vector<std::uint32_t> find_cuts(const backend::Script& script) {
+  const auto size = static_cast<std::uint32_t>(script.size());
+  struct Counts {
+    std::int64_t sinks = 0;
+    std::int64_t sources = 0;
+    std::int64_t edges = 0;
+  };
+  std::vector<Counts> changes(size + 2);  // From the position before.
+  const auto count = [&](std::int64_t Counts::* what, std::uint32_t first, std::uint32_t last) {
+    if (first > last) return;
+    ++(changes[first].*what);
+    --(changes[last + 1].*what);
+  };
+
+  std::vector<std::uint32_t> first_followers(size, size);
+  std::vector<std::uint32_t> last_followers(size, size);
+  for (std::uint32_t task = 0; task < size; ++task) {
+    const std::span<const std::uint32_t> waits = script.waits(task);
+    const std::uint32_t first = waits.empty() ? 0 : std::ranges::max(waits) + 1;
+    count(&Counts::sources, first, task);
+    for (const std::uint32_t earlier : waits) {
+      if (std::exchange(last_followers[earlier], task) == task) continue;
+      first_followers[earlier] = std::min(first_followers[earlier], task);
+      count(&Counts::edges, first, first_followers[earlier]);
+    }
+  }
+  for (std::uint32_t task = 0; task < size; ++task) {
+    count(&Counts::sinks, task + 1, first_followers[task]);
+  }
+
+  std::vector<std::uint32_t> cuts;
+  Counts now = changes[0];
+  for (std::uint32_t at = 1; at <= size; ++at) {
+    now.sinks += changes[at].sinks;
+    now.sources += changes[at].sources;
+    now.edges += changes[at].edges;
+    if (now.edges == now.sinks * now.sources) cuts.push_back(at);
+  }
+  return cuts;
+}
+
+}  // namespace
+
+std::span<const std::uint32_t> Excerpt::waits(std::size_t task) const {
+  return waits_ = select(whole_.waits(stretch_.begin + task));
+}
+
+std::vector<std::uint32_t> Excerpt::select(std::span<const std::uint32_t> tasks) const {
+  std::vector<std::uint32_t> own;
+  for (const std::uint32_t task : tasks) {
+    if (stretch_.begin <= task && task < stretch_.end) own.push_back(task - stretch_.begin);
+  }
+  return own;
+}
+
+std::vector<Stretch> find_stretches(const backend::Script& script, std::size_t most_groups) {
+  std::vector<Stretch> stretches;
+  std::uint32_t begin = 0;
+  for (const std::uint32_t end : find_cuts(script)) {
+    const Launches launches(Excerpt(script, {begin, end}));
+    if (launches.obstacle().empty() && launches.most_width() <= most_groups) {
+      if (stretches.empty() || stretches.back().end != begin) stretches.push_back({begin, end});
+      stretches.back().end = end;
+    }
+    begin = end;
+  }
+  std::erase_if(stretches, [&](const Stretch& stretch) { return stretch.size() == 1; });
+  std::ranges::stable_sort(stretches, std::greater(), &Stretch::size);
+  stretches.resize(std::min(stretches.size(), kMostStretches));
+  std::ranges::sort(stretches, {}, &Stretch::begin);
+  return stretches;
+}
+
+}  // namespace tideline::cuda::resident

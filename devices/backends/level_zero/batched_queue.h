@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "devices/backends/level_zero/queue.h"
+
+namespace tideline::level_zero {
+
+/// A command queue. Commands gather in a regular list, which is executed at the next event. The
+/// host waits for the list's fence, and other queues for an ordinary event at its end.
+class BatchedQueue final : public Queue {
+ public:
+  explicit BatchedQueue(const Setup& setup);
+  ~BatchedQueue() override;
+
+  QueueHandles handles() const override;
+
+ private:
+  struct Batch;
+  class BatchStore;
+  class BatchEvent;
+
+  ze_command_list_handle_t list() override;
+  std::unique_ptr<Event> submit(FillPatterns& patterns) override;
+  void drain() override;
+
+  const std::shared_ptr<BatchStore> store_;
+  std::unique_ptr<Batch> open_;  // Null until a command comes.
+};
+
+}  // namespace tideline::level_zero

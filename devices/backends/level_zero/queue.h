@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+
+#include <tideline/level_zero.h>
+
+#include "devices/backends/level_zero/context.h"
+#include "devices/backends/level_zero/event.h"
+#include "devices/backends/level_zero/hardware.h"
+#include "devices/backends/level_zero/timestamps.h"
+#include "devices/hal/backend.h"
+
+namespace tideline::level_zero {
+
+/// `copy` is as for `backend::CommandSink`. It may take several commands.
+void append_copy(ze_command_list_handle_t list, const StridedCopy& copy, bool by_rows = false);
+
+struct CommandQueue {
+  std::shared_ptr<Context> context;
+  OwnedCommandQueue handle;
+};
+
+/// Appends commands to a list, which a subclass provides and gets to the device. Where the driver
+/// has no in-order lists, barriers keep the order.
+class Queue : public backend::Queue {
+ public:
+  struct Setup {
+    std::shared_ptr<Context> context;
+    const Hardware& hardware;
+    QueueGroup group;
+    QueueOptions options;
+
+    bool list_is_in_order() const {
+      return options.in_order && context->features().has_in_order_lists();
+    }
+    /// For an asynchronous queue or immediate list, with no flags.
+    ze_command_queue_desc_t description() const;
+  };
+
+  virtual QueueHandles handles() const = 0;
+
+  void launch(const backend::Function& function, const Grid& grid,
+              std::span<const std::byte> arguments) final;
+  void copy(const StridedCopy& copy) final;
+  void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) final;
+  std::size_t max_fill_pattern() const final { return setup_.group.max_fill_pattern; }
+  std::unique_ptr<backend::Event> record() final;
+  void wait(backend::Event& event) final;
+  void barrier() final;
+  std::unique_ptr<backend::Timestamp> timestamp() final;
+  void quiesce() noexcept final;
+  void with_native(const std::function<void(void* handle)>& function) final;
+
+  const Setup& setup() const { return setup_; }
+
+  /// A command queue of the same group and priority, for closed lists. It is made at first use.
+  const std::shared_ptr<CommandQueue>& companion();
+
+ protected:
+  explicit Queue(const Setup& setup);
+
+ private:
+  /// The list that takes commands now.
+  virtual ze_command_list_handle_t list() = 0;
+  /// Gets the commands so far to the device, followed by an event, which takes over `patterns`.
+  virtual std::unique_ptr<Event> submit(FillPatterns& patterns) = 0;
+  /// Blocks until the device has ended what it was given.
+  virtual void drain() = 0;
+
+  /// The list, ready for a command that follows the earlier ones if it must.
+  ze_command_list_handle_t next();
+
+  /// Throws if the device cannot reach one side of a copy. Returns whether it can take that as a
+  /// region.
+  bool check_side(const void* first, std::size_t pitch, const StridedCopy& copy);
+
+  const Setup setup_;
+  const bool barriers_keep_order_;
+
+  std::map<ze_device_handle_t, bool> can_reach_;
+  bool needs_barrier_ = false;
+  FillPatterns patterns_;  // Of the fills since the last event.
+  const std::shared_ptr<TimestampStore> timestamps_;
+  std::shared_ptr<CommandQueue> companion_;
+};
+
+}  // namespace tideline::level_zero

@@ -1,0 +1,61 @@
+#include "devices/backends/level_zero/recording.h"
+
+#include <algorithm>
+
+namespace tideline::level_zero {
+namespace {
+
+/// What a run puts into the immediate list.
+constexpr std::size_t kDetourCommands = 3;
+
+/// A closed list fills no ring, however long it is. It counts for this much at most, so that a
+/// queue holds enough of them never to run dry, and no more.
+constexpr std::size_t kMostListCommands = 128;
+
+}  // namespace
+
+bool Recording::update(backend::Queue&, const backend::Script&,
+                       std::span<const std::uint32_t> changed) {
+  if (!changed.empty()) outdate_copies();
+  return false;
+}
+
+std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
+                                                   const backend::Script& script,
+                                                   const backend::Rounds&) {
+  const std::uint64_t removed = context_->blocks().removed();
+  if (std::exchange(blocks_removed_, removed) != removed) outdate_copies();
+  auto& target = static_cast<Queue&>(queue);
+  // A batched queue would submit its signal only after the list that waits for it.
+  if (has_native_ || target.setup().options.batched) return std::nullopt;
+
+  Copy& copy = idle_copy(target.setup().group);
+  if (!copy.is_current) {
+    has_native_ = !copy.list->record(script);
+    if (has_native_) return std::nullopt;
+    copy.is_current = true;
+  }
+  copy.list->run(target);
+  return backend::Replayed{kDetourCommands + std::min(copy.list->commands(), kMostListCommands)};
+}
+
+std::string Recording::method() const {
+  return has_native_ ? "commands one by one, as a task is native" : "a closed command list";
+}
+
+void Recording::outdate_copies() {
+  for (Copy& copy : copies_) copy.is_current = false;
+}
+
+Recording::Copy& Recording::idle_copy(const QueueGroup& group) {
+  Copy* stale = nullptr;
+  for (Copy& copy : copies_) {
+    if (!copy.list->is_idle()) continue;
+    if (copy.is_current) return copy;
+    stale = &copy;
+  }
+  if (stale != nullptr) return *stale;
+  return copies_.emplace_back(Copy{std::make_unique<ClosedList>(context_, hardware_, group)});
+}
+
+}  // namespace tideline::level_zero

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "devices/backends/level_zero/closed_list.h"
+#include "devices/hal/backend.h"
+
+namespace tideline::level_zero {
+
+/// A closed list can be neither changed nor executed while it runs, so there are as many as there
+/// were ever replays in flight.
+class Recording final : public backend::Recording {
+ public:
+  Recording(std::shared_ptr<Context> context, const Hardware& hardware)
+      : context_(std::move(context)), hardware_(hardware) {}
+
+  bool update(backend::Queue& queue, const backend::Script& script,
+              std::span<const std::uint32_t> changed) override;
+  std::optional<backend::Replayed> replay(backend::Queue& queue, const backend::Script& script,
+                                          const backend::Rounds& rounds) override;
+  std::string method() const override;
+
+ private:
+  struct Copy {
+    std::unique_ptr<ClosedList> list;
+    bool is_current = false;
+  };
+
+  void outdate_copies();
+  Copy& idle_copy(const QueueGroup& group);
+
+  const std::shared_ptr<Context> context_;
+  const Hardware& hardware_;
+  std::vector<Copy> copies_;
+  bool has_native_ = false;
+  std::uint64_t blocks_removed_ = 0;  // As of the last replay.
+};
+
+}  // namespace tideline::level_zero

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "devices/hal/backend.h"
+
+namespace tideline::sim {
+
+extern const backend::Driver kDriver;
+
+}  // namespace tideline::sim

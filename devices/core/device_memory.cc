@@ -1,0 +1,289 @@
+#include "devices/core/device_memory.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "allocators/request.h"
+#include "base/arithmetic.h"
+#include "base/errors.h"
+#include "base/job.h"
+#include "base/logging.h"
+#include "base/registry.h"
+
+namespace tideline {
+namespace {
+
+/// Takes each block straight from a back end.
+class DriverAllocator final : public Allocator {
+ public:
+  explicit DriverAllocator(std::shared_ptr<backend::Device> device) : device_(std::move(device)) {}
+
+  void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override {
+    void* block = device_->allocate(bytes, alignment, kind);
+    const std::lock_guard lock(mutex_);
+    kinds_.emplace(block, kind);
+    return block;
+  }
+
+  void deallocate(void* block) override {
+    std::unique_lock lock(mutex_);
+    const MemoryKind kind = kinds_.extract(block).mapped();
+    lock.unlock();  // A driver may wait for the device here.
+    device_->deallocate(block, kind);
+  }
+
+ private:
+  const std::shared_ptr<backend::Device> device_;
+  std::mutex mutex_;
+  std::map<void*, MemoryKind> kinds_;
+};
+
+std::shared_ptr<Allocator> make_allocator(const DeviceSpec& spec, const AllocatorFactory& factory,
+                                          std::shared_ptr<Allocator> driver) {
+  if (!factory) return make_pool_allocator(std::move(driver));
+  std::shared_ptr<Allocator> allocator = factory(spec, std::move(driver));
+  if (!allocator) refuse("the allocator factory returned null for {}", spec.name());
+  return allocator;
+}
+
+}  // namespace
+
+void MemoryUser::enrol() { Registry<MemoryUser>::add(*this); }
+
+void MemoryUser::withdraw() { Registry<MemoryUser>::remove(*this); }
+
+/// Those that it waits for share it, and the last to let go passes the block on.
+struct DeviceMemory::PendingFree {
+  PendingFree(std::shared_ptr<DeviceMemory> owner, void* address, bool waits_for_a_time_point)
+      : memory(std::move(owner)),
+        info(memory->given_.find(address).value_or(BlockInfo{address})),
+        is_promised(waits_for_a_time_point) {
+    pending() += info.size;
+  }
+  ~PendingFree() {
+    if (is_taken_over) return;
+    is_promised ? memory->free_after_queues(info.base) : memory->free_now(info.base);
+    settle();
+  }
+
+  std::atomic<std::size_t>& pending() const {
+    Account& account = memory->account(info.kind);
+    return is_promised ? account.promised : account.queued;
+  }
+  void settle() const {
+    memory->settle(pending(), info.size);
+    memory->count(memory->user_frees_);
+  }
+
+  const std::shared_ptr<DeviceMemory> memory;
+  const BlockInfo info;
+  const bool is_promised;
+  bool is_taken_over = false;  // Set under the memory's lock.
+  std::vector<MemoryUser::Point> points;
+};
+
+void* DeviceMemory::Front::allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) {
+  return memory_.allocate_patiently(bytes, alignment, kind, /*waits_for_frees=*/false);
+}
+
+void DeviceMemory::Front::deallocate(void* block) {
+  memory_.release(block);
+  memory_.count(memory_.user_frees_);
+}
+
+template <class Trim>
+void DeviceMemory::while_trimming(Trim trim) {
+  ++trims_;
+  try {
+    trim();
+  } catch (...) {
+    settle(trims_, 1);
+    throw;
+  }
+  settle(trims_, 1);
+}
+
+void DeviceMemory::Front::trim() {
+  memory_.while_trimming([&] { memory_.given_.trim(); });
+}
+
+std::size_t DeviceMemory::Front::largest_free_block(MemoryKind kind) const {
+  return memory_.given_.largest_free_block(kind);
+}
+
+DeviceMemory::DeviceMemory(const DeviceSpec& spec, const std::shared_ptr<backend::Device>& device,
+                           const AllocatorFactory& factory, std::size_t limit)
+    : spec_(spec),
+      capacity_(limit != 0 ? limit : device->properties().global_memory),
+      taken_(std::make_shared<Ledger>(std::make_shared<DriverAllocator>(device),
+                                      Ledger::Options{spec.name(), limit, /*is_timed=*/true})),
+      // The limit holds here too, for an allocator that has its memory from elsewhere.
+      given_(make_allocator(spec, factory, taken_), {spec.name(), factory ? limit : 0}) {
+  Registry<DeviceMemory>::add(*this);
+}
+
+DeviceMemory::~DeviceMemory() { Registry<DeviceMemory>::remove(*this); }
+
+std::optional<PointerInfo> DeviceMemory::find(const void* pointer) const {
+  const std::optional<BlockInfo> block = given_.find(pointer);
+  return block ? std::optional(PointerInfo{*block, spec_}) : std::nullopt;
+}
+
+detail::OwnedBlock DeviceMemory::allocate(std::size_t count, std::size_t element_size,
+                                          std::size_t alignment, MemoryKind kind,
+                                          const Follows& follows) {
+  const std::optional<std::size_t> bytes = checked_multiply_add(count, element_size);
+  if (!bytes) refuse("the size of {} elements of {} bytes overflows", count, element_size);
+  check_request(*bytes, alignment);
+  void* block = follows ? take_over(*bytes, alignment, kind, follows) : nullptr;
+  if (block == nullptr)
+    block = allocate_patiently(*bytes, alignment, kind, /*waits_for_frees=*/true);
+  return {shared_from_this(), block, *bytes};
+}
+
+void* DeviceMemory::allocate_patiently(std::size_t bytes, std::size_t alignment, MemoryKind kind,
+                                       bool waits_for_frees) {
+  // Other threads' frees must not keep a hopeless request trying for good.
+  constexpr int kMostRetries = 100;
+  for (int retries = 0;;) {
+    const std::uint64_t seen = changes();
+    try {
+      return given_.allocate(bytes, alignment, kind);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kOutOfMemory || retries == kMostRetries) throw;
+      if (kind == MemoryKind::kDevice && bytes > capacity_) throw;
+      const Shortage lack = shortage(bytes, kind);
+      if (lack.wants_trim || (retries == 0 && lack.shortfall == 0)) {
+        trim(kind);
+      } else if (lack.is_trimming || (waits_for_frees && has_room_coming(bytes, kind, lack))) {
+        wait_for_change(seen);
+        continue;
+      } else if (changes() == seen) {
+        throw;
+      }
+      ++retries;
+    }
+  }
+}
+
+bool DeviceMemory::has_room_coming(std::size_t bytes, MemoryKind kind, const Shortage& shortage) {
+  if (shortage.may_end_with(shortage.queued)) return true;
+  // In a callback, this thread may be the one that has to see an eviction through.
+  if (kind == MemoryKind::kDevice && !Trampoline::active()) {
+    const std::shared_ptr<Tenant> tenant = tenant_.lock();
+    if (tenant && tenant->make_room(bytes, shortage)) return true;
+  }
+  return shortage.may_end_with(shortage.queued + shortage.promised);
+}
+
+std::shared_ptr<std::byte> DeviceMemory::take(std::size_t bytes, std::size_t alignment,
+                                              MemoryKind kind) {
+  return {static_cast<std::byte*>(given_.allocate(bytes, alignment, kind)),
+          [self = shared_from_this()](std::byte* block) { self->release(block); }};
+}
+
+Shortage DeviceMemory::shortage(std::size_t bytes, MemoryKind kind) const {
+  const auto index = static_cast<std::size_t>(kind);
+  Shortage result;
+  if (kind == MemoryKind::kDevice)
+    result.shortfall = std::max(given_.totals().live[index] + bytes, capacity_) - capacity_;
+  // Each is read before the one that it turns into.
+  result.promised = accounts_[index].promised.load();
+  result.queued = accounts_[index].queued.load();
+  result.wants_trim = result.shortfall == 0 && !is_trimmed(kind);
+  result.is_trimming = trims_.load() != 0;
+  return result;
+}
+
+void DeviceMemory::trim(MemoryKind kind) {
+  while_trimming([&] {
+    account(kind).is_trimmed.store(true);
+    given_.trim_kind(kind);
+  });
+}
+
+bool DeviceMemory::wait_for_change(std::uint64_t seen, Deadline deadline) {
+  return changed_.wait([&] { return changes() != seen; }, deadline);
+}
+
+void DeviceMemory::count(std::atomic<std::uint64_t>& changes) {
+  ++changes;
+  changed_.notify();
+}
+
+void DeviceMemory::settle(std::atomic<std::size_t>& pending, std::size_t amount) {
+  ++announcements_;
+  pending -= amount;
+  announce();
+}
+
+void* DeviceMemory::take_over(std::size_t bytes, std::size_t alignment, MemoryKind kind,
+                              const Follows& follows) {
+  const std::lock_guard lock(mutex_);
+  for (const std::weak_ptr<PendingFree>& entry : recent_) {
+    const std::shared_ptr<PendingFree> pending = entry.lock();
+    if (!pending || pending->is_taken_over) continue;
+    const BlockInfo& info = pending->info;
+    if (info.size == bytes && info.alignment == alignment && info.kind == kind &&
+        std::ranges::all_of(pending->points, follows)) {
+      pending->is_taken_over = true;
+      pending->settle();
+      return info.base;
+    }
+  }
+  return nullptr;
+}
+
+void DeviceMemory::free_after(void* block, const TimePoint& point) {
+  auto pending = std::make_shared<PendingFree>(shared_from_this(), block, true);
+  point.signal->when_reached(
+      point.value,
+      [pending = std::move(pending)](const std::exception_ptr&) mutable { pending.reset(); });
+}
+
+void DeviceMemory::free_after_queues(void* block) noexcept {
+  constexpr std::size_t kMostRecent = 32;
+  std::shared_ptr<PendingFree> pending;
+  Registry<MemoryUser>::for_each([&](MemoryUser& queue) {
+    if (!queue.is_busy()) return;
+    if (!pending) pending = std::make_shared<PendingFree>(shared_from_this(), block, false);
+    pending->points.push_back(queue.keep(pending));
+  });
+  if (!pending) return free_now(block);
+  const std::lock_guard lock(mutex_);
+  if (recent_.size() == kMostRecent) recent_.pop_front();
+  recent_.emplace_back(pending);
+}
+
+void DeviceMemory::release(void* block) {
+  std::atomic<bool>& is_trimmed = account(given_.release(block).kind).is_trimmed;
+  if (is_trimmed.load()) is_trimmed.store(false);
+}
+
+void DeviceMemory::free_now(void* block) noexcept {
+  try {
+    front_.deallocate(block);
+  } catch (...) {
+    log(LogLevel::kError, "freeing an Allocation: {}", describe(std::current_exception()));
+  }
+}
+
+detail::OwnedBlock::~OwnedBlock() {
+  if (memory_) memory_->free_after_queues(data_);
+}
+
+void detail::OwnedBlock::free_after(const TimePoint& point) {
+  if (!point.signal) refuse("the time point has no signal: take one from TimelineSignal::at");
+  bytes_ = 0;
+  if (memory_) std::exchange(memory_, nullptr)->free_after(std::exchange(data_, nullptr), point);
+}
+
+std::optional<PointerInfo> query_pointer(const void* pointer) {
+  std::optional<PointerInfo> found;
+  Registry<DeviceMemory>::for_each([&](const DeviceMemory& memory) {
+    if (!found) found = memory.find(pointer);
+  });
+  return found;
+}
+
+}  // namespace tideline

@@ -1,0 +1,175 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <tideline/allocation.h>
+#include <tideline/device_context.h>
+
+#include "allocators/ledger.h"
+#include "base/waiting.h"
+#include "devices/hal/backend.h"
+#include "timeline/frontier.h"
+
+namespace tideline {
+
+/// A queue whose work may use any `Allocation`, as nothing tells which.
+class MemoryUser {
+ public:
+  struct Point {
+    QueueId queue;
+    std::uint64_t value;
+  };
+
+  /// Whether it has work that has not ended.
+  virtual bool is_busy() const = 0;
+  /// Keeps `object` until its work so far has ended, and returns that point.
+  virtual Point keep(std::shared_ptr<void> object) = 0;
+
+ protected:
+  ~MemoryUser() = default;
+
+  /// Between these two calls, every free asks it.
+  void enrol();
+  void withdraw();
+};
+
+/// What stands between a request that was refused and its memory.
+struct Shortage {
+  std::size_t shortfall = 0;  ///< At least so many live bytes must be freed.
+  std::size_t queued = 0;     ///< Bytes of dropped `Allocation`s that wait for queues.
+  std::size_t promised = 0;   ///< And of those that wait for a time point, which may never come.
+  bool is_trimming = false;
+  bool wants_trim = false;  ///< What the allocator keeps may be enough.
+
+  bool may_end_with(std::size_t freed) const { return freed != 0 && freed >= shortfall; }
+};
+
+/// Holds device memory that it can do without: a runtime's buffers.
+class Tenant {
+ public:
+  /// Starts to free about `bytes`, and returns whether any are on their way.
+  virtual bool make_room(std::size_t bytes, const Shortage& shortage) = 0;
+
+ protected:
+  ~Tenant() = default;
+};
+
+/// One device's allocator, its books, and the frees that are pending. Users and the tenant meet
+/// here: each waits for the other's frees. It lasts as long as any of its blocks. Thread-safe.
+class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
+ public:
+  /// Whether new work is ordered after a point already.
+  using Follows = std::function<bool(const MemoryUser::Point&)>;
+
+  DeviceMemory(const DeviceSpec& spec, const std::shared_ptr<backend::Device>& device,
+               const AllocatorFactory& factory, std::size_t limit);
+  ~DeviceMemory();
+
+  /// If memory is short it trims, and waits for no free.
+  Allocator& allocator() { return front_; }
+  MemoryStatistics statistics() const { return statistics_of(given_, *taken_); }
+  Ledger::Totals totals() const { return given_.totals(); }
+  std::optional<PointerInfo> find(const void* pointer) const;
+  /// Its limit, or else all of the device's memory.
+  std::size_t capacity() const { return capacity_; }
+
+  // For `Allocation`s.
+
+  /// If memory is short, it trims, waits for the frees that are pending, and turns to the tenant.
+  /// With `follows`, it first looks among those frees for one that it need not wait for.
+  detail::OwnedBlock allocate(std::size_t count, std::size_t element_size, std::size_t alignment,
+                              MemoryKind kind, const Follows& follows = nullptr);
+
+  /// Frees `block` after the work that the queues have now.
+  void free_after_queues(void* block) noexcept;
+  /// The same, once `point` is reached.
+  void free_after(void* block, const TimePoint& point);
+
+  // For the tenant, which must not wait where it allocates.
+
+  /// Before any other thread knows of this.
+  void set_tenant(std::weak_ptr<Tenant> tenant) { tenant_ = std::move(tenant); }
+
+  /// One attempt, which gives nothing back to the driver. Its free is not announced.
+  std::shared_ptr<std::byte> take(std::size_t bytes, std::size_t alignment, MemoryKind kind);
+  Shortage shortage(std::size_t bytes, MemoryKind kind) const;
+  /// Whether nothing was freed since the last trim began.
+  bool is_trimmed(MemoryKind kind) const {
+    return accounts_.at(static_cast<std::size_t>(kind)).is_trimmed.load();
+  }
+  /// It may wait for the device.
+  void trim(MemoryKind kind);
+
+  /// It rises whenever room may have come. A refusal is final only if this was the same before the
+  /// attempt, and after a look at what is pending.
+  std::uint64_t changes() const { return user_frees_.load() + announcements_.load(); }
+  std::uint64_t user_frees() const { return user_frees_.load(); }
+  /// Returns false if `deadline` came first.
+  bool wait_for_change(std::uint64_t seen, Deadline deadline = kNoDeadline);
+  void announce() { count(announcements_); }
+  /// Takes what has come back from a count of what is `pending`. That is announced before, for one
+  /// who finds none pending and would give up, and after, for one who finds some and would sleep.
+  void settle(std::atomic<std::size_t>& pending, std::size_t amount);
+
+ private:
+  struct PendingFree;
+
+  class Front final : public Allocator {
+   public:
+    explicit Front(DeviceMemory& memory) : memory_(memory) {}
+    void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
+    void deallocate(void* block) override;
+    void trim() override;
+    void trim_kind(MemoryKind kind) override { memory_.trim(kind); }
+    std::size_t largest_free_block(MemoryKind kind) const override;
+
+   private:
+    DeviceMemory& memory_;
+  };
+
+  /// Of one `MemoryKind`.
+  struct Account {
+    std::atomic<std::size_t> queued{0};
+    std::atomic<std::size_t> promised{0};
+    std::atomic<bool> is_trimmed{false};
+  };
+
+  void* allocate_patiently(std::size_t bytes, std::size_t alignment, MemoryKind kind,
+                           bool waits_for_frees);
+  bool has_room_coming(std::size_t bytes, MemoryKind kind, const Shortage& shortage);
+  void* take_over(std::size_t bytes, std::size_t alignment, MemoryKind kind,
+                  const Follows& follows);
+  void release(void* block);
+  void free_now(void* block) noexcept;
+  template <class Trim>
+  void while_trimming(Trim trim);
+  void count(std::atomic<std::uint64_t>& changes);
+  Account& account(MemoryKind kind) { return accounts_.at(static_cast<std::size_t>(kind)); }
+
+  const DeviceSpec spec_;
+  const std::size_t capacity_;
+  const std::shared_ptr<Ledger> taken_;
+  Ledger given_;
+  Front front_{*this};
+  std::weak_ptr<Tenant> tenant_;
+
+  std::mutex mutex_;
+  std::deque<std::weak_ptr<PendingFree>> recent_;
+
+  // Sequentially consistent, as `changes` and `settle` rely on their order.
+  std::array<Account, 3> accounts_;
+  std::atomic<std::size_t> trims_{0};
+  std::atomic<std::uint64_t> user_frees_{0};
+  std::atomic<std::uint64_t> announcements_{0};
+  EventCount changed_;
+};
+
+}  // namespace tideline

@@ -1,0 +1,271 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <tideline/allocator.h>
+#include <tideline/device_info.h>
+#include <tideline/image.h>
+#include <tideline/queue.h>
+#include <tideline/replay.h>
+#include <tideline/sim.h>
+
+#include "base/job.h"
+#include "base/turnstile.h"
+
+namespace tideline::level_zero {
+class Context;
+}
+
+/// What a back end implements: the thinnest useful cover of its driver. Timelines, bounds on work
+/// in flight, argument checks and the choice of where to put events are shared, and lie above it.
+///
+/// Everything reports failure by throwing `Error`, and destructors never throw. Each object keeps
+/// alive what it needs, so they can be destroyed in any order, on any thread.
+namespace tideline::backend {
+
+struct Parameter {
+  enum class Kind {
+    kValue,
+    kPointer,
+    kLocal,    ///< A `__local` pointer. It takes no argument, and gets `Grid::local_bytes`.
+    kUnknown,  ///< A value or a pointer: PTX tells sizes only.
+  };
+  Kind kind = Kind::kValue;
+  std::size_t size = 0;
+  std::size_t offset = 0;  ///< Of its bytes within a launch's packed arguments.
+  KernelArgument::Number number = KernelArgument::Number::kUnknown;
+};
+
+struct FunctionInfo {
+  std::string name = {};
+  std::vector<Parameter> parameters = {};
+  std::size_t argument_bytes = 0;  ///< The size of the packed arguments.
+  std::size_t max_group_size = 0;
+  std::optional<Dim3> required_group_size = {};
+  std::size_t max_local_bytes = 0;  ///< What is left for `Grid::local_bytes`.
+  /// It is a C++ callable of the user's, which may throw or block.
+  bool is_user_code = false;
+  /// Its portable source, as its back end can compile it into another kernel; null if it cannot.
+  std::shared_ptr<const std::string> source = nullptr;
+};
+
+/// A kernel that is loaded and ready to launch. Many queues may launch it at once.
+class Function {
+ public:
+  virtual ~Function() = default;
+  const FunctionInfo& info() const { return info_; }
+
+ protected:
+  FunctionInfo info_;
+};
+
+using Functions = std::vector<std::shared_ptr<const Function>>;
+
+/// A point in a queue. It is destroyed only after it has happened and every queue that waited for
+/// it has gone past that wait, or after a fault, so a back end can recycle it then. Thread-safe.
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  /// Whether it has happened. Then the host sees what came before it. Throws after a fault.
+  virtual bool query() = 0;
+
+  /// Sleeps, using no CPU, until it has happened. Throws after a fault.
+  virtual void wait() = 0;
+};
+
+/// A reading of the device's clock. It can be used, and is destroyed, only after a later event of
+/// its queue has happened; it is also destroyed after a fault.
+class Timestamp {
+ public:
+  virtual ~Timestamp() = default;
+
+  /// `earlier` is of the same queue.
+  virtual std::chrono::nanoseconds since(const Timestamp& earlier) const = 0;
+};
+
+/// What takes commands: a queue, or something that keeps them for later. One thread calls it at a
+/// time.
+class CommandSink {
+ public:
+  virtual ~CommandSink() = default;
+
+  /// The grid is within all limits and not empty. `arguments` are packed as the function's
+  /// parameters say, aligned to 64 bytes, and last for this call only. `function` outlives the
+  /// work.
+  virtual void launch(const Function& function, const Grid& grid,
+                      std::span<const std::byte> arguments) = 0;
+
+  /// It is not empty. Each side is this device's memory, a peer's, or any host memory.
+  virtual void copy(const StridedCopy& copy) = 0;
+
+  /// `pattern` lasts for this call only. Its size is a power of two, is at most `max_fill_pattern`,
+  /// and divides both `bytes`, which is not 0, and the address.
+  virtual void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) = 0;
+  virtual std::size_t max_fill_pattern() const = 0;
+
+  /// These stand for commands that are empty now. A recording may keep a place for them.
+  virtual void skip_launch(const Function&, const Grid&, std::span<const std::byte>) {}
+  virtual void skip_copy() {}
+  virtual void skip_fill() {}
+
+  /// Makes later work follow the earlier work. What is always in order has nothing to do.
+  virtual void barrier() {}
+
+  /// Calls `function` with the vendor's handle of the queue, and the device's context current.
+  virtual void with_native(const std::function<void(void* handle)>& function) = 0;
+};
+
+/// A queue, which is in order unless its options let it be otherwise. No call waits for the device,
+/// and all work starts with no further call once it is followed by an event. One thread calls it at
+/// a time, and it is idle when destroyed.
+class Queue : public CommandSink {
+ public:
+  /// An event that follows all work so far.
+  virtual std::unique_ptr<Event> record() = 0;
+
+  /// Makes later work wait for an event of another queue in the same `Device::wait_domain`.
+  virtual void wait(Event& event) = 0;
+
+  /// Reads the clock between the work so far and the later work. The queue is in order.
+  virtual std::unique_ptr<Timestamp> timestamp() = 0;
+
+  /// After a call has failed: blocks until the device no longer touches the memory of this queue's
+  /// work, as far as the driver can tell. No more work follows.
+  virtual void quiesce() noexcept = 0;
+};
+
+/// Tasks, and the edges between them.
+class Script {
+ public:
+  virtual std::size_t size() const = 0;
+
+  /// The tasks that `task` must follow. Each has a lower index.
+  virtual std::span<const std::uint32_t> waits(std::size_t task) const = 0;
+
+  /// Gives `sink` the commands of `task`, which run in order.
+  virtual void write(std::size_t task, CommandSink& sink) const = 0;
+
+ protected:
+  ~Script() = default;
+};
+
+/// A wish to run a script round after round, with no help from the host.
+struct Rounds {
+  std::size_t most = 1;
+  /// In the device's memory. No round follows one that leaves any of these bytes set.
+  std::span<const std::byte> flag = {};
+  std::span<const std::uint32_t> flag_writers = {};  ///< The tasks that may write them.
+};
+
+struct Replayed {
+  std::size_t commands = 0;  ///< That the driver holds for it.
+  std::size_t rounds = 1;    ///< That will run unless the flag stops them.
+};
+
+/// A script in the form that its device runs fastest. The terms are those of
+/// devices/submission/recording.h.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+
+  virtual void prepare(const Script&) {}
+
+  /// Returns whether it needs `instantiate`.
+  virtual bool update(Queue& queue, const Script& script,
+                      std::span<const std::uint32_t> changed) = 0;
+  virtual void instantiate() {}
+
+  /// Enqueues the script, which has tasks. If it returns nothing, it has enqueued nothing, and the
+  /// tasks must go one by one this time.
+  virtual std::optional<Replayed> replay(Queue& queue, const Script& script,
+                                         const Rounds& rounds) = 0;
+
+  virtual std::string method() const = 0;
+};
+
+/// The threads of a device that runs C++ code. Thread-safe.
+class Executor {
+ public:
+  /// Runs `job` on one of the threads, by priority. It must live until then.
+  virtual void submit(Job& job) = 0;
+
+  /// As `submit`, for a job that the caller's job made ready as its last act. If the caller is one
+  /// of the threads, it may run `job` next, with no hand-off.
+  virtual void follow_with(Job& job) = 0;
+
+  /// Runs a launch to its end, spread over the threads. The terms are those of `Queue::launch`.
+  virtual void run(const Function& function, const Grid& grid, const std::byte* arguments) = 0;
+
+ protected:
+  ~Executor() = default;
+};
+
+/// An open device. Thread-safe.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceProperties& properties() const = 0;
+
+  /// Equal for devices whose queues can wait for each other's events.
+  virtual const void* wait_domain() const = 0;
+
+  /// Its driver's, which is never destroyed. Null if no call of that holds up other threads.
+  virtual Turnstile* turnstile() const { return nullptr; }
+
+  /// Equal for devices that can launch each other's functions, while those functions live.
+  virtual const void* function_domain() const = 0;
+
+  /// Whether this device's queues can copy from and to the memory of `peer`, another device of the
+  /// same wait domain. If so, makes that work.
+  virtual bool enable_access(Device& peer) = 0;
+
+  /// `bytes` is not 0, and `alignment` is any power of two. Throws `kOutOfMemory`.
+  virtual void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) = 0;
+  /// No work uses the block any more.
+  virtual void deallocate(void* block, MemoryKind kind) noexcept = 0;
+
+  virtual std::unique_ptr<Queue> create_queue(const QueueOptions& options) = 0;
+
+  /// Null if the device has no faster way than its queues.
+  virtual std::unique_ptr<Recording> create_recording(const ReplayOptions&) { return nullptr; }
+
+  /// The image's kernels in the order of their definitions, compiled if it is source. Nothing if
+  /// the format is another back end's.
+  virtual std::optional<Functions> load(const Image& image) = 0;
+
+  /// Null unless the device runs C++ code.
+  virtual Executor* executor() { return nullptr; }
+
+  /// Says that its queues are gone and that no more work comes, so it can end its threads. Its
+  /// memory and its functions may live on.
+  virtual void close() noexcept {}
+};
+
+/// Options that only some back ends have a use for.
+struct OpenOptions {
+  std::size_t threads = 0;
+  SimOptions sim = {};
+  std::shared_ptr<level_zero::Context> level_zero_context = nullptr;
+};
+
+/// A back end's entry points. Thread-safe.
+struct Driver {
+  /// Its whole devices, by ordinal. With none, throws `kUnavailable` and tells apart a missing
+  /// library, a library with no driver or device, and a driver that failed to start.
+  std::vector<DeviceProperties> (*discover)();
+
+  /// Opens a device that `discover` listed, or a part of one.
+  std::shared_ptr<Device> (*open)(const DeviceSpec& spec, const OpenOptions& options);
+};
+
+}  // namespace tideline::backend

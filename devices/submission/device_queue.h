@@ -1,0 +1,198 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "base/job.h"
+#include "base/small_vector.h"
+#include "base/thread.h"
+#include "base/waiting.h"
+#include "devices/core/device_core.h"
+#include "devices/hal/backend.h"
+#include "devices/submission/encoder.h"
+#include "timeline/device_timeline.h"
+#include "timeline/frontier.h"
+
+namespace tideline {
+
+class DeviceQueue;
+
+/// The end of one piece of work in a queue.
+struct QueuePoint {
+  DeviceQueue* queue = nullptr;
+  std::uint64_t value = 0;
+};
+
+/// Something for a `DeviceQueue`. It must live from `submit` until `on_end`.
+class Work : public Ticket {
+ public:
+  /// These three are called with the queue's lock held.
+  virtual void encode(Encoder& encoder) noexcept = 0;
+  virtual void on_enqueued(QueuePoint point) noexcept = 0;
+  /// Whether someone may wait for exactly this work, so that it needs an event of its own.
+  virtual bool is_watched() const noexcept = 0;
+
+  /// Called on the queue's own thread, within a `Trampoline`. It must end the ticket.
+  virtual void on_end(const std::exception_ptr& fault) noexcept = 0;
+
+ protected:
+  ~Work() = default;
+};
+
+/// An event ends a batch, and keeps the work after it from overlapping the work before it.
+inline bool events_are_cheap(const QueueOptions& options) {
+  return options.in_order && !options.batched;
+}
+
+/// A back end's queue on its device's timeline. It gives each piece of work a value, makes it wait
+/// for other queues, and has a thread that sees it end. Thread-safe.
+///
+/// An event costs a tenth of a launch, so one is recorded only where someone may wait. That is
+/// decided as late as possible: when the next work comes, or when the thread finds nothing else to
+/// wait for.
+///
+/// After a failed driver call, this queue's work from then on ends with that fault.
+class DeviceQueue {
+ public:
+  DeviceQueue(DeviceCore& device, const QueueOptions& options);
+  /// Waits for its work. No other queue may still be given waits for it.
+  ~DeviceQueue();
+
+  DeviceCore& device() const { return device_; }
+  QueueId id() const { return id_; }
+  const backend::Queue& backend() const { return *queue_; }
+
+  /// Enqueues `work` behind `waits`, which are points of this wait domain, and returns its value.
+  /// If `retry` is not null and the queue is full, it returns 0 instead, and runs `retry` once
+  /// there is room; so the driver never blocks. The caller must be within a `Trampoline`.
+  std::uint64_t submit(Work& work, std::span<const QueuePoint> waits, Job* retry = nullptr);
+
+  /// Calls `use(encoder)` between two pieces of work, unless the queue has failed. It must enqueue
+  /// nothing.
+  template <class Use>
+  void lend_encoder(Use use) {
+    const std::lock_guard lock(mutex_);
+    Encoder encoder(*queue_, device_, locals_);
+    if (!fault_) use(encoder);
+  }
+
+  /// The value of the last work so far, and that of the last that has ended; 0 for none.
+  std::uint64_t last_value() const { return last_value_.load(); }
+  std::uint64_t last_ended() const { return last_ended_.load(); }
+
+  /// About how many commands the driver holds.
+  std::size_t load() const { return load_.load(std::memory_order_relaxed); }
+
+  /// Whether work comes in a burst, and the device ends it as fast as it comes. It is a hint, and
+  /// up to `kNap` old.
+  bool keeps_up() const { return keeps_up_.load(std::memory_order_relaxed); }
+
+  /// Says that someone waits for `value`. Otherwise its end is noticed up to `kNap` late. It takes
+  /// no lock.
+  void hurry(std::uint64_t value) noexcept;
+
+  /// For `Work::on_end` of this queue's work at `own_value`: waits until the work at `point`, which
+  /// it has waited for on the device, has ended too.
+  void await_end_of(const QueuePoint& point, std::uint64_t own_value);
+
+  /// Keeps `object` until the work so far has ended, and returns that point.
+  MemoryUser::Point keep(std::shared_ptr<void> object);
+
+  /// Whether later work follows a point of another queue, through the waits so far.
+  bool has_waited_for(const MemoryUser::Point& point);
+
+  /// Calls `visit` for each job that waits for room. None runs meanwhile.
+  void for_each_retry(const std::function<void(Job&)>& visit);
+
+  /// Records an event behind all work so far, so that a driver that batches it starts it. Throws
+  /// the queue's fault if it has one.
+  void flush();
+
+  /// Waits for all work so far to end, well or not, and returns its last value.
+  std::uint64_t drain() noexcept;
+
+  /// As `drain`, and throws the queue's fault if some of that work met it.
+  void synchronize();
+
+ private:
+  /// An event, and what is done once it has happened.
+  struct Marker {
+    std::unique_ptr<backend::Event> event;
+    QueueId queue;
+    std::uint64_t value;
+    std::shared_ptr<const Frontier> frontier;
+    std::uint64_t age;  // An event can imply only those that were recorded before it.
+  };
+  using MarkerRef = std::shared_ptr<const Marker>;
+
+  struct Wait {
+    QueuePoint point;
+    MarkerRef marker;
+  };
+  struct Entry {
+    Work* work;
+    std::size_t commands;
+    SmallVector<MarkerRef, 1> waited;  // An event must outlive the waits for it.
+  };
+
+  // Submission, in device_queue.cc.
+  void enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
+                     std::unique_lock<std::mutex>& lock);
+  MarkerRef marker_for(std::uint64_t value);
+  bool tail_is_unmarked() const { return unmarked_commands_ != 0 && !fault_; }
+  void mark_tail();
+  void set_fault(std::exception_ptr fault);
+
+  // The queue's thread, in device_queue_monitor.cc.
+  void monitor();
+  bool is_hurried() const { return wanted_.load() > last_ended(); }
+  bool await(const Marker& marker, Deadline busy_since);
+  static std::uint64_t last_reached(const std::vector<MarkerRef>& markers);
+  void retire(std::uint64_t up_to, const std::exception_ptr& fault,
+              std::unique_lock<std::mutex>& lock);
+
+  DeviceCore& device_;
+  const QueueId id_ = next_queue_id();
+  const std::unique_ptr<backend::Queue> queue_;
+  const std::size_t marks_after_idle_;
+  const bool is_polled_;  // It is a GPU's, and the host has a CPU to spare for that.
+
+  /// No thread holds the locks of two queues.
+  std::mutex mutex_;
+  QueueLocals locals_;
+  std::deque<Entry> in_flight_;
+  std::deque<MarkerRef> markers_;
+  std::shared_ptr<const Frontier> frontier_ = std::make_shared<Frontier>();
+  std::deque<std::pair<std::uint64_t, std::shared_ptr<void>>> kept_;  // Each until a value.
+  /// It changes under both locks. A stalled driver can keep `mutex_` taken, but not this one.
+  std::mutex retries_mutex_;
+  JobQueue retries_;
+  std::size_t unmarked_commands_ = 0;
+  std::size_t marks_ahead_ = 0;  // How many more pieces of work each get an event unasked.
+  std::uint64_t last_good_ = 0;  // The last value that ended with no fault.
+  Deadline busy_since_;          // When it was last given work while it had none.
+  std::exception_ptr fault_;
+  Thread thread_;
+
+  // These are sequentially consistent, as the conditions of the event counts below.
+  std::atomic<std::uint64_t> last_value_{0};
+  std::atomic<std::uint64_t> last_ended_{0};
+  std::atomic<std::uint64_t> wanted_{0};
+  std::atomic<bool> closing_{false};
+  EventCount work_came_;
+  EventCount hurry_came_;
+  EventCount work_ended_;
+
+  std::atomic<bool> keeps_up_{false};
+  std::atomic<std::size_t> load_{0};  // Written under `mutex_`.
+};
+
+}  // namespace tideline

@@ -1,0 +1,109 @@
+#include "devices/submission/encoder.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/errors.h"
+
+namespace tideline {
+namespace {
+
+bool repeats_every(std::span<const std::byte> pattern, std::size_t period) {
+  return std::equal(pattern.begin() + static_cast<std::ptrdiff_t>(period), pattern.end(),
+                    pattern.begin());
+}
+
+}  // namespace
+
+void* QueueLocals::find(std::type_index type, const std::function<std::shared_ptr<void>()>& make) {
+  for (const auto& [known, object] : objects_) {
+    if (known == type) return object.get();
+  }
+  std::shared_ptr<void> object = make();
+  return objects_.emplace_back(type, std::move(object)).second.get();
+}
+
+void QueueLocals::clear() {
+  while (!objects_.empty()) objects_.pop_back();
+}
+
+void* NativeContext::find_local(std::type_index type,
+                                const std::function<std::shared_ptr<void>()>& make) {
+  return locals_.find(type, make);
+}
+
+CUstream_st* NativeContext::cuda_stream() const {
+  if (device_.backend != Backend::kCuda) refuse("{} has no CUDA stream", device_.name());
+  return static_cast<CUstream_st*>(queue_);
+}
+
+_ze_command_list_handle_t* NativeContext::level_zero_list() const {
+  if (device_.backend != Backend::kLevelZero) refuse("{} has no Level Zero list", device_.name());
+  return static_cast<_ze_command_list_handle_t*>(queue_);
+}
+
+void Encoder::launch(const backend::Function& function, const Grid& grid,
+                     const ArgumentBlock& arguments) {
+  if (grid.groups.count() == 0) return sink_.skip_launch(function, grid, arguments.bytes());
+  ++commands_;
+  ++launches_;
+  sink_.launch(function, grid, arguments.bytes());
+}
+
+void Encoder::copy(StridedCopy copy) {
+  if (copy.width == 0 || copy.rows == 0) return sink_.skip_copy();
+  if (copy.rows == 1 || (copy.from_pitch == copy.width && copy.to_pitch == copy.width)) {
+    copy.from_pitch = copy.to_pitch = copy.width *= std::exchange(copy.rows, 1);
+  }
+  ++commands_;
+  sink_.copy(copy);
+}
+
+void Encoder::fill(StridedFill fill, std::span<const std::byte> pattern) {
+  if (fill.width == 0 || fill.rows == 0) return sink_.skip_fill();
+  if (fill.pitch == fill.width) fill.width *= std::exchange(fill.rows, 1);
+  auto* first = static_cast<std::byte*>(fill.to);
+  fill_row(first, fill.width, pattern);
+  for (std::size_t done = 1; done < fill.rows; done *= 2) {
+    barrier();
+    copy({first, fill.pitch, first + done * fill.pitch, fill.pitch, fill.width,
+          std::min(done, fill.rows - done)});
+  }
+}
+
+void Encoder::fill_row(std::byte* to, std::size_t bytes, std::span<const std::byte> pattern) {
+  // The largest power of two that the driver takes and that divides the address and the pattern.
+  const std::size_t bits =
+      reinterpret_cast<std::uintptr_t>(to) | pattern.size() | sink_.max_fill_pattern();
+  const std::size_t word = bits & (~bits + 1);
+  if (repeats_every(pattern, word)) {
+    ++commands_;
+    return sink_.fill(to, bytes, pattern.first(word));
+  }
+  // Otherwise: one element word by word, and then the filled part doubles.
+  for (std::size_t offset = 0; offset < pattern.size(); offset += word) {
+    ++commands_;
+    sink_.fill(to + offset, word, pattern.subspan(offset, word));
+  }
+  for (std::size_t done = pattern.size(); done < bytes; done *= 2) {
+    barrier();
+    copy({.from = to, .to = to + done, .width = std::min(done, bytes - done)});
+  }
+}
+
+std::unique_ptr<backend::Timestamp> Encoder::timestamp() {
+  if (queue_ == nullptr) refuse("a timestamp cannot be recorded for replay on {}", device_.name());
+  ++commands_;
+  return queue_->timestamp();
+}
+
+void Encoder::native(const std::function<void(NativeContext&)>& function) {
+  // How much a library call enqueues is unknown; a few kernels are typical.
+  commands_ += 4;
+  sink_.with_native([&](void* handle) {
+    auto context = detail::Internals::make<NativeContext>(device_.spec(), handle, locals_);
+    function(context);
+  });
+}
+
+}  // namespace tideline

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <typeindex>
+#include <utility>
+#include <vector>
+
+#include <tideline/native_context.h>
+
+#include "devices/core/device_core.h"
+#include "devices/hal/backend.h"
+#include "devices/hal/launch.h"
+
+namespace tideline {
+
+/// The objects that `NativeContext::local` made for one queue, in order of creation.
+class QueueLocals {
+ public:
+  QueueLocals() = default;
+  QueueLocals(QueueLocals&&) = default;
+  ~QueueLocals() { clear(); }
+
+  void* find(std::type_index type, const std::function<std::shared_ptr<void>()>& make);
+  bool empty() const { return objects_.empty(); }
+
+  /// Destroys the newest first, as it may use the older ones.
+  void clear();
+
+ private:
+  std::vector<std::pair<std::type_index, std::shared_ptr<void>>> objects_;
+};
+
+/// `rows` stretches of `width` bytes, each `pitch` after the one before.
+struct StridedFill {
+  void* to = nullptr;
+  std::size_t pitch = 0;
+  std::size_t width = 0;
+  std::size_t rows = 1;
+};
+
+/// Writes one piece of work into a back end's queue. It takes what a back end need not: empty work,
+/// and fills of any shape and pattern.
+class Encoder {
+ public:
+  Encoder(backend::Queue& queue, DeviceCore& device, QueueLocals& locals)
+      : queue_(&queue), sink_(queue), device_(device), locals_(locals) {}
+
+  void launch(const backend::Function& function, const Grid& grid, const ArgumentBlock& arguments);
+  void copy(StridedCopy copy);
+  /// The size of `pattern` divides the width.
+  void fill(StridedFill fill, std::span<const std::byte> pattern);
+  void native(const std::function<void(NativeContext&)>& function);
+  void barrier() { sink_.barrier(); }
+  std::unique_ptr<backend::Timestamp> timestamp();
+  /// Waits for all of the queue's work, and throws if it faults.
+  void synchronize() { queue_->record()->wait(); }
+
+  const DeviceCore& device() const { return device_; }
+
+  /// How many commands the driver was given.
+  std::size_t commands() const { return commands_; }
+  /// How many kernels they launch.
+  std::size_t launches() const { return launches_; }
+
+ private:
+  friend class Recording;
+
+  /// Writes for a recording.
+  Encoder(backend::CommandSink& sink, DeviceCore& device, QueueLocals& locals)
+      : sink_(sink), device_(device), locals_(locals) {}
+
+  void fill_row(std::byte* to, std::size_t bytes, std::span<const std::byte> pattern);
+
+  backend::Queue* queue_ = nullptr;
+  backend::CommandSink& sink_;
+  DeviceCore& device_;
+  QueueLocals& locals_;
+  std::size_t commands_ = 0;
+  std::size_t launches_ = 0;
+};
+
+}  // namespace tideline

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include <tideline/queue.h>
+
+#include "base/arithmetic.h"
+#include "base/errors.h"
+#include "devices/core/kernel_variants.h"
+#include "devices/user_queues/queue_state.h"
+
+namespace tideline {
+namespace {
+
+/// Walks the rows of both sides in the order of their addresses, while both have some left.
+bool sides_overlap(const StridedCopy& copy) {
+  if (copy.width == 0 || copy.rows == 0) return false;
+  auto from = reinterpret_cast<std::uintptr_t>(copy.from);
+  auto to = reinterpret_cast<std::uintptr_t>(copy.to);
+  const std::uintptr_t last_from = from + (copy.rows - 1) * copy.from_pitch;
+  const std::uintptr_t last_to = to + (copy.rows - 1) * copy.to_pitch;
+  while (from < last_to + copy.width && to < last_from + copy.width) {
+    if (from < to + copy.width && to < from + copy.width) return true;
+    from < to ? from += copy.from_pitch : to += copy.to_pitch;
+  }
+  return false;
+}
+
+}  // namespace
+
+Queue::Queue(std::shared_ptr<QueueState> state) : state_(std::move(state)) {}
+
+Queue::Queue(Queue&&) noexcept = default;
+
+Queue& Queue::operator=(Queue&& other) noexcept {
+  const Queue replaced(std::exchange(state_, std::move(other.state_)));
+  return *this;
+}
+
+Queue::~Queue() {
+  // A thread in `DeviceContext::synchronize` may keep the state for longer.
+  if (state_) state_->queue().drain();
+}
+
+QueueState& Queue::state() const {
+  if (!state_) refuse("the queue was moved from");
+  return *state_;
+}
+
+std::uint64_t Queue::launch_with(const Kernel& kernel, const Grid& grid,
+                                 std::span<const KernelArgument> arguments) {
+  const DeviceCore& device = state().device();
+  if (state().options().kind == QueueKind::kCopy) {
+    refuse("a copy queue of {} cannot launch kernel \"{}\"", device.name(), kernel.name());
+  }
+  const KernelVariants::FunctionRef& function = detail::Internals::variants(kernel).on(device);
+  const Grid checked = check_grid(function->info(), device.properties(), grid);
+  check_arguments(function->info(), arguments);
+  ArgumentBlock block(function->info().argument_bytes);
+  pack_arguments(function->info(), arguments, block);
+  return state().submit([&](Encoder& encoder) { encoder.launch(*function, checked, block); },
+                        function);
+}
+
+std::uint64_t Queue::copy(const StridedCopy& copy) {
+  if (copy.width != 0 && copy.rows != 0 && (copy.from == nullptr || copy.to == nullptr)) {
+    refuse("a copy was given a null pointer");
+  }
+  if (copy.rows > 1 && std::min(copy.from_pitch, copy.to_pitch) < copy.width) {
+    refuse("a copy's rows of {} bytes do not fit its pitches of {} and {}", copy.width,
+           copy.from_pitch, copy.to_pitch);
+  }
+  if (sides_overlap(copy)) refuse("a copy's source and destination overlap");
+  return state().submit([&](Encoder& encoder) { encoder.copy(copy); });
+}
+
+std::uint64_t Queue::fill_bytes(void* to, std::size_t count, std::span<const std::byte> pattern) {
+  if (pattern.empty()) refuse("a fill needs a pattern of at least one byte");
+  if (count != 0 && to == nullptr) refuse("a fill was given a null pointer");
+  const std::optional<std::size_t> bytes = checked_multiply_add(count, pattern.size());
+  if (!bytes) refuse("a fill of {} times {} bytes overflows", count, pattern.size());
+  return state().submit(
+      [&](Encoder& encoder) { encoder.fill({.to = to, .width = *bytes}, pattern); });
+}
+
+std::uint64_t Queue::wait_for(const Queue& other) {
+  if (!state().device().can_wait_for(other.state().device())) {
+    refuse(
+        "a queue of {} cannot wait for one of {}, which has another driver or context; wait on the "
+        "host",
+        state().device().name(), other.state().device().name());
+  }
+  DeviceQueue& awaited = other.state().queue();
+  return state().submit_wait({&awaited, awaited.last_value()});
+}
+
+detail::OwnedBlock Queue::allocate(std::size_t count, std::size_t element_size,
+                                   std::size_t alignment) {
+  QueueState& self = state();
+  return self.device().memory().allocate(
+      count, element_size, alignment, MemoryKind::kDevice, [&](const MemoryUser::Point& point) {
+        return point.queue == self.queue().id() ? self.options().in_order
+                                                : self.queue().has_waited_for(point);
+      });
+}
+
+void Queue::flush() { state().queue().flush(); }
+
+void Queue::synchronize() { state().queue().synchronize(); }
+
+std::vector<Timing> Queue::take_timings() { return state().take_timings(); }
+
+}  // namespace tideline

@@ -1,0 +1,186 @@
+#include "mpi/protocol/messages.h"
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include <fmt/format.h>
+
+namespace tideline::mpi::detail {
+
+using Subject = Note::Subject;
+
+static_assert(Cause::kMostBytes <= Mailbox::kMostBodyBytes);
+
+namespace {
+
+Note data_note(const Operation& send) {
+  return {.subject = Subject::kData, .numbers = Range(send.number), .bytes = send.bytes};
+}
+
+}  // namespace
+
+Messages::Messages(MPI_Comm communicator, int rank, int ranks, Transfers& transfers)
+    : communicator_(communicator),
+      rank_(rank),
+      ranks_(ranks),
+      transfers_(transfers),
+      mailbox_(communicator),
+      to_come_(Channel::count(ranks)),
+      talking_ranks_(ranks) {
+  for (int peer = 0; peer < ranks; ++peer) {
+    for (const Kind kind : {Kind::kSend, Kind::kReceive})
+      to_come({kind, peer}).insert({numbers_from(0), {}});
+  }
+}
+
+void Messages::start(const OperationRef& operation) {
+  const Channel channel = operation->channel();
+  const Segments<Word> entry = extract(to_come(channel), Range(operation->number));
+  if (entry.empty()) return operation->fail_as_late();
+  const Word& word = entry.front().second;
+  if (word.refusal) return operation->fail(word.refusal);
+  if (word.room) return answer(operation, *word.room);
+  if (channel.kind == Kind::kReceive) {
+    mailbox_.send(channel.peer,
+                  {.subject = Subject::kReady,
+                   .numbers = Range(operation->number),
+                   .bytes = operation->bytes},
+                  std::as_bytes(std::span(&operation->type, 1)));
+  }
+  waiting_.add(operation);
+}
+
+void Messages::answer(const OperationRef& send, const Contents& room) {
+  const int peer = send->action.rank;
+  if (send->bytes != room.bytes || !send->type.matches(room.type)) {
+    const CauseRef cause =
+        make_cause(rank_, fmt::format("it sends {}, and rank {} receives {}",
+                                      send->contents().describe(), peer, room.describe()));
+    refuse(send->channel(), Range(send->number), *cause);
+    return send->fail(cause);
+  }
+  if (send->bytes <= Mailbox::kMostBodyBytes) {
+    mailbox_.send(peer, data_note(*send), {send->data, send->bytes});
+    return send->completion.finish();
+  }
+  long_sends_.push_back(send);
+}
+
+void Messages::start_long_sends() {
+  for (; !long_sends_.empty() && transfers_.has_room(); long_sends_.pop_front()) {
+    const OperationRef& send = long_sends_.front();
+    const int peer = send->action.rank;
+    mailbox_.send(peer, data_note(*send));
+    transfers_.start(
+        send->data, send->bytes, 1,
+        [&](std::byte* chunk, int count, MPI_Request* request) {
+          MPI_Isend(chunk, count, MPI_BYTE, peer, kDataTag, communicator_, request);
+        },
+        [send] { send->completion.finish(); });
+  }
+}
+
+void Messages::take_data(const Mailbox::Letter& letter) {
+  // It is null if its cancellation crossed the data, which must then be taken and dropped.
+  const OperationRef receive =
+      waiting_.take({Kind::kReceive, letter.sender}, letter.note.numbers.lower());
+  if (!receive) withdrawn_.erase({letter.sender, letter.note.numbers.lower()});
+  const std::size_t bytes = letter.note.bytes;
+  if (bytes <= Mailbox::kMostBodyBytes) {
+    if (!receive) return;
+    std::ranges::copy(letter.body, receive->data);
+    return receive->completion.finish();
+  }
+  const auto bin = receive ? nullptr : std::make_shared_for_overwrite<std::byte[]>(bytes);
+  transfers_.start(
+      receive ? receive->data : bin.get(), bytes, 1,
+      [&](std::byte* chunk, int count, MPI_Request* request) {
+        MPI_Irecv(chunk, count, MPI_BYTE, letter.sender, kDataTag, communicator_, request);
+      },
+      [receive, bin] {
+        if (receive) receive->completion.finish();
+      });
+}
+
+void Messages::give_up(Channel channel, Range numbers, const CauseRef& cause) {
+  for (const auto& [part, word] : extract(to_come(channel), numbers)) {
+    if (!word.refusal) refuse(channel, part, *cause);
+  }
+  is_closing_ |= numbers.upper() == kEndless;
+}
+
+void Messages::honour_cancellations() {
+  waiting_.honour_cancellations([&](const Operation& operation) {
+    refuse(operation.channel(), Range(operation.number), {rank_, "its task was cancelled"});
+    if (operation.action.kind == Kind::kReceive)
+      withdrawn_.emplace(operation.action.rank, operation.number);
+  });
+}
+
+void Messages::refuse(Channel channel, Range numbers, const Cause& cause) {
+  const Subject subject = channel.kind == Kind::kSend ? Subject::kNoSend : Subject::kNoReceive;
+  mailbox_.send(channel.peer, {.subject = subject, .origin = cause.rank, .numbers = numbers},
+                std::as_bytes(std::span(cause.text)));
+}
+
+void Messages::hear_refusal(Channel channel, const Mailbox::Letter& letter) {
+  const CauseRef cause = make_cause(
+      letter.note.origin, {reinterpret_cast<const char*>(letter.body.data()), letter.body.size()});
+  const Range numbers = letter.note.numbers;
+  for (const auto& [part, word] : within(to_come(channel), numbers)) {
+    to_come(channel).set({part, {word.room, cause}});
+    if (word.room) refuse(channel, part, *cause);
+  }
+  waiting_.fail(channel, numbers, cause);
+  if (channel.kind == Kind::kReceive) {
+    withdrawn_.erase(withdrawn_.lower_bound({channel.peer, numbers.lower()}),
+                     withdrawn_.lower_bound({channel.peer, numbers.upper()}));
+  }
+}
+
+void Messages::read(const Mailbox::Letter& letter) {
+  const Note& note = letter.note;
+  switch (note.subject) {
+    case Subject::kReady: {
+      const Channel channel{Kind::kSend, letter.sender};
+      Contents room{note.bytes};
+      std::memcpy(&room.type, letter.body.data(), sizeof room.type);
+      if (const OperationRef send = waiting_.take(channel, note.numbers.lower()))
+        return answer(send, room);
+      for (const auto& [part, word] : within(to_come(channel), note.numbers))
+        to_come(channel).set({part, {room, word.refusal}});
+      return;
+    }
+    case Subject::kData:
+      return take_data(letter);
+    case Subject::kNoSend:
+      return hear_refusal({Kind::kReceive, letter.sender}, letter);
+    case Subject::kNoReceive:
+      return hear_refusal({Kind::kSend, letter.sender}, letter);
+    case Subject::kLast:
+      --talking_ranks_;
+  }
+}
+
+bool Messages::poll() {
+  bool has_read = false;
+  for (; const auto letter = mailbox_.receive(); has_read = true) read(*letter);
+  start_long_sends();
+  if (is_closing_ && !has_said_last_ && waiting_.empty() && long_sends_.empty() &&
+      std::ranges::all_of(to_come_, &RangeMap<Word>::empty)) {
+    for (int peer = 0; peer < ranks_; ++peer) mailbox_.send(peer, {.subject = Subject::kLast});
+    has_said_last_ = true;
+  }
+  return mailbox_.flush() || has_read;
+}
+
+bool Messages::needs_polling() const {
+  return !waiting_.empty() || !long_sends_.empty() || !withdrawn_.empty() ||
+         !mailbox_.is_flushed() || has_said_last_;
+}
+
+}  // namespace tideline::mpi::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "mpi/protocol/mailbox.h"
+#include "mpi/protocol/transfers.h"
+#include "mpi/protocol/waiting.h"
+
+namespace tideline::mpi::detail {
+
+/// Matches sends and receives by their numbers. Not thread-safe.
+///
+/// A receive that starts tells the sender so, with its size and type. Once the send has started
+/// too, it answers with the data. Either side may say instead that it takes no part, and why. So
+/// nothing is sent before there is room for it, and MPI matches chunks in the order of the answers,
+/// with one tag for all. Each receive that has started gets an answer, even if it has withdrawn
+/// since.
+class Messages {
+ public:
+  Messages(MPI_Comm communicator, int rank, int ranks, Transfers& transfers);
+
+  void start(const OperationRef& operation);
+  /// Those of the numbers that have not started never will.
+  void give_up(Channel channel, Range numbers, const CauseRef& cause);
+  /// Ends the waiting operations whose tasks were asked to stop.
+  void honour_cancellations();
+
+  /// Returns whether a note came or left.
+  bool poll();
+
+  bool needs_polling() const;
+  /// Whether it has given up or ended every number, and so has every other rank.
+  bool is_over() const { return has_said_last_ && talking_ranks_ == 0 && mailbox_.is_flushed(); }
+
+ private:
+  /// What the peer has said about a number.
+  struct Word {
+    std::optional<Contents> room = {};
+    CauseRef refusal = nullptr;
+
+    friend bool operator==(const Word&, const Word&) = default;
+  };
+
+  RangeMap<Word>& to_come(Channel channel) { return to_come_[channel.index()]; }
+
+  void read(const Mailbox::Letter& letter);
+  void answer(const OperationRef& send, const Contents& room);
+  void start_long_sends();
+  void take_data(const Mailbox::Letter& letter);
+  void hear_refusal(Channel channel, const Mailbox::Letter& letter);
+  void refuse(Channel channel, Range numbers, const Cause& cause);
+
+  MPI_Comm communicator_;
+  const int rank_;
+  const int ranks_;
+  Transfers& transfers_;
+  Mailbox mailbox_;
+  /// By channel, the numbers that have neither started nor been given up.
+  std::vector<RangeMap<Word>> to_come_;
+  Waiting waiting_;
+  std::deque<OperationRef> long_sends_;  // They are matched, and wait for room in `transfers_`.
+  /// The senders and numbers of receives that were cancelled before their answers. Those may be
+  /// data, whose sends cannot end unless this rank polls.
+  std::set<std::pair<int, std::uint64_t>> withdrawn_;
+  int talking_ranks_;  // Those that may still send a note.
+  bool is_closing_ = false;
+  bool has_said_last_ = false;
+};
+
+}  // namespace tideline::mpi::detail

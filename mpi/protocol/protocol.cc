@@ -1,0 +1,45 @@
+#include "mpi/protocol/protocol.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tideline::mpi::detail {
+
+Protocol::Protocol(MPI_Comm original, std::size_t chunk_bytes)
+    : communicator_(original),
+      transfers_(communicator_.least_of(chunk_bytes)),
+      messages_(communicator_.handle, communicator_.rank, communicator_.ranks, transfers_),
+      collectives_(communicator_.handle, communicator_.rank, transfers_) {}
+
+void Protocol::accept(const OperationRef& operation) {
+  operation->channel().is_collective() ? collectives_.start(operation) : messages_.start(operation);
+  has_accepted_ = true;
+}
+
+void Protocol::accept(const Loss& loss) {
+  loss.channel.is_collective() ? collectives_.give_up(loss.numbers, loss.cause)
+                               : messages_.give_up(loss.channel, loss.numbers, loss.cause);
+  has_accepted_ = true;
+}
+
+Protocol::State Protocol::poll() {
+  const Clock::time_point now = Clock::now();
+  if (now >= next_look_) {
+    messages_.honour_cancellations();
+    collectives_.honour_cancellations();
+    // That visits every waiting operation, so it gets a small share of the time.
+    next_look_ =
+        now + std::max<Clock::duration>(std::chrono::milliseconds(1), 20 * (Clock::now() - now));
+  }
+  bool has_event = std::exchange(has_accepted_, false);
+  has_event |= messages_.poll();
+  has_event |= collectives_.poll();
+  has_event |= transfers_.poll();
+  if (has_event) last_event_ = Clock::now();
+
+  if (!transfers_.empty()) return State::kMoving;
+  if (messages_.is_over() && collectives_.is_over()) return State::kOver;
+  return messages_.needs_polling() || collectives_.needs_polling() ? State::kWaiting : State::kIdle;
+}
+
+}  // namespace tideline::mpi::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+#include "mpi/protocol/collectives.h"
+#include "mpi/protocol/duplicate.h"
+#include "mpi/protocol/messages.h"
+#include "mpi/protocol/transfers.h"
+
+namespace tideline::mpi::detail {
+
+/// Numbers of a channel whose tasks will not start, unless they have.
+struct Loss {
+  Channel channel;
+  Range numbers;
+  CauseRef cause;
+};
+
+/// All that one rank of a communicator says and hears. No member waits for another rank, apart from
+/// the constructor. Not thread-safe.
+class Protocol {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// What it needs next.
+  enum class State {
+    kIdle,     ///< Nothing, until it is given more.
+    kWaiting,  ///< To be polled now and then.
+    kMoving,   ///< To be polled all the time.
+    kOver,     ///< To be destroyed.
+  };
+
+  /// Collective.
+  Protocol(MPI_Comm original, std::size_t chunk_bytes);
+
+  void accept(const OperationRef& operation);
+  void accept(const Loss& loss);
+
+  State poll();
+  /// When it last accepted or heard something.
+  Clock::time_point last_event() const { return last_event_; }
+
+ private:
+  Duplicate communicator_;
+  Transfers transfers_;
+  Messages messages_;
+  Collectives collectives_;
+  bool has_accepted_ = false;
+  Clock::time_point last_event_;
+  Clock::time_point next_look_;  // For cancellations.
+};
+
+}  // namespace tideline::mpi::detail

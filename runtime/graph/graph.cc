@@ -1,0 +1,74 @@
+#include <cstdint>
+#include <utility>
+
+#include <tideline/graph.h>
+
+#include "runtime/graph/recorder.h"
+#include "runtime/submission/checks.h"
+#include "scheduler/replay/plan.h"
+
+namespace tideline {
+
+detail::Recorder& Graph::recorder() const {
+  if (!recorder_) refuse("the graph is an empty handle: make one with Runtime::graph");
+  check_process();
+  if (recorder_->scheduler().is_closed()) refuse("the graph's runtime was destroyed");
+  return *recorder_;
+}
+
+void Graph::check_bound(std::size_t value, std::size_t max) {
+  if (value > max)
+    refuse("a parameter that is bounded by {} cannot be {}", max, static_cast<std::int64_t>(value));
+}
+
+detail::View Graph::make_scratch(std::size_t count, std::size_t element_size,
+                                 std::size_t alignment) const {
+  detail::Recorder& target = recorder();
+  detail::View view =
+      create_view(target.scheduler(), count, element_size,
+                  {.alignment = alignment, .is_zeroed = false, .is_placeholder = true});
+  const auto lock = target.lock();
+  target.recorded().own(view.storage);
+  return view;
+}
+
+void Graph::precede(Node earlier, Node later) const {
+  detail::Recorder& target = recorder();
+  if (!earlier || !later) return;
+  const Node both[] = {earlier, later};
+  target.check(both);
+  const auto lock = target.lock();
+  target.precede(earlier, later);
+}
+
+Plan Graph::compile(const PlanOptions& options, std::source_location location) const {
+  scheduler::Scheduler& scheduler = recorder().scheduler();
+  if (options.max_in_flight == 0) refuse("max_in_flight is 0, so the plan could never run");
+  if (options.replay.wait_limit.count() <= 0) {
+    refuse("wait_limit is {} ms, so no task could wait", options.replay.wait_limit.count());
+  }
+  std::unique_lock lock = recorder_->lock();
+  std::shared_ptr<const scheduler::Recorded> recorded = recorder_->snapshot();
+  lock.unlock();
+  recorded = flatten(std::move(recorded));
+
+  planning::Options planned{.policy = options.policy, .check = options.check};
+  if (!options.profile.empty() && options.profile.size() != recorded->graph.size()) {
+    refuse("the profile has {} tasks, and the graph has {}", options.profile.size(),
+           recorded->graph.size());
+  }
+  for (const auto& [time, device] : options.profile) {
+    if (device == nullptr) refuse("a task of the profile has no device");
+    planned.measurements.push_back(
+        {detail::checked_cost(time.count()),
+         static_cast<planning::DeviceId>(device_of(scheduler, *device).index())});
+  }
+  return Plan(
+      {new scheduler::Plan(scheduler.shared_from_this(), std::move(recorded), std::move(planned),
+                           options.replay, options.max_in_flight, location),
+       [](scheduler::Plan* plan) {
+         if (!was_forked()) delete plan;
+       }});
+}
+
+}  // namespace tideline

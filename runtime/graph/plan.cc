@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <utility>
+
+#include <tideline/plan.h>
+#include <tideline/task_builder.h>
+
+#include "base/label.h"
+#include "runtime/graph/runs.h"
+#include "runtime/submission/checks.h"
+#include "scheduler/coherence/storage.h"
+#include "scheduler/regions/region_map.h"
+
+namespace tideline {
+namespace {
+
+constexpr std::string_view kRunName = "run of a plan";
+
+std::string join(const std::vector<std::size_t>& numbers) {
+  std::string text;
+  for (const std::size_t number : numbers) text += concat("{}{}", text.empty() ? "" : ", ", number);
+  return text;
+}
+
+/// Whether a run writes every byte of `use`, which is of `slot`.
+bool writes_all(const planning::Layout& layout, planning::SlotId slot, const scheduler::Use& use) {
+  scheduler::RegionMap<bool> written(use.storage->residence().size());
+  for (const auto& [access, memory] : layout.boundary) {
+    if (access.slot == slot && access.mode != AccessMode::kRead &&
+        scheduler::may_overlap(access.region, use.region))
+      written.update(access.region,
+                     [](bool& is_written, const detail::Region&) { is_written = true; });
+  }
+  return !written.any_of(use.region,
+                         [](bool is_written, const detail::Region&) { return !is_written; });
+}
+
+}  // namespace
+
+scheduler::Plan& Plan::checked() const {
+  if (!plan_) refuse("the plan is an empty handle: make one with Graph::compile");
+  check_process();
+  if (plan_->scheduler().is_closed()) refuse("the plan's runtime was destroyed");
+  return *plan_;
+}
+
+Task Plan::run(std::span<const Substitution> substitutions) const {
+  const scheduler::Plan& plan = checked();
+  return TaskBuilder(plan.scheduler(), std::string(kRunName), plan.location())
+      .run(*this, substitutions);
+}
+
+Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
+  const scheduler::Plan& plan = checked();
+  if (rounds_) refuse("the plan repeats already");
+  Plan result(plan_);
+  result.rounds_ = rounds;
+  if (flag == nullptr) return result;
+
+  const scheduler::Use use = use_of(plan.scheduler(), *flag, AccessMode::kRead);
+  const planning::SlotId slot = plan.recorded().find(*use.storage);
+  if (use.region.empty() || !writes_all(plan.layout(), slot, use))
+    refuse("the plan cannot repeat until a flag that its tasks do not write");
+  result.flag_ = *flag;
+  return result;
+}
+
+std::vector<TaskTime> Plan::profile(std::span<const Substitution> substitutions) const {
+  const scheduler::Plan& plan = checked();
+  const auto measurements =
+      std::make_shared<std::vector<planning::Measurement>>(plan.recorded().graph.size());
+  submit_run({.plan = plan_, .substitutions = substitutions, .measurements = measurements},
+             {std::string(kRunName), plan.location()})
+      .wait();
+  std::vector<TaskTime> times;
+  times.reserve(measurements->size());
+  for (const auto& [seconds, device] : *measurements) {
+    times.push_back(
+        {std::chrono::duration<double>(seconds), plan.scheduler().devices()[device].get()});
+  }
+  return times;
+}
+
+std::size_t Plan::peak_memory(const DeviceContext& device) const {
+  const scheduler::Plan& plan = checked();
+  return plan.layout().peak_memory[device_of(plan.scheduler(), device).index()];
+}
+
+PlanLayout Plan::layout() const {
+  const scheduler::Plan& plan = checked();
+  const planning::Blueprint& blueprint = plan.blueprint();
+  const planning::Layout& layout = plan.layout();
+  std::vector<std::string> reasons = blueprint.reasons();
+  PlanLayout result{.makespan = std::chrono::duration<double>(blueprint.makespan())};
+  result.tasks.resize(plan.graph().size());
+  for (planning::PieceId id = 0; id < layout.pieces.size(); ++id) {
+    const planning::Piece& piece = layout.pieces[id];
+    const auto waits = layout.piece_waits[id];
+    result.pieces.push_back({&plan.device_of(id),
+                             {},
+                             {waits.begin(), waits.end()},
+                             piece.incoming_bytes,
+                             plan.method_of(id)});
+    for (std::uint32_t index = 0, lane = 0; index < piece.size(); ++index) {
+      while (piece.lanes[lane + 1] == index) ++lane;
+      const planning::NodeId node = layout.order[piece.begin + index];
+      result.pieces.back().tasks.push_back(blueprint.recorded_id(node));
+      PlanLayout::Task& task = result.tasks[blueprint.recorded_id(node)];
+      task = {std::string(plan.graph().name(node)),
+              plan.graph().nodes[node].location,
+              id,
+              lane,
+              {},
+              std::move(reasons[node])};
+      for (const std::uint32_t other : layout.waits[piece.begin + index]) {
+        task.waits.push_back(blueprint.recorded_id(layout.order[piece.begin + other]));
+      }
+    }
+  }
+  return result;
+}
+
+std::string Plan::describe() const {
+  const auto [pieces, tasks, makespan] = layout();
+  std::string text = concat("{} tasks in {} pieces, expected to take {:.3g} s\n", tasks.size(),
+                            pieces.size(), makespan.count());
+  for (const auto& device : plan_->scheduler().devices()) {
+    if (const std::size_t bytes = peak_memory(*device))
+      text += concat("{} holds up to {} bytes\n", device->name(), bytes);
+  }
+  for (const PlanLayout::Piece& piece : pieces) {
+    text += concat("piece {} on {}", &piece - pieces.data(), piece.device->name());
+    if (!piece.waits.empty()) text += ", after piece " + join(piece.waits);
+    if (piece.incoming_bytes != 0) text += concat(", receives {} bytes", piece.incoming_bytes);
+    text += concat(": {}\n", piece.method);
+    for (const std::size_t index : piece.tasks) {
+      const PlanLayout::Task& task = tasks[index];
+      text += concat("  {}: {}, in lane {}", index, scheduler::task_label(task.name, task.location),
+                     task.lane);
+      if (!task.waits.empty()) text += ", after " + join(task.waits);
+      text += concat("; {}\n", task.reason);
+    }
+  }
+  return text;
+}
+
+}  // namespace tideline

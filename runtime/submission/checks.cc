@@ -1,0 +1,47 @@
+#include "runtime/submission/checks.h"
+
+#include <cstdint>
+
+#include "base/arithmetic.h"
+#include "base/errors.h"
+
+namespace tideline {
+
+void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view) {
+  if (!view.storage) refuse("the buffer is an empty handle: make one with Runtime::buffer");
+  if (&view.storage->scheduler() != &scheduler) refuse("the buffer belongs to another runtime");
+}
+
+void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {
+  check_owner(scheduler, view);
+  if (view.window) refuse("a window with a parameter is only for the tasks of a graph");
+  if (view.storage->is_placeholder()) refuse("a scratch buffer is only for the tasks of a graph");
+}
+
+scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,
+                      AccessMode mode) {
+  check_process();
+  check_eager(scheduler, view);
+  return {view.storage.get(), view.region, mode};
+}
+
+scheduler::Device& device_of(const scheduler::Scheduler& scheduler, const DeviceContext& context) {
+  if (scheduler::Device* device = scheduler.find(context)) return *device;
+  refuse("the context of {} is not this runtime's: take it from Runtime::device", context.name());
+}
+
+detail::View create_view(scheduler::Scheduler& scheduler, std::size_t count,
+                         std::size_t element_size, scheduler::BufferSpec spec) {
+  scheduler.check_usable();
+  // No machine has more addresses than this, and no sum of a few such sizes overflows.
+  constexpr std::size_t kMostBytes = std::size_t{1} << 47;
+  spec.size = checked_multiply_add(count, element_size).value_or(kMostBytes);
+  if (spec.size >= kMostBytes) {
+    raise(ErrorCode::kOutOfMemory, "a buffer of {} elements of {} bytes is larger than any memory",
+          count, element_size);
+  }
+  return {scheduler::Storage::create(scheduler.shared_from_this(), spec),
+          scheduler::linear(0, spec.size), static_cast<std::uint32_t>(element_size)};
+}
+
+}  // namespace tideline

@@ -1,0 +1,27 @@
+#include <tideline/task.h>
+
+#include "base/process.h"
+#include "scheduler/execution/device.h"
+#include "scheduler/ops/op.h"
+
+namespace tideline {
+
+using scheduler::Op;
+
+Task::Task(const Task& other) : op_(other.op_) {
+  if (op_ != nullptr) op_->retain(Op::kHandle);
+}
+
+Task::~Task() {
+  if (op_ != nullptr && !was_forked()) op_->release(Op::kHandle);
+}
+
+bool Task::wait_until(Deadline deadline) const { return op_ == nullptr || op_->wait(deadline); }
+
+bool Task::done() const { return op_ == nullptr || op_->is_seen_done(); }
+
+bool Task::cancel() const { return op_ != nullptr && op_->cancel(""); }
+
+DeviceContext* Task::device() const { return op_ != nullptr ? op_->device() : nullptr; }
+
+}  // namespace tideline

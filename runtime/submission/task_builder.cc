@@ -1,0 +1,161 @@
+#include <utility>
+
+#include <tideline/plan.h>
+#include <tideline/task_builder.h>
+
+#include "devices/core/kernel_variants.h"
+#include "runtime/graph/runs.h"
+#include "runtime/interop/handover.h"
+#include "runtime/submission/draft.h"
+#include "scheduler/execution/bodies/closure.h"
+#include "scheduler/execution/bodies/launch.h"
+#include "scheduler/execution/bodies/memory.h"
+#include "scheduler/execution/placement.h"
+#include "scheduler/replay/numbers.h"
+
+namespace tideline {
+namespace {
+
+using scheduler::Device;
+using scheduler::Op;
+using scheduler::Route;
+
+TimePoint checked(TimePoint point) {
+  if (!point.signal) refuse("the time point has no signal: take one from TimelineSignal::at");
+  return point;
+}
+
+}  // namespace
+
+/// Until its op is made, an exception leaves no trace of the task.
+class TaskBuilder::Submission : public Draft {
+ public:
+  template <class Work>
+  static Task run(const TaskBuilder& builder, const Work& work) {
+    return labelled(Submission(builder), [&](Submission& submission) {
+      submission.take_edges();
+      return submission.submit(work);
+    });
+  }
+
+ private:
+  explicit Submission(const TaskBuilder& builder)
+      : Draft(*builder.scheduler_, builder.spec_, /*is_recorded=*/false), builder_(builder) {}
+
+  void take_edges() {
+    for (const Task& task : builder_.tasks_) {
+      if (&detail::Internals::op(task)->scheduler() != &scheduler_) {
+        refuse("it cannot follow a task of another runtime: let that one signal a timeline");
+      }
+      after_.push_back(detail::Internals::op(task));
+    }
+  }
+
+  scheduler::Edges edges() const { return {after_, builder_.points_, builder_.signals_}; }
+
+  Device& place() {
+    if (scheduler_.devices().size() == 1) return *devices_[0];
+    const scheduler::Booking booking =
+        scheduler::place(devices_, {uses_, after_, spec_.seconds, work_items_});
+    estimate_ = booking.estimate;
+    devices_.truncate(1);
+    return *(devices_[0] = booking.device);
+  }
+
+  Task submit(const detail::LaunchWork& work) {
+    Signature signature;
+    take(work, signature);
+    const Device& device = place();
+    const KernelVariants::FunctionRef& function =
+        detail::Internals::variants(work.kernel).on(device.core());
+    const Grid grid = check(*function, signature, device);
+    // The user's code may throw, which would be the end of a queue.
+    const Route route = function->info().is_user_code ? Route::kWorker : device.compute_route();
+    return start<scheduler::LaunchBody>(
+        route, scheduler::LaunchBody::tail(*function, signature.element_sizes.size()), function,
+        grid, signature.arguments, signature.element_sizes);
+  }
+
+  Task submit(const detail::ClosureWork& work) {
+    take(work);
+    const Route route = place().executor() != nullptr ? Route::kWorker : Route::kCompute;
+    return start<scheduler::ClosureBody>(route, scheduler::ClosureBody::tail(work.type), work.type,
+                                         work.closure);
+  }
+
+  Task submit(const detail::CopyWork& work) {
+    const bool is_staged = take(work);
+    return start<scheduler::CopyBody>(place().compute_route(), 0, is_staged);
+  }
+
+  Task submit(const detail::FillWork& work) {
+    take(work);
+    return start<scheduler::FillBody>(place().compute_route(), 0, work.pattern);
+  }
+
+  Task submit(const RunRequest& request) {
+    if (spec_.device != nullptr || !spec_.uses.empty() || spec_.always_runs || spec_.sequence) {
+      refuse("on(), uses(), always() and numbered() are for single tasks, and not for a run");
+    }
+    if (&request.plan->scheduler() != &scheduler_) refuse("the plan belongs to another runtime");
+    return submit_run(request, spec_, edges());
+  }
+
+  template <class Body, class... Arguments>
+  Task start(Route route, std::size_t tail, Arguments&&... arguments) {
+    scheduler_.wait_for_room();
+    Op& op = Op::create<Body>({.scheduler = scheduler_,
+                               .device = devices_[0],
+                               .route = route,
+                               .is_task = true,
+                               .name = spec_.name,
+                               .location = spec_.location,
+                               .priority = spec_.priority,
+                               .ignores_failures = spec_.always_runs,
+                               .uses = uses_},
+                              tail, std::forward<Arguments>(arguments)...);
+    op.add_first_handle();
+    auto task = detail::Internals::make<Task>(&op);
+    scheduler_.count_pending(op, tail + edges().bytes());
+    if (spec_.sequence)
+      scheduler::give_number(op, spec_.sequence, detail::Internals::take(*spec_.sequence, 1));
+    if (estimate_.finish != 0) scheduler::book(op, estimate_);
+    const Trampoline scope;
+    scheduler_.submit(op, edges(), uses_);
+    return task;
+  }
+
+  const TaskBuilder& builder_;
+  SmallVector<Op*, 4> after_;
+  scheduler::Estimate estimate_;
+};
+
+TaskBuilder& TaskBuilder::after(TimePoint point) & {
+  // A gate is on the host, and a link may be on the device.
+  if (Task task = Handover::task_at(point, *scheduler_)) return after(std::move(task));
+  points_.push_back(checked(std::move(point)));
+  return *this;
+}
+
+TaskBuilder& TaskBuilder::signals(TimePoint point) & {
+  signals_.push_back(checked(std::move(point)));
+  return *this;
+}
+
+Task TaskBuilder::add(const detail::LaunchWork& work) const { return Submission::run(*this, work); }
+
+Task TaskBuilder::add(const detail::ClosureWork& work) const {
+  return Submission::run(*this, work);
+}
+
+Task TaskBuilder::add(const detail::CopyWork& work) const { return Submission::run(*this, work); }
+
+Task TaskBuilder::add(const detail::FillWork& work) const { return Submission::run(*this, work); }
+
+Task TaskBuilder::run(const Plan& plan, std::span<const Substitution> substitutions) const {
+  plan.checked();
+  return Submission::run(*this, RunRequest{plan.plan_, substitutions, plan.rounds_,
+                                           plan.flag_.storage ? &plan.flag_ : nullptr});
+}
+
+}  // namespace tideline

@@ -1,0 +1,118 @@
+#include "scheduler/coherence/publisher.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/registry.h"
+#include "scheduler/coherence/external_uses.h"
+#include "scheduler/coherence/residence.h"
+#include "scheduler/scheduler.h"
+
+namespace tideline::scheduler {
+
+/// Its op follows the write-backs. The rest is in the destructor, which runs after a failure too.
+class Publisher::Publication final : public Body {
+ public:
+  Publication(Publisher& publisher, Callback then, Publication*& self)
+      : publisher_(publisher), then_(std::move(then)) {
+    self = this;
+    ++unpublished;
+  }
+
+  /// The publisher's lock must be held.
+  void start(Op& op, std::span<const std::shared_ptr<ExternalUses>> buffers) {
+    op_ = &op;
+    for (const std::shared_ptr<ExternalUses>& buffer : buffers) {
+      for (const Region& region : buffer->take_due()) parts_.emplace_back(buffer, region);
+      for (const OpRef& transfer : buffer->take_orphaned_transfers())
+        op.follow(*transfer, Link::kOrders);
+    }
+    try {
+      for (const auto& [buffer, region] : parts_) {
+        if (buffer->residence != nullptr) buffer->residence->write_back_idle(op, region);
+      }
+    } catch (...) {
+      op.fail(std::current_exception());
+    }
+  }
+
+  ~Publication() override {
+    const FailureRef failure = op_->failure();
+    {
+      const std::lock_guard lock(publisher_.mutex_);
+      for (const auto& [buffer, region] : parts_) {
+        if (buffer->residence == nullptr) continue;
+        buffer->residence->forget_idle_copies(region, failure);
+        // A refused transfer may work the next time, and a loss is reported until someone sees it.
+        if (failure) buffer->make_due(region);
+      }
+    }
+    if (then_) {
+      if (failure) failure->seen.store(true);
+      then_(failure ? std::make_exception_ptr(
+                          TaskError(op_->label() + " failed: " + failure->error.what(), failure))
+                    : nullptr);
+    }
+    --unpublished;
+  }
+
+ private:
+  Publisher& publisher_;
+  const Callback then_;
+  Op* op_ = nullptr;
+  std::vector<std::pair<std::shared_ptr<ExternalUses>, Region>> parts_;
+};
+
+void Publisher::open() { Registry<Publisher>::add(*this); }
+
+void Publisher::close() {
+  Registry<Publisher>::remove(*this);
+  const std::scoped_lock lock(mutex_);
+  last_ = {};
+  const std::lock_guard due_lock(due_lock_);
+  unpublished -= std::exchange(due_, {}).size();
+}
+
+void Publisher::detach(ExternalUses& buffer) {
+  const std::lock_guard lock(mutex_);
+  buffer.residence = nullptr;
+  --buffers_;
+}
+
+void Publisher::add_due(std::shared_ptr<ExternalUses> buffer) {
+  const std::lock_guard lock(due_lock_);
+  due_.push_back(std::move(buffer));
+  ++unpublished;
+}
+
+OpRef Publisher::find_and_publish(const Scheduler* scheduler) {
+  OpRef publication;
+  if (was_forked()) return publication;
+  const Trampoline scope;
+  Registry<Publisher>::for_each([&](Publisher& publisher) {
+    if (&publisher.scheduler_ == scheduler) publication = publisher.publish(nullptr);
+  });
+  return publication;
+}
+
+/// Returns null if nothing is due and the last publication has ended.
+OpRef Publisher::publish(const Callback& then) {
+  const std::lock_guard lock(mutex_);
+  if (last_ && last_->is_over()) last_ = {};
+  std::unique_lock due_lock(due_lock_);
+  if (due_.empty() && !(then && last_)) return last_;
+  const std::vector<std::shared_ptr<ExternalUses>> buffers = std::exchange(due_, {});
+  due_lock.unlock();
+
+  Publication* body = nullptr;
+  Op& op = Op::create<Publication>(
+      {.scheduler = scheduler_, .name = "the write-back of wrapped memory"}, 0, *this, then, body);
+  unpublished -= buffers.size();
+  body->start(op, buffers);
+  if (last_) op.follow(*last_, Link::kNeeds);
+  last_ = OpRef(op);
+  op.arm();
+  return last_;
+}
+
+}  // namespace tideline::scheduler

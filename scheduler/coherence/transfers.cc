@@ -1,0 +1,107 @@
+#include "scheduler/coherence/transfers.h"
+
+#include <utility>
+
+#include "scheduler/execution/bodies/memory.h"
+#include "scheduler/execution/device.h"
+
+namespace tideline::scheduler {
+namespace {
+
+/// Calls `visit` for `region`, or for each of its rows if they are not evenly spaced in both.
+template <class Visit>
+void for_each_even_part(const Region& region, const Instance& a, const Instance& b, Visit visit) {
+  if (holds(a.region(), region) && holds(b.region(), region)) return visit(region);
+  for (std::size_t row = 0; row < region.rows; ++row) {
+    visit(linear(region.offset + row * region.pitch, region.width));
+  }
+}
+
+class Transfer final : public Body {
+ public:
+  Transfer(InstanceRef from, InstanceRef to, const Region& region)
+      : from_(std::move(from)), to_(std::move(to)), region_(region) {}
+
+  void encode(Encoder& encoder, const Binding*) override {
+    for_each_even_part(region_, *from_, *to_, [&](const Region& part) {
+      const Binding from = from_->locate(part);
+      const Binding to = to_->locate(part);
+      encoder.copy({from.data, from.pitch, to.data, to.pitch, part.width, part.rows});
+    });
+  }
+
+ private:
+  InstanceRef from_;
+  InstanceRef to_;
+  Region region_;
+};
+
+class ZeroFill final : public Body {
+ public:
+  ZeroFill(InstanceRef to, const Region& region) : to_(std::move(to)), region_(region) {}
+
+  void execute(Device*, const Binding*) override {
+    const Binding to = to_->locate(region_);
+    fill_on_host({to.data, to.pitch, region_.width, region_.rows}, kZero);
+  }
+
+  void encode(Encoder& encoder, const Binding*) override {
+    for_each_even_part(region_, *to_, *to_, [&](const Region& part) {
+      const Binding to = to_->locate(part);
+      encoder.fill({to.data, to.pitch, part.width, part.rows}, kZero);
+    });
+  }
+
+ private:
+  static constexpr std::byte kZero[1] = {};
+
+  InstanceRef to_;
+  Region region_;
+};
+
+}  // namespace
+
+bool can_transfer(const Instance& from, const Instance& to) {
+  return from.device() == nullptr || to.device() == nullptr ||
+         to.device()->can_read(*from.device());
+}
+
+OpRef start_transfer(Scheduler& scheduler, Instance& from, const OpRef& producer, Instance& to,
+                     const Region& region, int priority, Op* reader) {
+  const bool inwards = to.device() != nullptr;
+  Device& device = inwards ? *to.device() : *from.device();
+  OpRef op(Op::create<Transfer>({.scheduler = scheduler,
+                                 .device = &device,
+                                 .route = inwards ? Route::kCopyIn : Route::kCopyOut,
+                                 .name = inwards ? "a transfer" : "a transfer to the host",
+                                 .priority = priority,
+                                 .traffic = {Trace::Kind::kTransfer, region.bytes()}},
+                                0, from.shared_from_this(), to.shared_from_this(), region));
+  if (from.device() != to.device()) {
+    device.core().counters().transfers.fetch_add(1, std::memory_order_relaxed);
+    device.core().counters().transfer_bytes.fetch_add(region.bytes(), std::memory_order_relaxed);
+  }
+  to.clear_way_for(*op);
+  if (producer) op->follow_producer(*producer);
+  if (reader != nullptr) op->copy_waits(*reader);
+  op->arm();
+  return op;
+}
+
+OpRef start_zero_fill(Scheduler& scheduler, Instance& to, const Region& region, int priority,
+                      std::span<Op* const> earlier, Op* reader) {
+  OpRef op(Op::create<ZeroFill>({.scheduler = scheduler,
+                                 .device = to.device(),
+                                 .route = to.device() != nullptr ? Route::kCopyIn : Route::kInline,
+                                 .name = "a zero fill",
+                                 .priority = priority,
+                                 .traffic = {Trace::Kind::kFill, region.bytes()}},
+                                0, to.shared_from_this(), region));
+  to.clear_way_for(*op);
+  for (Op* other : earlier) op->follow(*other, Link::kOrders);
+  if (reader != nullptr) op->copy_waits(*reader);
+  op->arm();
+  return op;
+}
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,45 @@
+#include "scheduler/diagnostics/housekeeper.h"
+
+#include <chrono>
+
+#include <malloc.h>
+
+#include "scheduler/coherence/storage.h"
+#include "scheduler/ops/op_memory.h"
+#include "scheduler/scheduler.h"
+
+namespace tideline::scheduler {
+
+Housekeeper::Registration Housekeeper::add(Storage& storage) {
+  const std::lock_guard lock(mutex_);
+  return storages_.insert(storages_.end(), &storage);
+}
+
+void Housekeeper::remove(Registration registration) {
+  const std::lock_guard lock(mutex_);
+  storages_.erase(registration);
+}
+
+bool Housekeeper::look(Deadline now) {
+  const bool has_failures = scheduler_.failures().warn_of_overdue(now);
+  return trim_when_calm(now) || has_failures;
+}
+
+/// Returns whether a trim is still to come.
+bool Housekeeper::trim_when_calm(Deadline now) {
+  constexpr std::chrono::milliseconds kCalm{400};  // A program that goes on needs the memory again.
+  if (wants_trim_.exchange(false)) calm_since_ = now;
+  if (!calm_since_) return false;
+  if (!scheduler_.pending_limit().has_few_tasks()) calm_since_ = now;
+  if (now - *calm_since_ < kCalm) return true;
+  calm_since_.reset();
+  {
+    const std::lock_guard lock(mutex_);
+    for (Storage* storage : storages_) storage->forget_ended_ops();
+  }
+  trim_op_memory();
+  malloc_trim(0);
+  return false;
+}
+
+}  // namespace tideline::scheduler

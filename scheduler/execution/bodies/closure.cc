@@ -1,0 +1,69 @@
+#include "scheduler/execution/bodies/closure.h"
+
+#include <cstdint>
+
+#include "base/arithmetic.h"
+#include "base/floating_point.h"
+#include "base/job.h"
+#include "devices/backends/cpu/arena.h"
+#include "scheduler/execution/device.h"
+
+namespace tideline::scheduler {
+
+namespace {
+
+/// Gives a worker the default floating-point mode back, whatever the user's code has set.
+struct ModeReset {
+  ~ModeReset() { FloatingPointMode::reset(); }
+};
+
+}  // namespace
+
+ClosureBody::ClosureBody(const detail::ClosureType& type, void* closure) : type_(type) {
+  type_.move_construct(this->closure(), closure);
+}
+
+ClosureBody::~ClosureBody() {
+  if (type_.destroy == nullptr) return;
+  const Trampoline::Pause pause;  // The user's destructors may wait for work that they start.
+  type_.destroy(closure());
+}
+
+void* ClosureBody::closure() {
+  auto* tail = reinterpret_cast<std::byte*>(this + 1);
+  return tail + (-reinterpret_cast<std::uintptr_t>(tail) & (type_.alignment - 1));
+}
+
+void ClosureBody::execute(Device* device, const Binding* bindings) {
+  cpu::Arena::clear_cancellation();
+  const ModeReset reset;
+  if (!type_.is_native) return type_.invoke(closure(), bindings, nullptr);
+  device->call_native([&](NativeContext& context) { type_.invoke(closure(), bindings, &context); });
+}
+
+void ClosureBody::encode(Encoder& encoder, const Binding* bindings) {
+  const DefaultFloatingPointScope mode;  // This may be the submitter's thread.
+  encoder.native([&](NativeContext& context) { type_.invoke(closure(), bindings, &context); });
+}
+
+std::shared_ptr<Body> StatefulClosureBody::copy_for_run() {
+  const detail::ClosureType* const type = original_.type_.run_copy;
+  if (type == nullptr) return nullptr;
+  const auto memory = std::make_shared_for_overwrite<std::max_align_t[]>(
+      divide_up(sizeof(ClosureBody) + ClosureBody::tail(*type), sizeof(std::max_align_t)));
+  const std::lock_guard lock(mutex_);
+  return {new (memory.get()) ClosureBody(*type, original_.closure()),
+          [memory](ClosureBody* copy) { copy->~ClosureBody(); }};
+}
+
+void StatefulClosureBody::execute(Device* device, const Binding* bindings) {
+  const std::lock_guard lock(mutex_);
+  original_.execute(device, bindings);
+}
+
+void StatefulClosureBody::encode(Encoder& encoder, const Binding* bindings) {
+  const std::lock_guard lock(mutex_);
+  original_.encode(encoder, bindings);
+}
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,134 @@
+#include "scheduler/execution/placement.h"
+
+#include <algorithm>
+#include <chrono>
+#include <limits>
+#include <mutex>
+#include <utility>
+
+#include "scheduler/coherence/storage.h"
+#include "scheduler/policies/cost_model.h"
+
+namespace tideline::scheduler {
+namespace {
+
+// Submission cannot stop to measure a link.
+constexpr double kTransferSeconds = 5e-6;
+constexpr double kLinkBytesPerSecond = 25e9;
+
+/// Bytes that are overwritten need not move, but their old place has the memory for them already.
+constexpr double kOverwriteWeight = 0.1;
+
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// The task's data, as far as it is anywhere, and when all that it follows should have ended.
+struct Inputs {
+  struct Part {
+    MemorySet holders;
+    double bytes;
+  };
+  SmallVector<Part, 8> parts;
+  double bytes = 0;
+  double time = now();
+  double ready = 0;
+
+  void follow(const Op* op) {
+    if (op == nullptr || op->is_over()) return;
+    ready = std::max({ready, op->estimate().finish, time + op->estimate().seconds});
+  }
+
+  void add(MemorySet holders, double weighted_bytes) {
+    if (holders == 0) return;
+    Part* const known = std::ranges::find(parts, holders, &Part::holders);
+    if (known == parts.end()) return parts.push_back({holders, weighted_bytes});
+    known->bytes += weighted_bytes;
+  }
+
+  double seconds_to_reach(const Device& device) const {
+    double seconds = 0;
+    for (const Part& part : parts) {
+      if ((part.holders & device.memory_set()) != 0) continue;
+      seconds += kTransferSeconds + part.bytes / kLinkBytesPerSecond;
+    }
+    return seconds;
+  }
+};
+
+Inputs survey(const Demand& demand, bool with_data) {
+  Inputs inputs;
+  for (const Op* op : demand.after) inputs.follow(op);
+  for (const Use& use : demand.uses) {
+    inputs.bytes += static_cast<double>(use.region.bytes());
+    if (!with_data || use.region.empty()) continue;
+    const double weight = needs_contents(use.mode) ? 1 : kOverwriteWeight;
+    const std::lock_guard lock(use.storage->lock());
+    // Of a view that is cut into many cells, the first few stand for the rest.
+    constexpr std::size_t kMostCells = 64;
+    SmallVector<std::pair<MemorySet, std::size_t>, kMostCells> sample;
+    std::size_t sampled_bytes = 0;
+    use.storage->hazards().cells().any_of(use.region,
+                                          [&](const Hazards::Cell& cell, const Region& part) {
+                                            inputs.follow(cell.writer.get());
+                                            sample.push_back({cell.holders, part.bytes()});
+                                            sampled_bytes += part.bytes();
+                                            return sample.size() == kMostCells;
+                                          });
+    const double scale =
+        weight * static_cast<double>(use.region.bytes()) / static_cast<double>(sampled_bytes);
+    for (const auto& [holders, bytes] : sample)
+      inputs.add(holders, scale * static_cast<double>(bytes));
+  }
+  return inputs;
+}
+
+/// How long the task keeps the whole of `device` busy.
+double occupancy(const Device& device, const Demand& demand, double bytes) {
+  const auto units = static_cast<double>(device.properties().compute_units);
+  if (demand.seconds >= 0)
+    return device.memory() != nullptr ? demand.seconds : demand.seconds / units;
+  return kTaskSeconds +
+         serial_seconds(demand.work_items, bytes) /
+             parallelism(device.properties().compute_units, device.executor() == nullptr);
+}
+
+/// The clock corrects for estimates that were too long, and the pending work for those too short.
+double free_from(const Device& device, double time) {
+  const std::int64_t pending = device.pending_nanoseconds.load(std::memory_order_relaxed);
+  if (pending == 0) return time;
+  return std::max(device.booked_until.load(std::memory_order_relaxed),
+                  time + static_cast<double>(pending) * 1e-9);
+}
+
+}  // namespace
+
+Booking place(std::span<Device* const> candidates, const Demand& demand) {
+  constexpr double kLongest = 1e4;  // So that no sum of nanoseconds overflows.
+  const Inputs inputs = survey(demand, /*with_data=*/candidates.size() > 1);
+  Booking best;
+  std::pair least_cost(true, std::numeric_limits<double>::infinity());
+  for (Device* device : candidates) {
+    const double seconds = std::clamp(occupancy(*device, demand, inputs.bytes), 1e-9, kLongest);
+    const double finish = std::max(free_from(*device, inputs.time), inputs.ready) +
+                          inputs.seconds_to_reach(*device) + seconds;
+    std::pair cost(false, finish);  // Whether it lacks room, and the time.
+    if (MemorySpace* memory = device->memory(); memory != nullptr && memory->has_pins()) {
+      // Pinned bytes that are used elsewhere will have to come back.
+      const auto pinned = static_cast<double>(memory->pinned_bytes_of(demand.uses));
+      cost = {!memory->fits_beside_pins(demand.uses), finish - pinned / kLinkBytesPerSecond};
+    }
+    if (cost >= least_cost) continue;
+    least_cost = cost;
+    best = {device, {finish, static_cast<float>(seconds)}};
+  }
+  return best;
+}
+
+void book(Op& op, const Estimate& estimate) {
+  op.set_estimate(estimate);
+  op.device()->booked_until.store(estimate.finish, std::memory_order_relaxed);
+  op.device()->pending_nanoseconds.fetch_add(estimate.nanoseconds(), std::memory_order_relaxed);
+}
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "scheduler/execution/device.h"
+#include "scheduler/ops/op.h"
+
+/// Chooses a device for an eager task: the one where it is estimated to end first, given what each
+/// was booked for, what the task follows, and the bytes that would have to move. One
+/// whose pins leave no room for it comes last.
+namespace tideline::scheduler {
+
+/// What is known of a task before it has a device.
+struct Demand {
+  std::span<const Use> uses = {};
+  std::span<Op* const> after = {};
+  double seconds = -1;    ///< Negative if the user gave no cost.
+  double work_items = 0;  ///< Of a launch.
+};
+
+struct Booking {
+  Device* device = nullptr;
+  Estimate estimate = {};
+};
+
+/// Picks one of `candidates`, of which there is at least one. Thread-safe.
+Booking place(std::span<Device* const> candidates, const Demand& demand);
+
+/// Counts `op` into its device's load until it ends.
+void book(Op& op, const Estimate& estimate);
+
+}  // namespace tideline::scheduler

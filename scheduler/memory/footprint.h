@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "base/small_vector.h"
+#include "scheduler/ops/op.h"
+
+namespace tideline::scheduler {
+
+/// What an op needs in a device's memory. Uses that overlap must share memory, so they are one
+/// piece.
+struct Footprint {
+  struct Piece {
+    Storage* storage;
+    Region region;  ///< Normalized.
+  };
+  static constexpr std::uint32_t kNoPiece = ~std::uint32_t{0};
+
+  Footprint() = default;
+  explicit Footprint(std::span<const Use> uses);
+
+  /// Lays the pieces out one after another, calls `visit(index, offset)` for each, and returns the
+  /// size of the whole.
+  template <class Visit>
+  std::size_t lay_out(Visit visit) const {
+    std::size_t end = 0;
+    for (std::size_t index = 0; index < pieces.size(); ++index) {
+      const std::size_t offset = aligned(end, pieces[index]);
+      visit(index, offset);
+      end = offset + pieces[index].region.bytes();
+    }
+    return end;
+  }
+
+  /// Of that whole.
+  std::size_t bytes() const {
+    return lay_out([](std::size_t, std::size_t) {});
+  }
+  std::size_t alignment() const;
+
+  SmallVector<Piece, 4> pieces;
+  SmallVector<std::uint32_t, 4> piece_of_use;  ///< `kNoPiece` for an empty use.
+
+ private:
+  static std::size_t aligned(std::size_t offset, const Piece& piece);
+};
+
+/// Their sum, whether they overlap or not.
+std::size_t bytes_of(std::span<const Use> uses);
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <source_location>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <tideline/trace.h>
+
+#include "devices/submission/device_queue.h"
+#include "scheduler/trace/log.h"
+
+namespace tideline::scheduler {
+
+class Device;
+struct OpSpec;
+
+/// Writes down what a scheduler's ops do. An op asks for an id when it is made, and calls the other
+/// hooks only if it got one; so with tracing off it pays for a few branches. The hooks take no lock
+/// but their own and a ledger's, which are the last in any order. Thread-safe.
+class Tracer {
+ public:
+  explicit Tracer(const std::vector<std::unique_ptr<Device>>& devices) : devices_(devices) {}
+
+  /// The members of `Runtime`.
+  void start(const TraceOptions& options);
+  Trace stop();
+  /// Drops a trace that nobody stopped, before the devices close.
+  void close() noexcept;
+
+  bool is_on() const { return log_.is_open(); }
+  bool splits_plans() const { return is_on() && splits_plans_.load(std::memory_order_relaxed); }
+
+  trace::Id on_created(const OpSpec& spec) noexcept { return is_on() ? describe(spec) : 0; }
+  /// `later` has to wait for `earlier`.
+  [[gnu::noinline]] void on_linked(trace::Id earlier, trace::Id later) noexcept;
+  /// A signal has let it go.
+  void on_gate_opened(trace::Id op) noexcept;
+  /// Its body had deferred its end until now.
+  void on_released(trace::Id op) noexcept;
+
+  /// Its body has run on this thread, from `start` until now. This comes before its end.
+  void on_ran(trace::Id op, trace::Ticks start, trace::Outcome outcome) noexcept;
+
+  /// The same for one task of a piece, which `waits` for others of it.
+  struct Part {
+    std::uint32_t index;
+    std::string_view name;
+    std::source_location location;
+    std::span<const std::uint32_t> waits;
+  };
+  void on_ran(trace::Id piece, trace::Ticks start, trace::Outcome outcome,
+              const Part& part) noexcept;
+
+  /// The device's clock on both sides of an op's commands. It is kept until the op has ended.
+  struct Timing {
+    trace::Ticks enqueued = trace::now();
+    std::unique_ptr<backend::Timestamp> start;
+    std::unique_ptr<backend::Timestamp> end;
+  };
+  /// On the queue's thread, unless the device has faulted.
+  void on_ended(trace::Id op, const Device& device, const DeviceQueue& queue, Timing& timing,
+                trace::Outcome outcome) noexcept;
+
+  void sample_memory(const Device& device) noexcept;
+  void sample_memory() noexcept;
+
+ private:
+  /// The end of the last op that was timed in a queue.
+  struct QueueEnd {
+    std::unique_ptr<backend::Timestamp> timestamp;
+    Deadline seen;
+  };
+
+  [[gnu::noinline]] trace::Id describe(const OpSpec& spec) noexcept;
+
+  const std::vector<std::unique_ptr<Device>>& devices_;
+  trace::Log log_;
+  std::atomic<bool> splits_plans_{false};
+
+  std::mutex mutex_;  // Taken before the log's.
+  std::string process_;
+  std::map<const DeviceQueue*, QueueEnd> queue_ends_;
+};
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <span>
+
+#include <tideline/access.h>
+
+#include "scheduler/regions/region.h"
+
+namespace tideline::scheduler {
+
+class Storage;
+
+/// Bytes that an op reads or writes. Unless the region is empty, the storage outlives the op's run.
+struct Use {
+  enum class Role : std::uint8_t {
+    kTask,
+    kPrefetch,   ///< It brings the bytes for a later task.
+    kWriteBack,  ///< It hands the bytes back to the caller, who may change them.
+    kNoData,     ///< It only orders the op, or needs memory in one piece.
+  };
+
+  bool moves_data() const { return role != Role::kNoData; }
+
+  Storage* storage;
+  Region region;
+  AccessMode mode;
+  Role role = Role::kTask;
+};
+
+/// Uses as they lie in an op's memory: three words each, and two more if any of them is a tile.
+class PackedUses {
+ public:
+  static bool has_tiles(std::span<const Use> uses) {
+    return std::ranges::any_of(uses, [](const Use& use) {
+      return use.region.rows != 1 || use.region.pitch != use.region.width;
+    });
+  }
+
+  static std::size_t bytes(std::size_t count, bool has_tiles) {
+    return count * (sizeof(Row) + (has_tiles ? sizeof(Shape) : 0));
+  }
+
+  static void pack(std::span<const Use> uses, bool has_tiles, std::byte* memory) {
+    for (const auto& [storage, region, mode, role] : uses) {
+      new (memory) Row{storage, region.width, region.offset & kOffsetMask, mode, role};
+      if (has_tiles) new (memory + sizeof(Row)) Shape{region.rows, region.pitch};
+      memory += bytes(1, has_tiles);
+    }
+  }
+
+  PackedUses(const std::byte* memory, bool has_tiles) : memory_(memory), has_tiles_(has_tiles) {}
+
+  Use operator[](std::size_t index) const {
+    const std::byte* const memory = memory_ + bytes(index, has_tiles_);
+    const Row& row = *reinterpret_cast<const Row*>(memory);
+    const Shape shape =
+        has_tiles_ ? *reinterpret_cast<const Shape*>(memory + sizeof(Row)) : Shape{1, row.width};
+    return {row.storage, {row.offset, row.width, shape.rows, shape.pitch}, row.mode, row.role};
+  }
+
+ private:
+  static constexpr std::uint64_t kOffsetMask =
+      (std::uint64_t{1} << 48) - 1;  // No buffer is larger.
+
+  struct Row {
+    Storage* storage;
+    std::size_t width;
+    std::uint64_t offset : 48;
+    AccessMode mode;
+    Use::Role role;
+  };
+  struct Shape {
+    std::size_t rows;
+    std::size_t pitch;
+  };
+
+  const std::byte* memory_;
+  bool has_tiles_;
+};
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <utility>
+
+#include "scheduler/regions/mosaic.h"
+#include "scheduler/regions/region.h"
+#include "scheduler/regions/row_map.h"
+
+namespace tideline::scheduler {
+
+/// Gives every byte of a buffer a `Cell`, and keeps one for each rectangle of equal ones.
+///
+/// The buffer is one row until a tile is updated, and then a matrix with that tile's pitch. A slice
+/// or a tile of that pitch costs the cells that it touches, whatever its number of rows. A tile of
+/// another pitch is taken row by row.
+///
+/// `Cell` is copyable and has `==`. Not thread-safe.
+template <class Cell>
+class RegionMap {
+ public:
+  explicit RegionMap(std::size_t size, const Cell& initial = {})
+      : size_(size), row_(std::max<std::size_t>(size, 1), initial) {}
+
+  std::size_t size() const { return size_; }
+  std::size_t cells() const { return matrix_ ? matrix_->pieces() : row_.cells(); }
+
+  /// Whether a tile has been updated.
+  bool is_matrix() const { return matrix_ != nullptr; }
+
+  /// Calls `visit(cell, part)` for cells that together are exactly `region`, by offset if that is
+  /// contiguous. Neighbours among them that it leaves equal are merged, where that makes them
+  /// fewer.
+  /// `visit` must not change the map. If memory runs out, each byte keeps its cell, visited or not.
+  template <class Visit>
+  void update(const Region& region, Visit visit) {
+    if (!matrix_ && is_contiguous(region)) return row_.update(region.offset, end_of(region), visit);
+    update_matrix(region, visit);
+  }
+
+  /// Whenever the cells have doubled, calls `simplify(cell)` for each and merges the equal ones. So
+  /// their number follows what sets them apart, at a constant cost for each one made.
+  template <class Simplify>
+  void tidy(Simplify simplify) {
+    if (!is_untidy()) return;
+    update(linear(0, size_), [&](Cell& cell, const Region&) { simplify(cell); });
+    tidy_cells_ = cells();
+  }
+  bool is_untidy() const { return cells() >= kFewCells + 2 * tidy_cells_; }
+
+  /// Merges what is equal, and calls `visit(cell, part)` for each cell, by offset.
+  template <class Visit>
+  void for_each_merged(Visit visit) {
+    if (size_ == 0) return;
+    update(linear(0, size_), [](Cell&, const Region&) {});
+    update(linear(0, size_), visit);
+  }
+
+  /// Calls `visit(cell, bytes)` for each cell that shares some bytes with `region`, in any order.
+  template <class Visit>
+  void inspect(const Region& region, Visit visit) const {
+    any_of(region, [&](const Cell& cell, const Region& part) {
+      visit(cell, part.bytes());
+      return false;
+    });
+  }
+
+  /// Calls `visit(cell)` for those cells, to change each as a whole.
+  template <class Visit>
+  void for_each_uncut(const Region& region, Visit visit) {
+    inspect(region, [&](const Cell& cell, std::size_t) { visit(const_cast<Cell&>(cell)); });
+  }
+
+  /// Calls `is_it(cell, part)` for those cells until it returns true, and returns whether it did.
+  template <class Predicate>
+  bool any_of(const Region& region, Predicate is_it) const {
+    if (!matrix_) return row_.any_of(region, is_it);
+    return matrix_->any_of(region, [&](const Mosaic::Piece& piece, const Region& part) {
+      return is_it(static_cast<const Piece&>(piece).cell, part);
+    });
+  }
+
+ private:
+  static constexpr std::size_t kFewCells = 512;
+
+  struct Piece final : Mosaic::Piece {
+    explicit Piece(const Cell& value) : cell(value) {}
+    std::unique_ptr<Mosaic::Piece> copy() const override { return std::make_unique<Piece>(cell); }
+    bool equals(const Mosaic::Piece& other) const override {
+      return cell == static_cast<const Piece&>(other).cell;
+    }
+
+    Cell cell;
+  };
+
+  template <class Visit>
+  [[gnu::noinline]] void update_matrix(const Region& region, Visit visit) {
+    if (!is_contiguous(region) && (!matrix_ || matrix_->pitch() != region.pitch))
+      try_pitch(region.pitch);
+    matrix_->update(region, [&](Mosaic::Piece& piece, const Region& part) {
+      visit(static_cast<Piece&>(piece).cell, part);
+    });
+  }
+
+  /// Takes a new pitch, unless some cell is a true rectangle of the present one.
+  void try_pitch(std::size_t pitch) {
+    if (matrix_ && matrix_->has_tiles()) return;
+    auto matrix = std::make_unique<Mosaic>(pitch);
+    any_of(linear(0, size_), [&](const Cell& cell, const Region& part) {
+      matrix->add(part, Piece(cell));
+      return false;
+    });
+    matrix_ = std::move(matrix);
+    row_ = {};
+  }
+
+  std::size_t size_;
+  std::size_t tidy_cells_ = 0;
+  RowMap<Cell> row_;  // Empty once there is a matrix.
+  std::unique_ptr<Mosaic> matrix_;
+};
+
+}  // namespace tideline::scheduler

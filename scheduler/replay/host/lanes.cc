@@ -1,0 +1,216 @@
+#include "scheduler/replay/host/lanes.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include "base/job.h"
+#include "base/waiting.h"
+
+namespace tideline::scheduler {
+namespace {
+
+/// How often a worker polls its next node before it takes another's: a microsecond or two, which is
+/// about what taking it costs both workers in cache misses.
+constexpr int kPolls = 64;
+
+/// How many nodes a search looks at, at a lane's head and again further on.
+constexpr std::uint32_t kWindow = 48;
+
+}  // namespace
+
+std::uint32_t NodeTimelines::begin_run(std::size_t nodes) {
+  if (values_.empty() || claimed_ > std::numeric_limits<std::uint32_t>::max() - 4) {
+    values_ = std::vector<std::atomic<std::uint32_t>>(nodes);
+    claimed_ = 0;
+  }
+  return claimed_ += 2;
+}
+
+/// It may get its thread only after the piece has ended, and then does nothing.
+class Lanes::Helper final : public Job {
+ public:
+  explicit Helper(std::shared_ptr<Lanes> lanes) : Job(lanes->priority_), lanes_(std::move(lanes)) {}
+
+ private:
+  void run() noexcept override {
+    const std::shared_ptr<Lanes> lanes = std::move(lanes_);
+    delete this;
+    // While it rests it stays called, so that no other is; but the piece can end without it.
+    for (std::optional<Pacer> pacer; lanes->join(); nap()) {
+      const std::size_t left = lanes->unclaimed();
+      const Deadline now = Deadline::clock::now();
+      pacer ? pacer->review(left, now) : void(pacer.emplace(left, now));
+      lanes->serve(*pacer);
+      if (!pacer->rests()) break;
+    }
+    --lanes->called_;
+  }
+
+  std::shared_ptr<Lanes> lanes_;
+};
+
+Lanes::Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines)
+    : bounds_(piece.lanes),
+      wait_offsets_(layout.waits.offsets.data() + piece.begin),
+      waits_(layout.waits.items.data()),
+      claimed_(timelines.begin_run(piece.size())),
+      timelines_(timelines.data()),
+      heads_(bounds_.size() - 1),
+      is_home_(heads_.size()) {
+  for (std::size_t lane = 0; lane < heads_.size(); ++lane)
+    heads_[lane].index.store(bounds_[lane], std::memory_order_relaxed);
+}
+
+void Lanes::start(Client& client, backend::Executor& executor, int priority) {
+  client_ = &client;
+  executor_ = &executor;
+  priority_ = priority;
+  Pacer tireless;  // The piece's op cannot end before this returns.
+  serve(tireless);
+  --called_;
+}
+
+/// Returns false if the piece has ended, and may be gone; or if it is about to find out.
+bool Lanes::join() {
+  std::size_t active = active_.load();
+  while (active != 0 && !active_.compare_exchange_weak(active, active + 1)) {
+  }
+  return active != 0;
+}
+
+/// The last worker cannot leave while any node is left: with no other running, the first of those
+/// in the plan's order is ready, and is the head of its lane.
+void Lanes::serve(Pacer& pacer) {
+  for (;; active_.store(1)) {
+    if (!pacer.rests()) {
+      Worker worker(*this, pacer);
+      client_->serve(worker);
+    }
+    if (active_.fetch_sub(1) != 1) return;
+    const std::size_t left = unclaimed();
+    pacer.resume(left, Deadline::clock::now());
+    if (left == 0) return client_->on_finished();
+  }
+}
+
+void Lanes::call_helper() {
+  ++called_;
+  executor_->submit(*new Helper(shared_from_this()));
+}
+
+std::size_t Lanes::unclaimed() {
+  std::size_t count = 0;
+  for (std::size_t lane = 0; lane < heads_.size(); ++lane) {
+    std::uint32_t index = heads_[lane].index.load(std::memory_order_relaxed);
+    while (index != bounds_[lane + 1] && is_claimed(index)) ++index;
+    heads_[lane].index.store(index, std::memory_order_relaxed);
+    count += bounds_[lane + 1] - index;
+  }
+  return count;
+}
+
+std::vector<bool> Lanes::withdraw() {
+  std::vector<bool> withdrawn(bounds_.back());
+  for (std::uint32_t index = 0; index < withdrawn.size(); ++index) {
+    std::uint32_t value = timelines_[index].load();
+    withdrawn[index] =
+        value < claimed_ && timelines_[index].compare_exchange_strong(value, claimed_);
+  }
+  return withdrawn;
+}
+
+Lanes::Worker::Worker(Lanes& lanes, Pacer& pacer) : lanes_(lanes), pacer_(pacer) {
+  for (std::size_t lane = 0; lane < lanes.heads_.size(); ++lane) {
+    const std::uint32_t head = lanes.heads_[lane].index.load(std::memory_order_relaxed);
+    cursors_.push_back({head, head, lanes.bounds_[lane + 1]});
+  }
+  while (home_ + 1 < cursors_.size() && lanes.is_home_[home_].exchange(true)) ++home_;
+  lane_ = home_;
+}
+
+Lanes::Worker::~Worker() {
+  for (std::size_t lane = 0; lane < cursors_.size(); ++lane) {
+    std::atomic<std::uint32_t>& head = lanes_.heads_[lane].index;
+    if (head.load(std::memory_order_relaxed) < cursors_[lane].head)
+      head.store(cursors_[lane].head, std::memory_order_relaxed);
+  }
+  lanes_.is_home_[home_].store(false);
+}
+
+bool Lanes::Worker::wants_rest() {
+  pacer_.review(lanes_.unclaimed(), Deadline::clock::now());
+  return pacer_.rests();
+}
+
+/// Returns whether the lane has a node that is not claimed.
+bool Lanes::Worker::skip_claimed(std::size_t lane) {
+  Cursor& cursor = cursors_[lane];
+  while (cursor.head != cursor.end && lanes_.is_claimed(cursor.head)) ++cursor.head;
+  return cursor.head != cursor.end;
+}
+
+bool Lanes::Worker::is_exhausted() {
+  return std::ranges::all_of(cursors_,
+                             [](const Cursor& cursor) { return cursor.head == cursor.end; });
+}
+
+bool Lanes::Worker::claim_head(std::size_t lane, std::uint32_t& index) {
+  if (!skip_claimed(lane) || !lanes_.try_claim(cursors_[lane].head)) return false;
+  index = cursors_[lane].head++;
+  return true;
+}
+
+bool Lanes::Worker::claim_any(std::uint32_t& index) {
+  const bool is_short_handed = lanes_.active_.load(std::memory_order_relaxed) < cursors_.size();
+  for (std::size_t step = 0; step < cursors_.size(); ++step) {
+    const std::size_t lane = (home_ + step) % cursors_.size();
+    if (!claim_head(lane, index)) continue;
+    has_stolen_ = lane != home_;
+    lane_ = is_short_handed ? lane : home_;
+    return true;
+  }
+  for (std::size_t step = 0; step < cursors_.size(); ++step) {
+    Cursor& cursor = cursors_[(home_ + step) % cursors_.size()];
+    const std::uint32_t near_end = std::min(cursor.end, cursor.head + kWindow);
+    for (index = cursor.head; index < near_end; ++index) {
+      if (lanes_.try_claim(index)) return has_stolen_ = true;
+    }
+    if (cursor.probe < near_end || cursor.probe == cursor.end) cursor.probe = near_end;
+    for (const std::uint32_t end = std::min(cursor.end, cursor.probe + kWindow);
+         cursor.probe < end;) {
+      index = cursor.probe++;
+      if (lanes_.try_claim(index)) return has_stolen_ = true;
+    }
+  }
+  return false;
+}
+
+bool Lanes::Worker::search(std::uint32_t& index) {
+  const bool is_short_handed = lanes_.active_.load(std::memory_order_relaxed) < cursors_.size();
+  // Lanes that have no worker are taken in turn, as each tends to wait for the one before.
+  if (is_short_handed) {
+    lane_ = lane_ + 1 == cursors_.size() ? 0 : lane_ + 1;
+    if (claim_head(lane_, index)) return true;
+  }
+  lane_ = home_;
+  if (!has_stolen_ && !is_short_handed) {
+    for (int poll = 0; poll < kPolls && cursors_[home_].head != cursors_[home_].end; ++poll) {
+      if (claim_head(home_, index)) return true;
+      cpu_relax();
+    }
+  }
+  bool has_claimed = false;
+  spin_until([&] { return (has_claimed = claim_any(index)) || is_exhausted(); });
+  return has_claimed;
+}
+
+/// Calls another worker if some node is ready for it.
+void Lanes::Worker::offer_work() {
+  for (std::size_t lane = 0; lane < cursors_.size(); ++lane) {
+    if (skip_claimed(lane) && lanes_.is_ready(cursors_[lane].head)) return lanes_.call_helper();
+  }
+}
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,158 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/small_vector.h"
+#include "devices/hal/backend.h"
+#include "scheduler/planning/layout.h"
+#include "scheduler/replay/host/pacer.h"
+
+namespace tideline::scheduler {
+
+/// A timeline for each node of a piece. It rises by two at each run: when the node is claimed, and
+/// when it is done. So no run has to reset anything, or to count predecessors.
+class NodeTimelines {
+ public:
+  /// Starts a run, after the last one has ended, and returns the value that says "claimed" in it.
+  std::uint32_t begin_run(std::size_t nodes);
+  std::atomic<std::uint32_t>* data() { return values_.data(); }
+
+ private:
+  std::vector<std::atomic<std::uint32_t>> values_;
+  std::uint32_t claimed_ = 0;
+};
+
+/// One run of a piece on the host. Each worker follows a lane, and waits on the timelines of other
+/// nodes. One that would have to wait for long takes any node that is ready, so one worker can
+/// finish it all; one that finds none leaves, and is called again when there is work. One that only
+/// slows the others down stays away: see `Pacer`. Thread-safe.
+class Lanes : public std::enable_shared_from_this<Lanes> {
+ public:
+  class Worker;
+
+  /// What its workers do. The calls are made with no lock held.
+  class Client {
+   public:
+    /// Calls `worker.work` on this thread, with the function that runs a node.
+    virtual void serve(Worker& worker) noexcept = 0;
+    /// Every node is done or withdrawn, and every worker has left.
+    virtual void on_finished() noexcept = 0;
+
+   protected:
+    ~Client() = default;
+  };
+
+  Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines);
+
+  /// The calling thread is the first worker. `client` must live until `on_finished`.
+  void start(Client& client, backend::Executor& executor, int priority);
+
+  /// Takes away every node that is not claimed, and returns which those are.
+  std::vector<bool> withdraw();
+
+  bool is_done(std::uint32_t index) const {
+    return timelines_[index].load(std::memory_order_acquire) > claimed_;
+  }
+  /// About how many nodes are not claimed. It falls as work goes on.
+  std::size_t unclaimed();
+
+ private:
+  class Helper;
+
+  /// Where a lane's first node that is not claimed is, or some way before it.
+  struct alignas(64) Head {
+    std::atomic<std::uint32_t> index;
+  };
+
+  // A claim orders nothing: the acquiring loads of `is_ready` do.
+  bool is_claimed(std::uint32_t index) const {
+    return timelines_[index].load(std::memory_order_relaxed) >= claimed_;
+  }
+  bool is_ready(std::uint32_t index) const {
+    for (std::uint32_t edge = wait_offsets_[index]; edge != wait_offsets_[index + 1]; ++edge) {
+      if (!is_done(waits_[edge])) return false;
+    }
+    return true;
+  }
+  bool try_claim(std::uint32_t index) {
+    std::uint32_t value = timelines_[index].load(std::memory_order_relaxed);
+    return value < claimed_ && is_ready(index) &&
+           timelines_[index].compare_exchange_strong(value, claimed_, std::memory_order_relaxed);
+  }
+  bool wants_workers() const { return called_.load(std::memory_order_relaxed) < heads_.size(); }
+  void call_helper();
+  bool join();
+  void serve(Pacer& pacer);
+
+  const std::span<const std::uint32_t> bounds_;
+  const std::uint32_t* const wait_offsets_;
+  const std::uint32_t* const waits_;
+  const std::uint32_t claimed_;
+  std::atomic<std::uint32_t>* const timelines_;
+  std::vector<Head> heads_;
+  std::vector<std::atomic<bool>> is_home_;  // For each lane, whether some worker has it as its own.
+  Client* client_ = nullptr;
+  backend::Executor* executor_ = nullptr;
+  int priority_ = 0;
+
+  alignas(64) std::atomic<std::size_t> active_{1};
+  std::atomic<std::size_t> called_{1};  // Active, or on their way.
+};
+
+/// A thread, while it works for the piece.
+class Lanes::Worker {
+ public:
+  Worker(Lanes& lanes, Pacer& pacer);
+  ~Worker();
+
+  /// Calls `run(index)` for nodes of the piece, while it finds any and is of use.
+  template <class Run>
+  void work(Run run) {
+    for (std::uint32_t index = 0; claim(index);) {
+      run(index);
+      // With all that it wrote.
+      lanes_.timelines_[index].store(lanes_.claimed_ + 1, std::memory_order_release);
+      if (pacer_.count_node() && wants_rest()) return;
+    }
+  }
+
+ private:
+  struct Cursor {
+    std::uint32_t head;
+    std::uint32_t probe;  // Where to look beyond the nodes near the head.
+    std::uint32_t end;
+  };
+
+  bool claim(std::uint32_t& index) {
+    Cursor& cursor = cursors_[lane_];
+    if (cursor.head != cursor.end && lanes_.try_claim(cursor.head)) {
+      index = cursor.head++;
+      has_stolen_ = false;
+    } else if (!search(index)) {
+      return false;
+    }
+    if (lanes_.wants_workers()) offer_work();
+    return true;
+  }
+
+  bool wants_rest();
+  bool search(std::uint32_t& index);
+  bool claim_head(std::size_t lane, std::uint32_t& index);
+  bool claim_any(std::uint32_t& index);
+  bool skip_claimed(std::size_t lane);
+  bool is_exhausted();
+  void offer_work();
+
+  Lanes& lanes_;
+  Pacer& pacer_;
+  SmallVector<Cursor, 16> cursors_;
+  std::size_t home_ = 0;
+  std::size_t lane_ = 0;
+  bool has_stolen_ = false;
+};
+
+}  // namespace tideline::scheduler
