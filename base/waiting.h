@@ -70,14 +70,14 @@ bool spin_until(Predicate ready, Deadline deadline = kNoDeadline) {
 
 /// While one of these lives, some thread spins for a result, so workers do not put jobs off to
 /// batch them. It is only a hint.
-class Impatience {
+class SpinWaiters {
  public:
-  Impatience() noexcept { count.fetch_add(1, std::memory_order_relaxed); }
-  ~Impatience() { count.fetch_sub(1, std::memory_order_relaxed); }
-  Impatience(const Impatience&) = delete;
-  Impatience& operator=(const Impatience&) = delete;
+  SpinWaiters() noexcept { count.fetch_add(1, std::memory_order_relaxed); }
+  ~SpinWaiters() { count.fetch_sub(1, std::memory_order_relaxed); }
+  SpinWaiters(const SpinWaiters&) = delete;
+  SpinWaiters& operator=(const SpinWaiters&) = delete;
 
-  static bool is_felt() noexcept { return count.load(std::memory_order_relaxed) != 0; }
+  static bool any() noexcept { return count.load(std::memory_order_relaxed) != 0; }
 
  private:
   alignas(64) static inline std::atomic<int> count{0};
@@ -95,7 +95,7 @@ bool joins_polling(Deadline end) noexcept;
 template <class Predicate>
 bool spin_impatiently(Predicate ready, Deadline deadline) {
   if (ready()) return true;
-  const Impatience impatience;
+  const SpinWaiters waiter;
   const Deadline soon = deadline_after(kPollTime);
   do {
     if (spin_until(ready, deadline)) return true;

@@ -23,7 +23,7 @@ View slice(const View& whole, std::size_t offset, std::size_t count) {
   const std::size_t element = whole.element_size;
   const std::size_t size = fixed_size(whole);
   if (offset > size || count > size - offset) refuse_slice(whole, offset, count);
-  return {whole.storage, scheduler::linear(whole.region.offset + offset * element, count * element),
+  return {whole.buffer, scheduler::linear(whole.region.offset + offset * element, count * element),
           whole.element_size, false};
 }
 
@@ -49,7 +49,7 @@ View tile(const View& whole, std::size_t offset, std::size_t rows, std::size_t c
         "a tile of {} x {} elements with stride {} at offset {} is out of range: the buffer has {}",
         rows, columns, stride, offset, size);
   }
-  return {whole.storage,
+  return {whole.buffer,
           {whole.region.offset + offset * element, columns * element, rows, *pitch},
           whole.element_size,
           true};

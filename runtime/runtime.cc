@@ -11,7 +11,7 @@
 #include "devices/core/kernel_variants.h"
 #include "devices/discovery.h"
 #include "runtime/graph/recorder.h"
-#include "scheduler/diagnostics/survey.h"
+#include "scheduler/diagnostics/wait_for_graph.h"
 
 namespace tideline {
 namespace {
@@ -135,7 +135,7 @@ Trace Runtime::stop_trace() {
 
 std::string Runtime::explain() const {
   check_process();
-  return scheduler::Survey::explain(*scheduler_);
+  return scheduler::WaitForGraph::explain(*scheduler_);
 }
 
 }  // namespace tideline

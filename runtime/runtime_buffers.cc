@@ -7,7 +7,7 @@
 #include <tideline/runtime.h>
 
 #include "runtime/submission/checks.h"
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/execution/bodies/memory.h"
 
 namespace tideline {
@@ -39,7 +39,7 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
 }
 
 void end_promise(const scheduler::Use& pin, const scheduler::MemorySpace& space) {
-  if (auto* const uses = pin.storage->residence().external_uses())
+  if (auto* const uses = pin.buffer->directory().external_uses())
     uses->end_promises(pin.region, space.device().memory_set());
 }
 
@@ -89,24 +89,25 @@ detail::View Runtime::wrap_bytes(DeviceContext* device, void* data, std::size_t 
   }
   check_process();
   check_within_block(data, count, element_size);
-  return create_view(*scheduler_, count, element_size,
-                     {.alignment = alignment,
-                      .lent_data = static_cast<std::byte*>(data),
-                      .lent_device = home != nullptr && home->memory() != nullptr ? home : nullptr,
-                      .is_exclusive = is_exclusive});
+  return create_view(
+      *scheduler_, count, element_size,
+      {.alignment = alignment,
+       .external_data = static_cast<std::byte*>(data),
+       .external_device = home != nullptr && home->memory() != nullptr ? home : nullptr,
+       .is_exclusive = is_exclusive});
 }
 
 Task Runtime::bring(const detail::View& view, DeviceContext* device,
                     std::source_location location) {
   scheduler::Use use = use_of(*scheduler_, view, AccessMode::kRead);
-  const scheduler::Residence& residence = use.storage->residence();
+  const scheduler::CoherenceDirectory& directory = use.buffer->directory();
   scheduler::Device* target =
-      device != nullptr ? &device_of(*scheduler_, *device) : residence.home_device();
+      device != nullptr ? &device_of(*scheduler_, *device) : directory.home_device();
   if (target != nullptr && target->memory() != nullptr) target->memory()->check_fit({&use, 1});
   use.role = device != nullptr ? Role::kPrefetch : Role::kWriteBack;
   // The caller may change its memory next, which is a write like any other.
-  if (device == nullptr && residence.lent_data() != nullptr) use.mode = AccessMode::kReadWrite;
-  if (auto* const uses = residence.external_uses(); uses != nullptr && !use.region.empty())
+  if (device == nullptr && directory.external_data() != nullptr) use.mode = AccessMode::kReadWrite;
+  if (auto* const uses = directory.external_uses(); uses != nullptr && !use.region.empty())
     device != nullptr ? uses->note_prefetch(use.region, target->memory_set())
                       : uses->end_promises(use.region);
   // In a queue, it is something that the caller's own queue can wait for with no help from the
@@ -136,7 +137,7 @@ Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
   use.role = Role::kPrefetch;
   scheduler::Device& target = device_of(*scheduler_, device);
   scheduler::MemorySpace* const space = target.memory();
-  if (space == nullptr || use.region.empty() || use.storage->residence().home_device() == &target)
+  if (space == nullptr || use.region.empty() || use.buffer->directory().home_device() == &target)
     return bring(view, &device, location);
   space->check_fit({&use, 1});
 
@@ -149,7 +150,7 @@ Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
                                 .uses = {&use, 1}},
                                0, *space, pin);
   space->pin(pin, op);
-  if (auto* const uses = use.storage->residence().external_uses())
+  if (auto* const uses = use.buffer->directory().external_uses())
     uses->note_pin(use.region, target.memory_set());
   op.add_first_handle();
   auto task = detail::Internals::make<Task>(&op);
@@ -163,10 +164,10 @@ void Runtime::unpin_bytes(const detail::View& view, DeviceContext& device) {
   const scheduler::Use use = use_of(*scheduler_, view, AccessMode::kRead);
   scheduler::MemorySpace* const space = device_of(*scheduler_, device).memory();
   if (space == nullptr || use.region.empty()) return;
-  for (const scheduler::Use& pin : space->unpin(use.storage->residence(), use.region))
+  for (const scheduler::Use& pin : space->unpin(use.buffer->directory(), use.region))
     end_promise(pin, *space);
   // The caller may have seen the last user end already, and look at its memory next.
-  if (use.storage->residence().external_uses() != nullptr)
+  if (use.buffer->directory().external_uses() != nullptr)
     scheduler::wait_for_publication(scheduler_.get());
 }
 

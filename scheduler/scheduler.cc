@@ -9,10 +9,10 @@
 #include "base/registry.h"
 #include "devices/backends/cpu/memory.h"
 #include "devices/core/peers.h"
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/dependencies/linker.h"
 #include "scheduler/diagnostics/deadlock.h"
-#include "scheduler/diagnostics/survey.h"
+#include "scheduler/diagnostics/wait_for_graph.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -26,7 +26,7 @@ int rank_as_host_allocator(const std::unique_ptr<Device>& device) {
 /// This is half of a submission, and its steps are many and tiny. Those that are rare are
 /// `noinline`.
 [[gnu::flatten]] void enter_own_hazards(Op& op, std::span<const Use> uses, MemorySet memory) {
-  enter_hazards(op, uses, memory, [](Storage& storage) -> Hazards& { return storage.hazards(); });
+  enter_hazards(op, uses, memory, [](BufferState& buffer) -> Hazards& { return buffer.hazards(); });
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ Scheduler::Scheduler(std::vector<std::unique_ptr<Device>> devices, const Schedul
       has_device_memory_(std::ranges::any_of(devices_, &Device::memory)),
       runs_tasks_singly_(options.is_synchronous ||
                          std::ranges::any_of(devices_, &Device::checks_accesses)),
-      pending_limit_(activity_, options.max_pending,
+      pending_limit_(quiescence_, options.max_pending,
                      {.all_tasks_wait = [this] { return all_started_tasks_wait(*this); },
                       .on_burst_over =
                           [this] {
@@ -46,7 +46,7 @@ Scheduler::Scheduler(std::vector<std::unique_ptr<Device>> devices, const Schedul
                           }}) {
   const Device& host = **std::ranges::min_element(devices_, {}, rank_as_host_allocator);
   host_allocator_ = host.core().memory().shared_from_this();
-  host_turnstile_ = host.turnstile();
+  host_stall_guard_ = host.stall_guard();
   std::vector<const DeviceCore*> cores;
   cores.reserve(devices_.size());
   for (const std::unique_ptr<Device>& device : devices_) cores.push_back(&device->core());
@@ -101,17 +101,17 @@ void Scheduler::come_to_rest() {
     return std::exchange(was_at_rest_, all_wait) && all_wait;
   };
   if (was_at_rest_ && is_at_rest()) return;
-  while (!activity_.wait_until_quiet(deadline_after(kSurveyInterval)) && !is_at_rest()) {
+  while (!quiescence_.wait_until_quiet(deadline_after(kSurveyInterval)) && !is_at_rest()) {
   }
 }
 
 void Scheduler::warn_at_exit() {
   // A task whose wait has just returned may need a moment to end.
-  const bool is_idle = activity_.wait_until_empty(deadline_after(std::chrono::milliseconds(20)));
+  const bool is_idle = quiescence_.wait_until_empty(deadline_after(std::chrono::milliseconds(20)));
   failures_.warn_of_rest();
   if (is_idle) return;
   log(LogLevel::kWarning, "the process exits with tasks pending:\n{}",
-      Survey::explain(*this, /*most_lines=*/8));
+      WaitForGraph::explain(*this, /*most_lines=*/8));
 }
 
 void Scheduler::add_edges(Op& op, const Edges& edges) {
@@ -121,8 +121,8 @@ void Scheduler::add_edges(Op& op, const Edges& edges) {
     // Its signals are raised in order, so this last one says that the others were.
     op.when_done([this](const std::exception_ptr&) { --queued_signallers_; });
   }
-  for (const TimePoint& point : edges.gates) gates_.close(op, point);
-  for (Op* earlier : edges.after) op.follow(*earlier, Link::kNeeds);
+  for (const TimePoint& point : edges.time_points) time_point_waits_.close(op, point);
+  for (Op* earlier : edges.after) op.add_dependency(*earlier, EdgeKind::kData);
 }
 
 void Scheduler::submit(Op& op, const Edges& edges, std::span<const Use> uses) noexcept {
@@ -131,17 +131,18 @@ void Scheduler::submit(Op& op, const Edges& edges, std::span<const Use> uses) no
     const MemorySet memory = op.device() != nullptr ? op.device()->memory_set() : kHostMemory;
     const HazardLock lock(uses);
     enter_own_hazards(op, uses, memory);
-    // Under the lock, so that no other op follows one that `activity_` does not yet account for.
-    op.arm();
+    // Under the lock, so that no other op follows one that `quiescence_` does not yet account for.
+    op.commit();
   } catch (...) {
     op.fail(std::current_exception());
-    op.arm();
+    op.commit();
   }
 }
 
-void Scheduler::hurry() const {
+void Scheduler::request_completion_event() const {
   for (const std::unique_ptr<Device>& device : devices_) {
-    for (const auto& queue : device->queues().all()) queue->hurry(queue->last_value());
+    for (const auto& queue : device->queues().all())
+      queue->request_completion_event(queue->last_value());
   }
 }
 
@@ -152,11 +153,11 @@ void Scheduler::wait_all() {
   }
   check_usable();
   refuse_wait_in_callback();
-  hurry();
+  request_completion_event();
   const auto wait = [&] {
     wait_watchfully(
         nullptr, [&] { return shared_from_this(); },
-        [&](Deadline deadline) { return activity_.wait_until_empty(deadline); });
+        [&](Deadline deadline) { return quiescence_.wait_until_empty(deadline); });
   };
   wait();
   external_buffers_.write_back();
@@ -172,15 +173,15 @@ void Scheduler::finish() {
   const auto cancel = [&](Op& op) {
     if (op.cancel(kReason) && cancelled++ == 0) first_cancelled = op.label();
   };
-  hurry();
+  request_completion_event();
   // What one cancellation lets run may yet open other gates, so they go one at a time.
-  for (come_to_rest(); !activity_.is_empty(); come_to_rest()) {
-    if (activity_.wait_until_quiet(Deadline())) {
-      if (const OpRef op = gates_.oldest()) cancel(*op);
+  for (come_to_rest(); !quiescence_.is_empty(); come_to_rest()) {
+    if (quiescence_.wait_until_quiet(Deadline())) {
+      if (const OpRef op = time_point_waits_.oldest()) cancel(*op);
       continue;
     }
     // Some tasks have started and wait, for a task or a peer. Their ends may open gates.
-    for (const auto& [op, point] : Survey::hopeless_gates(*this)) {
+    for (const auto& [op, point] : WaitForGraph::unsatisfiable_waits(*this)) {
       if (point.signal->value() < point.value) cancel(*op);
       come_to_rest();
     }
@@ -206,7 +207,7 @@ void Scheduler::shut_down() noexcept {
   publisher_.close();
   finish();  // A wait on another thread may have started a publication.
   failures_.warn_of_rest();
-  deputy_.stop();
+  deferred_submitter_.stop();
   watchdog_->stop();
   tracer_.close();
   is_closed_.store(true);

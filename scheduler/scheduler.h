@@ -17,13 +17,13 @@
 #include "scheduler/coherence/publisher.h"
 #include "scheduler/diagnostics/housekeeper.h"
 #include "scheduler/diagnostics/watchdog.h"
-#include "scheduler/execution/deputy.h"
+#include "scheduler/execution/deferred_submitter.h"
 #include "scheduler/execution/device.h"
-#include "scheduler/ops/activity.h"
 #include "scheduler/ops/failure.h"
-#include "scheduler/ops/gates.h"
 #include "scheduler/ops/op.h"
 #include "scheduler/ops/pending_limit.h"
+#include "scheduler/ops/quiescence_counter.h"
+#include "scheduler/ops/time_point_waits.h"
 #include "scheduler/ops/tracer.h"
 
 namespace tideline::scheduler {
@@ -31,13 +31,13 @@ namespace tideline::scheduler {
 /// What orders an op besides its uses.
 struct Edges {
   std::span<Op* const> after = {};
-  std::span<const TimePoint> gates = {};
+  std::span<const TimePoint> time_points = {};
   std::span<const TimePoint> signals = {};
 
   /// About how much memory they take while their op is pending.
   std::size_t bytes() const {
     constexpr std::size_t kPerTimePoint = 512;
-    return after.size() * sizeof(Op*) + (gates.size() + signals.size()) * kPerTimePoint;
+    return after.size() * sizeof(Op*) + (time_points.size() + signals.size()) * kPerTimePoint;
   }
 };
 
@@ -85,10 +85,10 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   bool has_failed_bytes() const { return has_failed_bytes_.load(std::memory_order_relaxed); }
   void note_failed_bytes() { has_failed_bytes_.store(true, std::memory_order_relaxed); }
 
-  Activity& activity() { return activity_; }
-  Deputy& deputy() { return deputy_; }
+  QuiescenceCounter& quiescence() { return quiescence_; }
+  DeferredSubmitter& deferred_submitter() { return deferred_submitter_; }
   FailureLog& failures() { return failures_; }
-  Gates& gates() { return gates_; }
+  TimePointWaits& time_point_waits() { return time_point_waits_; }
   Housekeeper& housekeeper() { return *housekeeper_; }
   PendingLimit& pending_limit() { return pending_limit_; }
   ExternalBuffers& external_buffers() { return external_buffers_; }
@@ -99,7 +99,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Memory that the devices copy to and from as fast as they can.
   std::shared_ptr<std::byte> allocate_on_host(std::size_t bytes, std::size_t alignment);
   /// That of the driver that it comes from, or null.
-  Turnstile* host_turnstile() const { return host_turnstile_; }
+  DriverStallGuard* host_stall_guard() const { return host_stall_guard_; }
 
   /// Gives a new op its place in the order, and arms it. The caller must be within a `Trampoline`.
   void submit(Op& op, const Edges& edges = {}) noexcept { submit(op, edges, op.uses()); }
@@ -129,7 +129,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Waits until no op is active, or until all tasks that have started wait for others.
   void come_to_rest();
   void warn_at_exit();
-  void hurry() const;
+  void request_completion_event() const;
   void finish();
 
   const SchedulerOptions options_;
@@ -142,15 +142,15 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   bool has_device_memory_ = false;
   bool runs_tasks_singly_ = false;
   std::shared_ptr<DeviceMemory> host_allocator_;
-  Turnstile* host_turnstile_ = nullptr;
+  DriverStallGuard* host_stall_guard_ = nullptr;
   Tracer tracer_{devices_};
   FailureLog failures_{[this] { watchdog_->wake(); }};
-  Gates gates_;
+  TimePointWaits time_point_waits_;
   ExternalBuffers external_buffers_;
   Publisher publisher_{*this};
-  Activity activity_;
+  QuiescenceCounter quiescence_;
   PendingLimit pending_limit_;
-  Deputy deputy_;
+  DeferredSubmitter deferred_submitter_;
   const std::shared_ptr<Housekeeper> housekeeper_ = std::make_shared<Housekeeper>(*this);
   std::unique_ptr<Watchdog> watchdog_;
 };

@@ -13,13 +13,13 @@ namespace tideline {
 /// that nobody waits for ends without touching it.
 class DeviceTimeline::OwnSignal final : public HostSignal {
  public:
-  explicit OwnSignal(std::shared_ptr<Tickets> tickets)
-      : HostSignal(0), tickets_(std::move(tickets)) {}
+  explicit OwnSignal(std::shared_ptr<PendingValues> pending_values)
+      : HostSignal(0), pending_(std::move(pending_values)) {}
 
   using HostSignal::least_awaited;
 
  private:
-  std::uint64_t unpublished_value() const override { return tickets_->reached(); }
+  std::uint64_t unpublished_value() const override { return pending_->reached(); }
 
   void do_signal(std::uint64_t value) override {
     if (value == do_value()) return;
@@ -28,12 +28,12 @@ class DeviceTimeline::OwnSignal final : public HostSignal {
         "it with signal_completion()");
   }
 
-  const std::shared_ptr<Tickets> tickets_;
+  const std::shared_ptr<PendingValues> pending_;
 };
 
 DeviceTimeline::DeviceTimeline(std::shared_ptr<TimelineSignal> signal)
-    : tickets_(std::make_shared<Tickets>(signal ? signal->value() : 0)),
-      own_signal_(signal ? nullptr : std::make_shared<OwnSignal>(tickets_)),
+    : pending_(std::make_shared<PendingValues>(signal ? signal->value() : 0)),
+      own_signal_(signal ? nullptr : std::make_shared<OwnSignal>(pending_)),
       signal_(signal ? std::move(signal) : own_signal_) {}
 
 DeviceTimeline::~DeviceTimeline() {
@@ -41,15 +41,15 @@ DeviceTimeline::~DeviceTimeline() {
   signal_->fail(Error(ErrorCode::kCancelled, "the device was closed before it reached this value"));
 }
 
-void DeviceTimeline::end(Ticket& ticket) {
-  const std::uint64_t bound = tickets_->end(ticket);
+void DeviceTimeline::end(PendingValue& pending_value) {
+  const std::uint64_t bound = pending_->end(pending_value);
   // A waiter sets `least_awaited` and then locks each ring. So it sees this end, or is seen here.
   if (bound > (own_signal_ != nullptr ? own_signal_->least_awaited() : 0)) publish();
 }
 
 std::uint64_t DeviceTimeline::take_for_user() {
   const std::lock_guard lock(user_mutex_);
-  return tickets_->take_for_user(user_tickets_.emplace_back());
+  return pending_->take_for_user(user_values_.emplace_back());
 }
 
 void DeviceTimeline::end_user_values(std::uint64_t up_to) {
@@ -57,16 +57,16 @@ void DeviceTimeline::end_user_values(std::uint64_t up_to) {
   if (up_to > last_taken()) {
     refuse("cannot complete timeline value {}: the last one taken is {}", up_to, last_taken());
   }
-  while (!user_tickets_.empty() && user_tickets_.front().value() <= up_to) {
-    tickets_->end(user_tickets_.front());
-    user_tickets_.pop_front();
+  while (!user_values_.empty() && user_values_.front().value() <= up_to) {
+    pending_->end(user_values_.front());
+    user_values_.pop_front();
   }
   lock.unlock();
   publish();
 }
 
 void DeviceTimeline::publish() {
-  const std::uint64_t value = tickets_->reached();
+  const std::uint64_t value = pending_->reached();
   if (own_signal_ != nullptr) {
     own_signal_->raise_to(value);
     return;

@@ -8,7 +8,7 @@
 
 #include <tideline/timeline_signal.h>
 
-#include "timeline/tickets.h"
+#include "timeline/pending_values.h"
 
 namespace tideline {
 
@@ -23,15 +23,15 @@ class DeviceTimeline {
   ~DeviceTimeline();
 
   TimelineSignal& signal() const { return *signal_; }
-  std::uint64_t last_taken() const { return tickets_->last_taken(); }
+  std::uint64_t last_taken() const { return pending_->last_taken(); }
 
-  /// Gives `ticket` the next value. It must stay where it is until `end`.
-  std::uint64_t take(Ticket& ticket) { return tickets_->take(ticket); }
-  void end(Ticket& ticket);
+  /// Gives `pending_value` the next value. It must stay where it is until `end`.
+  std::uint64_t take(PendingValue& pending_value) { return pending_->take(pending_value); }
+  void end(PendingValue& pending_value);
 
   /// Calls `visit` for each ticket given to `take` that has not ended. None ends meanwhile.
-  void for_each_outstanding(const std::function<void(Ticket&)>& visit) {
-    tickets_->for_each(visit);
+  void for_each_outstanding(const std::function<void(PendingValue&)>& visit) {
+    pending_->for_each(visit);
   }
 
   /// Values that users take and end themselves.
@@ -43,13 +43,14 @@ class DeviceTimeline {
 
   void publish();
 
-  const std::shared_ptr<Tickets> tickets_;  // Shared with its own signal, which may outlive it.
+  const std::shared_ptr<PendingValues>
+      pending_;  // Shared with its own signal, which may outlive it.
   const std::shared_ptr<OwnSignal> own_signal_;  // Null if `signal_` is the user's.
   const std::shared_ptr<TimelineSignal> signal_;
   std::recursive_mutex publishing_;
 
-  std::mutex user_mutex_;  // Taken before the locks of `tickets_`.
-  std::deque<Ticket> user_tickets_;
+  std::mutex user_mutex_;  // Taken before the locks of `pending_`.
+  std::deque<PendingValue> user_values_;
 };
 
 }  // namespace tideline

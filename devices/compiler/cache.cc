@@ -83,14 +83,14 @@ void Cache::store(const std::string& key, const std::string& payload) const {
   std::error_code ignored;
   fs::create_directories(directory_, ignored);
   const std::string path = concat("{}/{}{}", directory_, key, kExtension);
-  std::string draft = path + ".XXXXXX";
-  const File file(mkostemp(draft.data(), O_CLOEXEC));
+  std::string validator = path + ".XXXXXX";
+  const File file(mkostemp(validator.data(), O_CLOEXEC));
   if (file.write_all(seal(payload, label_of(key))) &&
-      std::rename(draft.c_str(), path.c_str()) == 0) {
+      std::rename(validator.c_str(), path.c_str()) == 0) {
     return;
   }
   log(LogLevel::kInfo, "cannot write to the kernel cache {}: {}", directory_, last_system_error());
-  if (file) unlink(draft.c_str());
+  if (file) unlink(validator.c_str());
 }
 
 void Cache::trim() const {

@@ -115,8 +115,9 @@ DeviceMemory::DeviceMemory(const DeviceSpec& spec, const std::shared_ptr<backend
                            const AllocatorFactory& factory, std::size_t limit)
     : spec_(spec),
       capacity_(limit != 0 ? limit : device->properties().global_memory),
-      taken_(std::make_shared<Ledger>(std::make_shared<DriverAllocator>(device),
-                                      Ledger::Options{spec.name(), limit, /*is_timed=*/true})),
+      taken_(std::make_shared<TrackingAllocator>(
+          std::make_shared<DriverAllocator>(device),
+          TrackingAllocator::Options{spec.name(), limit, /*is_timed=*/true})),
       // The limit holds here too, for an allocator that has its memory from elsewhere.
       given_(make_allocator(spec, factory, taken_), {spec.name(), factory ? limit : 0}) {
   Registry<DeviceMemory>::add(*this);
@@ -170,8 +171,8 @@ bool DeviceMemory::has_room_coming(std::size_t bytes, MemoryKind kind, const Sho
   if (shortage.may_end_with(shortage.queued)) return true;
   // In a callback, this thread may be the one that has to see an eviction through.
   if (kind == MemoryKind::kDevice && !Trampoline::active()) {
-    const std::shared_ptr<Tenant> tenant = tenant_.lock();
-    if (tenant && tenant->make_room(bytes, shortage)) return true;
+    const std::shared_ptr<MemoryPressureHandler> handler = pressure_handler_.lock();
+    if (handler && handler->make_room(bytes, shortage)) return true;
   }
   return shortage.may_end_with(shortage.queued + shortage.promised);
 }

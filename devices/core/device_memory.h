@@ -13,7 +13,7 @@
 #include <tideline/allocation.h>
 #include <tideline/device_context.h>
 
-#include "allocators/ledger.h"
+#include "allocators/tracking_allocator.h"
 #include "base/waiting.h"
 #include "devices/hal/backend.h"
 #include "timeline/frontier.h"
@@ -53,13 +53,13 @@ struct Shortage {
 };
 
 /// Holds device memory that it can do without: a runtime's buffers.
-class Tenant {
+class MemoryPressureHandler {
  public:
   /// Starts to free about `bytes`, and returns whether any are on their way.
   virtual bool make_room(std::size_t bytes, const Shortage& shortage) = 0;
 
  protected:
-  ~Tenant() = default;
+  ~MemoryPressureHandler() = default;
 };
 
 /// One device's allocator, its books, and the frees that are pending. Users and the tenant meet
@@ -76,7 +76,7 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   /// If memory is short it trims, and waits for no free.
   Allocator& allocator() { return front_; }
   MemoryStatistics statistics() const { return statistics_of(given_, *taken_); }
-  Ledger::Totals totals() const { return given_.totals(); }
+  TrackingAllocator::Totals totals() const { return given_.totals(); }
   std::optional<PointerInfo> find(const void* pointer) const;
   /// Its limit, or else all of the device's memory.
   std::size_t capacity() const { return capacity_; }
@@ -96,7 +96,9 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   // For the tenant, which must not wait where it allocates.
 
   /// Before any other thread knows of this.
-  void set_tenant(std::weak_ptr<Tenant> tenant) { tenant_ = std::move(tenant); }
+  void set_pressure_handler(std::weak_ptr<MemoryPressureHandler> handler) {
+    pressure_handler_ = std::move(handler);
+  }
 
   /// One attempt, which gives nothing back to the driver. Its free is not announced.
   std::shared_ptr<std::byte> take(std::size_t bytes, std::size_t alignment, MemoryKind kind);
@@ -156,10 +158,10 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
 
   const DeviceSpec spec_;
   const std::size_t capacity_;
-  const std::shared_ptr<Ledger> taken_;
-  Ledger given_;
+  const std::shared_ptr<TrackingAllocator> taken_;
+  TrackingAllocator given_;
   Front front_{*this};
-  std::weak_ptr<Tenant> tenant_;
+  std::weak_ptr<MemoryPressureHandler> pressure_handler_;
 
   std::mutex mutex_;
   std::deque<std::weak_ptr<PendingFree>> recent_;

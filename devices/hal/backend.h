@@ -17,8 +17,8 @@
 #include <tideline/replay.h>
 #include <tideline/sim.h>
 
+#include "base/driver_stall_guard.h"
 #include "base/job.h"
-#include "base/turnstile.h"
 
 namespace tideline::level_zero {
 class Context;
@@ -220,7 +220,7 @@ class Device {
   virtual const void* wait_domain() const = 0;
 
   /// Its driver's, which is never destroyed. Null if no call of that holds up other threads.
-  virtual Turnstile* turnstile() const { return nullptr; }
+  virtual DriverStallGuard* stall_guard() const { return nullptr; }
 
   /// Equal for devices that can launch each other's functions, while those functions live.
   virtual const void* function_domain() const = 0;

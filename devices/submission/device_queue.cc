@@ -36,7 +36,7 @@ DeviceQueue::DeviceQueue(DeviceCore& device, const QueueOptions& options)
 
 DeviceQueue::~DeviceQueue() {
   closing_.store(true);
-  hurry(last_value());
+  request_completion_event(last_value());
   work_came_.notify();
   thread_.join();
   if (locals_.empty()) return;
@@ -52,7 +52,7 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   if (retry != nullptr && load() >= kMaxLoad) {
     const std::lock_guard retries_lock(retries_mutex_);
     retries_.push(*retry);
-    hurry(in_flight_.front().work->value());
+    request_completion_event(in_flight_.front().work->value());
     return 0;
   }
 
@@ -149,12 +149,12 @@ void DeviceQueue::set_fault(std::exception_ptr fault) {
   log(LogLevel::kError, "a queue of {} has failed: {}", device_.name(), describe(fault_));
 }
 
-void DeviceQueue::hurry(std::uint64_t value) noexcept {
+void DeviceQueue::request_completion_event(std::uint64_t value) noexcept {
   std::uint64_t wanted = wanted_.load();
   while (wanted < value && !wanted_.compare_exchange_weak(wanted, value)) {
   }
   if (is_polled_ && value > std::max(wanted, last_ended())) announce_polling();
-  hurry_came_.notify();
+  request_came_.notify();
 }
 
 MemoryUser::Point DeviceQueue::keep(std::shared_ptr<void> object) {
@@ -181,7 +181,7 @@ void DeviceQueue::flush() {
 
 std::uint64_t DeviceQueue::drain() noexcept {
   const std::uint64_t value = last_value();
-  hurry(value);
+  request_completion_event(value);
   work_ended_.wait(std::nothrow, [&] { return last_ended() >= value; });
   return value;
 }

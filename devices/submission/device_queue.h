@@ -32,7 +32,7 @@ struct QueuePoint {
 };
 
 /// Something for a `DeviceQueue`. It must live from `submit` until `on_end`.
-class Work : public Ticket {
+class Work : public PendingValue {
  public:
   /// These three are called with the queue's lock held.
   virtual void encode(Encoder& encoder) noexcept = 0;
@@ -97,7 +97,7 @@ class DeviceQueue {
 
   /// Says that someone waits for `value`. Otherwise its end is noticed up to `kNap` late. It takes
   /// no lock.
-  void hurry(std::uint64_t value) noexcept;
+  void request_completion_event(std::uint64_t value) noexcept;
 
   /// For `Work::on_end` of this queue's work at `own_value`: waits until the work at `point`, which
   /// it has waited for on the device, has ended too.
@@ -153,7 +153,7 @@ class DeviceQueue {
 
   // The queue's thread, in device_queue_monitor.cc.
   void monitor();
-  bool is_hurried() const { return wanted_.load() > last_ended(); }
+  bool is_awaited() const { return wanted_.load() > last_ended(); }
   bool await(const Marker& marker, Deadline busy_since);
   static std::uint64_t last_reached(const std::vector<MarkerRef>& markers);
   void retire(std::uint64_t up_to, const std::exception_ptr& fault,
@@ -188,7 +188,7 @@ class DeviceQueue {
   std::atomic<std::uint64_t> wanted_{0};
   std::atomic<bool> closing_{false};
   EventCount work_came_;
-  EventCount hurry_came_;
+  EventCount request_came_;
   EventCount work_ended_;
 
   std::atomic<bool> keeps_up_{false};

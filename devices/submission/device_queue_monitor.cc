@@ -21,19 +21,19 @@ void DeviceQueue::monitor() {
   const auto has_work = [&] { return last_value() > last_ended() || closing_.load(); };
   std::vector<MarkerRef> markers;
   std::uint64_t seen = 0;  // The last value, a round ago.
-  for (bool was_hurried = false;;) {
+  for (bool was_awaited = false;;) {
     // Whoever waited for the last work will likely wait for the next, and soon.
-    if (was_hurried) spin_until([&] { return is_hurried(); });
-    if (!is_hurried()) {
-      hurry_came_.sleep([&] { return is_hurried() || closing_.load(); }, deadline_after(kNap));
+    if (was_awaited) spin_until([&] { return is_awaited(); });
+    if (!is_awaited()) {
+      request_came_.sleep([&] { return is_awaited() || closing_.load(); }, deadline_after(kNap));
     }
     if (!has_work()) {
       keeps_up_.store(false, std::memory_order_relaxed);
       work_came_.sleep(has_work);
-      was_hurried = false;
+      was_awaited = false;
       continue;
     }
-    was_hurried = is_hurried();
+    was_awaited = is_awaited();
 
     std::unique_lock lock(mutex_);
     if (in_flight_.empty()) return;
@@ -41,13 +41,13 @@ void DeviceQueue::monitor() {
     if (markers_.empty() && tail_is_unmarked()) {
       // In a burst, the next work brings the event. Recording it here would make its submitter
       // sleep.
-      if (!was_hurried && keeps_up() && seen != seen_before && marks_ahead_ == 0) {
+      if (!was_awaited && keeps_up() && seen != seen_before && marks_ahead_ == 0) {
         marks_ahead_ = 1;
         continue;
       }
       mark_tail();
       // After a nap, one query will do for this event; now, it would take a sleep and an interrupt.
-      if (!was_hurried && keeps_up()) continue;
+      if (!was_awaited && keeps_up()) continue;
     }
     if (markers_.empty()) {
       const std::uint64_t last = last_value();
@@ -90,7 +90,7 @@ bool DeviceQueue::await(const Marker& marker, Deadline busy_since) {
   // A queue that has long been busy, and has more to do, loses nothing by a late look.
   const auto is_urgent = [&] {
     const Deadline since = marker.value == last_value() ? start : busy_since;
-    return is_polled_ && is_hurried() && Deadline::clock::now() < since + kPollTime;
+    return is_polled_ && is_awaited() && Deadline::clock::now() < since + kPollTime;
   };
   if (is_urgent()) announce_polling();
   if (spin_until(has_happened)) return false;
@@ -125,7 +125,7 @@ void DeviceQueue::await_end_of(const QueuePoint& point, std::uint64_t own_value)
   // The other queue's thread may in turn be waiting for work that this one has just ended.
   last_ended_.store(own_value - 1);
   work_ended_.notify();
-  other.hurry(point.value);
+  other.request_completion_event(point.value);
   other.work_ended_.wait([&] { return other.last_ended() >= point.value; });
 }
 
@@ -151,7 +151,7 @@ void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault,
     const std::lock_guard retries_lock(retries_mutex_);
     Trampoline::defer(retries_.pop());
   }
-  if (!retries_.empty()) hurry(in_flight_.front().work->value());
+  if (!retries_.empty()) request_completion_event(in_flight_.front().work->value());
   lock.unlock();
 
   released.clear();

@@ -53,7 +53,7 @@ class QueueState::Operation final : public Work {
   // The user has the value, and may wait for it on the device's signal at any time.
   bool is_watched() const noexcept override { return events_are_cheap(state_.options_); }
   void on_enqueued(QueuePoint point) noexcept override {
-    if (is_watched()) point.queue->hurry(point.value);
+    if (is_watched()) point.queue->request_completion_event(point.value);
   }
 
   void on_end(const std::exception_ptr& fault) noexcept override {

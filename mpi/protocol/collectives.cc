@@ -59,12 +59,12 @@ bool Collectives::begin_vote() {
     cause_ = {cause->rank, static_cast<std::uint32_t>(cause->text.size())};
     std::ranges::copy(cause->text, cause_.text.begin());
   } else if (Operation* operation = waiting_.find(kCollectives, next_)) {
-    vote_ = Vote::of(*operation, rank_);
+    vote_ = Agreement::of(*operation, rank_);
     operation->completion.waits_for("every rank to start " + operation->name());
   } else {
     return false;
   }
-  request_ = ballot_.cast(vote_, communicator_);
+  request_ = agreement_op_.cast(vote_, communicator_);
   step_ = Step::kVoting;
   return true;
 }

@@ -6,9 +6,9 @@
 #include <map>
 #include <memory>
 
+#include "mpi/protocol/agreement.h"
 #include "mpi/protocol/operators.h"
 #include "mpi/protocol/transfers.h"
-#include "mpi/protocol/vote.h"
 #include "mpi/protocol/waiting.h"
 
 namespace tideline::mpi::detail {
@@ -57,7 +57,7 @@ class Collectives {
   MPI_Comm communicator_;
   const int rank_;
   Transfers& transfers_;
-  const Ballot ballot_;
+  const AgreementOp agreement_op_;
   const Operators operators_;
 
   /// The numbers that have neither started nor been given up, with the cause if they were skipped.
@@ -68,7 +68,7 @@ class Collectives {
   std::uint64_t next_ = 0;  // The number of the vote.
   Step step_ = Step::kNone;
   MPI_Request request_ = MPI_REQUEST_NULL;
-  Vote vote_;
+  Agreement vote_;
   PackedCause cause_;
   /// A vote cannot be taken back. So if its task is cancelled, the rank goes on with this copy.
   std::shared_ptr<std::byte[]> stand_in_;

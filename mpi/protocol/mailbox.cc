@@ -19,21 +19,21 @@ Mailbox::~Mailbox() {
   MPI_Wait(&receipt_, MPI_STATUS_IGNORE);
 }
 
-void Mailbox::send(int to, const Note& note, std::span<const std::byte> body) {
-  Outgoing letter{std::vector<std::byte>(sizeof note + body.size())};
-  std::memcpy(letter.bytes.data(), &note, sizeof note);
-  std::ranges::copy(body, letter.bytes.data() + sizeof note);
+void Mailbox::send(int to, const ControlHeader& note, std::span<const std::byte> body) {
+  Outgoing message{std::vector<std::byte>(sizeof note + body.size())};
+  std::memcpy(message.bytes.data(), &note, sizeof note);
+  std::ranges::copy(body, message.bytes.data() + sizeof note);
   const auto line = outgoing_.find(to);
   if (line == outgoing_.end() || line->second.size() < kMostPosted) {
-    post(to, letter);
-    if (has_ended(letter.request)) return;
+    post(to, message);
+    if (has_ended(message.request)) return;
   }
-  outgoing_[to].push_back(std::move(letter));
+  outgoing_[to].push_back(std::move(message));
 }
 
-void Mailbox::post(int to, Outgoing& letter) {
-  MPI_Isend(letter.bytes.data(), static_cast<int>(letter.bytes.size()), MPI_BYTE, to, kNoteTag,
-            communicator_, &letter.request);
+void Mailbox::post(int to, Outgoing& message) {
+  MPI_Isend(message.bytes.data(), static_cast<int>(message.bytes.size()), MPI_BYTE, to, kNoteTag,
+            communicator_, &message.request);
 }
 
 bool Mailbox::flush() {
@@ -49,7 +49,7 @@ bool Mailbox::flush() {
   return has_sent;
 }
 
-std::optional<Mailbox::Letter> Mailbox::receive() {
+std::optional<Mailbox::ControlMessage> Mailbox::receive() {
   if (receipt_ == MPI_REQUEST_NULL) {
     MPI_Irecv(incoming_.data(), static_cast<int>(incoming_.size()), MPI_BYTE, MPI_ANY_SOURCE,
               kNoteTag, communicator_, &receipt_);
@@ -58,9 +58,10 @@ std::optional<Mailbox::Letter> Mailbox::receive() {
   if (!has_ended(receipt_, &status)) return std::nullopt;
   int bytes = 0;
   MPI_Get_count(&status, MPI_BYTE, &bytes);
-  Letter letter{status.MPI_SOURCE, {}, std::span(incoming_).first(bytes).subspan(sizeof(Note))};
-  std::memcpy(&letter.note, incoming_.data(), sizeof(Note));
-  return letter;
+  ControlMessage message{
+      status.MPI_SOURCE, {}, std::span(incoming_).first(bytes).subspan(sizeof(ControlHeader))};
+  std::memcpy(&message.note, incoming_.data(), sizeof(ControlHeader));
+  return message;
 }
 
 }  // namespace tideline::mpi::detail

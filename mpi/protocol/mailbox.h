@@ -19,7 +19,7 @@ inline constexpr int kNoteTag = 0;
 inline constexpr int kDataTag = 1;
 
 /// What one rank tells another about the messages between them.
-struct Note {
+struct ControlHeader {
   enum class Subject : std::int32_t {
     kReady,      ///< A receive of `bytes` has started. The body is its `ElementType`.
     kData,       ///< A message of `bytes` is in the body, or follows with `kDataTag`.
@@ -40,9 +40,9 @@ class Mailbox {
   /// With its note, it is within what Open MPI sends through shared memory with no handshake.
   static constexpr std::size_t kMostBodyBytes = 3968;
 
-  struct Letter {
+  struct ControlMessage {
     int sender;
-    Note note;
+    ControlHeader note;
     std::span<const std::byte> body;  ///< Valid until the next `receive`.
   };
 
@@ -52,12 +52,12 @@ class Mailbox {
   Mailbox& operator=(const Mailbox&) = delete;
 
   /// It copies `body`.
-  void send(int to, const Note& note, std::span<const std::byte> body = {});
+  void send(int to, const ControlHeader& note, std::span<const std::byte> body = {});
   /// Returns whether any note has left. Until all have, it must be called again and again.
   bool flush();
   bool is_flushed() const { return outgoing_.empty(); }
 
-  std::optional<Letter> receive();
+  std::optional<ControlMessage> receive();
 
  private:
   /// For each rank, MPI has only the first so many notes. Its buffers serve all ranks, and one that
@@ -69,12 +69,12 @@ class Mailbox {
     MPI_Request request = MPI_REQUEST_NULL;
   };
 
-  void post(int to, Outgoing& letter);
+  void post(int to, Outgoing& message);
 
   MPI_Comm communicator_;
   std::map<int, std::deque<Outgoing>> outgoing_;  // By rank, so that a slow one holds up no other.
   MPI_Request receipt_ = MPI_REQUEST_NULL;
-  std::array<std::byte, sizeof(Note) + kMostBodyBytes> incoming_{};
+  std::array<std::byte, sizeof(ControlHeader) + kMostBodyBytes> incoming_{};
 };
 
 /// `MPI_Test`.

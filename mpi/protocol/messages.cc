@@ -11,13 +11,13 @@
 
 namespace tideline::mpi::detail {
 
-using Subject = Note::Subject;
+using Subject = ControlHeader::Subject;
 
 static_assert(Cause::kMostBytes <= Mailbox::kMostBodyBytes);
 
 namespace {
 
-Note data_note(const Operation& send) {
+ControlHeader data_note(const Operation& send) {
   return {.subject = Subject::kData, .numbers = Range(send.number), .bytes = send.bytes};
 }
 
@@ -84,22 +84,22 @@ void Messages::start_long_sends() {
   }
 }
 
-void Messages::take_data(const Mailbox::Letter& letter) {
+void Messages::take_data(const Mailbox::ControlMessage& message) {
   // It is null if its cancellation crossed the data, which must then be taken and dropped.
   const OperationRef receive =
-      waiting_.take({Kind::kReceive, letter.sender}, letter.note.numbers.lower());
-  if (!receive) withdrawn_.erase({letter.sender, letter.note.numbers.lower()});
-  const std::size_t bytes = letter.note.bytes;
+      waiting_.take({Kind::kReceive, message.sender}, message.note.numbers.lower());
+  if (!receive) withdrawn_.erase({message.sender, message.note.numbers.lower()});
+  const std::size_t bytes = message.note.bytes;
   if (bytes <= Mailbox::kMostBodyBytes) {
     if (!receive) return;
-    std::ranges::copy(letter.body, receive->data);
+    std::ranges::copy(message.body, receive->data);
     return receive->completion.finish();
   }
   const auto bin = receive ? nullptr : std::make_shared_for_overwrite<std::byte[]>(bytes);
   transfers_.start(
       receive ? receive->data : bin.get(), bytes, 1,
       [&](std::byte* chunk, int count, MPI_Request* request) {
-        MPI_Irecv(chunk, count, MPI_BYTE, letter.sender, kDataTag, communicator_, request);
+        MPI_Irecv(chunk, count, MPI_BYTE, message.sender, kDataTag, communicator_, request);
       },
       [receive, bin] {
         if (receive) receive->completion.finish();
@@ -127,10 +127,11 @@ void Messages::refuse(Channel channel, Range numbers, const Cause& cause) {
                 std::as_bytes(std::span(cause.text)));
 }
 
-void Messages::hear_refusal(Channel channel, const Mailbox::Letter& letter) {
-  const CauseRef cause = make_cause(
-      letter.note.origin, {reinterpret_cast<const char*>(letter.body.data()), letter.body.size()});
-  const Range numbers = letter.note.numbers;
+void Messages::hear_refusal(Channel channel, const Mailbox::ControlMessage& message) {
+  const CauseRef cause =
+      make_cause(message.note.origin,
+                 {reinterpret_cast<const char*>(message.body.data()), message.body.size()});
+  const Range numbers = message.note.numbers;
   for (const auto& [part, word] : within(to_come(channel), numbers)) {
     to_come(channel).set({part, {word.room, cause}});
     if (word.room) refuse(channel, part, *cause);
@@ -142,13 +143,13 @@ void Messages::hear_refusal(Channel channel, const Mailbox::Letter& letter) {
   }
 }
 
-void Messages::read(const Mailbox::Letter& letter) {
-  const Note& note = letter.note;
+void Messages::read(const Mailbox::ControlMessage& message) {
+  const ControlHeader& note = message.note;
   switch (note.subject) {
     case Subject::kReady: {
-      const Channel channel{Kind::kSend, letter.sender};
+      const Channel channel{Kind::kSend, message.sender};
       Contents room{note.bytes};
-      std::memcpy(&room.type, letter.body.data(), sizeof room.type);
+      std::memcpy(&room.type, message.body.data(), sizeof room.type);
       if (const OperationRef send = waiting_.take(channel, note.numbers.lower()))
         return answer(send, room);
       for (const auto& [part, word] : within(to_come(channel), note.numbers))
@@ -156,11 +157,11 @@ void Messages::read(const Mailbox::Letter& letter) {
       return;
     }
     case Subject::kData:
-      return take_data(letter);
+      return take_data(message);
     case Subject::kNoSend:
-      return hear_refusal({Kind::kReceive, letter.sender}, letter);
+      return hear_refusal({Kind::kReceive, message.sender}, message);
     case Subject::kNoReceive:
-      return hear_refusal({Kind::kSend, letter.sender}, letter);
+      return hear_refusal({Kind::kSend, message.sender}, message);
     case Subject::kLast:
       --talking_ranks_;
   }
@@ -168,7 +169,7 @@ void Messages::read(const Mailbox::Letter& letter) {
 
 bool Messages::poll() {
   bool has_read = false;
-  for (; const auto letter = mailbox_.receive(); has_read = true) read(*letter);
+  for (; const auto message = mailbox_.receive(); has_read = true) read(*message);
   start_long_sends();
   if (is_closing_ && !has_said_last_ && waiting_.empty() && long_sends_.empty() &&
       std::ranges::all_of(to_come_, &RangeMap<Word>::empty)) {

@@ -49,11 +49,11 @@ class Messages {
 
   RangeMap<Word>& to_come(Channel channel) { return to_come_[channel.index()]; }
 
-  void read(const Mailbox::Letter& letter);
+  void read(const Mailbox::ControlMessage& message);
   void answer(const OperationRef& send, const Contents& room);
   void start_long_sends();
-  void take_data(const Mailbox::Letter& letter);
-  void hear_refusal(Channel channel, const Mailbox::Letter& letter);
+  void take_data(const Mailbox::ControlMessage& message);
+  void hear_refusal(Channel channel, const Mailbox::ControlMessage& message);
   void refuse(Channel channel, Range numbers, const Cause& cause);
 
   MPI_Comm communicator_;

@@ -26,7 +26,7 @@ std::string Graph::dot() const {
   recorded = flatten(std::move(recorded));
   const planning::Dependencies dependencies = find_dependencies(recorded->graph);
   const planning::Graph graph = recorded->graph.with(dependencies.added);
-  const planning::Lists& edges = dependencies.predecessors;
+  const planning::CsrLists& edges = dependencies.predecessors;
   std::string text = "digraph tasks {\n  node [shape=box];\n";
   for (planning::NodeId node = 0; node < graph.size(); ++node) {
     text += "  " + dot_node(node, graph.name(node));

@@ -28,7 +28,7 @@ detail::View Graph::make_scratch(std::size_t count, std::size_t element_size,
       create_view(target.scheduler(), count, element_size,
                   {.alignment = alignment, .is_zeroed = false, .is_placeholder = true});
   const auto lock = target.lock();
-  target.recorded().own(view.storage);
+  target.recorded().own(view.buffer);
   return view;
 }
 

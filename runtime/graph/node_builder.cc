@@ -8,7 +8,7 @@
 #include "devices/core/kernel_variants.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/graph/runs.h"
-#include "runtime/submission/draft.h"
+#include "runtime/submission/task_validator.h"
 #include "scheduler/execution/bodies/closure.h"
 #include "scheduler/execution/bodies/memory.h"
 #include "scheduler/execution/bodies/recorded_launch.h"
@@ -26,7 +26,7 @@ struct InnerGraph {
 }  // namespace
 
 /// Until its body is made, an exception leaves no trace of the task.
-class NodeBuilder::Entry : public Draft {
+class NodeBuilder::Entry : public TaskValidator {
  public:
   template <class Work>
   static Node run(const NodeBuilder& builder, const Work& work) {
@@ -42,7 +42,7 @@ class NodeBuilder::Entry : public Draft {
 
  private:
   explicit Entry(const NodeBuilder& builder)
-      : Draft(builder.recorder_->scheduler(), builder.spec_, /*is_recorded=*/true),
+      : TaskValidator(builder.recorder_->scheduler(), builder.spec_, /*is_recorded=*/true),
         recorder_(*builder.recorder_) {}
 
   void record(const detail::LaunchWork& work) {
@@ -88,7 +88,7 @@ class NodeBuilder::Entry : public Draft {
 
   void record(const detail::CopyWork& work) {
     const bool is_staged = take(work);
-    if (is_staged) recorder_.recorded().own(operands_.back().view->storage);
+    if (is_staged) recorder_.recorded().own(operands_.back().view->buffer);
     const auto operands = append<scheduler::CopyBody>(0, is_staged);
     if (work.from.window || work.to.window)
       recorder_.recorded().windowed_copies.push_back({operands[0], operands[1], label()});

@@ -7,7 +7,7 @@
 #include "base/label.h"
 #include "runtime/graph/runs.h"
 #include "runtime/submission/checks.h"
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/regions/region_map.h"
 
 namespace tideline {
@@ -23,7 +23,7 @@ std::string join(const std::vector<std::size_t>& numbers) {
 
 /// Whether a run writes every byte of `use`, which is of `slot`.
 bool writes_all(const planning::Layout& layout, planning::SlotId slot, const scheduler::Use& use) {
-  scheduler::RegionMap<bool> written(use.storage->residence().size());
+  scheduler::RegionMap<bool> written(use.buffer->directory().size());
   for (const auto& [access, memory] : layout.boundary) {
     if (access.slot == slot && access.mode != AccessMode::kRead &&
         scheduler::may_overlap(access.region, use.region))
@@ -57,7 +57,7 @@ Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
   if (flag == nullptr) return result;
 
   const scheduler::Use use = use_of(plan.scheduler(), *flag, AccessMode::kRead);
-  const planning::SlotId slot = plan.recorded().find(*use.storage);
+  const planning::SlotId slot = plan.recorded().find(*use.buffer);
   if (use.region.empty() || !writes_all(plan.layout(), slot, use))
     refuse("the plan cannot repeat until a flag that its tasks do not write");
   result.flag_ = *flag;
@@ -87,10 +87,10 @@ std::size_t Plan::peak_memory(const DeviceContext& device) const {
 
 PlanLayout Plan::layout() const {
   const scheduler::Plan& plan = checked();
-  const planning::Blueprint& blueprint = plan.blueprint();
+  const planning::CompiledGraph& compiled = plan.compiled();
   const planning::Layout& layout = plan.layout();
-  std::vector<std::string> reasons = blueprint.reasons();
-  PlanLayout result{.makespan = std::chrono::duration<double>(blueprint.makespan())};
+  std::vector<std::string> reasons = compiled.reasons();
+  PlanLayout result{.makespan = std::chrono::duration<double>(compiled.makespan())};
   result.tasks.resize(plan.graph().size());
   for (planning::PieceId id = 0; id < layout.pieces.size(); ++id) {
     const planning::Piece& piece = layout.pieces[id];
@@ -103,8 +103,8 @@ PlanLayout Plan::layout() const {
     for (std::uint32_t index = 0, lane = 0; index < piece.size(); ++index) {
       while (piece.lanes[lane + 1] == index) ++lane;
       const planning::NodeId node = layout.order[piece.begin + index];
-      result.pieces.back().tasks.push_back(blueprint.recorded_id(node));
-      PlanLayout::Task& task = result.tasks[blueprint.recorded_id(node)];
+      result.pieces.back().tasks.push_back(compiled.recorded_id(node));
+      PlanLayout::Task& task = result.tasks[compiled.recorded_id(node)];
       task = {std::string(plan.graph().name(node)),
               plan.graph().nodes[node].location,
               id,
@@ -112,7 +112,7 @@ PlanLayout Plan::layout() const {
               {},
               std::move(reasons[node])};
       for (const std::uint32_t other : layout.waits[piece.begin + index]) {
-        task.waits.push_back(blueprint.recorded_id(layout.order[piece.begin + other]));
+        task.waits.push_back(compiled.recorded_id(layout.order[piece.begin + other]));
       }
     }
   }

@@ -16,7 +16,7 @@ void check_substitutions(const scheduler::Scheduler& scheduler,
     check_owner(scheduler, substitution.to);
     if (substitution.from.window || substitution.to.window)
       refuse("a window cannot be bound: bind its parameters");
-    if (!is_recorded && substitution.to.storage->is_placeholder())
+    if (!is_recorded && substitution.to.buffer->is_placeholder())
       refuse("a run cannot be given a scratch buffer");
   }
 }
@@ -30,33 +30,33 @@ Task submit_run(const RunRequest& request, const detail::TaskSpec& spec,
 
   scheduler::OpRef handle;
   const Trampoline scope;
-  plan.take_seat([&](scheduler::Seat& seat) {
+  plan.take_slot([&](scheduler::InFlightSlot& in_flight) {
     scheduler::RunSpec run{.plan = request.plan,
-                           .seat = seat,
-                           .frame = request.substitutions.empty()
-                                        ? seat.frame
-                                        : std::make_shared<scheduler::Frame>(*seat.frame, recorded,
-                                                                             request.substitutions),
-                           .previous = seat.last,
+                           .in_flight = in_flight,
+                           .table = request.substitutions.empty()
+                                        ? in_flight.table
+                                        : std::make_shared<scheduler::BindingTable>(
+                                              *in_flight.table, recorded, request.substitutions),
+                           .previous = in_flight.last,
                            .name = spec.name,
                            .location = spec.location,
                            .priority = spec.priority,
                            .edges = edges,
                            .measurements = request.measurements};
-    run.frame->check(recorded);
+    run.table->check(recorded);
     if (!recorded.numbered.empty()) {
       run.numbers =
           std::make_shared<scheduler::Numbers>(recorded.numbered, request.rounds.value_or(1));
     }
     if (!request.rounds) {
       scheduler::Run::Ops ops = scheduler::Run::submit(run);
-      handle = seat.last_handle = std::move(ops.handle);
+      handle = in_flight.last_handle = std::move(ops.handle);
       return std::move(ops.marker);
     }
     scheduler::Repetition repetition{*request.rounds};
     if (const detail::View* flag = request.flag)
-      repetition.flag = {recorded.find(*flag->storage), flag->region};
-    return handle = seat.last_handle = scheduler::submit_loop(run, repetition);
+      repetition.flag = {recorded.find(*flag->buffer), flag->region};
+    return handle = in_flight.last_handle = scheduler::submit_loop(run, repetition);
   });
   handle->retain(scheduler::Op::kHandle);
   return detail::Internals::make<Task>(handle.get());

@@ -4,7 +4,7 @@
 
 #include "base/errors.h"
 #include "devices/backends/cuda/status.h"
-#include "runtime/interop/handover.h"
+#include "runtime/interop/event_interop.h"
 
 namespace tideline::cuda {
 namespace {
@@ -21,9 +21,9 @@ struct PassingEvent {
 
 TimePoint time_point(Runtime& runtime, DeviceContext& gpu, CUevent event,
                      std::source_location location) {
-  const Handover handover(runtime, gpu, Backend::kCuda, location);
+  const EventInterop interop(runtime, gpu, Backend::kCuda, location);
   if (event == nullptr) refuse("the CUDA event to wait for is null");
-  return handover.take_in([event](NativeContext& context) {
+  return interop.take_in([event](NativeContext& context) {
     TIDELINE_CUDA(cuStreamWaitEvent, context.cuda_stream(), event, 0);
   });
 }
@@ -31,10 +31,11 @@ TimePoint time_point(Runtime& runtime, DeviceContext& gpu, CUevent event,
 void stream_wait(Runtime& runtime, DeviceContext& gpu, CUstream stream, const Task& task,
                  std::source_location location) {
   const auto event = std::make_shared<PassingEvent>();
-  Handover(runtime, gpu, Backend::kCuda, location).give_out(task, [event](NativeContext& context) {
-    TIDELINE_CUDA(cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING);
-    TIDELINE_CUDA(cuEventRecord, event->handle, context.cuda_stream());
-  });
+  EventInterop(runtime, gpu, Backend::kCuda, location)
+      .give_out(task, [event](NativeContext& context) {
+        TIDELINE_CUDA(cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING);
+        TIDELINE_CUDA(cuEventRecord, event->handle, context.cuda_stream());
+      });
   // On this thread and in its context, which say what a default stream is.
   TIDELINE_CUDA(cuStreamWaitEvent, stream, event->handle, 0);
 }

@@ -2,7 +2,7 @@
 
 #include "base/errors.h"
 #include "devices/backends/level_zero/status.h"
-#include "runtime/interop/handover.h"
+#include "runtime/interop/event_interop.h"
 
 namespace tideline::level_zero {
 namespace {
@@ -15,19 +15,19 @@ void append_wait(ze_command_list_handle_t list, ze_event_handle_t event) {
 
 TimePoint time_point(Runtime& runtime, DeviceContext& gpu, ze_event_handle_t event,
                      std::source_location location) {
-  const Handover handover(runtime, gpu, Backend::kLevelZero, location);
+  const EventInterop interop(runtime, gpu, Backend::kLevelZero, location);
   if (event == nullptr) refuse("the Level Zero event to wait for is null");
-  return handover.take_in(
+  return interop.take_in(
       [event](NativeContext& context) { append_wait(context.level_zero_list(), event); });
 }
 
 // The event is the caller's because only the caller can know when its list has passed the wait.
 void list_wait(Runtime& runtime, DeviceContext& gpu, ze_command_list_handle_t list,
                const Task& task, ze_event_handle_t event, std::source_location location) {
-  const Handover handover(runtime, gpu, Backend::kLevelZero, location);
+  const EventInterop interop(runtime, gpu, Backend::kLevelZero, location);
   if (list == nullptr) refuse("the Level Zero list that is to wait is null");
   if (event == nullptr) refuse("the Level Zero event to signal is null");
-  handover.give_out(task, [event](NativeContext& context) {
+  interop.give_out(task, [event](NativeContext& context) {
     TIDELINE_ZE_CALL(zeCommandListAppendBarrier, context.level_zero_list(), event, 0, nullptr);
   });
   append_wait(list, event);

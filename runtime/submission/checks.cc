@@ -8,21 +8,21 @@
 namespace tideline {
 
 void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view) {
-  if (!view.storage) refuse("the buffer is an empty handle: make one with Runtime::buffer");
-  if (&view.storage->scheduler() != &scheduler) refuse("the buffer belongs to another runtime");
+  if (!view.buffer) refuse("the buffer is an empty handle: make one with Runtime::buffer");
+  if (&view.buffer->scheduler() != &scheduler) refuse("the buffer belongs to another runtime");
 }
 
 void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {
   check_owner(scheduler, view);
   if (view.window) refuse("a window with a parameter is only for the tasks of a graph");
-  if (view.storage->is_placeholder()) refuse("a scratch buffer is only for the tasks of a graph");
+  if (view.buffer->is_placeholder()) refuse("a scratch buffer is only for the tasks of a graph");
 }
 
 scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,
                       AccessMode mode) {
   check_process();
   check_eager(scheduler, view);
-  return {view.storage.get(), view.region, mode};
+  return {view.buffer.get(), view.region, mode};
 }
 
 scheduler::Device& device_of(const scheduler::Scheduler& scheduler, const DeviceContext& context) {
@@ -40,7 +40,7 @@ detail::View create_view(scheduler::Scheduler& scheduler, std::size_t count,
     raise(ErrorCode::kOutOfMemory, "a buffer of {} elements of {} bytes is larger than any memory",
           count, element_size);
   }
-  return {scheduler::Storage::create(scheduler.shared_from_this(), spec),
+  return {scheduler::BufferState::create(scheduler.shared_from_this(), spec),
           scheduler::linear(0, spec.size), static_cast<std::uint32_t>(element_size)};
 }
 

@@ -5,7 +5,7 @@
 
 #include <tideline/access.h>
 
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/scheduler.h"
 
 /// What the API checks of the handles and sizes that it is given.

@@ -5,8 +5,8 @@
 
 #include "devices/core/kernel_variants.h"
 #include "runtime/graph/runs.h"
-#include "runtime/interop/handover.h"
-#include "runtime/submission/draft.h"
+#include "runtime/interop/event_interop.h"
+#include "runtime/submission/task_validator.h"
 #include "scheduler/execution/bodies/closure.h"
 #include "scheduler/execution/bodies/launch.h"
 #include "scheduler/execution/bodies/memory.h"
@@ -28,7 +28,7 @@ TimePoint checked(TimePoint point) {
 }  // namespace
 
 /// Until its op is made, an exception leaves no trace of the task.
-class TaskBuilder::Submission : public Draft {
+class TaskBuilder::Submission : public TaskValidator {
  public:
   template <class Work>
   static Task run(const TaskBuilder& builder, const Work& work) {
@@ -40,7 +40,8 @@ class TaskBuilder::Submission : public Draft {
 
  private:
   explicit Submission(const TaskBuilder& builder)
-      : Draft(*builder.scheduler_, builder.spec_, /*is_recorded=*/false), builder_(builder) {}
+      : TaskValidator(*builder.scheduler_, builder.spec_, /*is_recorded=*/false),
+        builder_(builder) {}
 
   void take_edges() {
     for (const Task& task : builder_.tasks_) {
@@ -132,7 +133,7 @@ class TaskBuilder::Submission : public Draft {
 
 TaskBuilder& TaskBuilder::after(TimePoint point) & {
   // A gate is on the host, and a link may be on the device.
-  if (Task task = Handover::task_at(point, *scheduler_)) return after(std::move(task));
+  if (Task task = EventInterop::task_at(point, *scheduler_)) return after(std::move(task));
   points_.push_back(checked(std::move(point)));
   return *this;
 }
@@ -155,7 +156,7 @@ Task TaskBuilder::add(const detail::FillWork& work) const { return Submission::r
 Task TaskBuilder::run(const Plan& plan, std::span<const Substitution> substitutions) const {
   plan.checked();
   return Submission::run(*this, RunRequest{plan.plan_, substitutions, plan.rounds_,
-                                           plan.flag_.storage ? &plan.flag_ : nullptr});
+                                           plan.flag_.buffer ? &plan.flag_ : nullptr});
 }
 
 }  // namespace tideline

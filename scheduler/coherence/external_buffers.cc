@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
@@ -13,34 +13,35 @@ namespace {
 /// The caller may change its memory once it is current, so no other copy can be trusted then.
 class ForgetCopies final : public Body {
  public:
-  explicit ForgetCopies(Residence& residence) : residence_(residence) {}
-  void execute(Device*, const Binding*) override { residence_.forget_copies(); }
+  explicit ForgetCopies(CoherenceDirectory& directory) : directory_(directory) {}
+  void execute(Device*, const Binding*) override { directory_.forget_copies(); }
 
  private:
-  Residence& residence_;
+  CoherenceDirectory& directory_;
 };
 
-OpRef submit_write_back(Storage& storage, AccessMode mode, std::span<Op* const> after = {}) {
-  const Use use{&storage, linear(0, storage.size()), mode, Use::Role::kWriteBack};
-  OpRef op(Op::create<ForgetCopies>({.scheduler = storage.scheduler(),
-                                     .device = storage.residence().home_device(),
+OpRef submit_write_back(BufferState& buffer, AccessMode mode, std::span<Op* const> after = {}) {
+  const Use use{&buffer, linear(0, buffer.size()), mode, Use::Role::kWriteBack};
+  OpRef op(Op::create<ForgetCopies>({.scheduler = buffer.scheduler(),
+                                     .device = buffer.directory().home_device(),
                                      .name = "the write-back of a wrapped buffer",
                                      .ignores_failures = true,
                                      .uses = {&use, 1}},
-                                    0, storage.residence()));
-  storage.scheduler().submit(*op, {.after = after});
+                                    0, buffer.directory()));
+  buffer.scheduler().submit(*op, {.after = after});
   return op;
 }
 
-Region addresses_of(Storage& storage) {
-  return linear(reinterpret_cast<std::uintptr_t>(storage.residence().lent_data()), storage.size());
+Region addresses_of(BufferState& buffer) {
+  return linear(reinterpret_cast<std::uintptr_t>(buffer.directory().external_data()),
+                buffer.size());
 }
 
 }  // namespace
 
-void ExternalBuffers::add(const std::shared_ptr<Storage>& storage) {
-  const std::byte* const begin = storage->residence().lent_data();
-  const std::byte* const end = begin + storage->size();
+void ExternalBuffers::add(const std::shared_ptr<BufferState>& buffer) {
+  const std::byte* const begin = buffer->directory().external_data();
+  const std::byte* const end = begin + buffer->size();
   const Trampoline scope;
   std::unique_lock lock(mutex_);
   for (;;) {
@@ -49,34 +50,34 @@ void ExternalBuffers::add(const std::shared_ptr<Storage>& storage) {
     if (!std::prev(above)->second.handle.expired()) {
       refuse(
           "the {} bytes at {} overlap memory that is wrapped already: take a slice of that buffer",
-          storage->size(), static_cast<const void*>(begin));
+          buffer->size(), static_cast<const void*>(begin));
     }
     lock.unlock();  // Another thread is on its way to `give_back`.
     yield_cpu();
     lock.lock();
   }
-  live_.emplace(begin, Live{end, storage.get(), storage});
+  live_.emplace(begin, Live{end, buffer.get(), buffer});
 
   std::vector<Op*> before;
-  returning_.inspect(addresses_of(*storage), [&](const OpRef& op, std::size_t) {
-    if (op && !op->is_over()) before.push_back(op.get());
+  returning_.inspect(addresses_of(*buffer), [&](const OpRef& op, std::size_t) {
+    if (op && !op->is_retired()) before.push_back(op.get());
   });
-  if (!before.empty()) submit_write_back(*storage, AccessMode::kReadWrite, before);
+  if (!before.empty()) submit_write_back(*buffer, AccessMode::kReadWrite, before);
 }
 
-OpRef ExternalBuffers::give_back(Storage& storage) {
+OpRef ExternalBuffers::give_back(BufferState& buffer) {
   const std::lock_guard lock(mutex_);
-  const auto entry = live_.find(storage.residence().lent_data());
-  if (entry == live_.end() || entry->second.storage != &storage) return {};
+  const auto entry = live_.find(buffer.directory().external_data());
+  if (entry == live_.end() || entry->second.buffer != &buffer) return {};
   live_.erase(entry);
   {
     const std::lock_guard away_lock(away_lock_);
-    away_.erase(storage.residence().lent_data());
+    away_.erase(buffer.directory().external_data());
   }
-  OpRef op = submit_write_back(storage, AccessMode::kReadWrite);
-  returning_.update(addresses_of(storage), [&](OpRef& last, const Region&) { last = op; });
+  OpRef op = submit_write_back(buffer, AccessMode::kReadWrite);
+  returning_.update(addresses_of(buffer), [&](OpRef& last, const Region&) { last = op; });
   returning_.tidy([](OpRef& last) {
-    if (last && last->is_over()) last = {};
+    if (last && last->is_retired()) last = {};
   });
   return op;
 }
@@ -95,7 +96,7 @@ void ExternalBuffers::write_back() {
   for (const std::byte* address : away) {
     // As a reader, it leaves unreadable what a failed task wrote.
     if (const auto live = live_.find(address); live != live_.end())
-      submit_write_back(*live->second.storage, AccessMode::kRead);
+      submit_write_back(*live->second.buffer, AccessMode::kRead);
   }
 }
 

@@ -22,11 +22,11 @@ class ExternalBuffers {
  public:
   /// Notes a new buffer, and orders it after those that had its memory before. Throws if one that
   /// still has a handle overlaps it: nothing would order the tasks of the two.
-  void add(const std::shared_ptr<Storage>& storage);
+  void add(const std::shared_ptr<BufferState>& buffer);
 
-  /// The last handle of `storage` is gone. Returns the op that brings it home for good, if it was
+  /// The last handle of `buffer` is gone. Returns the op that brings it home for good, if it was
   /// noted here and the runtime lives. The caller must be within a `Trampoline`.
-  OpRef give_back(Storage& storage);
+  OpRef give_back(BufferState& buffer);
 
   /// The buffer at `address` has a copy away from home. It takes only a lock of its own.
   void note_away(const std::byte* address);
@@ -45,8 +45,8 @@ class ExternalBuffers {
  private:
   struct Live {
     const std::byte* end;
-    Storage* storage;
-    std::weak_ptr<Storage> handle;
+    BufferState* buffer;
+    std::weak_ptr<BufferState> handle;
   };
   std::atomic<std::size_t> outside_work_{0};
   std::mutex mutex_;

@@ -55,7 +55,7 @@ void ExternalUses::end_promises(const Region& region, MemorySet memories) {
 
 std::shared_ptr<void> ExternalUses::note_transfer(OpRef transfer) {
   return {this, [self = shared_from_this(), transfer = std::move(transfer)](ExternalUses*) {
-            if (transfer->is_over()) return;
+            if (transfer->is_retired()) return;
             const std::lock_guard lock(self->lock_);
             self->orphaned_transfers_.push_back(transfer);
           }};

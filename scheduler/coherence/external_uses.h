@@ -13,11 +13,12 @@
 namespace tideline::scheduler {
 
 class Publisher;
-class Residence;
+class CoherenceDirectory;
 
 /// For one wrapped buffer that is not exclusive: the ops that are using its bytes away from the
 /// caller's memory, and what the caller has promised. Bytes are *due* for the `Publisher` from the
-/// end of such a use. Thread-safe; its lock is taken after that of the buffer's `Residence`.
+/// end of such a use. Thread-safe; its lock is taken after that of the buffer's
+/// `CoherenceDirectory`.
 class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
  public:
   struct State {
@@ -29,8 +30,8 @@ class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
     friend bool operator==(const State&, const State&) = default;
   };
 
-  ExternalUses(Publisher& publisher, Residence& owner, std::size_t size)
-      : residence(&owner), publisher_(publisher), states_(size) {}
+  ExternalUses(Publisher& publisher, CoherenceDirectory& owner, std::size_t size)
+      : directory(&owner), publisher_(publisher), states_(size) {}
 
   /// Counts a reader or a writer of `region` in `memory`, until the result is destroyed.
   [[nodiscard]] std::shared_ptr<void> begin_use(const Region& region, bool writes,
@@ -64,7 +65,7 @@ class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
   }
 
   /// Null once the buffer is gone. The publisher's lock guards it.
-  Residence* residence;
+  CoherenceDirectory* directory;
 
  private:
   /// Calls `change(state)` for all of `region`. Where that returns true, the bytes become due.

@@ -6,17 +6,17 @@
 
 namespace tideline::scheduler {
 
-Instance::Instance(Residence& residence, const Region& region, Tenancy tenancy,
+Instance::Instance(CoherenceDirectory& directory, const Region& region, MemoryBlock block,
                    std::shared_ptr<MemorySpace> space)
     : region_(region),
-      memory_(std::move(tenancy.memory)),
-      former_users_(std::move(tenancy.former_users)),
+      memory_(std::move(block.memory)),
+      former_users_(std::move(block.former_users)),
       space_(std::move(space)),
-      residence_(&residence) {}
+      directory_(&directory) {}
 
 Instance::~Instance() {
   memory_.reset();
-  if (space_ && residence_ == nullptr) space_->on_freed(*this);
+  if (space_ && directory_ == nullptr) space_->on_freed(*this);
 }
 
 Device* Instance::device() const { return space_ ? &space_->device() : nullptr; }

@@ -8,24 +8,24 @@
 
 #include <tideline/access.h>
 
-#include "scheduler/memory/vacancies.h"
+#include "scheduler/memory/reuse_cache.h"
 #include "scheduler/regions/region.h"
 
 namespace tideline::scheduler {
 
 class Device;
 class MemorySpace;
-class Residence;
+class CoherenceDirectory;
 
 /// Memory for a region of one buffer, on the host or on a device, with the region's rows packed.
-/// Which of its bytes are current is for the buffer's `Residence` to say.
+/// Which of its bytes are current is for the buffer's `CoherenceDirectory` to say.
 ///
 /// Every op that touches it on a device shares it until that op ends, so its memory is freed only
 /// when all queues of all devices are done with it.
 class Instance : public std::enable_shared_from_this<Instance> {
  public:
   /// `region` is normalized. `space` is null on the host.
-  Instance(Residence& residence, const Region& region, Tenancy tenancy,
+  Instance(CoherenceDirectory& directory, const Region& region, MemoryBlock block,
            std::shared_ptr<MemorySpace> space);
   ~Instance();
 
@@ -36,7 +36,7 @@ class Instance : public std::enable_shared_from_this<Instance> {
 
   /// Makes an op that touches it follow those that still use its memory for another buffer.
   void clear_way_for(Op& op) const {
-    for (const OpRef& user : former_users_) op.follow(*user, Link::kOrders);
+    for (const OpRef& user : former_users_) op.add_dependency(*user, EdgeKind::kOrderOnly);
   }
 
   /// Keeps `charge` until its memory is freed. The caller shares the instance.
@@ -49,14 +49,14 @@ class Instance : public std::enable_shared_from_this<Instance> {
 
  private:
   friend class MemorySpace;
-  friend class Occupants;
+  friend class EvictionLru;
 
   /// Why it is leaving, which tells how soon its memory will be free.
-  enum Departure : std::uint8_t {
+  enum EvictionState : std::uint8_t {
     kIdle,       // Only its own write-back holds it.
     kBusy,       // It serves the ops that have it already.
     kAbandoned,  // The same, and its buffer is gone.
-    kDepartures,
+    kEvictionStates,
   };
 
   const Region region_;
@@ -66,11 +66,11 @@ class Instance : public std::enable_shared_from_this<Instance> {
   std::shared_ptr<void> charge_;
 
   // These belong to the space, and change under its lock.
-  Residence* residence_;  // Null once it is leaving.
+  CoherenceDirectory* directory_;  // Null once it is leaving.
   std::list<Instance*>* list_ = nullptr;
   std::list<Instance*>::iterator place_;
   std::uint32_t leases_ = 0;
-  Departure departure_ = kBusy;
+  EvictionState eviction_state_ = kBusy;
   bool is_new_ = true;  // It has yet to take over from the older instances that it holds.
 };
 

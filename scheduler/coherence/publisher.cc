@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/registry.h"
+#include "scheduler/coherence/coherence_directory.h"
 #include "scheduler/coherence/external_uses.h"
-#include "scheduler/coherence/residence.h"
 #include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
@@ -25,11 +25,11 @@ class Publisher::Publication final : public Body {
     for (const std::shared_ptr<ExternalUses>& buffer : buffers) {
       for (const Region& region : buffer->take_due()) parts_.emplace_back(buffer, region);
       for (const OpRef& transfer : buffer->take_orphaned_transfers())
-        op.follow(*transfer, Link::kOrders);
+        op.add_dependency(*transfer, EdgeKind::kOrderOnly);
     }
     try {
       for (const auto& [buffer, region] : parts_) {
-        if (buffer->residence != nullptr) buffer->residence->write_back_idle(op, region);
+        if (buffer->directory != nullptr) buffer->directory->write_back_idle(op, region);
       }
     } catch (...) {
       op.fail(std::current_exception());
@@ -41,8 +41,8 @@ class Publisher::Publication final : public Body {
     {
       const std::lock_guard lock(publisher_.mutex_);
       for (const auto& [buffer, region] : parts_) {
-        if (buffer->residence == nullptr) continue;
-        buffer->residence->forget_idle_copies(region, failure);
+        if (buffer->directory == nullptr) continue;
+        buffer->directory->forget_idle_copies(region, failure);
         // A refused transfer may work the next time, and a loss is reported until someone sees it.
         if (failure) buffer->make_due(region);
       }
@@ -75,7 +75,7 @@ void Publisher::close() {
 
 void Publisher::detach(ExternalUses& buffer) {
   const std::lock_guard lock(mutex_);
-  buffer.residence = nullptr;
+  buffer.directory = nullptr;
   --buffers_;
 }
 
@@ -98,7 +98,7 @@ OpRef Publisher::find_and_publish(const Scheduler* scheduler) {
 /// Returns null if nothing is due and the last publication has ended.
 OpRef Publisher::publish(const Callback& then) {
   const std::lock_guard lock(mutex_);
-  if (last_ && last_->is_over()) last_ = {};
+  if (last_ && last_->is_retired()) last_ = {};
   std::unique_lock due_lock(due_lock_);
   if (due_.empty() && !(then && last_)) return last_;
   const std::vector<std::shared_ptr<ExternalUses>> buffers = std::exchange(due_, {});
@@ -109,9 +109,9 @@ OpRef Publisher::publish(const Callback& then) {
       {.scheduler = scheduler_, .name = "the write-back of wrapped memory"}, 0, *this, then, body);
   unpublished -= buffers.size();
   body->start(op, buffers);
-  if (last_) op.follow(*last_, Link::kNeeds);
+  if (last_) op.add_dependency(*last_, EdgeKind::kData);
   last_ = OpRef(op);
-  op.arm();
+  op.commit();
   return last_;
 }
 

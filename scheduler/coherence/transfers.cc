@@ -82,9 +82,9 @@ OpRef start_transfer(Scheduler& scheduler, Instance& from, const OpRef& producer
     device.core().counters().transfer_bytes.fetch_add(region.bytes(), std::memory_order_relaxed);
   }
   to.clear_way_for(*op);
-  if (producer) op->follow_producer(*producer);
+  if (producer) op->add_producer(*producer);
   if (reader != nullptr) op->copy_waits(*reader);
-  op->arm();
+  op->commit();
   return op;
 }
 
@@ -98,9 +98,9 @@ OpRef start_zero_fill(Scheduler& scheduler, Instance& to, const Region& region, 
                                  .traffic = {Trace::Kind::kFill, region.bytes()}},
                                 0, to.shared_from_this(), region));
   to.clear_way_for(*op);
-  for (Op* other : earlier) op->follow(*other, Link::kOrders);
+  for (Op* other : earlier) op->add_dependency(*other, EdgeKind::kOrderOnly);
   if (reader != nullptr) op->copy_waits(*reader);
-  op->arm();
+  op->commit();
   return op;
 }
 

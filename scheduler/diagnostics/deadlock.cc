@@ -8,7 +8,7 @@
 
 #include "base/errors.h"
 #include "base/registry.h"
-#include "scheduler/diagnostics/survey.h"
+#include "scheduler/diagnostics/wait_for_graph.h"
 #include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
@@ -31,7 +31,7 @@ class InnerWait {
 
 }  // namespace
 
-void refuse_wait_for_own_follower(Op& awaited) {
+void refuse_wait_for_own_successor(Op& awaited) {
   Op& waiter = Op::current()->acting_op(/*exactly=*/false);
   std::unordered_set<const Op*> seen;
   // The search is short, as this is before every wait. What it misses is found a little later.
@@ -44,8 +44,8 @@ void refuse_wait_for_own_follower(Op& awaited) {
             "there is a cycle: {} waits for {}, which cannot end before it does", waiter.label(),
             awaited.label());
     }
-    for (OpRef& follower : op->followers()) {
-      if (seen.insert(follower.get()).second) open.push_back(std::move(follower));
+    for (OpRef& successor : op->successors()) {
+      if (seen.insert(successor.get()).second) open.push_back(std::move(successor));
     }
   }
 }
@@ -63,10 +63,11 @@ void wait_watchfully(Op* awaited, const std::function<std::shared_ptr<Scheduler>
     pause = std::min<Deadline::duration>(2 * pause, 1s);
     const std::shared_ptr<Scheduler> owner = scheduler();
     // Links alone lead only backwards.
-    if (!owner || (!owner->gates().oldest() && waits_inside_tasks(*owner).empty())) continue;
+    if (!owner || (!owner->time_point_waits().oldest() && waits_inside_tasks(*owner).empty()))
+      continue;
     const Deadline start = Deadline::clock::now();
     // A task whose own wait is in a cycle will throw, and so end it for those outside.
-    const std::string cycle = Survey(*owner, inner.has_value()).cycle(awaited);
+    const std::string cycle = WaitForGraph(*owner, inner.has_value()).cycle(awaited);
     if (!cycle.empty() && cycle == last_cycle) raise(ErrorCode::kDeadlock, "{}", cycle);
     last_cycle = cycle;
     pause = std::max(pause, 100 * (Deadline::clock::now() - start));
@@ -74,7 +75,7 @@ void wait_watchfully(Op* awaited, const std::function<std::shared_ptr<Scheduler>
 }
 
 bool all_started_tasks_wait(Scheduler& scheduler) {
-  if (!scheduler.deputy().is_idle()) return false;
+  if (!scheduler.deferred_submitter().is_idle()) return false;
   std::unordered_set<const Op*> waiting;
   Registry<InnerWait>::for_each([&](const InnerWait& wait) {
     if (&wait.waiter->scheduler() != &scheduler || &wait.awaited->scheduler() != &scheduler) return;

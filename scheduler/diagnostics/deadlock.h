@@ -11,7 +11,7 @@
 namespace tideline::scheduler {
 
 /// Throws if `awaited` is the task that the calling thread runs, or follows it.
-void refuse_wait_for_own_follower(Op& awaited);
+void refuse_wait_for_own_successor(Op& awaited);
 
 /// Calls `wait(deadline)` until that returns true. Now and then it looks for a cycle that keeps
 /// `awaited` from ending, or for any if that is null, and throws one that is still there the next

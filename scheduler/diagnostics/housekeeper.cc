@@ -4,20 +4,20 @@
 
 #include <malloc.h>
 
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/ops/op_memory.h"
 #include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
 
-Housekeeper::Registration Housekeeper::add(Storage& storage) {
+Housekeeper::Registration Housekeeper::add(BufferState& buffer) {
   const std::lock_guard lock(mutex_);
-  return storages_.insert(storages_.end(), &storage);
+  return buffers_.insert(buffers_.end(), &buffer);
 }
 
 void Housekeeper::remove(Registration registration) {
   const std::lock_guard lock(mutex_);
-  storages_.erase(registration);
+  buffers_.erase(registration);
 }
 
 bool Housekeeper::look(Deadline now) {
@@ -35,7 +35,7 @@ bool Housekeeper::trim_when_calm(Deadline now) {
   calm_since_.reset();
   {
     const std::lock_guard lock(mutex_);
-    for (Storage* storage : storages_) storage->forget_ended_ops();
+    for (BufferState* buffer : buffers_) buffer->forget_ended_ops();
   }
   trim_op_memory();
   malloc_trim(0);

@@ -10,18 +10,18 @@
 namespace tideline::scheduler {
 
 class Scheduler;
-class Storage;
+class BufferState;
 
 /// The watchdog's chores for a whole scheduler. It warns of failures that nobody waits for, and
 /// gives back the memory that a burst of tasks has left behind. Thread-safe.
 class Housekeeper final : public Watched {
  public:
-  using Registration = std::list<Storage*>::iterator;
+  using Registration = std::list<BufferState*>::iterator;
 
   explicit Housekeeper(Scheduler& scheduler) : scheduler_(scheduler) {}
 
   /// Buffers keep ops that have ended, until their bytes are next used or this clears them out.
-  Registration add(Storage& storage);
+  Registration add(BufferState& buffer);
   void remove(Registration registration);
 
   /// Asks for that once few tasks have been pending for a while.
@@ -37,7 +37,7 @@ class Housekeeper final : public Watched {
   std::atomic<bool> wants_trim_{false};
   std::optional<Deadline> calm_since_;  // Only the watchdog's thread uses it.
   std::mutex mutex_;                    // Taken before any lock of a buffer.
-  std::list<Storage*> storages_;
+  std::list<BufferState*> buffers_;
 };
 
 }  // namespace tideline::scheduler

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/logging.h"
-#include "scheduler/diagnostics/survey.h"
+#include "scheduler/diagnostics/wait_for_graph.h"
 #include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
@@ -81,12 +81,12 @@ void Watchdog::look_for_stall(Deadline now) {
   for (const std::unique_ptr<Device>& device : scheduler_.devices()) {
     progress += device->current_timeline() + device->signal().value();
   }
-  if (std::exchange(progress_, progress) != progress || scheduler_.activity().is_empty()) {
+  if (std::exchange(progress_, progress) != progress || scheduler_.quiescence().is_empty()) {
     progress_time_ = now;
     has_logged_ = false;
   } else if (now - progress_time_ >= patience_ && !std::exchange(has_logged_, true)) {
     log(LogLevel::kWarning, "no task has started or ended for {} ms:\n{}", patience_.count(),
-        Survey::explain(scheduler_));
+        WaitForGraph::explain(scheduler_));
   }
 }
 

@@ -22,7 +22,7 @@ AccessCheck::AccessCheck(std::span<const Use> uses, std::span<const Binding> bin
   for (std::size_t index = 0; index < uses.size(); ++index) {
     const Use& use = uses[index];
     const auto differs = [&](const Use& other) {
-      return other.mode != use.mode && other.storage == use.storage && !other.region.empty() &&
+      return other.mode != use.mode && other.buffer == use.buffer && !other.region.empty() &&
              may_overlap(other.region, use.region);
     };
     const bool is_checked = use.mode == AccessMode::kRead || use.mode == AccessMode::kDiscard;

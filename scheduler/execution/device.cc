@@ -9,9 +9,9 @@
 namespace tideline::scheduler {
 namespace {
 
-Queues open_queues(DeviceCore& device) {
+QueueSelector open_queues(DeviceCore& device) {
   try {
-    return Queues(device);
+    return QueueSelector(device);
   } catch (const Error& error) {
     throw_cannot_open(device.spec(), error);
   }
@@ -23,14 +23,14 @@ Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t
     : DeviceContext(spec, options),
       index_(index),
       wait_domain_(core().backend().wait_domain()),
-      turnstile_(core().backend().turnstile()),
+      stall_guard_(core().backend().stall_guard()),
       executor_(core().backend().executor()),
       memory_set_(core().has_own_memory() ? MemorySet{2} << index % 63 : kHostMemory),
       checks_accesses_(options.sim.check && spec.backend == Backend::kSim),
       queues_(open_queues(core())) {
   if (!core().has_own_memory()) return;
   memory_ = std::make_shared<MemorySpace>(*this, core().memory(), options.memory_limit != 0);
-  core().memory().set_tenant(memory_);
+  core().memory().set_pressure_handler(memory_);
 }
 
 void Device::launch_here(const backend::Function& function, const Grid& grid,
@@ -61,9 +61,9 @@ std::exception_ptr Device::note_fault(const std::exception_ptr& fault) {
 
 std::vector<OpRef> Device::outstanding_ops() {
   std::vector<OpRef> ops;
-  core().timeline().for_each_outstanding([&](Ticket& ticket) {
+  core().timeline().for_each_outstanding([&](PendingValue& pending_value) {
     // The user's own queues have work on this timeline too.
-    if (auto* op = dynamic_cast<Op*>(&static_cast<Work&>(ticket))) ops.emplace_back(*op);
+    if (auto* op = dynamic_cast<Op*>(&static_cast<Work&>(pending_value))) ops.emplace_back(*op);
   });
   return ops;
 }

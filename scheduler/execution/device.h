@@ -13,7 +13,7 @@
 #include "devices/core/peers.h"
 #include "devices/submission/device_queue.h"
 #include "scheduler/dependencies/hazards.h"
-#include "scheduler/execution/queues.h"
+#include "scheduler/execution/queue_selector.h"
 #include "scheduler/memory/memory_space.h"
 #include "scheduler/ops/op.h"
 
@@ -30,8 +30,8 @@ class Device final : public DeviceContext {
   DeviceCore& core() const { return detail::Internals::core(*this); }
   std::size_t index() const { return index_; }
   const void* wait_domain() const { return wait_domain_; }
-  /// See `backend::Device::turnstile`.
-  Turnstile* turnstile() const { return turnstile_; }
+  /// See `backend::Device::stall_guard`.
+  DriverStallGuard* stall_guard() const { return stall_guard_; }
   /// Null unless it runs C++ code.
   backend::Executor* executor() const { return executor_; }
   /// Null if its tasks work on the host's memory.
@@ -51,8 +51,8 @@ class Device final : public DeviceContext {
   Route compute_route() const {
     return memory_ && !checks_accesses_ ? Route::kCompute : Route::kWorker;
   }
-  Queues& queues() { return queues_; }
-  const Queues& queues() const { return queues_; }
+  QueueSelector& queues() { return queues_; }
+  const QueueSelector& queues() const { return queues_; }
 
   /// Whether its queues can copy from the memory of `other`.
   bool can_read(const Device& other) const { return readable_[other.index_]; }
@@ -79,7 +79,7 @@ class Device final : public DeviceContext {
  private:
   const std::size_t index_;
   const void* const wait_domain_;
-  Turnstile* const turnstile_;
+  DriverStallGuard* const stall_guard_;
   backend::Executor* const executor_;
   const MemorySet memory_set_;
   const bool checks_accesses_;
@@ -87,7 +87,7 @@ class Device final : public DeviceContext {
   std::shared_ptr<MemorySpace> memory_;
   std::vector<bool> readable_;
 
-  Queues queues_;
+  QueueSelector queues_;
 
   std::once_flag link_measured_;
   LinkSpeed link_speed_;

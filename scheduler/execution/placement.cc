@@ -6,7 +6,7 @@
 #include <mutex>
 #include <utility>
 
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/policies/cost_model.h"
 
 namespace tideline::scheduler {
@@ -35,7 +35,7 @@ struct Inputs {
   double ready = 0;
 
   void follow(const Op* op) {
-    if (op == nullptr || op->is_over()) return;
+    if (op == nullptr || op->is_retired()) return;
     ready = std::max({ready, op->estimate().finish, time + op->estimate().seconds});
   }
 
@@ -63,18 +63,18 @@ Inputs survey(const Demand& demand, bool with_data) {
     inputs.bytes += static_cast<double>(use.region.bytes());
     if (!with_data || use.region.empty()) continue;
     const double weight = needs_contents(use.mode) ? 1 : kOverwriteWeight;
-    const std::lock_guard lock(use.storage->lock());
+    const std::lock_guard lock(use.buffer->lock());
     // Of a view that is cut into many cells, the first few stand for the rest.
     constexpr std::size_t kMostCells = 64;
     SmallVector<std::pair<MemorySet, std::size_t>, kMostCells> sample;
     std::size_t sampled_bytes = 0;
-    use.storage->hazards().cells().any_of(use.region,
-                                          [&](const Hazards::Cell& cell, const Region& part) {
-                                            inputs.follow(cell.writer.get());
-                                            sample.push_back({cell.holders, part.bytes()});
-                                            sampled_bytes += part.bytes();
-                                            return sample.size() == kMostCells;
-                                          });
+    use.buffer->hazards().cells().any_of(use.region,
+                                         [&](const Hazards::Cell& cell, const Region& part) {
+                                           inputs.follow(cell.writer.get());
+                                           sample.push_back({cell.holders, part.bytes()});
+                                           sampled_bytes += part.bytes();
+                                           return sample.size() == kMostCells;
+                                         });
     const double scale =
         weight * static_cast<double>(use.region.bytes()) / static_cast<double>(sampled_bytes);
     for (const auto& [holders, bytes] : sample)

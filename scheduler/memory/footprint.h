@@ -12,11 +12,11 @@ namespace tideline::scheduler {
 /// What an op needs in a device's memory. Uses that overlap must share memory, so they are one
 /// piece.
 struct Footprint {
-  struct Piece {
-    Storage* storage;
+  struct Part {
+    BufferState* buffer;
     Region region;  ///< Normalized.
   };
-  static constexpr std::uint32_t kNoPiece = ~std::uint32_t{0};
+  static constexpr std::uint32_t kNoPart = ~std::uint32_t{0};
 
   Footprint() = default;
   explicit Footprint(std::span<const Use> uses);
@@ -26,10 +26,10 @@ struct Footprint {
   template <class Visit>
   std::size_t lay_out(Visit visit) const {
     std::size_t end = 0;
-    for (std::size_t index = 0; index < pieces.size(); ++index) {
-      const std::size_t offset = aligned(end, pieces[index]);
+    for (std::size_t index = 0; index < parts.size(); ++index) {
+      const std::size_t offset = aligned(end, parts[index]);
       visit(index, offset);
-      end = offset + pieces[index].region.bytes();
+      end = offset + parts[index].region.bytes();
     }
     return end;
   }
@@ -40,11 +40,11 @@ struct Footprint {
   }
   std::size_t alignment() const;
 
-  SmallVector<Piece, 4> pieces;
-  SmallVector<std::uint32_t, 4> piece_of_use;  ///< `kNoPiece` for an empty use.
+  SmallVector<Part, 4> parts;
+  SmallVector<std::uint32_t, 4> part_of_use;  ///< `kNoPart` for an empty use.
 
  private:
-  static std::size_t aligned(std::size_t offset, const Piece& piece);
+  static std::size_t aligned(std::size_t offset, const Part& part);
 };
 
 /// Their sum, whether they overlap or not.

@@ -8,7 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/execution/device.h"
 
 namespace tideline::scheduler {
@@ -36,12 +36,12 @@ class MemorySpace::Lease {
       : space_(space),
         holder_(space.holders_.insert(space.holders_.end(), &op)),
         instances_(std::move(instances)) {
-    for (const InstanceRef& instance : instances_) space_.occupants_.lease(*instance);
+    for (const InstanceRef& instance : instances_) space_.lru_.lease(*instance);
   }
 
   ~Lease() {
     const std::lock_guard lock(space_.mutex_);
-    for (const InstanceRef& instance : instances_) space_.occupants_.end_lease(*instance);
+    for (const InstanceRef& instance : instances_) space_.lru_.end_lease(*instance);
     instances_.reset();  // Under the lock, so that they are idle for whoever looks next.
     space_.holders_.erase(holder_);
     space_.note_relief();
@@ -57,19 +57,19 @@ MemorySpace::MemorySpace(Device& device, DeviceMemory& memory, bool has_limit)
     : device_(device),
       memory_(memory.shared_from_this()),
       has_limit_(has_limit),
-      occupants_(pins_, device.core().counters().evictions) {}
+      lru_(pins_, device.core().counters().evictions) {}
 
 bool MemorySpace::could_fit(std::span<const Use> uses) const {
   // Views that overlap may need far more than their sum, but never more than their buffer.
   std::size_t total = 0;
-  for (const Use& use : uses) total += use.region.empty() ? 0 : use.storage->size() + kAlignment;
+  for (const Use& use : uses) total += use.region.empty() ? 0 : use.buffer->size() + kAlignment;
   return total <= capacity() || bytes_needed(uses) <= capacity();
 }
 
 std::size_t MemorySpace::bytes_needed(std::span<const Use> uses) const {
   Footprint footprint(uses);
-  footprint.pieces.erase_if([&](const Footprint::Piece& piece) {
-    return piece.storage->residence().home_device() == &device_;
+  footprint.parts.erase_if([&](const Footprint::Part& part) {
+    return part.buffer->directory().home_device() == &device_;
   });
   return footprint.bytes();
 }
@@ -106,7 +106,7 @@ void MemorySpace::provide(Op& op) {
   const SmallVector<Use, 8> uses = op.uses();
   const Footprint footprint(uses);
   const std::lock_guard lock(mutex_);
-  op.hold();
+  op.reopen();
   try {
     Instances instances;
     if (!find_or_make(op, footprint, instances, /*may_allocate=*/!turn_ && waiting_.empty()))
@@ -115,23 +115,23 @@ void MemorySpace::provide(Op& op) {
   } catch (...) {
     op.fail(std::current_exception());
   }
-  op.arm();
+  op.commit();
 }
 
 /// Whatever it finds or makes becomes the most recently used, also if it does not get them all.
 bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instances& instances,
                                bool may_allocate) {
   bool complete = true;
-  for (const Footprint::Piece& piece : footprint.pieces) {
-    Residence& residence = piece.storage->residence();
-    InstanceRef instance = residence.find(*this, piece.region);
+  for (const Footprint::Part& part : footprint.parts) {
+    CoherenceDirectory& directory = part.buffer->directory();
+    InstanceRef instance = directory.find(*this, part.region);
     if (instance) {
-      if (may_allocate) occupants_.touch(*instance);
+      if (may_allocate) lru_.touch(*instance);
     } else if (may_allocate && complete) {
-      const Region region = widen(piece);
-      Tenancy tenancy = vacancies_.take(op, region.bytes(), residence.alignment());
-      if (!tenancy.memory) tenancy.memory = try_allocate(region.bytes(), residence.alignment());
-      if (tenancy.memory) instance = add_instance(residence, region, std::move(tenancy));
+      const Region region = widen(part);
+      MemoryBlock block = reuse_cache_.take(op, region.bytes(), directory.alignment());
+      if (!block.memory) block.memory = try_allocate(region.bytes(), directory.alignment());
+      if (block.memory) instance = add_instance(directory, region, std::move(block));
     }
     complete &= instance != nullptr;
     instances.push_back(std::move(instance));
@@ -145,27 +145,27 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
 bool MemorySpace::make_afresh(std::span<const Use> uses, const std::vector<Use>& displaced,
                               bool as_one_block) {
   const Footprint all(joined(uses, displaced));
-  std::vector<bool> is_apart(all.pieces.size());
-  for (const std::uint32_t piece : std::span(all.piece_of_use).last(displaced.size()))
-    is_apart[piece] = !as_one_block;
+  std::vector<bool> is_apart(all.parts.size());
+  for (const std::uint32_t part : std::span(all.part_of_use).last(displaced.size()))
+    is_apart[part] = !as_one_block;
   std::vector<Footprint> groups(1);
-  for (std::size_t index = 0; index < all.pieces.size(); ++index) {
-    const Footprint::Piece& piece = all.pieces[index];
-    if (piece.storage->residence().find(*this, piece.region)) continue;
-    (is_apart[index] ? groups.emplace_back() : groups.front()).pieces.push_back(piece);
+  for (std::size_t index = 0; index < all.parts.size(); ++index) {
+    const Footprint::Part& part = all.parts[index];
+    if (part.buffer->directory().find(*this, part.region)) continue;
+    (is_apart[index] ? groups.emplace_back() : groups.front()).parts.push_back(part);
   }
-  std::erase_if(groups, [](const Footprint& group) { return group.pieces.empty(); });
+  std::erase_if(groups, [](const Footprint& composite) { return composite.parts.empty(); });
 
   // The largest first, as an allocator may take more than it needs for a small one.
   std::ranges::sort(groups, std::greater(), &Footprint::bytes);
   std::vector<std::shared_ptr<std::byte>> blocks;
-  for (const Footprint& group : groups) {
-    if (!blocks.emplace_back(try_allocate(group.bytes(), group.alignment()))) return false;
+  for (const Footprint& composite : groups) {
+    if (!blocks.emplace_back(try_allocate(composite.bytes(), composite.alignment()))) return false;
   }
   for (std::size_t id = 0; id < groups.size(); ++id) {
     groups[id].lay_out([&](std::size_t index, std::size_t offset) {
-      const auto& [storage, region] = groups[id].pieces[index];
-      add_instance(storage->residence(), region, {{blocks[id], blocks[id].get() + offset}});
+      const auto& [buffer, region] = groups[id].parts[index];
+      add_instance(buffer->directory(), region, {{blocks[id], blocks[id].get() + offset}});
     });
   }
   return true;
@@ -174,36 +174,36 @@ bool MemorySpace::make_afresh(std::span<const Use> uses, const std::vector<Use>&
 std::vector<Use> MemorySpace::displaced_pins() const {
   std::vector<Use> pins = pins_.in_force();
   std::erase_if(pins, [&](const Use& pin) {
-    return pin.storage->residence().find(*this, normalized(pin.region)) != nullptr;
+    return pin.buffer->directory().find(*this, normalized(pin.region)) != nullptr;
   });
   return pins;
 }
 
 void MemorySpace::restore(const std::vector<Use>& pins) const {
   for (const Use& pin : pins) {
-    Residence& residence = pin.storage->residence();
-    if (const InstanceRef instance = residence.find(*this, normalized(pin.region)))
-      residence.restore(*instance, pin.region);
+    CoherenceDirectory& directory = pin.buffer->directory();
+    if (const InstanceRef instance = directory.find(*this, normalized(pin.region)))
+      directory.restore(*instance, pin.region);
   }
 }
 
-/// The region of a new instance for `piece`. It takes in those that it mostly overlaps, as a block
+/// The region of a new instance for `part`. It takes in those that it mostly overlaps, as a block
 /// does when it is next used with its halo, and leaves alone its mere neighbours.
-Region MemorySpace::widen(const Footprint::Piece& piece) const {
-  Residence& residence = piece.storage->residence();
-  Region region = piece.region;
+Region MemorySpace::widen(const Footprint::Part& part) const {
+  CoherenceDirectory& directory = part.buffer->directory();
+  Region region = part.region;
   const std::size_t granule = has_limit_ ? kAlignment : kRoomyGranule;
-  if (residence.size() <= granule) return linear(0, residence.size());
-  for (const InstanceRef& other : residence.overlapping(*this, region)) {
+  if (directory.size() <= granule) return linear(0, directory.size());
+  for (const InstanceRef& other : directory.overlapping(*this, region)) {
     if (other->leases_ != 0) continue;
-    const Region both = hull(region, other->region(), residence.size());
+    const Region both = hull(region, other->region(), directory.size());
     if (both.bytes() <= (region.bytes() + other->region().bytes()) / 4 * 3) region = both;
   }
   if (region.rows != 1) return region;
   // Rounding a large slice as coarsely as a small one would gain nothing.
   const std::size_t unit = region.width < granule ? granule : kAlignment;
   const std::size_t offset = region.offset / unit * unit;
-  return linear(offset, std::min(round_up(end_of(region), unit), residence.size()) - offset);
+  return linear(offset, std::min(round_up(end_of(region), unit), directory.size()) - offset);
 }
 
 std::shared_ptr<std::byte> MemorySpace::try_allocate(std::size_t bytes, std::size_t alignment) {
@@ -216,19 +216,20 @@ std::shared_ptr<std::byte> MemorySpace::try_allocate(std::size_t bytes, std::siz
   }
 }
 
-InstanceRef MemorySpace::add_instance(Residence& residence, const Region& region, Tenancy tenancy) {
+InstanceRef MemorySpace::add_instance(CoherenceDirectory& directory, const Region& region,
+                                      MemoryBlock block) {
   auto instance =
-      std::make_shared<Instance>(residence, region, std::move(tenancy), shared_from_this());
-  occupants_.add(*instance);
-  residence.add(instance);
+      std::make_shared<Instance>(directory, region, std::move(block), shared_from_this());
+  lru_.add(*instance);
+  directory.add(instance);
   return instance;
 }
 
-InstanceRef MemorySpace::adopt(Residence& residence, const Region& region,
+InstanceRef MemorySpace::adopt(CoherenceDirectory& directory, const Region& region,
                                std::shared_ptr<std::byte> memory) {
   const std::lock_guard lock(mutex_);
-  InstanceRef instance = add_instance(residence, region, {std::move(memory)});
-  occupants_.keep_for_good(*instance);
+  InstanceRef instance = add_instance(directory, region, {std::move(memory)});
+  lru_.keep_for_good(*instance);
   return instance;
 }
 
@@ -237,31 +238,33 @@ void MemorySpace::bring_data(Op& op, std::span<const Use> uses, const Footprint&
   const auto lease = op.route() == Route::kWorker && !instances.empty()
                          ? std::make_shared<Lease>(*this, op, instances)
                          : nullptr;
-  for (const std::uint32_t piece : footprint.piece_of_use) {
-    InstanceRef instance = piece != Footprint::kNoPiece ? instances[piece] : nullptr;
+  for (const std::uint32_t part : footprint.part_of_use) {
+    InstanceRef instance = part != Footprint::kNoPart ? instances[part] : nullptr;
     op.instances().push_back(lease ? InstanceRef(lease, instance.get()) : std::move(instance));
   }
   pins_.enforce(op);
-  for_each_data_step(uses, [&](const Use& use, Residence::Step step) {
-    use.storage->residence().provide(op, use, step, *op.instances()[&use - uses.data()]);
+  for_each_data_step(uses, [&](const Use& use, CoherenceDirectory::Step step) {
+    use.buffer->directory().provide(op, use, step, *op.instances()[&use - uses.data()]);
   });
   // Only now, so that what the op overwrites is not moved first.
   for (const InstanceRef& instance : instances) {
     instance->clear_way_for(op);
-    if (std::exchange(instance->is_new_, false)) absorb_into(*instance);
+    if (std::exchange(instance->is_new_, false)) coalesce_into(*instance);
   }
 }
 
-void MemorySpace::absorb_into(Instance& heir) {
-  if (heir.residence_ == nullptr) return;
-  for (const InstanceRef& other : heir.residence_->overlapping(*this, heir.region())) {
-    if (other.get() != &heir && other->leases_ == 0 && holds(heir.region(), other->region()))
-      occupants_.retire(*other, heir);
+void MemorySpace::coalesce_into(Instance& merge_target) {
+  if (merge_target.directory_ == nullptr) return;
+  for (const InstanceRef& other :
+       merge_target.directory_->overlapping(*this, merge_target.region())) {
+    if (other.get() != &merge_target && other->leases_ == 0 &&
+        holds(merge_target.region(), other->region()))
+      lru_.retire(*other, merge_target);
   }
 }
 
 void MemorySpace::pin(const PinRef& pin, const Op& op) {
-  pin->use.storage->residence().note_pin(shared_from_this());
+  pin->use.buffer->directory().note_pin(shared_from_this());
   const std::lock_guard lock(mutex_);
   pins_.add(pin, op);
 }
@@ -270,30 +273,30 @@ void MemorySpace::settle(const PinRef& pin, bool has_arrived) {
   const std::lock_guard lock(mutex_);
   pins_.settle(pin, has_arrived);
   if (has_arrived) return;
-  occupants_.reconsider_pinned();
+  lru_.reconsider_pinned();
   note_relief();
 }
 
-std::vector<Use> MemorySpace::unpin(const Residence& residence, const Region& region) {
+std::vector<Use> MemorySpace::unpin(const CoherenceDirectory& directory, const Region& region) {
   const std::lock_guard lock(mutex_);
-  std::vector<Use> ended = pins_.remove(residence, region);
-  occupants_.reconsider_pinned();
+  std::vector<Use> ended = pins_.remove(directory, region);
+  lru_.reconsider_pinned();
   note_relief();
   return ended;
 }
 
 void MemorySpace::abandon(Instance& instance) {
   const std::lock_guard lock(mutex_);
-  if (instance.residence_ != nullptr) occupants_.abandon(instance);
+  if (instance.directory_ != nullptr) lru_.abandon(instance);
 }
 
 void MemorySpace::offer(const Instance& instance, std::vector<OpRef> users) {
   users.insert(users.end(), instance.former_users_.begin(), instance.former_users_.end());
   const std::lock_guard lock(mutex_);
-  if (instance.departure_ == Instance::kAbandoned)
-    vacancies_.add(instance.memory_, instance.region().bytes(), std::move(users));
+  if (instance.eviction_state_ == Instance::kAbandoned)
+    reuse_cache_.add(instance.memory_, instance.region().bytes(), std::move(users));
 }
 
-void MemorySpace::on_freed(const Instance& instance) { occupants_.on_freed(instance, *memory_); }
+void MemorySpace::on_freed(const Instance& instance) { lru_.on_freed(instance, *memory_); }
 
 }  // namespace tideline::scheduler

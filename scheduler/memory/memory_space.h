@@ -14,8 +14,8 @@
 #include "base/service_thread.h"
 #include "devices/core/device_memory.h"
 #include "scheduler/coherence/instance.h"
+#include "scheduler/memory/eviction_lru.h"
 #include "scheduler/memory/footprint.h"
-#include "scheduler/memory/occupants.h"
 #include "scheduler/memory/pins.h"
 #include "scheduler/ops/op.h"
 
@@ -29,7 +29,8 @@ namespace tideline::scheduler {
 ///
 /// Queued work ends by itself, so the line may wait for that. A task on a worker and the time point
 /// of a free need not, so an op that needs their memory is *parked*, and others pass it.
-class MemorySpace final : public Tenant, public std::enable_shared_from_this<MemorySpace> {
+class MemorySpace final : public MemoryPressureHandler,
+                          public std::enable_shared_from_this<MemorySpace> {
  public:
   struct Waiters {
     struct Entry {
@@ -58,13 +59,14 @@ class MemorySpace final : public Tenant, public std::enable_shared_from_this<Mem
   void provide(Op& op);
 
   /// Makes an instance of the caller's memory.
-  InstanceRef adopt(Residence& residence, const Region& region, std::shared_ptr<std::byte> memory);
+  InstanceRef adopt(CoherenceDirectory& directory, const Region& region,
+                    std::shared_ptr<std::byte> memory);
 
   /// `op` is to bring the pin's bytes, and must `settle` it as it ends.
   void pin(const PinRef& pin, const Op& op);
   void settle(const PinRef& pin, bool has_arrived);
   /// Ends the pins that overlap `region`, and returns them.
-  std::vector<Use> unpin(const Residence& residence, const Region& region);
+  std::vector<Use> unpin(const CoherenceDirectory& directory, const Region& region);
 
   /// Estimates, for the choice of where and how to run something.
   bool has_pins() const { return pins_.bytes() != 0; }
@@ -123,12 +125,12 @@ class MemorySpace final : public Tenant, public std::enable_shared_from_this<Mem
                    bool as_one_block = false);
   std::vector<Use> displaced_pins() const;
   void restore(const std::vector<Use>& pins) const;
-  Region widen(const Footprint::Piece& piece) const;
+  Region widen(const Footprint::Part& part) const;
   std::shared_ptr<std::byte> try_allocate(std::size_t bytes, std::size_t alignment);
-  InstanceRef add_instance(Residence& residence, const Region& region, Tenancy tenancy);
+  InstanceRef add_instance(CoherenceDirectory& directory, const Region& region, MemoryBlock block);
   void bring_data(Op& op, std::span<const Use> uses, const Footprint& footprint,
                   const Instances& instances);
-  void absorb_into(Instance& heir);
+  void coalesce_into(Instance& merge_target);
 
   // The line and the steward, in memory_space_waiting.cc.
   void line_up(Op& op);
@@ -149,8 +151,8 @@ class MemorySpace final : public Tenant, public std::enable_shared_from_this<Mem
 
   std::mutex mutex_;
   Pins pins_;
-  Occupants occupants_;
-  Vacancies vacancies_;
+  EvictionLru lru_;
+  ReuseCache reuse_cache_;
   std::list<Op*> holders_;      // Of leases.
   std::exception_ptr refusal_;  // The allocator's last.
 
@@ -165,7 +167,7 @@ class MemorySpace final : public Tenant, public std::enable_shared_from_this<Mem
   std::uint64_t all_tried_at_ = 0;
   bool waits_for_time_points_ = true;
   /// The first op that waits starts it, and fails if the system refuses.
-  ServiceThread steward_{"tideline-memory", mutex_, [this] { keep_serving(); }};
+  ServiceThread reclaimer_{"tideline-memory", mutex_, [this] { keep_serving(); }};
 };
 
 }  // namespace tideline::scheduler

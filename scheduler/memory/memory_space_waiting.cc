@@ -6,17 +6,17 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/execution/device.h"
 #include "scheduler/memory/memory_space.h"
 
 namespace tideline::scheduler {
 
 void MemorySpace::line_up(Op& op) {
-  steward_.start();
+  reclaimer_.start();
   waiting_.emplace_hint(waiting_.end(), arrivals_++, &op);
   if (turn_ || waiting_.size() != 1) return;
-  steward_.wake();
+  reclaimer_.wake();
   memory_->announce();
 }
 
@@ -32,7 +32,7 @@ void MemorySpace::stop_waiting_for_time_points() {
 }
 
 void MemorySpace::close() {
-  steward_.stop([this] { memory_->announce(); });
+  reclaimer_.stop([this] { memory_->announce(); });
 }
 
 /// A thorough round costs as much as there are instances and parked ops, so those are rationed.
@@ -45,7 +45,7 @@ void MemorySpace::keep_serving() {
   for (Deadline next_thorough = {};;) {
     std::optional<Trampoline> scope(std::in_place);
     std::unique_lock lock(mutex_);
-    if (!steward_.wait(lock, [&] { return turn_ || !waiting_.empty() || !parked_.empty(); }))
+    if (!reclaimer_.wait(lock, [&] { return turn_ || !waiting_.empty() || !parked_.empty(); }))
       return;
     const std::uint64_t seen = memory_->changes();
     const Deadline start = Deadline::clock::now();
@@ -97,7 +97,7 @@ MemorySpace::Outcome MemorySpace::serve(bool is_thorough) {
     } catch (...) {
       op.fail(std::current_exception());
     }
-    op.arm();
+    op.commit();
   }
 }
 
@@ -108,7 +108,7 @@ MemorySpace::Outcome MemorySpace::advance(Turn& turn, bool is_thorough) {
   for (;;) {
     const std::uint64_t seen = memory_->changes();
     // A fresh start must not settle in the gaps between what is still leaving.
-    if (turn.stage != Stage::kOthers && occupants_.leaving() != 0) return Outcome::kWaits;
+    if (turn.stage != Stage::kOthers && lru_.leaving() != 0) return Outcome::kWaits;
     if (std::exchange(turn.needs_trim, false)) return Outcome::kNeedsTrim;
     // What a failed attempt itself gives back is no reason for a trim, or it would try for ever.
     const bool was_trimmed = memory_->is_trimmed(MemoryKind::kDevice);
@@ -116,9 +116,9 @@ MemorySpace::Outcome MemorySpace::advance(Turn& turn, bool is_thorough) {
     if (attempt(turn, instances)) return Outcome::kServed;
 
     std::size_t missing = 0;
-    std::size_t with_leases = occupants_.leased_bytes();
+    std::size_t with_leases = lru_.leased_bytes();
     for (std::size_t index = 0; index < instances.size(); ++index) {
-      const std::size_t bytes = footprint.pieces[index].region.bytes();
+      const std::size_t bytes = footprint.parts[index].region.bytes();
       if (!instances[index]) missing += bytes;
       if (!instances[index] || instances[index]->leases_ == 0) with_leases += bytes;
     }
@@ -126,9 +126,9 @@ MemorySpace::Outcome MemorySpace::advance(Turn& turn, bool is_thorough) {
     if (with_leases > capacity()) return park_or_give_up(turn, shortage);
     if (shortage.wants_trim && (!was_trimmed || memory_->changes() != seen))
       return Outcome::kNeedsTrim;
-    if (shortage.may_end_with(occupants_.abandoned() + shortage.queued)) return Outcome::kWaits;
-    if (occupants_.make_room(footprint.bytes(), instances, is_thorough)) continue;
-    if (occupants_.leaving() != 0 || shortage.is_trimming || memory_->changes() != seen)
+    if (shortage.may_end_with(lru_.abandoned() + shortage.queued)) return Outcome::kWaits;
+    if (lru_.make_room(footprint.bytes(), instances, is_thorough)) continue;
+    if (lru_.leaving() != 0 || shortage.is_trimming || memory_->changes() != seen)
       return Outcome::kWaits;
     instances.reset();
     if (!clear_more(turn)) return park_or_give_up(turn, shortage);
@@ -153,18 +153,18 @@ bool MemorySpace::clear_more(Turn& turn) {
   const auto is_in_the_way = [&](const Instance& instance, std::span<const Use> pins) {
     constexpr std::size_t kPadding = 512;
     return turn.stage == Stage::kAllPins || instance.region().bytes() > bytes_of(pins) + kPadding ||
-           std::ranges::count(turn.footprint.pieces, pins.front().storage,
-                              &Footprint::Piece::storage) != 0;
+           std::ranges::count(turn.footprint.parts, pins.front().buffer,
+                              &Footprint::Part::buffer) != 0;
   };
-  occupants_.evict_all();
+  lru_.evict_all();
   if (turn.stage == Stage::kOthers) {
     turn.stage = Stage::kOwn;
     return turn.needs_trim = true;
   }
   // Pins do not move for what the end of a lease may solve.
-  while (turn.stage < Stage::kAllPins && occupants_.leased_bytes() == 0) {
+  while (turn.stage < Stage::kAllPins && lru_.leased_bytes() == 0) {
     turn.stage = turn.stage == Stage::kOwn ? Stage::kLoosePins : Stage::kAllPins;
-    if (occupants_.displace(is_in_the_way)) return turn.needs_trim = true;
+    if (lru_.displace(is_in_the_way)) return turn.needs_trim = true;
   }
   if (turn.stage != Stage::kAllPins || displaced_pins().empty()) return false;
   turn.stage = Stage::kOneBlock;
@@ -175,7 +175,7 @@ MemorySpace::Outcome MemorySpace::park_or_give_up(const Turn& turn, const Shorta
   put_pins_back(turn);
   const bool is_promised = waits_for_time_points_ && shortage.promised != 0 &&
                            shortage.may_end_with(shortage.queued + shortage.promised);
-  if (occupants_.leased_bytes() == 0 && !is_promised) give_up(turn);
+  if (lru_.leased_bytes() == 0 && !is_promised) give_up(turn);
   return Outcome::kParked;
 }
 
@@ -198,9 +198,9 @@ void MemorySpace::give_up(const Turn& turn) const {
 bool MemorySpace::make_room(std::size_t bytes, const Shortage& shortage) {
   const Trampoline scope;
   const std::lock_guard lock(mutex_);
-  if (steward_.is_stopped()) return false;
-  return shortage.may_end_with(occupants_.abandoned() + shortage.queued) ||
-         occupants_.make_room(bytes, {}, /*is_thorough=*/true) || occupants_.leaving() != 0;
+  if (reclaimer_.is_stopped()) return false;
+  return shortage.may_end_with(lru_.abandoned() + shortage.queued) ||
+         lru_.make_room(bytes, {}, /*is_thorough=*/true) || lru_.leaving() != 0;
 }
 
 MemorySpace::Waiters MemorySpace::waiters() {

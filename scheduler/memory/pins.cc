@@ -4,13 +4,13 @@
 #include <set>
 #include <utility>
 
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 
 namespace tideline::scheduler {
 
 void Pins::add(const PinRef& pin, const Op& op) {
-  const Residence& residence = pin->use.storage->residence();
-  OfBuffer& buffer = buffers_.try_emplace(&residence, residence.size()).first->second;
+  const CoherenceDirectory& directory = pin->use.buffer->directory();
+  OfBuffer& buffer = buffers_.try_emplace(&directory, directory.size()).first->second;
   buffer.index.insert(pin->use.region, pin);
   ++buffer.count;
   bytes_.fetch_add(pin->use.region.bytes(), std::memory_order_relaxed);
@@ -23,7 +23,7 @@ void Pins::enforce(const Op& op) {
 }
 
 void Pins::settle(const PinRef& pin, bool has_arrived) {
-  const std::vector<PinRef> near = find(pin->use.storage->residence(), pin->use.region);
+  const std::vector<PinRef> near = find(pin->use.buffer->directory(), pin->use.region);
   if (std::ranges::count(near, pin) == 0) return;  // It was ended meanwhile.
   const bool is_repeated = std::ranges::any_of(near, [&](const PinRef& other) {
     return other->has_arrived && other->use.region == pin->use.region;
@@ -32,9 +32,9 @@ void Pins::settle(const PinRef& pin, bool has_arrived) {
   if (!has_arrived || is_repeated) erase(pin);
 }
 
-std::vector<Use> Pins::remove(const Residence& residence, const Region& region) {
+std::vector<Use> Pins::remove(const CoherenceDirectory& directory, const Region& region) {
   std::vector<Use> ended;
-  for (const PinRef& pin : find(residence, region)) {
+  for (const PinRef& pin : find(directory, region)) {
     erase(pin);
     ended.push_back(pin->use);
   }
@@ -42,15 +42,15 @@ std::vector<Use> Pins::remove(const Residence& residence, const Region& region) 
 }
 
 void Pins::erase(const PinRef& pin) {
-  const auto buffer = buffers_.find(&pin->use.storage->residence());
+  const auto buffer = buffers_.find(&pin->use.buffer->directory());
   buffer->second.index.erase(pin->use.region, pin);
   if (--buffer->second.count == 0) buffers_.erase(buffer);
   bytes_.fetch_sub(pin->use.region.bytes(), std::memory_order_relaxed);
   pending_.erase(pin->op);
 }
 
-std::vector<PinRef> Pins::find(const Residence& residence, const Region& region) const {
-  const auto buffer = buffers_.find(&residence);
+std::vector<PinRef> Pins::find(const CoherenceDirectory& directory, const Region& region) const {
+  const auto buffer = buffers_.find(&directory);
   if (buffer == buffers_.end()) return {};
   return buffer->second.index.overlapping(region);
 }
@@ -60,16 +60,16 @@ std::vector<Use> Pins::overlapping(std::span<const Use> uses) const {
   std::set<const Pin*> seen;
   for (const Use& use : uses) {
     if (use.region.empty()) continue;
-    for (const PinRef& pin : find(use.storage->residence(), use.region)) {
+    for (const PinRef& pin : find(use.buffer->directory(), use.region)) {
       if (seen.insert(pin.get()).second) found.push_back(pin->use);
     }
   }
   return found;
 }
 
-std::vector<Use> Pins::in_force(const Residence& residence, const Region& region) const {
+std::vector<Use> Pins::in_force(const CoherenceDirectory& directory, const Region& region) const {
   std::vector<Use> found;
-  for (const PinRef& pin : find(residence, region)) {
+  for (const PinRef& pin : find(directory, region)) {
     if (pin->op == nullptr) found.push_back(pin->use);
   }
   return found;
@@ -77,8 +77,8 @@ std::vector<Use> Pins::in_force(const Residence& residence, const Region& region
 
 std::vector<Use> Pins::in_force() const {
   std::vector<Use> all;
-  for (const auto& [residence, buffer] : buffers_) {
-    const std::vector<Use> some = in_force(*residence, linear(0, residence->size()));
+  for (const auto& [directory, buffer] : buffers_) {
+    const std::vector<Use> some = in_force(*directory, linear(0, directory->size()));
     all.insert(all.end(), some.begin(), some.end());
   }
   return all;

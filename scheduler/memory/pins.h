@@ -12,7 +12,7 @@
 
 namespace tideline::scheduler {
 
-class Residence;
+class CoherenceDirectory;
 
 /// Bytes that a device is to keep. It says nothing of which instance has them.
 struct Pin {
@@ -36,11 +36,11 @@ class Pins {
   /// Its op is ending. It stays if its bytes have arrived, and it is not there already.
   void settle(const PinRef& pin, bool has_arrived);
   /// Ends those that overlap `region`, and returns them.
-  std::vector<Use> remove(const Residence& residence, const Region& region);
+  std::vector<Use> remove(const CoherenceDirectory& directory, const Region& region);
 
   std::vector<Use> overlapping(std::span<const Use> uses) const;
   std::vector<Use> in_force() const;
-  std::vector<Use> in_force(const Residence& residence, const Region& region) const;
+  std::vector<Use> in_force(const CoherenceDirectory& directory, const Region& region) const;
 
  private:
   struct OfBuffer {
@@ -49,10 +49,10 @@ class Pins {
     std::size_t count = 0;
   };
 
-  std::vector<PinRef> find(const Residence& residence, const Region& region) const;
+  std::vector<PinRef> find(const CoherenceDirectory& directory, const Region& region) const;
   void erase(const PinRef& pin);
 
-  std::map<const Residence*, OfBuffer> buffers_;
+  std::map<const CoherenceDirectory*, OfBuffer> buffers_;
   std::map<const Op*, Pin*> pending_;
   std::atomic<std::size_t> bytes_{0};
 };

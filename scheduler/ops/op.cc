@@ -11,8 +11,8 @@
 #include "base/label.h"
 #include "base/threads.h"
 #include "scheduler/execution/device.h"
-#include "scheduler/ops/gates.h"
 #include "scheduler/ops/op_memory.h"
+#include "scheduler/ops/time_point_waits.h"
 #include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
@@ -91,66 +91,70 @@ bool Op::can_wait_on_device_for(const Op& earlier) const {
          device_->wait_domain() == earlier.device_->wait_domain();
 }
 
-void Op::follow(Op& earlier, Link link) { links_ += link_to(earlier, link) ? 1 : 0; }
-
-void Op::follow_producer(Op& producer) {
-  details().writer = is_transfer(producer.route_) ? producer.details().writer : OpRef(producer);
-  follow(producer, Link::kNeeds);
+void Op::add_dependency(Op& earlier, EdgeKind kind) {
+  new_edges_ += add_edge_from(earlier, kind) ? 1 : 0;
 }
 
-void Op::follow_late(Op& earlier, Link link) {
-  block();
-  if (!link_to(earlier, link)) blockers_.fetch_sub(1, std::memory_order_relaxed);
+void Op::add_producer(Op& producer) {
+  details().writer = is_transfer(producer.route_) ? producer.details().writer : OpRef(producer);
+  add_dependency(producer, EdgeKind::kData);
+}
+
+void Op::add_late_dependency(Op& earlier, EdgeKind kind) {
+  add_hold();
+  if (!add_edge_from(earlier, kind)) pending_count_.fetch_sub(1, std::memory_order_relaxed);
 }
 
 /// Returns whether that makes one more thing that holds it back.
-bool Op::link_to(Op& earlier, Link link) {
-  if (&earlier == this || earlier.is_settled()) return false;
-  if (trace_id_ != 0 && link != Link::kOutlasts)
+bool Op::add_edge_from(Op& earlier, EdgeKind kind) {
+  if (&earlier == this || earlier.has_succeeded()) return false;
+  if (trace_id_ != 0 && kind != EdgeKind::kLifetime)
     scheduler_.tracer().on_linked(earlier.trace_id_, trace_id_);
   if (!is_queued(earlier.route_)) {
     const std::lock_guard lock(earlier.lock_);
     if (earlier.state_.load(std::memory_order_relaxed) <= State::kStarted)
-      return earlier.add_follower(*this, link);
+      return earlier.add_successor(*this, kind);
   }
-  return link_to_any(earlier, link);
+  return add_edge_slowly(earlier, kind);
 }
 
 /// `lock_` must be held. Returns whether `op` is a new one.
-inline bool Op::add_follower(Op& op, Link link) {
+inline bool Op::add_successor(Op& op, EdgeKind kind) {
   // Uses of one task often lead to the same op; the stronger link is the lower one.
-  const bool is_new = followers_.empty() || &followers_.back().op() != &op;
+  const bool is_new = successors_.empty() || &successors_.back().op() != &op;
   if (is_new) {
-    followers_.push_back({op, link});
+    successors_.push_back({op, kind});
   } else {
-    followers_.back() = {op, std::min(link, followers_.back().link())};
+    successors_.back() = {op, std::min(kind, successors_.back().kind())};
   }
   return is_new;
 }
 
-/// The rest of `link_to`, which also copes with an op that is in a queue, ending or cancelled.
-[[gnu::noinline]] bool Op::link_to_any(Op& earlier, Link link) {
+/// The rest of `add_edge_from`, which also copes with an op that is in a queue, ending or
+/// cancelled.
+[[gnu::noinline]] bool Op::add_edge_slowly(Op& earlier, EdgeKind kind) {
   std::unique_lock lock(earlier.lock_);
   const State state = earlier.state_.load(std::memory_order_relaxed);
   const bool on_device = can_wait_on_device_for(earlier);
-  if (link == Link::kOutlasts && state == State::kEnqueued) return false;
+  if (kind == EdgeKind::kLifetime && state == State::kEnqueued) return false;
   const bool is_let_go = (on_device && state == State::kEnqueued) ||
-                         (link == Link::kReports && state == State::kCancelled);
+                         (kind == EdgeKind::kStatusOnly && state == State::kCancelled);
   bool is_new = false;
   if (state < State::kSucceeded && !is_let_go) {
-    is_new = earlier.add_follower(*this, link);
-    link = earlier.followers_.back().link();
-    if (!on_device && link != Link::kOutlasts && is_queued(earlier.route_)) earlier.want_end();
+    is_new = earlier.add_successor(*this, kind);
+    kind = earlier.successors_.back().kind();
+    if (!on_device && kind != EdgeKind::kLifetime && is_queued(earlier.route_)) earlier.want_end();
     // A cancelled op may stay for long, and what needs it need not.
     if (state != State::kCancelled) return is_new;
   }
-  const bool inherits = passes_failures(link) && earlier.doomed_.load(std::memory_order_relaxed);
+  const bool inherits =
+      passes_failures(kind) && earlier.is_poisoned_.load(std::memory_order_relaxed);
   const FailureRef failure = inherits ? earlier.details().failure : nullptr;
   DeviceQueue* queue = state == State::kEnqueued ? earlier.details().queue : nullptr;
   lock.unlock();
   if (queue != nullptr) add_wait({queue, earlier.value()}, earlier.details().depth);
   if (failure) inherit_from(earlier);
-  if (failure && (is_new || failure->is_cancellation())) skip_early();
+  if (failure && (is_new || failure->is_cancellation())) skip_if_poisoned();
   return is_new;
 }
 
@@ -185,7 +189,8 @@ void Op::add_wait(QueuePoint point, std::uint64_t depth) {
 /// `lock_` must be held, which keeps the op from ending and so its queue alive.
 void Op::want_end() {
   awaited_.store(true, std::memory_order_relaxed);
-  if (state_.load(std::memory_order_relaxed) == State::kEnqueued) details().queue->hurry(value());
+  if (state_.load(std::memory_order_relaxed) == State::kEnqueued)
+    details().queue->request_completion_event(value());
 }
 
 void Op::keep(std::shared_ptr<void> object, Until until) {
@@ -206,58 +211,59 @@ void Op::when_done(TimelineSignal::Callback callback) {
   add_signal({std::move(signal), 1});
 }
 
-void Op::add_gate(std::shared_ptr<Gate> gate) {
-  ++links_;
+void Op::add_time_point_wait(std::shared_ptr<TimePointWait> wait) {
+  ++new_edges_;
   const std::lock_guard lock(lock_);
-  details().gates.push_back(std::move(gate));
+  details().time_point_waits.push_back(std::move(wait));
 }
 
-void Op::open_gates() {
+void Op::end_time_point_waits() {
   std::unique_lock lock(lock_);
-  const std::vector<std::shared_ptr<Gate>> gates = std::exchange(details().gates, {});
+  const std::vector<std::shared_ptr<TimePointWait>> time_point_waits =
+      std::exchange(details().time_point_waits, {});
   lock.unlock();
-  for (const std::shared_ptr<Gate>& gate : gates) gate->open(nullptr);
+  for (const std::shared_ptr<TimePointWait>& wait : time_point_waits) wait->open(nullptr);
 }
 
-void Op::set_group(std::shared_ptr<Group> group) {
-  details().group = std::move(group);
-  has_group_ = true;
+void Op::set_composite(std::shared_ptr<CompositeOp> composite) {
+  details().composite = std::move(composite);
+  is_composite_ = true;
 }
 
 void Op::adopt_running_code() {
-  blockers_.store(0, std::memory_order_relaxed);
+  pending_count_.store(0, std::memory_order_relaxed);
   state_.store(State::kStarted, std::memory_order_relaxed);
   step_ = Step::kExecute;
   is_deferred_ = true;
   details().deferrals.store(1);
-  scheduler_.activity().add_active(1);
+  scheduler_.quiescence().add_active(1);
   device_->core().timeline().take(*this);
 }
 
-void Op::hold() { blockers_.store(kBuilding, std::memory_order_relaxed); }
+void Op::reopen() { pending_count_.store(kBuilding, std::memory_order_relaxed); }
 
-void Op::arm() {
-  if (doomed_.load()) open_gates();
-  const std::uint32_t links = std::exchange(links_, 0);
-  if (drop_blockers(kBuilding - links)) scheduler_.activity().add_active(1);
+void Op::commit() {
+  if (is_poisoned_.load()) end_time_point_waits();
+  const std::uint32_t links = std::exchange(new_edges_, 0);
+  if (decrement_pending(kBuilding - links)) scheduler_.quiescence().add_active(1);
 }
 
-void Op::unblock() {
-  if (drop_blockers(1)) scheduler_.activity().add_active(1);
+void Op::release_hold() {
+  if (decrement_pending(1)) scheduler_.quiescence().add_active(1);
 }
 
 /// Defers the op if nothing holds it back any more. Returns whether that makes it active, which the
 /// caller must count before its `Trampoline` ends.
-bool Op::drop_blockers(std::uint32_t count) {
+bool Op::decrement_pending(std::uint32_t count) {
   // Acquire and release: the op sees all that those before it did.
-  if (blockers_.fetch_sub(count, std::memory_order_acq_rel) != count) return false;
+  if (pending_count_.fetch_sub(count, std::memory_order_acq_rel) != count) return false;
   Trampoline::defer(*this);
   if (is_counted_as_active_) return false;
   return is_counted_as_active_ = true;
 }
 
 FailureRef Op::failure() {
-  if (!doomed_.load(std::memory_order_acquire)) return nullptr;
+  if (!is_poisoned_.load(std::memory_order_acquire)) return nullptr;
   return details().failure;  // It never changes once it is set.
 }
 
@@ -275,32 +281,32 @@ void Op::inherit_from(Op& earlier) {
 void Op::take_failure(const FailureRef& failure) {
   {
     const std::lock_guard lock(lock_);
-    if (doomed_.load()) return;
+    if (is_poisoned_.load()) return;
     details().failure = failure;
-    doomed_.store(true);
+    is_poisoned_.store(true);
   }
-  open_gates();
+  end_time_point_waits();
 }
 
 void Op::fail(ErrorCode code, const std::exception_ptr& error) {
-  if (doomed_.load()) return;
+  if (is_poisoned_.load()) return;
   FailureRef failure = scheduler_.failures().add(code, label(), error);
   const std::lock_guard lock(lock_);
-  if (doomed_.load()) return;
+  if (is_poisoned_.load()) return;
   details().failure = std::move(failure);
   details().failure_is_own = true;
-  doomed_.store(true);
+  is_poisoned_.store(true);
 }
 
 void Op::fail_as_stopped() {
   fail(std::make_exception_ptr(Error(ErrorCode::kCancelled, "it was cancelled after its start")));
 }
 
-std::vector<OpRef> Op::followers() {
+std::vector<OpRef> Op::successors() {
   std::vector<OpRef> result;
   const std::lock_guard lock(lock_);
-  result.reserve(followers_.size());
-  for (const Follower& follower : followers_) result.emplace_back(follower.op());
+  result.reserve(successors_.size());
+  for (const Successor& successor : successors_) result.emplace_back(successor.op());
   return result;
 }
 

@@ -27,8 +27,8 @@
 #include "base/waiting.h"
 #include "devices/submission/device_queue.h"
 #include "scheduler/ops/body.h"
+#include "scheduler/ops/composite_op.h"
 #include "scheduler/ops/failure.h"
-#include "scheduler/ops/group.h"
 #include "scheduler/ops/op_memory.h"
 #include "scheduler/ops/tracer.h"
 #include "scheduler/ops/use.h"
@@ -37,7 +37,7 @@
 namespace tideline::scheduler {
 
 class Device;
-class Gate;
+class TimePointWait;
 class Instance;
 class Op;
 class Scheduler;
@@ -52,14 +52,16 @@ enum class Route : std::uint8_t {
 };
 
 /// Why an op follows another.
-enum class Link : std::uint8_t {
-  kNeeds,     ///< It is skipped if the other fails.
-  kOrders,    ///< It only must not come first.
-  kOutlasts,  ///< It only waits until the other has ended or is enqueued.
-  kReports,   ///< As `kNeeds`, for one that touches no data: a cancellation lets it go at once.
+enum class EdgeKind : std::uint8_t {
+  kData,        ///< It is skipped if the other fails.
+  kOrderOnly,   ///< It only must not come first.
+  kLifetime,    ///< It only waits until the other has ended or is enqueued.
+  kStatusOnly,  ///< As `kData`, for one that touches no data: a cancellation lets it go at once.
 };
 
-inline bool passes_failures(Link link) { return link == Link::kNeeds || link == Link::kReports; }
+inline bool passes_failures(EdgeKind kind) {
+  return kind == EdgeKind::kData || kind == EdgeKind::kStatusOnly;
+}
 
 /// What placement expects of a task, in seconds of the steady clock.
 struct Estimate {
@@ -113,7 +115,7 @@ class OpRef {
   friend bool operator==(const OpRef&, const OpRef&) = default;
 
   /// Lets go of an op that nothing need follow any more.
-  void drop_if_settled();
+  void drop_if_succeeded();
 
  private:
   Op* op_ = nullptr;
@@ -136,36 +138,36 @@ class Op final : public Job, public Work {
   template <class BodyType, class... Arguments>
   static Op& create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments);
 
-  // Building. Only the thread that owns the op, between its creation or `hold` and `arm`.
+  // Building. Only the thread that owns the op, between its creation or `hold` and `commit`.
 
-  void follow(Op& earlier, Link link);
+  void add_dependency(Op& earlier, EdgeKind kind);
   /// For a transfer: it needs `producer`, which writes its bytes or is a transfer of them too.
-  void follow_producer(Op& producer);
+  void add_producer(Op& producer);
   /// Waits on the device for all that `other` does so far, if their queues can share waits.
   void copy_waits(Op& other);
   /// Through a signal that `is_users`, the user learns of the op's end: see `Publisher`.
   void add_signal(TimePoint point, bool is_users = false);
   /// Calls `callback` when its signals are raised or failed, which a cancellation does at once.
   void when_done(TimelineSignal::Callback callback);
-  /// Counts a gate among what holds it back, until `unblock`.
-  void add_gate(std::shared_ptr<Gate> gate);
+  /// Counts a gate among what holds it back, until `release_hold`.
+  void add_time_point_wait(std::shared_ptr<TimePointWait> wait);
   void set_estimate(const Estimate& estimate) {
     finish_ = estimate.finish;
     seconds_ = estimate.seconds;
   }
   void set_number(std::uint64_t number) { details().number = number; }
-  /// Makes it the marker of `group`; or, if it is a task, the handle.
-  void set_group(std::shared_ptr<Group> group);
+  /// Makes it the marker of `composite`; or, if it is a task, the handle.
+  void set_composite(std::shared_ptr<CompositeOp> composite);
   /// Counts it among its scheduler's pending tasks, until it ends.
   void count_as_pending() { is_counted_as_pending_ = true; }
   /// About how much memory it takes.
   std::size_t bytes() const {
     return cache_lines_ * kCacheLine + (route_ >= Route::kCompute ? sizeof(Details) : 0);
   }
-  /// In place of `arm`: it stands for user code that runs already, and ends at `release_end`.
+  /// In place of `commit`: it stands for user code that runs already, and ends at `release_end`.
   void adopt_running_code();
   /// Ends the building. The caller must be within a `Trampoline`.
-  void arm();
+  void commit();
 
   // Getting data. For its memory space, once the op has asked it.
 
@@ -175,7 +177,7 @@ class Op final : public Job, public Work {
   /// Whether it would start after the end of `other` even with no link to it. It may miss that.
   bool is_ordered_after(const Op& other) const;
   /// Starts building again, so that it can follow transfers.
-  void hold();
+  void reopen();
 
   // Thread-safe.
 
@@ -191,17 +193,17 @@ class Op final : public Job, public Work {
 
   /// Makes an op that has started end as a cancelled one.
   void fail_as_stopped();
-  bool is_doomed() const { return doomed_.load(); }
+  bool is_poisoned() const { return is_poisoned_.load(); }
   FailureRef failure();
   void inherit(const FailureRef& failure) {
     if (!ignores_failures_) take_failure(failure);
   }
   /// These two are for a caller who knows that something holds it back: one more thing, until
-  /// `unblock`, and one more link.
-  void block() { blockers_.fetch_add(1, std::memory_order_relaxed); }
-  void follow_late(Op& earlier, Link link);
+  /// `release_hold`, and one more link.
+  void add_hold() { pending_count_.fetch_add(1, std::memory_order_relaxed); }
+  void add_late_dependency(Op& earlier, EdgeKind kind);
   /// Removes one thing that holds it back, and starts it if that was the last.
-  void unblock();
+  void release_hold();
 
   /// From its body: it ends only after as many calls of `release_end`, which may be on any thread.
   void defer_end();
@@ -215,9 +217,9 @@ class Op final : public Job, public Work {
   void on_cancel(std::function<bool()> action);
 
   /// Nothing need follow it any more.
-  bool is_settled() const { return state_.load(std::memory_order_acquire) == State::kSucceeded; }
+  bool has_succeeded() const { return state_.load(std::memory_order_acquire) == State::kSucceeded; }
   bool has_failed() const { return state_.load(std::memory_order_acquire) == State::kFailed; }
-  bool is_over() const { return state_.load(std::memory_order_acquire) >= State::kSucceeded; }
+  bool is_retired() const { return state_.load(std::memory_order_acquire) >= State::kSucceeded; }
 
   /// Its waiters need not wait any more.
   bool is_done() const { return state_.load() >= State::kCancelled; }
@@ -247,8 +249,8 @@ class Op final : public Job, public Work {
   trace::Id trace_id() const { return trace_id_; }
   Estimate estimate() const { return {finish_, seconds_}; }
   std::optional<std::uint64_t> number() { return details().number; }
-  Group* group() const {
-    return has_group_ ? details_.load(std::memory_order_relaxed)->group.get() : nullptr;
+  CompositeOp* composite() const {
+    return is_composite_ ? details_.load(std::memory_order_relaxed)->composite.get() : nullptr;
   }
   Op& acting_op(bool exactly) { return body().acting_op(*this, exactly); }
 
@@ -256,7 +258,7 @@ class Op final : public Job, public Work {
   std::string label() const;
   /// What it is doing, if nothing holds it back.
   std::string status();
-  std::vector<OpRef> followers();
+  std::vector<OpRef> successors();
   std::vector<TimePoint> signals();
 
   /// The op whose body the calling thread runs as a worker, or null.
@@ -301,18 +303,18 @@ class Op final : public Job, public Work {
   enum class Step : std::uint8_t { kGetData, kDispatch, kExecute };
 
   /// A follower and its link, in one word.
-  class Follower {
+  class Successor {
    public:
-    Follower(Op& op, Link link)
-        : word_(reinterpret_cast<std::uintptr_t>(&op) | static_cast<std::uintptr_t>(link)) {}
+    Successor(Op& op, EdgeKind kind)
+        : word_(reinterpret_cast<std::uintptr_t>(&op) | static_cast<std::uintptr_t>(kind)) {}
     Op& op() const { return *reinterpret_cast<Op*>(word_ & ~std::uintptr_t{3}); }
-    Link link() const { return static_cast<Link>(word_ & 3); }
+    EdgeKind kind() const { return static_cast<EdgeKind>(word_ & 3); }
 
    private:
     std::uintptr_t word_;
   };
 
-  using Followers = SmallVector<Follower, 4, OpAllocator<Follower>>;
+  using Successors = SmallVector<Successor, 4, OpAllocator<Successor>>;
 
   /// What a plain task on the CPU has no use for.
   struct Details {
@@ -320,12 +322,12 @@ class Op final : public Job, public Work {
     static void operator delete(void* block) { free_op_memory(block, sizeof(Details)); }
 
     SmallVector<QueuePoint, 2> waits;  // The last of each queue that it follows.
-    std::uint64_t depth = 0;  // As in `Queues`: the greatest of those, and at last its own.
+    std::uint64_t depth = 0;  // As in `QueueSelector`: the greatest of those, and at last its own.
     DeviceQueue* queue = nullptr;
     SmallVector<std::shared_ptr<Instance>, 4> instances;
     std::vector<TimePoint> signals;
-    std::vector<std::shared_ptr<Gate>> gates;
-    std::shared_ptr<Group> group;
+    std::vector<std::shared_ptr<TimePointWait>> time_point_waits;
+    std::shared_ptr<CompositeOp> composite;
     std::vector<std::pair<std::shared_ptr<void>, Until>> kept;
     bool has_users_signal = false;
     std::atomic<std::uint32_t> deferrals{0};  // With one for the body itself, until that returns.
@@ -365,21 +367,21 @@ class Op final : public Job, public Work {
     return tail() + bytes_before_body(use_count_, has_tiles_, name_size_);
   }
   Body& body() { return *std::launder(static_cast<Body*>(body_memory())); }
-  bool link_to(Op& earlier, Link link);
-  bool link_to_any(Op& earlier, Link link);
-  bool add_follower(Op& op, Link link);
+  bool add_edge_from(Op& earlier, EdgeKind kind);
+  bool add_edge_slowly(Op& earlier, EdgeKind kind);
+  bool add_successor(Op& op, EdgeKind kind);
   bool can_wait_on_device_for(const Op& earlier) const;
   void add_wait(QueuePoint point, std::uint64_t depth);
-  [[nodiscard]] bool drop_blockers(std::uint32_t count);
+  [[nodiscard]] bool decrement_pending(std::uint32_t count);
   void inherit_from(Op& earlier);
   void take_failure(const FailureRef& failure);
   void want_end();
-  void open_gates();
+  void end_time_point_waits();
 
   // Running and ending, in op_run.cc.
   void run() noexcept override;
   bool has_device_memory() const;
-  Turnstile* turnstile() const;
+  DriverStallGuard* stall_guard() const;
   bool lacks_host_memory() const;
   bool is_all_on_host() const;
   void dispatch();
@@ -402,8 +404,8 @@ class Op final : public Job, public Work {
   // Handles, in op_handle.cc.
   bool poll();
   bool wait_until_done(Deadline deadline);
-  void skip_early();
-  bool give_up(std::string_view outcome);
+  void skip_if_poisoned();
+  bool skip_now(std::string_view outcome);
 
   // These four fill the padding of `Work`.
   SpinLock lock_;
@@ -413,8 +415,8 @@ class Op final : public Job, public Work {
 
   // A link reads no further than this cache line.
   std::atomic<std::uint64_t> shares_{kReference};
-  Followers followers_;
-  std::atomic<std::uint32_t> blockers_{kBuilding};
+  Successors successors_;
+  std::atomic<std::uint32_t> pending_count_{kBuilding};
   std::uint32_t hazard_refs_ = 0;  // See `HazardRef`.
   const trace::Id trace_id_;
   const Route route_ : 3;
@@ -422,9 +424,9 @@ class Op final : public Job, public Work {
   const bool ignores_failures_ : 1;
   const bool asks_admission_ : 1;
   const bool has_tiles_ : 1;
-  bool has_group_ : 1 = false;
-  std::atomic<bool> awaited_{false};  // Something on the host waits for its end.
-  std::atomic<bool> doomed_{false};   // It has a failure.
+  bool is_composite_ : 1 = false;
+  std::atomic<bool> awaited_{false};      // Something on the host waits for its end.
+  std::atomic<bool> is_poisoned_{false};  // It has a failure.
   std::atomic<bool> asked_to_stop_{false};
 
   std::atomic<Details*> details_{nullptr};  // Owned. Its fields change under `lock_`.
@@ -433,7 +435,7 @@ class Op final : public Job, public Work {
   const std::source_location location_;
   double finish_ = 0;
   float seconds_ = 0;
-  std::uint32_t links_ = 0;  // Made while building.
+  std::uint32_t new_edges_ = 0;  // Made while building.
   const std::uint32_t use_count_;
   const std::uint16_t name_size_;
   std::uint8_t cache_lines_ = 0;  // Of its block, up to 255.
@@ -454,8 +456,8 @@ inline OpRef::~OpRef() {
   if (op_ != nullptr) op_->release(Op::kReference);
 }
 
-inline void OpRef::drop_if_settled() {
-  if (op_ != nullptr && op_->is_settled()) *this = {};
+inline void OpRef::drop_if_succeeded() {
+  if (op_ != nullptr && op_->has_succeeded()) *this = {};
 }
 
 /// Waits until wrapped memory shows what the tasks of `scheduler` that have ended wrote, and throws

@@ -63,8 +63,8 @@ bool Op::await(Deadline deadline) { return poll() || wait_until_done(deadline) |
 bool Op::wait(Deadline deadline) {
   if (deadline == kNoDeadline && !poll()) {
     refuse_wait_in_callback();
-    if (current() != nullptr && (current() == this || blockers_.load() != 0))
-      refuse_wait_for_own_follower(*this);
+    if (current() != nullptr && (current() == this || pending_count_.load() != 0))
+      refuse_wait_for_own_successor(*this);
     wait_watchfully(
         this, [&] { return scheduler_if_pending(); }, [&](Deadline until) { return await(until); });
   }
@@ -87,8 +87,8 @@ std::shared_ptr<Scheduler> Op::scheduler_if_pending() {
 bool Op::cancel(std::string_view reason) {
   if (!is_done()) check_process();
   const Trampoline scope;
-  if (has_group_) return group()->cancel();
-  if (give_up(concat(" was cancelled{}", reason))) return true;
+  if (is_composite_) return composite()->cancel();
+  if (skip_now(concat(" was cancelled{}", reason))) return true;
   asked_to_stop_.store(true, std::memory_order_relaxed);
   std::unique_lock lock(lock_);
   const Details* details = details_.load(std::memory_order_acquire);
@@ -111,27 +111,28 @@ void Op::on_cancel(std::function<bool()> action) {
 
 void Op::skip(const FailureRef& failure) {
   inherit(failure);
-  give_up(" was skipped");
+  skip_now(" was skipped");
 }
 
 /// For an op that needs a cancelled one. That may keep its place for long, and so must this one,
 /// but those who wait for it need not.
-void Op::skip_early() {
-  if (doomed_.load() && !has_group_) later([op = OpRef(*this)] { op->give_up(" was skipped"); });
+void Op::skip_if_poisoned() {
+  if (is_poisoned_.load() && !is_composite_)
+    later([op = OpRef(*this)] { op->skip_now(" was skipped"); });
 }
 
 /// Makes it done for its handles, its signals and what needs it, unless it has started.
-bool Op::give_up(std::string_view outcome) {
-  std::optional<Activity::Hold> hold;  // For the followers that it takes over.
+bool Op::skip_now(std::string_view outcome) {
+  std::optional<QuiescenceCounter::Hold> hold;  // For the followers that it takes over.
   std::vector<TimePoint> signals;
-  std::vector<std::pair<OpRef, Link>> dependants;
+  std::vector<std::pair<OpRef, EdgeKind>> dependants;
 
   FailureRef failure;
   std::exception_ptr error;
   {
     const std::lock_guard lock(lock_);
     if (state_.load() != State::kPending) return false;
-    hold.emplace(scheduler_.activity());
+    hold.emplace(scheduler_.quiescence());
     Details& details = this->details();
     const std::string message = label() + std::string(outcome);
     if (!details.failure) {
@@ -146,11 +147,12 @@ bool Op::give_up(std::string_view outcome) {
     for (auto& [object, until] : details.kept) {
       if (until == Until::kEndOrCancellation) object.reset();
     }
-    followers_.erase_if([&](const Follower& follower) {
-      if (passes_failures(follower.link())) dependants.emplace_back(follower.op(), follower.link());
-      return follower.link() == Link::kReports;
+    successors_.erase_if([&](const Successor& successor) {
+      if (passes_failures(successor.kind()))
+        dependants.emplace_back(successor.op(), successor.kind());
+      return successor.kind() == EdgeKind::kStatusOnly;
     });
-    doomed_.store(true);
+    is_poisoned_.store(true);
     state_.store(State::kCancelled);
     body().on_given_up();
   }
@@ -159,11 +161,11 @@ bool Op::give_up(std::string_view outcome) {
     if (point.signal->value() < point.value) point.signal->fail(error);
   }
   done_.notify();
-  for (const auto& [op, link] : dependants) {
+  for (const auto& [op, kind] : dependants) {
     op->inherit(failure);
-    link == Link::kReports ? op->unblock() : op->skip_early();
+    kind == EdgeKind::kStatusOnly ? op->release_hold() : op->skip_if_poisoned();
   }
-  open_gates();
+  end_time_point_waits();
   return true;
 }
 

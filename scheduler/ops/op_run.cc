@@ -5,8 +5,8 @@
 #include "base/errors.h"
 #include "base/logging.h"
 #include "base/threads.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/coherence/instance.h"
-#include "scheduler/coherence/storage.h"
 #include "scheduler/execution/access_check.h"
 #include "scheduler/execution/device.h"
 #include "scheduler/ops/op.h"
@@ -60,16 +60,16 @@ void Op::run() noexcept {
     return;
   }
 
-  Turnstile* const turnstile = this->turnstile();
-  const Turnstile::Pass pass(turnstile);
-  if (!pass) return scheduler_.deputy().take(*this, turnstile);
+  DriverStallGuard* const stall_guard = this->stall_guard();
+  const DriverStallGuard::TryShared pass(stall_guard);
+  if (!pass) return scheduler_.deferred_submitter().take(*this, stall_guard);
 
   if (step_ == Step::kGetData && asks_admission_ && !body().admit(*this)) {
     start();
     body().~Body();
     return end();
   }
-  if (step_ == Step::kGetData && use_count_ != 0 && !doomed_.load()) {
+  if (step_ == Step::kGetData && use_count_ != 0 && !is_poisoned_.load()) {
     step_ = Step::kDispatch;
     if (has_device_memory()) return device_->memory()->provide(*this);
     if (!is_all_on_host()) return provide_on_host(*this);
@@ -81,16 +81,16 @@ void Op::run() noexcept {
 bool Op::has_device_memory() const { return device_ != nullptr && device_->memory() != nullptr; }
 
 /// That of the driver that its next step may call, or null.
-Turnstile* Op::turnstile() const {
-  if (has_device_memory()) return device_->turnstile();
-  Turnstile* const of_host = scheduler_.host_turnstile();
+DriverStallGuard* Op::stall_guard() const {
+  if (has_device_memory()) return device_->stall_guard();
+  DriverStallGuard* const of_host = scheduler_.host_stall_guard();
   return of_host != nullptr && step_ == Step::kGetData && lacks_host_memory() ? of_host : nullptr;
 }
 
 bool Op::lacks_host_memory() const {
   for (std::size_t index = 0; index < use_count_; ++index) {
     const Use use = packed_uses()[index];
-    if (use.moves_data() && !use.region.empty() && !use.storage->residence().has_host_memory())
+    if (use.moves_data() && !use.region.empty() && !use.buffer->directory().has_host_memory())
       return true;
   }
   return false;
@@ -99,20 +99,20 @@ bool Op::lacks_host_memory() const {
 bool Op::is_all_on_host() const {
   for (std::size_t index = 0; index < use_count_; ++index) {
     const Use use = packed_uses()[index];
-    if (!use.region.empty() && !use.storage->residence().is_host_only()) return false;
+    if (!use.region.empty() && !use.buffer->directory().is_host_only()) return false;
   }
   return true;
 }
 
 void Op::dispatch() {
-  const bool doomed = doomed_.load();
-  if (route_ >= Route::kCompute && !(doomed && details().waits.empty())) {
+  const bool poisoned = is_poisoned_.load();
+  if (route_ >= Route::kCompute && !(poisoned && details().waits.empty())) {
     // Even a skipped op goes through the queue while it follows work there: what follows it in turn
     // counts on that order.
     const auto& waits = details().waits;
     DeviceQueue& queue = device_->queues().choose(route_, waits, details().depth);
-    if (!asks_admission_ || doomed || prepare_for(queue)) queue.submit(*this, waits, this);
-  } else if (route_ == Route::kWorker && !doomed) {
+    if (!asks_admission_ || poisoned || prepare_for(queue)) queue.submit(*this, waits, this);
+  } else if (route_ == Route::kWorker && !poisoned) {
     step_ = Step::kExecute;
     device_->core().timeline().take(*this);
     between_jobs ? device_->executor()->follow_with(*this) : device_->executor()->submit(*this);
@@ -123,14 +123,14 @@ void Op::dispatch() {
 
 /// Returns false if the deputy has taken it over.
 bool Op::prepare_for(DeviceQueue& queue) {
-  std::function<void()> errand;
+  std::function<void()> blocking_call;
   try {
-    errand = body().prepare(queue, bindings().data());
+    blocking_call = body().prepare(queue, bindings().data());
   } catch (...) {
     fail(std::current_exception());
   }
-  if (!errand) return true;
-  scheduler_.deputy().take(*this, device_->turnstile(), std::move(errand));
+  if (!blocking_call) return true;
+  scheduler_.deferred_submitter().take(*this, device_->stall_guard(), std::move(blocking_call));
   return false;
 }
 
@@ -142,11 +142,11 @@ bool Op::start() {
   }
   // Its end changes these, which are likely in their submitter's cache.
   if (route_ == Route::kWorker) {
-    for (const Follower& follower :
-         std::span(followers_).first(std::min<std::size_t>(followers_.size(), 4)))
-      prefetch_for_writing(&follower.op(), 4 * kCacheLine);
+    for (const Successor& successor :
+         std::span(successors_).first(std::min<std::size_t>(successors_.size(), 4)))
+      prefetch_for_writing(&successor.op(), 4 * kCacheLine);
   }
-  return !doomed_.load(std::memory_order_relaxed);
+  return !is_poisoned_.load(std::memory_order_relaxed);
 }
 
 SmallVector<Binding, 8> Op::bindings() const {
@@ -158,7 +158,7 @@ SmallVector<Binding, 8> Op::bindings() const {
     if (use.region.empty() || (on_host && !use.moves_data())) {
       result.push_back({nullptr, use.region.pitch, use.region.width, use.region.rows});
     } else if (on_host) {
-      result.push_back({use.storage->residence().host_data() + use.region.offset, use.region.pitch,
+      result.push_back({use.buffer->directory().host_data() + use.region.offset, use.region.pitch,
                         use.region.width, use.region.rows});
     } else {
       result.push_back(details->instances[result.size()]->locate(use.region));
@@ -188,7 +188,7 @@ bool Op::execute() {
 
 trace::Outcome Op::outcome(bool has_started) const {
   if (!has_started) return trace::Outcome::kSkipped;
-  return doomed_.load() ? trace::Outcome::kFailed : trace::Outcome::kSucceeded;
+  return is_poisoned_.load() ? trace::Outcome::kFailed : trace::Outcome::kSucceeded;
 }
 
 void Op::execute_checked() {
@@ -251,28 +251,30 @@ void Op::encode_body(Encoder& encoder) {
 }
 
 void Op::on_enqueued(QueuePoint point) noexcept {
-  Followers let_go;
+  Successors let_go;
   {
     const std::lock_guard lock(lock_);
     details().queue = point.queue;
     // The followers of a failed or cancelled op wait for its end, which marks its outputs as
     // failed.
-    if (doomed_.load(std::memory_order_relaxed)) return point.queue->hurry(point.value);
+    if (is_poisoned_.load(std::memory_order_relaxed))
+      return point.queue->request_completion_event(point.value);
     state_.store(State::kEnqueued, std::memory_order_release);  // For `is_ordered_after`.
-    followers_.erase_if([&](const Follower& follower) {
+    successors_.erase_if([&](const Successor& successor) {
       const bool goes =
-          follower.link() == Link::kOutlasts || follower.op().can_wait_on_device_for(*this);
-      if (goes) let_go.push_back(follower);
+          successor.kind() == EdgeKind::kLifetime || successor.op().can_wait_on_device_for(*this);
+      if (goes) let_go.push_back(successor);
       return goes;
     });
-    if (awaited_.load(std::memory_order_relaxed)) point.queue->hurry(point.value);
+    if (awaited_.load(std::memory_order_relaxed))
+      point.queue->request_completion_event(point.value);
   }
   std::int64_t activated = 0;
-  for (const Follower& follower : let_go) {
-    if (follower.link() != Link::kOutlasts) follower.op().add_wait(point, details().depth);
-    activated += follower.op().drop_blockers(1) ? 1 : 0;
+  for (const Successor& successor : let_go) {
+    if (successor.kind() != EdgeKind::kLifetime) successor.op().add_wait(point, details().depth);
+    activated += successor.op().decrement_pending(1) ? 1 : 0;
   }
-  scheduler_.activity().add_active(activated);
+  scheduler_.quiescence().add_active(activated);
   if (log_enabled(LogLevel::kTrace)) log(LogLevel::kTrace, "{} has value {}", label(), value());
 }
 
@@ -308,7 +310,8 @@ void Op::report() {
     const FailureRef failure = this->failure();
     if (!failure) return;
     const std::string cause = failure->error.what();
-    const char* const outcome = has_group_ || is_deferred_ ? " did not finish: " : " was skipped: ";
+    const char* const outcome =
+        is_composite_ || is_deferred_ ? " did not finish: " : " was skipped: ";
     details.report = std::make_exception_ptr(
         TaskError(details.failure_is_own ? cause : label() + outcome + cause, failure));
   };
@@ -334,7 +337,7 @@ void Op::report() {
 void Op::mark_outputs_failed(const FailureRef& failure) const {
   for (const Use& use : uses()) {
     if (is_writing(use.mode) && !use.region.empty())
-      use.storage->residence().mark_failed(use.region, failure);
+      use.buffer->directory().mark_failed(use.region, failure);
   }
 }
 
@@ -362,30 +365,31 @@ void Op::end() {
 
   const FailureRef failure = this->failure();
   // Once an op is enqueued, later ops may have taken over its outputs; they find the failure
-  // through `Residence::Copy::producer`. An op that was not admitted never stood for its uses.
+  // through `CoherenceDirectory::Copy::producer`. An op that was not admitted never stood for its
+  // uses.
   if (failure && before != State::kEnqueued && step_ != Step::kGetData)
     mark_outputs_failed(failure);
   std::unique_lock lock(lock_);
   const State last = failure ? State::kFailed : State::kSucceeded;
   const bool has_sleepers = has_sleepers_;
   has_sleepers ? state_.store(last) : state_.store(last, std::memory_order_release);
-  const Followers followers = std::move(followers_);
+  const Successors successors = std::move(successors_);
   lock.unlock();
   if (has_sleepers) done_.notify();
 
   std::int64_t activated = 0;
-  for (const Follower& follower : followers) {
-    if (failure && passes_failures(follower.link())) {
-      follower.op().inherit_from(*this);
+  for (const Successor& successor : successors) {
+    if (failure && passes_failures(successor.kind())) {
+      successor.op().inherit_from(*this);
       // A run or a repetition that is cancelled just ends, and its followers have not heard yet.
-      if (!cancelled && failure->is_cancellation()) follower.op().skip_early();
+      if (!cancelled && failure->is_cancellation()) successor.op().skip_if_poisoned();
     }
-    activated += follower.op().drop_blockers(1) ? 1 : 0;
+    activated += successor.op().decrement_pending(1) ? 1 : 0;
   }
-  Activity& activity = scheduler_.activity();
+  QuiescenceCounter& quiescence = scheduler_.quiescence();
   if (is_counted_as_pending_) scheduler_.pending_limit().end_task();
   release(kReference);
-  activity.add_active(activated - 1);
+  quiescence.add_active(activated - 1);
 }
 
 }  // namespace tideline::scheduler

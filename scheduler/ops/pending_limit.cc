@@ -26,8 +26,8 @@ constexpr Deadline::duration kLeastPatience = 100ms;
 
 }  // namespace
 
-PendingLimit::PendingLimit(const Activity& activity, std::size_t max_tasks, Hooks hooks)
-    : activity_(activity), hooks_(std::move(hooks)), counts_tasks_(max_tasks != 0) {
+PendingLimit::PendingLimit(const QuiescenceCounter& quiescence, std::size_t max_tasks, Hooks hooks)
+    : quiescence_(quiescence), hooks_(std::move(hooks)), counts_tasks_(max_tasks != 0) {
   constexpr std::size_t kNoLimit = std::numeric_limits<std::size_t>::max();
   meters_[kTasks].limit = counts_tasks_ ? max_tasks : kNoLimit;
   meters_[kTaskBytes].limit = counts_tasks_ ? kNoLimit : kMostTaskBytes;
@@ -63,7 +63,7 @@ void PendingLimit::add(Quantity quantity, std::size_t amount) noexcept {
 void PendingLimit::remove(Quantity quantity, std::size_t amount) noexcept {
   Meter& meter = meters_[quantity];
   meter.used -= amount;
-  if (meter.has_ample_room()) Activity::notify();
+  if (meter.has_ample_room()) QuiescenceCounter::notify();
   if (quantity == kTaskBytes && has_few_tasks() && has_burst_.exchange(false))
     hooks_.on_burst_over();
 }
@@ -97,10 +97,10 @@ void PendingLimit::pause() {
   }
   if (full.empty()) return;
   const auto may_go_on = [&] {
-    return activity_.is_quiet() || std::ranges::all_of(full, &Meter::has_ample_room);
+    return quiescence_.is_quiet() || std::ranges::all_of(full, &Meter::has_ample_room);
   };
   for (review(/*has_waited=*/false); !has_room(); review(/*has_waited=*/true))
-    Activity::wait(may_go_on, deadline_after(kReviewInterval));
+    QuiescenceCounter::wait(may_go_on, deadline_after(kReviewInterval));
 }
 
 /// Notes the tasks' pace, and lets more in if they seem to be stuck.
@@ -130,7 +130,7 @@ void PendingLimit::review(bool has_waited) {
 }
 
 bool PendingLimit::is_stuck(Pace& pace, Deadline now) const {
-  if (activity_.is_quiet()) return true;
+  if (quiescence_.is_quiet()) return true;
   const Deadline::duration waited = now - pace.last_change;
   if (pace.all_tasks_waited || (waited >= kLeastPatience && now >= pace.next_survey)) {
     pace.all_tasks_waited = hooks_.all_tasks_wait();

@@ -11,7 +11,7 @@
 
 #include <tideline/deadline.h>
 
-#include "scheduler/ops/activity.h"
+#include "scheduler/ops/quiescence_counter.h"
 
 namespace tideline::scheduler {
 
@@ -31,7 +31,7 @@ class PendingLimit {
   };
 
   /// If `max_tasks` is not 0, it takes the place of the limit on the tasks' own memory.
-  PendingLimit(const Activity& activity, std::size_t max_tasks, Hooks hooks);
+  PendingLimit(const QuiescenceCounter& quiescence, std::size_t max_tasks, Hooks hooks);
 
   /// Called before each submission, with no lock held. Only a caller who `may_pause` is paused.
   template <class MayPause>
@@ -98,7 +98,7 @@ class PendingLimit {
 
   static inline constinit thread_local std::int64_t bytes_to_sample = 0;
 
-  const Activity& activity_;
+  const QuiescenceCounter& quiescence_;
   const Hooks hooks_;
   const bool counts_tasks_;
   /// Some meter has reached its limit lately. It is a hint that each `add` beyond the limit renews.

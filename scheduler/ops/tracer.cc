@@ -81,8 +81,8 @@ trace::Id Tracer::describe(const OpSpec& spec) noexcept {
 void Tracer::on_linked(trace::Id earlier, trace::Id later) noexcept {
   // Two tiles may conflict in each row, and each of those makes the same link again.
   thread_local std::uint64_t recent[64] = {};
-  const std::uint64_t link = std::uint64_t{earlier} << 32 | later;
-  if (earlier == 0 || std::exchange(recent[earlier * 0x9e3779b1U >> 26], link) == link) return;
+  const std::uint64_t kind = std::uint64_t{earlier} << 32 | later;
+  if (earlier == 0 || std::exchange(recent[earlier * 0x9e3779b1U >> 26], kind) == kind) return;
   log_.append(trace::Links{.to = later}, std::span(&earlier, 1));
 }
 

@@ -12,7 +12,7 @@
 
 namespace tideline::scheduler {
 
-class Storage;
+class BufferState;
 
 /// Bytes that an op reads or writes. Unless the region is empty, the storage outlives the op's run.
 struct Use {
@@ -25,7 +25,7 @@ struct Use {
 
   bool moves_data() const { return role != Role::kNoData; }
 
-  Storage* storage;
+  BufferState* buffer;
   Region region;
   AccessMode mode;
   Role role = Role::kTask;
@@ -45,8 +45,8 @@ class PackedUses {
   }
 
   static void pack(std::span<const Use> uses, bool has_tiles, std::byte* memory) {
-    for (const auto& [storage, region, mode, role] : uses) {
-      new (memory) Row{storage, region.width, region.offset & kOffsetMask, mode, role};
+    for (const auto& [buffer, region, mode, role] : uses) {
+      new (memory) Row{buffer, region.width, region.offset & kOffsetMask, mode, role};
       if (has_tiles) new (memory + sizeof(Row)) Shape{region.rows, region.pitch};
       memory += bytes(1, has_tiles);
     }
@@ -59,7 +59,7 @@ class PackedUses {
     const Row& row = *reinterpret_cast<const Row*>(memory);
     const Shape shape =
         has_tiles_ ? *reinterpret_cast<const Shape*>(memory + sizeof(Row)) : Shape{1, row.width};
-    return {row.storage, {row.offset, row.width, shape.rows, shape.pitch}, row.mode, row.role};
+    return {row.buffer, {row.offset, row.width, shape.rows, shape.pitch}, row.mode, row.role};
   }
 
  private:
@@ -67,7 +67,7 @@ class PackedUses {
       (std::uint64_t{1} << 48) - 1;  // No buffer is larger.
 
   struct Row {
-    Storage* storage;
+    BufferState* buffer;
     std::size_t width;
     std::uint64_t offset : 48;
     AccessMode mode;

@@ -10,9 +10,9 @@
 #include <string>
 
 #include "base/errors.h"
-#include "scheduler/regions/crowd.h"
 #include "scheduler/regions/hazard_cell.h"
 #include "scheduler/regions/join_tree.h"
+#include "scheduler/regions/reader_index.h"
 #include "scheduler/regions/region_map.h"
 
 namespace tideline::planning {
@@ -46,11 +46,11 @@ class SlotHazards {
   /// node's accesses before the first `add`, since joins come before the node.
   template <class AddJoin, class OnInput>
   void prepare(const Region& region, AccessMode mode, AddJoin add_join, OnInput on_input) {
-    if (is_costly() && !crowd_) gather_crowd();
-    if (!crowd_) return;
+    if (is_costly() && !indices_) build_indices();
+    if (!indices_) return;
     if (mode == AccessMode::kRead)
       return prepared_.push_back(joined_writers(region, add_join, on_input));
-    crowd_->readers.shorten_lists(region, [&](auto& readers) {
+    indices_->readers.shorten_lists(region, [&](auto& readers) {
       JoinTree::Inputs inputs;
       for (const NodeRef reader : readers) inputs.push_back({reader, {}});
       readers.reset();
@@ -68,14 +68,14 @@ class SlotHazards {
         follow(earlier, earlier == cell.writer && needs_contents(mode) ? part.bytes() : 0);
       });
     };
-    if (crowd_ && reads_only) {
-      crowd_->readers.add(node, region);
+    if (indices_ && reads_only) {
+      indices_->readers.add(node, region);
       for (const auto& [writer, part] : prepared_.front()) follow(writer, part.bytes());
       return prepared_.pop_front();
     }
-    if (crowd_) {
-      crowd_->writers.invalidate(region);
-      crowd_->readers.take(region, follow_all);
+    if (indices_) {
+      indices_->writers.invalidate(region);
+      indices_->readers.take(region, follow_all);
     }
     const std::size_t cells_before = cells_.cells();
     std::size_t longest = 0;
@@ -107,7 +107,7 @@ class SlotHazards {
       result.exit_readers.close();
     };
     cells_.update(whole(), add_exit);
-    if (crowd_) crowd_->readers.take(whole(), add_exit);
+    if (indices_) indices_->readers.take(whole(), add_exit);
   }
 
  private:
@@ -130,24 +130,24 @@ class SlotHazards {
       AddJoin join;
       OnInput on_input;
     } source{cells_, add_join, on_input};
-    return crowd_->writers.read(region, cells_, source);
+    return indices_->writers.read(region, cells_, source);
   }
 
-  void gather_crowd() {
-    crowd_ = std::make_unique<Indices>(scheduler::Crowd<NodeRef>(cells_.size()),
-                                       JoinTree(cells_.size()));
+  void build_indices() {
+    indices_ = std::make_unique<Indices>(scheduler::ReaderIndex<NodeRef>(cells_.size()),
+                                         JoinTree(cells_.size()));
     cells_.update(whole(), [&](Cell& cell, const Region& part) {
-      for (const NodeRef reader : cell.readers) crowd_->readers.add(reader, part);
+      for (const NodeRef reader : cell.readers) indices_->readers.add(reader, part);
       cell.readers.reset();
     });
   }
 
   scheduler::RegionMap<Cell> cells_;
   struct Indices {
-    scheduler::Crowd<NodeRef> readers;
+    scheduler::ReaderIndex<NodeRef> readers;
     JoinTree writers;
   };
-  std::unique_ptr<Indices> crowd_;
+  std::unique_ptr<Indices> indices_;
   std::list<JoinTree::Inputs> prepared_;  // For each read of the next node.
   std::ptrdiff_t credit_ = 0;
   std::vector<Region> overwritten_inputs_;
@@ -159,7 +159,7 @@ class Analysis {
   Analysis(const Graph& graph, const AnalysisOptions& options)
       : graph_(graph),
         options_(options),
-        explicit_edges_(Lists::group(graph.size(), [&](auto emit) {
+        explicit_edges_(CsrLists::group(graph.size(), [&](auto emit) {
           for (const auto& [from, to] : graph.edges) emit(to, from);
         })) {
     hazards_.reserve(graph.slots.size());
@@ -281,7 +281,7 @@ class Analysis {
 
   const Graph& graph_;
   const AnalysisOptions options_;
-  const Lists explicit_edges_;
+  const CsrLists explicit_edges_;
   std::vector<SlotHazards> hazards_;
   std::map<SlotId, scheduler::RegionMap<bool>> used_scratch_;
   std::vector<NodeId> final_ids_;            // By the graph's id.
@@ -292,7 +292,7 @@ class Analysis {
   Dependencies result_;
 };
 
-[[noreturn]] void refuse_cycle(const Graph& graph, const Lists& predecessors,
+[[noreturn]] void refuse_cycle(const Graph& graph, const CsrLists& predecessors,
                                const std::vector<std::uint32_t>& unmet) {
   // Every node that is left has a predecessor that is left, so a walk back must come round.
   const auto is_left = [&](NodeId node) { return unmet[node] != 0; };
@@ -319,8 +319,8 @@ Dependencies find_dependencies(const Graph& graph, const AnalysisOptions& option
   return Analysis(graph, options).run();
 }
 
-std::vector<NodeId> topological_order(const Graph& graph, const Lists& predecessors) {
-  const Lists successors = Lists::group(graph.size(), [&](auto emit) {
+std::vector<NodeId> topological_order(const Graph& graph, const CsrLists& predecessors) {
+  const CsrLists successors = CsrLists::group(graph.size(), [&](auto emit) {
     for (NodeId node = 0; node < graph.size(); ++node) {
       for (const NodeId earlier : predecessors[node]) emit(earlier, node);
     }
@@ -343,9 +343,9 @@ std::vector<NodeId> topological_order(const Graph& graph, const Lists& predecess
   return order;
 }
 
-Lists without_implied_edges(const Lists& predecessors) {
+CsrLists without_implied_edges(const CsrLists& predecessors) {
   constexpr std::size_t kSteps = 256;
-  Lists kept;
+  CsrLists kept;
   kept.offsets.reserve(predecessors.offsets.size());
   std::vector<NodeId> reached_from(predecessors.size(), kNone);
   std::vector<NodeId> candidates;

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "scheduler/planning/csr_lists.h"
 #include "scheduler/planning/graph.h"
-#include "scheduler/planning/lists.h"
 
 namespace tideline::planning {
 
@@ -26,11 +26,11 @@ struct Dependencies {
 
   /// The nodes that the analysis has added, in order. All ids here count them in.
   std::vector<AddedNode> added;
-  Lists predecessors;         ///< With no node twice in one list.
+  CsrLists predecessors;      ///< With no node twice in one list.
   std::vector<double> bytes;  ///< That each of those edges carries.
   std::vector<Input> inputs;
   std::vector<std::vector<Exit>> exits;  ///< By slot.
-  Lists exit_readers;
+  CsrLists exit_readers;
   /// By slot: the bytes whose first access reads, and that some node writes.
   std::vector<std::vector<Region>> overwritten_inputs;
 };
@@ -49,10 +49,10 @@ Dependencies find_dependencies(const Graph& graph, const AnalysisOptions& option
 
 /// An order in which each node comes after its predecessors, and otherwise as it was recorded.
 /// Throws, with their names, if some are in a cycle.
-std::vector<NodeId> topological_order(const Graph& graph, const Lists& predecessors);
+std::vector<NodeId> topological_order(const Graph& graph, const CsrLists& predecessors);
 
 /// Drops each edge that a longer path implies. Predecessors have lower ids. The search from each
 /// node is bounded, so that the time is linear; past that bound a needless edge may stay.
-Lists without_implied_edges(const Lists& predecessors);
+CsrLists without_implied_edges(const CsrLists& predecessors);
 
 }  // namespace tideline::planning

@@ -11,7 +11,7 @@
 
 #include <tideline/access.h>
 
-#include "scheduler/planning/lists.h"
+#include "scheduler/planning/csr_lists.h"
 #include "scheduler/regions/access_mode.h"
 #include "scheduler/regions/region.h"
 
@@ -119,7 +119,7 @@ class Graph {
 
   std::vector<Node> nodes;
   std::vector<Operand> operands;
-  Lists operands_of;
+  CsrLists operands_of;
   std::vector<Slot> slots;
   std::vector<std::vector<DeviceId>> choices;
   std::vector<std::pair<NodeId, NodeId>> edges;  ///< The explicit ones: from, to.

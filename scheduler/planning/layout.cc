@@ -48,7 +48,7 @@ class Planner {
 
   /// A node's stage rises with each edge that leaves a piece, so the pieces of one stage have no
   /// edge between them, and no path leaves a piece and comes back.
-  Lists nodes_by_stage() const {
+  CsrLists nodes_by_stage() const {
     std::vector<std::uint32_t> stages(graph_.size());
     std::uint32_t last = 0;
     for (NodeId node = 0; node < graph_.size(); ++node) {
@@ -59,7 +59,7 @@ class Planner {
       }
       last = std::max(last, stages[node]);
     }
-    return Lists::group(last + 1, [&](auto emit) {
+    return CsrLists::group(last + 1, [&](auto emit) {
       for (NodeId node = 0; node < graph_.size(); ++node) emit(stages[node], node);
     });
   }
@@ -81,7 +81,7 @@ class Planner {
       std::size_t bytes = 0;
     };
     const std::vector<std::size_t>& totals = layout_.peak_memory = total_bytes();
-    const Lists stages = nodes_by_stage();
+    const CsrLists stages = nodes_by_stage();
     layout_.piece_of.resize(graph_.size());
     for (std::size_t stage = 0; stage < stages.size(); ++stage) {
       std::map<DeviceId, Open> open;
@@ -108,7 +108,7 @@ class Planner {
     std::vector<std::size_t> totals(machine_.devices.size());
     std::vector<Slot> slots = graph_.slots;
     slots.insert(slots.end(), layout_.scratch.blocks.begin(), layout_.scratch.blocks.end());
-    const Lists nodes = Lists::group(totals.size(), [&](auto emit) {
+    const CsrLists nodes = CsrLists::group(totals.size(), [&](auto emit) {
       for (NodeId node = 0; node < graph_.size(); ++node) {
         if (!device_of(node).is_host()) emit(placement_.device(node), node);
       }
@@ -150,10 +150,10 @@ class Planner {
     const std::vector<NodeId> by_time = policies::execution_order(schedule);
     const std::size_t processors =
         graph_.size() == 0 ? 0 : std::ranges::max(schedule.processors) + 1;
-    const Lists by_processor = Lists::group(processors, [&](auto emit) {
+    const CsrLists by_processor = CsrLists::group(processors, [&](auto emit) {
       for (const NodeId node : by_time) emit(schedule.processors[node], node);
     });
-    Lists by_piece = Lists::group(layout_.pieces.size(), [&](auto emit) {
+    CsrLists by_piece = CsrLists::group(layout_.pieces.size(), [&](auto emit) {
       for (const NodeId node : by_processor.items) emit(layout_.piece_of[node], node);
     });
     layout_.order = std::move(by_piece.items);
@@ -174,7 +174,7 @@ class Planner {
   }
 
   void add_waits() {
-    Lists between;
+    CsrLists between;
     std::vector<PieceId> last_waiter(layout_.pieces.size(), kNone);
     layout_.waits.offsets.reserve(graph_.size() + 1);
     layout_.waits.items.reserve(edges_.items.size());
@@ -200,7 +200,7 @@ class Planner {
 
   std::size_t incoming_bytes(NodeId node) const {
     if (dependencies_.bytes.empty()) return 0;
-    const Lists& predecessors = dependencies_.predecessors;
+    const CsrLists& predecessors = dependencies_.predecessors;
     double bytes = 0;
     for (std::size_t edge = predecessors.offsets[node]; edge < predecessors.offsets[node + 1];
          ++edge) {
@@ -211,7 +211,7 @@ class Planner {
   }
 
   void add_accesses() {
-    const Lists nodes = Lists::group(layout_.pieces.size(), [&](auto emit) {
+    const CsrLists nodes = CsrLists::group(layout_.pieces.size(), [&](auto emit) {
       for (NodeId node = 0; node < graph_.size(); ++node) emit(layout_.piece_of[node], node);
     });
     for (PieceId id = 0; id < layout_.pieces.size(); ++id) {
@@ -256,7 +256,7 @@ class Planner {
   const Dependencies& dependencies_;
   const Placement& placement_;
   const Machine& machine_;
-  const Lists edges_;
+  const CsrLists edges_;
   std::vector<PieceId> seen_;  // For each operand, the last piece that was found to have it.
   Layout layout_;
 };

@@ -43,11 +43,11 @@ struct Piece {
 /// `order`; each piece has a stretch of those, and each lane a stretch of its piece's.
 struct Layout {
   std::vector<Piece> pieces;  ///< Each after those that it waits for.
-  Lists piece_waits;
+  CsrLists piece_waits;
   std::vector<NodeId> order;
   std::vector<std::uint32_t> position_of;
   std::vector<PieceId> piece_of;
-  Lists
+  CsrLists
       waits;  ///< By position: the nodes of its own piece that it waits for, counted from `begin`.
 
   /// What a run does to buffers that are not scratch, as one task, and where it leaves the bytes.

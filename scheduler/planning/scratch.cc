@@ -14,8 +14,8 @@ struct Life {
   std::vector<NodeId> last = {};
 };
 
-std::vector<Life> find_lives(const Graph& graph, const Lists& predecessors) {
-  const Lists users = Lists::group(graph.slots.size(), [&](auto emit) {
+std::vector<Life> find_lives(const Graph& graph, const CsrLists& predecessors) {
+  const CsrLists users = CsrLists::group(graph.slots.size(), [&](auto emit) {
     for (NodeId node = 0; node < graph.size(); ++node) {
       graph.for_each_access(node, [&](const Operand& operand) {
         if (graph.slots[operand.slot].is_scratch) emit(operand.slot, node);
@@ -47,7 +47,7 @@ std::vector<Life> find_lives(const Graph& graph, const Lists& predecessors) {
 
 /// Whether each of `later` is known to follow all of `earlier`, which is sorted.
 bool all_follow(std::span<const NodeId> later, std::span<const NodeId> earlier,
-                const Lists& predecessors) {
+                const CsrLists& predecessors) {
   constexpr std::size_t kMostVisited = 128;
   return std::ranges::all_of(later, [&](NodeId start) {
     std::vector<NodeId> open{start};
@@ -66,7 +66,7 @@ bool all_follow(std::span<const NodeId> later, std::span<const NodeId> earlier,
 
 }  // namespace
 
-ScratchBlocks share_scratch(const Graph& graph, const Lists& predecessors,
+ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,
                             const Placement& placement) {
   constexpr std::size_t kMostTried = 8;
   ScratchBlocks result{{}, std::vector<std::uint32_t>(graph.slots.size(), kNone)};

@@ -15,7 +15,7 @@ struct ScratchBlocks {
 
 /// A buffer takes over a block if every use of it follows every earlier use of that block already,
 /// so sharing adds no edge. The search for such a block is bounded.
-ScratchBlocks share_scratch(const Graph& graph, const Lists& predecessors,
+ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,
                             const Placement& placement);
 
 }  // namespace tideline::planning

@@ -5,9 +5,9 @@
 #include <memory>
 #include <utility>
 
-#include "scheduler/regions/mosaic.h"
+#include "scheduler/regions/box_map.h"
+#include "scheduler/regions/interval_map.h"
 #include "scheduler/regions/region.h"
-#include "scheduler/regions/row_map.h"
 
 namespace tideline::scheduler {
 
@@ -25,7 +25,7 @@ class RegionMap {
       : size_(size), row_(std::max<std::size_t>(size, 1), initial) {}
 
   std::size_t size() const { return size_; }
-  std::size_t cells() const { return matrix_ ? matrix_->pieces() : row_.cells(); }
+  std::size_t cells() const { return matrix_ ? matrix_->entries() : row_.cells(); }
 
   /// Whether a tile has been updated.
   bool is_matrix() const { return matrix_ != nullptr; }
@@ -77,19 +77,19 @@ class RegionMap {
   template <class Predicate>
   bool any_of(const Region& region, Predicate is_it) const {
     if (!matrix_) return row_.any_of(region, is_it);
-    return matrix_->any_of(region, [&](const Mosaic::Piece& piece, const Region& part) {
-      return is_it(static_cast<const Piece&>(piece).cell, part);
+    return matrix_->any_of(region, [&](const BoxMap::Entry& entry, const Region& part) {
+      return is_it(static_cast<const Entry&>(entry).cell, part);
     });
   }
 
  private:
   static constexpr std::size_t kFewCells = 512;
 
-  struct Piece final : Mosaic::Piece {
-    explicit Piece(const Cell& value) : cell(value) {}
-    std::unique_ptr<Mosaic::Piece> copy() const override { return std::make_unique<Piece>(cell); }
-    bool equals(const Mosaic::Piece& other) const override {
-      return cell == static_cast<const Piece&>(other).cell;
+  struct Entry final : BoxMap::Entry {
+    explicit Entry(const Cell& value) : cell(value) {}
+    std::unique_ptr<BoxMap::Entry> copy() const override { return std::make_unique<Entry>(cell); }
+    bool equals(const BoxMap::Entry& other) const override {
+      return cell == static_cast<const Entry&>(other).cell;
     }
 
     Cell cell;
@@ -99,17 +99,17 @@ class RegionMap {
   [[gnu::noinline]] void update_matrix(const Region& region, Visit visit) {
     if (!is_contiguous(region) && (!matrix_ || matrix_->pitch() != region.pitch))
       try_pitch(region.pitch);
-    matrix_->update(region, [&](Mosaic::Piece& piece, const Region& part) {
-      visit(static_cast<Piece&>(piece).cell, part);
+    matrix_->update(region, [&](BoxMap::Entry& entry, const Region& part) {
+      visit(static_cast<Entry&>(entry).cell, part);
     });
   }
 
   /// Takes a new pitch, unless some cell is a true rectangle of the present one.
   void try_pitch(std::size_t pitch) {
     if (matrix_ && matrix_->has_tiles()) return;
-    auto matrix = std::make_unique<Mosaic>(pitch);
+    auto matrix = std::make_unique<BoxMap>(pitch);
     any_of(linear(0, size_), [&](const Cell& cell, const Region& part) {
-      matrix->add(part, Piece(cell));
+      matrix->add(part, Entry(cell));
       return false;
     });
     matrix_ = std::move(matrix);
@@ -118,8 +118,8 @@ class RegionMap {
 
   std::size_t size_;
   std::size_t tidy_cells_ = 0;
-  RowMap<Cell> row_;  // Empty once there is a matrix.
-  std::unique_ptr<Mosaic> matrix_;
+  IntervalMap<Cell> row_;  // Empty once there is a matrix.
+  std::unique_ptr<BoxMap> matrix_;
 };
 
 }  // namespace tideline::scheduler

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 
 namespace tideline::scheduler {
 
@@ -100,9 +100,9 @@ class Flattener {
   bool wants_tasks() const { return known_ == nullptr; }
   planning::Graph& graph() const { return result_->graph; }
 
-  Place place_of(const std::shared_ptr<Storage>& storage) {
-    const Place* const bound = buffers_.find(storage.get());
-    return bound != nullptr ? *bound : Place{result_->slot_of(storage), 0};
+  Place place_of(const std::shared_ptr<BufferState>& buffer) {
+    const Place* const bound = buffers_.find(buffer.get());
+    return bound != nullptr ? *bound : Place{result_->slot_of(buffer), 0};
   }
 
   detail::ParamRef value_of(const detail::ParamRef& param) const {
@@ -120,28 +120,28 @@ class Flattener {
                       static_cast<NodeId>(graph().size())};
 
     // All right-hand sides are looked up first, as two bindings may swap.
-    std::vector<std::pair<const Storage*, Place>> buffers;
+    std::vector<std::pair<const BufferState*, Place>> buffers;
     std::vector<std::pair<const detail::ParamInfo*, detail::ParamRef>> params;
     for (const auto& [from, to, param, value] : inclusion.substitutions) {
       if (param) {
         params.emplace_back(param.get(), value_of(value));
         continue;
       }
-      const auto [slot, shift] = place_of(to.storage);
-      buffers.emplace_back(from.storage.get(),
+      const auto [slot, shift] = place_of(to.buffer);
+      buffers.emplace_back(from.buffer.get(),
                            Place{slot, shift + to.region.offset - from.region.offset});
     }
-    for (const auto& [storage, place] : buffers) buffers_.bind(storage, place);
+    for (const auto& [buffer, place] : buffers) buffers_.bind(buffer, place);
     for (auto& [param, value] : params) params_.bind(param, std::move(value));
-    for (const std::shared_ptr<Storage>& scratch : inner->own_scratch_)
+    for (const std::shared_ptr<BufferState>& scratch : inner->own_scratch_)
       buffers_.bind(scratch.get(), {wants_tasks() ? result_->add_slot(scratch) : kNone, 0});
     enter(*inner, marks);
   }
 
   void enter(const Recorded& recorded, const Marks& marks) {
     Level& level = levels_.emplace_back(Level{&recorded, marks});
-    for (SlotId own = 0; own < recorded.storages.size(); ++own) {
-      const auto [slot, shift] = level.places.emplace_back(place_of(recorded.storages[own]));
+    for (SlotId own = 0; own < recorded.buffers.size(); ++own) {
+      const auto [slot, shift] = level.places.emplace_back(place_of(recorded.buffers[own]));
       const auto [begin, end, is_written] = recorded.extents_[own];
       if (slot != kNone && end != 0)
         result_->extend(slot, {begin + shift, end + shift, is_written});
@@ -255,7 +255,7 @@ class Flattener {
   const Interfaces* const known_;
   std::shared_ptr<Recorded> result_ = std::make_shared<Recorded>();
   std::vector<Level> levels_;
-  Scopes<const Storage*, Place> buffers_;
+  Scopes<const BufferState*, Place> buffers_;
   Scopes<const detail::ParamInfo*, detail::ParamRef> params_;
   // The nodes that follow no start of an inner graph yet, and those that no end follows.
   std::vector<NodeId> sources_;

@@ -37,9 +37,9 @@ class Loop final : public Body {
  public:
   Loop(const RunSpec& spec, const Repetition& repetition)
       : name_(concat("a round of {}", spec.name.empty() ? "a repetition" : spec.name)),
-        round_{spec.plan, spec.seat, spec.frame, {}, name_, spec.location, spec.priority},
-        quota_(repetition) {
-    round_.quota = &quota_;
+        round_{spec.plan, spec.in_flight, spec.table, {}, name_, spec.location, spec.priority},
+        budget_(repetition) {
+    round_.budget = &budget_;
     round_.numbers = spec.numbers;
   }
 
@@ -69,7 +69,7 @@ class Loop final : public Body {
 
     bool admit(Op& op) override {
       self_ = &op;
-      Quota::FlagCopy& copy = loop_.quota_.flag_copy();
+      RoundBudget::FlagCopy& copy = loop_.budget_.flag_copy();
       if (copy.sent_bytes == 0) return true;
       if (!op.failure()) read({copy.memory.get(), copy.sent_bytes});
       copy.sent_bytes = 0;
@@ -77,7 +77,7 @@ class Loop final : public Body {
     }
 
     void execute(Device*, const Binding* flag) override {
-      if (loop_.quota_.flag()) read({flag->data, flag->width});
+      if (loop_.budget_.flag()) read({flag->data, flag->width});
     }
 
    private:
@@ -93,9 +93,9 @@ class Loop final : public Body {
   void go_on(std::size_t ended) noexcept {
     // With no flag to read, the next run waits in the device's queue while one goes on. But a
     // task that ignores failures would run there even if that one failed.
-    const std::size_t ahead = quota_.flag() || round_.plan->ignores_failures() ? 1 : 2;
+    const std::size_t ahead = budget_.flag() || round_.plan->ignores_failures() ? 1 : 2;
     const std::lock_guard lock(mutex_);
-    for (in_flight_ -= ended; in_flight_ < ahead && !op_->failure() && quota_.take(1) != 0;
+    for (in_flight_ -= ended; in_flight_ < ahead && !op_->failure() && budget_.take(1) != 0;
          ++in_flight_) {
       start_round();
     }
@@ -104,12 +104,12 @@ class Loop final : public Body {
   void start_round() noexcept {
     try {
       if (op_->is_asked_to_stop())
-        raise(ErrorCode::kCancelled, "it was cancelled after {} rounds", quota_.taken() - 1);
+        raise(ErrorCode::kCancelled, "it was cancelled after {} rounds", budget_.taken() - 1);
       auto [handle, marker] = Run::submit(round_);
       rounds_->add(std::move(handle));
       round_.previous = std::move(marker);
       SmallVector<Use, 1> flag;
-      if (quota_.flag()) flag.push_back(round_.frame->use_of(*quota_.flag()));
+      if (budget_.flag()) flag.push_back(round_.table->use_of(*budget_.flag()));
       Op& verdict = Op::create<Verdict>({.scheduler = op_->scheduler(),
                                          .name = "the end of a round",
                                          .location = round_.location,
@@ -117,8 +117,8 @@ class Loop final : public Body {
                                          .uses = flag},
                                         0, *this);
       op_->defer_end();
-      verdict.follow(*round_.previous, Link::kNeeds);
-      verdict.arm();
+      verdict.add_dependency(*round_.previous, EdgeKind::kData);
+      verdict.commit();
     } catch (...) {
       op_->fail(std::current_exception());
     }
@@ -126,7 +126,7 @@ class Loop final : public Body {
 
   const std::string name_;
   RunSpec round_;
-  Quota quota_;
+  RoundBudget budget_;
   const std::shared_ptr<LastRounds> rounds_ = std::make_shared<LastRounds>();
   Op* op_ = nullptr;
 
@@ -140,7 +140,7 @@ OpRef submit_loop(const RunSpec& spec, const Repetition& repetition) {
   SmallVector<Use, 8> uses;
   if (repetition.most != 0) {
     for (const auto& [access, memory] : spec.plan->layout().boundary) {
-      uses.push_back(spec.frame->use_of(access));
+      uses.push_back(spec.table->use_of(access));
       uses.back().role = Use::Role::kNoData;  // The pieces of each round get their own.
     }
   }
@@ -154,7 +154,7 @@ OpRef submit_loop(const RunSpec& spec, const Repetition& repetition) {
                             0, spec, repetition));
   scheduler.count_pending(*op, spec.edges.bytes());
   if (spec.numbers) spec.numbers->lose_rest_after(*op);
-  if (spec.previous) op->follow(*spec.previous, Link::kOrders);
+  if (spec.previous) op->add_dependency(*spec.previous, EdgeKind::kOrderOnly);
   scheduler.submit(*op, spec.edges, uses);
   return op;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/replay/quota.h"
+#include "scheduler/replay/round_budget.h"
 #include "scheduler/replay/run.h"
 
 namespace tideline::scheduler {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/execution/bodies/memory.h"
 #include "scheduler/policies/cost_model.h"
-#include "scheduler/replay/piece_script.h"
+#include "scheduler/replay/piece_commands.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -40,10 +40,10 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
     }
   }
   machine.holders = [&](planning::SlotId slot, const Region& region) {
-    Storage& storage = *recorded.storages[slot];
+    BufferState& buffer = *recorded.buffers[slot];
     MemorySet holders = ~MemorySet{0};
-    const std::lock_guard lock(storage.lock());
-    storage.hazards().cells().inspect(
+    const std::lock_guard lock(buffer.lock());
+    buffer.hazards().cells().inspect(
         region, [&](const Hazards::Cell& cell, std::size_t) { holders &= cell.holders; });
     return holders;
   };
@@ -53,15 +53,15 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
 }  // namespace
 
 Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded> recorded,
-           planning::Options options, const ReplayOptions& replay, std::size_t seats,
+           planning::Options options, const ReplayOptions& replay, std::size_t max_in_flight,
            std::source_location location)
     : scheduler_(std::move(scheduler)),
       recorded_(std::move(recorded)),
-      blueprint_({recorded_, &recorded_->graph}, describe_machine(*scheduler_, *recorded_),
-                 with_added_bodies(std::move(options))),
+      compiled_({recorded_, &recorded_->graph}, describe_machine(*scheduler_, *recorded_),
+                with_added_bodies(std::move(options))),
       location_(location),
       replay_(replay),
-      most_seats_(seats),
+      max_in_flight_(max_in_flight),
       ignores_failures_(std::ranges::any_of(
           graph().nodes, [](const planning::Node& node) { return node.ignores_failures; })),
       accesses_(graph().slots.size()) {
@@ -80,51 +80,55 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
     for (const PieceAccess& entry : accesses_[slot]) regions.push_back(entry.access->region);
     access_finders_.emplace_back(regions);
     regions.clear();
-    for (const planning::Exit& exit : blueprint_.dependencies().exits[slot])
+    for (const planning::Exit& exit : compiled_.dependencies().exits[slot])
       regions.push_back(exit.region);
     exit_finders_.emplace_back(regions);
   }
-  Seat& first = next_seat();
+  InFlightSlot& first = next_slot();
   for (planning::PieceId id = 0; id < layout().pieces.size(); ++id) {
     if (layout().pieces[id].size() != 1 && device_of(id).memory() != nullptr) prepare(first, id);
   }
 }
 
-void Plan::prepare(Seat& seat, planning::PieceId piece) const {
-  PieceScript::prepare(*this, piece, seat.frame, replay_, seat.pieces[piece]);
+void Plan::prepare(InFlightSlot& in_flight, planning::PieceId piece) const {
+  PieceCommands::prepare(*this, piece, in_flight.table, replay_, in_flight.pieces[piece]);
 }
 
 std::string Plan::method_of(planning::PieceId piece) const {
   if (layout().pieces[piece].size() == 1) return "one task";
   std::unique_lock lock(mutex_);
-  const Recording* const recording = seats_.front()->pieces[piece].recording.get();
+  const Recording* const recording = in_flight_slots_.front()->pieces[piece].recording.get();
   lock.unlock();
   return recording != nullptr ? recording->method() : "lanes of threads";
 }
 
-Seat& Plan::next_seat() {
-  const auto is_free = [](const auto& seat) {
-    return !seat->last || seat->last->is_over() || seat->last_handle->is_settled();
+InFlightSlot& Plan::next_slot() {
+  const auto is_free = [](const auto& in_flight) {
+    return !in_flight->last || in_flight->last->is_retired() ||
+           in_flight->last_handle->has_succeeded();
   };
-  if (const auto free = std::ranges::find_if(seats_, is_free); free != seats_.end()) return **free;
-  if (seats_.size() == most_seats_) return **std::ranges::min_element(seats_, {}, &Seat::last_run);
-  auto seat = std::make_unique<Seat>();
+  if (const auto free = std::ranges::find_if(in_flight_slots_, is_free);
+      free != in_flight_slots_.end())
+    return **free;
+  if (in_flight_slots_.size() == max_in_flight_)
+    return **std::ranges::min_element(in_flight_slots_, {}, &InFlightSlot::last_run);
+  auto in_flight = std::make_unique<InFlightSlot>();
   const planning::ScratchBlocks& scratch = layout().scratch;
   for (const planning::Slot& block : scratch.blocks) {
-    seat->scratch.push_back(Storage::create(
+    in_flight->scratch.push_back(BufferState::create(
         scheduler_, {.size = block.size, .alignment = block.alignment, .is_zeroed = false}));
   }
-  std::vector<Frame::Target> targets;
+  std::vector<BindingTable::Target> targets;
   targets.reserve(scratch.of_slot.size());
   for (const std::uint32_t block : scratch.of_slot) {
     targets.push_back(
-        {(block != planning::kNone ? seat->scratch[block] : recorded_->storages[targets.size()])
+        {(block != planning::kNone ? in_flight->scratch[block] : recorded_->buffers[targets.size()])
              .get(),
          0});
   }
-  seat->frame = std::make_shared<Frame>(*recorded_, std::move(targets));
-  seat->pieces = std::vector<PieceCache>(layout().pieces.size());
-  return *seats_.emplace_back(std::move(seat));
+  in_flight->table = std::make_shared<BindingTable>(*recorded_, std::move(targets));
+  in_flight->pieces = std::vector<PieceCache>(layout().pieces.size());
+  return *in_flight_slots_.emplace_back(std::move(in_flight));
 }
 
 }  // namespace tideline::scheduler

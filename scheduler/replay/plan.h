@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "devices/submission/recording.h"
-#include "scheduler/planning/blueprint.h"
+#include "scheduler/planning/compiled_graph.h"
 #include "scheduler/regions/region_finder.h"
-#include "scheduler/replay/frame.h"
+#include "scheduler/replay/binding_table.h"
 #include "scheduler/replay/host/lanes.h"
 #include "scheduler/scheduler.h"
 
@@ -24,16 +24,16 @@ struct PieceCache {
   // For a piece that a device's queue replays: its recording, and what that was last given.
   std::unique_ptr<Recording> recording;
   std::vector<Binding> places;
-  std::shared_ptr<const Frame> frame;
+  std::shared_ptr<const BindingTable> table;
   std::vector<std::uint32_t> variable_nodes;      ///< Those with parameters or windows.
   planning::Access flag = {planning::kNone, {}};  ///< Of the last loop that had one.
   std::vector<std::uint32_t> flag_writers;
 };
 
 /// What a run has to itself. The runs that take one seat follow each other.
-struct Seat {
-  std::vector<std::shared_ptr<Storage>> scratch;
-  std::shared_ptr<const Frame> frame;  ///< With no bindings.
+struct InFlightSlot {
+  std::vector<std::shared_ptr<BufferState>> scratch;
+  std::shared_ptr<const BindingTable> table;  ///< With no bindings.
   std::vector<PieceCache> pieces;
   OpRef last;         ///< The marker of its last run, or the op of a loop.
   OpRef last_handle;  ///< It ends a moment before the marker.
@@ -50,14 +50,14 @@ class Plan {
   };
 
   Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded> recorded,
-       planning::Options options, const ReplayOptions& replay, std::size_t seats,
+       planning::Options options, const ReplayOptions& replay, std::size_t max_in_flight,
        std::source_location location);
 
   Scheduler& scheduler() const { return *scheduler_; }
   const Recorded& recorded() const { return *recorded_; }
-  const planning::Blueprint& blueprint() const { return blueprint_; }
-  const planning::Graph& graph() const { return blueprint_.graph(); }
-  const planning::Layout& layout() const { return blueprint_.layout(); }
+  const planning::CompiledGraph& compiled() const { return compiled_; }
+  const planning::Graph& graph() const { return compiled_.graph(); }
+  const planning::Layout& layout() const { return compiled_.layout(); }
   std::source_location location() const { return location_; }
 
   /// Whether any of its tasks does.
@@ -77,33 +77,33 @@ class Plan {
   }
   template <class Visit>
   void for_each_exit_near(planning::SlotId slot, const Region& region, Visit visit) const {
-    const std::vector<planning::Exit>& exits = blueprint_.dependencies().exits[slot];
+    const std::vector<planning::Exit>& exits = compiled_.dependencies().exits[slot];
     exit_finders_[slot].for_each_near(region, [&](std::size_t i) { visit(exits[i]); });
   }
 
   /// Gives a seat its recording of a piece that a queue replays. It may wait for the driver. The
   /// first seat has them from the start.
-  void prepare(Seat& seat, planning::PieceId piece) const;
+  void prepare(InFlightSlot& in_flight, planning::PieceId piece) const;
 
-  /// Calls `submit(seat)` with the next seat, and keeps what it returns as that seat's last. No
-  /// other call does meanwhile, so runs have one order in their seats and in their buffers.
+  /// Calls `submit(in_flight)` with the next seat, and keeps what it returns as that seat's last.
+  /// No other call does meanwhile, so runs have one order in their seats and in their buffers.
   template <class Submit>
-  void take_seat(Submit submit) {
+  void take_slot(Submit submit) {
     const std::lock_guard lock(mutex_);
-    Seat& seat = next_seat();
-    seat.last = submit(seat);
-    seat.last_run = ++runs_;
+    InFlightSlot& in_flight = next_slot();
+    in_flight.last = submit(in_flight);
+    in_flight.last_run = ++runs_;
   }
 
  private:
-  Seat& next_seat();
+  InFlightSlot& next_slot();
 
   const std::shared_ptr<Scheduler> scheduler_;
   const std::shared_ptr<const Recorded> recorded_;
-  const planning::Blueprint blueprint_;
+  const planning::CompiledGraph compiled_;
   const std::source_location location_;
   const ReplayOptions replay_;
-  const std::size_t most_seats_;
+  const std::size_t max_in_flight_;
   const bool ignores_failures_;
   std::vector<std::string> piece_names_;
   std::vector<std::vector<PieceAccess>> accesses_;
@@ -111,7 +111,8 @@ class Plan {
   std::deque<RegionFinder> exit_finders_;
 
   mutable std::mutex mutex_;
-  std::vector<std::unique_ptr<Seat>> seats_;  // All but the first are made at first use.
+  std::vector<std::unique_ptr<InFlightSlot>>
+      in_flight_slots_;  // All but the first are made at first use.
   std::size_t runs_ = 0;
 };
 

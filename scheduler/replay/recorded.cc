@@ -4,7 +4,7 @@
 #include <map>
 
 #include "base/errors.h"
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 
 namespace tideline::scheduler {
 
@@ -35,22 +35,22 @@ BodyArena::~BodyArena() {
   }
 }
 
-SlotId Recorded::find(const Storage& storage) const {
-  const auto known = slot_ids_.find(&storage);
+SlotId Recorded::find(const BufferState& buffer) const {
+  const auto known = slot_ids_.find(&buffer);
   return known != slot_ids_.end() ? known->second : kNone;
 }
 
-SlotId Recorded::slot_of(const std::shared_ptr<Storage>& storage) {
-  const SlotId known = find(*storage);
-  return known != kNone ? known : slot_ids_[storage.get()] = add_slot(storage);
+SlotId Recorded::slot_of(const std::shared_ptr<BufferState>& buffer) {
+  const SlotId known = find(*buffer);
+  return known != kNone ? known : slot_ids_[buffer.get()] = add_slot(buffer);
 }
 
-SlotId Recorded::add_slot(const std::shared_ptr<Storage>& storage) {
-  const Residence& residence = storage->residence();
-  graph.slots.push_back({residence.size(), residence.alignment(), residence.is_placeholder()});
-  storages.push_back(storage);
+SlotId Recorded::add_slot(const std::shared_ptr<BufferState>& buffer) {
+  const CoherenceDirectory& directory = buffer->directory();
+  graph.slots.push_back({directory.size(), directory.alignment(), directory.is_placeholder()});
+  buffers.push_back(buffer);
   extents_.emplace_back();
-  return static_cast<SlotId>(storages.size() - 1);
+  return static_cast<SlotId>(buffers.size() - 1);
 }
 
 void Recorded::extend(SlotId slot, const Extent& more) {
@@ -123,7 +123,7 @@ Recorded::Target Recorded::target_of(const Substitution& substitution, SlotId sl
         "buffer: bind a view that holds them all",
         user_of(slot));
   }
-  return {substitution.to.storage, to.offset - from.offset};
+  return {substitution.to.buffer, to.offset - from.offset};
 }
 
 std::vector<std::pair<SlotId, Recorded::Target>> Recorded::retarget(
@@ -136,10 +136,10 @@ std::vector<std::pair<SlotId, Recorded::Target>> Recorded::retarget(
       bound.push_back(substitution.param.get());
       continue;
     }
-    const SlotId slot = find(*substitution.from.storage);
+    const SlotId slot = find(*substitution.from.buffer);
     if (slot == kNone) refuse("a buffer was bound that no task of the graph uses");
     targets.emplace_back(slot, target_of(substitution, slot));
-    bound.push_back(substitution.from.storage.get());
+    bound.push_back(substitution.from.buffer.get());
   }
   std::ranges::sort(bound);
   if (std::ranges::adjacent_find(bound) != bound.end())
@@ -151,32 +151,32 @@ std::vector<std::pair<SlotId, Recorded::Target>> Recorded::retarget(
 /// The graph's edges were found for buffers that share nothing.
 void Recorded::refuse_overlaps(std::span<const std::pair<SlotId, Target>> targets) const {
   struct Range {
-    const Storage* storage;
+    const BufferState* buffer;
     std::size_t begin;
     std::size_t end;
     SlotId slot;
   };
   std::vector<Range> ranges;
   std::unordered_set<SlotId> placed;
-  const auto place = [&](SlotId slot, const Storage* storage, std::size_t shift) {
+  const auto place = [&](SlotId slot, const BufferState* buffer, std::size_t shift) {
     const Extent& extent = extents_[slot];
     if (placed.insert(slot).second && extent.end != 0)
-      ranges.push_back({storage, extent.begin + shift, extent.end + shift, slot});
+      ranges.push_back({buffer, extent.begin + shift, extent.end + shift, slot});
   };
-  for (const auto& [slot, target] : targets) place(slot, target.storage.get(), target.shift);
+  for (const auto& [slot, target] : targets) place(slot, target.buffer.get(), target.shift);
   for (const auto& [slot, target] : targets) {
-    if (const SlotId unbound = find(*target.storage); unbound != kNone)
-      place(unbound, target.storage.get(), 0);
+    if (const SlotId unbound = find(*target.buffer); unbound != kNone)
+      place(unbound, target.buffer.get(), 0);
   }
   std::ranges::sort(ranges, {},
-                    [](const Range& range) { return std::pair(range.storage, range.begin); });
+                    [](const Range& range) { return std::pair(range.buffer, range.begin); });
 
   // A sweep along each storage, with the ranges so far that reach furthest.
   const Range* furthest = nullptr;
   const Range* furthest_written = nullptr;
   for (const Range& range : ranges) {
     const auto reaches = [&](const Range* other, std::size_t offset) {
-      return other != nullptr && other->storage == range.storage && other->end > offset;
+      return other != nullptr && other->buffer == range.buffer && other->end > offset;
     };
     const bool is_written = extents_[range.slot].is_written;
     if (const Range* other = is_written ? furthest : furthest_written;

@@ -72,7 +72,7 @@ class Recorded {
 
   /// Where each slot's bytes are: in which storage, and how far from where they were recorded.
   struct Target {
-    std::shared_ptr<Storage> storage;
+    std::shared_ptr<BufferState> buffer;
     std::size_t shift = 0;  ///< It wraps around, if they move down.
   };
 
@@ -87,14 +87,14 @@ class Recorded {
 
   /// Each graph that includes this one gets a scratch buffer of its own in place of `scratch`.
   /// Scratch that this one only uses stays shared.
-  void own(std::shared_ptr<Storage> scratch) { own_scratch_.insert(std::move(scratch)); }
+  void own(std::shared_ptr<BufferState> scratch) { own_scratch_.insert(std::move(scratch)); }
 
   /// Sets `operand` to a view. This and `id_of` give an id to what has none yet. `task()` gives the
   /// label of the operand's task.
   template <class Label>
   void describe(planning::Operand& operand, const detail::View& view, AccessMode mode, Label task) {
     operand.region = view.region;
-    operand.slot = slot_of(view.storage);
+    operand.slot = slot_of(view.buffer);
     operand.mode = mode;
     if (operand.has_bytes())
       extend(operand.slot, {view.region.offset, end_of(view.region), is_writing(mode)});
@@ -117,10 +117,10 @@ class Recorded {
       std::span<const Substitution> substitutions) const;
 
   std::uint32_t find(const detail::ParamRef& param) const { return param_ids_.at(param.get()); }
-  planning::SlotId find(const Storage& storage) const;
+  planning::SlotId find(const BufferState& buffer) const;
 
   planning::Graph graph;
-  std::vector<std::shared_ptr<Storage>> storages;  ///< By slot.
+  std::vector<std::shared_ptr<BufferState>> buffers;  ///< By slot.
   std::vector<detail::ParamRef> params;
   std::vector<Window> windows;
   std::vector<WindowedCopy> windowed_copies;
@@ -137,8 +137,8 @@ class Recorded {
     bool is_written = false;
   };
 
-  planning::SlotId slot_of(const std::shared_ptr<Storage>& storage);
-  planning::SlotId add_slot(const std::shared_ptr<Storage>& storage);
+  planning::SlotId slot_of(const std::shared_ptr<BufferState>& buffer);
+  planning::SlotId add_slot(const std::shared_ptr<BufferState>& buffer);
   void extend(planning::SlotId slot, const Extent& more);
   std::uint32_t add_window(Window window);
   Target target_of(const Substitution& substitution, planning::SlotId slot) const;
@@ -148,10 +148,10 @@ class Recorded {
 
   std::shared_ptr<BodyArena> arena_ = std::make_shared<BodyArena>();
   std::unordered_set<std::shared_ptr<BodyArena>> other_arenas_;
-  std::unordered_set<std::shared_ptr<Storage>> own_scratch_;
+  std::unordered_set<std::shared_ptr<BufferState>> own_scratch_;
   std::vector<Extent> extents_;
   std::size_t inner_tasks_ = 0;
-  std::unordered_map<const Storage*, planning::SlotId> slot_ids_;
+  std::unordered_map<const BufferState*, planning::SlotId> slot_ids_;
   std::unordered_map<const detail::ParamInfo*, std::uint32_t> param_ids_;
 };
 

@@ -7,7 +7,7 @@
 
 #include "base/label.h"
 #include "base/later.h"
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 
 namespace tideline::scheduler {
 
@@ -30,12 +30,12 @@ Run::Run(const RunSpec& spec)
     : scheduler_(spec.plan->scheduler()),
       priority_(spec.priority),
       loop_(spec.loop),
-      quota_(spec.quota),
+      budget_(spec.budget),
       measurements_(spec.measurements),
       round_(spec.numbers ? spec.numbers->begin_round() : 0),
       plan_(spec.plan),
-      seat_(&spec.seat),
-      frame_(spec.frame),
+      in_flight_slot_(&spec.in_flight),
+      table_(spec.table),
       numbers_(spec.numbers) {}
 
 Run::Ops Run::submit(const RunSpec& spec) {
@@ -43,20 +43,20 @@ Run::Ops Run::submit(const RunSpec& spec) {
   const std::lock_guard lock(run->mutex_);
   const bool follows_previous =
       spec.previous &&
-      (spec.loop != nullptr ? !spec.previous->is_settled() : !spec.previous->is_over());
+      (spec.loop != nullptr ? !spec.previous->has_succeeded() : !spec.previous->is_retired());
   run->create_ops(spec, follows_previous);
 
   SmallVector<Use, 8> boundary;
   if (spec.loop == nullptr) {
     for (const auto& [access, memory] : spec.plan->layout().boundary)
-      boundary.push_back(spec.frame->use_of(access));
+      boundary.push_back(spec.table->use_of(access));
   }
   {
     const HazardLock hazards(boundary);
     if (spec.loop == nullptr) run->enter_hazards();
     run->link_pieces(spec, follows_previous);
-    run->handle_->arm();
-    run->marker_->arm();
+    run->handle_->commit();
+    run->marker_->commit();
   }
   if (run->pieces_.empty()) run->let_handle_go();
   if (spec.measurements || spec.numbers || run->scheduler_.runs_tasks_singly()) run->take_apart();
@@ -75,8 +75,8 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
   const std::shared_ptr<Run> self = shared_from_this();
   handle_ = OpRef(Op::create<Body>(
       {.scheduler = scheduler_, .is_task = true, .name = spec.name, .location = spec.location}, 0));
-  handle_->set_group(self);
-  handle_->block();
+  handle_->set_composite(self);
+  handle_->add_hold();
   if (spec.loop == nullptr) {
     constexpr std::size_t kBytesPerOp = 1024;  // With its uses and its share of the run.
     scheduler_.count_pending(
@@ -87,23 +87,26 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
   marker_ = OpRef(Op::create<Notice>(
       {.scheduler = scheduler_, .name = "the end of a run", .location = spec.location}, 0, self,
       [](const std::shared_ptr<Run>& run) { run->finish(); }));
-  marker_->set_group(self);
-  marker_->follow(*handle_, Link::kOrders);
+  marker_->set_composite(self);
+  marker_->add_dependency(*handle_, EdgeKind::kOrderOnly);
 
-  if (follows_previous || !spec.edges.after.empty() || !spec.edges.gates.empty()) {
+  if (follows_previous || !spec.edges.after.empty() || !spec.edges.time_points.empty()) {
     // A message about a gate names the op that it holds back.
-    const std::string name =
-        spec.edges.gates.empty() ? "a run's start" : "the start of " + task_label(spec.name, {});
+    const std::string name = spec.edges.time_points.empty()
+                                 ? "a run's start"
+                                 : "the start of " + task_label(spec.name, {});
     start_ = OpRef(
         Op::create<Notice>({.scheduler = scheduler_, .name = name, .location = spec.location}, 0,
                            self, [](const std::shared_ptr<Run>& run) { run->take_turn(); }));
     awaits_turn_ = follows_previous;
-    if (plan_->ignores_failures()) gates_.assign(spec.edges.gates.begin(), spec.edges.gates.end());
-    scheduler_.add_edges(*start_, {spec.edges.after, spec.edges.gates});
+    if (plan_->ignores_failures())
+      time_points_.assign(spec.edges.time_points.begin(), spec.edges.time_points.end());
+    scheduler_.add_edges(*start_, {spec.edges.after, spec.edges.time_points});
     if (follows_previous)
-      start_->follow(*spec.previous, spec.loop != nullptr ? Link::kNeeds : Link::kOrders);
-    handle_->follow(*start_, Link::kReports);
-    marker_->follow(*start_, Link::kOrders);
+      start_->add_dependency(*spec.previous,
+                             spec.loop != nullptr ? EdgeKind::kData : EdgeKind::kOrderOnly);
+    handle_->add_dependency(*start_, EdgeKind::kStatusOnly);
+    marker_->add_dependency(*start_, EdgeKind::kOrderOnly);
   }
   if (!spec.edges.after.empty()) {
     // A cancelled task may keep its place for long, and the run's waiters need not wait for that.
@@ -113,8 +116,8 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
           const std::lock_guard lock(run->mutex_);
           if (run->start_ && run->start_->failure()) run->take_apart();
         });
-    lookout.follow(*start_, Link::kReports);
-    lookout.arm();
+    lookout.add_dependency(*start_, EdgeKind::kStatusOnly);
+    lookout.commit();
   }
 
   unsettled_ = plan_->layout().pieces.size();
@@ -125,19 +128,19 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
 
 void Run::enter_hazards() {
   for (const auto& [access, memory] : plan_->layout().boundary) {
-    const Use use = frame_->use_of(access);
-    use.storage->hazards().add(
+    const Use use = table_->use_of(access);
+    use.buffer->hazards().add(
         *marker_, use, memory, /*is_home=*/false,
         [&, slot = access.slot](const HazardCell<HazardRef>& cell, Region part) {
           HazardCell<HazardRef> before;
           cell.for_each_conflict(use.mode, [&](const HazardRef& op, bool) {
-            if (op->is_settled() || op.get() == marker_.get()) return;
-            marker_->follow(*op, Link::kOrders);
+            if (op->has_succeeded() || op.get() == marker_.get()) return;
+            marker_->add_dependency(*op, EdgeKind::kOrderOnly);
             HazardRef kept(*op, /*at_home=*/false);
             &op == &cell.writer ? void(before.writer = std::move(kept))
                                 : before.readers.push_back(std::move(kept));
           });
-          part.offset -= frame_->targets()[slot].shift;
+          part.offset -= table_->targets()[slot].shift;
           if (before.writer || !before.readers.empty())
             inherited_.push_back({slot, part, std::move(before)});
         });
@@ -149,26 +152,28 @@ void Run::link_pieces(const RunSpec& spec, bool follows_previous) {
   // follows, on the device; and then it needs no links for the bytes that it has from the run
   // before.
   const bool skips_start =
-      spec.edges.gates.empty() && (!follows_previous || spec.previous->group());
-  Group* const previous = skips_start && follows_previous ? spec.previous->group() : nullptr;
-  const planning::Lists& waits = plan_->layout().piece_waits;
+      spec.edges.time_points.empty() && (!follows_previous || spec.previous->composite());
+  CompositeOp* const previous =
+      skips_start && follows_previous ? spec.previous->composite() : nullptr;
+  const planning::CsrLists& waits = plan_->layout().piece_waits;
   for (PieceId id = 0; id < pieces_.size(); ++id) {
     Op& op = *pieces_[id].op;
-    for (const PieceId earlier : waits[id]) op.follow(*pieces_[earlier].op, Link::kNeeds);
+    for (const PieceId earlier : waits[id])
+      op.add_dependency(*pieces_[earlier].op, EdgeKind::kData);
     if (!start_ || !waits[id].empty()) continue;
     if (!skips_start) {
-      op.follow(*start_, Link::kNeeds);
+      op.add_dependency(*start_, EdgeKind::kData);
       continue;
     }
     if (previous != nullptr) previous->order_after_all(op);
-    for (Op* earlier : spec.edges.after) op.follow(*earlier, Link::kNeeds);
+    for (Op* earlier : spec.edges.after) op.add_dependency(*earlier, EdgeKind::kData);
   }
   for (const auto& [slot, region, cell] : inherited_) {
     if (previous == nullptr || cell.writer.get() != spec.previous.get() || !cell.readers.empty())
       link_pieces_to(cell, slot, region);
   }
-  if (start_) start_->arm();
-  for (const PieceRun& piece : pieces_) piece.op->arm();
+  if (start_) start_->commit();
+  for (const PieceRun& piece : pieces_) piece.op->commit();
 }
 
 /// Makes the pieces that touch `region` follow the earlier ops that `cell` has for it.
@@ -176,7 +181,7 @@ void Run::link_pieces_to(const HazardCell<HazardRef>& cell, planning::SlotId slo
                          const Region& region) {
   plan_->for_each_access_near(slot, region, [&](const Plan::PieceAccess& entry) {
     if (!may_overlap(entry.access->region, region)) return;
-    const Use use = frame_->use_of(slot, region, entry.access->mode);
+    const Use use = table_->use_of(slot, region, entry.access->mode);
     cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs) {
       follow(*pieces_[entry.piece].op, *earlier, use, needs);
     });
@@ -192,14 +197,14 @@ bool Run::admit(PieceId piece, Op& op) {
     take_apart();
     return false;
   }
-  handle_->follow_late(op, Link::kNeeds);
+  handle_->add_late_dependency(op, EdgeKind::kData);
   const planning::Piece& planned = plan_->layout().pieces[piece];
   if (memory != nullptr || planned.size() == 1) {
     make_final(piece);
   } else {
     pieces_[piece].state = PieceState::kRunning;
     pieces_[piece].lanes =
-        std::make_shared<Lanes>(plan_->layout(), planned, seat_->pieces[piece].timelines);
+        std::make_shared<Lanes>(plan_->layout(), planned, in_flight_slot_->pieces[piece].timelines);
   }
   return true;
 }
@@ -212,7 +217,7 @@ bool Run::needs_unreadable_data(const Op& op) const {
     return false;
   return op.device()->is_lost() || std::ranges::any_of(op.uses(), [](const Use& use) {
            return use.moves_data() && is_reading(use.mode) &&
-                  use.storage->residence().may_be_unreadable(use.region);
+                  use.buffer->directory().may_be_unreadable(use.region);
          });
 }
 
@@ -221,8 +226,8 @@ bool Run::needs_unreadable_data(const Op& op) const {
 bool Run::delays_publication(const Op& op) const {
   return scheduler_.publisher().has_buffers() && op.device()->memory() == nullptr &&
          !op.is_task() && std::ranges::any_of(op.uses(), [](const Use& use) {
-           const Residence& residence = use.storage->residence();
-           return residence.external_uses() != nullptr && residence.home_device() != nullptr;
+           const CoherenceDirectory& directory = use.buffer->directory();
+           return directory.external_uses() != nullptr && directory.home_device() != nullptr;
          });
 }
 
@@ -235,7 +240,7 @@ void Run::make_final(PieceId piece) {
 }
 
 void Run::let_handle_go() {
-  if (std::exchange(holds_handle_, false)) handle_->unblock();
+  if (std::exchange(holds_handle_, false)) handle_->release_hold();
 }
 
 void Run::take_turn() {
@@ -248,25 +253,26 @@ void Run::take_turn() {
 void Run::finish() {
   // What these keep may have destructors of the user's, so they go after the lock.
   std::shared_ptr<Plan> plan;
-  std::shared_ptr<const Frame> frame;
+  std::shared_ptr<const BindingTable> table;
   std::shared_ptr<const Numbers> numbers;
-  std::vector<TimePoint> gates;
+  std::vector<TimePoint> time_points;
   std::vector<std::shared_ptr<Body>> closure_copies;
   const std::lock_guard lock(mutex_);
   FailureRef failure = handle_->failure();
   if (failure) {
     take_apart();
-    for (const std::shared_ptr<Storage>& scratch : seat_->scratch) scratch->residence().discard();
+    for (const std::shared_ptr<BufferState>& scratch : in_flight_slot_->scratch)
+      scratch->directory().discard();
   }
   if (FailureRef spoilt = settle_scope()) failure = std::move(spoilt);
   if (failure) marker_->inherit(failure);
 
   plan = std::move(plan_);
-  frame = std::move(frame_);
+  table = std::move(table_);
   numbers = std::move(numbers_);
-  gates = std::move(gates_);
+  time_points = std::move(time_points_);
   closure_copies = std::move(closure_copies_);
-  seat_ = nullptr;
+  in_flight_slot_ = nullptr;
   start_ = handle_ = {};
   failure_ = std::move(failure);
   marker_ = {};

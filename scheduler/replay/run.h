@@ -10,17 +10,17 @@
 #include <vector>
 
 #include "scheduler/diagnostics/watchdog.h"
-#include "scheduler/ops/group.h"
+#include "scheduler/ops/composite_op.h"
 #include "scheduler/replay/numbers.h"
 #include "scheduler/replay/plan.h"
-#include "scheduler/replay/quota.h"
+#include "scheduler/replay/round_budget.h"
 
 namespace tideline::scheduler {
 
 struct RunSpec {
   std::shared_ptr<Plan> plan;
-  Seat& seat;
-  std::shared_ptr<const Frame> frame;
+  InFlightSlot& in_flight;
+  std::shared_ptr<const BindingTable> table;
   OpRef previous = {};  ///< What had the seat before.
   std::string_view name = {};
   std::source_location location = {};
@@ -29,7 +29,7 @@ struct RunSpec {
   /// If not null, it is a round of this loop, which stands for it in the buffers' hazards and
   /// outlives it. It is skipped if `previous` fails.
   Op* loop = nullptr;
-  Quota* quota = nullptr;  ///< That loop's, which outlives the run.
+  RoundBudget* budget = nullptr;  ///< That loop's, which outlives the run.
   /// If not null, each task runs by itself, and its time goes here, by its recorded id.
   std::shared_ptr<std::vector<planning::Measurement>> measurements = nullptr;
   /// If not null, each task runs by itself, and the numbered ones get the next round of these.
@@ -43,7 +43,7 @@ struct RunSpec {
 /// that has not begun becomes an op of its own, in hazards that are private to the run. That
 /// happens when something fails or needs a lost device, on a cancellation, and when the run has
 /// stood still for longer than it costs.
-class Run final : public Group, public Watched, public std::enable_shared_from_this<Run> {
+class Run final : public CompositeOp, public Watched, public std::enable_shared_from_this<Run> {
  public:
   struct Ops {
     OpRef handle;  ///< It ends with the run's tasks, and fails if any of them does.
@@ -55,9 +55,9 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
 
   explicit Run(const RunSpec& spec);
 
-  void order(Op& op, Storage& storage, const Region& region, AccessMode mode) override;
+  void order(Op& op, BufferState& buffer, const Region& region, AccessMode mode) override;
   void order_after_all(Op& op) override;
-  bool find_failed_writers(Storage& storage, const Region& region, std::size_t most,
+  bool find_failed_writers(BufferState& buffer, const Region& region, std::size_t most,
                            Writers& writers) override;
   std::vector<std::pair<OpRef, OpRef>> held_back(const Op& op) override;
   bool cancel() override;
@@ -128,7 +128,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   void resolve_later(Op& op, const Use& use);  // It needs no lock.
   void resolve(Waiter waiter);
   bool misses(planning::NodeId node, const Use& use) const;
-  bool may_write(Storage& storage, const Region& region);
+  bool may_write(BufferState& buffer, const Region& region);
   void resolve_in_scope(const OpRef& op, const Use& use);
   void pass_on_failure(Op& op, const Use& use);
   void resolve_all(std::vector<Waiter>& waiters);
@@ -142,14 +142,14 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   std::vector<planning::NodeId> enter_begun_work(const std::vector<std::vector<bool>>& withdrawn);
   OpRef stand_in_for(planning::NodeId node);
   std::vector<OpRef> take_ended_stand_ins();
-  Hazards& scope_of(Storage& storage);
+  Hazards& scope_of(BufferState& buffer);
   void note_skip(bool is_of_piece);  // It needs no lock.
   FailureRef settle_scope();
 
   Scheduler& scheduler_;
   const int priority_;
   Op* const loop_;
-  Quota* const quota_;
+  RoundBudget* const budget_;
   const std::shared_ptr<std::vector<planning::Measurement>> measurements_;
   const std::size_t round_;  // Among those of `numbers_`.
 
@@ -158,19 +158,20 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
 
   // These are dropped at the end, as the marker may stay in some hazards for good.
   std::shared_ptr<Plan> plan_;
-  Seat* seat_;
-  std::shared_ptr<const Frame> frame_;
+  InFlightSlot* in_flight_slot_;
+  std::shared_ptr<const BindingTable> table_;
   std::shared_ptr<const Numbers> numbers_;
   OpRef start_;  // It follows all that the whole run must; null if there is nothing.
-  std::vector<TimePoint> gates_;  // The start's, for tasks that go on when a failure opens those.
+  std::vector<TimePoint>
+      time_points_;  // The start's, for tasks that go on when a failure opens those.
   OpRef handle_;
   OpRef marker_;
   std::vector<PieceRun> pieces_;
   std::vector<Inherited> inherited_;
   std::vector<Waiter> waiting_for_all_;
   std::vector<Waiter> waiting_for_turn_;
-  std::vector<std::pair<Storage*, planning::SlotId>> slots_;  // Sorted, once a waiter has come.
-  std::vector<OpRef> node_ops_;                               // Once it was taken apart.
+  std::vector<std::pair<BufferState*, planning::SlotId>> slots_;  // Sorted, once a waiter has come.
+  std::vector<OpRef> node_ops_;                                   // Once it was taken apart.
   std::map<planning::NodeId, OpRef> stand_ins_;        // For the tasks that were running then.
   std::vector<std::shared_ptr<Body>> closure_copies_;  // Of those tasks.
 
@@ -179,7 +180,7 @@ class Run final : public Group, public Watched, public std::enable_shared_from_t
   bool awaits_turn_ = false;  // Its start follows what had the seat before.
   bool is_apart_ = false;
   std::size_t skipped_ = 0;  // Tasks that were given up before they were let go.
-  std::unordered_map<Storage*, Hazards> scope_;
+  std::unordered_map<BufferState*, Hazards> scope_;
   FailureRef failure_;         // Of its marker, once it has ended.
   std::size_t last_left_ = 0;  // What `look` last found left to do, and when that changed.
   Deadline last_progress_ = {};

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/logging.h"
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/dependencies/linker.h"
 #include "scheduler/replay/run.h"
 
@@ -17,17 +17,17 @@ namespace {
 /// Replaces the markers of earlier runs with the failed writers that those have, unless they are
 /// far more than `scope` has cells. Runs then keep each other in a chain of logarithmic length, and
 /// a writer is copied as often. Returns whether it changed anything.
-bool absorb_earlier_runs(Storage& storage, Hazards& scope) {
+bool absorb_earlier_runs(BufferState& buffer, Hazards& scope) {
   constexpr std::size_t kFewWriters = 16;
   const std::size_t most = kFewWriters + 2 * scope.cells().cells();
-  const Region whole = linear(0, storage.size());
-  Group::Writers changes;
+  const Region whole = linear(0, buffer.size());
+  CompositeOp::Writers changes;
   const bool are_too_many =
       scope.cells().any_of(whole, [&](const Hazards::Cell& cell, const Region& part) {
-        Group* const earlier = cell.writer ? cell.writer->group() : nullptr;
+        CompositeOp* const earlier = cell.writer ? cell.writer->composite() : nullptr;
         if (earlier == nullptr) return false;
         changes.emplace_back(part, OpRef());
-        return !earlier->find_failed_writers(storage, part, most, changes);
+        return !earlier->find_failed_writers(buffer, part, most, changes);
       });
   if (are_too_many) return false;
   for (const auto& [region, writer] : changes)
@@ -37,8 +37,8 @@ bool absorb_earlier_runs(Storage& storage, Hazards& scope) {
 
 }  // namespace
 
-Hazards& Run::scope_of(Storage& storage) {
-  return scope_.try_emplace(&storage, storage.size()).first->second;
+Hazards& Run::scope_of(BufferState& buffer) {
+  return scope_.try_emplace(&buffer, buffer.size()).first->second;
 }
 
 /// For each piece that is running, which of its tasks have not begun. No other task begins after
@@ -65,7 +65,7 @@ OpRef Run::stand_in_for(NodeId node) {
   spec.uses = uses;
   OpRef op(Op::create<Body>(spec, 0));
   op->adopt_running_code();
-  handle_->follow_late(*op, Link::kNeeds);
+  handle_->add_late_dependency(*op, EdgeKind::kData);
   return stand_ins_[node] = op;
 }
 
@@ -91,7 +91,7 @@ std::vector<NodeId> Run::enter_begun_work(const std::vector<std::vector<bool>>& 
   const planning::Layout& layout = plan_->layout();
   const auto enter = [&](const OpRef& op, std::span<const Use> uses) {
     for_each_in_hazard_order(uses, [&](const Use& use) {
-      scope_of(*use.storage).update(use.region, [&](Hazards::Cell& cell, const Region&) {
+      scope_of(*use.buffer).update(use.region, [&](Hazards::Cell& cell, const Region&) {
         cell.add(op, use.mode, 0);
       });
     });
@@ -128,14 +128,14 @@ void Run::take_apart() {
 
   const std::vector<std::vector<bool>> withdrawn = withdraw_pieces();
   for (const auto& [slot, region, before] : inherited_) {
-    const Use use = frame_->use_of(slot, region, AccessMode::kRead);
-    scope_of(*use.storage)
+    const Use use = table_->use_of(slot, region, AccessMode::kRead);
+    scope_of(*use.buffer)
         .update(use.region, [&, &from = before](Hazards::Cell& cell, const Region&) {
           if (from.writer) cell.writer = from.writer;
           for (const HazardRef& reader : from.readers) cell.note(reader, AccessMode::kRead);
         });
   }
-  const planning::Lists edges = planning::Lists::group(graph.size(), [&](auto emit) {
+  const planning::CsrLists edges = planning::CsrLists::group(graph.size(), [&](auto emit) {
     for (const auto& [from, to] : graph.edges) emit(to, from);
   });
 
@@ -143,19 +143,19 @@ void Run::take_apart() {
     const PieceRun& piece = pieces_[layout.piece_of[node]];
     Op& op = create_node_op(node, planning::kNone);
     node_ops_[node] = OpRef(op);
-    if (numbers_) numbers_->give(op, plan_->blueprint().recorded_id(node), round_);
-    if (start_) op.follow(*start_, Link::kNeeds);
-    if (graph.nodes[node].ignores_failures) scheduler_.add_edges(op, {.gates = gates_});
+    if (numbers_) numbers_->give(op, plan_->compiled().recorded_id(node), round_);
+    if (start_) op.add_dependency(*start_, EdgeKind::kData);
+    if (graph.nodes[node].ignores_failures) scheduler_.add_edges(op, {.time_points = time_points_});
     // Its piece has asked for its data already, which must have come before any of it is used.
-    if (piece.awaits_data()) op.follow(*piece.op, Link::kNeeds);
+    if (piece.awaits_data()) op.add_dependency(*piece.op, EdgeKind::kData);
     for (const NodeId earlier : edges[node]) {
-      if (node_ops_[earlier]) op.follow(*node_ops_[earlier], Link::kNeeds);
+      if (node_ops_[earlier]) op.add_dependency(*node_ops_[earlier], EdgeKind::kData);
     }
     scheduler::enter_hazards(op, op.uses(), 0,
-                             [&](Storage& storage) -> Hazards& { return scope_of(storage); });
-    handle_->follow_late(op, Link::kReports);
-    marker_->follow_late(op, Link::kOrders);
-    op.arm();
+                             [&](BufferState& buffer) -> Hazards& { return scope_of(buffer); });
+    handle_->add_late_dependency(op, EdgeKind::kStatusOnly);
+    marker_->add_late_dependency(op, EdgeKind::kOrderOnly);
+    op.commit();
   }
 
   for (PieceRun& piece : pieces_) resolve_all(piece.waiters);
@@ -166,29 +166,29 @@ void Run::take_apart() {
 /// A cancellation has reached one of its ops, which may keep its place for long. Whoever needs what
 /// is skipped with it must hear of that now.
 void Run::note_skip(bool is_of_piece) {
-  later(
-      [this, is_of_piece, hold = Activity::Hold(scheduler_.activity()), self = shared_from_this()] {
-        const std::lock_guard lock(mutex_);
-        if (!plan_) return;
-        take_apart();
-        const FailureRef failure = handle_->failure();
-        if (is_of_piece || !failure) return;
-        if (++skipped_ == 1) marker_->skip(failure);
-        if (skipped_ == node_ops_.size() && start_) start_->skip(failure);
-      });
+  later([this, is_of_piece, hold = QuiescenceCounter::Hold(scheduler_.quiescence()),
+         self = shared_from_this()] {
+    const std::lock_guard lock(mutex_);
+    if (!plan_) return;
+    take_apart();
+    const FailureRef failure = handle_->failure();
+    if (is_of_piece || !failure) return;
+    if (++skipped_ == 1) marker_->skip(failure);
+    if (skipped_ == node_ops_.size() && start_) start_->skip(failure);
+  });
 }
 
 /// Leaves in the scope only the bytes that a failed task wrote last, and returns the failure of
 /// one.
 FailureRef Run::settle_scope() {
   FailureRef failure;
-  for (auto& [storage, hazards] : scope_) {
-    const Region whole = linear(0, storage->size());
+  for (auto& [buffer, hazards] : scope_) {
+    const Region whole = linear(0, buffer->size());
     hazards.update(whole, [](Hazards::Cell& cell, const Region&) {
       cell = {{std::move(cell.writer), {}}};
-      cell.writer.drop_if_settled();
+      cell.writer.drop_if_succeeded();
     });
-    while (absorb_earlier_runs(*storage, hazards)) {
+    while (absorb_earlier_runs(*buffer, hazards)) {
     }
     hazards.cells().inspect(whole, [&](const Hazards::Cell& cell, std::size_t) {
       if (cell.writer) failure = cell.writer->failure();
@@ -198,10 +198,10 @@ FailureRef Run::settle_scope() {
   return failure;
 }
 
-bool Run::find_failed_writers(Storage& storage, const Region& region, std::size_t most,
+bool Run::find_failed_writers(BufferState& buffer, const Region& region, std::size_t most,
                               Writers& writers) {
   const std::lock_guard lock(mutex_);
-  const auto scope = scope_.find(&storage);
+  const auto scope = scope_.find(&buffer);
   return scope == scope_.end() ||
          !scope->second.cells().any_of(region, [&](const Hazards::Cell& cell, const Region& part) {
            if (cell.writer) writers.emplace_back(part, *cell.writer);

@@ -5,9 +5,9 @@
 #include <chrono>
 #include <utility>
 
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/replay/bindings.h"
-#include "scheduler/replay/piece_script.h"
+#include "scheduler/replay/piece_commands.h"
 #include "scheduler/replay/run.h"
 
 namespace tideline::scheduler {
@@ -65,14 +65,14 @@ class Run::NodeBody final : public Body {
     const planning::Graph& graph = run_->plan_->graph();
     for (const std::uint32_t id : graph.operands_of[node_]) {
       const std::uint32_t param = graph.operands[id].param;
-      result.push_back(param != kNone ? run_->frame_->binding_of(param) : *of_uses++);
+      result.push_back(param != kNone ? run_->table_->binding_of(param) : *of_uses++);
     }
     return result;
   }
 
   void note_time(std::chrono::duration<double> time) const {
     const Plan& plan = *run_->plan_;
-    const NodeId id = plan.blueprint().recorded_id(node_);
+    const NodeId id = plan.compiled().recorded_id(node_);
     if (id >= run_->measurements_->size()) return;  // Planning has added it.
     (*run_->measurements_)[id] = {time.count(),
                                   plan.layout().pieces[plan.layout().piece_of[node_]].device};
@@ -95,7 +95,7 @@ class Run::QueuedPiece final : public Body {
   void on_given_up() override { run_->note_skip(/*is_of_piece=*/true); }
 
   std::function<void()> prepare(DeviceQueue& queue, const Binding* places) override {
-    if (!cache().recording) return [this] { run_->plan_->prepare(*run_->seat_, id_); };
+    if (!cache().recording) return [this] { run_->plan_->prepare(*run_->in_flight_slot_, id_); };
     bool would_stall = false;
     queue.lend_encoder(
         [&](Encoder& encoder) { would_stall = script(places).update(encoder, cache()); });
@@ -105,15 +105,15 @@ class Run::QueuedPiece final : public Body {
 
   void encode(Encoder& encoder, const Binding* places) override {
     const bool is_whole_plan = run_->plan_->layout().pieces.size() == 1;
-    script(places).replay(encoder, cache(), is_whole_plan ? run_->quota_ : nullptr);
+    script(places).replay(encoder, cache(), is_whole_plan ? run_->budget_ : nullptr);
   }
 
  private:
-  PieceScript script(const Binding* places) const {
+  PieceCommands script(const Binding* places) const {
     const Plan& plan = *run_->plan_;
-    return {plan, id_, run_->frame_, {places, plan.layout().pieces[id_].places.size()}};
+    return {plan, id_, run_->table_, {places, plan.layout().pieces[id_].places.size()}};
   }
-  PieceCache& cache() const { return run_->seat_->pieces[id_]; }
+  PieceCache& cache() const { return run_->in_flight_slot_->pieces[id_]; }
 
   const std::shared_ptr<Run> run_;
   const PieceId id_;
@@ -160,7 +160,7 @@ class Run::HostPiece final : public Body, private Lanes::Client {
     const planning::Graph& graph = run_->plan_->graph();
     const planning::Layout& layout = run_->plan_->layout();
     const NodeId* const nodes = &layout.order[layout.pieces[id_].begin];
-    const Frame& frame = *run_->frame_;
+    const BindingTable& table = *run_->table_;
     Device* const device = op_->device();
     NodeId& node = running_node;
     Bindings bindings;
@@ -171,9 +171,9 @@ class Run::HostPiece final : public Body, private Lanes::Client {
       const trace::Ticks began = traced != 0 ? trace::now() : 0;
       trace::Outcome outcome = trace::Outcome::kSucceeded;
       try {
-        bind(graph, frame, node, bindings, [&](const Operand& operand, const Region& region) {
-          const auto& [storage, shift] = frame.targets()[operand.slot];
-          return Binding{storage->residence().host_data() + (region.offset + shift), region.pitch,
+        bind(graph, table, node, bindings, [&](const Operand& operand, const Region& region) {
+          const auto& [buffer, shift] = table.targets()[operand.slot];
+          return Binding{buffer->directory().host_data() + (region.offset + shift), region.pitch,
                          region.width, region.rows};
         });
         const planning::Node& task = graph.nodes[node];
@@ -221,8 +221,8 @@ SmallVector<Use, 8> Run::uses_of(NodeId node, Extent extent) const {
     const Operand& operand = plan_->graph().operands[id];
     if (operand.param != kNone) continue;
     uses.push_back(extent == Extent::kPlanned
-                       ? frame_->use_of(operand.slot, operand.region, operand.planned_mode())
-                       : frame_->use_of(operand));
+                       ? table_->use_of(operand.slot, operand.region, operand.planned_mode())
+                       : table_->use_of(operand));
   }
   return uses;
 }
@@ -256,10 +256,10 @@ Op& Run::create_piece_op(PieceId id) {
   SmallVector<Use, 8> uses;
   uses.reserve(piece.places.size() + piece.accesses.size());
   for (const planning::Access& place : piece.places) {
-    uses.push_back(frame_->use_of(place.slot, place.region, AccessMode::kRead));
+    uses.push_back(table_->use_of(place.slot, place.region, AccessMode::kRead));
     uses.back().role = Use::Role::kNoData;
   }
-  for (const planning::Access& access : piece.accesses) uses.push_back(frame_->use_of(access));
+  for (const planning::Access& access : piece.accesses) uses.push_back(table_->use_of(access));
   Device& device = plan_->device_of(id);
   const OpSpec spec{.scheduler = scheduler_,
                     .device = &device,

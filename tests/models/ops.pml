@@ -1,4 +1,4 @@
-/* An op's count of blockers (scheduler/ops/op.cc) and the scheduler's Activity (scheduler/ops/activity.h).
+/* An op's count of blockers (scheduler/ops/op.cc) and the scheduler's Activity (scheduler/ops/quiescence_counter.h).
    One op is linked to two that may end at any moment. It starts once, after both; and wait_all
    returns, and only when all three have ended. A thread that waits for the first of them wakes.
    Faults: 1 2 3 4 */

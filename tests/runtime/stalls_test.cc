@@ -22,8 +22,8 @@ namespace {
 using testing::Each;
 using testing::HasSubstr;
 
-Turnstile& turnstile_of(const DeviceContext& device) {
-  return *detail::Internals::core(device).backend().turnstile();
+DriverStallGuard& turnstile_of(const DeviceContext& device) {
+  return *detail::Internals::core(device).backend().stall_guard();
 }
 
 TEST(ClosedTurnstile, HoldsItsDriversTasksOnTheHostAndNoOthers) {
@@ -35,7 +35,7 @@ TEST(ClosedTurnstile, HoldsItsDriversTasksOnTheHostAndNoOthers) {
   for (const int value : {1, 2}) graph.task().on(sim).fill(y, value);
   const Plan plan = graph.compile();
 
-  std::optional<Turnstile::Closure> closure(std::in_place, turnstile_of(sim));
+  std::optional<DriverStallGuard::Exclusive> closure(std::in_place, turnstile_of(sim));
   rt.task("held").on(sim).fill(x, 1);
   const Task cancelled = rt.task().on(sim).fill(rt.buffer<int>(1), 1);
   plan.run();
@@ -54,7 +54,7 @@ TEST(ClosedTurnstile, HoldsAnUploadThatNeedsItsDriversHostMemory) {
   Runtime rt({.devices = "sim:0"});
   const auto x = rt.buffer<int>(4);
   {
-    const Turnstile::Closure closure(turnstile_of(rt.device("sim:0")));
+    const DriverStallGuard::Exclusive closure(turnstile_of(rt.device("sim:0")));
     rt.upload(x, std::vector(4, 7));
     EXPECT_THAT(rt.explain(), HasSubstr("waits for a call of the driver"));
   }
@@ -64,7 +64,7 @@ TEST(ClosedTurnstile, HoldsAnUploadThatNeedsItsDriversHostMemory) {
 TEST(ClosedTurnstile, IsWaitedOutByAShutdown) {
   auto rt = std::make_unique<Runtime>(RuntimeOptions{.devices = "cpu,sim:0"});
   DeviceContext& sim = rt->device("sim:0");
-  std::optional<Turnstile::Closure> closure(std::in_place, turnstile_of(sim));
+  std::optional<DriverStallGuard::Exclusive> closure(std::in_place, turnstile_of(sim));
   const auto gate = make_host_signal();
   const Task held = rt->task().on(sim).fill(rt->buffer<int>(1), 1);
   rt->task().call([=] {
@@ -86,7 +86,7 @@ TEST(ClosedTurnstile, LosesNoTaskHoweverOftenItOpens) {
   const auto x = rt.buffer<int>(1);
   const std::jthread closer([&](const std::stop_token& stop) {
     for (; !stop.stop_requested(); std::this_thread::yield()) {
-      const Turnstile::Closure closure(turnstile_of(rt.device("sim:0")));
+      const DriverStallGuard::Exclusive closure(turnstile_of(rt.device("sim:0")));
       std::this_thread::yield();
     }
   });
@@ -133,7 +133,7 @@ class CudaStall : public testing::Test {
 
   /// Once the driver has stalled: launches, and allocations on the device and on the host.
   void submit_more() {
-    while (Turnstile::Pass(&turnstile_of(gpu()))) std::this_thread::yield();
+    while (DriverStallGuard::TryShared(&turnstile_of(gpu()))) std::this_thread::yield();
     for (int i = 0; i < 100; ++i) {
       increment(x);
       const auto fresh = rt->buffer<int>(1 << 20);

@@ -6,7 +6,7 @@
 
 #include <tideline/tideline.h>
 
-#include "scheduler/coherence/storage.h"
+#include "scheduler/coherence/buffer_state.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -16,7 +16,7 @@ constexpr std::size_t kCount = 500;
 class KeptHazards : public testing::Test {
  protected:
   const RegionMap<Hazards::Cell>& cells() const {
-    return detail::Internals::view(x).storage->hazards().cells();
+    return detail::Internals::view(x).buffer->hazards().cells();
   }
 
   Runtime rt{{.devices = "cpu"}};

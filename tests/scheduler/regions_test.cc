@@ -6,7 +6,7 @@
 
 #include <gtest/gtest.h>
 
-#include "scheduler/regions/crowd.h"
+#include "scheduler/regions/reader_index.h"
 #include "scheduler/regions/region.h"
 #include "scheduler/regions/region_finder.h"
 #include "scheduler/regions/region_index.h"
@@ -60,7 +60,7 @@ TEST_F(Regions, OverlapIsExactAndAHullHoldsBoth) {
 }
 
 TEST_F(Regions, ACrowdGivesEachReaderOfEachByteOnce) {
-  Crowd<int> crowd(kSize);
+  ReaderIndex<int> crowd(kSize);
   std::vector<std::multiset<int>> readers(kSize);
   for (int task = 1; task <= 3000; ++task) {
     const Region region = any();
@@ -83,7 +83,7 @@ TEST_F(Regions, ACrowdGivesEachReaderOfEachByteOnce) {
 TEST(SlidingTiles, TakeFewCellsOfACrowd) {
   constexpr std::size_t kSide = 100;
   constexpr std::size_t kPitch = 5 * kSide;
-  Crowd<std::size_t> crowd(kPitch * kPitch);
+  ReaderIndex<std::size_t> crowd(kPitch * kPitch);
   for (std::size_t step = 1; step <= 3 * kSide; ++step)
     crowd.add(step, {step * (kPitch + 1), kSide, kSide, kPitch});
   std::size_t entries = 0;

@@ -105,8 +105,8 @@ TEST(HostSignal, WakesEveryWaiterAcrossTheLimitsOf32Bits) {
 
 TEST(DeviceTimeline, StandsBelowItsOldestOutstandingValue) {
   DeviceTimeline timeline(nullptr);
-  Ticket first;
-  Ticket third;
+  PendingValue first;
+  PendingValue third;
   EXPECT_EQ(timeline.take(first), 1);
   EXPECT_EQ(timeline.take_for_user(), 2);
   EXPECT_EQ(timeline.take(third), 3);
@@ -122,18 +122,18 @@ TEST(DeviceTimeline, TellsAWaiterInAnyOrderOfEndsOfTicketsFromSeveralThreads) {
   std::array<int, 4> order = {0, 1, 2, 3};
   do {
     DeviceTimeline timeline(nullptr);
-    std::array<Ticket, 4> tickets;
-    timeline.take(tickets[0]);
-    std::thread([&] { timeline.take(tickets[1]); }).join();
-    timeline.take(tickets[2]);
-    std::thread([&] { timeline.take(tickets[3]); }).join();
+    std::array<PendingValue, 4> pending_values;
+    timeline.take(pending_values[0]);
+    std::thread([&] { timeline.take(pending_values[1]); }).join();
+    timeline.take(pending_values[2]);
+    std::thread([&] { timeline.take(pending_values[3]); }).join();
     std::uint64_t told = 0;
     for (std::uint64_t value = 1; value <= 4; ++value)
       timeline.signal().when_reached(value,
                                      [&, value](const std::exception_ptr&) { told = value; });
     unsigned ended = 0;
     for (const int index : order) {
-      timeline.end(tickets[index]);
+      timeline.end(pending_values[index]);
       ended |= 1U << index;
       ASSERT_EQ(told, std::countr_one(ended));
     }
@@ -143,9 +143,9 @@ TEST(DeviceTimeline, TellsAWaiterInAnyOrderOfEndsOfTicketsFromSeveralThreads) {
 TEST(DeviceTimeline, KeepsWhatItReachedUnobservedWhenItIsClosed) {
   auto timeline = std::make_unique<DeviceTimeline>(nullptr);
   const TimePoint point = timeline->signal().at(1);
-  Ticket ticket;
-  timeline->take(ticket);
-  timeline->end(ticket);
+  PendingValue pending_value;
+  timeline->take(pending_value);
+  timeline->end(pending_value);
   timeline.reset();
   EXPECT_EQ(point.signal->value(), 1);
 }

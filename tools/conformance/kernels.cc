@@ -136,15 +136,15 @@ void atomics(Bench& bench, Library library, Word unit) {
   std::vector<Word> words(13);
   words[7] = -1;
   Word* out = bench.upload(words);
-  Word* tickets = bench.upload(std::vector<Word>(kItems));
+  Word* pending_values = bench.upload(std::vector<Word>(kItems));
   bench.queue().launch(bench.kernel(library, "contend"), {.groups = {kItems / 64}}, unit, out,
-                       tickets);
+                       pending_values);
   words = bench.download(out, words.size());
   words[10] += std::exchange(words[9], 0);
   expect_equal("the words", words,
                {kItems, -kItems, sum, -sum, (101 - kItems) * unit, (kItems - 101) * unit,
                 kAllButSign, ~kAllButSign, parity, 0, sum, kItems * unit, kItems * unit});
-  expect_equal("the tickets", bench.download(tickets, kItems), std::vector<Word>(kItems, 1));
+  expect_equal("the tickets", bench.download(pending_values, kItems), std::vector<Word>(kItems, 1));
 }
 
 void atomics32(Bench& bench) { atomics<std::int32_t>(bench, atomics32_kernels, 1001); }

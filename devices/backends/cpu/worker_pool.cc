@@ -28,32 +28,32 @@ constexpr auto kPollInterval = 1us;
 /// How often a spare thread checks that the workers are not stuck, or that it is still needed.
 constexpr auto kSpareInterval = 50ms;
 
-Job* look_for_job(Backlog::Taker& taker, Deadline now, bool has_waited) {
-  Job* job = taker.pop();
-  if (job == nullptr && taker.gather(now, has_waited)) job = taker.pop();
-  return job != nullptr ? job : taker.pop_lowly();
+Job* look_for_job(WorkQueues::Consumer& consumer, Deadline now, bool has_waited) {
+  Job* job = consumer.pop();
+  if (job == nullptr && consumer.gather(now, has_waited)) job = consumer.pop();
+  return job != nullptr ? job : consumer.pop_lowly();
 }
 
 /// Looks for `kSpinTime`, beginning after `patience` unless someone waits.
-Job* spin_for_job(Backlog::Taker& taker, Deadline now, Deadline::duration patience) {
+Job* spin_for_job(WorkQueues::Consumer& consumer, Deadline now, Deadline::duration patience) {
   const Deadline begin = now + patience;
   while (now < begin + kSpinTime) {
     const Deadline next = now + kPollInterval;
     yield_cpu();
     while ((now = Deadline::clock::now()) < next) cpu_relax();
-    if (now < begin && !Impatience::is_felt()) continue;
-    if (Job* job = look_for_job(taker, now, /*has_waited=*/false)) return job;
+    if (now < begin && !SpinWaiters::any()) continue;
+    if (Job* job = look_for_job(consumer, now, /*has_waited=*/false)) return job;
   }
   return nullptr;
 }
 
 /// Looks between naps, as long as other workers are busy with tiny jobs.
-Job* watch_for_job(Backlog::Taker& taker) {
+Job* watch_for_job(WorkQueues::Consumer& consumer) {
   for (;;) {
     nap();
     const Deadline now = Deadline::clock::now();
-    Job* const job = look_for_job(taker, now, /*has_waited=*/true);
-    if (job != nullptr || !taker.has_seen_haste(now)) return job;
+    Job* const job = look_for_job(consumer, now, /*has_waited=*/true);
+    if (job != nullptr || !consumer.has_seen_haste(now)) return job;
   }
 }
 
@@ -66,7 +66,7 @@ class WorkerPool::Worker final : public SleepObserver {
 
   explicit Worker(WorkerPool& owner)
       : pool(owner),
-        taker(owner.backlog_),
+        consumer(owner.queues_),
         outer_(std::exchange(current, this)),
         outer_observer_(install(this)) {
     pthread_getcpuclockid(pthread_self(), &clock_);
@@ -104,7 +104,7 @@ class WorkerPool::Worker final : public SleepObserver {
   bool is_starved() override { return pool.is_starved(); }
 
   WorkerPool& pool;
-  Backlog::Taker taker;
+  WorkQueues::Consumer consumer;
   Deadline::duration patience = {};  // When it last ran dry.
   Job* follower = nullptr;
   bool asleep = false;
@@ -138,7 +138,7 @@ void WorkerPool::close() noexcept {
   }
   for (;; nap()) {
     const Lock lock(lock_);
-    if (awake_ + coming_ + asleep_ + enqueuers_.load() + backlog_.size() != 0) continue;
+    if (awake_ + coming_ + asleep_ + enqueuers_.load() + queues_.size() != 0) continue;
     if (is_closed_.exchange(true)) return;
     break;
   }
@@ -151,8 +151,8 @@ void WorkerPool::submit(Job& job) {
   const Worker* const worker = calling_worker();
   // Once the job can be taken, it may end, and the pool's owner let go of the pool.
   const std::shared_ptr<WorkerPool> self =
-      backlog_.push(job, worker != nullptr ? &worker->taker : nullptr,
-                    [&] { return wants_notice_.load() ? shared_from_this() : nullptr; });
+      queues_.push(job, worker != nullptr ? &worker->consumer : nullptr,
+                   [&] { return wants_notice_.load() ? shared_from_this() : nullptr; });
   if (!self) return;
   Lock lock(lock_);
   recruit(lock, threads_);
@@ -222,7 +222,7 @@ void WorkerPool::recruit(Lock& lock, std::size_t most) {
   const std::size_t looking = asleep_ != 0 ? idle_ : idle_ + coming_;
   const std::size_t room = asleep_ != 0 ? 1 : threads_ - std::min(awake_ + coming_, threads_);
   if (room == 0 || looking >= most) return lock.unlock();
-  const std::size_t jobs = std::min(backlog_.size(), most);
+  const std::size_t jobs = std::min(queues_.size(), most);
   if (jobs <= looking || is_closed_.load()) return lock.unlock();
 
   if (asleep_ == 0) {
@@ -276,8 +276,8 @@ void WorkerPool::be_spare() {
   Lock lock(lock_);
   const auto is_the_last_awake = [&] { return asleep_ + 1 == thread_count(); };
   for (bool needed = true;
-       !is_closed_.load() && (needed || backlog_.size() != 0 || is_the_last_awake());) {
-    if (backlog_.size() != 0 && has_room()) {
+       !is_closed_.load() && (needed || queues_.size() != 0 || is_the_last_awake());) {
+    if (queues_.size() != 0 && has_room()) {
       --spares_;
       work(lock);
       ++spares_;
@@ -290,7 +290,7 @@ void WorkerPool::be_spare() {
     lock.lock();
     // If jobs wait while no worker uses the CPU, the workers may be blocked on a lock that a
     // sleeper holds, and the job that the sleeper waits for may be among the waiting ones.
-    if (!needed && asleep_ != 0 && backlog_.size() != 0 && progress() == before) {
+    if (!needed && asleep_ != 0 && queues_.size() != 0 && progress() == before) {
       overdraft_ = std::max(2 * overdraft_, std::size_t{1});
     }
   }
@@ -320,10 +320,10 @@ void WorkerPool::work(Lock& lock) {
 }
 
 void WorkerPool::run_jobs(Job& first, Worker& worker) {
-  worker.taker.begin_batch(Deadline::clock::now());
+  worker.consumer.begin_batch(Deadline::clock::now());
   std::size_t count = 0;
   for (Job* job = &first; job != nullptr; job = next_job(worker)) {
-    worker.taker.count_start();
+    worker.consumer.count_start();
     job->run();
     if (is_crowded_.load(std::memory_order_relaxed)) return worker.give_up_follower();
     if (++count % kTurn != 0) continue;
@@ -334,17 +334,17 @@ void WorkerPool::run_jobs(Job& first, Worker& worker) {
 
 /// Null if it is to go idle.
 Job* WorkerPool::next_job(Worker& worker) {
-  if (worker.follower != nullptr && worker.taker.may_run_next(*worker.follower))
+  if (worker.follower != nullptr && worker.consumer.may_run_next(*worker.follower))
     return std::exchange(worker.follower, nullptr);
   worker.give_up_follower();
-  if (Job* job = worker.taker.pop()) return job;
-  worker.patience = worker.taker.end_batch(Deadline::clock::now());
+  if (Job* job = worker.consumer.pop()) return job;
+  worker.patience = worker.consumer.end_batch(Deadline::clock::now());
   return nullptr;
 }
 
 void WorkerPool::gather(Worker& worker) {
   // Whoever went away while the jobs were between lines did not count them.
-  if (!worker.taker.gather(Deadline::clock::now()) || !wants_notice_.load()) return;
+  if (!worker.consumer.gather(Deadline::clock::now()) || !wants_notice_.load()) return;
   Lock lock(lock_);
   recruit(lock, threads_);
 }
@@ -354,18 +354,18 @@ Job* WorkerPool::idle(Worker& worker, Lock& lock) {
   ++idle_;
   publish();
   lock.unlock();
-  Backlog::Taker& taker = worker.taker;
+  WorkQueues::Consumer& consumer = worker.consumer;
   const Deadline now = Deadline::clock::now();
   Job* job =
-      worker.patience.count() == 0 ? look_for_job(taker, now, /*has_waited=*/false) : nullptr;
-  taker.has_seen_haste(now);
-  if (job == nullptr) job = spin_for_job(taker, now, worker.patience);
-  const bool would_watch = job == nullptr && taker.has_seen_haste(Deadline::clock::now());
+      worker.patience.count() == 0 ? look_for_job(consumer, now, /*has_waited=*/false) : nullptr;
+  consumer.has_seen_haste(now);
+  if (job == nullptr) job = spin_for_job(consumer, now, worker.patience);
+  const bool would_watch = job == nullptr && consumer.has_seen_haste(Deadline::clock::now());
   lock.lock();
   if (would_watch && !std::exchange(has_watcher_, true)) {
     lock.unlock();
     worker.patience = {};
-    job = watch_for_job(taker);
+    job = watch_for_job(consumer);
     lock.lock();
     has_watcher_ = false;
   }

@@ -12,7 +12,7 @@
 #include "base/waiting.h"
 #include "base/worker_threads.h"
 #include "devices/backends/cpu/arena_threads.h"
-#include "devices/backends/cpu/backlog.h"
+#include "devices/backends/cpu/work_queues.h"
 #include "devices/hal/backend.h"
 
 namespace tideline::cpu {
@@ -31,7 +31,7 @@ class WorkerPool final : public backend::Executor,
  public:
   /// Throws `kUnavailable` if not even one thread can start.
   explicit WorkerPool(std::size_t threads)
-      : threads_(threads), arena_threads_(threads, *this), backlog_(threads) {}
+      : threads_(threads), arena_threads_(threads, *this), queues_(threads) {}
 
   /// Waits for the jobs that are left, and ends the threads. No job may come after that.
   void close() noexcept;
@@ -79,7 +79,7 @@ class WorkerPool final : public backend::Executor,
   const std::size_t threads_;
   ArenaThreads arena_threads_;
   WorkerThreads spare_threads_{"tideline-spare"};
-  Backlog backlog_;
+  WorkQueues queues_;
 
   /// For who works. A job that finds a worker in place does not take it. Taken before any line's.
   alignas(64) SpinLock lock_;
@@ -99,7 +99,7 @@ class WorkerPool final : public backend::Executor,
 
   // Written under `lock_`, and read without it.
   /// No worker is bound to look at the backlog, so a new job must `recruit`. It is sequentially
-  /// consistent, as `Backlog::size` asks.
+  /// consistent, as `WorkQueues::size` asks.
   alignas(64) std::atomic<bool> wants_notice_{true};
   std::atomic<bool> is_crowded_{false};  // More workers are awake than there is room for.
 };

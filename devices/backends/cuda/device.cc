@@ -74,7 +74,7 @@ Device::Device(const DeviceSpec& spec)
   properties_.compute_units = context_->multiprocessors();
 }
 
-Turnstile* Device::turnstile() const { return &driver_turnstile; }
+DriverStallGuard* Device::stall_guard() const { return &driver_stall_guard; }
 
 bool Device::enable_access(backend::Device& peer) {
   const Context& other = *static_cast<Device&>(peer).context_;

@@ -18,7 +18,7 @@ class Device final : public backend::Device {
 
   const DeviceProperties& properties() const override { return properties_; }
   const void* wait_domain() const override { return &api(); }
-  Turnstile* turnstile() const override;
+  DriverStallGuard* stall_guard() const override;
   const void* function_domain() const override { return context_->handle(); }
   bool enable_access(backend::Device& peer) override;
   void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;

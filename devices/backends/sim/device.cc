@@ -41,9 +41,9 @@ Device::Device(const DeviceSpec& spec, const SimOptions& options)
 
 Device::~Device() { Registry<Device>::remove(*this); }
 
-Turnstile* Device::turnstile() const {
-  static constinit Turnstile turnstile;
-  return &turnstile;
+DriverStallGuard* Device::stall_guard() const {
+  static constinit DriverStallGuard stall_guard;
+  return &stall_guard;
 }
 
 const void* Device::wait_domain() const { return &kDomain; }

@@ -21,7 +21,7 @@ class Device final : public cpu::Device {
 
   const void* wait_domain() const override;
   /// Only tests close it.
-  Turnstile* turnstile() const override;
+  DriverStallGuard* stall_guard() const override;
   bool enable_access(backend::Device&) override { return options_.peer_access; }
   void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
   void deallocate(void* block, MemoryKind kind) noexcept override;

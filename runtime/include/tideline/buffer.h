@@ -97,7 +97,7 @@ class Buffer {
       detail::refuse_slice(view_, offset, count);
     const std::size_t bytes = count * sizeof(T);
     return Buffer(
-        {view_.storage, {view_.region.offset + offset * sizeof(T), bytes, 1, bytes}, sizeof(T)});
+        {view_.buffer, {view_.region.offset + offset * sizeof(T), bytes, 1, bytes}, sizeof(T)});
   }
 
   /// A slice that each run of a plan chooses. Tasks are ordered by all that it may cover, which is

@@ -210,7 +210,7 @@ class TIDELINE_API Runtime {
   Trace stop_trace();
 
  private:
-  friend class Handover;
+  friend class EventInterop;
 
   detail::View create_buffer(std::size_t count, std::size_t element_size, std::size_t alignment,
                              bool is_zeroed);

@@ -11,7 +11,7 @@ namespace tideline {
 class NativeContext;
 
 namespace scheduler {
-class Storage;
+class BufferState;
 }
 
 /// What a task does with a view. `kDiscard` is that of `write(view, discard)`.
@@ -55,7 +55,7 @@ struct Window {
 
 /// A slice or a tile, with its type erased.
 struct View {
-  std::shared_ptr<scheduler::Storage> storage = nullptr;
+  std::shared_ptr<scheduler::BufferState> buffer = nullptr;
   Region region = {};
   std::uint32_t element_size = 1;
   bool is_tile = false;

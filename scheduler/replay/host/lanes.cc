@@ -38,12 +38,12 @@ class Lanes::Helper final : public Job {
     const std::shared_ptr<Lanes> lanes = std::move(lanes_);
     delete this;
     // While it rests it stays called, so that no other is; but the piece can end without it.
-    for (std::optional<Pacer> pacer; lanes->join(); nap()) {
+    for (std::optional<ConcurrencyThrottle> throttle; lanes->join(); nap()) {
       const std::size_t left = lanes->unclaimed();
       const Deadline now = Deadline::clock::now();
-      pacer ? pacer->review(left, now) : void(pacer.emplace(left, now));
-      lanes->serve(*pacer);
-      if (!pacer->rests()) break;
+      throttle ? throttle->review(left, now) : void(throttle.emplace(left, now));
+      lanes->serve(*throttle);
+      if (!throttle->rests()) break;
     }
     --lanes->called_;
   }
@@ -67,7 +67,7 @@ void Lanes::start(Client& client, backend::Executor& executor, int priority) {
   client_ = &client;
   executor_ = &executor;
   priority_ = priority;
-  Pacer tireless;  // The piece's op cannot end before this returns.
+  ConcurrencyThrottle tireless;  // The piece's op cannot end before this returns.
   serve(tireless);
   --called_;
 }
@@ -82,15 +82,15 @@ bool Lanes::join() {
 
 /// The last worker cannot leave while any node is left: with no other running, the first of those
 /// in the plan's order is ready, and is the head of its lane.
-void Lanes::serve(Pacer& pacer) {
+void Lanes::serve(ConcurrencyThrottle& throttle) {
   for (;; active_.store(1)) {
-    if (!pacer.rests()) {
-      Worker worker(*this, pacer);
+    if (!throttle.rests()) {
+      Worker worker(*this, throttle);
       client_->serve(worker);
     }
     if (active_.fetch_sub(1) != 1) return;
     const std::size_t left = unclaimed();
-    pacer.resume(left, Deadline::clock::now());
+    throttle.resume(left, Deadline::clock::now());
     if (left == 0) return client_->on_finished();
   }
 }
@@ -121,7 +121,8 @@ std::vector<bool> Lanes::withdraw() {
   return withdrawn;
 }
 
-Lanes::Worker::Worker(Lanes& lanes, Pacer& pacer) : lanes_(lanes), pacer_(pacer) {
+Lanes::Worker::Worker(Lanes& lanes, ConcurrencyThrottle& throttle)
+    : lanes_(lanes), throttle_(throttle) {
   for (std::size_t lane = 0; lane < lanes.heads_.size(); ++lane) {
     const std::uint32_t head = lanes.heads_[lane].index.load(std::memory_order_relaxed);
     cursors_.push_back({head, head, lanes.bounds_[lane + 1]});
@@ -140,8 +141,8 @@ Lanes::Worker::~Worker() {
 }
 
 bool Lanes::Worker::wants_rest() {
-  pacer_.review(lanes_.unclaimed(), Deadline::clock::now());
-  return pacer_.rests();
+  throttle_.review(lanes_.unclaimed(), Deadline::clock::now());
+  return throttle_.rests();
 }
 
 /// Returns whether the lane has a node that is not claimed.

@@ -9,7 +9,7 @@
 #include "base/small_vector.h"
 #include "devices/hal/backend.h"
 #include "scheduler/planning/layout.h"
-#include "scheduler/replay/host/pacer.h"
+#include "scheduler/replay/host/concurrency_throttle.h"
 
 namespace tideline::scheduler {
 
@@ -29,7 +29,7 @@ class NodeTimelines {
 /// One run of a piece on the host. Each worker follows a lane, and waits on the timelines of other
 /// nodes. One that would have to wait for long takes any node that is ready, so one worker can
 /// finish it all; one that finds none leaves, and is called again when there is work. One that only
-/// slows the others down stays away: see `Pacer`. Thread-safe.
+/// slows the others down stays away: see `ConcurrencyThrottle`. Thread-safe.
 class Lanes : public std::enable_shared_from_this<Lanes> {
  public:
   class Worker;
@@ -86,7 +86,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   bool wants_workers() const { return called_.load(std::memory_order_relaxed) < heads_.size(); }
   void call_helper();
   bool join();
-  void serve(Pacer& pacer);
+  void serve(ConcurrencyThrottle& throttle);
 
   const std::span<const std::uint32_t> bounds_;
   const std::uint32_t* const wait_offsets_;
@@ -106,7 +106,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
 /// A thread, while it works for the piece.
 class Lanes::Worker {
  public:
-  Worker(Lanes& lanes, Pacer& pacer);
+  Worker(Lanes& lanes, ConcurrencyThrottle& throttle);
   ~Worker();
 
   /// Calls `run(index)` for nodes of the piece, while it finds any and is of use.
@@ -116,7 +116,7 @@ class Lanes::Worker {
       run(index);
       // With all that it wrote.
       lanes_.timelines_[index].store(lanes_.claimed_ + 1, std::memory_order_release);
-      if (pacer_.count_node() && wants_rest()) return;
+      if (throttle_.count_node() && wants_rest()) return;
     }
   }
 
@@ -148,7 +148,7 @@ class Lanes::Worker {
   void offer_work();
 
   Lanes& lanes_;
-  Pacer& pacer_;
+  ConcurrencyThrottle& throttle_;
   SmallVector<Cursor, 16> cursors_;
   std::size_t home_ = 0;
   std::size_t lane_ = 0;

@@ -13,7 +13,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include "base/turnstile.h"
+#include "base/driver_stall_guard.h"
 #include "devices/core/device_core.h"
 #include "tests/runtime/guest/support.h"
 
@@ -153,8 +153,9 @@ TEST(NoThread, TheSubmitterWaitsForAStalledDriverItself) {
   in_new_process([] {
     Runtime rt({.devices = "sim:0"});
     const auto x = rt.buffer<int>(4);
-    Turnstile& turnstile = *detail::Internals::core(rt.device("sim:0")).backend().turnstile();
-    std::optional<Turnstile::Closure> stall(std::in_place, turnstile);
+    DriverStallGuard& stall_guard =
+        *detail::Internals::core(rt.device("sim:0")).backend().stall_guard();
+    std::optional<DriverStallGuard::Exclusive> stall(std::in_place, stall_guard);
     const std::jthread driver([&] {
       threads_refused.wait(0);
       stall.reset();

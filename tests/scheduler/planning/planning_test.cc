@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "scheduler/planning/accesses.h"
-#include "scheduler/planning/blueprint.h"
 #include "scheduler/planning/checker.h"
+#include "scheduler/planning/compiled_graph.h"
 #include "tests/support/errors.h"
 #include "tests/support/sanitized.h"
 
@@ -55,7 +55,7 @@ std::shared_ptr<Graph> random_graph(std::mt19937& random, const std::vector<Devi
   return graph;
 }
 
-Lists without_item(Lists lists, std::size_t item) {
+CsrLists without_item(CsrLists lists, std::size_t item) {
   lists.items.erase(lists.items.begin() + static_cast<std::ptrdiff_t>(item));
   for (std::uint32_t& offset : lists.offsets) offset -= offset > item ? 1 : 0;
   return lists;
@@ -84,7 +84,7 @@ TEST(Planning, APlanReadsJustTheBytesWhoseFirstAccessDoes) {
         all.push_back({operand.slot, operand.region, operand.planned_mode()});
       });
     }
-    const Blueprint plan(graph, host_and_two_gpus(), {});
+    const CompiledGraph plan(graph, host_and_two_gpus(), {});
     std::vector<Access> boundary;
     for (const auto& [access, memory] : plan.layout().boundary) boundary.push_back(access);
     // The boundary only orders, and for that a discard is a write like any other.
@@ -104,9 +104,9 @@ TEST(Checker, AcceptsEachPlanAndRejectsItWithAnyOneWaitRemoved) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
     const std::vector<std::vector<DeviceId>> devices = {{0}, {1}, {0, 1, 2}};
-    const Blueprint plan(random_graph(random, devices[seed % 3]), host_and_two_gpus(),
-                         {.policy = static_cast<Policy>(seed % 4), .check = true});
-    for (Lists Layout::* waits : {&Layout::waits, &Layout::piece_waits}) {
+    const CompiledGraph plan(random_graph(random, devices[seed % 3]), host_and_two_gpus(),
+                             {.policy = static_cast<Policy>(seed % 4), .check = true});
+    for (CsrLists Layout::* waits : {&Layout::waits, &Layout::piece_waits}) {
       for (std::size_t item = 0; item < (plan.layout().*waits).items.size(); ++item, ++removed) {
         Layout damaged = plan.layout();
         damaged.*waits = without_item(damaged.*waits, item);
@@ -120,7 +120,7 @@ TEST(Checker, AcceptsEachPlanAndRejectsItWithAnyOneWaitRemoved) {
 class TwoTasks : public testing::Test {
  protected:
   /// Both write a slot of their own, or the same one.
-  Blueprint plan(SlotId second_slot, bool is_scratch) {
+  CompiledGraph plan(SlotId second_slot, bool is_scratch) {
     const auto graph = std::make_shared<Graph>();
     graph->slots.assign(2, {.size = 8, .is_scratch = is_scratch});
     const DeviceId gpu = 1;
@@ -134,14 +134,14 @@ class TwoTasks : public testing::Test {
 };
 
 TEST_F(TwoTasks, TheCheckerRejectsAWaitThatCouldNeverEnd) {
-  const Blueprint chain = plan(0, false);
+  const CompiledGraph chain = plan(0, false);
   Layout layout = chain.layout();
   layout.waits = {{0, 1, 2}, {1, 0}};
   EXPECT_ERROR(kInvalidArgument, check(chain.graph(), layout), "would wait for ever");
 }
 
 TEST_F(TwoTasks, TheCheckerRejectsSharedScratchThatIsLiveTwice) {
-  const Blueprint apart = plan(1, true);
+  const CompiledGraph apart = plan(1, true);
   EXPECT_EQ(apart.layout().scratch.blocks.size(), 2);
   Layout layout = apart.layout();
   layout.scratch.of_slot = {0, 0};
@@ -149,7 +149,7 @@ TEST_F(TwoTasks, TheCheckerRejectsSharedScratchThatIsLiveTwice) {
 }
 
 TEST_F(TwoTasks, TheCheckerRejectsATaskThatIsLeftOut) {
-  const Blueprint apart = plan(1, false);
+  const CompiledGraph apart = plan(1, false);
   Layout layout = apart.layout();
   layout.pieces[0].lanes.back() = 1;
   EXPECT_ERROR(kInvalidArgument, check(apart.graph(), layout), "never runs");

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include <mpi.h>
+
+#include <tideline/mpi.h>
+
+#include "mpi/protocol/operation.h"
+#include "mpi/protocol/operators.h"
+
+namespace tideline::mpi::detail {
+
+/// What ranks say before a collective. Votes merge in an all-reduce, so that all learn the same.
+struct Agreement {
+  /// What one rank is about to do.
+  struct Intent {
+    Action action = {};
+    std::uint64_t bytes = 0;
+    int rank = 0;
+
+    friend auto operator<=>(const Intent&, const Intent&) = default;
+  };
+
+  /// One rank's buffer.
+  struct Holder {
+    Contents contents = {};
+    int rank = 0;
+  };
+
+  /// If not 0, `refuser` takes part in no collective from this one up to that number.
+  std::uint64_t refused_until = 0;
+  int refuser = 0;
+  Intent least = {};
+  Intent greatest = {};
+  /// The buffers with the least and the greatest type. They hold raw bytes only if all do.
+  Holder least_type = {};
+  Holder greatest_type = {};
+
+  static Agreement of(const Operation& operation, int rank);
+
+  void merge(const Agreement& other);
+
+  /// How the intents or the types differ; null if they do not.
+  CauseRef difference() const;
+};
+
+/// MPI's handles for merging votes.
+class AgreementOp {
+ public:
+  AgreementOp();
+  ~AgreementOp();
+  AgreementOp(const AgreementOp&) = delete;
+  AgreementOp& operator=(const AgreementOp&) = delete;
+
+  /// Once the request has ended, `agreement` is that of all ranks.
+  MPI_Request cast(Agreement& agreement, MPI_Comm communicator) const;
+
+ private:
+  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+  const Operator merge_;
+};
+
+}  // namespace tideline::mpi::detail

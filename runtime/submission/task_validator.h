@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include <tideline/basic_builder.h>
+
+#include "base/errors.h"
+#include "base/small_vector.h"
+#include "runtime/submission/checks.h"
+
+namespace tideline {
+
+/// A task on its way from a builder to the scheduler or into a graph: its operands, and the devices
+/// that can run it. All of a task's work is checked here, for each of those devices.
+class TaskValidator {
+ public:
+  using Devices = SmallVector<scheduler::Device*, 8>;
+
+  /// A view or a parameter that the task's body gets.
+  struct Operand {
+    const detail::View* view = nullptr;
+    AccessMode mode = AccessMode::kRead;
+    const detail::ParamRef* param = nullptr;
+  };
+
+  /// A launch's arguments as its kernel takes them, with null for each pointer.
+  struct Signature {
+    SmallVector<KernelArgument, 16> arguments;
+    SmallVector<std::size_t, 8> strides;  ///< `arguments` points into it.
+    SmallVector<std::uint32_t, 8> element_sizes;
+    Grid grid;  ///< The largest that it may have.
+  };
+
+  /// Returns `steps(validator)`, and puts the task's name before any `Error`.
+  template <class Self, class Steps>
+  static auto labelled(Self&& validator, Steps steps) {
+    try {
+      validator.scheduler_.check_usable();
+      if (validator.spec_.device != nullptr)
+        validator.devices_.push_back(&device_of(validator.scheduler_, *validator.spec_.device));
+      return steps(validator);
+    } catch (const Error& error) {
+      validator.rethrow_with_label(error);
+    }
+  }
+
+ protected:
+  /// Only a task that `is_recorded` may have parameters, windows and scratch.
+  TaskValidator(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec, bool is_recorded)
+      : scheduler_(scheduler), spec_(spec), is_recorded_(is_recorded) {}
+
+  // Each takes the work's operands, and finds the devices.
+  void take(const detail::LaunchWork& work, Signature& signature);
+  void take(const detail::ClosureWork& work);
+  /// Returns whether the copy has a third operand to stop in, as its first two may overlap.
+  bool take(const detail::CopyWork& work);
+  void take(const detail::FillWork& work);
+
+  /// Throws if `device` cannot launch it. Returns the grid, with its group size settled.
+  static Grid check(const backend::Function& function, const Signature& signature,
+                    const scheduler::Device& device);
+
+  std::string label() const;
+
+  scheduler::Scheduler& scheduler_;
+  const detail::TaskSpec& spec_;
+  SmallVector<Operand, 8> operands_;  // Only if it is recorded.
+  SmallVector<scheduler::Use, 8> uses_;
+  Devices devices_;
+  double work_items_ = 0;
+
+ private:
+  void add(const detail::View& view, AccessMode mode);
+  void add(const detail::ParamRef& param);
+  template <class Rank>
+  void find_devices(Rank rank);
+  [[noreturn]] void rethrow_with_label(const Error& error) const;
+
+  const bool is_recorded_;
+  detail::View stop_;
+};
+
+}  // namespace tideline

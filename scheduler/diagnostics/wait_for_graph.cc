@@ -1,0 +1,229 @@
+#include "scheduler/diagnostics/wait_for_graph.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/errors.h"
+#include "scheduler/diagnostics/deadlock.h"
+#include "scheduler/scheduler.h"
+
+namespace tideline::scheduler {
+namespace {
+
+constexpr std::size_t kMostNamed = 3;
+constexpr std::size_t kMostInCycle = 20;
+
+}  // namespace
+
+WaitForGraph::WaitForGraph(Scheduler& scheduler, bool with_waits_inside_tasks)
+    : time_point_waits_(scheduler.time_point_waits().closed()) {
+  const auto open = scheduler.keep_devices_open();
+  for (const auto& [op, point] : time_point_waits_) index_of(*op);
+  for (const std::unique_ptr<Device>& device : scheduler.devices()) add_device(*device);
+  for (const OpRef& op : scheduler.deferred_submitter().ops())
+    add(*op, "waits for a call of the driver, which may wait for all kernels that are running");
+  if (with_waits_inside_tasks) {
+    for (const auto& [waiter, awaited] : waits_inside_tasks(scheduler)) add_wait(*waiter, *awaited);
+  }
+  for (const std::unique_ptr<Device>& device : scheduler.devices()) {
+    if (device->memory() != nullptr) add_memory(*device->memory());
+  }
+  add_successors();
+  add_time_point_waits();
+}
+
+std::string WaitForGraph::explain(Scheduler& scheduler, std::size_t most_lines) {
+  for (const std::shared_ptr<Watched>& watched : scheduler.watchdog().watched()) {
+    const Trampoline scope;
+    watched->expose();
+  }
+  return WaitForGraph(scheduler).text(most_lines);
+}
+
+std::vector<WaitForGraph::PendingWait> WaitForGraph::unsatisfiable_waits(Scheduler& scheduler) {
+  if (!scheduler.time_point_waits().oldest()) return {};
+  // A survey can miss an op that is moving, so it takes two alike.
+  const std::vector<PendingWait> before = WaitForGraph(scheduler).find_unsatisfiable();
+  std::vector<PendingWait> gates = WaitForGraph(scheduler).find_unsatisfiable();
+  if (!std::ranges::equal(gates, before, {}, &PendingWait::first, &PendingWait::first))
+    gates.clear();
+  return gates;
+}
+
+std::size_t WaitForGraph::index_of(Op& op) {
+  const auto [entry, is_new] = indices_.emplace(&op, entries_.size());
+  if (is_new) entries_.push_back({OpRef(op)});
+  return entry->second;
+}
+
+void WaitForGraph::add(Op& op, std::string reason) {
+  const std::size_t index = index_of(op);
+  entries_[index].reasons.push_back(std::move(reason));
+}
+
+void WaitForGraph::add_wait(Op& op, Op& other) {
+  const std::size_t earlier = index_of(other);
+  const std::size_t later = index_of(op);
+  std::vector<Wait>& waits = entries_[later].waits;
+  if (waits.empty() || waits.back().others != std::vector{earlier}) waits.push_back({{earlier}});
+}
+
+void WaitForGraph::add_device(Device& device) {
+  for (const OpRef& op : device.outstanding_ops()) add(*op, op->status());
+  for (const auto& queue : device.queues().all()) {
+    queue->for_each_retry(
+        [&](Job& job) { add(static_cast<Op&>(job), "waits for room in the device's queue"); });
+  }
+}
+
+/// The only waits so far are those inside tasks.
+void WaitForGraph::add_memory(MemorySpace& memory) {
+  const MemorySpace::Waiters waiters = memory.waiters();
+  std::vector<std::size_t> holders;
+  holders.reserve(waiters.holders.size());
+  for (const OpRef& holder : waiters.holders) holders.push_back(index_of(*holder));
+  const auto waits = [&](std::size_t holder) { return !entries_[holder].waits.empty(); };
+  const bool all_hold_on = !holders.empty() && std::ranges::all_of(holders, waits);
+  for (const auto& [op, bytes, needs_a_holder] : waiters.ops) {
+    if (needs_a_holder && all_hold_on) {
+      const std::size_t index = index_of(*op);
+      entries_[index].waits.push_back({holders, concat("{} bytes of device memory", bytes)});
+    } else {
+      add(*op, "waits for device memory");
+    }
+  }
+}
+
+void WaitForGraph::add_successors() {
+  // NOLINTNEXTLINE(modernize-loop-convert): it adds entries.
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    const OpRef op = entries_[index].op;
+    for (const OpRef& successor : op->successors()) add_wait(*successor, *op);
+    if (op->composite() == nullptr) continue;
+    for (const auto& [waiter, awaited] : op->composite()->held_back(*op))
+      add_wait(*waiter, *awaited);
+  }
+}
+
+void WaitForGraph::add_time_point_waits() {
+  if (time_point_waits_.empty()) return;
+  std::multimap<std::pair<const TimelineSignal*, std::uint64_t>, std::size_t> signallers;
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    for (const TimePoint& point : entries_[index].op->signals()) {
+      signallers.emplace(std::pair(point.signal.get(), point.value), index);
+    }
+  }
+  for (const auto& [op, point] : time_point_waits_) {
+    Wait wait{{},
+              concat("value {} of a timeline that is at {}", point.value, point.signal->value())};
+    auto signaller = signallers.lower_bound({point.signal.get(), point.value});
+    // So that the time stays linear. Any of the rest could only come by signalling out of order.
+    for (; signaller != signallers.end() && signaller->first.first == point.signal.get() &&
+           wait.others.size() < kMostLines;
+         ++signaller) {
+      wait.others.push_back(signaller->second);
+    }
+    entries_[indices_.at(op.get())].waits.push_back(std::move(wait));
+  }
+}
+
+std::string WaitForGraph::describe(const Wait& wait, std::size_t other) const {
+  const std::string label = entries_[other].op->label();
+  return wait.what.empty() ? label : concat("{}, from {}", wait.what, label);
+}
+
+std::string WaitForGraph::text(std::size_t most_lines) const {
+  if (entries_.empty()) return "no task is pending\n";
+  std::string text = cycle(nullptr);
+  if (!text.empty()) text += '\n';
+  for (const Entry& entry : std::span(entries_).first(std::min(entries_.size(), most_lines))) {
+    std::vector<std::string> parts = entry.reasons;
+    for (const Wait& wait : std::span(entry.waits).last(std::min(entry.waits.size(), kMostNamed))) {
+      parts.push_back("waits for " + (wait.others.empty()
+                                          ? wait.what + ", which no pending task signals"
+                                          : describe(wait, wait.others.front())));
+    }
+    if (entry.waits.size() > kMostNamed)
+      parts.push_back(concat("for {} more", entry.waits.size() - kMostNamed));
+    text += entry.op->label();
+    for (const std::string& part : parts) text += (&part == parts.data() ? " " : ", and ") + part;
+    text += '\n';
+  }
+  if (entries_.size() > most_lines) text += concat("and {} more\n", entries_.size() - most_lines);
+  return text;
+}
+
+std::vector<WaitForGraph::PendingWait> WaitForGraph::find_unsatisfiable() const {
+  const std::vector<bool> stuck = find_stuck();
+  std::vector<PendingWait> unsatisfiable;
+  for (const PendingWait& gate : time_point_waits_) {
+    const std::size_t index = indices_.at(gate.first.get());
+    const auto has_no_source = [](const Wait& wait) { return wait.others.empty(); };
+    if (stuck[index] || std::ranges::any_of(entries_[index].waits, has_no_source))
+      unsatisfiable.push_back(gate);
+  }
+  return unsatisfiable;
+}
+
+/// Lets each op end whose waits can all be met, and returns those that are left.
+std::vector<bool> WaitForGraph::find_stuck() const {
+  struct Clause {
+    std::size_t entry;
+    bool is_met = false;
+  };
+  std::vector<Clause> clauses;
+  std::vector<std::vector<std::size_t>> meets(entries_.size());
+  std::vector<std::size_t> unmet(entries_.size());
+  std::vector<std::size_t> ending;
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
+    for (const Wait& wait : entries_[index].waits) {
+      if (wait.others.empty() || entries_[index].op->is_retired()) continue;
+      for (const std::size_t other : wait.others) meets[other].push_back(clauses.size());
+      clauses.push_back({index});
+      ++unmet[index];
+    }
+    if (unmet[index] == 0) ending.push_back(index);
+  }
+  std::vector<bool> stuck(entries_.size(), true);
+  for (std::size_t next = 0; next < ending.size(); ++next) {
+    stuck[ending[next]] = false;
+    for (const std::size_t id : meets[ending[next]]) {
+      Clause& clause = clauses[id];
+      if (!std::exchange(clause.is_met, true) && --unmet[clause.entry] == 0)
+        ending.push_back(clause.entry);
+    }
+  }
+  return stuck;
+}
+
+std::string WaitForGraph::cycle(const Op* op) const {
+  const std::vector<bool> stuck = find_stuck();
+  const auto known = indices_.find(op);
+  std::size_t start =
+      known != indices_.end() ? known->second : std::ranges::find(stuck, true) - stuck.begin();
+  if (start == stuck.size() || !stuck[start] || (op != nullptr && known == indices_.end()))
+    return {};
+
+  // An op that is stuck has a wait that only stuck ops could meet, so this walk must come round.
+  const auto unsatisfiable_wait = [&](std::size_t index) -> const Wait& {
+    return *std::ranges::find_if(entries_[index].waits, [&](const Wait& wait) {
+      return !wait.others.empty() &&
+             std::ranges::all_of(wait.others, [&](std::size_t other) { return stuck[other]; });
+    });
+  };
+  std::vector<bool> seen(entries_.size());
+  for (; !seen[start]; start = unsatisfiable_wait(start).others.front()) seen[start] = true;
+
+  std::string text = "there is a cycle: " + entries_[start].op->label();
+  for (std::size_t index = start, length = 1;; ++length) {
+    const Wait& wait = unsatisfiable_wait(index);
+    index = wait.others.front();
+    text += " waits for " + describe(wait, index);
+    if (index == start) return text;
+    if (length == kMostInCycle) return text + ", and so on";
+    text += ", which";
+  }
+}
+
+}  // namespace tideline::scheduler

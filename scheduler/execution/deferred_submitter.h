@@ -1,0 +1,47 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "base/driver_stall_guard.h"
+#include "base/service_thread.h"
+#include "scheduler/ops/op.h"
+
+namespace tideline::scheduler {
+
+/// A thread that waits for a stalled driver, so that no submitter or worker has to. It starts with
+/// its first op. If the system refuses the thread, the caller waits after all. Thread-safe.
+class DeferredSubmitter {
+ public:
+  /// Takes over an op that the caller has as a job. It calls `blocking_call` if there is one, whose
+  /// exception fails the op, and runs the op again once `stall_guard` is open or null.
+  /// The caller must be within a `Trampoline`.
+  void take(Op& op, DriverStallGuard* stall_guard, std::function<void()> blocking_call = nullptr);
+
+  std::vector<OpRef> ops();
+  bool is_idle();
+
+  /// It must have no op left, and gets none after this.
+  void stop() { thread_.stop(); }
+
+ private:
+  struct Entry {
+    Op* op;
+    DriverStallGuard* stall_guard;
+    std::function<void()> blocking_call;
+
+    /// Returns once the op can run again.
+    void wait() const;
+  };
+  class InlineCharge;
+
+  void serve();
+
+  std::mutex mutex_;           // No other lock is taken under it.
+  std::deque<Entry> entries_;  // The first stays while it is being served.
+  ServiceThread thread_{"tideline-deputy", mutex_, [this] { serve(); }};
+};
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "base/waiting.h"
+
+namespace tideline::scheduler {
+
+/// Tells when a scheduler has nothing left to do, without counting its tasks.
+///
+/// Every pending op is active (all that it follows has let it go), is behind a closed gate, or
+/// follows one that is. So only those two are counted, and an op that ends and releases one other
+/// touches no counter at all. Whatever releases an op counts it before ceasing to count itself.
+class QuiescenceCounter {
+ public:
+  /// Counts as an active op while it lives. It is for whoever holds an op back with no link or
+  /// gate, and must begin while some op is pending.
+  class Hold {
+   public:
+    explicit Hold(QuiescenceCounter& quiescence) : quiescence_(&quiescence) {
+      quiescence.add_active(1);
+    }
+    Hold(Hold&& other) noexcept : quiescence_(std::exchange(other.quiescence_, nullptr)) {}
+    ~Hold() {
+      if (quiescence_ != nullptr) quiescence_->add_active(-1);
+    }
+
+   private:
+    QuiescenceCounter* quiescence_;
+  };
+
+  void add_active(std::int64_t ops) noexcept { add(ops); }
+  void add_time_point_waits(std::int64_t time_point_waits) noexcept {
+    add(time_point_waits * kTimePointWait);
+  }
+
+  /// Whether no op is active.
+  bool is_quiet() const { return count_.load() % kTimePointWait == 0; }
+  bool wait_until_quiet(Deadline deadline) const {
+    return changed.wait([&] { return is_quiet(); }, deadline);
+  }
+
+  bool is_empty() const { return count_.load() == 0; }
+  bool wait_until_empty(Deadline deadline) const {
+    return changed.wait([&] { return is_empty(); }, deadline);
+  }
+
+  /// Waits for a condition on these counts and on others, whose changes are followed by `notify`.
+  template <class Predicate>
+  static bool wait(Predicate ready, Deadline deadline) {
+    return changed.wait(ready, deadline);
+  }
+  static void notify() noexcept { changed.notify(); }
+
+ private:
+  static constexpr std::int64_t kTimePointWait = std::int64_t{1} << 32;
+
+  void add(std::int64_t amount) noexcept {
+    if (amount != 0 && (count_.fetch_add(amount) + amount) % kTimePointWait == 0) changed.notify();
+  }
+
+  /// Shared by all schedulers, because one may be destroyed as soon as its count is 0.
+  static inline EventCount changed;
+
+  alignas(64) std::atomic<std::int64_t> count_{0};
+};
+
+}  // namespace tideline::scheduler

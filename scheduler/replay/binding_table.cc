@@ -1,0 +1,79 @@
+#include "scheduler/replay/binding_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/errors.h"
+#include "scheduler/execution/bodies/recorded_launch.h"
+
+namespace tideline::scheduler {
+
+BindingTable::BindingTable(const Recorded& recorded, std::vector<Target> targets)
+    : targets_(std::move(targets)), value_offsets_{0} {
+  for (const detail::ParamRef& param : recorded.params) {
+    values_.insert(values_.end(), param->value.begin(), param->value.end());
+    value_offsets_.push_back(values_.size());
+  }
+  place_windows(recorded);
+}
+
+BindingTable::BindingTable(const BindingTable& base, const Recorded& recorded,
+                           std::span<const Substitution> substitutions)
+    : BindingTable(base) {
+  for (auto& [slot, target] : recorded.retarget(substitutions)) {
+    targets_[slot] = {target.buffer.get(), target.shift};
+    bound_.push_back(std::move(target.buffer));
+  }
+  for (const Substitution& substitution : substitutions) {
+    if (!substitution.param) continue;
+    std::ranges::copy(substitution.value->value,
+                      &values_[value_offsets_[recorded.find(substitution.param)]]);
+  }
+  place_windows(recorded);
+}
+
+std::shared_ptr<const BindingTable> BindingTable::without_buffers(
+    const std::shared_ptr<const BindingTable>& table) {
+  if (table->bound_.empty()) return table;
+  const auto copy = std::make_shared<BindingTable>(*table);
+  copy->bound_.clear();
+  return copy;
+}
+
+std::size_t BindingTable::amount(const detail::Amount& amount, std::uint32_t param) const {
+  if (param == planning::kNone) return amount.constant;
+  const std::span<const std::byte> value = value_of(param);
+  const bool is_negative = amount.is_signed && value.back() >= std::byte{0x80};
+  if (is_negative) refuse("the offset or the count of a window is negative");
+  return amount_of(value);
+}
+
+void BindingTable::place_windows(const Recorded& recorded) {
+  windows_.clear();
+  for (const Recorded::Window& window : recorded.windows) {
+    const std::size_t offset = amount(window.shape.offset, window.offset_param);
+    const std::size_t count = amount(window.shape.count, window.count_param);
+    windows_.push_back(linear(window.shape.whole.offset + offset * window.element_size,
+                              count * window.element_size));
+  }
+}
+
+void BindingTable::check(const Recorded& recorded) const {
+  for (const Recorded::Window& window : recorded.windows) {
+    const std::size_t offset = amount(window.shape.offset, window.offset_param);
+    const std::size_t count = amount(window.shape.count, window.count_param);
+    const std::size_t size = window.shape.whole.width / window.element_size;
+    if (offset > size || count > size - offset) {
+      refuse("{}: a window of {} elements at offset {} is out of range: the buffer has {}",
+             window.task, count, offset, size);
+    }
+  }
+  for (const auto& [from, to, task] : recorded.windowed_copies) {
+    if (region_of(from).bytes() != region_of(to).bytes()) {
+      refuse("{}: cannot copy {} bytes to {}", task, region_of(from).bytes(),
+             region_of(to).bytes());
+    }
+  }
+}
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "scheduler/ops/op.h"
+#include "scheduler/planning/layout.h"
+#include "scheduler/replay/recorded.h"
+
+namespace tideline::scheduler {
+
+/// What a graph's slots, parameters and windows stand for in one run. Immutable.
+class BindingTable {
+ public:
+  struct Target {
+    BufferState* buffer;
+    std::size_t shift;
+  };
+
+  /// As they were recorded. `targets` must live as long as this is used.
+  BindingTable(const Recorded& recorded, std::vector<Target> targets);
+
+  /// `base` with substitutions. Throws if they do not fit.
+  BindingTable(const BindingTable& base, const Recorded& recorded,
+               std::span<const Substitution> substitutions);
+
+  /// It keeps no bound buffer alive, and is good only for its parameters and windows.
+  static std::shared_ptr<const BindingTable> without_buffers(
+      const std::shared_ptr<const BindingTable>& table);
+
+  const std::vector<Target>& targets() const { return targets_; }
+
+  /// Within its slot, as that was recorded.
+  const Region& region_of(const planning::Operand& operand) const {
+    return operand.window == planning::kNone ? operand.region : windows_[operand.window];
+  }
+
+  Use use_of(planning::SlotId slot, Region region, AccessMode mode) const {
+    region.offset += targets_[slot].shift;
+    return {targets_[slot].buffer, region, mode};
+  }
+  Use use_of(const planning::Access& access) const {
+    return use_of(access.slot, access.region, access.mode);
+  }
+  Use use_of(const planning::Operand& operand) const {
+    return use_of(operand.slot, region_of(operand), operand.mode);
+  }
+
+  std::span<const std::byte> value_of(std::uint32_t param) const {
+    return std::span(values_).subspan(value_offsets_[param],
+                                      value_offsets_[param + 1] - value_offsets_[param]);
+  }
+  Binding binding_of(std::uint32_t param) const {
+    const std::span<const std::byte> value = value_of(param);
+    return {const_cast<std::byte*>(value.data()), value.size(), value.size()};
+  }
+
+  /// Throws if a window is out of range, or if a copy has two sizes.
+  void check(const Recorded& recorded) const;
+
+ private:
+  void place_windows(const Recorded& recorded);
+  std::size_t amount(const detail::Amount& amount, std::uint32_t param) const;
+
+  std::vector<Target> targets_;
+  std::vector<std::shared_ptr<BufferState>> bound_;
+  std::vector<std::byte> values_;
+  std::vector<std::size_t> value_offsets_;
+  std::vector<Region> windows_;
+};
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "devices/submission/recording.h"
+#include "scheduler/replay/plan.h"
+#include "scheduler/replay/round_budget.h"
+
+namespace tideline::scheduler {
+
+/// A piece of a plan as its device's recording reads it in one run. All that it is given must
+/// outlive it.
+class PieceCommands final : private Script {
+ public:
+  /// `places` tell where the device has each of the piece's.
+  PieceCommands(const Plan& plan, planning::PieceId piece,
+                const std::shared_ptr<const BindingTable>& table, std::span<const Binding> places);
+
+  /// Fills a new cache ahead of any run, so that its device compiles what it needs now.
+  static void prepare(const Plan& plan, planning::PieceId piece,
+                      const std::shared_ptr<const BindingTable>& table,
+                      const ReplayOptions& options, PieceCache& cache);
+
+  /// As `Recording::update`, for what differs from the cache.
+  bool update(Encoder& encoder, PieceCache& cache) const;
+
+  /// Enqueues one round, and as many more of `budget` as the device will run by itself.
+  void replay(Encoder& encoder, PieceCache& cache, RoundBudget* budget) const;
+
+ private:
+  std::size_t size() const override { return piece_.size(); }
+  std::span<const std::uint32_t> waits(std::size_t task) const override {
+    return layout_.waits[piece_.begin + task];
+  }
+  void encode(std::size_t task, Encoder& encoder) const override;
+
+  planning::NodeId node(std::size_t task) const { return layout_.order[piece_.begin + task]; }
+  template <class Predicate>
+  bool has_operand(std::size_t task, Predicate predicate) const;
+  template <class Predicate>
+  std::vector<std::uint32_t> tasks_with_operand(Predicate predicate) const;
+  std::vector<std::uint32_t> find_changes(const PieceCache& cache) const;
+  std::span<const std::byte> locate_flag(const planning::Access& flag) const;
+
+  const planning::Graph& graph_;
+  const planning::Layout& layout_;
+  const planning::Piece& piece_;
+  const std::shared_ptr<const BindingTable>& table_;
+  const std::span<const Binding> places_;
+};
+
+}  // namespace tideline::scheduler
