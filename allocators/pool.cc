@@ -14,7 +14,7 @@
 #include "allocators/request.h"
 #include "base/arithmetic.h"
 #include "base/errors.h"
-#include "base/spin_lock.h"
+#include "base/threading/spin_lock.h"
 
 namespace tideline {
 namespace {

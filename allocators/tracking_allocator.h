@@ -11,7 +11,7 @@
 
 #include <tideline/allocator.h>
 
-#include "base/spin_lock.h"
+#include "base/threading/spin_lock.h"
 
 namespace tideline {
 

@@ -7,7 +7,7 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
-#include "base/thread.h"
+#include "base/threading/thread.h"
 #include "devices/core/kernel_variants.h"
 #include "devices/discovery.h"
 #include "runtime/graph/recorder.h"

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "base/job.h"
 #include "base/logging.h"
+#include "base/threading/job.h"
 #include "timeline/host_signal.h"
 
 namespace tideline {

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "base/job.h"
 #include "base/logging.h"
-#include "base/waiting.h"
+#include "base/threading/job.h"
+#include "base/threading/waiting.h"
 
 namespace tideline {
 namespace {

@@ -10,7 +10,7 @@
 
 #include <tideline/timeline_signal.h>
 
-#include "base/waiting.h"
+#include "base/threading/waiting.h"
 
 namespace tideline {
 

@@ -6,8 +6,8 @@
 #include <functional>
 #include <limits>
 
-#include "base/spin_lock.h"
-#include "base/threads.h"
+#include "base/threading/cache_line.h"
+#include "base/threading/spin_lock.h"
 
 namespace tideline {
 

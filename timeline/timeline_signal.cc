@@ -2,7 +2,7 @@
 
 #include "base/errors.h"
 #include "base/process.h"
-#include "base/waiting.h"
+#include "base/threading/waiting.h"
 
 namespace tideline {
 

@@ -6,9 +6,9 @@
 #include "allocators/request.h"
 #include "base/arithmetic.h"
 #include "base/errors.h"
-#include "base/job.h"
 #include "base/logging.h"
 #include "base/registry.h"
+#include "base/threading/job.h"
 
 namespace tideline {
 namespace {

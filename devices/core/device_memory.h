@@ -14,7 +14,7 @@
 #include <tideline/device_context.h>
 
 #include "allocators/tracking_allocator.h"
-#include "base/waiting.h"
+#include "base/threading/waiting.h"
 #include "devices/hal/backend.h"
 #include "timeline/frontier.h"
 

@@ -17,8 +17,8 @@
 #include <tideline/replay.h>
 #include <tideline/sim.h>
 
-#include "base/driver_stall_guard.h"
-#include "base/job.h"
+#include "base/threading/driver_stall_guard.h"
+#include "base/threading/job.h"
 
 namespace tideline::level_zero {
 class Context;

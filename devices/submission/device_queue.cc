@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/cpus.h"
 #include "base/errors.h"
 #include "base/logging.h"
+#include "base/threading/cpus.h"
 
 namespace tideline {
 namespace {

@@ -11,10 +11,10 @@
 #include <span>
 #include <vector>
 
-#include "base/job.h"
 #include "base/small_vector.h"
-#include "base/thread.h"
-#include "base/waiting.h"
+#include "base/threading/job.h"
+#include "base/threading/thread.h"
+#include "base/threading/waiting.h"
 #include "devices/core/device_core.h"
 #include "devices/hal/backend.h"
 #include "devices/submission/encoder.h"

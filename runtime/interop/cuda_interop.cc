@@ -3,7 +3,7 @@
 #include <tideline/cuda_interop.h>
 
 #include "base/errors.h"
-#include "devices/backends/cuda/status.h"
+#include "devices/backends/cuda/loader/status.h"
 #include "runtime/interop/event_interop.h"
 
 namespace tideline::cuda {

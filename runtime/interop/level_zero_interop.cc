@@ -1,7 +1,7 @@
 #include <tideline/level_zero_interop.h>
 
 #include "base/errors.h"
-#include "devices/backends/level_zero/status.h"
+#include "devices/backends/level_zero/loader/status.h"
 #include "runtime/interop/event_interop.h"
 
 namespace tideline::level_zero {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "base/spin_lock.h"
+#include "base/threading/spin_lock.h"
 #include "scheduler/coherence/coherence_directory.h"
 #include "scheduler/dependencies/hazards.h"
 #include "scheduler/diagnostics/housekeeper.h"

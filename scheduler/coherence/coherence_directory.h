@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/small_vector.h"
-#include "base/spin_lock.h"
+#include "base/threading/spin_lock.h"
 #include "scheduler/coherence/external_uses.h"
 #include "scheduler/coherence/instance.h"
 #include "scheduler/ops/op.h"

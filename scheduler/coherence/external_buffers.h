@@ -9,7 +9,7 @@
 #include <set>
 #include <vector>
 
-#include "base/spin_lock.h"
+#include "base/threading/spin_lock.h"
 #include "scheduler/ops/op.h"
 #include "scheduler/regions/region_map.h"
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <vector>
 
-#include "base/spin_lock.h"
+#include "base/threading/spin_lock.h"
 #include "scheduler/ops/op.h"
 #include "scheduler/regions/hazard_cell.h"
 #include "scheduler/regions/region_map.h"

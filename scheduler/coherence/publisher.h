@@ -8,7 +8,7 @@
 #include <mutex>
 #include <vector>
 
-#include "base/spin_lock.h"
+#include "base/threading/spin_lock.h"
 #include "scheduler/ops/op.h"
 
 namespace tideline::scheduler {

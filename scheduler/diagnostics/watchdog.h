@@ -8,7 +8,7 @@
 
 #include <tideline/deadline.h>
 
-#include "base/service_thread.h"
+#include "base/threading/service_thread.h"
 
 namespace tideline::scheduler {
 

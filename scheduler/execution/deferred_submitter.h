@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "base/driver_stall_guard.h"
-#include "base/service_thread.h"
+#include "base/threading/driver_stall_guard.h"
+#include "base/threading/service_thread.h"
 #include "scheduler/ops/op.h"
 
 namespace tideline::scheduler {

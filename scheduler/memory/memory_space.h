@@ -11,7 +11,7 @@
 #include <span>
 #include <vector>
 
-#include "base/service_thread.h"
+#include "base/threading/service_thread.h"
 #include "devices/core/device_memory.h"
 #include "scheduler/coherence/instance.h"
 #include "scheduler/memory/eviction_lru.h"

@@ -9,7 +9,7 @@
 #include "base/arithmetic.h"
 #include "base/errors.h"
 #include "base/label.h"
-#include "base/threads.h"
+#include "base/threading/cache_line.h"
 #include "scheduler/execution/device.h"
 #include "scheduler/ops/op_memory.h"
 #include "scheduler/ops/time_point_waits.h"

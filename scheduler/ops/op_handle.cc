@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/errors.h"
-#include "base/later.h"
 #include "base/process.h"
+#include "base/threading/later.h"
 #include "scheduler/diagnostics/deadlock.h"
 #include "scheduler/ops/op.h"
 #include "scheduler/scheduler.h"

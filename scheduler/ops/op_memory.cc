@@ -17,8 +17,8 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "base/spin_lock.h"
-#include "base/threads.h"
+#include "base/threading/cache_line.h"
+#include "base/threading/spin_lock.h"
 
 namespace tideline::scheduler {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
-#include "base/threads.h"
+#include "base/threading/cache_line.h"
 #include "scheduler/coherence/buffer_state.h"
 #include "scheduler/coherence/instance.h"
 #include "scheduler/execution/access_check.h"

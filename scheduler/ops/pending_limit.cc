@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/small_vector.h"
-#include "base/threads.h"
+#include "base/threading/cache_line.h"
 
 namespace tideline::scheduler {
 namespace {

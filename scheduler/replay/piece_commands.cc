@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/threads.h"
+#include "base/threading/cache_line.h"
 #include "scheduler/replay/bindings.h"
 
 namespace tideline::scheduler {

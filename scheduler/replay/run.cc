@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/label.h"
-#include "base/later.h"
+#include "base/threading/later.h"
 #include "scheduler/coherence/buffer_state.h"
 
 namespace tideline::scheduler {

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "base/later.h"
+#include "base/threading/later.h"
 #include "scheduler/replay/run.h"
 
 namespace tideline::scheduler {

@@ -9,7 +9,7 @@ target=${1:-}
 seeds=("tests/fuzz/corpus/$target")
 case $target in
   graph) sources=(tools/graphs/*.cc base/text.cc) seeds+=(tools/graphs/samples) ;;
-  spirv) sources=(devices/backends/level_zero/spirv.cc base/errors.cc) ;;
+  spirv) sources=(devices/backends/level_zero/kernels/spirv.cc base/errors.cc) ;;
   device_list) sources=(devices/device_{list,info}.cc base/errors.cc) ;;
   *) sed -n 's/^# \(usage\)/\1/p' tests/fuzz/fuzz.sh >&2 && exit 2 ;;
 esac

@@ -1,6 +1,6 @@
 // SPIR-V, by itself or within a native module.
 
-#include "devices/backends/level_zero/spirv.h"
+#include "devices/backends/level_zero/kernels/spirv.h"
 
 #include <tideline/error.h>
 

@@ -4,7 +4,7 @@
 
 #include <tideline/cuda_interop.h>
 
-#include "devices/backends/cuda/status.h"
+#include "devices/backends/cuda/loader/status.h"
 #include "tests/interop/application.h"
 
 namespace tideline::test {

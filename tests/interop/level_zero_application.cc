@@ -5,7 +5,7 @@
 
 #include <tideline/level_zero_interop.h>
 
-#include "devices/backends/level_zero/status.h"
+#include "devices/backends/level_zero/loader/status.h"
 #include "tests/interop/application.h"
 
 #define ZE(name, ...) level_zero::check(name(__VA_ARGS__), #name)

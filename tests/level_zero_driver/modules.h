@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "devices/backends/level_zero/spirv.h"
+#include "devices/backends/level_zero/kernels/spirv.h"
 #include "tests/level_zero_driver/devices.h"
 #include "tests/level_zero_driver/pocl.h"
 

@@ -1,4 +1,4 @@
-/* The turnstile of a driver (base/driver_stall_guard.cc), with no limit on the time to leave. Two threads
+/* The turnstile of a driver (base/threading/driver_stall_guard.cc), with no limit on the time to leave. Two threads
    each try for a pass twice while two others close it. No thread with a pass is in the driver while
    that stalls, and each closure gets its turn.
    Faults: 1 2 */

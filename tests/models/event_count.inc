@@ -1,4 +1,4 @@
-/* EventCount of base/waiting.h, on a futex that may also wake a thread for no reason. Each statement
+/* EventCount of base/threading/waiting.h, on a futex that may also wake a thread for no reason. Each statement
    is one sequentially consistent access. A process that uses it has a local `byte seen`. */
 
 /* At most one wake-up comes for no reason, and none is owed, so none can hide a lost one. */

@@ -6,7 +6,7 @@
 
 #include <tideline/tideline.h>
 
-#include "devices/backends/cuda/status.h"
+#include "devices/backends/cuda/loader/status.h"
 #include "tests/support/devices.h"
 #include "tests/support/errors.h"
 

@@ -9,7 +9,7 @@
 
 #include <tideline/timeline_signal.h>
 
-#include "base/waiting.h"
+#include "base/threading/waiting.h"
 #include "tests/support/errors.h"
 #include "timeline/device_timeline.h"
 #include "timeline/frontier.h"

@@ -8,7 +8,7 @@
 
 #include <dlfcn.h>
 
-#include "devices/backends/cuda/api.h"
+#include "devices/backends/cuda/loader/api.h"
 
 namespace {
 

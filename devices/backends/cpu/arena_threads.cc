@@ -5,9 +5,9 @@
 #include <future>
 #include <memory>
 
-#include "base/cpus.h"
 #include "base/errors.h"
 #include "base/logging.h"
+#include "base/threading/cpus.h"
 
 namespace tideline::cpu {
 

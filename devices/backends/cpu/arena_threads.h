@@ -5,9 +5,9 @@
 #include <functional>
 #include <optional>
 
-#include "base/waiting.h"
-#include "base/worker_threads.h"
-#include "devices/backends/cpu/arena.h"
+#include "base/threading/tbb_arena.h"
+#include "base/threading/waiting.h"
+#include "base/threading/worker_threads.h"
 
 namespace tideline::cpu {
 

@@ -8,8 +8,8 @@
 
 #include "base/errors.h"
 #include "devices/backends/cpu/kernels/functions.h"
-#include "devices/backends/cpu/memory.h"
 #include "devices/backends/cpu/queue.h"
+#include "devices/hal/host_memory.h"
 
 namespace tideline::cpu {
 namespace {

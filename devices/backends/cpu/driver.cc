@@ -1,7 +1,7 @@
 #include "devices/backends/cpu/driver.h"
 
-#include "base/cpus.h"
 #include "base/errors.h"
+#include "base/threading/cpus.h"
 #include "devices/backends/cpu/device.h"
 
 namespace tideline::cpu {

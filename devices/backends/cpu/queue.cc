@@ -9,7 +9,7 @@
 
 #include <tideline/timeline_signal.h>
 
-#include "devices/backends/cpu/memory.h"
+#include "devices/hal/host_memory.h"
 #include "devices/hal/launch.h"
 
 namespace tideline::cpu {

@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "base/waiting.h"
+#include "base/threading/waiting.h"
 
 namespace tideline::cpu {
 namespace {

@@ -10,10 +10,10 @@
 
 #include <tideline/deadline.h>
 
-#include "base/job.h"
 #include "base/small_vector.h"
-#include "base/spin_lock.h"
-#include "base/threads.h"
+#include "base/threading/cache_line.h"
+#include "base/threading/job.h"
+#include "base/threading/spin_lock.h"
 
 namespace tideline::cpu {
 

@@ -11,7 +11,7 @@
 #include "base/floating_point.h"
 #include "base/logging.h"
 #include "base/process.h"
-#include "base/thread.h"
+#include "base/threading/thread.h"
 #include "devices/backends/cpu/kernels/functions.h"
 
 namespace tideline::cpu {

@@ -7,10 +7,10 @@
 #include <mutex>
 #include <vector>
 
-#include "base/job.h"
-#include "base/spin_lock.h"
-#include "base/waiting.h"
-#include "base/worker_threads.h"
+#include "base/threading/job.h"
+#include "base/threading/spin_lock.h"
+#include "base/threading/waiting.h"
+#include "base/threading/worker_threads.h"
 #include "devices/backends/cpu/arena_threads.h"
 #include "devices/backends/cpu/work_queues.h"
 #include "devices/hal/backend.h"

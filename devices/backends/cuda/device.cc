@@ -6,12 +6,12 @@
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
-#include "base/thread.h"
-#include "devices/backends/cuda/functions.h"
+#include "base/threading/thread.h"
+#include "devices/backends/cuda/context/stall.h"
+#include "devices/backends/cuda/kernels/functions.h"
+#include "devices/backends/cuda/loader/status.h"
 #include "devices/backends/cuda/queue.h"
 #include "devices/backends/cuda/recording.h"
-#include "devices/backends/cuda/stall.h"
-#include "devices/backends/cuda/status.h"
 
 namespace tideline::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "devices/backends/cuda/context.h"
+#include "devices/backends/cuda/context/context.h"
 #include "devices/backends/cuda/resident/executor.h"
 #include "devices/hal/backend.h"
 

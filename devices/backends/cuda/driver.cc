@@ -2,7 +2,7 @@
 
 #include "base/errors.h"
 #include "devices/backends/cuda/device.h"
-#include "devices/backends/cuda/status.h"
+#include "devices/backends/cuda/loader/status.h"
 
 namespace tideline::cuda {
 namespace {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "base/logging.h"
+#include "devices/backends/cuda/context/stall.h"
+#include "devices/backends/cuda/loader/status.h"
 #include "devices/backends/cuda/node_writer.h"
-#include "devices/backends/cuda/stall.h"
-#include "devices/backends/cuda/status.h"
 
 namespace tideline::cuda {
 namespace {

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "devices/backends/cuda/context.h"
+#include "devices/backends/cuda/context/context.h"
 #include "devices/hal/backend.h"
 
 namespace tideline::cuda {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "base/cpus.h"
 #include "base/errors.h"
 #include "base/small_vector.h"
-#include "base/threads.h"
-#include "devices/backends/cuda/status.h"
+#include "base/threading/cache_line.h"
+#include "base/threading/cpus.h"
+#include "devices/backends/cuda/loader/status.h"
 
 namespace tideline::cuda {
 namespace {

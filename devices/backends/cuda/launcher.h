@@ -8,9 +8,9 @@
 #include <exception>
 #include <span>
 
-#include "base/thread.h"
-#include "base/waiting.h"
-#include "devices/backends/cuda/functions.h"
+#include "base/threading/thread.h"
+#include "base/threading/waiting.h"
+#include "devices/backends/cuda/kernels/functions.h"
 
 namespace tideline::cuda {
 

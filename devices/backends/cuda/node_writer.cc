@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/small_vector.h"
-#include "devices/backends/cuda/functions.h"
+#include "devices/backends/cuda/kernels/functions.h"
 
 namespace tideline::cuda {
 namespace {

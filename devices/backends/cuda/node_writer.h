@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <span>
 
-#include "devices/backends/cuda/context.h"
-#include "devices/backends/cuda/functions.h"
+#include "devices/backends/cuda/context/context.h"
+#include "devices/backends/cuda/kernels/functions.h"
 #include "devices/hal/backend.h"
 
 namespace tideline::cuda {

@@ -4,10 +4,10 @@
 #include <cstring>
 #include <utility>
 
-#include "devices/backends/cuda/event.h"
-#include "devices/backends/cuda/functions.h"
-#include "devices/backends/cuda/status.h"
-#include "devices/backends/cuda/timestamp.h"
+#include "devices/backends/cuda/context/event.h"
+#include "devices/backends/cuda/context/timestamp.h"
+#include "devices/backends/cuda/kernels/functions.h"
+#include "devices/backends/cuda/loader/status.h"
 
 namespace tideline::cuda {
 namespace {

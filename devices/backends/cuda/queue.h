@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "devices/backends/cuda/context.h"
+#include "devices/backends/cuda/context/context.h"
 #include "devices/backends/cuda/launcher.h"
 #include "devices/hal/backend.h"
 

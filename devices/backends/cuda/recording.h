@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "devices/backends/cuda/context.h"
+#include "devices/backends/cuda/context/context.h"
 #include "devices/backends/cuda/graph.h"
 #include "devices/backends/cuda/resident/replay.h"
 #include "devices/backends/cuda/resident/stretches.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/logging.h"
-#include "devices/backends/level_zero/status.h"
+#include "devices/backends/level_zero/loader/status.h"
 
 namespace tideline::level_zero {
 

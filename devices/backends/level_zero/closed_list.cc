@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
-#include "devices/backends/level_zero/functions.h"
-#include "devices/backends/level_zero/status.h"
+#include "devices/backends/level_zero/kernels/functions.h"
+#include "devices/backends/level_zero/loader/status.h"
 
 namespace tideline::level_zero {
 namespace {

@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <memory>
 
-#include "devices/backends/level_zero/context.h"
-#include "devices/backends/level_zero/event.h"
-#include "devices/backends/level_zero/hardware.h"
+#include "devices/backends/level_zero/context/context.h"
+#include "devices/backends/level_zero/context/event.h"
+#include "devices/backends/level_zero/loader/hardware.h"
 #include "devices/backends/level_zero/queue.h"
 #include "devices/hal/backend.h"
 

@@ -5,12 +5,12 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "base/thread.h"
+#include "base/threading/thread.h"
 #include "devices/backends/level_zero/batched_queue.h"
-#include "devices/backends/level_zero/functions.h"
 #include "devices/backends/level_zero/immediate_queue.h"
+#include "devices/backends/level_zero/kernels/functions.h"
+#include "devices/backends/level_zero/loader/status.h"
 #include "devices/backends/level_zero/recording.h"
-#include "devices/backends/level_zero/status.h"
 
 namespace tideline::level_zero {
 namespace {

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/errors.h"
-#include "devices/backends/level_zero/context.h"
+#include "devices/backends/level_zero/context/context.h"
 #include "devices/backends/level_zero/device.h"
-#include "devices/backends/level_zero/installation.h"
+#include "devices/backends/level_zero/loader/installation.h"
 
 namespace tideline::level_zero {
 namespace {

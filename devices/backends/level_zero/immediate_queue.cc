@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "devices/backends/level_zero/status.h"
+#include "devices/backends/level_zero/loader/status.h"
 
 namespace tideline::level_zero {
 namespace {

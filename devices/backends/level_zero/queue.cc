@@ -5,8 +5,8 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
-#include "devices/backends/level_zero/functions.h"
-#include "devices/backends/level_zero/status.h"
+#include "devices/backends/level_zero/kernels/functions.h"
+#include "devices/backends/level_zero/loader/status.h"
 
 namespace tideline::level_zero {
 namespace {

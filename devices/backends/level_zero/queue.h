@@ -8,10 +8,10 @@
 
 #include <tideline/level_zero.h>
 
-#include "devices/backends/level_zero/context.h"
-#include "devices/backends/level_zero/event.h"
-#include "devices/backends/level_zero/hardware.h"
-#include "devices/backends/level_zero/timestamps.h"
+#include "devices/backends/level_zero/context/context.h"
+#include "devices/backends/level_zero/context/event.h"
+#include "devices/backends/level_zero/context/timestamps.h"
+#include "devices/backends/level_zero/loader/hardware.h"
 #include "devices/hal/backend.h"
 
 namespace tideline::level_zero {

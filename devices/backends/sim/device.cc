@@ -5,9 +5,9 @@
 #include <random>
 #include <thread>
 
-#include "base/cpus.h"
 #include "base/errors.h"
 #include "base/registry.h"
+#include "base/threading/cpus.h"
 #include "devices/backends/cpu/queue.h"
 
 namespace tideline::sim {

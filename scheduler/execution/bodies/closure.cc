@@ -4,8 +4,8 @@
 
 #include "base/arithmetic.h"
 #include "base/floating_point.h"
-#include "base/job.h"
-#include "devices/backends/cpu/arena.h"
+#include "base/threading/job.h"
+#include "base/threading/tbb_arena.h"
 #include "scheduler/execution/device.h"
 
 namespace tideline::scheduler {

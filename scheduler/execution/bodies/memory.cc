@@ -3,7 +3,7 @@
 #include <new>
 #include <utility>
 
-#include "devices/backends/cpu/memory.h"
+#include "devices/hal/host_memory.h"
 
 namespace tideline::scheduler {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "base/job.h"
-#include "base/waiting.h"
+#include "base/threading/job.h"
+#include "base/threading/waiting.h"
 
 namespace tideline::scheduler {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <tideline/level_zero.h>
 
-#include "devices/backends/level_zero/spirv.h"
+#include "devices/backends/level_zero/kernels/spirv.h"
 #include "tests/devices/level_zero/constants.h"
 #include "tests/devices/level_zero/signatures.h"
 #include "tests/devices/level_zero/support.h"

@@ -8,7 +8,7 @@
 
 #include <tideline/log.h>
 
-#include "devices/backends/cuda/status.h"
+#include "devices/backends/cuda/loader/status.h"
 #include "devices/discovery.h"
 #include "tests/devices/recording/player.h"
 #include "tests/support/devices.h"

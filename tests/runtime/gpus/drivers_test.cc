@@ -16,7 +16,7 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 
-#include "devices/backends/cuda/status.h"
+#include "devices/backends/cuda/loader/status.h"
 #include "tests/runtime/gpus/fixture.h"
 #include "tests/support/allocators.h"
 #include "tests/support/errors.h"

@@ -13,7 +13,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include "base/driver_stall_guard.h"
+#include "base/threading/driver_stall_guard.h"
 #include "devices/core/device_core.h"
 #include "tests/runtime/guest/support.h"
 

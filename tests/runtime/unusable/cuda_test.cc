@@ -4,7 +4,7 @@
 
 #include <tideline/tideline.h>
 
-#include "devices/backends/cuda/api.h"
+#include "devices/backends/cuda/loader/api.h"
 #include "tests/runtime/unusable/cubins.h"
 #include "tests/support/devices.h"
 #include "tests/support/errors.h"

@@ -5,8 +5,8 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
-#include "devices/backends/cuda/functions.h"
-#include "devices/backends/cuda/status.h"
+#include "devices/backends/cuda/kernels/functions.h"
+#include "devices/backends/cuda/loader/status.h"
 #include "devices/compiler/compiler.h"
 
 namespace tideline::cuda::resident {

@@ -8,8 +8,8 @@
 #include <string>
 #include <utility>
 
-#include "devices/backends/cuda/context.h"
-#include "devices/backends/cuda/module.h"
+#include "devices/backends/cuda/context/context.h"
+#include "devices/backends/cuda/kernels/module.h"
 #include "devices/backends/cuda/resident/launches.h"
 #include "devices/backends/cuda/resident/staging.h"
 #include "devices/compiler/prelude/resident_abi.h"

@@ -6,7 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/errors.h"
 #include "base/logging.h"
-#include "devices/backends/cuda/status.h"
+#include "devices/backends/cuda/loader/status.h"
 
 namespace tideline::cuda::resident {
 namespace {

@@ -3,8 +3,8 @@
 #include <bit>
 #include <cstring>
 
-#include "devices/backends/cuda/stall.h"
-#include "devices/backends/cuda/status.h"
+#include "devices/backends/cuda/context/stall.h"
+#include "devices/backends/cuda/loader/status.h"
 
 namespace tideline::cuda::resident {
 

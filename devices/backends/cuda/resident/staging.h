@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "devices/backends/cuda/event.h"
+#include "devices/backends/cuda/context/event.h"
 
 namespace tideline::cuda::resident {
 

@@ -1,0 +1,55 @@
+#include "base/threading/job.h"
+
+#include <algorithm>
+#include <cassert>
+#include <utility>
+
+namespace tideline {
+namespace {
+
+thread_local Trampoline* outermost = nullptr;
+thread_local bool is_paused = false;
+
+}  // namespace
+
+void JobQueue::push_ranked(Job& job) {
+  ranked_.push_back({job.priority_, arrivals_++, &job});
+  std::push_heap(ranked_.begin(), ranked_.end());
+}
+
+Job& JobQueue::pop_ranked() {
+  std::pop_heap(ranked_.begin(), ranked_.end());
+  Job& job = *ranked_.back().job;
+  ranked_.pop_back();
+  return job;
+}
+
+Trampoline::Trampoline() noexcept {
+  if (outermost == nullptr) outermost = this;
+}
+
+Trampoline::~Trampoline() {
+  if (outermost != this) return;
+  while (!jobs_.empty()) jobs_.pop().run();
+  outermost = nullptr;
+}
+
+Trampoline::Pause::Pause() noexcept
+    : was_paused_(std::exchange(is_paused, entered())),
+      paused_(std::exchange(outermost, nullptr)) {}
+
+Trampoline::Pause::~Pause() {
+  outermost = paused_;
+  is_paused = was_paused_;
+}
+
+void Trampoline::defer(Job& job) {
+  assert(outermost != nullptr);
+  outermost->jobs_.push(job);
+}
+
+bool Trampoline::active() noexcept { return outermost != nullptr; }
+
+bool Trampoline::entered() noexcept { return active() || is_paused; }
+
+}  // namespace tideline

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <utility>
+
+#include "base/threading/job.h"
+
+namespace tideline::scheduler {
+
+/// Calls `action` at the end of the caller's `Trampoline`, outside of whatever locks are held now.
+/// It must not throw, and is destroyed once it has returned.
+template <class Action>
+void later(Action action) {
+  class Call final : public Job {
+   public:
+    explicit Call(Action&& action) : action_(std::move(action)) {}
+
+    void run() noexcept override {
+      action_();
+      delete this;
+    }
+
+   private:
+    Action action_;
+  };
+  Trampoline::defer(*new Call(std::move(action)));
+}
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,122 @@
+#include "base/threading/tbb_arena.h"
+
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/flow_graph.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+
+// Null unless the program has ThreadSanitizer, which cannot see how TBB orders its threads. So this
+// file is not instrumented, and tells it of each hand-off.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* address);
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
+namespace tideline::cpu {
+namespace {
+
+void hand_over(void* token) {
+  if (__tsan_release != nullptr) __tsan_release(token);
+}
+
+void take_over(void* token) {
+  if (__tsan_acquire != nullptr) __tsan_acquire(token);
+}
+
+using Range = tbb::blocked_range<std::size_t>;
+
+constinit thread_local const Arena* served_arena = nullptr;
+constinit thread_local tbb::task_group_context* task_context = nullptr;
+
+void run_in_own_context(const std::function<void()>& task) {
+  tbb::task_group_context context(tbb::task_group_context::isolated);
+  tbb::task_group_context* const outer = std::exchange(task_context, &context);
+  // `tbb::task_group` would say this better, but needs a newer library than oneTBB 2021.8.
+  tbb::parallel_for(Range(0, 1), [&](const Range&) { task(); }, tbb::simple_partitioner(), context);
+  task_context = outer;
+}
+
+}  // namespace
+
+struct Arena::Tbb {
+  explicit Tbb(int slots) : arena(slots, /*reserved_for_masters=*/slots) {}
+
+  tbb::task_arena arena;
+  /// Held by the one thread that may be in the arena without serving it.
+  std::mutex visitor;
+
+  std::mutex mutex;
+  std::vector<tbb::flow::graph*> waits;  // One for each thread in `serve`.
+  bool is_dismissed = false;
+};
+
+// The one slot beyond the threads' is the visitor's.
+Arena::Arena(std::size_t threads) : tbb_(std::make_unique<Tbb>(static_cast<int>(threads) + 1)) {}
+
+Arena::~Arena() = default;
+
+void Arena::serve(const std::function<void()>& on_joined) {
+  tbb_->arena.execute([&] {
+    // A thread that waits for a flow graph runs the arena's tasks, and sleeps when there are none.
+    tbb::flow::graph wait;
+    {
+      const std::lock_guard lock(tbb_->mutex);
+      if (tbb_->is_dismissed) return;
+      tbb_->waits.push_back(&wait);
+      wait.reserve_wait();
+    }
+    served_arena = this;
+    on_joined();
+    wait.wait_for_all();
+    served_arena = nullptr;
+    const std::lock_guard lock(tbb_->mutex);  // `dismiss` may still be using the graph.
+  });
+}
+
+void Arena::dismiss() {
+  const std::lock_guard lock(tbb_->mutex);
+  tbb_->is_dismissed = true;
+  for (tbb::flow::graph* wait : std::exchange(tbb_->waits, {})) wait->release_wait();
+}
+
+void Arena::enqueue(std::function<void()> task) {
+  auto owned = std::make_unique<std::function<void()>>(std::move(task));
+  hand_over(owned.get());
+  tbb_->arena.enqueue([owned = std::move(owned)] {
+    take_over(owned.get());
+    run_in_own_context(*owned);
+  });
+}
+
+void Arena::clear_cancellation() noexcept {
+  if (task_context != nullptr && task_context->is_group_execution_cancelled())
+    task_context->reset();
+}
+
+void Arena::parallel_for(std::size_t count,
+                         const std::function<void(std::size_t, std::size_t)>& body) {
+  // A second visitor would take the slot of a thread that has yet to join.
+  std::unique_lock visit(tbb_->visitor, std::defer_lock);
+  if (served_arena != this && !visit.try_lock()) return body(0, count);
+
+  char start = 0;
+  char end = 0;
+  hand_over(&start);
+  tbb_->arena.execute([&] {
+    // Isolated, so that this launch does not end late for having helped another.
+    tbb::this_task_arena::isolate([&] {
+      tbb::parallel_for(Range(0, count), [&](const Range& part) {
+        take_over(&start);
+        body(part.begin(), part.end());
+        hand_over(&end);
+      });
+    });
+  });
+  take_over(&end);
+}
+
+}  // namespace tideline::cpu

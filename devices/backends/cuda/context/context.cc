@@ -1,0 +1,137 @@
+#include "devices/backends/cuda/context/context.h"
+
+#include "base/errors.h"
+#include "devices/backends/cuda/context/stall.h"
+#include "devices/backends/cuda/loader/status.h"
+
+namespace tideline::cuda {
+
+CurrentContext::CurrentContext(CUcontext context) noexcept : context_(context) {
+  api().cuCtxGetCurrent(&previous_);
+  if (previous_ != context_) api().cuCtxPushCurrent(context_);
+}
+
+CurrentContext::~CurrentContext() {
+  if (previous_ != context_) api().cuCtxPopCurrent(&context_);
+}
+
+std::size_t device_attribute(CUdevice device, CUdevice_attribute attribute) {
+  int value = 0;
+  TIDELINE_CUDA(cuDeviceGetAttribute, &value, attribute, device);
+  return value;
+}
+
+int architecture_of(CUdevice device) {
+  return static_cast<int>(
+      10 * device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+      device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
+}
+
+Context::Context(const DeviceSpec& spec) {
+  TIDELINE_CUDA(cuDeviceGet, &device_, static_cast<int>(spec.ordinal));
+  TIDELINE_CUDA(cuDevicePrimaryCtxRetain, &handle_, device_);
+  primary_ = {handle_, ReleasePrimary{device_}};
+  multiprocessors_ = device_attribute(device_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  max_pitch_ = device_attribute(device_, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
+  if (spec.parts != 0) split(spec);
+}
+
+/// The driver rounds a part's size up and keeps clusters whole, so fewer parts may fit than a
+/// division says. This takes the largest size that gives enough. The same request gives the same
+/// disjoint parts each time, so each context can split for itself.
+void Context::split(const DeviceSpec& spec) {
+  CUdevResource whole{};
+  TIDELINE_CUDA(cuDeviceGetDevResource, device_, &whole, CU_DEV_RESOURCE_TYPE_SM);
+  auto parts = static_cast<unsigned>(spec.parts);
+  unsigned size = whole.sm.smCount / parts;
+  for (; size != 0; --size) {
+    unsigned fitting = 0;
+    if (api().cuDevSmResourceSplitByCount(nullptr, &fitting, &whole, nullptr, 0, size) ==
+            CUDA_SUCCESS &&
+        fitting >= parts) {
+      break;
+    }
+  }
+  if (size == 0) {
+    refuse("cuda:{} cannot be split into {} parts: its {} multiprocessors do not make that many",
+           spec.ordinal, spec.parts, whole.sm.smCount);
+  }
+
+  std::vector<CUdevResource> resources(parts);
+  TIDELINE_CUDA(cuDevSmResourceSplitByCount, resources.data(), &parts, &whole, nullptr, 0, size);
+  CUdevResourceDesc description = nullptr;
+  TIDELINE_CUDA(cuDevResourceGenerateDesc, &description, &resources[spec.part], 1);
+  CUgreenCtx green = nullptr;
+  TIDELINE_CUDA(cuGreenCtxCreate, &green, description, device_, CU_GREEN_CTX_DEFAULT_STREAM);
+  green_.reset(green);
+  TIDELINE_CUDA(cuCtxFromGreenCtx, &handle_, green);
+  multiprocessors_ = resources[spec.part].sm.smCount;
+}
+
+Context::~Context() {
+  for (CUevent event : spare_events_) TIDELINE_CUDA_RELEASE(cuEventDestroy, event);
+  const CurrentContext current(primary());
+  if (placeholder_ == 0) return;
+  const Stall stall;
+  TIDELINE_CUDA_RELEASE(cuMemFree, placeholder_);
+}
+
+CUdeviceptr Context::placeholder() {
+  const CurrentContext current(primary());
+  const std::lock_guard lock(mutex_);
+  if (placeholder_ != 0) return placeholder_;
+  TIDELINE_CUDA(cuMemAlloc, &placeholder_, 8);
+  // Nothing needs its value, but compute-sanitizer reports a copy of bytes that were never written.
+  TIDELINE_CUDA(cuMemsetD32Async, placeholder_, 0, 2, create_stream().get());
+  return placeholder_;
+}
+
+void Context::ReleasePrimary::operator()(CUcontext) const {
+  TIDELINE_CUDA_RELEASE(cuDevicePrimaryCtxRelease, device);
+}
+
+void Context::DestroyGreen::operator()(CUgreenCtx context) const {
+  TIDELINE_CUDA_RELEASE(cuGreenCtxDestroy, context);
+}
+
+void DestroyStream::operator()(CUstream stream) const {
+  TIDELINE_CUDA_RELEASE(cuStreamDestroy, stream);
+}
+
+Stream Context::create_stream(QueuePriority priority) const {
+  const CurrentContext current(handle_);
+  int rank = 0;
+  if (priority != QueuePriority::kNormal) {
+    int lowest = 0;
+    int highest = 0;
+    TIDELINE_CUDA(cuCtxGetStreamPriorityRange, &lowest, &highest);
+    rank = priority == QueuePriority::kHigh ? highest : lowest;
+  }
+  const Stall stall;
+  CUstream stream = nullptr;
+  if (green_) {
+    TIDELINE_CUDA(cuGreenCtxStreamCreate, &stream, green_.get(), CU_STREAM_NON_BLOCKING, rank);
+  } else {
+    TIDELINE_CUDA(cuStreamCreateWithPriority, &stream, CU_STREAM_NON_BLOCKING, rank);
+  }
+  return Stream(stream);
+}
+
+CUevent Context::take_event() {
+  CUevent event = nullptr;
+  const std::lock_guard lock(mutex_);
+  if (spare_events_.empty()) {
+    TIDELINE_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC);
+  } else {
+    event = spare_events_.back();
+    spare_events_.pop_back();
+  }
+  return event;
+}
+
+void Context::give_back(CUevent event) {
+  const std::lock_guard lock(mutex_);
+  spare_events_.push_back(event);
+}
+
+}  // namespace tideline::cuda

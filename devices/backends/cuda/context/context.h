@@ -1,0 +1,92 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <type_traits>
+#include <vector>
+
+#include <tideline/device_info.h>
+#include <tideline/queue.h>
+
+#include "devices/backends/cuda/loader/api.h"
+
+namespace tideline::cuda {
+
+/// Makes a context the calling thread's current one, and puts back the one that it had.
+class CurrentContext {
+ public:
+  /// It does not throw, so destructors can use it. If it fails, so does the next call.
+  explicit CurrentContext(CUcontext context) noexcept;
+  ~CurrentContext();
+  CurrentContext(const CurrentContext&) = delete;
+  CurrentContext& operator=(const CurrentContext&) = delete;
+
+ private:
+  CUcontext context_;
+  CUcontext previous_ = nullptr;
+};
+
+struct DestroyStream {
+  void operator()(CUstream stream) const;
+};
+using Stream = std::unique_ptr<std::remove_pointer_t<CUstream>, DestroyStream>;
+
+/// A device's primary context, which the CUDA runtime uses too, or a green context: a share of its
+/// multiprocessors, with the primary context's memory. Thread-safe.
+class Context {
+ public:
+  explicit Context(const DeviceSpec& spec);
+  ~Context();
+
+  CUdevice device() const { return device_; }
+  CUcontext handle() const { return handle_; }
+  CUcontext primary() const { return primary_.get(); }
+  std::size_t multiprocessors() const { return multiprocessors_; }
+
+  /// Rows that are too far apart for one command are few.
+  bool copies_by_row(const StridedCopy& copy) const {
+    return copy.rows == 1 || std::max(copy.from_pitch, copy.to_pitch) > max_pitch_;
+  }
+
+  /// Eight bytes of device memory, for commands that only keep a place.
+  CUdeviceptr placeholder();
+
+  /// A stream that does not synchronize with the default stream. The context must be current.
+  Stream create_stream(QueuePriority priority = QueuePriority::kNormal) const;
+
+  /// Events are recycled, so there are only as many as were ever in flight. The context must be
+  /// current for `take_event`.
+  CUevent take_event();
+  void give_back(CUevent event);
+
+ private:
+  struct ReleasePrimary {
+    CUdevice device;
+    void operator()(CUcontext) const;
+  };
+  struct DestroyGreen {
+    void operator()(CUgreenCtx context) const;
+  };
+
+  void split(const DeviceSpec& spec);
+
+  CUdevice device_ = 0;
+  std::unique_ptr<std::remove_pointer_t<CUcontext>, ReleasePrimary> primary_;
+  std::unique_ptr<std::remove_pointer_t<CUgreenCtx>, DestroyGreen> green_;
+  CUcontext handle_ = nullptr;
+  std::size_t multiprocessors_ = 0;
+  std::size_t max_pitch_ = 0;
+
+  std::mutex mutex_;
+  std::vector<CUevent> spare_events_;
+  CUdeviceptr placeholder_ = 0;
+};
+
+std::size_t device_attribute(CUdevice device, CUdevice_attribute attribute);
+
+/// 90 for sm_90.
+int architecture_of(CUdevice device);
+
+}  // namespace tideline::cuda

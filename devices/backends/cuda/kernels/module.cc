@@ -1,0 +1,91 @@
+#include "devices/backends/cuda/kernels/module.h"
+
+#include <array>
+#include <tuple>
+#include <utility>
+
+#include "base/errors.h"
+#include "base/threading/thread.h"
+#include "devices/backends/cuda/context/stall.h"
+#include "devices/backends/cuda/loader/status.h"
+
+namespace tideline::cuda {
+namespace {
+
+/// Otherwise the first launch that needs more does this, and stalls. If there is no room now, that
+/// launch tries again and reports it.
+void reserve_stack(std::size_t bytes) {
+  std::size_t reserved = 0;
+  TIDELINE_CUDA(cuCtxGetLimit, &reserved, CU_LIMIT_STACK_SIZE);
+  if (bytes <= reserved) return;
+  const Stall stall;
+  std::ignore = api().cuCtxSetLimit(CU_LIMIT_STACK_SIZE, bytes);
+}
+
+}  // namespace
+
+Module::Module(std::shared_ptr<Context> context, const std::string& code, const std::string& name)
+    : context_(std::move(context)) {
+  std::array<char, 16 << 10> log{};
+  std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+  const ThreadStartScope scope;
+  const Stall stall;
+  const CUresult result = api().cuModuleLoadDataEx(&handle_, code.c_str(), options.size(),
+                                                   options.data(), values.data());
+  if (result != CUDA_SUCCESS) {
+    raise(ErrorCode::kCompilation, "CUDA cannot load \"{}\": {}\n{}", name, to_string(result),
+          log.data());
+  }
+}
+
+Module::~Module() {
+  const CurrentContext current(context_->handle());
+  TIDELINE_CUDA_RELEASE(cuModuleUnload, handle_);
+}
+
+std::vector<CUfunction> Module::functions() const {
+  unsigned count = 0;
+  TIDELINE_CUDA(cuModuleGetFunctionCount, &count, handle_);
+  std::vector<CUfunction> functions(count);
+  if (count != 0) TIDELINE_CUDA(cuModuleEnumerateFunctions, functions.data(), count, handle_);
+  return functions;
+}
+
+CUfunction Module::function(const char* name) const {
+  CUfunction function = nullptr;
+  TIDELINE_CUDA(cuModuleGetFunction, &function, handle_, name);
+  return function;
+}
+
+std::vector<std::uint32_t> Module::read_words(const std::string& symbol) const {
+  CUdeviceptr address = 0;
+  std::size_t bytes = 0;
+  TIDELINE_CUDA(cuModuleGetGlobal, &address, &bytes, handle_, symbol.c_str());
+  std::vector<std::uint32_t> words(bytes / sizeof(std::uint32_t));
+  const Stream stream = context_->create_stream();
+  TIDELINE_CUDA(cuMemcpyDtoHAsync, words.data(), address, words.size() * sizeof(std::uint32_t),
+                stream.get());
+  TIDELINE_CUDA(cuStreamSynchronize, stream.get());
+  return words;
+}
+
+std::size_t function_attribute(CUfunction function, CUfunction_attribute attribute) {
+  int value = 0;
+  TIDELINE_CUDA(cuFuncGetAttribute, &value, attribute, function);
+  return value;
+}
+
+std::size_t make_ready(CUfunction function, CUdevice device) {
+  TIDELINE_CUDA(cuFuncLoad, function);
+  reserve_stack(function_attribute(function, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES));
+  const std::size_t bytes =
+      device_attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN) -
+      function_attribute(function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  // A launch can ask for more than 48 KiB only after this.
+  TIDELINE_CUDA(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                static_cast<int>(bytes));
+  return bytes;
+}
+
+}  // namespace tideline::cuda

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <set>
+
+#include "devices/backends/level_zero/context/blocks.h"
+#include "devices/backends/level_zero/context/event_store.h"
+#include "devices/backends/level_zero/loader/installation.h"
+
+namespace tideline::level_zero {
+
+/// A Level Zero context. Its devices can share memory and wait for each other. Everything that is
+/// made in it holds a share of it, so it is destroyed last. Thread-safe.
+class Context {
+ public:
+  /// The context that all devices of `driver` share. It is made anew once nothing uses it, or once
+  /// it has lost a device.
+  static std::shared_ptr<Context> shared(const InstalledDriver& driver);
+
+  static std::shared_ptr<Context> create(const InstalledDriver& driver);
+
+  /// The one object for `handle`. If there is none yet, it does not own the handle.
+  static std::shared_ptr<Context> adopt(const InstalledDriver& driver, ze_context_handle_t handle);
+
+  /// For the functions above. `owned` is `handle` or null.
+  Context(const InstalledDriver& driver, ze_context_handle_t handle, OwnedContext owned);
+
+  ze_context_handle_t handle() const { return handle_; }
+  const InstalledDriver& driver() const { return driver_; }
+  const DriverFeatures& features() const { return driver_.features; }
+  EventStore& events() { return events_; }
+  Blocks& blocks() { return blocks_; }
+
+  /// Throws if the context or one of its devices is lost. Intel's driver tells a hang only by the
+  /// device's status.
+  void check_status();
+
+  /// Whether a queue has ever failed. Its events may then be dropped before they have happened.
+  bool has_failed() const { return has_failed_.load(); }
+  void note_failure() { has_failed_.store(true); }
+
+  /// An address that stands for `device` within this context, for as long as the context lives.
+  const void* key_of(ze_device_handle_t device);
+
+ private:
+  ze_result_t status();
+
+  const InstalledDriver& driver_;
+  const OwnedContext owned_;
+  ze_context_handle_t handle_;
+  EventStore events_;
+  Blocks blocks_;
+  std::atomic<bool> has_failed_{false};
+  std::mutex mutex_;
+  std::set<ze_device_handle_t> keys_;
+  ze_result_t status_ = ZE_RESULT_SUCCESS;  // A loss is for good.
+};
+
+}  // namespace tideline::level_zero

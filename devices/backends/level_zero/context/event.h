@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "devices/backends/level_zero/context/context.h"
+#include "devices/hal/backend.h"
+
+namespace tideline::level_zero {
+
+/// Copies of fill patterns. Level Zero does not say when it reads a pattern.
+using FillPatterns = std::vector<std::vector<std::byte>>;
+
+/// An event on loan from its context.
+class Event : public backend::Event {
+ public:
+  /// `counter_device` is as for `EventStore::take`.
+  Event(std::shared_ptr<Context> context, ze_device_handle_t counter_device);
+  ~Event() override;
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+
+  ze_event_handle_t handle() const { return loan_.handle; }
+
+  /// Appends the event's signal, behind all that is in `list`.
+  void append_to(ze_command_list_handle_t list);
+
+  /// The device has that list. Takes over `patterns`, which its work may still read.
+  void on_submitted(FillPatterns& patterns) noexcept;
+
+  bool query() override;
+  void wait() override;
+
+ private:
+  const std::shared_ptr<Context> context_;
+  const EventStore::Loan loan_;
+  bool is_submitted_ = false;
+  FillPatterns patterns_;
+};
+
+}  // namespace tideline::level_zero

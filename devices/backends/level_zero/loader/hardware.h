@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <tideline/device_info.h>
+
+#include "devices/backends/level_zero/loader/api.h"
+
+namespace tideline::level_zero {
+
+/// What a driver says about itself.
+struct DriverFeatures {
+  std::string version = {};
+  ze_api_version_t api_version = ZE_API_VERSION_1_0;
+  bool has_relaxed_limits = false;      ///< It allocates more than `maxMemAllocSize` on request.
+  bool has_kernel_group_limit = false;  ///< It tells each kernel's largest group.
+  /// The loader wraps its handles, as it does for older drivers when it has several.
+  bool is_wrapped = false;
+
+  // Probing for a call can crash an old driver, so these go by the version that it reports.
+  bool tells_clock_rate() const { return api_version >= ZE_API_VERSION_1_2; }
+  bool has_list_synchronize() const {
+    return api_version >= ZE_API_VERSION_1_6 && api().zeCommandListHostSynchronize != nullptr;
+  }
+  bool has_in_order_lists() const { return api_version >= ZE_API_VERSION_1_7; }
+  bool has_counter_events() const {
+    return api_version >= ZE_API_VERSION_1_15 && api().zeEventCounterBasedCreate != nullptr;
+  }
+};
+
+/// Engines of one kind.
+struct QueueGroup {
+  std::uint32_t ordinal = 0;
+  std::size_t max_fill_pattern = 1;
+  bool computes = true;
+};
+
+/// A device's timestamp counter.
+struct Clock {
+  double nanoseconds_per_tick = 0;
+  std::uint64_t valid_bits = 0;  ///< As a mask.
+};
+
+/// What a driver says about one device or sub-device.
+struct Hardware {
+  ze_device_handle_t handle = nullptr;
+  DeviceProperties properties = {};
+  std::vector<Hardware> sub_devices = {};
+  std::optional<QueueGroup> compute_group = {};
+  std::optional<QueueGroup> copy_group = {};  ///< Engines that only copy.
+  std::size_t max_plain_allocation = 0;       ///< A larger one needs relaxed limits.
+  std::uint32_t spirv_version = 0;            ///< As `ZE_MAKE_VERSION` makes it; 0 for none.
+  Clock clock = {};
+};
+
+DriverFeatures query_features(ze_driver_handle_t driver);
+
+/// A whole device, with its sub-devices.
+Hardware inspect(const DriverFeatures& driver, ze_device_handle_t device);
+
+/// Whether `device` can reach the memory of `peer`.
+bool can_access(ze_device_handle_t device, ze_device_handle_t peer);
+
+}  // namespace tideline::level_zero
