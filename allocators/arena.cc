@@ -95,8 +95,8 @@ class Arena final : public Allocator {
 
 std::shared_ptr<Allocator> make_arena_allocator(std::shared_ptr<Allocator> upstream,
                                                 std::size_t capacity) {
-  if (!upstream) refuse("an arena needs an allocator to take its memory from");
-  if (capacity == 0) refuse("an arena needs a capacity of at least one byte");
+  if (!upstream) throw_invalid("an arena needs an allocator to take its memory from");
+  if (capacity == 0) throw_invalid("an arena needs a capacity of at least one byte");
   return std::make_shared<Arena>(std::move(upstream), capacity);
 }
 

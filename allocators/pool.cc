@@ -104,8 +104,9 @@ class Pool final : public Allocator {
     const std::lock_guard lock(lock_);
     const auto entry = live_.find(address);
     if (entry == live_.end()) {
-      refuse("{} is not a live block of this allocator: it was freed already, or is another's",
-             address);
+      throw_invalid(
+          "{} is not a live block of this allocator: it was freed already, or is another's",
+          address);
     }
     auto [block, heap] = entry->second;
     spare_entry_ = live_.extract(entry);
@@ -237,7 +238,7 @@ class Pool final : public Allocator {
 Allocator::~Allocator() = default;
 
 std::shared_ptr<Allocator> make_pool_allocator(std::shared_ptr<Allocator> upstream) {
-  if (!upstream) refuse("a pool needs an allocator to take its chunks from");
+  if (!upstream) throw_invalid("a pool needs an allocator to take its chunks from");
   return std::make_shared<Pool>(std::move(upstream));
 }
 

@@ -11,7 +11,8 @@ namespace tideline {
 inline void check_request(std::size_t bytes, std::size_t alignment) {
   constexpr std::size_t kAddressSpace = std::size_t{1} << 56;
   if (!std::has_single_bit(alignment) || alignment > kAddressSpace) {
-    refuse("an alignment of {} bytes is not a power of two that an address can have", alignment);
+    throw_invalid("an alignment of {} bytes is not a power of two that an address can have",
+                  alignment);
   }
   if (bytes > kAddressSpace) {
     raise(ErrorCode::kOutOfMemory, "{} bytes are more than any address space holds", bytes);

@@ -59,7 +59,8 @@ void TrackingAllocator::unreserve(std::size_t bytes) {
 
 void* TrackingAllocator::allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) {
   check_request(bytes, alignment);
-  if (index_of(kind) >= totals_.live.size()) refuse("{} is no kind of memory", index_of(kind));
+  if (index_of(kind) >= totals_.live.size())
+    throw_invalid("{} is no kind of memory", index_of(kind));
   const bool is_limited = options_.limit != 0 && kind == MemoryKind::kDevice;
   if (is_limited) reserve(bytes);
   try {
@@ -81,7 +82,8 @@ void* TrackingAllocator::take(std::size_t bytes, std::size_t alignment, MemoryKi
   }
   if ((address & (alignment - 1)) != 0) {
     inner_->deallocate(base);
-    refuse("the allocator of {} gave {} for an alignment of {}", options_.owner, base, alignment);
+    throw_invalid("the allocator of {} gave {} for an alignment of {}", options_.owner, base,
+                  alignment);
   }
 
   std::unique_lock lock(lock_);
@@ -93,7 +95,7 @@ void* TrackingAllocator::take(std::size_t bytes, std::size_t alignment, MemoryKi
   if (spare_ ? !blocks_.insert(std::move(spare_)).inserted
              : !blocks_.emplace(address, block).second) {
     lock.unlock();
-    refuse("the allocator of {} gave {} again, which is live", options_.owner, base);
+    throw_invalid("the allocator of {} gave {} again, which is live", options_.owner, base);
   }
   ++totals_.allocations;
   std::size_t& peak = totals_.peak[index_of(kind)];
@@ -107,11 +109,11 @@ BlockInfo TrackingAllocator::release(void* block) {
   if (entry == blocks_.end()) {
     lock.unlock();
     if (const std::optional<BlockInfo> around = find(block)) {
-      refuse("{} points into the block at {} of {}, and not at its start", block, around->base,
-             options_.owner);
+      throw_invalid("{} points into the block at {} of {}, and not at its start", block,
+                    around->base, options_.owner);
     }
-    refuse("{} is not a live block of {}: it was freed already, or is another's", block,
-           options_.owner);
+    throw_invalid("{} is not a live block of {}: it was freed already, or is another's", block,
+                  options_.owner);
   }
   const BlockInfo info = entry->second;
   spare_ = blocks_.extract(entry);

@@ -15,7 +15,7 @@ Error::Error(ErrorCode code, const std::string& message, std::exception_ptr caus
 
 Error::~Error() = default;
 
-std::string vconcat(fmt::string_view pattern, fmt::format_args args) {
+std::string str_vformat(fmt::string_view pattern, fmt::format_args args) {
   return fmt::vformat(pattern, args);
 }
 
@@ -32,7 +32,7 @@ std::string describe(const std::exception_ptr& exception) {
     const char* mangled = abi::__cxa_current_exception_type()->name();
     const std::unique_ptr<char, decltype(&std::free)> name(
         abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), &std::free);
-    return concat("an exception of type {}", name ? name.get() : mangled);
+    return str_format("an exception of type {}", name ? name.get() : mangled);
   }
 }
 

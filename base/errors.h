@@ -11,11 +11,11 @@
 namespace tideline {
 
 /// `fmt::format` without its header, which takes a second to compile in each file that has it.
-std::string vconcat(fmt::string_view pattern, fmt::format_args args);
+std::string str_vformat(fmt::string_view pattern, fmt::format_args args);
 
 template <class... Args>
-std::string concat(fmt::format_string<Args...> pattern, Args&&... args) {
-  return vconcat(pattern, fmt::make_format_args(args...));
+std::string str_format(fmt::format_string<Args...> pattern, Args&&... args) {
+  return str_vformat(pattern, fmt::make_format_args(args...));
 }
 
 [[noreturn]] void vraise(ErrorCode code, fmt::string_view pattern, fmt::format_args args);
@@ -28,7 +28,7 @@ template <class... Args>
 
 /// Throws for a call that was wrong.
 template <class... Args>
-[[noreturn]] void refuse(fmt::format_string<Args...> pattern, Args&&... args) {
+[[noreturn]] void throw_invalid(fmt::format_string<Args...> pattern, Args&&... args) {
   vraise(ErrorCode::kInvalidArgument, pattern, fmt::make_format_args(args...));
 }
 

@@ -15,7 +15,7 @@ void in_child() {
 
 }  // namespace
 
-void detail::refuse_forked() {
+void detail::throw_forked() {
   raise(ErrorCode::kUnavailable,
         "this process is a fork of one in which Tideline was running, and cannot use it: exec, or "
         "fork before any runtime or context is made");

@@ -7,7 +7,7 @@ namespace tideline {
 
 namespace detail {
 inline std::atomic<bool> forked{false};  // Written only in a child, which has one thread then.
-[[noreturn]] void refuse_forked();
+[[noreturn]] void throw_forked();
 }  // namespace detail
 
 /// A child of `fork` has none of its parent's threads, cannot use its drivers, and may find any
@@ -25,7 +25,7 @@ class ForkGuard {
 inline bool was_forked() { return detail::forked.load(std::memory_order_relaxed); }
 
 inline void check_process() {
-  if (was_forked()) detail::refuse_forked();
+  if (was_forked()) detail::throw_forked();
 }
 
 /// Keeps the objects from ever being destroyed.

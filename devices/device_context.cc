@@ -16,7 +16,7 @@ namespace {
 DeviceSpec select_one(std::string_view name) {
   const std::vector<DeviceSpec> specs = select_devices(name);
   if (specs.size() != 1) {
-    refuse("\"{}\" names {} devices, and a context is for one", name, specs.size());
+    throw_invalid("\"{}\" names {} devices, and a context is for one", name, specs.size());
   }
   return specs.front();
 }
@@ -98,8 +98,8 @@ Program DeviceContext::load(const std::vector<Image>& images) const {
 
 std::ostream& operator<<(std::ostream& out, const DeviceContext& device) {
   const std::uint64_t reached = device.signal().value();
-  return out << concat("{} ({}) at {} of {}", device.name(), device.properties().name, reached,
-                       device.current_timeline());
+  return out << str_format("{} ({}) at {} of {}", device.name(), device.properties().name, reached,
+                           device.current_timeline());
 }
 
 }  // namespace tideline

@@ -82,14 +82,14 @@ std::vector<DeviceSpec> select_devices(std::string_view list) {
   std::set<std::pair<Backend, std::size_t>> seen;
   const auto add = [&](DeviceSpec spec, std::size_t parts) {
     if (!seen.emplace(spec.backend, spec.ordinal).second) {
-      refuse("the device list \"{}\" has {} twice", list, spec.name());
+      throw_invalid("the device list \"{}\" has {} twice", list, spec.name());
     }
     spec.parts = parts;
     do {
       specs.push_back(spec);
     } while (++spec.part < parts);
     if (specs.size() > kMaxDevices) {
-      refuse("the device list \"{}\" has more than {} devices", list, kMaxDevices);
+      throw_invalid("the device list \"{}\" has more than {} devices", list, kMaxDevices);
     }
   };
   for (const DeviceRange& range : parse_device_list(list)) {
@@ -110,7 +110,7 @@ std::shared_ptr<backend::Device> open_device(const DeviceSpec& spec,
                                              const backend::OpenOptions& options) {
   check_process();
   if (spec.part != 0 && spec.part >= spec.parts) {
-    refuse("a device of {} parts has no part {}", spec.parts, spec.part);
+    throw_invalid("a device of {} parts has no part {}", spec.parts, spec.part);
   }
   // There are as many sim devices as anyone asks for.
   if (spec.backend != Backend::kSim) {
@@ -131,7 +131,7 @@ std::shared_ptr<backend::Device> open_device(const DeviceSpec& spec,
 }
 
 void throw_cannot_open(const DeviceSpec& spec, const Error& reason) {
-  throw Error(reason.code(), concat("cannot open {}: {}", spec.name(), reason.what()),
+  throw Error(reason.code(), str_format("cannot open {}: {}", spec.name(), reason.what()),
               reason.cause());
 }
 

@@ -9,7 +9,8 @@ namespace tideline::level_zero {
 namespace {
 
 void require_level_zero(const DeviceSpec& device) {
-  if (device.backend != Backend::kLevelZero) refuse("{} is no Level Zero device", device.name());
+  if (device.backend != Backend::kLevelZero)
+    throw_invalid("{} is no Level Zero device", device.name());
 }
 
 }  // namespace
@@ -44,7 +45,7 @@ DeviceSpec find_device(ze_device_handle_t device) {
       ++spec.ordinal;
     }
   }
-  refuse("{} is not the handle of a Level Zero device", static_cast<void*>(device));
+  throw_invalid("{} is not the handle of a Level Zero device", static_cast<void*>(device));
 }
 
 std::shared_ptr<Context> make_context(const DeviceSpec& device) {
@@ -53,11 +54,12 @@ std::shared_ptr<Context> make_context(const DeviceSpec& device) {
 }
 
 std::shared_ptr<Context> adopt_context(ze_driver_handle_t driver, ze_context_handle_t context) {
-  if (context == nullptr) refuse("the Level Zero context to adopt is null");
+  if (context == nullptr) throw_invalid("the Level Zero context to adopt is null");
   for (const InstalledDriver& installed : installed_drivers()) {
     if (installed.handle == driver) return Context::adopt(installed, context);
   }
-  refuse("{} is not the handle of a Level Zero driver with a device", static_cast<void*>(driver));
+  throw_invalid("{} is not the handle of a Level Zero driver with a device",
+                static_cast<void*>(driver));
 }
 
 }  // namespace tideline::level_zero

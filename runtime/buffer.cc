@@ -11,7 +11,7 @@ namespace tideline::detail {
 namespace {
 
 std::size_t fixed_size(const View& view) {
-  if (view.window) refuse("a window has no parts: take them from its buffer");
+  if (view.window) throw_invalid("a window has no parts: take them from its buffer");
   return view.region.width / view.element_size;
 }
 
@@ -30,8 +30,8 @@ View slice(const View& whole, std::size_t offset, std::size_t count) {
 }  // namespace
 
 void refuse_slice(const View& whole, std::size_t offset, std::size_t count) {
-  refuse("a slice of {} elements at offset {} is out of range: the buffer has {}", count, offset,
-         fixed_size(whole));
+  throw_invalid("a slice of {} elements at offset {} is out of range: the buffer has {}", count,
+                offset, fixed_size(whole));
 }
 
 View tile(const View& whole, std::size_t offset, std::size_t rows, std::size_t columns,
@@ -39,13 +39,13 @@ View tile(const View& whole, std::size_t offset, std::size_t rows, std::size_t c
   const std::size_t element = whole.element_size;
   const std::size_t size = fixed_size(whole);
   if (stride < columns) {
-    refuse("a tile's rows of {} elements would overlap at a stride of {}", columns, stride);
+    throw_invalid("a tile's rows of {} elements would overlap at a stride of {}", columns, stride);
   }
   const auto extent =
       rows == 0 || columns == 0 ? 0 : checked_multiply_add(rows - 1, stride, columns);
   const auto pitch = checked_multiply_add(stride, element);
   if (!extent || !pitch || offset > size || *extent > size - offset) {
-    refuse(
+    throw_invalid(
         "a tile of {} x {} elements with stride {} at offset {} is out of range: the buffer has {}",
         rows, columns, stride, offset, size);
   }

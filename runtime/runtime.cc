@@ -104,7 +104,7 @@ DeviceContext& Runtime::device(std::string_view name) const {
   std::string names;
   for (const DeviceContext* device : devices_)
     names += (names.empty() ? "" : ", ") + device->name();
-  refuse("the runtime has no device \"{}\"; it has {}", name, names);
+  throw_invalid("the runtime has no device \"{}\"; it has {}", name, names);
 }
 
 Program Runtime::compile(std::string source, CompileOptions options) const {

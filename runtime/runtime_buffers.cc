@@ -23,8 +23,8 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
                                   AccessMode mode, std::size_t bytes, Argument argument) {
   const scheduler::Use use = use_of(scheduler, view, mode);
   if (bytes != view.region.bytes()) {
-    refuse("{} needs a range of {} elements, as the view has, but got {}", name,
-           view.region.bytes() / view.element_size, bytes / view.element_size);
+    throw_invalid("{} needs a range of {} elements, as the view has, but got {}", name,
+                  view.region.bytes() / view.element_size, bytes / view.element_size);
   }
   const Trampoline scope;
   scheduler::OpRef op(Op::create<Body>({.scheduler = scheduler,
@@ -67,8 +67,8 @@ void check_within_block(const void* data, std::size_t count, std::size_t element
   const auto left = static_cast<std::size_t>(static_cast<const std::byte*>(block->base) +
                                              block->size - static_cast<const std::byte*>(data));
   if (count <= left / element_size) return;
-  refuse("cannot wrap {} elements of {} bytes at {}: its block of {} ends after {} bytes", count,
-         element_size, data, block->device.name(), left);
+  throw_invalid("cannot wrap {} elements of {} bytes at {}: its block of {} ends after {} bytes",
+                count, element_size, data, block->device.name(), left);
 }
 
 }  // namespace
@@ -83,9 +83,10 @@ detail::View Runtime::wrap_bytes(DeviceContext* device, void* data, std::size_t 
                                  std::size_t element_size, std::size_t alignment,
                                  bool is_exclusive) {
   scheduler::Device* home = device != nullptr ? &device_of(*scheduler_, *device) : nullptr;
-  if (data == nullptr && count != 0) refuse("cannot wrap {} elements at a null pointer", count);
+  if (data == nullptr && count != 0)
+    throw_invalid("cannot wrap {} elements at a null pointer", count);
   if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
-    refuse("cannot wrap {}: its elements need an alignment of {} bytes", data, alignment);
+    throw_invalid("cannot wrap {}: its elements need an alignment of {} bytes", data, alignment);
   }
   check_process();
   check_within_block(data, count, element_size);

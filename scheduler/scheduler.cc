@@ -89,7 +89,8 @@ std::shared_ptr<std::byte> Scheduler::allocate_on_host(std::size_t bytes, std::s
     }
     // Pinned memory may have run out, or the device that pins it may be lost. A trim might wait.
     log(LogLevel::kInfo, "a buffer goes into pageable memory: {}", error.what());
-    return {static_cast<std::byte*>(cpu::allocate(bytes, alignment)), cpu::deallocate};
+    return {static_cast<std::byte*>(host_memory::allocate(bytes, alignment)),
+            host_memory::deallocate};
   }
 }
 
@@ -189,7 +190,7 @@ void Scheduler::finish() {
   }
   if (cancelled == 0) return;
   log(LogLevel::kWarning, "{}{} never ran{}", first_cancelled,
-      cancelled > 1 ? concat(" and {} more", cancelled - 1) : "", kReason);
+      cancelled > 1 ? str_format(" and {} more", cancelled - 1) : "", kReason);
 }
 
 void Scheduler::shut_down() noexcept {

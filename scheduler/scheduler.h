@@ -57,7 +57,7 @@ class Scheduler : public std::enable_shared_from_this<Scheduler> {
   /// Throws if the runtime was destroyed, or is a parent process's.
   void check_usable() const {
     check_process();
-    if (is_closed()) refuse("its runtime was destroyed");
+    if (is_closed()) throw_invalid("its runtime was destroyed");
   }
   bool is_closed() const { return is_closed_.load(std::memory_order_relaxed); }
 

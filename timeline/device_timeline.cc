@@ -23,7 +23,7 @@ class DeviceTimeline::OwnSignal final : public HostSignal {
 
   void do_signal(std::uint64_t value) override {
     if (value == do_value()) return;
-    refuse(
+    throw_invalid(
         "a device's timeline rises as its work ends; take a value with next_timeline() and end "
         "it with signal_completion()");
   }
@@ -55,7 +55,8 @@ std::uint64_t DeviceTimeline::take_for_user() {
 void DeviceTimeline::end_user_values(std::uint64_t up_to) {
   std::unique_lock lock(user_mutex_);
   if (up_to > last_taken()) {
-    refuse("cannot complete timeline value {}: the last one taken is {}", up_to, last_taken());
+    throw_invalid("cannot complete timeline value {}: the last one taken is {}", up_to,
+                  last_taken());
   }
   while (!user_values_.empty() && user_values_.front().value() <= up_to) {
     pending_->end(user_values_.front());

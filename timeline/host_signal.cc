@@ -63,12 +63,12 @@ void HostSignal::do_signal(std::uint64_t value) {
   if (failed_.load()) {
     const std::lock_guard lock(mutex_);
     if (value > failed_at_) {
-      refuse("cannot signal {} on a timeline that has failed: {}", value, describe(error_));
+      throw_invalid("cannot signal {} on a timeline that has failed: {}", value, describe(error_));
     }
     previous = failed_at_;
   }
   if (value < previous)
-    refuse("cannot signal {}: the timeline is at {} and only rises", value, previous);
+    throw_invalid("cannot signal {}: the timeline is at {} and only rises", value, previous);
 }
 
 void HostSignal::do_fail(std::exception_ptr error) {

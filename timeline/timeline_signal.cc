@@ -9,12 +9,12 @@ namespace tideline {
 TimelineSignal::~TimelineSignal() = default;
 
 void TimelineSignal::fail(std::exception_ptr error) {
-  if (!error) refuse("a signal cannot be failed with a null exception");
+  if (!error) throw_invalid("a signal cannot be failed with a null exception");
   do_fail(std::move(error));
 }
 
 bool TimelineSignal::wait_until(std::uint64_t value, Deadline deadline) const {
-  if (spin_impatiently([&] { return do_value() >= value; }, deadline)) return true;
+  if (spin_for_result([&] { return do_value() >= value; }, deadline)) return true;
   check_process();
   // A user's signal sleeps in a way of its own, so a task's worker pool is told here.
   const SleepScope scope;
@@ -23,7 +23,7 @@ bool TimelineSignal::wait_until(std::uint64_t value, Deadline deadline) const {
 
 TimePoint TimelineSignal::at(std::uint64_t value) {
   std::shared_ptr<TimelineSignal> self = weak_from_this().lock();
-  if (!self) refuse("a time point needs a signal that a std::shared_ptr owns");
+  if (!self) throw_invalid("a time point needs a signal that a std::shared_ptr owns");
   return {std::move(self), value};
 }
 

@@ -13,10 +13,10 @@ std::size_t wait_any(std::span<const TimePoint> points) {
 }
 
 std::optional<std::size_t> wait_any_until(std::span<const TimePoint> points, Deadline deadline) {
-  if (points.empty()) refuse("a wait for any of no time points could never end");
+  if (points.empty()) throw_invalid("a wait for any of no time points could never end");
   if (!std::ranges::all_of(points,
                            [](const TimePoint& point) { return point.signal != nullptr; })) {
-    refuse("a time point has no signal: take one from TimelineSignal::at");
+    throw_invalid("a time point has no signal: take one from TimelineSignal::at");
   }
   const auto first_reached = [&]() -> std::optional<std::size_t> {
     const auto found = std::ranges::find_if(

@@ -16,7 +16,7 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* a
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
-namespace tideline::cpu {
+namespace tideline {
 namespace {
 
 void hand_over(void* token) {
@@ -29,7 +29,7 @@ void take_over(void* token) {
 
 using Range = tbb::blocked_range<std::size_t>;
 
-constinit thread_local const Arena* served_arena = nullptr;
+constinit thread_local const TbbArena* served_arena = nullptr;
 constinit thread_local tbb::task_group_context* task_context = nullptr;
 
 void run_in_own_context(const std::function<void()>& task) {
@@ -42,7 +42,7 @@ void run_in_own_context(const std::function<void()>& task) {
 
 }  // namespace
 
-struct Arena::Tbb {
+struct TbbArena::Tbb {
   explicit Tbb(int slots) : arena(slots, /*reserved_for_masters=*/slots) {}
 
   tbb::task_arena arena;
@@ -55,11 +55,12 @@ struct Arena::Tbb {
 };
 
 // The one slot beyond the threads' is the visitor's.
-Arena::Arena(std::size_t threads) : tbb_(std::make_unique<Tbb>(static_cast<int>(threads) + 1)) {}
+TbbArena::TbbArena(std::size_t threads)
+    : tbb_(std::make_unique<Tbb>(static_cast<int>(threads) + 1)) {}
 
-Arena::~Arena() = default;
+TbbArena::~TbbArena() = default;
 
-void Arena::serve(const std::function<void()>& on_joined) {
+void TbbArena::serve(const std::function<void()>& on_joined) {
   tbb_->arena.execute([&] {
     // A thread that waits for a flow graph runs the arena's tasks, and sleeps when there are none.
     tbb::flow::graph wait;
@@ -77,13 +78,13 @@ void Arena::serve(const std::function<void()>& on_joined) {
   });
 }
 
-void Arena::dismiss() {
+void TbbArena::dismiss() {
   const std::lock_guard lock(tbb_->mutex);
   tbb_->is_dismissed = true;
   for (tbb::flow::graph* wait : std::exchange(tbb_->waits, {})) wait->release_wait();
 }
 
-void Arena::enqueue(std::function<void()> task) {
+void TbbArena::enqueue(std::function<void()> task) {
   auto owned = std::make_unique<std::function<void()>>(std::move(task));
   hand_over(owned.get());
   tbb_->arena.enqueue([owned = std::move(owned)] {
@@ -92,13 +93,13 @@ void Arena::enqueue(std::function<void()> task) {
   });
 }
 
-void Arena::clear_cancellation() noexcept {
+void TbbArena::clear_cancellation() noexcept {
   if (task_context != nullptr && task_context->is_group_execution_cancelled())
     task_context->reset();
 }
 
-void Arena::parallel_for(std::size_t count,
-                         const std::function<void(std::size_t, std::size_t)>& body) {
+void TbbArena::parallel_for(std::size_t count,
+                            const std::function<void(std::size_t, std::size_t)>& body) {
   // A second visitor would take the slot of a thread that has yet to join.
   std::unique_lock visit(tbb_->visitor, std::defer_lock);
   if (served_arena != this && !visit.try_lock()) return body(0, count);
@@ -119,4 +120,4 @@ void Arena::parallel_for(std::size_t count,
   take_over(&end);
 }
 
-}  // namespace tideline::cpu
+}  // namespace tideline

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-namespace tideline::cpu {
+namespace tideline {
 
 /// A oneTBB arena whose slots are all reserved for threads that call `serve`. Every call into TBB's
 /// scheduler is behind this class. Thread-safe.
@@ -12,11 +12,11 @@ namespace tideline::cpu {
 /// The arena asks TBB for no worker, since those belong to the whole process. The application sets
 /// their number and their stacks, and may block them all; a child of `fork` has none; and TBB ends
 /// the process if one of them cannot start another.
-class Arena {
+class TbbArena {
  public:
   /// Has room for `threads` callers of `serve`.
-  explicit Arena(std::size_t threads);
-  ~Arena();
+  explicit TbbArena(std::size_t threads);
+  ~TbbArena();
 
   /// Lends the calling thread to TBB's scheduler until `dismiss`. It calls `on_joined` first, and
   /// throws only before that. Some thread must have joined before any work is given.
@@ -40,4 +40,4 @@ class Arena {
   std::unique_ptr<Tbb> tbb_;
 };
 
-}  // namespace tideline::cpu
+}  // namespace tideline

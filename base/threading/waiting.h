@@ -93,7 +93,7 @@ bool joins_polling(Deadline end) noexcept;
 /// As `spin_until`, for something that other threads bring about. While a GPU is polled, it goes on
 /// for up to `kPollTime`.
 template <class Predicate>
-bool spin_impatiently(Predicate ready, Deadline deadline) {
+bool spin_for_result(Predicate ready, Deadline deadline) {
   if (ready()) return true;
   const SpinWaiters waiter;
   const Deadline soon = deadline_after(kPollTime);
@@ -116,13 +116,13 @@ class EventCount {
   /// Returns whether `ready()` held by `deadline`.
   template <class Predicate>
   bool wait(Predicate ready, Deadline deadline = kNoDeadline) {
-    return spin_impatiently(ready, deadline) || sleep(ready, deadline);
+    return spin_for_result(ready, deadline) || sleep(ready, deadline);
   }
 
   /// As `wait`, but it sleeps even if that leaves a worker pool with no thread.
   template <class Predicate>
   bool wait(std::nothrow_t, Predicate ready, Deadline deadline = kNoDeadline) {
-    if (spin_impatiently(ready, deadline)) return true;
+    if (spin_for_result(ready, deadline)) return true;
     const SleepScope scope(std::nothrow);
     return sleep(ready, deadline);
   }

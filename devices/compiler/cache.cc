@@ -27,11 +27,11 @@ constexpr std::string_view kExtension = ".tlk";
 
 std::string key_of(const std::vector<std::string>& inputs) {
   std::string all(kFormat);
-  for (const std::string& input : inputs) all += concat(" {}:{}", input.size(), input);
+  for (const std::string& input : inputs) all += str_format(" {}:{}", input.size(), input);
   return digest(all);
 }
 
-std::string label_of(const std::string& key) { return concat("{} {} ", kFormat, key); }
+std::string label_of(const std::string& key) { return str_format("{} {} ", kFormat, key); }
 
 /// Whether it is an entry, or what a process that died while writing one has left.
 bool is_cache_file(std::string_view name) {
@@ -62,7 +62,7 @@ std::string Cache::get(const std::vector<std::string>& inputs,
 }
 
 std::optional<std::string> Cache::load(const std::string& key) const {
-  const std::string path = concat("{}/{}{}", directory_, key, kExtension);
+  const std::string path = str_format("{}/{}{}", directory_, key, kExtension);
   const File file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status = {};
   if (!file || fstat(file.descriptor(), &status) != 0) return std::nullopt;
@@ -82,7 +82,7 @@ std::optional<std::string> Cache::load(const std::string& key) const {
 void Cache::store(const std::string& key, const std::string& payload) const {
   std::error_code ignored;
   fs::create_directories(directory_, ignored);
-  const std::string path = concat("{}/{}{}", directory_, key, kExtension);
+  const std::string path = str_format("{}/{}{}", directory_, key, kExtension);
   std::string validator = path + ".XXXXXX";
   const File file(mkostemp(validator.data(), O_CLOEXEC));
   if (file.write_all(seal(payload, label_of(key))) &&

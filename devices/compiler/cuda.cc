@@ -48,7 +48,7 @@ struct Nvrtc {
     check(version(&major, &minor));
     Dl_info info = {};
     const bool found = dladdr(reinterpret_cast<void*>(version), &info) != 0;
-    return concat("NVRTC {}.{} {}", major, minor, found ? file_identity(info.dli_fname) : "");
+    return str_format("NVRTC {}.{} {}", major, minor, found ? file_identity(info.dli_fname) : "");
   }
 
   /// One of a program's results, by the pair of functions that give its size and its bytes.
@@ -130,7 +130,7 @@ bool may_read_files(const Image& source) {
 /// `text` is the translation unit of `source`.
 std::string compile(const Image& source, const std::string& text, int architecture, Output output) {
   std::vector<std::string> options = {
-      concat("-arch={}_{}", output == Output::kPtx ? "compute" : "sm", architecture)};
+      str_format("-arch={}_{}", output == Output::kPtx ? "compute" : "sm", architecture)};
   if (source.format == ImageFormat::kPortable) {
     options.insert(options.end(), {"-std=c++17", "-default-device"});
   } else {

@@ -125,10 +125,10 @@ class Rewriter {
     } else if (word == "_Static_assert") {
       edits_.replace(word, "static_assert");
     } else if (is_reserved_only_in_cxx(word)) {
-      edits_.replace(word, concat("{}_tideline", word));
+      edits_.replace(word, str_format("{}_tideline", word));
     } else if (is_vector_type(word)) {
       // The compiler quotes this unknown name, unless an `#if` leaves the line out.
-      edits_.replace(word, concat("portable_kernels_have_no_vector_types_such_as_{}", word));
+      edits_.replace(word, str_format("portable_kernels_have_no_vector_types_such_as_{}", word));
     }
   }
 
@@ -207,8 +207,8 @@ class Rewriter {
     if (at(brace) != "}") edits_.fail(at(head.body), "found no end to the body of this kernel");
     std::string name;
     for (std::size_t i = head.name; i < head.name_end; ++i) name += at(i);
-    const std::string entry = concat("TIDELINE_ENTRY({}, {}, {})", name,
-                                     text_of(head.name, head.name_end), required_size);
+    const std::string entry = str_format("TIDELINE_ENTRY({}, {}, {})", name,
+                                         text_of(head.name, head.name_end), required_size);
     if (entries_.try_emplace(brace, entry).first->second != entry) {
       edits_.fail(at(keyword), "heads that share a body must have the same name and group size");
     }
@@ -219,12 +219,12 @@ class Rewriter {
       if (!is_own_word(i) || !is_keyword(at(i), "local")) continue;
       const std::size_t shape = find_shape(i);
       if (at(shape) == "[") {
-        edits_.replace(at(shape - 1), concat("(*&&{})", edits_.current(at(shape - 1))));
+        edits_.replace(at(shape - 1), str_format("(*&&{})", edits_.current(at(shape - 1))));
         for (std::size_t j = shape; j < next(shape); ++j) edits_.replace(at(j), "");
       } else {
         const Token name =
             at(find(shape, {",", "__attribute__", kIfMark, kElseMark, kEndifMark}) - 1);
-        edits_.replace(name, name == "*" ? "*&&" : concat("&&{}", edits_.current(name)));
+        edits_.replace(name, name == "*" ? "*&&" : str_format("&&{}", edits_.current(name)));
       }
     }
   }

@@ -32,7 +32,7 @@ std::string find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) return is_program(name) ? name : "";
   std::istringstream directories(environment("PATH"));
   for (std::string directory; std::getline(directories, directory, ':');) {
-    std::string path = concat("{}/{}", directory, name);
+    std::string path = str_format("{}/{}", directory, name);
     if (!directory.empty() && is_program(path)) return path;
   }
   return "";
@@ -56,7 +56,7 @@ class TemporaryDirectory {
     std::filesystem::remove_all(path_, ignored);
   }
 
-  std::string file(std::string_view name) const { return concat("{}/{}", path_, name); }
+  std::string file(std::string_view name) const { return str_format("{}/{}", path_, name); }
 
  private:
   std::string path_;
@@ -144,7 +144,8 @@ std::string ExternalCompiler::run(const std::string& name, const std::string& te
           path_, variable_, messages);
   }
   raise(ErrorCode::kCompilation, "{} did not compile with {}{}:\n{}", name, path_,
-        WIFSIGNALED(status) ? concat(", which died of signal {}", WTERMSIG(status)) : "", messages);
+        WIFSIGNALED(status) ? str_format(", which died of signal {}", WTERMSIG(status)) : "",
+        messages);
 }
 
 }  // namespace tideline::compiler

@@ -52,8 +52,8 @@ std::string file_identity(const std::string& path) {
   struct stat status = {};
   stat(path.c_str(), &status);
   std::error_code ignored;
-  return concat("{} {} {}.{}", std::filesystem::canonical(path, ignored).string(), status.st_size,
-                status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+  return str_format("{} {} {}.{}", std::filesystem::canonical(path, ignored).string(),
+                    status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
 std::string last_system_error() { return std::generic_category().message(errno); }

@@ -20,8 +20,8 @@ std::string to_host_library(const Image& source, Processors processors) {
       // What C allows and C++ does not.
       "-fpermissive", "-Wno-narrowing",
       // What would crash when run.
-      "-Werror=return-type", "-Werror=vla", concat("-Wframe-larger-than={}", kMaxPrivateBytes),
-      concat("-Werror=frame-larger-than={}", kMaxPrivateBytes),
+      "-Werror=return-type", "-Werror=vla", str_format("-Wframe-larger-than={}", kMaxPrivateBytes),
+      str_format("-Werror=frame-larger-than={}", kMaxPrivateBytes),
       // The input, and a library that needs the C library alone.
       "-xc++", "-", "-shared", "-nostdlib", "-Wl,-z,defs", "-lm", "-lc", "-lgcc"};
   if (processors == Processors::kLikeThis && has_avx2()) {

@@ -11,7 +11,7 @@
 namespace tideline::compiler {
 
 inline std::string host_library_label() {
-  return concat("tideline-host-x86_64-{} ", host_abi::kVersion);
+  return str_format("tideline-host-x86_64-{} ", host_abi::kVersion);
 }
 
 /// The most stack that a work-item's variables may take. The compiler refuses a kernel with more.

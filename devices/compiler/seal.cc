@@ -10,7 +10,7 @@ namespace tideline::compiler {
 
 std::string digest(std::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return concat("{:016x}{:016x}", hash.high64, hash.low64);
+  return str_format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
 std::string seal(std::string payload, std::string_view label) {

@@ -34,18 +34,19 @@ std::string as_file(std::string_view name, std::string_view text) {
     if (c == '"' || c == '\\') quoted += '\\';
     quoted += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
   }
-  return concat("#line 1 \"{}\"\n{}\n\n", quoted, text);
+  return str_format("#line 1 \"{}\"\n{}\n\n", quoted, text);
 }
 
 std::string definitions(const CompileOptions& options) {
   std::string text;
   for (const auto& [name, value] : options.defines) {
     if (!is_identifier(std::string_view(name).substr(0, name.find('(')))) {
-      refuse("cannot define \"{}\" for {}: that is not the name of a macro", name, options.name);
+      throw_invalid("cannot define \"{}\" for {}: that is not the name of a macro", name,
+                    options.name);
     }
-    const std::string line = concat("#define {} {}", name, value);
+    const std::string line = str_format("#define {} {}", name, value);
     if (line.find_first_of("\r\n") != std::string::npos || line.ends_with('\\')) {
-      refuse("cannot define {} for {}: its value must be one line", name, options.name);
+      throw_invalid("cannot define {} for {}: its value must be one line", name, options.name);
     }
     text += line + '\n';
   }
@@ -70,15 +71,15 @@ std::string_view text_of(const Image& source) {
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);  // A byte order mark.
   while (text.ends_with('\0')) text.remove_suffix(1);
   if (text.find('\0') != std::string_view::npos) {
-    refuse("{} is not source text: it has a zero byte at offset {}", source.options.name,
-           text.find('\0'));
+    throw_invalid("{} is not source text: it has a zero byte at offset {}", source.options.name,
+                  text.find('\0'));
   }
   return text;
 }
 
 std::string portable_files(const Image& source, Target target) {
   const std::string& name = source.options.name;
-  if (source.format != ImageFormat::kPortable) refuse("{} is not portable source", name);
+  if (source.format != ImageFormat::kPortable) throw_invalid("{} is not portable source", name);
   const std::string macros = portable_file(kDefinesName, definitions(source.options), target);
   return macros + portable_file(name, text_of(source), target);
 }
@@ -95,12 +96,13 @@ std::string undo_macros(std::string_view source) {
   std::set<Token> touched;
   for (const Tokens& directive : tokenize(source).directives) {
     const Token macro = macro_of(directive);
-    if (!macro.empty() && touched.insert(macro).second) text += concat("#undef {}\n", macro);
+    if (!macro.empty() && touched.insert(macro).second) text += str_format("#undef {}\n", macro);
   }
   if (touched.empty()) return text;
   for (const Tokens& directive : tokenize(kResidentPrelude).directives) {
     if (!touched.contains(macro_of(directive))) continue;
-    text += concat("#{}\n", std::string_view(directive.front().begin(), directive.back().end()));
+    text +=
+        str_format("#{}\n", std::string_view(directive.front().begin(), directive.back().end()));
   }
   return text;
 }
@@ -115,8 +117,8 @@ std::string translation_unit(const Image& source, Target target) {
   const std::string files = portable_files(source, target);
   if (target == Target::kSpirv) return kSpirvPrelude + files;
   // In a namespace of their own, the user's names hide built-in ones, and `main` is not special.
-  return concat("{}namespace tideline_portable::source {{\n{}}}\n",
-                target == Target::kHost ? kHostPrelude : kCudaPrelude, files);
+  return str_format("{}namespace tideline_portable::source {{\n{}}}\n",
+                    target == Target::kHost ? kHostPrelude : kCudaPrelude, files);
 }
 
 std::string embeddable(const Image& source) { return portable_files(source, Target::kCuda); }
@@ -132,11 +134,12 @@ std::string resident_unit(std::span<const EmbeddedKernel> kernels, std::size_t t
   for (std::size_t index = 0; index < kernels.size(); ++index) {
     const auto& [source, name] = kernels[index];
     const auto [entry, is_new] = namespaces.try_emplace(source, namespaces.size());
-    const std::string space = concat("tideline_portable::source{}", entry->second);
-    if (is_new) text += concat("namespace {} {{\n{}{}}}\n", space, source, undo_macros(source));
-    cases += concat("    case {}: return {}::tideline_run_{}(arguments);\n", index, space, name);
+    const std::string space = str_format("tideline_portable::source{}", entry->second);
+    if (is_new) text += str_format("namespace {} {{\n{}{}}}\n", space, source, undo_macros(source));
+    cases +=
+        str_format("    case {}: return {}::tideline_run_{}(arguments);\n", index, space, name);
   }
-  return text + as_file("<tideline>/dispatch", concat(R"(
+  return text + as_file("<tideline>/dispatch", str_format(R"(
 inline void tideline_resident::dispatch(unsigned kernel, const void* arguments) {{
   switch (kernel) {{
 {}  }}
@@ -144,7 +147,7 @@ inline void tideline_resident::dispatch(unsigned kernel, const void* arguments) 
 extern "C" __global__ void __launch_bounds__({}, 1) {}(const tideline_resident::Order order) {{
   tideline_resident::run_lane(order);
 }})",
-                                                      cases, threads, kResidentEntry));
+                                                          cases, threads, kResidentEntry));
 }
 
 }  // namespace tideline::compiler

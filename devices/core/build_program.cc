@@ -71,7 +71,8 @@ class ProgramBuilder {
         variants->add_failure(*device, error);
         level = LogLevel::kWarning;
       }
-      const std::string line = concat("{} cannot use an image: {}", device->name(), error.what());
+      const std::string line =
+          str_format("{} cannot use an image: {}", device->name(), error.what());
       log(level, "{}", line);
       lines += '\n' + line;
     }
@@ -107,7 +108,7 @@ class ProgramBuilder {
 }  // namespace
 
 Program build_program(std::span<DeviceCore* const> devices, const std::vector<Image>& images) {
-  if (images.empty()) refuse("a program needs an image, and none was given");
+  if (images.empty()) throw_invalid("a program needs an image, and none was given");
   const DefaultFloatingPointScope mode;  // NVRTC and drivers fold constants on this thread.
   ProgramBuilder builder(devices);
   bool is_usable = false;
@@ -117,8 +118,8 @@ Program build_program(std::span<DeviceCore* const> devices, const std::vector<Im
   builder.throw_failure();
   std::string names;
   for (const DeviceCore* device : devices) names += (names.empty() ? "" : ", ") + device->name();
-  refuse("none of the devices ({}) can use the format of \"{}\"{}", names,
-         images.front().options.name, images.size() > 1 ? " or of the other images" : "");
+  throw_invalid("none of the devices ({}) can use the format of \"{}\"{}", names,
+                images.front().options.name, images.size() > 1 ? " or of the other images" : "");
 }
 
 }  // namespace tideline

@@ -42,7 +42,7 @@ std::shared_ptr<Allocator> make_allocator(const DeviceSpec& spec, const Allocato
                                           std::shared_ptr<Allocator> driver) {
   if (!factory) return make_pool_allocator(std::move(driver));
   std::shared_ptr<Allocator> allocator = factory(spec, std::move(driver));
-  if (!allocator) refuse("the allocator factory returned null for {}", spec.name());
+  if (!allocator) throw_invalid("the allocator factory returned null for {}", spec.name());
   return allocator;
 }
 
@@ -134,7 +134,7 @@ detail::OwnedBlock DeviceMemory::allocate(std::size_t count, std::size_t element
                                           std::size_t alignment, MemoryKind kind,
                                           const Follows& follows) {
   const std::optional<std::size_t> bytes = checked_multiply_add(count, element_size);
-  if (!bytes) refuse("the size of {} elements of {} bytes overflows", count, element_size);
+  if (!bytes) throw_invalid("the size of {} elements of {} bytes overflows", count, element_size);
   check_request(*bytes, alignment);
   void* block = follows ? take_over(*bytes, alignment, kind, follows) : nullptr;
   if (block == nullptr)
@@ -274,7 +274,8 @@ detail::OwnedBlock::~OwnedBlock() {
 }
 
 void detail::OwnedBlock::free_after(const TimePoint& point) {
-  if (!point.signal) refuse("the time point has no signal: take one from TimelineSignal::at");
+  if (!point.signal)
+    throw_invalid("the time point has no signal: take one from TimelineSignal::at");
   bytes_ = 0;
   if (memory_) std::exchange(memory_, nullptr)->free_after(std::exchange(data_, nullptr), point);
 }

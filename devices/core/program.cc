@@ -22,12 +22,12 @@ const KernelVariants::FunctionRef& KernelVariants::on(const DeviceCore& device) 
   ErrorCode code{};
   for (const auto& [domain, error] : failures_) {
     if (domain != device.backend().function_domain()) continue;
-    reasons += concat("{}{}", reasons.empty() ? "" : "\n", error.what());
+    reasons += str_format("{}{}", reasons.empty() ? "" : "\n", error.what());
     code = error.code();
   }
   if (!reasons.empty())
     raise(code, "kernel \"{}\" was not built for {}: {}", name_, device.name(), reasons);
-  refuse(
+  throw_invalid(
       "kernel \"{}\" has no implementation for {}: its program had no image for that device, or "
       "was built by another runtime",
       name_, device.name());
@@ -43,7 +43,7 @@ void KernelVariants::add_failure(const DeviceCore& device, const Error& error) {
 }
 
 const KernelVariants& Kernel::variants() const {
-  if (!variants_) refuse("the kernel is empty: take one from a Program");
+  if (!variants_) throw_invalid("the kernel is empty: take one from a Program");
   return *variants_;
 }
 
@@ -62,12 +62,12 @@ Kernel Program::kernel(std::string_view name) const {
   if (found != kernels_.end()) return *found;
   std::string names;
   for (const Kernel& kernel : kernels_) names += (names.empty() ? "" : ", ") + kernel.name();
-  refuse("the program has no kernel \"{}\"; it has {}{}", name, names.empty() ? "none" : names,
-         failures_);
+  throw_invalid("the program has no kernel \"{}\"; it has {}{}", name,
+                names.empty() ? "none" : names, failures_);
 }
 
 Kernel Program::kernel(std::size_t index) const {
-  if (index >= size()) refuse("the program has no kernel {}; it has {}", index, size());
+  if (index >= size()) throw_invalid("the program has no kernel {}; it has {}", index, size());
   return kernels_[index];
 }
 

@@ -144,7 +144,7 @@ class Queue : public CommandSink {
 };
 
 /// Tasks, and the edges between them.
-class Script {
+class CommandGraph {
  public:
   virtual std::size_t size() const = 0;
 
@@ -155,7 +155,7 @@ class Script {
   virtual void write(std::size_t task, CommandSink& sink) const = 0;
 
  protected:
-  ~Script() = default;
+  ~CommandGraph() = default;
 };
 
 /// A wish to run a script round after round, with no help from the host.
@@ -177,36 +177,36 @@ class Recording {
  public:
   virtual ~Recording() = default;
 
-  virtual void prepare(const Script&) {}
+  virtual void prepare(const CommandGraph&) {}
 
   /// Returns whether it needs `instantiate`.
-  virtual bool update(Queue& queue, const Script& script,
+  virtual bool update(Queue& queue, const CommandGraph& command_graph,
                       std::span<const std::uint32_t> changed) = 0;
   virtual void instantiate() {}
 
   /// Enqueues the script, which has tasks. If it returns nothing, it has enqueued nothing, and the
   /// tasks must go one by one this time.
-  virtual std::optional<Replayed> replay(Queue& queue, const Script& script,
+  virtual std::optional<Replayed> replay(Queue& queue, const CommandGraph& command_graph,
                                          const Rounds& rounds) = 0;
 
   virtual std::string method() const = 0;
 };
 
 /// The threads of a device that runs C++ code. Thread-safe.
-class Executor {
+class HostExecutor {
  public:
   /// Runs `job` on one of the threads, by priority. It must live until then.
   virtual void submit(Job& job) = 0;
 
   /// As `submit`, for a job that the caller's job made ready as its last act. If the caller is one
   /// of the threads, it may run `job` next, with no hand-off.
-  virtual void follow_with(Job& job) = 0;
+  virtual void submit_continuation(Job& job) = 0;
 
   /// Runs a launch to its end, spread over the threads. The terms are those of `Queue::launch`.
   virtual void run(const Function& function, const Grid& grid, const std::byte* arguments) = 0;
 
  protected:
-  ~Executor() = default;
+  ~HostExecutor() = default;
 };
 
 /// An open device. Thread-safe.
@@ -244,7 +244,7 @@ class Device {
   virtual std::optional<Functions> load(const Image& image) = 0;
 
   /// Null unless the device runs C++ code.
-  virtual Executor* executor() { return nullptr; }
+  virtual HostExecutor* executor() { return nullptr; }
 
   /// Says that its queues are gone and that no more work comes, so it can end its threads. Its
   /// memory and its functions may live on.

@@ -38,8 +38,8 @@ const char* to_string(DeviceType type) {
 
 std::string DeviceSpec::name() const {
   std::string result = to_string(backend);
-  if (backend != Backend::kCpu || ordinal != 0) result += concat(":{}", ordinal);
-  if (parts != 0) result += concat(".{}", part);
+  if (backend != Backend::kCpu || ordinal != 0) result += str_format(":{}", ordinal);
+  if (parts != 0) result += str_format(".{}", part);
   return result;
 }
 

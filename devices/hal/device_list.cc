@@ -30,7 +30,7 @@ std::size_t parse_number(std::string_view text, std::string_view entry) {
   const char* end = begin + text.size();
   const auto [stop, error] = std::from_chars(begin, end, number);
   if (error != std::errc() || stop != end || number >= kMaxDevices) {
-    refuse("bad device \"{}\": \"{}\" is not a number below {}", entry, text, kMaxDevices);
+    throw_invalid("bad device \"{}\": \"{}\" is not a number below {}", entry, text, kMaxDevices);
   }
   return number;
 }
@@ -40,12 +40,13 @@ Backend parse_backend(std::string_view text, std::string_view entry) {
        {Backend::kCpu, Backend::kSim, Backend::kLevelZero, Backend::kCuda}) {
     if (text == to_string(backend)) return backend;
   }
-  refuse("unknown device \"{}\": devices are named cpu, ze:N, cuda:N and sim:N", entry);
+  throw_invalid("unknown device \"{}\": devices are named cpu, ze:N, cuda:N and sim:N", entry);
 }
 
 DeviceRange parse_entry(std::string_view entry) {
   if (entry.find('.') != std::string_view::npos) {
-    refuse("bad device \"{}\": parts are selected together, by a split such as cuda:0/4", entry);
+    throw_invalid("bad device \"{}\": parts are selected together, by a split such as cuda:0/4",
+                  entry);
   }
   const auto [whole, parts] = cut(entry, '/');
   const auto [kind, ordinals] = cut(whole, ':');
@@ -54,12 +55,14 @@ DeviceRange parse_entry(std::string_view entry) {
     const auto [first, last] = cut(*ordinals, '-');
     const DeviceRange::Ordinals parsed{parse_number(first, entry),
                                        parse_number(last.value_or(first), entry)};
-    if (parsed.last < parsed.first) refuse("bad device \"{}\": the range runs backwards", entry);
+    if (parsed.last < parsed.first)
+      throw_invalid("bad device \"{}\": the range runs backwards", entry);
     range.ordinals = parsed;
   }
   if (parts) {
     range.parts = parse_number(*parts, entry);
-    if (range.parts == 0) refuse("bad device \"{}\": a split needs at least one part", entry);
+    if (range.parts == 0)
+      throw_invalid("bad device \"{}\": a split needs at least one part", entry);
   }
   return range;
 }
@@ -70,7 +73,7 @@ std::vector<DeviceRange> parse_device_list(std::string_view list) {
   std::vector<DeviceRange> ranges;
   for (std::optional<std::string_view> rest = list; rest;) {
     const auto [entry, others] = cut(*rest, ',');
-    if (trim(entry).empty()) refuse("the device list \"{}\" has an empty entry", list);
+    if (trim(entry).empty()) throw_invalid("the device list \"{}\" has an empty entry", list);
     ranges.push_back(parse_entry(trim(entry)));
     rest = others;
   }

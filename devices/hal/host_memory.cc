@@ -6,7 +6,7 @@
 
 #include "base/errors.h"
 
-namespace tideline::cpu {
+namespace tideline::host_memory {
 
 void* allocate(std::size_t bytes, std::size_t alignment) {
   void* block = nullptr;
@@ -44,4 +44,4 @@ void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
   }
 }
 
-}  // namespace tideline::cpu
+}  // namespace tideline::host_memory

@@ -6,7 +6,7 @@
 #include <tideline/queue.h>
 
 /// Memory operations on the calling thread.
-namespace tideline::cpu {
+namespace tideline::host_memory {
 
 /// Throws `kOutOfMemory`.
 void* allocate(std::size_t bytes, std::size_t alignment);
@@ -17,4 +17,4 @@ void copy(const StridedCopy& copy);
 /// The size of `pattern` divides `bytes`.
 void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern);
 
-}  // namespace tideline::cpu
+}  // namespace tideline::host_memory

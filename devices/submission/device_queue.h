@@ -78,7 +78,7 @@ class DeviceQueue {
   /// Calls `use(encoder)` between two pieces of work, unless the queue has failed. It must enqueue
   /// nothing.
   template <class Use>
-  void lend_encoder(Use use) {
+  void with_encoder(Use use) {
     const std::lock_guard lock(mutex_);
     Encoder encoder(*queue_, device_, locals_);
     if (!fault_) use(encoder);

@@ -33,12 +33,13 @@ void* NativeContext::find_local(std::type_index type,
 }
 
 CUstream_st* NativeContext::cuda_stream() const {
-  if (device_.backend != Backend::kCuda) refuse("{} has no CUDA stream", device_.name());
+  if (device_.backend != Backend::kCuda) throw_invalid("{} has no CUDA stream", device_.name());
   return static_cast<CUstream_st*>(queue_);
 }
 
 _ze_command_list_handle_t* NativeContext::level_zero_list() const {
-  if (device_.backend != Backend::kLevelZero) refuse("{} has no Level Zero list", device_.name());
+  if (device_.backend != Backend::kLevelZero)
+    throw_invalid("{} has no Level Zero list", device_.name());
   return static_cast<_ze_command_list_handle_t*>(queue_);
 }
 
@@ -92,7 +93,8 @@ void Encoder::fill_row(std::byte* to, std::size_t bytes, std::span<const std::by
 }
 
 std::unique_ptr<backend::Timestamp> Encoder::timestamp() {
-  if (queue_ == nullptr) refuse("a timestamp cannot be recorded for replay on {}", device_.name());
+  if (queue_ == nullptr)
+    throw_invalid("a timestamp cannot be recorded for replay on {}", device_.name());
   ++commands_;
   return queue_->timestamp();
 }

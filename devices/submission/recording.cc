@@ -5,20 +5,20 @@
 namespace tideline {
 
 /// A script as a back end reads it. It counts the launches of the tasks that are read.
-class Recording::Translation final : public backend::Script {
+class Recording::Translation final : public backend::CommandGraph {
  public:
   Translation(Recording& recording, DeviceCore& device, QueueLocals& locals,
-              const tideline::Script& script)
-      : recording_(recording), device_(device), locals_(locals), script_(script) {}
+              const tideline::CommandGraph& command_graph)
+      : recording_(recording), device_(device), locals_(locals), command_graph_(command_graph) {}
 
-  std::size_t size() const override { return script_.size(); }
+  std::size_t size() const override { return command_graph_.size(); }
   std::span<const std::uint32_t> waits(std::size_t task) const override {
-    return script_.waits(task);
+    return command_graph_.waits(task);
   }
 
   void write(std::size_t task, backend::CommandSink& sink) const override {
     Encoder encoder(sink, device_, locals_);
-    script_.encode(task, encoder);
+    command_graph_.encode(task, encoder);
     recording_.all_launches_ -= std::exchange(recording_.launches_[task], encoder.launches());
     recording_.all_launches_ += encoder.launches();
   }
@@ -27,35 +27,36 @@ class Recording::Translation final : public backend::Script {
   Recording& recording_;
   DeviceCore& device_;
   QueueLocals& locals_;
-  const tideline::Script& script_;
+  const tideline::CommandGraph& command_graph_;
 };
 
 /// Null if there is nothing to record, or no way to.
-backend::Recording* Recording::recorded_on(DeviceCore& device, const Script& script) {
-  if (!recorded_ && script.size() != 0) recorded_ = device.backend().create_recording(options_);
-  if (recorded_) launches_.resize(script.size());
+backend::Recording* Recording::recorded_on(DeviceCore& device, const CommandGraph& command_graph) {
+  if (!recorded_ && command_graph.size() != 0)
+    recorded_ = device.backend().create_recording(options_);
+  if (recorded_) launches_.resize(command_graph.size());
   return recorded_.get();
 }
 
-void Recording::prepare(DeviceCore& device, const Script& script) {
+void Recording::prepare(DeviceCore& device, const CommandGraph& command_graph) {
   const std::lock_guard lock(mutex_);
   QueueLocals unused;
-  if (backend::Recording* recorded = recorded_on(device, script)) {
-    recorded->prepare(Translation(*this, device, unused, script));
+  if (backend::Recording* recorded = recorded_on(device, command_graph)) {
+    recorded->prepare(Translation(*this, device, unused, command_graph));
   }
 }
 
-bool Recording::update(Encoder& encoder, const Script& script,
+bool Recording::update(Encoder& encoder, const CommandGraph& command_graph,
                        std::span<const std::uint32_t> changed) {
   const std::lock_guard lock(mutex_);
-  backend::Recording* recorded = recorded_on(encoder.device_, script);
+  backend::Recording* recorded = recorded_on(encoder.device_, command_graph);
   if (recorded == nullptr) return false;
   std::vector<std::uint32_t> all;
   if (!std::exchange(is_sound_, false)) {
-    for (std::uint32_t task = 0; task < script.size(); ++task) all.push_back(task);
+    for (std::uint32_t task = 0; task < command_graph.size(); ++task) all.push_back(task);
     changed = all;
   }
-  const Translation translation(*this, encoder.device_, encoder.locals_, script);
+  const Translation translation(*this, encoder.device_, encoder.locals_, command_graph);
   const bool would_stall = recorded->update(*encoder.queue_, translation, changed);
   is_sound_ = true;
   return would_stall;
@@ -68,10 +69,11 @@ void Recording::instantiate() {
   is_sound_ = true;
 }
 
-std::size_t Recording::replay(Encoder& encoder, const Script& script, const Rounds& rounds) {
+std::size_t Recording::replay(Encoder& encoder, const CommandGraph& command_graph,
+                              const Rounds& rounds) {
   const std::lock_guard lock(mutex_);
   if (recorded_) {
-    const Translation translation(*this, encoder.device_, encoder.locals_, script);
+    const Translation translation(*this, encoder.device_, encoder.locals_, command_graph);
     is_sound_ = false;
     const auto replayed = recorded_->replay(*encoder.queue_, translation, rounds);
     is_sound_ = true;
@@ -81,7 +83,8 @@ std::size_t Recording::replay(Encoder& encoder, const Script& script, const Roun
       return replayed->rounds;
     }
   }
-  for (std::size_t task = 0; task < script.size(); ++task) script.encode(task, encoder);
+  for (std::size_t task = 0; task < command_graph.size(); ++task)
+    command_graph.encode(task, encoder);
   return 1;
 }
 

@@ -15,7 +15,7 @@
 namespace tideline {
 
 /// Tasks for one device, and the edges between them.
-class Script {
+class CommandGraph {
  public:
   virtual std::size_t size() const = 0;
 
@@ -27,7 +27,7 @@ class Script {
   virtual void encode(std::size_t task, Encoder& encoder) const = 0;
 
  protected:
-  ~Script() = default;
+  ~CommandGraph() = default;
 };
 
 using backend::Rounds;
@@ -42,23 +42,26 @@ class Recording {
 
   /// Chooses the way and compiles what that needs, which the first replay would do otherwise. The
   /// script's addresses need not be real yet.
-  void prepare(DeviceCore& device, const Script& script);
+  void prepare(DeviceCore& device, const CommandGraph& command_graph);
 
-  /// Comes before each `replay`, with an encoder of the same queue, and enqueues nothing. `script`
-  /// has the same size and edges each time. `changed` are the tasks whose commands differ from the
-  /// last time, in rising order: in addresses, values, grids and sizes, which may also become or
-  /// cease to be empty. The first time, and after a call that threw, all count as changed.
+  /// Comes before each `replay`, with an encoder of the same queue, and enqueues nothing.
+  /// `command_graph` has the same size and edges each time. `changed` are the tasks whose commands
+  /// differ from the last time, in rising order: in addresses, values, grids and sizes, which may
+  /// also become or cease to be empty. The first time, and after a call that threw, all count as
+  /// changed.
   ///
   /// Returns whether the replay would stall the driver, unless `instantiate` has done that first.
-  bool update(Encoder& encoder, const Script& script, std::span<const std::uint32_t> changed);
+  bool update(Encoder& encoder, const CommandGraph& command_graph,
+              std::span<const std::uint32_t> changed);
 
   /// It may wait for the kernels that are running, with the device's turnstile closed.
   void instantiate();
 
-  /// Enqueues all of `script`, as one piece of work. Returns how many of `rounds` it has taken on,
-  /// which is at least one. Of those that the flag may stop, the device's statistics count only the
-  /// first.
-  std::size_t replay(Encoder& encoder, const Script& script, const Rounds& rounds = {});
+  /// Enqueues all of `command_graph`, as one piece of work. Returns how many of `rounds` it has
+  /// taken on, which is at least one. Of those that the flag may stop, the device's statistics
+  /// count only the first.
+  std::size_t replay(Encoder& encoder, const CommandGraph& command_graph,
+                     const Rounds& rounds = {});
 
   /// The way that it has chosen so far, as in "a CUDA Graph".
   std::string method() const;
@@ -66,7 +69,7 @@ class Recording {
  private:
   class Translation;
 
-  backend::Recording* recorded_on(DeviceCore& device, const Script& script);
+  backend::Recording* recorded_on(DeviceCore& device, const CommandGraph& command_graph);
 
   const ReplayOptions options_;
   mutable std::mutex mutex_;

@@ -43,7 +43,7 @@ Queue::~Queue() {
 }
 
 QueueState& Queue::state() const {
-  if (!state_) refuse("the queue was moved from");
+  if (!state_) throw_invalid("the queue was moved from");
   return *state_;
 }
 
@@ -51,7 +51,7 @@ std::uint64_t Queue::launch_with(const Kernel& kernel, const Grid& grid,
                                  std::span<const KernelArgument> arguments) {
   const DeviceCore& device = state().device();
   if (state().options().kind == QueueKind::kCopy) {
-    refuse("a copy queue of {} cannot launch kernel \"{}\"", device.name(), kernel.name());
+    throw_invalid("a copy queue of {} cannot launch kernel \"{}\"", device.name(), kernel.name());
   }
   const KernelVariants::FunctionRef& function = detail::Internals::variants(kernel).on(device);
   const Grid checked = check_grid(function->info(), device.properties(), grid);
@@ -64,28 +64,28 @@ std::uint64_t Queue::launch_with(const Kernel& kernel, const Grid& grid,
 
 std::uint64_t Queue::copy(const StridedCopy& copy) {
   if (copy.width != 0 && copy.rows != 0 && (copy.from == nullptr || copy.to == nullptr)) {
-    refuse("a copy was given a null pointer");
+    throw_invalid("a copy was given a null pointer");
   }
   if (copy.rows > 1 && std::min(copy.from_pitch, copy.to_pitch) < copy.width) {
-    refuse("a copy's rows of {} bytes do not fit its pitches of {} and {}", copy.width,
-           copy.from_pitch, copy.to_pitch);
+    throw_invalid("a copy's rows of {} bytes do not fit its pitches of {} and {}", copy.width,
+                  copy.from_pitch, copy.to_pitch);
   }
-  if (sides_overlap(copy)) refuse("a copy's source and destination overlap");
+  if (sides_overlap(copy)) throw_invalid("a copy's source and destination overlap");
   return state().submit([&](Encoder& encoder) { encoder.copy(copy); });
 }
 
 std::uint64_t Queue::fill_bytes(void* to, std::size_t count, std::span<const std::byte> pattern) {
-  if (pattern.empty()) refuse("a fill needs a pattern of at least one byte");
-  if (count != 0 && to == nullptr) refuse("a fill was given a null pointer");
+  if (pattern.empty()) throw_invalid("a fill needs a pattern of at least one byte");
+  if (count != 0 && to == nullptr) throw_invalid("a fill was given a null pointer");
   const std::optional<std::size_t> bytes = checked_multiply_add(count, pattern.size());
-  if (!bytes) refuse("a fill of {} times {} bytes overflows", count, pattern.size());
+  if (!bytes) throw_invalid("a fill of {} times {} bytes overflows", count, pattern.size());
   return state().submit(
       [&](Encoder& encoder) { encoder.fill({.to = to, .width = *bytes}, pattern); });
 }
 
 std::uint64_t Queue::wait_for(const Queue& other) {
   if (!state().device().can_wait_for(other.state().device())) {
-    refuse(
+    throw_invalid(
         "a queue of {} cannot wait for one of {}, which has another driver or context; wait on the "
         "host",
         state().device().name(), other.state().device().name());

@@ -101,7 +101,8 @@ void QueueState::add_timing(std::uint64_t value, const Timestamp& start, Timesta
 }
 
 std::vector<Timing> QueueState::take_timings() {
-  if (!options_.profiling) refuse("this queue of {} was not made with profiling", device_->name());
+  if (!options_.profiling)
+    throw_invalid("this queue of {} was not made with profiling", device_->name());
   const std::lock_guard lock(timings_mutex_);
   if (timing_error_) std::rethrow_exception(std::exchange(timing_error_, nullptr));
   return std::exchange(timings_, {});

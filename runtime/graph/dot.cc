@@ -14,7 +14,7 @@ namespace tideline {
 namespace {
 
 std::string dot_node(std::size_t id, std::string_view name) {
-  return concat("t{} [label=\"{}\"];\n", id, dot_label(name.empty() ? "task" : name));
+  return str_format("t{} [label=\"{}\"];\n", id, dot_label(name.empty() ? "task" : name));
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ std::string Graph::dot() const {
   for (planning::NodeId node = 0; node < graph.size(); ++node) {
     text += "  " + dot_node(node, graph.name(node));
     for (const planning::NodeId earlier : edges[node])
-      text += concat("  t{} -> t{};\n", earlier, node);
+      text += str_format("  t{} -> t{};\n", earlier, node);
   }
   return text + "}\n";
 }
@@ -41,17 +41,17 @@ std::string Plan::dot() const {
   std::string text = "digraph plan {\n  compound=true;\n  newrank=true;\n  node [shape=box];\n";
   for (std::size_t id = 0; id < pieces.size(); ++id) {
     const PlanLayout::Piece& piece = pieces[id];
-    text += concat("  subgraph cluster_{0} {{\n    label=\"piece {0} on {1}\";\n", id,
-                   piece.device->name());
+    text += str_format("  subgraph cluster_{0} {{\n    label=\"piece {0} on {1}\";\n", id,
+                       piece.device->name());
     for (const std::size_t task : piece.tasks) {
       text += "    " + dot_node(task, tasks[task].name);
       for (const std::size_t earlier : tasks[task].waits)
-        text += concat("    t{} -> t{};\n", earlier, task);
+        text += str_format("    t{} -> t{};\n", earlier, task);
     }
     text += "  }\n";
     for (const std::size_t earlier : piece.waits) {
-      text += concat("  t{} -> t{} [ltail=cluster_{}, lhead=cluster_{}, style=dashed];\n",
-                     pieces[earlier].tasks.back(), piece.tasks.front(), earlier, id);
+      text += str_format("  t{} -> t{} [ltail=cluster_{}, lhead=cluster_{}, style=dashed];\n",
+                         pieces[earlier].tasks.back(), piece.tasks.front(), earlier, id);
     }
   }
   return text + "}\n";

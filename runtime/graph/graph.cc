@@ -10,15 +10,16 @@
 namespace tideline {
 
 detail::Recorder& Graph::recorder() const {
-  if (!recorder_) refuse("the graph is an empty handle: make one with Runtime::graph");
+  if (!recorder_) throw_invalid("the graph is an empty handle: make one with Runtime::graph");
   check_process();
-  if (recorder_->scheduler().is_closed()) refuse("the graph's runtime was destroyed");
+  if (recorder_->scheduler().is_closed()) throw_invalid("the graph's runtime was destroyed");
   return *recorder_;
 }
 
 void Graph::check_bound(std::size_t value, std::size_t max) {
   if (value > max)
-    refuse("a parameter that is bounded by {} cannot be {}", max, static_cast<std::int64_t>(value));
+    throw_invalid("a parameter that is bounded by {} cannot be {}", max,
+                  static_cast<std::int64_t>(value));
 }
 
 detail::View Graph::make_scratch(std::size_t count, std::size_t element_size,
@@ -43,9 +44,9 @@ void Graph::precede(Node earlier, Node later) const {
 
 Plan Graph::compile(const PlanOptions& options, std::source_location location) const {
   scheduler::Scheduler& scheduler = recorder().scheduler();
-  if (options.max_in_flight == 0) refuse("max_in_flight is 0, so the plan could never run");
+  if (options.max_in_flight == 0) throw_invalid("max_in_flight is 0, so the plan could never run");
   if (options.replay.wait_limit.count() <= 0) {
-    refuse("wait_limit is {} ms, so no task could wait", options.replay.wait_limit.count());
+    throw_invalid("wait_limit is {} ms, so no task could wait", options.replay.wait_limit.count());
   }
   std::unique_lock lock = recorder_->lock();
   std::shared_ptr<const scheduler::Recorded> recorded = recorder_->snapshot();
@@ -54,11 +55,11 @@ Plan Graph::compile(const PlanOptions& options, std::source_location location) c
 
   planning::Options planned{.policy = options.policy, .check = options.check};
   if (!options.profile.empty() && options.profile.size() != recorded->graph.size()) {
-    refuse("the profile has {} tasks, and the graph has {}", options.profile.size(),
-           recorded->graph.size());
+    throw_invalid("the profile has {} tasks, and the graph has {}", options.profile.size(),
+                  recorded->graph.size());
   }
   for (const auto& [time, device] : options.profile) {
-    if (device == nullptr) refuse("a task of the profile has no device");
+    if (device == nullptr) throw_invalid("a task of the profile has no device");
     planned.measurements.push_back(
         {detail::checked_cost(time.count()),
          static_cast<planning::DeviceId>(device_of(scheduler, *device).index())});

@@ -101,7 +101,8 @@ class NodeBuilder::Entry : public TaskValidator {
 
   void record(const InnerGraph& inner) {
     if (spec_.device != nullptr || !spec_.uses.empty() || spec_.always_runs || spec_.sequence) {
-      refuse("on(), uses(), always() and numbered() are for single tasks, and not for a graph");
+      throw_invalid(
+          "on(), uses(), always() and numbered() are for single tasks, and not for a graph");
     }
     check_substitutions(scheduler_, inner.substitutions, /*is_recorded=*/true);
     recorder_.include(inner.graph, inner.substitutions, spec_);
@@ -139,8 +140,9 @@ class NodeBuilder::Entry : public TaskValidator {
 };
 
 NodeBuilder& NodeBuilder::after(const TimePoint&) & {
-  refuse("{}: a graph cannot wait for or signal a time point; a run can, with rt.task().run(plan)",
-         scheduler::task_label(spec_.name, spec_.location));
+  throw_invalid(
+      "{}: a graph cannot wait for or signal a time point; a run can, with rt.task().run(plan)",
+      scheduler::task_label(spec_.name, spec_.location));
 }
 
 Node NodeBuilder::add(const detail::LaunchWork& work) const { return Entry::run(*this, work); }
@@ -154,7 +156,7 @@ Node NodeBuilder::add(const detail::FillWork& work) const { return Entry::run(*t
 Node NodeBuilder::run(const Graph& graph, std::span<const Substitution> substitutions) const {
   detail::Recorder& inner = graph.recorder();
   if (&inner.scheduler() != &recorder_->scheduler())
-    refuse("the inner graph belongs to another runtime");
+    throw_invalid("the inner graph belongs to another runtime");
   std::unique_lock lock = inner.lock();
   const InnerGraph work{inner.as_inner(/*with_interface=*/!substitutions.empty()), substitutions};
   lock.unlock();

@@ -12,11 +12,11 @@ ParamRef make_param(const void* value, std::size_t size, std::optional<std::size
 }
 
 void refuse_binding(long double value) {
-  refuse("a parameter was bound to {:.20g}, which its type cannot hold", value);
+  throw_invalid("a parameter was bound to {:.20g}, which its type cannot hold", value);
 }
 
 void check(const ParamRef& param) {
-  if (!param) refuse("the parameter is an empty handle: make one with Graph::param");
+  if (!param) throw_invalid("the parameter is an empty handle: make one with Graph::param");
 }
 
 }  // namespace tideline::detail

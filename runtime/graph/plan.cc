@@ -17,7 +17,8 @@ constexpr std::string_view kRunName = "run of a plan";
 
 std::string join(const std::vector<std::size_t>& numbers) {
   std::string text;
-  for (const std::size_t number : numbers) text += concat("{}{}", text.empty() ? "" : ", ", number);
+  for (const std::size_t number : numbers)
+    text += str_format("{}{}", text.empty() ? "" : ", ", number);
   return text;
 }
 
@@ -37,9 +38,9 @@ bool writes_all(const planning::Layout& layout, planning::SlotId slot, const sch
 }  // namespace
 
 scheduler::Plan& Plan::checked() const {
-  if (!plan_) refuse("the plan is an empty handle: make one with Graph::compile");
+  if (!plan_) throw_invalid("the plan is an empty handle: make one with Graph::compile");
   check_process();
-  if (plan_->scheduler().is_closed()) refuse("the plan's runtime was destroyed");
+  if (plan_->scheduler().is_closed()) throw_invalid("the plan's runtime was destroyed");
   return *plan_;
 }
 
@@ -51,7 +52,7 @@ Task Plan::run(std::span<const Substitution> substitutions) const {
 
 Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
   const scheduler::Plan& plan = checked();
-  if (rounds_) refuse("the plan repeats already");
+  if (rounds_) throw_invalid("the plan repeats already");
   Plan result(plan_);
   result.rounds_ = rounds;
   if (flag == nullptr) return result;
@@ -59,7 +60,7 @@ Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
   const scheduler::Use use = use_of(plan.scheduler(), *flag, AccessMode::kRead);
   const planning::SlotId slot = plan.recorded().find(*use.buffer);
   if (use.region.empty() || !writes_all(plan.layout(), slot, use))
-    refuse("the plan cannot repeat until a flag that its tasks do not write");
+    throw_invalid("the plan cannot repeat until a flag that its tasks do not write");
   result.flag_ = *flag;
   return result;
 }
@@ -121,23 +122,23 @@ PlanLayout Plan::layout() const {
 
 std::string Plan::describe() const {
   const auto [pieces, tasks, makespan] = layout();
-  std::string text = concat("{} tasks in {} pieces, expected to take {:.3g} s\n", tasks.size(),
-                            pieces.size(), makespan.count());
+  std::string text = str_format("{} tasks in {} pieces, expected to take {:.3g} s\n", tasks.size(),
+                                pieces.size(), makespan.count());
   for (const auto& device : plan_->scheduler().devices()) {
     if (const std::size_t bytes = peak_memory(*device))
-      text += concat("{} holds up to {} bytes\n", device->name(), bytes);
+      text += str_format("{} holds up to {} bytes\n", device->name(), bytes);
   }
   for (const PlanLayout::Piece& piece : pieces) {
-    text += concat("piece {} on {}", &piece - pieces.data(), piece.device->name());
+    text += str_format("piece {} on {}", &piece - pieces.data(), piece.device->name());
     if (!piece.waits.empty()) text += ", after piece " + join(piece.waits);
-    if (piece.incoming_bytes != 0) text += concat(", receives {} bytes", piece.incoming_bytes);
-    text += concat(": {}\n", piece.method);
+    if (piece.incoming_bytes != 0) text += str_format(", receives {} bytes", piece.incoming_bytes);
+    text += str_format(": {}\n", piece.method);
     for (const std::size_t index : piece.tasks) {
       const PlanLayout::Task& task = tasks[index];
-      text += concat("  {}: {}, in lane {}", index, scheduler::task_label(task.name, task.location),
-                     task.lane);
+      text += str_format("  {}: {}, in lane {}", index,
+                         scheduler::task_label(task.name, task.location), task.lane);
       if (!task.waits.empty()) text += ", after " + join(task.waits);
-      text += concat("; {}\n", task.reason);
+      text += str_format("; {}\n", task.reason);
     }
   }
   return text;

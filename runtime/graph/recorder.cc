@@ -27,7 +27,7 @@ scheduler::Recorded& Recorder::recorded() {
 
 void Recorder::check(std::span<const Node> nodes) const {
   for (const Node& node : nodes) {
-    if (node.graph_ != id_) refuse("an edge cannot lead to or from a node of another graph");
+    if (node.graph_ != id_) throw_invalid("an edge cannot lead to or from a node of another graph");
   }
 }
 

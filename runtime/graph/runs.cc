@@ -15,9 +15,9 @@ void check_substitutions(const scheduler::Scheduler& scheduler,
     check_owner(scheduler, substitution.from);
     check_owner(scheduler, substitution.to);
     if (substitution.from.window || substitution.to.window)
-      refuse("a window cannot be bound: bind its parameters");
+      throw_invalid("a window cannot be bound: bind its parameters");
     if (!is_recorded && substitution.to.buffer->is_placeholder())
-      refuse("a run cannot be given a scratch buffer");
+      throw_invalid("a run cannot be given a scratch buffer");
   }
 }
 

@@ -22,7 +22,7 @@ struct PassingEvent {
 TimePoint time_point(Runtime& runtime, DeviceContext& gpu, CUevent event,
                      std::source_location location) {
   const EventInterop interop(runtime, gpu, Backend::kCuda, location);
-  if (event == nullptr) refuse("the CUDA event to wait for is null");
+  if (event == nullptr) throw_invalid("the CUDA event to wait for is null");
   return interop.take_in([event](NativeContext& context) {
     TIDELINE_CUDA(cuStreamWaitEvent, context.cuda_stream(), event, 0);
   });

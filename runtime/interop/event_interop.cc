@@ -66,7 +66,7 @@ EventInterop::EventInterop(Runtime& runtime, DeviceContext& device, Backend back
   scheduler_.check_usable();
   scheduler::refuse_wait_in_callback();
   if (device.spec().backend != backend) {
-    refuse("{} is no {} device", device.name(), to_string(backend));
+    throw_invalid("{} is no {} device", device.name(), to_string(backend));
   }
 }
 
@@ -77,7 +77,7 @@ TimePoint EventInterop::take_in(Enqueue wait) const {
 
 void EventInterop::give_out(const Task& task, Enqueue signal) const {
   if (task && &detail::Internals::op(task)->scheduler() != &scheduler_)
-    refuse("the task is another runtime's");
+    throw_invalid("the task is another runtime's");
   submit("the event for an application's queue", detail::Internals::op(task), std::move(signal),
          /*is_inward=*/false);
 }

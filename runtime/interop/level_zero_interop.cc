@@ -16,7 +16,7 @@ void append_wait(ze_command_list_handle_t list, ze_event_handle_t event) {
 TimePoint time_point(Runtime& runtime, DeviceContext& gpu, ze_event_handle_t event,
                      std::source_location location) {
   const EventInterop interop(runtime, gpu, Backend::kLevelZero, location);
-  if (event == nullptr) refuse("the Level Zero event to wait for is null");
+  if (event == nullptr) throw_invalid("the Level Zero event to wait for is null");
   return interop.take_in(
       [event](NativeContext& context) { append_wait(context.level_zero_list(), event); });
 }
@@ -25,8 +25,8 @@ TimePoint time_point(Runtime& runtime, DeviceContext& gpu, ze_event_handle_t eve
 void list_wait(Runtime& runtime, DeviceContext& gpu, ze_command_list_handle_t list,
                const Task& task, ze_event_handle_t event, std::source_location location) {
   const EventInterop interop(runtime, gpu, Backend::kLevelZero, location);
-  if (list == nullptr) refuse("the Level Zero list that is to wait is null");
-  if (event == nullptr) refuse("the Level Zero event to signal is null");
+  if (list == nullptr) throw_invalid("the Level Zero list that is to wait is null");
+  if (event == nullptr) throw_invalid("the Level Zero event to signal is null");
   interop.give_out(task, [event](NativeContext& context) {
     TIDELINE_ZE_CALL(zeCommandListAppendBarrier, context.level_zero_list(), event, 0, nullptr);
   });

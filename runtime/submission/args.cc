@@ -7,7 +7,7 @@
 namespace tideline {
 
 Args& Args::add_bytes(const void* value, std::size_t size) {
-  if (value == nullptr || size == 0) refuse("an argument needs at least one byte");
+  if (value == nullptr || size == 0) throw_invalid("an argument needs at least one byte");
   return append({.value = {.bytes = value, .size = size}});
 }
 
@@ -44,7 +44,8 @@ BoundArgs::BoundArgs(const Args& args, const detail::Binding* bindings) : args_(
 }
 
 const Args::Entry& BoundArgs::entry(std::size_t index) const {
-  if (index >= size()) refuse("there is no argument at index {}: the task has {}", index, size());
+  if (index >= size())
+    throw_invalid("there is no argument at index {}: the task has {}", index, size());
   return args_.entries_[index];
 }
 
@@ -54,24 +55,25 @@ const detail::Binding& BoundArgs::view(std::size_t index, std::size_t element_si
   const detail::View& view = found.access.view;
   if (!found.is_view || view.is_tile != is_tile) {
     const char* kind = view.is_tile ? "tile" : "buffer";
-    refuse("the argument at index {} is a {}, not a {}", index, found.is_view ? kind : "value",
-           is_tile ? "tile" : "buffer");
+    throw_invalid("the argument at index {} is a {}, not a {}", index,
+                  found.is_view ? kind : "value", is_tile ? "tile" : "buffer");
   }
   if (view.element_size != element_size) {
-    refuse("the argument at index {} has elements of {} bytes, not {}", index, view.element_size,
-           element_size);
+    throw_invalid("the argument at index {} has elements of {} bytes, not {}", index,
+                  view.element_size, element_size);
   }
   if (found.access.mode == AccessMode::kRead && !is_const) {
-    refuse("the argument at index {} is read-only, so its elements must be const", index);
+    throw_invalid("the argument at index {} is read-only, so its elements must be const", index);
   }
   return *bindings_[index];
 }
 
 const std::byte* BoundArgs::bytes(std::size_t index, std::size_t size) const {
   const Args::Entry& found = entry(index);
-  if (found.is_view) refuse("the argument at index {} is a buffer or a tile, not a value", index);
+  if (found.is_view)
+    throw_invalid("the argument at index {} is a buffer or a tile, not a value", index);
   if (found.value.size != size) {
-    refuse("the argument at index {} has {} bytes, not {}", index, found.value.size, size);
+    throw_invalid("the argument at index {} has {} bytes, not {}", index, found.value.size, size);
   }
   return found.param ? bindings_[index]->data : &args_.values_[found.offset];
 }

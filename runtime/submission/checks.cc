@@ -8,14 +8,16 @@
 namespace tideline {
 
 void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view) {
-  if (!view.buffer) refuse("the buffer is an empty handle: make one with Runtime::buffer");
-  if (&view.buffer->scheduler() != &scheduler) refuse("the buffer belongs to another runtime");
+  if (!view.buffer) throw_invalid("the buffer is an empty handle: make one with Runtime::buffer");
+  if (&view.buffer->scheduler() != &scheduler)
+    throw_invalid("the buffer belongs to another runtime");
 }
 
 void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {
   check_owner(scheduler, view);
-  if (view.window) refuse("a window with a parameter is only for the tasks of a graph");
-  if (view.buffer->is_placeholder()) refuse("a scratch buffer is only for the tasks of a graph");
+  if (view.window) throw_invalid("a window with a parameter is only for the tasks of a graph");
+  if (view.buffer->is_placeholder())
+    throw_invalid("a scratch buffer is only for the tasks of a graph");
 }
 
 scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,
@@ -27,7 +29,8 @@ scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View&
 
 scheduler::Device& device_of(const scheduler::Scheduler& scheduler, const DeviceContext& context) {
   if (scheduler::Device* device = scheduler.find(context)) return *device;
-  refuse("the context of {} is not this runtime's: take it from Runtime::device", context.name());
+  throw_invalid("the context of {} is not this runtime's: take it from Runtime::device",
+                context.name());
 }
 
 detail::View create_view(scheduler::Scheduler& scheduler, std::size_t count,

@@ -21,7 +21,8 @@ using scheduler::Op;
 using scheduler::Route;
 
 TimePoint checked(TimePoint point) {
-  if (!point.signal) refuse("the time point has no signal: take one from TimelineSignal::at");
+  if (!point.signal)
+    throw_invalid("the time point has no signal: take one from TimelineSignal::at");
   return point;
 }
 
@@ -46,7 +47,7 @@ class TaskBuilder::Submission : public TaskValidator {
   void take_edges() {
     for (const Task& task : builder_.tasks_) {
       if (&detail::Internals::op(task)->scheduler() != &scheduler_) {
-        refuse("it cannot follow a task of another runtime: let that one signal a timeline");
+        throw_invalid("it cannot follow a task of another runtime: let that one signal a timeline");
       }
       after_.push_back(detail::Internals::op(task));
     }
@@ -96,9 +97,11 @@ class TaskBuilder::Submission : public TaskValidator {
 
   Task submit(const RunRequest& request) {
     if (spec_.device != nullptr || !spec_.uses.empty() || spec_.always_runs || spec_.sequence) {
-      refuse("on(), uses(), always() and numbered() are for single tasks, and not for a run");
+      throw_invalid(
+          "on(), uses(), always() and numbered() are for single tasks, and not for a run");
     }
-    if (&request.plan->scheduler() != &scheduler_) refuse("the plan belongs to another runtime");
+    if (&request.plan->scheduler() != &scheduler_)
+      throw_invalid("the plan belongs to another runtime");
     return submit_run(request, spec_, edges());
   }
 

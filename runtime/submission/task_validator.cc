@@ -30,14 +30,15 @@ double work_items(const Grid& grid) {
 std::size_t most_groups(const Size& groups) {
   if (!groups.param) return groups.constant;
   if (!groups.param->max)
-    refuse("a parameter in a grid needs a bound: make it with param(value, max)");
+    throw_invalid("a parameter in a grid needs a bound: make it with param(value, max)");
   return *groups.param->max;
 }
 
 }  // namespace
 
 double detail::checked_cost(double seconds) {
-  if (!std::isfinite(seconds) || seconds < 0) refuse("a task cannot cost {} seconds", seconds);
+  if (!std::isfinite(seconds) || seconds < 0)
+    throw_invalid("a task cannot cost {} seconds", seconds);
   return seconds;
 }
 
@@ -48,7 +49,7 @@ void TaskValidator::add(const detail::View& view, AccessMode mode) {
 }
 
 void TaskValidator::add(const detail::ParamRef& param) {
-  if (!is_recorded_) refuse("a parameter is only for the tasks of a graph");
+  if (!is_recorded_) throw_invalid("a parameter is only for the tasks of a graph");
   operands_.push_back({.param = &param});
 }
 
@@ -132,9 +133,9 @@ void TaskValidator::take(const detail::ClosureWork& work) {
     return work.type.is_native && rank == 0 ? 3 : rank;
   });
   if (devices_[0]->executor() == nullptr && !work.type.is_native) {
-    refuse("call() runs on a cpu or sim device; {}", spec_.device != nullptr
-                                                         ? "use launch() or native() for this one"
-                                                         : "add one to the runtime's devices");
+    throw_invalid("call() runs on a cpu or sim device; {}",
+                  spec_.device != nullptr ? "use launch() or native() for this one"
+                                          : "add one to the runtime's devices");
   }
 }
 
@@ -145,12 +146,12 @@ bool TaskValidator::take(const detail::CopyWork& work) {
   const std::size_t element = from.element_size;
   // Each run checks the sizes of its windows.
   if (!from.window && !to.window && from.region.bytes() != to.region.bytes()) {
-    refuse("cannot copy {} elements to {}", from.region.bytes() / element,
-           to.region.bytes() / element);
+    throw_invalid("cannot copy {} elements to {}", from.region.bytes() / element,
+                  to.region.bytes() / element);
   }
   if (from.is_tile && to.is_tile && from.region.rows != to.region.rows) {
-    refuse("cannot copy a tile of {} x {} to one of {} x {}", from.region.rows,
-           from.region.width / element, to.region.rows, to.region.width / element);
+    throw_invalid("cannot copy a tile of {} x {} to one of {} x {}", from.region.rows,
+                  from.region.width / element, to.region.rows, to.region.width / element);
   }
   if (from.buffer == to.buffer && !from.region.empty() &&
       scheduler::may_overlap(from.region, to.region)) {

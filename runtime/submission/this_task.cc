@@ -19,7 +19,7 @@ Completion::~Completion() {
 }
 
 Op& Completion::checked() const {
-  if (op_ == nullptr) refuse("the completion is empty: it was finished, or moved from");
+  if (op_ == nullptr) throw_invalid("the completion is empty: it was finished, or moved from");
   check_process();
   return *op_;
 }
@@ -31,7 +31,7 @@ void Completion::finish() {
 }
 
 void Completion::fail(const std::exception_ptr& error) {
-  if (!error) refuse("a task cannot be failed with a null exception");
+  if (!error) throw_invalid("a task cannot be failed with a null exception");
   checked().fail(ErrorCode::kTaskFailed, error);
   finish();
 }
@@ -54,12 +54,12 @@ bool this_task::cancel_requested() {
 std::uint64_t this_task::number() {
   const std::optional<std::uint64_t> number =
       Op::current() != nullptr ? Op::current()->number() : std::nullopt;
-  if (!number) refuse("only the body of a call() that is numbered() has a number");
+  if (!number) throw_invalid("only the body of a call() that is numbered() has a number");
   return *number;
 }
 
 Completion this_task::defer(std::string what) {
-  if (Op::current() == nullptr) refuse("only the body of a call() can defer its task's end");
+  if (Op::current() == nullptr) throw_invalid("only the body of a call() can defer its task's end");
   Op& op = Op::current()->acting_op(/*exactly=*/true);
   op.set_waits_for(std::move(what));
   op.defer_end();

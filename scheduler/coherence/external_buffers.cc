@@ -48,7 +48,7 @@ void ExternalBuffers::add(const std::shared_ptr<BufferState>& buffer) {
     const auto above = live_.lower_bound(end);
     if (above == live_.begin() || std::prev(above)->second.end <= begin) break;
     if (!std::prev(above)->second.handle.expired()) {
-      refuse(
+      throw_invalid(
           "the {} bytes at {} overlap memory that is wrapped already: take a slice of that buffer",
           buffer->size(), static_cast<const void*>(begin));
     }

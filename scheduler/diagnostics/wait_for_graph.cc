@@ -88,7 +88,7 @@ void WaitForGraph::add_memory(MemorySpace& memory) {
   for (const auto& [op, bytes, needs_a_holder] : waiters.ops) {
     if (needs_a_holder && all_hold_on) {
       const std::size_t index = index_of(*op);
-      entries_[index].waits.push_back({holders, concat("{} bytes of device memory", bytes)});
+      entries_[index].waits.push_back({holders, str_format("{} bytes of device memory", bytes)});
     } else {
       add(*op, "waits for device memory");
     }
@@ -115,8 +115,8 @@ void WaitForGraph::add_time_point_waits() {
     }
   }
   for (const auto& [op, point] : time_point_waits_) {
-    Wait wait{{},
-              concat("value {} of a timeline that is at {}", point.value, point.signal->value())};
+    Wait wait{
+        {}, str_format("value {} of a timeline that is at {}", point.value, point.signal->value())};
     auto signaller = signallers.lower_bound({point.signal.get(), point.value});
     // So that the time stays linear. Any of the rest could only come by signalling out of order.
     for (; signaller != signallers.end() && signaller->first.first == point.signal.get() &&
@@ -130,7 +130,7 @@ void WaitForGraph::add_time_point_waits() {
 
 std::string WaitForGraph::describe(const Wait& wait, std::size_t other) const {
   const std::string label = entries_[other].op->label();
-  return wait.what.empty() ? label : concat("{}, from {}", wait.what, label);
+  return wait.what.empty() ? label : str_format("{}, from {}", wait.what, label);
 }
 
 std::string WaitForGraph::text(std::size_t most_lines) const {
@@ -145,12 +145,13 @@ std::string WaitForGraph::text(std::size_t most_lines) const {
                                           : describe(wait, wait.others.front())));
     }
     if (entry.waits.size() > kMostNamed)
-      parts.push_back(concat("for {} more", entry.waits.size() - kMostNamed));
+      parts.push_back(str_format("for {} more", entry.waits.size() - kMostNamed));
     text += entry.op->label();
     for (const std::string& part : parts) text += (&part == parts.data() ? " " : ", and ") + part;
     text += '\n';
   }
-  if (entries_.size() > most_lines) text += concat("and {} more\n", entries_.size() - most_lines);
+  if (entries_.size() > most_lines)
+    text += str_format("and {} more\n", entries_.size() - most_lines);
   return text;
 }
 

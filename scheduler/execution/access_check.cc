@@ -48,12 +48,12 @@ void AccessCheck::verify() const {
       if (is_read) {
         const auto changed = std::mismatch(bytes.begin(), bytes.end(), &before[start]).first;
         if (changed == bytes.end()) continue;
-        refuse("it changed byte {} of its view {}, which it declared with read()",
-               start + (changed - bytes.begin()), index + 1);
+        throw_invalid("it changed byte {} of its view {}, which it declared with read()",
+                      start + (changed - bytes.begin()), index + 1);
       }
       for (std::size_t at = 0; at + kMark.size() <= bytes.size(); at += kMark.size()) {
         if (std::memcmp(&bytes[at], kMark.data(), kMark.size()) != 0) continue;
-        refuse(
+        throw_invalid(
             "it left byte {} of its view {} unwritten, which it declared with write(x, discard); "
             "write(x) keeps the old contents",
             start + at, index + 1);

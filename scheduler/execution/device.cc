@@ -50,13 +50,13 @@ std::exception_ptr Device::note_fault(const std::exception_ptr& fault) {
   for (const OpRef& op : std::span(ops).first(std::min(ops.size(), kMostNamed))) {
     names += (names.empty() ? "" : ", ") + op->label();
   }
-  if (ops.size() > kMostNamed) names += concat(" and {} more", ops.size() - kMostNamed);
-  return fault_ =
-             std::make_exception_ptr(Error(code_of(fault),
-                                           concat("{}. The fault came with this in flight: {}. "
-                                                  "RuntimeOptions::synchronous pins it on one task",
-                                                  describe(fault), names),
-                                           fault));
+  if (ops.size() > kMostNamed) names += str_format(" and {} more", ops.size() - kMostNamed);
+  return fault_ = std::make_exception_ptr(
+             Error(code_of(fault),
+                   str_format("{}. The fault came with this in flight: {}. "
+                              "RuntimeOptions::synchronous pins it on one task",
+                              describe(fault), names),
+                   fault));
 }
 
 std::vector<OpRef> Device::outstanding_ops() {

@@ -33,7 +33,7 @@ class Device final : public DeviceContext {
   /// See `backend::Device::stall_guard`.
   DriverStallGuard* stall_guard() const { return stall_guard_; }
   /// Null unless it runs C++ code.
-  backend::Executor* executor() const { return executor_; }
+  backend::HostExecutor* executor() const { return executor_; }
   /// Null if its tasks work on the host's memory.
   MemorySpace* memory() const { return memory_.get(); }
   MemorySet memory_set() const { return memory_set_; }
@@ -80,7 +80,7 @@ class Device final : public DeviceContext {
   const std::size_t index_;
   const void* const wait_domain_;
   DriverStallGuard* const stall_guard_;
-  backend::Executor* const executor_;
+  backend::HostExecutor* const executor_;
   const MemorySet memory_set_;
   const bool checks_accesses_;
   std::atomic<bool> is_lost_{false};

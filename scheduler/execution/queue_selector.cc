@@ -87,9 +87,9 @@ std::size_t QueueSelector::for_copying(std::size_t direct, std::span<const Queue
 std::string QueueSelector::name_of(const DeviceQueue& queue) const {
   const auto index = static_cast<std::size_t>(
       std::ranges::find(queues_, &queue, &std::unique_ptr<DeviceQueue>::get) - queues_.begin());
-  if (index < computing_) return concat("compute {}", index);
+  if (index < computing_) return str_format("compute {}", index);
   if (index >= first_dependent_copy())
-    return concat("copy after wait {}", index - first_dependent_copy());
+    return str_format("copy after wait {}", index - first_dependent_copy());
   return index == copy_in() ? "copy in" : "copy out";
 }
 

@@ -188,7 +188,7 @@ void MemorySpace::put_pins_back(const Turn& turn) {
 
 void MemorySpace::give_up(const Turn& turn) const {
   const std::string cause = is_crowded_out_by_pins(turn.op().uses()) || !refusal_
-                                ? concat("the device can hold {} bytes", capacity())
+                                ? str_format("the device can hold {} bytes", capacity())
                                 : describe(refusal_);
   raise(ErrorCode::kOutOfMemory,
         "its data takes {} bytes, which do not fit with all else evicted but {} pinned bytes: {}",

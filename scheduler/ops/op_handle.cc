@@ -49,7 +49,7 @@ bool Op::poll() {
 
 bool Op::wait_until_done(Deadline deadline) {
   const auto done = [&] { return is_done(); };
-  if (spin_impatiently(done, deadline)) return true;
+  if (spin_for_result(done, deadline)) return true;
   // This spares all other ops a fence at their end. Its end sees the flag, or is seen from here on.
   {
     const std::lock_guard lock(lock_);
@@ -88,7 +88,7 @@ bool Op::cancel(std::string_view reason) {
   if (!is_done()) check_process();
   const Trampoline scope;
   if (is_composite_) return composite()->cancel();
-  if (skip_now(concat(" was cancelled{}", reason))) return true;
+  if (skip_now(str_format(" was cancelled{}", reason))) return true;
   asked_to_stop_.store(true, std::memory_order_relaxed);
   std::unique_lock lock(lock_);
   const Details* details = details_.load(std::memory_order_acquire);
@@ -182,7 +182,7 @@ std::string Op::status() {
       return asked_to_stop_.load() ? doing + ", and was asked to stop" : doing;
     }
     case State::kEnqueued:
-      return concat("is in the device's queue, with timeline value {}", value());
+      return str_format("is in the device's queue, with timeline value {}", value());
     case State::kCancelled:
       return "was cancelled";
     default:

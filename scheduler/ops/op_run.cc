@@ -115,7 +115,8 @@ void Op::dispatch() {
   } else if (route_ == Route::kWorker && !poisoned) {
     step_ = Step::kExecute;
     device_->core().timeline().take(*this);
-    between_jobs ? device_->executor()->follow_with(*this) : device_->executor()->submit(*this);
+    between_jobs ? device_->executor()->submit_continuation(*this)
+                 : device_->executor()->submit(*this);
   } else {
     if (execute()) end();
   }

@@ -15,9 +15,9 @@ FailureRef first_cause(const std::exception_ptr& error, const TimePoint& point, 
   } catch (const TaskError& task_error) {
     return task_error.failure();
   } catch (...) {
-    return log.add({code_of(error),
-                    concat("a timeline failed before value {}: {}", point.value, describe(error)),
-                    error});
+    return log.add(
+        {code_of(error),
+         str_format("a timeline failed before value {}: {}", point.value, describe(error)), error});
   }
 }
 

@@ -36,9 +36,10 @@ trace::DeviceNames names_of(const Device& device) {
 
 void Tracer::start(const TraceOptions& options) {
   if (options.max_bytes < kLeastTraceBytes || options.max_bytes > kMostTraceBytes)
-    refuse("a trace takes from 1 MiB to 16 GiB, and max_bytes is {}", options.max_bytes);
+    throw_invalid("a trace takes from 1 MiB to 16 GiB, and max_bytes is {}", options.max_bytes);
   const std::lock_guard lock(mutex_);
-  if (!log_.open(options.max_bytes)) refuse("a trace was started already: stop that one first");
+  if (!log_.open(options.max_bytes))
+    throw_invalid("a trace was started already: stop that one first");
   process_ = options.process;
   splits_plans_.store(options.split_plans, std::memory_order_relaxed);
   sample_memory();
@@ -48,7 +49,7 @@ Trace Tracer::stop() {
   std::unique_lock lock(mutex_);
   sample_memory();
   const std::optional<trace::Contents> contents = log_.close();
-  if (!contents) refuse("no trace was started: call start_trace first");
+  if (!contents) throw_invalid("no trace was started: call start_trace first");
   const std::string process = std::move(process_);
   queue_ends_.clear();
   lock.unlock();

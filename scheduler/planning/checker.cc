@@ -59,11 +59,13 @@ class Guarantees {
           open_.push_back(vertex);
       }
     }
-    fail(concat("nothing makes {} wait for {}", graph_.label(later), graph_.label(earlier)));
+    fail(str_format("nothing makes {} wait for {}", graph_.label(later), graph_.label(earlier)));
   }
 
  private:
-  [[noreturn]] static void fail(const std::string& what) { refuse("the plan is wrong: {}", what); }
+  [[noreturn]] static void fail(const std::string& what) {
+    throw_invalid("the plan is wrong: {}", what);
+  }
 
   /// The order of a lane guarantees nothing, as others may take its nodes; but it must be possible.
   void rank(const std::vector<std::pair<Vertex, Vertex>>& lane_order) {

@@ -308,9 +308,9 @@ class Analysis {
   for (NodeId node = back(start); node != start; node = back(node)) {
     if (++length <= kMostNamed) text += " waits for " + graph.label(node) + ", which";
   }
-  if (length > kMostNamed) text += concat(" through {} more", length - kMostNamed);
-  refuse("the graph has a cycle: {} waits for {}", text,
-         length == 1 ? "itself" : graph.label(start));
+  if (length > kMostNamed) text += str_format(" through {} more", length - kMostNamed);
+  throw_invalid("the graph has a cycle: {} waits for {}", text,
+                length == 1 ? "itself" : graph.label(start));
 }
 
 }  // namespace

@@ -128,10 +128,10 @@ std::vector<std::string> Placement::reasons(const Graph& graph, const Dependenci
     if (reason.kind == Kind::kOnlyChoice) {
       texts.emplace_back("it may run on no other device");
     } else if (reason.kind == Kind::kEarliest) {
-      texts.push_back(concat("it would end {:.3g} us later on {}, the next best", gain, other));
+      texts.push_back(str_format("it would end {:.3g} us later on {}, the next best", gain, other));
     } else {
-      texts.push_back(
-          concat("it would end {:.3g} us sooner on {}, but this suits other tasks", -gain, other));
+      texts.push_back(str_format("it would end {:.3g} us sooner on {}, but this suits other tasks",
+                                 -gain, other));
     }
   }
   return texts;

@@ -26,10 +26,11 @@ Model::Model(const TaskGraph& graph, const Machine& machine)
         can_run = true;
       } else if (look_up(graph.factors, task, id, 1) != kInfinity &&
                  look_up(graph.input_times, task, id, 0) != kInfinity) {
-        refuse("task {} takes {} on group {}, over the limit of {}", task, time, id, kLongestTime);
+        throw_invalid("task {} takes {} on group {}, over the limit of {}", task, time, id,
+                      kLongestTime);
       }
     }
-    if (!can_run) refuse("task {} can run on none of the {} groups", task, groups_);
+    if (!can_run) throw_invalid("task {} can run on none of the {} groups", task, groups_);
   }
 }
 

@@ -19,7 +19,7 @@ Schedule place(const TaskGraph& graph, const Machine& machine, Policy policy) {
     case Policy::kBest:
       return place_by_search(model);
   }
-  refuse("{} is not a placement policy", static_cast<int>(policy));
+  throw_invalid("{} is not a placement policy", static_cast<int>(policy));
 }
 
 double makespan_bound(const TaskGraph& graph, const Machine& machine) {

@@ -12,30 +12,31 @@ constexpr std::size_t kMaxProcessors = 1 << 20;
 
 void expect_optional(std::size_t size, std::size_t expected, const char* what) {
   if (size == 0 || size == expected) return;
-  refuse("there are {} {}, but {} are needed", size, what, expected);
+  throw_invalid("there are {} {}, but {} are needed", size, what, expected);
 }
 
 /// Returns the largest.
 double expect_within(std::span<const double> values, double limit, const char* what) {
   double largest = 0;
   for (const double value : values) {
-    if (!(value >= 0 && value <= limit)) refuse("{} is {}, not from 0 to {}", what, value, limit);
+    if (!(value >= 0 && value <= limit))
+      throw_invalid("{} is {}, not from 0 to {}", what, value, limit);
     largest = std::max(largest, value);
   }
   return largest;
 }
 
 void validate_groups(std::span<const Group> groups) {
-  if (groups.empty()) refuse("the machine has no processors");
+  if (groups.empty()) throw_invalid("the machine has no processors");
   std::size_t processors = 0;
   for (std::size_t id = 0; id < groups.size(); ++id) {
     const auto [count, speed] = groups[id];
-    if (count == 0) refuse("group {} has no processors", id);
-    if (!(speed > 0 && speed < kInfinity)) refuse("the speed of group {} is {}", id, speed);
+    if (count == 0) throw_invalid("group {} has no processors", id);
+    if (!(speed > 0 && speed < kInfinity)) throw_invalid("the speed of group {} is {}", id, speed);
     processors += count;
   }
   if (processors > kMaxProcessors) {
-    refuse("{} processors are over the limit of {}", processors, kMaxProcessors);
+    throw_invalid("{} processors are over the limit of {}", processors, kMaxProcessors);
   }
 }
 
@@ -48,12 +49,12 @@ void validate_links(const Machine& machine, double most_bytes) {
     const std::size_t to = i % groups;
     if (from == to) continue;
     if (!(link.latency >= 0 && link.bandwidth > 0)) {
-      refuse("the link from group {} to {} has latency {} and bandwidth {}", from, to, link.latency,
-             link.bandwidth);
+      throw_invalid("the link from group {} to {} has latency {} and bandwidth {}", from, to,
+                    link.latency, link.bandwidth);
     }
     if (const double time = link.time(std::max(most_bytes, 1.0)); time > kLongestTime) {
-      refuse("a transfer from group {} to {} takes {}, over the limit of {}", from, to, time,
-             kLongestTime);
+      throw_invalid("a transfer from group {} to {} takes {}, over the limit of {}", from, to, time,
+                    kLongestTime);
     }
   }
 }
@@ -63,12 +64,13 @@ void validate_edges(const Edges& edges, std::size_t tasks) {
       edges.offsets.empty() ? edges.tasks.empty()
                             : edges.offsets[0] == 0 && edges.offsets[tasks] == edges.tasks.size();
   if (!covers_edges || !std::ranges::is_sorted(edges.offsets)) {
-    refuse("the offsets of the edges do not rise from 0 to {}", edges.tasks.size());
+    throw_invalid("the offsets of the edges do not rise from 0 to {}", edges.tasks.size());
   }
   for (TaskId task = 0; task < tasks; ++task) {
     for (std::uint32_t edge = edges.offsets[task]; edge < edges.offsets[task + 1]; ++edge) {
       if (edges.tasks[edge] < task) continue;
-      refuse("task {} follows task {}, so the ids are not in order", task, edges.tasks[edge]);
+      throw_invalid("task {} follows task {}, so the ids are not in order", task,
+                    edges.tasks[edge]);
     }
   }
   expect_optional(edges.bytes.size(), edges.tasks.size(), "sizes of edges");
@@ -81,15 +83,15 @@ void validate_table(const GroupTable& table, std::size_t tasks, std::size_t grou
   if (table.values.empty()) return;
   const std::size_t rows = table.rows.empty() ? tasks : std::ranges::max(table.rows) + 1UL;
   if (table.values.size() >= rows * groups) return;
-  refuse("{} is missing: {} values do not fill {} rows of {}", what, table.values.size(), rows,
-         groups);
+  throw_invalid("{} is missing: {} values do not fill {} rows of {}", what, table.values.size(),
+                rows, groups);
 }
 
 }  // namespace
 
 void validate(const TaskGraph& graph, const Machine& machine) {
   const std::size_t tasks = graph.size();
-  if (tasks > kMaxTasks) refuse("{} tasks are over the limit of {}", tasks, kMaxTasks);
+  if (tasks > kMaxTasks) throw_invalid("{} tasks are over the limit of {}", tasks, kMaxTasks);
   validate_groups(machine.groups);
   validate_edges(graph.predecessors, tasks);
   validate_links(machine,

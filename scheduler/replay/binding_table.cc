@@ -44,7 +44,7 @@ std::size_t BindingTable::amount(const detail::Amount& amount, std::uint32_t par
   if (param == planning::kNone) return amount.constant;
   const std::span<const std::byte> value = value_of(param);
   const bool is_negative = amount.is_signed && value.back() >= std::byte{0x80};
-  if (is_negative) refuse("the offset or the count of a window is negative");
+  if (is_negative) throw_invalid("the offset or the count of a window is negative");
   return amount_of(value);
 }
 
@@ -64,14 +64,14 @@ void BindingTable::check(const Recorded& recorded) const {
     const std::size_t count = amount(window.shape.count, window.count_param);
     const std::size_t size = window.shape.whole.width / window.element_size;
     if (offset > size || count > size - offset) {
-      refuse("{}: a window of {} elements at offset {} is out of range: the buffer has {}",
-             window.task, count, offset, size);
+      throw_invalid("{}: a window of {} elements at offset {} is out of range: the buffer has {}",
+                    window.task, count, offset, size);
     }
   }
   for (const auto& [from, to, task] : recorded.windowed_copies) {
     if (region_of(from).bytes() != region_of(to).bytes()) {
-      refuse("{}: cannot copy {} bytes to {}", task, region_of(from).bytes(),
-             region_of(to).bytes());
+      throw_invalid("{}: cannot copy {} bytes to {}", task, region_of(from).bytes(),
+                    region_of(to).bytes());
     }
   }
 }

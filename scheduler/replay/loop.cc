@@ -36,7 +36,7 @@ class LastRounds {
 class Loop final : public Body {
  public:
   Loop(const RunSpec& spec, const Repetition& repetition)
-      : name_(concat("a round of {}", spec.name.empty() ? "a repetition" : spec.name)),
+      : name_(str_format("a round of {}", spec.name.empty() ? "a repetition" : spec.name)),
         round_{spec.plan, spec.in_flight, spec.table, {}, name_, spec.location, spec.priority},
         budget_(repetition) {
     round_.budget = &budget_;

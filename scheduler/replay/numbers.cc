@@ -23,8 +23,9 @@ void give_number(Op& op, std::shared_ptr<Sequence> sequence, std::uint64_t numbe
 
 Numbers::Numbers(std::span<const Recorded::Numbered> tasks, std::size_t rounds) : rounds_(rounds) {
   if (rounds > kMostNumberedRounds) {
-    refuse("a plan with numbered tasks, such as messages, can repeat at most {} times, not {}",
-           kMostNumberedRounds, rounds);
+    throw_invalid(
+        "a plan with numbered tasks, such as messages, can repeat at most {} times, not {}",
+        kMostNumberedRounds, rounds);
   }
   std::unordered_map<const Sequence*, std::size_t> indices;
   places_.reserve(tasks.size());
@@ -51,7 +52,7 @@ void Numbers::lose_rest_after(Op& loop) {
         error ? error
               : std::make_exception_ptr(Error(
                     ErrorCode::kCancelled,
-                    concat("a repetition stopped after {} of its {} rounds", begun_, rounds_)));
+                    str_format("a repetition stopped after {} of its {} rounds", begun_, rounds_)));
     for (const auto& [sequence, first, per_round] : blocks_)
       detail::Internals::lose(*sequence, first + begun_ * per_round, first + rounds_ * per_round,
                               cause);

@@ -114,7 +114,8 @@ void PieceCommands::encode(std::size_t task, Encoder& encoder) const {
     graph_.nodes[node(task)].body->encode(encoder, bindings.data());
   } catch (...) {
     const std::exception_ptr error = std::current_exception();
-    throw Error(code_of(error), concat("{}: {}", graph_.label(node(task)), describe(error)), error);
+    throw Error(code_of(error), str_format("{}: {}", graph_.label(node(task)), describe(error)),
+                error);
   }
 }
 

@@ -14,7 +14,7 @@ namespace tideline::scheduler {
 
 /// A piece of a plan as its device's recording reads it in one run. All that it is given must
 /// outlive it.
-class PieceCommands final : private Script {
+class PieceCommands final : private CommandGraph {
  public:
   /// `places` tell where the device has each of the piece's.
   PieceCommands(const Plan& plan, planning::PieceId piece,

@@ -69,10 +69,11 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
     const planning::Piece& piece = layout().pieces[id];
     for (const planning::Access& access : piece.accesses)
       accesses_[access.slot].push_back({id, &access});
-    piece_names_.push_back(piece.size() == 1 ? ""
-                                             : concat("{} and {} more of a plan",
-                                                      graph().label(layout().order[piece.begin]),
-                                                      piece.size() - 1));
+    piece_names_.push_back(piece.size() == 1
+                               ? ""
+                               : str_format("{} and {} more of a plan",
+                                            graph().label(layout().order[piece.begin]),
+                                            piece.size() - 1));
   }
   std::vector<Region> regions;
   for (planning::SlotId slot = 0; slot < graph().slots.size(); ++slot) {

@@ -97,13 +97,14 @@ std::string Recorded::user_of(SlotId slot) const {
 }
 
 void Recorded::check(const detail::ParamRef& param, const detail::ParamInfo& value) const {
-  if (!param_ids_.contains(param.get())) refuse("a parameter was bound that is not the graph's");
+  if (!param_ids_.contains(param.get()))
+    throw_invalid("a parameter was bound that is not the graph's");
   if (!param->max) return;
   if (!value.max)
-    refuse("a parameter that is bounded by {} was bound to one with no bound", *param->max);
+    throw_invalid("a parameter that is bounded by {} was bound to one with no bound", *param->max);
   if (*value.max > *param->max) {
-    refuse("a parameter that is bounded by {} was bound to {}", *param->max,
-           static_cast<std::int64_t>(*value.max));
+    throw_invalid("a parameter that is bounded by {} was bound to {}", *param->max,
+                  static_cast<std::int64_t>(*value.max));
   }
 }
 
@@ -112,13 +113,13 @@ Recorded::Target Recorded::target_of(const Substitution& substitution, SlotId sl
   const Region& to = substitution.to.region;
   const std::size_t element = substitution.from.element_size;
   if (graph.slots[slot].is_scratch)
-    refuse("the scratch buffer of {} cannot be bound", user_of(slot));
+    throw_invalid("the scratch buffer of {} cannot be bound", user_of(slot));
   if (from.width != to.width) {
-    refuse("the buffer of {} has {} elements, and was bound to one of {}", user_of(slot),
-           from.width / element, to.width / element);
+    throw_invalid("the buffer of {} has {} elements, and was bound to one of {}", user_of(slot),
+                  from.width / element, to.width / element);
   }
   if (extents_[slot].begin < from.offset || extents_[slot].end > from.offset + from.width) {
-    refuse(
+    throw_invalid(
         "a slice of the buffer of {} was bound, but the graph also uses other parts of that "
         "buffer: bind a view that holds them all",
         user_of(slot));
@@ -137,13 +138,13 @@ std::vector<std::pair<SlotId, Recorded::Target>> Recorded::retarget(
       continue;
     }
     const SlotId slot = find(*substitution.from.buffer);
-    if (slot == kNone) refuse("a buffer was bound that no task of the graph uses");
+    if (slot == kNone) throw_invalid("a buffer was bound that no task of the graph uses");
     targets.emplace_back(slot, target_of(substitution, slot));
     bound.push_back(substitution.from.buffer.get());
   }
   std::ranges::sort(bound);
   if (std::ranges::adjacent_find(bound) != bound.end())
-    refuse("a parameter or a buffer was bound twice");
+    throw_invalid("a parameter or a buffer was bound twice");
   refuse_overlaps(targets);
   return targets;
 }
@@ -181,7 +182,7 @@ void Recorded::refuse_overlaps(std::span<const std::pair<SlotId, Target>> target
     const bool is_written = extents_[range.slot].is_written;
     if (const Range* other = is_written ? furthest : furthest_written;
         reaches(other, range.begin)) {
-      refuse(
+      throw_invalid(
           "the bindings make a buffer of {} overlap another buffer of {}, and one of the two is "
           "written",
           user_of(range.slot), user_of(other->slot));

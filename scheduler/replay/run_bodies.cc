@@ -97,7 +97,7 @@ class Run::QueuedPiece final : public Body {
   std::function<void()> prepare(DeviceQueue& queue, const Binding* places) override {
     if (!cache().recording) return [this] { run_->plan_->prepare(*run_->in_flight_slot_, id_); };
     bool would_stall = false;
-    queue.lend_encoder(
+    queue.with_encoder(
         [&](Encoder& encoder) { would_stall = script(places).update(encoder, cache()); });
     if (!would_stall) return nullptr;
     return [&recording = *cache().recording] { recording.instantiate(); };

@@ -250,7 +250,7 @@ class Assembly {
       positions[track.index] = trace_.tracks.size();
       trace_.tracks.push_back(
           {process_, device != kHost ? devices_[device].device : "host",
-           is_thread ? concat("thread {}", place) : devices_[device].queues[place]});
+           is_thread ? str_format("thread {}", place) : devices_[device].queues[place]});
     }
     for (Trace::Span& span : trace_.spans) span.track = positions[span.track];
   }

@@ -31,15 +31,15 @@ class ChromeWriter {
     }
     for (const Trace::Counter& counter : trace_.counters) write(counter);
     text_ += "\n],";
-    text_ += concat(R"("otherData":{{"version":"{}","start_ns":"{}","cut_short":{}}})", kJsonFormat,
-                    trace_.start.count(), trace_.is_cut_short);
+    text_ += str_format(R"("otherData":{{"version":"{}","start_ns":"{}","cut_short":{}}})",
+                        kJsonFormat, trace_.start.count(), trace_.is_cut_short);
     return std::move(text_ += "}\n");
   }
 
  private:
   static std::string microseconds(Trace::Time time) {
     const auto count = std::chrono::abs(time).count();
-    return concat("{}{}.{:03}", time.count() < 0 ? "-" : "", count / 1000, count % 1000);
+    return str_format("{}{}.{:03}", time.count() < 0 ? "-" : "", count / 1000, count % 1000);
   }
   std::string moment(Trace::Time time) const { return microseconds(time - trace_.start); }
 
@@ -54,22 +54,22 @@ class ChromeWriter {
         devices_.try_emplace({process, device}, trace_.tracks.size() + devices_.size() + 1);
     const std::size_t id = entry->second;
     if (is_new)
-      name("process", concat(R"("pid":{})", id), trace::device_label(process, device), id);
+      name("process", str_format(R"("pid":{})", id), trace::device_label(process, device), id);
     return id;
   }
 
   void name(const char* what, const std::string& ids, const std::string& text, std::size_t order) {
-    add(concat(R"("ph":"M","name":"{}_name",{},"args":{{"name":{}}})", what, ids,
-               json_string(text)));
-    add(concat(R"("ph":"M","name":"{}_sort_index",{},"args":{{"sort_index":{}}})", what, ids,
-               order));
+    add(str_format(R"("ph":"M","name":"{}_name",{},"args":{{"name":{}}})", what, ids,
+                   json_string(text)));
+    add(str_format(R"("ph":"M","name":"{}_sort_index",{},"args":{{"sort_index":{}}})", what, ids,
+                   order));
   }
 
   void write_tracks() {
     for (const Trace::Track& track : trace_.tracks) {
       const std::size_t id = track_ids_.size() + 1;
       track_ids_.push_back(
-          concat(R"("pid":{},"tid":{})", id_of_device(track.process, track.device), id));
+          str_format(R"("pid":{},"tid":{})", id_of_device(track.process, track.device), id));
       name("thread", track_ids_.back(), track.name, id);
     }
   }
@@ -78,25 +78,25 @@ class ChromeWriter {
     constexpr const char* kCategories[] = {"work", "transfer", "fill"};
     std::string details = R"("ready_us":)" + moment(span.ready);
     if (!span.location.empty()) details += R"(,"source":)" + json_string(span.location);
-    if (span.kind != Trace::Kind::kWork) details += concat(R"(,"bytes":{})", span.bytes);
+    if (span.kind != Trace::Kind::kWork) details += str_format(R"(,"bytes":{})", span.bytes);
     if (span.has_failed) details += R"(,"failed":true)";
-    add(concat(R"("ph":"X","name":{},"cat":"{}",{},"ts":{},"dur":{},"args":{{{}}})",
-               json_string(span.name), kCategories[static_cast<int>(span.kind)],
-               track_ids_[span.track], moment(span.start), microseconds(span.end - span.start),
-               details));
+    add(str_format(R"("ph":"X","name":{},"cat":"{}",{},"ts":{},"dur":{},"args":{{{}}})",
+                   json_string(span.name), kCategories[static_cast<int>(span.kind)],
+                   track_ids_[span.track], moment(span.start), microseconds(span.end - span.start),
+                   details));
   }
 
   /// An arrow's end belongs to the span around its time, and only the middle is surely in one.
   void write_arrow(std::size_t id, const char* phase, const Trace::Span& span) {
-    add(concat(R"({},"name":"wait","cat":"wait","id":{},{},"ts":{})", phase, id + 1,
-               track_ids_[span.track], moment(span.start + (span.end - span.start) / 2)));
+    add(str_format(R"({},"name":"wait","cat":"wait","id":{},{},"ts":{})", phase, id + 1,
+                   track_ids_[span.track], moment(span.start + (span.end - span.start) / 2)));
   }
 
   void write(const Trace::Counter& counter) {
     const std::size_t device = id_of_device(counter.process, counter.device);
     for (const auto& [time, bytes] : counter.samples) {
-      add(concat(R"("ph":"C","name":{},"pid":{},"ts":{},"args":{{"bytes":{}}})",
-                 json_string(counter.name), device, moment(time), bytes));
+      add(str_format(R"("ph":"C","name":{},"pid":{},"ts":{},"args":{{"bytes":{}}})",
+                     json_string(counter.name), device, moment(time), bytes));
     }
   }
 

@@ -41,7 +41,7 @@ class PageData {
   std::string write() && {
     const std::string spans = json_array(trace_.spans, [&](const auto& span) { return of(span); });
     const auto write = [&](const auto& item) { return of(item); };
-    return concat(
+    return str_format(
         R"({{"length":{},"cutShort":{},"work":{},"transfers":{},"waitingForProgram":{},)"
         R"("waitingForTrack":{},"scheduling":{},"path":{},"devices":{},"tracks":{},"counters":{},)"
         R"("texts":{},"spans":{},"waits":{}}})",
@@ -65,29 +65,30 @@ class PageData {
 
   std::string of(const Trace::Span& span) {
     const std::size_t name = id_of(span.name);
-    return concat("[{},{},{},{},{},{},{},{},{},{}]", name, id_of(span.location), span.track,
-                  static_cast<int>(span.kind), int{span.has_failed}, trace::tasks_in(span),
-                  span.bytes, since_start(span.ready), since_start(span.start),
-                  since_start(span.end));
+    return str_format("[{},{},{},{},{},{},{},{},{},{}]", name, id_of(span.location), span.track,
+                      static_cast<int>(span.kind), int{span.has_failed}, trace::tasks_in(span),
+                      span.bytes, since_start(span.ready), since_start(span.start),
+                      since_start(span.end));
   }
 
   /// Waits are the most numerous, and one flat list of them loads fastest.
-  static std::string of(const Trace::Wait& wait) { return concat("{},{}", wait.from, wait.to); }
+  static std::string of(const Trace::Wait& wait) { return str_format("{},{}", wait.from, wait.to); }
   static std::string of(const Trace::Track& track) { return json_string(track.name); }
 
   static std::string of(const trace::Analysis::Device& device) {
-    return concat(R"({{"name":{},"tracks":{},"tasks":{},"transfers":{},"bytes":{},"working":{}}})",
-                  json_string(device.label), json_array(device.tracks), device.tasks,
-                  device.transfers, device.bytes, device.working.count());
+    return str_format(
+        R"({{"name":{},"tracks":{},"tasks":{},"transfers":{},"bytes":{},"working":{}}})",
+        json_string(device.label), json_array(device.tracks), device.tasks, device.transfers,
+        device.bytes, device.working.count());
   }
 
   std::string of(const Trace::Counter& counter) const {
-    return concat(R"({{"device":{},"name":{},"samples":{}}})",
-                  json_string(trace::device_label(counter.process, counter.device)),
-                  json_string(counter.name),
-                  json_array(counter.samples, [&](const Trace::Sample& sample) {
-                    return concat("[{},{}]", since_start(sample.time), sample.bytes);
-                  }));
+    return str_format(R"({{"device":{},"name":{},"samples":{}}})",
+                      json_string(trace::device_label(counter.process, counter.device)),
+                      json_string(counter.name),
+                      json_array(counter.samples, [&](const Trace::Sample& sample) {
+                        return str_format("[{},{}]", since_start(sample.time), sample.bytes);
+                      }));
   }
 
   const Trace& trace_;
@@ -100,7 +101,7 @@ class PageData {
 
 std::string Trace::report() const {
   trace::check(*this);
-  return concat(
+  return str_format(
       "{}<script type=\"application/json\" id=\"trace\">{}</script>\n"
       "<script type=\"module\">\n{}</script>\n",
       kMarkup, PageData(*this).write(), kScripts);

@@ -52,7 +52,7 @@ void pack_into(std::string& bytes, const T& value) {
 }
 
 std::string_view take_bytes(std::string_view& bytes, std::size_t count) {
-  if (count > bytes.size()) refuse("the packed trace is cut off");
+  if (count > bytes.size()) throw_invalid("the packed trace is cut off");
   const std::string_view taken = bytes.substr(0, count);
   bytes.remove_prefix(count);
   return taken;
@@ -83,14 +83,15 @@ void trace::check(const Trace& trace) {
   for (const Trace::Span& span : trace.spans) {
     const auto index = &span - trace.spans.data();
     if (span.track >= trace.tracks.size())
-      refuse("span {} is on track {}, and the trace has {}", index, span.track,
-             trace.tracks.size());
-    if (span.kind > Trace::Kind::kFill) refuse("span {} is of no known kind", index);
-    if (span.end < span.start) refuse("span {} ends before it starts", index);
+      throw_invalid("span {} is on track {}, and the trace has {}", index, span.track,
+                    trace.tracks.size());
+    if (span.kind > Trace::Kind::kFill) throw_invalid("span {} is of no known kind", index);
+    if (span.end < span.start) throw_invalid("span {} ends before it starts", index);
   }
   for (const auto& [from, to] : trace.waits) {
     if (std::max(from, to) >= trace.spans.size())
-      refuse("a wait leads from span {} to {}, and the trace has {}", from, to, trace.spans.size());
+      throw_invalid("a wait leads from span {} to {}, and the trace has {}", from, to,
+                    trace.spans.size());
   }
 }
 
@@ -112,7 +113,7 @@ std::string trace::device_label(const std::string& process, const std::string& d
 }
 
 void Trace::merge(const Trace& other, Time offset) {
-  if (&other == this) refuse("a trace cannot be merged into itself");
+  if (&other == this) throw_invalid("a trace cannot be merged into itself");
   trace::check(other);
   if (other.start != other.end) {
     const bool is_blank = start == end;
@@ -140,11 +141,12 @@ std::string Trace::pack() const {
 }
 
 Trace Trace::unpack(std::string_view bytes) {
-  if (!bytes.starts_with(kPackMark)) refuse("these bytes are not from this version's Trace::pack");
+  if (!bytes.starts_with(kPackMark))
+    throw_invalid("these bytes are not from this version's Trace::pack");
   bytes.remove_prefix(kPackMark.size());
   Trace result;
   unpack_from(bytes, result);
-  if (!bytes.empty()) refuse("the packed trace is followed by {} more bytes", bytes.size());
+  if (!bytes.empty()) throw_invalid("the packed trace is followed by {} more bytes", bytes.size());
   trace::check(result);
   return result;
 }

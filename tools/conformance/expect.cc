@@ -12,7 +12,7 @@ void skip_if_unavailable(const std::function<void()>& action) {
 }
 
 void fail(std::string_view problem, Place place) {
-  throw std::runtime_error(concat("{} ({}:{})", problem, place.file_name(), place.line()));
+  throw std::runtime_error(str_format("{} ({}:{})", problem, place.file_name(), place.line()));
 }
 
 void expect_error(ErrorCode code, std::initializer_list<std::string_view> parts,
@@ -21,11 +21,11 @@ void expect_error(ErrorCode code, std::initializer_list<std::string_view> parts,
     action();
   } catch (const Error& error) {
     const std::string_view message = error.what();
-    expect_equal(concat("the code of the error \"{}\"", message), static_cast<int>(error.code()),
-                 static_cast<int>(code), place);
+    expect_equal(str_format("the code of the error \"{}\"", message),
+                 static_cast<int>(error.code()), static_cast<int>(code), place);
     for (const std::string_view part : parts) {
       expect(message.find(part) != std::string_view::npos,
-             concat("the error \"{}\" does not say \"{}\"", message, part), place);
+             str_format("the error \"{}\" does not say \"{}\"", message, part), place);
     }
     return;
   }

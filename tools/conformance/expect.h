@@ -39,16 +39,16 @@ inline void expect(bool holds, std::string_view otherwise, Place place = Place::
 template <class T>
 void expect_equal(std::string_view what, const T& actual, const std::type_identity_t<T>& expected,
                   Place place = Place::current()) {
-  if (actual != expected) fail(concat("{} is {}, not {}", what, actual, expected), place);
+  if (actual != expected) fail(str_format("{} is {}, not {}", what, actual, expected), place);
 }
 
 template <class T>
 void expect_equal(std::string_view what, const std::vector<T>& actual,
                   const std::vector<T>& expected, Place place = Place::current()) {
-  expect_equal(concat("the size of {}", what), actual.size(), expected.size(), place);
+  expect_equal(str_format("the size of {}", what), actual.size(), expected.size(), place);
   const auto [got, wanted] = std::ranges::mismatch(actual, expected);
   if (got == actual.end()) return;
-  expect_equal(concat("element {} of {}", got - actual.begin(), what), *got, *wanted, place);
+  expect_equal(str_format("element {} of {}", got - actual.begin(), what), *got, *wanted, place);
 }
 
 /// `action` must throw an `Error` with `code`, whose message has each of `parts`.

@@ -81,7 +81,7 @@ void local_pointer(Bench& bench) {
     for (auto group = expected.begin(); group != expected.end(); group += count) {
       std::reverse(group, group + count);
     }
-    expect_equal(concat("groups of {} words, reversed,", count),
+    expect_equal(str_format("groups of {} words, reversed,", count),
                  bench.download(words, expected.size()), expected);
   }
 }
@@ -176,8 +176,8 @@ void maths(Bench& bench, Library library) {
     for (std::size_t i = 0; i < results.size(); ++i) {
       const auto& [name, value] = expected[i];
       expect(std::fabs(results[i] - value) <= kTolerance * std::fabs(value),
-             concat("with x = {} and y = {}, {} gives {}, not {}", a, b, name, results[i],
-                    static_cast<Real>(value)));
+             str_format("with x = {} and y = {}, {} gives {}, not {}", a, b, name, results[i],
+                        static_cast<Real>(value)));
     }
   }
 }
@@ -207,7 +207,7 @@ std::vector<Check> kernel_checks() {
   for (const auto& [group, form] :
        {std::pair("kernels", Form::kPrebuilt), {"source", Form::kSource}}) {
     for (const auto& [name, run] : dialect) {
-      checks.push_back({concat("{}/{}", group, name), [form, run](Bench& bench) {
+      checks.push_back({str_format("{}/{}", group, name), [form, run](Bench& bench) {
                           bench.take_kernels_from(form);
                           run(bench);
                         }});

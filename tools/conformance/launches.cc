@@ -44,7 +44,8 @@ void wrong_grids(Bench& bench) {
   const auto launch = [&](const Grid& grid) {
     return [&, grid] { bench.queue().launch(shape, grid, out); };
   };
-  expect_refusal({"too large", "shape", concat("{}", most)}, launch({.group_size = {most + 1}}));
+  expect_refusal({"too large", "shape", str_format("{}", most)},
+                 launch({.group_size = {most + 1}}));
   expect_refusal({"too large"}, launch({.group_size = {most, 2}}));
   expect_refusal({"too large"}, launch({.group_size = {std::size_t{1} << 32, 1ul << 32}}));
   expect_refusal({"no work-items"}, launch({.group_size = {4, 0}}));

@@ -28,7 +28,7 @@ void allocation(Bench& bench, MemoryKind kind) {
   for (const std::size_t alignment : {1, 2, 16, 256, 512, 4096, 64 << 10, 4 << 20}) {
     for (const std::size_t size : {1, 255, 70'001}) {
       auto* block = static_cast<std::uint8_t*>(bench.allocate_bytes(size, alignment, kind));
-      expect_equal(concat("an address modulo its alignment of {}", alignment),
+      expect_equal(str_format("an address modulo its alignment of {}", alignment),
                    reinterpret_cast<std::uintptr_t>(block) % alignment, 0);
       blocks.emplace_back(block, noise(size, static_cast<std::uint32_t>(blocks.size())));
       bench.queue().copy(blocks.back().second.data(), block, size);
@@ -69,7 +69,7 @@ void limit(Bench& bench) {
   const DeviceContext device(bench.device().spec(), {.memory_limit = kLimit});
   Allocator& allocator = device.allocator();
   void* most = allocator.allocate(kLimit / 4 * 3, 256, MemoryKind::kDevice);
-  expect_error(ErrorCode::kOutOfMemory, {concat("{}", kLimit)},
+  expect_error(ErrorCode::kOutOfMemory, {str_format("{}", kLimit)},
                [&] { allocator.allocate(kLimit / 2, 256, MemoryKind::kDevice); });
   allocator.deallocate(most);
   allocator.deallocate(allocator.allocate(kLimit, 256, MemoryKind::kDevice));

@@ -77,8 +77,9 @@ void profiling(Bench& bench, const QueueOptions& options) {
   }
   expect(timings[1].end - timings[1].start > 100us, "a million dependent steps took no time");
   // A driver rounds its clock's rate.
-  expect(timings.back().end < elapsed * 1.05, concat("the device took {} ns of the host's {}",
-                                                     timings.back().end.count(), elapsed.count()));
+  expect(timings.back().end < elapsed * 1.05,
+         str_format("the device took {} ns of the host's {}", timings.back().end.count(),
+                    elapsed.count()));
 }
 
 }  // namespace

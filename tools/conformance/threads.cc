@@ -89,8 +89,8 @@ void call_cuda(const char* name, Arguments... arguments) {
   const std::unique_ptr<void, int (*)(void*)> driver(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD),
                                                      dlclose);
   void* function = driver ? dlsym(driver.get(), name) : nullptr;
-  expect(function != nullptr, concat("the CUDA driver has no {}", name));
-  expect_equal(concat("the status of {}", name),
+  expect(function != nullptr, str_format("the CUDA driver has no {}", name));
+  expect_equal(str_format("the status of {}", name),
                reinterpret_cast<int (*)(Arguments...)>(function)(arguments...), 0);
 }
 

@@ -45,11 +45,12 @@ void check_copy(Bench& bench, Queue& queue, const Side& source, const Side& targ
   std::uint8_t* to = place(target, to_bytes);
   queue.copy({from + from_offset, from_pitch, to + to_offset, to_pitch, width, rows});
   queue.synchronize();
-  expect_equal(concat("a copy of {} rows of {} bytes from {} to {} memory, with pitches {} and {},",
-                      rows, width, source.name, target.name, from_pitch, to_pitch),
-               target.kind == MemoryKind::kDevice ? bench.download(to, expected.size())
-                                                  : Bytes(to, to + expected.size()),
-               expected);
+  expect_equal(
+      str_format("a copy of {} rows of {} bytes from {} to {} memory, with pitches {} and {},",
+                 rows, width, source.name, target.name, from_pitch, to_pitch),
+      target.kind == MemoryKind::kDevice ? bench.download(to, expected.size())
+                                         : Bytes(to, to + expected.size()),
+      expected);
 }
 
 void check_copies(Bench& bench, Queue& queue, std::initializer_list<Shape> shapes) {
@@ -94,7 +95,7 @@ void fills(Bench& bench, Queue& queue) {
       queue.fill_bytes(block + offset, count, std::as_bytes(std::span(pattern)));
       queue.synchronize();
       for (std::size_t i = 0; i < count * size; ++i) expected[offset + i] = pattern[i % size];
-      expect_equal(concat("a fill of {} times {} bytes at offset {}", count, size, offset),
+      expect_equal(str_format("a fill of {} times {} bytes at offset {}", count, size, offset),
                    bench.download(block, expected.size()), expected);
     }
   }
@@ -108,7 +109,7 @@ void typed_fills(Bench& bench, Queue& queue) {
     for (const double value : {0.1, 0.0}) {
       queue.fill(values, kCount, value);
       queue.synchronize();
-      expect_equal(concat("a fill of {} memory", name), bench.download(values, kCount),
+      expect_equal(str_format("a fill of {} memory", name), bench.download(values, kCount),
                    std::vector(kCount, value));
     }
   }

@@ -48,13 +48,13 @@ void GraphBuilder::grow_table() {
 }
 
 TaskIndex GraphBuilder::add_task(Task task, Line line) {
-  if (tasks_.size() == kMaxTasks) refuse(line, "it is over the limit of {} tasks", kMaxTasks);
+  if (tasks_.size() == kMaxTasks) throw_at(line, "it is over the limit of {} tasks", kMaxTasks);
   if (2 * tasks_.size() == by_id_.size()) grow_table();
   const std::uint32_t hash = hash_of(task.id);
   Slot& slot = by_id_[slot_of(task.id, hash)];
   if (slot.task != Slot::kFree) {
-    refuse(line, "duplicate task {}, which line {} already has", quote(task.id),
-           static_cast<std::size_t>(lines_[slot.task]));
+    throw_at(line, "duplicate task {}, which line {} already has", quote(task.id),
+             static_cast<std::size_t>(lines_[slot.task]));
   }
   slot = {hash, static_cast<TaskIndex>(tasks_.size())};
   tasks_.push_back(std::move(task));
@@ -68,12 +68,12 @@ bool GraphBuilder::contains(std::string_view id) const {
 
 TaskIndex GraphBuilder::find(std::string_view id, Line line) const {
   const TaskIndex task = by_id_[slot_of(id, hash_of(id))].task;
-  if (task == Slot::kFree) refuse(line, "unknown task {}", quote(id));
+  if (task == Slot::kFree) throw_at(line, "unknown task {}", quote(id));
   return task;
 }
 
 void GraphBuilder::add_edge(Edge edge, Line line) {
-  if (edges_.size() == kMaxEdges) refuse(line, "it is over the limit of {} edges", kMaxEdges);
+  if (edges_.size() == kMaxEdges) throw_at(line, "it is over the limit of {} edges", kMaxEdges);
   edges_.push_back(edge);
 }
 
@@ -123,11 +123,11 @@ std::vector<TaskIndex> GraphBuilder::topological_order() const {
       if (--unmet[successors[i]] == 0) ready.push(successors[i]);
     }
   }
-  if (order.size() != tasks_.size()) refuse_cycle(unmet);
+  if (order.size() != tasks_.size()) throw_cycle(unmet);
   return order;
 }
 
-void GraphBuilder::refuse_cycle(const std::vector<TaskIndex>& unmet) const {
+void GraphBuilder::throw_cycle(const std::vector<TaskIndex>& unmet) const {
   // Each stuck task waits for another one, so a walk back along them ends up on a cycle.
   std::vector<TaskIndex> waits_for(tasks_.size());
   TaskIndex start = 0;
@@ -146,7 +146,7 @@ void GraphBuilder::refuse_cycle(const std::vector<TaskIndex>& unmet) const {
     path += quote(tasks_[cycle[i]].id) + " -> ";
   }
   if (cycle.size() > kShown) path += std::to_string(cycle.size() - kShown) + " more -> ";
-  refuse(lines_[cycle[0]], "the tasks form a cycle: {}{}", path, quote(tasks_[cycle[0]].id));
+  throw_at(lines_[cycle[0]], "the tasks form a cycle: {}{}", path, quote(tasks_[cycle[0]].id));
 }
 
 }  // namespace tideline::graphs

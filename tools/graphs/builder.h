@@ -41,7 +41,7 @@ class GraphBuilder {
   std::size_t slot_of(std::string_view id, std::uint32_t hash) const;
   void grow_table();
   std::vector<TaskIndex> topological_order() const;
-  [[noreturn]] void refuse_cycle(const std::vector<TaskIndex>& unmet) const;
+  [[noreturn]] void throw_cycle(const std::vector<TaskIndex>& unmet) const;
 
   std::vector<Task> tasks_;
   std::vector<Line> lines_;  // By task.

@@ -20,8 +20,8 @@ double read_speed(JsonValue entry, std::string_view what, std::string_view whose
   const JsonValue value = entry.at("speed");
   const double speed = value.quantity(what, whose);
   if (speed < kMinSpeed) {
-    refuse(value.line(), "{} {} is {}, under the limit of {}", what, quote(whose), speed,
-           kMinSpeed);
+    throw_at(value.line(), "{} {} is {}, under the limit of {}", what, quote(whose), speed,
+             kMinSpeed);
   }
   return speed;
 }
@@ -32,13 +32,13 @@ Network read_network(JsonValue description, Warnings& warnings) {
   for (const JsonValue& entry : description.optional_items("nodes")) {
     const std::string_view name = entry.at("name").text();
     if (!by_name.emplace(name, network.nodes.size()).second) {
-      refuse(entry.line(), "duplicate node {}", quote(name));
+      throw_at(entry.line(), "duplicate node {}", quote(name));
     }
     network.nodes.push_back({std::string(name), read_speed(entry, "the speed of node", name)});
   }
   const auto node = [&](JsonValue name) {
     const auto found = by_name.find(name.text());
-    if (found == by_name.end()) refuse(name.line(), "unknown node {}", quote(name.text()));
+    if (found == by_name.end()) throw_at(name.line(), "unknown node {}", quote(name.text()));
     return found->second;
   };
   for (const JsonValue& entry : description.optional_items("edges")) {
@@ -62,8 +62,9 @@ Task read_task(JsonValue entry, const Network& network) {
     task.cost += task.node_times.emplace_back(time.quantity("a cost of task", task.id));
   }
   if (task.node_times.empty() || task.node_times.size() != network.nodes.size()) {
-    refuse(cost.line(), "task {} lists {} costs, but needs one for each of the network's {} nodes",
-           quote(task.id), task.node_times.size(), network.nodes.size());
+    throw_at(cost.line(),
+             "task {} lists {} costs, but needs one for each of the network's {} nodes",
+             quote(task.id), task.node_times.size(), network.nodes.size());
   }
   task.cost /= static_cast<double>(task.node_times.size());
   return task;

@@ -47,7 +47,7 @@ const char* foreign_format_of(std::string_view text) {
 
 void refuse_foreign_format(std::string_view text) {
   if (const char* format = foreign_format_of(text)) {
-    refuse(Line::kNone, "it is {} file; convert it to STG, WfFormat or DAGBench", format);
+    throw_at(Line::kNone, "it is {} file; convert it to STG, WfFormat or DAGBench", format);
   }
 }
 

@@ -71,19 +71,19 @@ class JsonDocument::Parser final : public nlohmann::json::json_sax_t {
 
   bool parse_error(std::size_t position, const std::string&,
                    const nlohmann::json::exception& error) override {
-    if (position > text_.size()) refuse(progress_.line, "the JSON is cut off");
+    if (position > text_.size()) throw_at(progress_.line, "the JSON is cut off");
     // As in "[json.exception.parse_error.101] parse error at line 1, column 2: syntax error while
     // parsing value - invalid literal; last read: '...'", where what it read has any length.
     std::string_view reason = error.what();
     const std::size_t dash = reason.find(" - ");
     reason.remove_prefix(dash == std::string_view::npos ? reason.find(' ') + 1 : dash + 3);
-    refuse(progress_.line, "invalid JSON: {}", printable(reason.substr(0, 160)));
+    throw_at(progress_.line, "invalid JSON: {}", printable(reason.substr(0, 160)));
   }
 
  private:
   bool add(Kind kind, std::string_view text = {}) {
     if (document_.nodes_.size() == kMaxJsonValues) {
-      refuse(progress_.line, "it is over the limit of {} JSON values", kMaxJsonValues);
+      throw_at(progress_.line, "it is over the limit of {} JSON values", kMaxJsonValues);
     }
     // The limit on a file's size keeps these within 32 bits.
     const auto narrow = [](std::size_t size) { return static_cast<std::uint32_t>(size); };
@@ -97,7 +97,7 @@ class JsonDocument::Parser final : public nlohmann::json::json_sax_t {
 
   bool open(Kind kind) {
     if (open_.size() == kMaxJsonDepth) {
-      refuse(progress_.line, "the JSON is nested deeper than the limit of {}", kMaxJsonDepth);
+      throw_at(progress_.line, "the JSON is nested deeper than the limit of {}", kMaxJsonDepth);
     }
     open_.push_back(document_.nodes_.size());
     return add(kind);
@@ -131,7 +131,7 @@ std::optional<JsonValue> JsonValue::find(std::string_view name) const {
        child.index_ = child.node().end) {
     if (!is_same_name(child.key(), name) || child.node().kind == JsonDocument::Kind::kNull)
       continue;
-    if (found) refuse(child.line(), "the key {} appears twice in one object", quote(name));
+    if (found) throw_at(child.line(), "the key {} appears twice in one object", quote(name));
     child.node().is_known = true;
     found = child;
   }
@@ -140,7 +140,7 @@ std::optional<JsonValue> JsonValue::find(std::string_view name) const {
 
 JsonValue JsonValue::at(std::string_view name) const {
   const std::optional<JsonValue> found = find(name);
-  if (!found) refuse(line(), "the object that starts here has no {}", quote(name));
+  if (!found) throw_at(line(), "the object that starts here has no {}", quote(name));
   return *found;
 }
 
@@ -192,7 +192,7 @@ std::vector<JsonValue> JsonValue::children() const {
 
 void JsonValue::expect(JsonDocument::Kind kind, std::string_view description) const {
   if (node().kind == kind) return;
-  refuse(line(), "{} must be {}", key().empty() ? "this value" : quote(key()), description);
+  throw_at(line(), "{} must be {}", key().empty() ? "this value" : quote(key()), description);
 }
 
 }  // namespace tideline::graphs

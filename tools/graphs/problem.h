@@ -19,7 +19,7 @@ struct Problem : std::runtime_error {
 };
 
 template <class... Args>
-[[noreturn]] void refuse(Line line, fmt::format_string<Args...> pattern, Args&&... args) {
+[[noreturn]] void throw_at(Line line, fmt::format_string<Args...> pattern, Args&&... args) {
   throw Problem(line, pattern, fmt::make_format_args(args...));
 }
 

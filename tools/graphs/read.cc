@@ -27,11 +27,11 @@ std::string in_file(std::string_view name, const Problem& problem) {
 
 void check_size(std::size_t bytes) {
   if (bytes <= kMaxFileBytes) return;
-  refuse(Line::kNone, "it is larger than the limit of {} MiB", kMaxFileBytes >> 20);
+  throw_at(Line::kNone, "it is larger than the limit of {} MiB", kMaxFileBytes >> 20);
 }
 
 [[noreturn]] void refuse_unreadable() {
-  refuse(Line::kNone, "cannot read it: {}", std::generic_category().message(errno));
+  throw_at(Line::kNone, "cannot read it: {}", std::generic_category().message(errno));
 }
 
 std::string read_bytes(const std::string& path) {
@@ -76,9 +76,9 @@ TaskGraph parse_json(std::string_view text, Warnings& warnings) {
     return workflow->find("specification") ? parse_wfformat(root, warnings)
                                            : parse_legacy_wfformat(root, warnings);
   }
-  refuse(root.line(),
-         "unknown format: the JSON has neither WfFormat's \"workflow\" nor DAGBench's "
-         "\"task_graph\"");
+  throw_at(root.line(),
+           "unknown format: the JSON has neither WfFormat's \"workflow\" nor DAGBench's "
+           "\"task_graph\"");
 }
 
 }  // namespace

@@ -45,7 +45,7 @@ class Rows {
   std::uint64_t whole(std::size_t field, std::string_view what) const {
     const std::optional<double> value = parse_number(fields_[field]);
     if (!value || *value < 0 || *value >= 0x1p53 || *value != std::floor(*value)) {
-      refuse(line_, "{} must be a whole number, and is {}", what, quote(fields_[field]));
+      throw_at(line_, "{} must be a whole number, and is {}", what, quote(fields_[field]));
     }
     return static_cast<std::uint64_t>(*value);
   }
@@ -56,7 +56,7 @@ class Rows {
     constexpr std::string_view kBlanks = " \t\v\f\"";
     for (std::size_t at = row.find_first_not_of(kBlanks); at != std::string_view::npos;) {
       const std::size_t end = row.find_first_of(kBlanks, at);
-      if (fields_.size() > 2 * kMaxTasks + 3) refuse(Line{lines_read_}, "the row is too long");
+      if (fields_.size() > 2 * kMaxTasks + 3) throw_at(Line{lines_read_}, "the row is too long");
       fields_.push_back(row.substr(at, end - at));
       at = row.find_first_not_of(kBlanks, end);
     }
@@ -102,25 +102,26 @@ class StgParser {
   };
 
   std::uint64_t read_count() {
-    if (!rows_.next()) refuse(Line::kNone, "it is empty");
+    if (!rows_.next()) throw_at(Line::kNone, "it is empty");
     if (rows_.size() != 1 || !parse_number(rows_[0])) {
-      refuse(rows_.line(),
-             "unknown format: it starts with {}, but STG starts with the number of tasks on a line "
-             "of its own, and WfFormat and DAGBench with a JSON object",
-             quote(rows_[0]));
+      throw_at(
+          rows_.line(),
+          "unknown format: it starts with {}, but STG starts with the number of tasks on a line "
+          "of its own, and WfFormat and DAGBench with a JSON object",
+          quote(rows_[0]));
     }
     const std::uint64_t count = rows_.whole(0, "the number of tasks");
     if (count > kMaxTasks) {
-      refuse(rows_.line(), "{} tasks are over the limit of {}", count, kMaxTasks);
+      throw_at(rows_.line(), "{} tasks are over the limit of {}", count, kMaxTasks);
     }
     return count;
   }
 
   void read_task() {
     if (rows_.size() < 3) {
-      refuse(rows_.line(),
-             "the row is cut off or misplaced: a task has an id, a cost and a number of "
-             "predecessors");
+      throw_at(rows_.line(),
+               "the row is cut off or misplaced: a task has an id, a cost and a number of "
+               "predecessors");
     }
     const std::uint64_t number = rows_.whole(0, "a task's id");
     const std::string id = std::to_string(number);
@@ -142,13 +143,13 @@ class StgParser {
     const std::string& id = builder_.task(task).id;
     const std::size_t width = layout_ == Layout::kIds ? 1 : layout_ == Layout::kPairs ? 2 : 0;
     if (fields != width * count) {
-      refuse(rows_.line(), "task {} has {} predecessors, so its row needs {} numbers, but has {}",
-             quote(id), count, width * count + 3, rows_.size());
+      throw_at(rows_.line(), "task {} has {} predecessors, so its row needs {} numbers, but has {}",
+               quote(id), count, width * count + 3, rows_.size());
     }
     for (std::size_t i = 0; i < count; ++i) {
       if (width == 0 && (!rows_.next() || rows_.size() != 2)) {
-        refuse(rows_.line(), "the predecessors of task {} are cut off after {} of {}", quote(id), i,
-               count);
+        throw_at(rows_.line(), "the predecessors of task {} are cut off after {} of {}", quote(id),
+                 i, count);
       }
       add_predecessor(task, width == 0 ? 0 : 3 + width * i);
     }
@@ -157,7 +158,7 @@ class StgParser {
   void add_predecessor(TaskIndex task, std::size_t field) {
     const Line line = rows_.line();
     if (predecessors_.size() == kMaxEdges) {
-      refuse(line, "it is over the limit of {} edges", kMaxEdges);
+      throw_at(line, "it is over the limit of {} edges", kMaxEdges);
     }
     const double cost = layout_ == Layout::kIds
                             ? 0
@@ -181,19 +182,19 @@ class StgParser {
     const bool lacks_exit = has_entry_ && !has_exit_;
     if (found == declared + 2 || (found == declared && !lacks_exit)) return;
     if (found > declared + 2) {
-      refuse(count_line, "it declares {} tasks, but has {}", declared, found);
+      throw_at(count_line, "it declares {} tasks, but has {}", declared, found);
     }
     if (found == declared && ends_in_one_task()) {
       return warnings.add(count_line,
                           "the file has no dummy exit, and is read as whole; if this count leaves "
                           "out the entry and the exit, its last two rows are missing");
     }
-    refuse(rows_.line(), "it is cut off: line {} declares {} tasks{}, and there are {} rows{}",
-           static_cast<std::size_t>(count_line), declared,
-           has_entry_ ? " besides the entry and the exit" : "", found,
-           lacks_exit && found >= declared
-               ? "; if no task is missing, add a dummy exit and count all rows"
-               : "");
+    throw_at(rows_.line(), "it is cut off: line {} declares {} tasks{}, and there are {} rows{}",
+             static_cast<std::size_t>(count_line), declared,
+             has_entry_ ? " besides the entry and the exit" : "", found,
+             lacks_exit && found >= declared
+                 ? "; if no task is missing, add a dummy exit and count all rows"
+                 : "");
   }
 
   Rows rows_;

@@ -13,7 +13,7 @@ namespace {
 
 std::string from_utf16(std::string_view bytes, bool big_endian) {
   namespace conv = boost::locale::conv;
-  if (bytes.size() % 2 != 0) refuse(Line::kNone, "it is cut off within a UTF-16 character");
+  if (bytes.size() % 2 != 0) throw_at(Line::kNone, "it is cut off within a UTF-16 character");
   std::u16string units(bytes.size() / 2, 0);
   for (std::size_t i = 0; i < units.size(); ++i) {
     units[i] = static_cast<char16_t>(static_cast<unsigned char>(bytes[2 * i + !big_endian]) << 8 |
@@ -22,7 +22,7 @@ std::string from_utf16(std::string_view bytes, bool big_endian) {
   try {
     return conv::utf_to_utf<char>(units, conv::stop);
   } catch (const conv::conversion_error&) {
-    refuse(Line::kNone, "it is not valid UTF-16: it has half of a surrogate pair");
+    throw_at(Line::kNone, "it is not valid UTF-16: it has half of a surrogate pair");
   }
 }
 
@@ -49,7 +49,8 @@ std::string decode_text(std::string bytes) {
   }
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
   if (bytes.find('\0') != std::string::npos) {
-    refuse(Line::kNone, "it is not text in UTF-8 or UTF-16; if it is compressed, unpack it first");
+    throw_at(Line::kNone,
+             "it is not text in UTF-8 or UTF-16; if it is compressed, unpack it first");
   }
   unify_line_ends(bytes);
   return bytes;
@@ -83,10 +84,10 @@ std::optional<double> parse_number(std::string_view text) {
 double parse_quantity(std::string_view text, Line line, std::string_view what,
                       std::string_view whose) {
   const std::optional<double> value = parse_number(text);
-  if (!value) refuse(line, "{} {} is {}, which is not a number", what, quote(whose), quote(text));
-  if (*value < 0) refuse(line, "{} {} is negative: {}", what, quote(whose), *value);
+  if (!value) throw_at(line, "{} {} is {}, which is not a number", what, quote(whose), quote(text));
+  if (*value < 0) throw_at(line, "{} {} is negative: {}", what, quote(whose), *value);
   if (*value > kMaxQuantity) {
-    refuse(line, "{} {} is {}, over the limit of {}", what, quote(whose), *value, kMaxQuantity);
+    throw_at(line, "{} {} is {}, over the limit of {}", what, quote(whose), *value, kMaxQuantity);
   }
   return std::abs(*value);  // "-0" is 0.
 }

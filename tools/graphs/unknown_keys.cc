@@ -22,10 +22,10 @@ void refuse_unread_edges(const GraphBuilder& builder, const EdgePlaces& places,
     return value.contains_text([&](std::string_view text) { return builder.contains(text); });
   };
   const auto refuse_by = [&](JsonValue member) {
-    refuse(member.line(),
-           "the graph has no edges, and has the unknown key {}; give edges as {}, or remove that "
-           "key if it holds none",
-           quote(member.key()), quote(edge_key));
+    throw_at(member.line(),
+             "the graph has no edges, and has the unknown key {}; give edges as {}, or remove that "
+             "key if it holds none",
+             quote(member.key()), quote(edge_key));
   };
   for (const JsonValue& member : places.parent_of_tasks.unknown_members()) {
     if (has_shape(member, ValueShape::kList) || names_a_task(member)) refuse_by(member);

@@ -23,7 +23,7 @@ class Files {
       const std::string_view id = entry.at("id").text();
       const double size = entry.at("sizeInBytes").quantity("the size of file", id);
       if (!files_.emplace(id, WorkflowFile(size)).second) {
-        refuse(entry.line(), "duplicate file {}", quote(id));
+        throw_at(entry.line(), "duplicate file {}", quote(id));
       }
     }
   }
@@ -31,7 +31,7 @@ class Files {
   /// The list of files is optional. Without it, every file is empty.
   WorkflowFile& named(JsonValue id) {
     if (listed_ && !files_.contains(id.text())) {
-      refuse(id.line(), "unknown file {}", quote(id.text()));
+      throw_at(id.line(), "unknown file {}", quote(id.text()));
     }
     return files_[id.text()];
   }
@@ -58,13 +58,13 @@ void read_runtimes(JsonValue execution, GraphBuilder& builder) {
   for (const JsonValue& entry : execution.at("tasks").items()) {
     const std::string_view id = entry.at("id").text();
     const TaskIndex task = builder.find(id, entry.line());
-    if (timed[task]) refuse(entry.line(), "duplicate task {} in \"execution\"", quote(id));
+    if (timed[task]) throw_at(entry.line(), "duplicate task {} in \"execution\"", quote(id));
     timed[task] = true;
     builder.task(task).cost = entry.at("runtimeInSeconds").quantity("the runtime of task", id);
   }
   for (TaskIndex task = 0; task < timed.size(); ++task) {
     if (timed[task]) continue;
-    refuse(execution.line(), "\"execution\" lacks task {}", quote(builder.task(task).id));
+    throw_at(execution.line(), "\"execution\" lacks task {}", quote(builder.task(task).id));
   }
 }
 

@@ -29,7 +29,7 @@ class LegacyWorkflowParser {
       : root_(root), workflow_(root.at("workflow")), warnings_(warnings) {
     const std::optional<JsonValue> tasks = find_either(workflow_, "tasks", "jobs");
     if (!tasks)
-      refuse(workflow_.line(), R"(the workflow has no "specification", "tasks" or "jobs")");
+      throw_at(workflow_.line(), R"(the workflow has no "specification", "tasks" or "jobs")");
     entries_ = tasks->items();
   }
 
@@ -80,7 +80,7 @@ class LegacyWorkflowParser {
     std::string name(folder ? folder->text() : "");
     name += entry.at("name").text();
     const std::optional<JsonValue> size = find_either(entry, "sizeInBytes", "size");
-    if (!size) refuse(entry.line(), R"(file {} has no "sizeInBytes" or "size")", quote(name));
+    if (!size) throw_at(entry.line(), R"(file {} has no "sizeInBytes" or "size")", quote(name));
     WorkflowFile& file =
         files_.try_emplace(name, size->quantity("the size of file", name)).first->second;
 
@@ -90,8 +90,8 @@ class LegacyWorkflowParser {
     } else if (is_same_name(link, "output")) {
       file.add_writer(task, builder_);
     } else {
-      refuse(entry.line(), R"(the link of file {} is {}, and must be "input" or "output")",
-             quote(name), quote(link));
+      throw_at(entry.line(), R"(the link of file {} is {}, and must be "input" or "output")",
+               quote(name), quote(link));
     }
   }
 

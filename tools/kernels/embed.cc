@@ -48,7 +48,8 @@ Compiled compile(const Image& source, std::string_view format) {
     return {"kPtx", compiler::to_ptx(source, *number)};
   if (const auto number = architecture(format, "sm_"))
     return {"kCubin", compiler::to_cubin(source, *number)};
-  refuse("\"{}\" is not one of the formats source, host, spirv, compute_NN and sm_NN", format);
+  throw_invalid("\"{}\" is not one of the formats source, host, spirv, compute_NN and sm_NN",
+                format);
 }
 
 /// A C++ expression for a `std::string` of any bytes.
@@ -57,38 +58,38 @@ std::string string_expression(std::string_view bytes) {
   std::string literal;
   for (std::size_t i = 0; i < bytes.size(); ++i) {
     if (i != 0 && i % kBytesPerLine == 0) literal += "\"\n\"";
-    literal += concat("\\{:o}", static_cast<unsigned char>(bytes[i]));
+    literal += str_format("\\{:o}", static_cast<unsigned char>(bytes[i]));
   }
-  return concat("std::string(\"{}\", {})", literal, bytes.size());
+  return str_format("std::string(\"{}\", {})", literal, bytes.size());
 }
 
 std::string options_expression(const CompileOptions& options) {
   std::string defines;
   for (const auto& [name, value] : options.defines) {
-    defines += concat("{{{}, {}}}, ", string_expression(name), string_expression(value));
+    defines += str_format("{{{}, {}}}, ", string_expression(name), string_expression(value));
   }
-  return concat("{{{}, {{{}}}}}", string_expression(options.name), defines);
+  return str_format("{{{}, {{{}}}}}", string_expression(options.name), defines);
 }
 
 /// The declaration of `function`, which may be qualified, with `ending` after it.
 std::string declare(std::string_view function, std::string_view ending) {
   const std::size_t colons = function.rfind("::");
   const bool is_global = colons == std::string_view::npos;
-  std::string text = concat("std::vector<tideline::Image> {}(){}\n",
-                            function.substr(is_global ? 0 : colons + 2), ending);
-  if (!is_global) text = concat("namespace {} {{\n{}}}\n", function.substr(0, colons), text);
+  std::string text = str_format("std::vector<tideline::Image> {}(){}\n",
+                                function.substr(is_global ? 0 : colons + 2), ending);
+  if (!is_global) text = str_format("namespace {} {{\n{}}}\n", function.substr(0, colons), text);
   return "#include <vector>\n\n#include <tideline/image.h>\n\n" + text;
 }
 
 void write(const std::string& path, std::string_view bytes) {
   if (!compiler::write_file(path, bytes))
-    refuse("cannot write {}: {}", path, compiler::last_system_error());
+    throw_invalid("cannot write {}: {}", path, compiler::last_system_error());
 }
 
 void embed(const std::string& path, std::string_view function, const std::string& stem,
            std::span<char* const> arguments) {
   std::optional<std::string> text = compiler::read_file(path);
-  if (!text) refuse("cannot read {}: {}", path, compiler::last_system_error());
+  if (!text) throw_invalid("cannot read {}: {}", path, compiler::last_system_error());
   Image source = {path.ends_with(".cu") ? ImageFormat::kCudaSource : ImageFormat::kPortable,
                   std::move(*text),
                   {.name = path}};
@@ -102,16 +103,16 @@ void embed(const std::string& path, std::string_view function, const std::string
     }
   }
 
-  std::string body = concat(" {{\nconst tideline::CompileOptions options = {};\nreturn {{\n",
-                            options_expression(source.options));
+  std::string body = str_format(" {{\nconst tideline::CompileOptions options = {};\nreturn {{\n",
+                                options_expression(source.options));
   for (const std::string_view format : formats) {
     const Compiled image = compile(source, format);
     if (format == "spirv") write(stem + ".spv", image.bytes);
-    body += concat("{{tideline::ImageFormat::{}, {}, options}},\n", image.format,
-                   string_expression(image.bytes));
+    body += str_format("{{tideline::ImageFormat::{}, {}, options}},\n", image.format,
+                       string_expression(image.bytes));
   }
   write(stem + ".h",
-        concat("// The kernels of {}.\n#pragma once\n\n{}", path, declare(function, ";")));
+        str_format("// The kernels of {}.\n#pragma once\n\n{}", path, declare(function, ";")));
   write(stem + ".cc", declare(function, body + "};\n}"));
 }
 

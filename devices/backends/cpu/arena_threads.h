@@ -11,8 +11,8 @@
 
 namespace tideline::cpu {
 
-/// An `Arena` and the threads that serve it. One thread starts at once, so enqueued work runs even
-/// if the system refuses all others. Thread-safe.
+/// An `TbbArena` and the threads that serve it. One thread starts at once, so enqueued work runs
+/// even if the system refuses all others. Thread-safe.
 class ArenaThreads {
  public:
   /// There will be at most `limit` threads, each with `observer` as its `SleepObserver`. Throws if
@@ -21,7 +21,7 @@ class ArenaThreads {
   ~ArenaThreads() { close(); }
 
   /// Valid until `close`.
-  Arena& arena() { return *arena_; }  // NOLINT(bugprone-unchecked-optional-access)
+  TbbArena& arena() { return *arena_; }  // NOLINT(bugprone-unchecked-optional-access)
 
   /// Asks for `count` threads, and for no fewer than there are CPUs, since any task may start a TBB
   /// algorithm. The caller starts at most one, and each new thread starts the next.
@@ -41,7 +41,7 @@ class ArenaThreads {
   const std::size_t limit_;
   const std::size_t least_;
   SleepObserver& observer_;
-  std::optional<Arena> arena_;
+  std::optional<TbbArena> arena_;
   std::atomic<std::size_t> wanted_{1};
   std::atomic<std::size_t> started_{1};
   std::atomic<std::size_t> joined_{0};

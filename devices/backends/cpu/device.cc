@@ -64,10 +64,10 @@ void* Device::allocate(std::size_t bytes, std::size_t alignment, MemoryKind) {
     raise(ErrorCode::kOutOfMemory, "the host cannot give {} bytes: it has {}", bytes,
           properties_.max_allocation);
   }
-  return cpu::allocate(bytes, alignment);
+  return host_memory::allocate(bytes, alignment);
 }
 
-void Device::deallocate(void* block, MemoryKind) noexcept { cpu::deallocate(block); }
+void Device::deallocate(void* block, MemoryKind) noexcept { host_memory::deallocate(block); }
 
 std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options) {
   return make_queue(pool_, options.priority);

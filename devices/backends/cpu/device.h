@@ -25,7 +25,7 @@ class Device : public backend::Device {
   void deallocate(void* block, MemoryKind kind) noexcept override;
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
   std::optional<backend::Functions> load(const Image& image) override;
-  backend::Executor* executor() override { return pool_.get(); }
+  backend::HostExecutor* executor() override { return pool_.get(); }
   void close() noexcept override { pool_->close(); }
 
  protected:

@@ -50,10 +50,10 @@ class Strand final : public Job, public std::enable_shared_from_this<Strand> {
   /// Something to do, or a point to wait for.
   using Command = std::variant<std::function<void()>, TimePoint>;
 
-  Strand(std::shared_ptr<backend::Executor> executor, QueuePriority priority)
+  Strand(std::shared_ptr<backend::HostExecutor> executor, QueuePriority priority)
       : Job(static_cast<int>(priority)), executor_(std::move(executor)) {}
 
-  backend::Executor& executor() const { return *executor_; }
+  backend::HostExecutor& executor() const { return *executor_; }
 
   /// Reaches a value for each event, and fails with the first command that throws.
   TimelineSignal& progress() const { return *progress_; }
@@ -98,7 +98,7 @@ class Strand final : public Job, public std::enable_shared_from_this<Strand> {
     progress_->fail(error);
   }
 
-  const std::shared_ptr<backend::Executor> executor_;
+  const std::shared_ptr<backend::HostExecutor> executor_;
   const std::shared_ptr<TimelineSignal> progress_ = make_host_signal();
   bool failed_ = false;
 
@@ -109,7 +109,7 @@ class Strand final : public Job, public std::enable_shared_from_this<Strand> {
 
 class Queue final : public backend::Queue {
  public:
-  Queue(std::shared_ptr<backend::Executor> executor, QueuePriority priority, QueueHooks hooks)
+  Queue(std::shared_ptr<backend::HostExecutor> executor, QueuePriority priority, QueueHooks hooks)
       : strand_(std::make_shared<Strand>(std::move(executor), priority)),
         hooks_(std::move(hooks)) {}
 
@@ -122,14 +122,14 @@ class Queue final : public backend::Queue {
 
   void copy(const StridedCopy& copy) override {
     push_work({}, [this, copy] {
-      cpu::copy(copy);
+      host_memory::copy(copy);
       if (hooks_.after_copy) hooks_.after_copy(copy);
     });
   }
 
   void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) override {
     push_work({}, [=, kept = std::vector(pattern.begin(), pattern.end())] {
-      cpu::fill(to, bytes, kept);
+      host_memory::fill(to, bytes, kept);
     });
   }
 
@@ -174,7 +174,7 @@ class Queue final : public backend::Queue {
 
 }  // namespace
 
-std::unique_ptr<backend::Queue> make_queue(std::shared_ptr<backend::Executor> executor,
+std::unique_ptr<backend::Queue> make_queue(std::shared_ptr<backend::HostExecutor> executor,
                                            QueuePriority priority, QueueHooks hooks) {
   return std::make_unique<Queue>(std::move(executor), priority, std::move(hooks));
 }

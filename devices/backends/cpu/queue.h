@@ -20,7 +20,7 @@ struct QueueHooks {
 
 /// An in-order queue whose work runs as jobs of `executor`. While it waits for an event it holds no
 /// thread.
-std::unique_ptr<backend::Queue> make_queue(std::shared_ptr<backend::Executor> executor,
+std::unique_ptr<backend::Queue> make_queue(std::shared_ptr<backend::HostExecutor> executor,
                                            QueuePriority priority, QueueHooks hooks = {});
 
 }  // namespace tideline::cpu

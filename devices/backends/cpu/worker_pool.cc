@@ -158,7 +158,7 @@ void WorkerPool::submit(Job& job) {
   recruit(lock, threads_);
 }
 
-void WorkerPool::follow_with(Job& job) {
+void WorkerPool::submit_continuation(Job& job) {
   Worker* const worker = calling_worker();
   if (worker == nullptr || worker->follower != nullptr) return submit(job);
   worker->follower = &job;
@@ -173,7 +173,7 @@ void WorkerPool::run(const backend::Function& function, const Grid& grid,
     kernel.run(grid, arguments, first, last);
   };
   if (function.info().is_user_code) {
-    Arena::clear_cancellation();
+    TbbArena::clear_cancellation();
     run_in_default_mode(0, groups);
   } else if (groups == 1 || threads_ == 1) {
     kernel.run(grid, arguments, 0, groups);  // A worker has the default mode between its jobs.

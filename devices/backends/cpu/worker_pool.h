@@ -25,7 +25,7 @@ namespace tideline::cpu {
 /// hold a lock that the others need.
 ///
 /// The pool's threads do not keep it alive, so its owner must `close` it.
-class WorkerPool final : public backend::Executor,
+class WorkerPool final : public backend::HostExecutor,
                          public std::enable_shared_from_this<WorkerPool>,
                          private SleepObserver {
  public:
@@ -37,7 +37,7 @@ class WorkerPool final : public backend::Executor,
   void close() noexcept;
 
   void submit(Job& job) override;
-  void follow_with(Job& job) override;
+  void submit_continuation(Job& job) override;
   void run(const backend::Function& function, const Grid& grid,
            const std::byte* arguments) override;
 

@@ -41,7 +41,7 @@ DeviceProperties query_properties(CUdevice device) {
       .name = name.data(),
       .vendor = "NVIDIA",
       .type = DeviceType::kGpu,
-      .driver_version = concat("CUDA {}.{}", version / 1000, version % 1000 / 10),
+      .driver_version = str_format("CUDA {}.{}", version / 1000, version % 1000 / 10),
       .global_memory = memory,
       .local_memory = get(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
       .max_allocation = memory,
@@ -101,7 +101,8 @@ void* Device::allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind
     result = api().cuMemHostAlloc(&pinned, padded, CU_MEMHOSTALLOC_PORTABLE);
     base = reinterpret_cast<CUdeviceptr>(pinned);
   }
-  if (result != CUDA_SUCCESS) throw_status(result, concat("allocating {} bytes", bytes).c_str());
+  if (result != CUDA_SUCCESS)
+    throw_status(result, str_format("allocating {} bytes", bytes).c_str());
 
   auto* block = reinterpret_cast<void*>(round_up(base, alignment));
   const std::lock_guard lock(mutex_);

@@ -36,10 +36,10 @@ class Graph::Builder final : public NodeWriter {
   Builder(Context& context, Graph& graph, CUstream stream)
       : NodeWriter(context), graph_(graph), stream_(stream) {}
 
-  void add(const backend::Script& script, std::size_t task) {
+  void add(const backend::CommandGraph& command_graph, std::size_t task) {
     tail_.clear();
-    for (const std::uint32_t earlier : script.waits(task)) follow(ends_[earlier]);
-    script.write(task, *this);
+    for (const std::uint32_t earlier : command_graph.waits(task)) follow(ends_[earlier]);
+    command_graph.write(task, *this);
     ends_.push_back(join());
     graph_.starts_.push_back(graph_.nodes_.size());
   }
@@ -133,11 +133,11 @@ class Graph::Updater final : public NodeWriter {
  public:
   Updater(Context& context, Graph& graph) : NodeWriter(context), graph_(graph) {}
 
-  bool update(const backend::Script& script, std::size_t task) {
+  bool update(const backend::CommandGraph& command_graph, std::size_t task) {
     left_ = graph_.nodes_of(task);
     graph_.has_changed_ = true;
     if (std::ranges::count(left_, kCaptured, &Node::type) != 0) return false;
-    script.write(task, *this);
+    command_graph.write(task, *this);
     while (fits_ && !left_.empty()) {
       if (left_.front().type == CU_GRAPH_NODE_TYPE_MEMCPY) {
         skip_copy();
@@ -181,24 +181,25 @@ class Graph::Updater final : public NodeWriter {
   bool fits_ = true;
 };
 
-Graph::Graph(Context& context, const backend::Script& script, CUstream stream, Edges edges)
+Graph::Graph(Context& context, const backend::CommandGraph& command_graph, CUstream stream,
+             Edges edges)
     : edges_(edges) {
   CUgraph graph = nullptr;
   TIDELINE_CUDA(cuGraphCreate, &graph, 0);
   graph_.reset(graph);
   Builder builder(context, *this, stream);
-  for (std::size_t task = 0; task < script.size(); ++task) builder.add(script, task);
+  for (std::size_t task = 0; task < command_graph.size(); ++task) builder.add(command_graph, task);
 }
 
 bool Graph::runs_on(CUstream stream) const {
   return !captured_on_ || *captured_on_ == id_of(stream);
 }
 
-bool Graph::update(Context& context, const backend::Script& script,
+bool Graph::update(Context& context, const backend::CommandGraph& command_graph,
                    std::span<const std::uint32_t> changed) {
   Updater updater(context, *this);
-  return std::ranges::all_of(changed,
-                             [&](std::uint32_t task) { return updater.update(script, task); });
+  return std::ranges::all_of(
+      changed, [&](std::uint32_t task) { return updater.update(command_graph, task); });
 }
 
 bool Graph::adopt(const Graph& other) {

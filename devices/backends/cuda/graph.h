@@ -25,7 +25,7 @@ class Graph {
   };
 
   /// Captures the script's native commands on `stream`.
-  Graph(Context& context, const backend::Script& script, CUstream stream, Edges edges);
+  Graph(Context& context, const backend::CommandGraph& command_graph, CUstream stream, Edges edges);
 
   /// What a graph for the same script should have: plain ones, once they have hindered an update.
   Edges edges() const { return edges_; }
@@ -39,7 +39,7 @@ class Graph {
 
   /// Rewrites the nodes of some tasks, once it is instantiated. If the driver cannot, it returns
   /// false, and this graph must not be launched unless `adopt` succeeds.
-  bool update(Context& context, const backend::Script& script,
+  bool update(Context& context, const backend::CommandGraph& command_graph,
               std::span<const std::uint32_t> changed);
 
   /// Takes on the commands of `other`, if the driver can, which costs less than to instantiate

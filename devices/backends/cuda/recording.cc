@@ -20,60 +20,60 @@ Recording::~Recording() {
   parts_.clear();
 }
 
-void Recording::prepare(const backend::Script& script) {
+void Recording::prepare(const backend::CommandGraph& command_graph) {
   if (!parts_.empty()) return;
   const CurrentContext current(context_.handle());
   std::uint32_t done = 0;
   const auto add_graph = [&](std::size_t end) {
     if (done != end) parts_.push_back({{done, static_cast<std::uint32_t>(end)}});
   };
-  for (Part& part : resident_parts(script)) {
+  for (Part& part : resident_parts(command_graph)) {
     add_graph(part.tasks.begin);
     done = parts_.emplace_back(std::move(part)).tasks.end;
   }
-  add_graph(script.size());
+  add_graph(command_graph.size());
 }
 
-std::vector<Recording::Part> Recording::resident_parts(const backend::Script& script) {
+std::vector<Recording::Part> Recording::resident_parts(const backend::CommandGraph& command_graph) {
   std::vector<Part> parts;
   const auto try_to_add = [&](resident::Stretch tasks, resident::Microseconds least_gain) {
     auto replay = std::make_unique<resident::Replay>(executors_, options_, least_gain,
-                                                     resident::Excerpt(script, tasks));
+                                                     resident::Excerpt(command_graph, tasks));
     std::string obstacle = replay->obstacle();
     if (obstacle.empty()) parts.push_back({tasks, std::move(replay)});
     return obstacle;
   };
-  const resident::Stretch whole{0, static_cast<std::uint32_t>(script.size())};
+  const resident::Stretch whole{0, static_cast<std::uint32_t>(command_graph.size())};
   if (options_.method != ReplayMethod::kDriver) obstacle_ = try_to_add(whole, kLeastGainOfWhole);
   if (obstacle_.empty()) return parts;
 
   const std::size_t most_groups =
       options_.method == ReplayMethod::kAutomatic ? context_.multiprocessors() : SIZE_MAX;
-  for (const resident::Stretch& stretch : resident::find_stretches(script, most_groups)) {
+  for (const resident::Stretch& stretch : resident::find_stretches(command_graph, most_groups)) {
     if (stretch != whole) try_to_add(stretch, kLeastGainOfStretch);
   }
   return parts;
 }
 
-bool Recording::update(backend::Queue& queue, const backend::Script& script,
+bool Recording::update(backend::Queue& queue, const backend::CommandGraph& command_graph,
                        std::span<const std::uint32_t> changed) {
-  prepare(script);
+  prepare(command_graph);
   const CurrentContext current(context_.handle());
   CUstream stream = static_cast<Queue&>(queue).stream();
-  if (parts_.size() == 1) return update(parts_.front(), stream, script, changed);
+  if (parts_.size() == 1) return update(parts_.front(), stream, command_graph, changed);
   bool has_new_graph = false;
   for (Part& part : parts_) {
-    const resident::Excerpt excerpt(script, part.tasks);
+    const resident::Excerpt excerpt(command_graph, part.tasks);
     has_new_graph |= update(part, stream, excerpt, excerpt.select(changed));
   }
   return has_new_graph;
 }
 
-bool Recording::update(Part& part, CUstream stream, const backend::Script& script,
+bool Recording::update(Part& part, CUstream stream, const backend::CommandGraph& command_graph,
                        std::span<const std::uint32_t> changed) {
-  if (part.resident && part.resident->update(script, changed)) return false;
+  if (part.resident && part.resident->update(command_graph, changed)) return false;
   try {
-    return !graph_for(part.graphs, stream, script, changed).is_instantiated();
+    return !graph_for(part.graphs, stream, command_graph, changed).is_instantiated();
   } catch (...) {
     part.graphs.clear();
     throw;
@@ -88,24 +88,25 @@ void Recording::instantiate() {
 }
 
 std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
-                                                   const backend::Script& script,
+                                                   const backend::CommandGraph& command_graph,
                                                    const backend::Rounds& rounds) {
   const CurrentContext current(context_.handle());
   CUstream stream = static_cast<Queue&>(queue).stream();
-  if (parts_.size() == 1) return run(parts_.front(), stream, script, rounds);
+  if (parts_.size() == 1) return run(parts_.front(), stream, command_graph, rounds);
   backend::Replayed all;
   for (Part& part : parts_)
-    all.commands += run(part, stream, resident::Excerpt(script, part.tasks), {}).commands;
+    all.commands += run(part, stream, resident::Excerpt(command_graph, part.tasks), {}).commands;
   return all;
 }
 
-backend::Replayed Recording::run(Part& part, CUstream stream, const backend::Script& script,
+backend::Replayed Recording::run(Part& part, CUstream stream,
+                                 const backend::CommandGraph& command_graph,
                                  const backend::Rounds& rounds) {
   if (part.resident) {
-    if (const auto replayed = part.resident->run(stream, script, rounds)) return *replayed;
+    if (const auto replayed = part.resident->run(stream, command_graph, rounds)) return *replayed;
   }
   try {
-    return {graph_for(part.graphs, stream, script, {}).launch(stream)};
+    return {graph_for(part.graphs, stream, command_graph, {}).launch(stream)};
   } catch (...) {
     part.graphs.clear();
     throw;
@@ -121,16 +122,17 @@ std::string Recording::method() const {
     if (obstacle.empty()) obstacle = part.resident->obstacle();
   }
   if (parts_.size() > 1) {
-    return concat("resident kernels for {} of its {} tasks and CUDA Graphs for the rest, as {}",
-                  tasks, parts_.back().tasks.end, obstacle);
+    return str_format("resident kernels for {} of its {} tasks and CUDA Graphs for the rest, as {}",
+                      tasks, parts_.back().tasks.end, obstacle);
   }
   if (tasks == 0) return obstacle.empty() ? "a CUDA Graph" : "a CUDA Graph, as " + obstacle;
   const std::size_t lanes = parts_.front().resident->lanes();
-  return concat("a resident kernel of {} lane{}", lanes, lanes == 1 ? "" : "s");
+  return str_format("a resident kernel of {} lane{}", lanes, lanes == 1 ? "" : "s");
 }
 
 Graph& Recording::graph_for(std::vector<Graph>& graphs, CUstream stream,
-                            const backend::Script& script, std::span<const std::uint32_t> changed) {
+                            const backend::CommandGraph& command_graph,
+                            std::span<const std::uint32_t> changed) {
   const auto runs_here = [&](const Graph& graph) { return graph.runs_on(stream); };
   if (!changed.empty()) {
     std::erase_if(
@@ -138,9 +140,9 @@ Graph& Recording::graph_for(std::vector<Graph>& graphs, CUstream stream,
   }
   const auto found = std::ranges::find_if(graphs, runs_here);
   if (found == graphs.end())
-    return graphs.emplace_back(context_, script, stream, Graph::Edges::kProgrammatic);
-  if (!found->update(context_, script, changed)) {
-    Graph fresh(context_, script, stream, found->edges());
+    return graphs.emplace_back(context_, command_graph, stream, Graph::Edges::kProgrammatic);
+  if (!found->update(context_, command_graph, changed)) {
+    Graph fresh(context_, command_graph, stream, found->edges());
     if (!found->adopt(fresh)) *found = std::move(fresh);
   }
   return *found;

@@ -22,11 +22,12 @@ class Recording final : public backend::Recording {
       : executors_(std::move(executors)), context_(executors_->context()), options_(options) {}
   ~Recording() override;
 
-  void prepare(const backend::Script& script) override;
-  bool update(backend::Queue& queue, const backend::Script& script,
+  void prepare(const backend::CommandGraph& command_graph) override;
+  bool update(backend::Queue& queue, const backend::CommandGraph& command_graph,
               std::span<const std::uint32_t> changed) override;
   void instantiate() override;
-  std::optional<backend::Replayed> replay(backend::Queue& queue, const backend::Script& script,
+  std::optional<backend::Replayed> replay(backend::Queue& queue,
+                                          const backend::CommandGraph& command_graph,
                                           const backend::Rounds& rounds) override;
   std::string method() const override;
 
@@ -39,12 +40,13 @@ class Recording final : public backend::Recording {
     std::vector<Graph> graphs = {};  // One, or if it has captured work, one for each stream.
   };
 
-  std::vector<Part> resident_parts(const backend::Script& script);
-  bool update(Part& part, CUstream stream, const backend::Script& script,
+  std::vector<Part> resident_parts(const backend::CommandGraph& command_graph);
+  bool update(Part& part, CUstream stream, const backend::CommandGraph& command_graph,
               std::span<const std::uint32_t> changed);
-  backend::Replayed run(Part& part, CUstream stream, const backend::Script& script,
+  backend::Replayed run(Part& part, CUstream stream, const backend::CommandGraph& command_graph,
                         const backend::Rounds& rounds);
-  Graph& graph_for(std::vector<Graph>& graphs, CUstream stream, const backend::Script& script,
+  Graph& graph_for(std::vector<Graph>& graphs, CUstream stream,
+                   const backend::CommandGraph& command_graph,
                    std::span<const std::uint32_t> changed);
 
   const std::shared_ptr<resident::Executors> executors_;

@@ -12,12 +12,12 @@ namespace tideline::level_zero {
 namespace {
 
 /// The tasks by their distance from a root. Those of one level need no order among themselves.
-std::vector<std::vector<std::size_t>> levels_of(const backend::Script& script) {
+std::vector<std::vector<std::size_t>> levels_of(const backend::CommandGraph& command_graph) {
   std::vector<std::vector<std::size_t>> levels;
-  std::vector<std::size_t> depths(script.size());
-  for (std::size_t task = 0; task < script.size(); ++task) {
+  std::vector<std::size_t> depths(command_graph.size());
+  for (std::size_t task = 0; task < command_graph.size(); ++task) {
     std::size_t& depth = depths[task];
-    for (const std::uint32_t earlier : script.waits(task)) {
+    for (const std::uint32_t earlier : command_graph.waits(task)) {
       depth = std::max(depth, depths[earlier] + 1);
     }
     if (depth == levels.size()) levels.emplace_back();
@@ -40,11 +40,11 @@ class ClosedList::Writer final : public backend::CommandSink {
  public:
   explicit Writer(ClosedList& owner) : owner_(owner) {}
 
-  void write_level(const backend::Script& script, std::span<const std::size_t> tasks) {
+  void write_level(const backend::CommandGraph& command_graph, std::span<const std::size_t> tasks) {
     needs_barrier_ = owner_.commands_ != 0;
     for (const std::size_t task : tasks) {
       task_has_begun_ = false;
-      script.write(task, *this);
+      command_graph.write(task, *this);
     }
   }
   bool met_native() const { return met_native_; }
@@ -102,14 +102,14 @@ bool ClosedList::is_idle() {
   return state_ == State::kIdle;
 }
 
-bool ClosedList::record(const backend::Script& script) {
+bool ClosedList::record(const backend::CommandGraph& command_graph) {
   TIDELINE_ZE_CALL(zeCommandListReset, list_.get());
   patterns_.clear();
   commands_ = 0;
   ze_event_handle_t start = start_.handle();
   TIDELINE_ZE_CALL(zeCommandListAppendWaitOnEvents, list_.get(), 1, &start);
   Writer writer(*this);
-  for (const auto& tasks : levels_of(script)) writer.write_level(script, tasks);
+  for (const auto& tasks : levels_of(command_graph)) writer.write_level(command_graph, tasks);
   end_.append_to(list_.get());
   TIDELINE_ZE_CALL(zeCommandListClose, list_.get());
   return !writer.met_native();

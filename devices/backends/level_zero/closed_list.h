@@ -26,7 +26,7 @@ class ClosedList {
   bool is_idle();
 
   /// Returns false for a script with a native command, which needs an immediate list.
-  bool record(const backend::Script& script);
+  bool record(const backend::CommandGraph& command_graph);
 
   /// `queue` is not batched.
   void run(Queue& queue);

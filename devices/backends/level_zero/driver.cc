@@ -23,7 +23,7 @@ std::shared_ptr<backend::Device> open(const DeviceSpec& spec, const backend::Ope
   const auto [driver, hardware] = locate(spec);
   const std::shared_ptr<Context>& chosen = options.level_zero_context;
   if (chosen && &chosen->driver() != &driver) {
-    refuse("{} is under another driver than the context that it was given", spec.name());
+    throw_invalid("{} is under another driver than the context that it was given", spec.name());
   }
   return std::make_shared<Device>(chosen ? chosen : Context::shared(driver), hardware);
 }

@@ -72,7 +72,7 @@ bool Queue::check_side(const void* first, std::size_t pitch, const StridedCopy& 
     const auto [known, is_new] = can_reach_.try_emplace(block->device);
     if (is_new) known->second = can_access(setup_.hardware.handle, block->device);
     if (!known->second) {
-      refuse(
+      throw_invalid(
           "a copy was given memory of a device that its queue cannot access; copy through the "
           "host, or use buffers, which Tideline moves");
     }

@@ -14,14 +14,14 @@ constexpr std::size_t kMostListCommands = 128;
 
 }  // namespace
 
-bool Recording::update(backend::Queue&, const backend::Script&,
+bool Recording::update(backend::Queue&, const backend::CommandGraph&,
                        std::span<const std::uint32_t> changed) {
   if (!changed.empty()) outdate_copies();
   return false;
 }
 
 std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
-                                                   const backend::Script& script,
+                                                   const backend::CommandGraph& command_graph,
                                                    const backend::Rounds&) {
   const std::uint64_t removed = context_->blocks().removed();
   if (std::exchange(blocks_removed_, removed) != removed) outdate_copies();
@@ -31,7 +31,7 @@ std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
 
   Copy& copy = idle_copy(target.setup().group);
   if (!copy.is_current) {
-    has_native_ = !copy.list->record(script);
+    has_native_ = !copy.list->record(command_graph);
     if (has_native_) return std::nullopt;
     copy.is_current = true;
   }

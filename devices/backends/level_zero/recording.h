@@ -16,9 +16,10 @@ class Recording final : public backend::Recording {
   Recording(std::shared_ptr<Context> context, const Hardware& hardware)
       : context_(std::move(context)), hardware_(hardware) {}
 
-  bool update(backend::Queue& queue, const backend::Script& script,
+  bool update(backend::Queue& queue, const backend::CommandGraph& command_graph,
               std::span<const std::uint32_t> changed) override;
-  std::optional<backend::Replayed> replay(backend::Queue& queue, const backend::Script& script,
+  std::optional<backend::Replayed> replay(backend::Queue& queue,
+                                          const backend::CommandGraph& command_graph,
                                           const backend::Rounds& rounds) override;
   std::string method() const override;
 

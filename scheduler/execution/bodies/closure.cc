@@ -35,7 +35,7 @@ void* ClosureBody::closure() {
 }
 
 void ClosureBody::execute(Device* device, const Binding* bindings) {
-  cpu::Arena::clear_cancellation();
+  TbbArena::clear_cancellation();
   const ModeReset reset;
   if (!type_.is_native) return type_.invoke(closure(), bindings, nullptr);
   device->call_native([&](NativeContext& context) { type_.invoke(closure(), bindings, &context); });

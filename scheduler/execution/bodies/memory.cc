@@ -9,7 +9,7 @@ namespace tideline::scheduler {
 namespace {
 
 void copy_on_host(const StridedCopy& copy) {
-  if (copy.width != 0 && copy.rows != 0) cpu::copy(copy);
+  if (copy.width != 0 && copy.rows != 0) host_memory::copy(copy);
 }
 
 }  // namespace
@@ -17,7 +17,7 @@ void copy_on_host(const StridedCopy& copy) {
 void fill_on_host(const StridedFill& fill, std::span<const std::byte> pattern) {
   if (fill.width == 0) return;
   for (std::size_t row = 0; row < fill.rows; ++row) {
-    cpu::fill(static_cast<std::byte*>(fill.to) + row * fill.pitch, fill.width, pattern);
+    host_memory::fill(static_cast<std::byte*>(fill.to) + row * fill.pitch, fill.width, pattern);
   }
 }
 

@@ -63,7 +63,7 @@ Lanes::Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeT
     heads_[lane].index.store(bounds_[lane], std::memory_order_relaxed);
 }
 
-void Lanes::start(Client& client, backend::Executor& executor, int priority) {
+void Lanes::start(Client& client, backend::HostExecutor& executor, int priority) {
   client_ = &client;
   executor_ = &executor;
   priority_ = priority;

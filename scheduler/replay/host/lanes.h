@@ -49,7 +49,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines);
 
   /// The calling thread is the first worker. `client` must live until `on_finished`.
-  void start(Client& client, backend::Executor& executor, int priority);
+  void start(Client& client, backend::HostExecutor& executor, int priority);
 
   /// Takes away every node that is not claimed, and returns which those are.
   std::vector<bool> withdraw();
@@ -96,7 +96,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   std::vector<Head> heads_;
   std::vector<std::atomic<bool>> is_home_;  // For each lane, whether some worker has it as its own.
   Client* client_ = nullptr;
-  backend::Executor* executor_ = nullptr;
+  backend::HostExecutor* executor_ = nullptr;
   int priority_ = 0;
 
   alignas(64) std::atomic<std::size_t> active_{1};

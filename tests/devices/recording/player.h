@@ -18,7 +18,7 @@ namespace tideline::test {
 
 using Write = std::function<void(Encoder&)>;
 
-struct HandMadeScript final : Script {
+struct HandMadeGraph final : CommandGraph {
   struct Task {
     std::vector<std::uint32_t> waits;
     Write write;
@@ -64,12 +64,12 @@ class Player {
     if (error) std::rethrow_exception(error);
   }
 
-  void replay(Recording& recording, const Script& script,
+  void replay(Recording& recording, const CommandGraph& command_graph,
               const std::vector<std::uint32_t>& changed = {}, std::size_t queue = 0) {
     submit(
         [&](Encoder& encoder) {
-          if (recording.update(encoder, script, changed)) recording.instantiate();
-          recording.replay(encoder, script);
+          if (recording.update(encoder, command_graph, changed)) recording.instantiate();
+          recording.replay(encoder, command_graph);
         },
         queue);
   }

@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "devices/discovery.h"
-#include "tests/devices/recording/random_script.h"
+#include "tests/devices/recording/random_command_graph.h"
 #include "tests/support/devices.h"
 #include "tests/support/environment.h"
 #include "tests/support/errors.h"
@@ -15,7 +15,7 @@ namespace tideline::test {
 namespace {
 
 using testing::ElementsAre;
-using enum RandomScript::Tasks;
+using enum RandomCommandGraph::Tasks;
 
 constexpr const char* kAdd = "kernel void main(global int* x, int n) { atomic_add(x, n); }";
 
@@ -27,14 +27,14 @@ class Replay : public testing::TestWithParam<const char*> {
   }
 
   /// Replays with changes, on either queue and with several in flight, beside a serial run.
-  void check_random_scripts(RandomScript::Tasks tasks, const QueueOptions& options = {},
+  void check_random_scripts(RandomCommandGraph::Tasks tasks, const QueueOptions& options = {},
                             ReplayMethod method = ReplayMethod::kDriver) {
     const RandomKernels kernels(*device);
     const unsigned first = from_environment<unsigned>("TIDELINE_TEST_SEED", std::random_device()());
     for (unsigned i = 0; i < from_environment<unsigned>("TIDELINE_TEST_PROGRAMS", 6); ++i) {
       SCOPED_TRACE("TIDELINE_TEST_SEED=" + std::to_string(first + i));
-      RandomScript serial(*device, kernels, first + i, tasks);
-      RandomScript replayed(*device, kernels, first + i, tasks);
+      RandomCommandGraph serial(*device, kernels, first + i, tasks);
+      RandomCommandGraph replayed(*device, kernels, first + i, tasks);
       Recording recording({method, std::chrono::seconds(5)});
       Player player(*device, options);
       std::mt19937 random(first + i);
@@ -42,10 +42,10 @@ class Replay : public testing::TestWithParam<const char*> {
         serial.change();
         const std::uint64_t before = device->statistics().launches;
         player.submit([&](Encoder& encoder) {
-          for (const auto& task : serial.script().tasks) task.write(encoder);
+          for (const auto& task : serial.command_graph().tasks) task.write(encoder);
         });
         const std::uint64_t between = device->statistics().launches;
-        player.replay(recording, replayed.script(), replayed.change(), random() % 2);
+        player.replay(recording, replayed.command_graph(), replayed.change(), random() % 2);
         ASSERT_EQ(device->statistics().launches - between, between - before);
         if (round != 7 && random() % 3 != 0) continue;
         player.synchronize();
@@ -76,9 +76,9 @@ TEST_P(Replay, EqualsASerialRunInResidentKernelsBetweenGraphs) {
   check_random_scripts(kPhases, {}, ReplayMethod::kResident);
 }
 
-TEST_P(Replay, TakesAScriptWithNoTasksOrNoCommands) {
-  const HandMadeScript empty;
-  HandMadeScript idle;
+TEST_P(Replay, TakesAGraphWithNoTasksOrNoCommands) {
+  const HandMadeGraph empty;
+  HandMadeGraph idle;
   idle.tasks = {{{}, [](Encoder&) {}}, {{0}, [](Encoder&) {}}};
   Recording of_empty;
   Recording of_idle;
@@ -96,16 +96,16 @@ TEST_P(Replay, ReadsEveryTaskAgainAfterOneThrew) {
   const auto sum = device->alloc_device<int>(1);
   device->upload(sum.data(), std::vector{0});
   const auto adding = [&](int n) { return launch(*device, add, {{1}, {1}}, sum.data(), n); };
-  HandMadeScript script;
-  script.tasks = {{{}, adding(1)}, {{0}, adding(10)}};
+  HandMadeGraph command_graph;
+  command_graph.tasks = {{{}, adding(1)}, {{0}, adding(10)}};
   Recording recording;
   Player player(*device);
-  player.replay(recording, script);
-  script.tasks[0].write = [](Encoder&) { throw std::runtime_error("no"); };
-  script.tasks[1].write = adding(100);
-  EXPECT_THROW(player.replay(recording, script, {0, 1}), std::runtime_error);
-  script.tasks[0].write = adding(1000);
-  player.replay(recording, script);
+  player.replay(recording, command_graph);
+  command_graph.tasks[0].write = [](Encoder&) { throw std::runtime_error("no"); };
+  command_graph.tasks[1].write = adding(100);
+  EXPECT_THROW(player.replay(recording, command_graph, {0, 1}), std::runtime_error);
+  command_graph.tasks[0].write = adding(1000);
+  player.replay(recording, command_graph);
   player.synchronize();
   EXPECT_THAT(device->download(sum.data(), 1), ElementsAre(1111));
 }

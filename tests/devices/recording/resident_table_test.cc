@@ -26,7 +26,7 @@ class PretendKernel final : public backend::Function {
 };
 
 /// Each task is one launch, whose arguments are its `salt`.
-struct PretendScript final : backend::Script {
+struct PretendGraph final : backend::CommandGraph {
   struct Task {
     Ids waits = {};
     std::size_t groups = 1;
@@ -48,8 +48,8 @@ struct PretendScript final : backend::Script {
   std::vector<Task> tasks;
 };
 
-PretendScript random_pretend_script(std::mt19937& random) {
-  PretendScript script;
+PretendGraph random_pretend_graph(std::mt19937& random) {
+  PretendGraph command_graph;
   const std::size_t size = 1 + random() % 400;
   const std::size_t reach = 1 + random() % size;
   for (std::uint32_t task = 0; task < size; ++task) {
@@ -58,9 +58,9 @@ PretendScript random_pretend_script(std::mt19937& random) {
       earlier =
           task - 1 - static_cast<std::uint32_t>(random() % std::min<std::size_t>(task, reach));
     }
-    script.tasks.push_back({waits, random() % 4 == 0 ? random() % 9 : 1, random()});
+    command_graph.tasks.push_back({waits, random() % 4 == 0 ? random() % 9 : 1, random()});
   }
-  return script;
+  return command_graph;
 }
 
 template <class T>
@@ -72,7 +72,7 @@ T read_at(std::span<const std::byte> bytes, std::size_t offset) {
 
 /// Reads `bytes` as the kernel does, into a plan with a node for each step, and has the plan
 /// checker prove that all steps of each task follow all steps of its predecessors.
-void check_table(const PretendScript& script, const resident::Table& table,
+void check_table(const PretendGraph& command_graph, const resident::Table& table,
                  std::span<const std::byte> bytes) {
   planning::Graph graph;
   planning::Layout layout;
@@ -112,16 +112,16 @@ void check_table(const PretendScript& script, const resident::Table& table,
     layout.waits.close();
   }
 
-  for (std::size_t task = 0; task < script.size(); ++task) {
+  for (std::size_t task = 0; task < command_graph.size(); ++task) {
     unsigned share = 0;
     for (const std::uint32_t at : table.steps_of(task)) {
       const auto step = read_at<abi::Step>(bytes, at);
       ASSERT_EQ(step.share, share++);
       ASSERT_EQ(step.shares, table.steps_of(task).size());
-      ASSERT_EQ(step.shape.groups[0], script.tasks[task].groups);
+      ASSERT_EQ(step.shape.groups[0], command_graph.tasks[task].groups);
       ASSERT_EQ(read_at<std::uint64_t>(bytes, at + abi::arguments_offset(step.waits)),
-                script.tasks[task].salt);
-      for (const std::uint32_t earlier : script.waits(task)) {
+                command_graph.tasks[task].salt);
+      for (const std::uint32_t earlier : command_graph.waits(task)) {
         for (const std::uint32_t other : table.steps_of(earlier)) {
           graph.edges.emplace_back(node_at.at(other), node_at.at(at));
         }
@@ -136,10 +136,10 @@ TEST(ResidentTable, PassesThePlanCheckerAlsoAfterChanges) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     std::mt19937 random(seed);
-    PretendScript script = random_pretend_script(random);
-    resident::Launches launches(script);
+    PretendGraph command_graph = random_pretend_graph(random);
+    resident::Launches launches(command_graph);
     const std::size_t most = std::array{1, 3, 24, 512}[seed % 4];
-    resident::Table table(launches, resident::assign_lanes(script, launches, most), {});
+    resident::Table table(launches, resident::assign_lanes(command_graph, launches, most), {});
     ASSERT_LE(table.lanes(), most);
 
     std::vector<std::byte> on_device(table.bytes().size());
@@ -148,11 +148,12 @@ TEST(ResidentTable, PassesThePlanCheckerAlsoAfterChanges) {
         ASSERT_GE(begin, round * table.lanes() * sizeof(abi::Lane));
         std::memcpy(&on_device[begin], &table.bytes()[begin], end - begin);
       }
-      check_table(script, table, on_device);
-      for (std::size_t task = random() % 9; task < script.size(); task += 1 + random() % 99) {
-        script.tasks[task].groups /= 2;
-        script.tasks[task].salt = random();
-        ASSERT_TRUE(launches.update(script, task));
+      check_table(command_graph, table, on_device);
+      for (std::size_t task = random() % 9; task < command_graph.size();
+           task += 1 + random() % 99) {
+        command_graph.tasks[task].groups /= 2;
+        command_graph.tasks[task].salt = random();
+        ASSERT_TRUE(launches.update(command_graph, task));
         table.update(launches, task);
       }
     }
@@ -160,19 +161,19 @@ TEST(ResidentTable, PassesThePlanCheckerAlsoAfterChanges) {
 }
 
 TEST(ResidentTable, FailsTheCheckerWhenAnEdgeIsMissing) {
-  PretendScript script;
-  script.tasks = {{}, {}, {{0}}};
-  const resident::Launches launches(script);
-  const resident::Table table(launches, resident::assign_lanes(script, launches, 8), {});
-  script.tasks[2].waits = {0, 1};
-  EXPECT_ERROR(kInvalidArgument, check_table(script, table, table.bytes()), "nothing makes");
+  PretendGraph command_graph;
+  command_graph.tasks = {{}, {}, {{0}}};
+  const resident::Launches launches(command_graph);
+  const resident::Table table(launches, resident::assign_lanes(command_graph, launches, 8), {});
+  command_graph.tasks[2].waits = {0, 1};
+  EXPECT_ERROR(kInvalidArgument, check_table(command_graph, table, table.bytes()), "nothing makes");
 }
 
 TEST(ResidentTable, HoldsTheFlagsWritersUntilAllLanesHaveReadIt) {
-  PretendScript script;
-  script.tasks = {{}, {{}, 2}};
-  const resident::Launches launches(script);
-  const resident::Table table(launches, resident::assign_lanes(script, launches, 8), Ids{0});
+  PretendGraph command_graph;
+  command_graph.tasks = {{}, {{}, 2}};
+  const resident::Launches launches(command_graph);
+  const resident::Table table(launches, resident::assign_lanes(command_graph, launches, 8), Ids{0});
   const std::uint32_t writer = table.steps_of(0)[0];
   ASSERT_EQ(read_at<abi::Step>(table.bytes(), writer).waits, 1);
   const auto wait = read_at<abi::Wait>(table.bytes(), writer + sizeof(abi::Step));
@@ -181,38 +182,39 @@ TEST(ResidentTable, HoldsTheFlagsWritersUntilAllLanesHaveReadIt) {
 }
 
 TEST(ResidentLanes, AreAsFewAsTheGraphIsWide) {
-  PretendScript script;  // Layers that fan out to 12 tasks of 2 groups, and back in.
-  script.tasks = {{}};
+  PretendGraph command_graph;  // Layers that fan out to 12 tasks of 2 groups, and back in.
+  command_graph.tasks = {{}};
   for (std::uint32_t root = 0; root < 100; root += 13) {
     Ids shards;
     for (std::uint32_t shard = root + 1; shard <= root + 12; ++shard) {
-      script.tasks.push_back({{root}, 2});
+      command_graph.tasks.push_back({{root}, 2});
       shards.push_back(shard);
     }
-    script.tasks.push_back({shards});
+    command_graph.tasks.push_back({shards});
   }
-  resident::Launches launches(script);
-  EXPECT_EQ(resident::assign_lanes(script, launches, 512).count, 24);
-  EXPECT_FALSE(resident::assign_lanes(script, launches, 24).is_crowded);
-  EXPECT_TRUE(resident::assign_lanes(script, launches, 23).is_crowded);
+  resident::Launches launches(command_graph);
+  EXPECT_EQ(resident::assign_lanes(command_graph, launches, 512).count, 24);
+  EXPECT_FALSE(resident::assign_lanes(command_graph, launches, 24).is_crowded);
+  EXPECT_TRUE(resident::assign_lanes(command_graph, launches, 23).is_crowded);
 
-  script.tasks[1].groups = 3;
-  EXPECT_FALSE(launches.update(script, 1)) << "it has outgrown its lanes";
-  EXPECT_EQ(resident::assign_lanes(script, launches, 512).count, 25);
+  command_graph.tasks[1].groups = 3;
+  EXPECT_FALSE(launches.update(command_graph, 1)) << "it has outgrown its lanes";
+  EXPECT_EQ(resident::assign_lanes(command_graph, launches, 512).count, 25);
 }
 
 /// `width` chains that never meet.
-PretendScript pretend_chains(std::uint32_t width, std::uint32_t tasks, std::size_t groups) {
-  PretendScript script;
+PretendGraph pretend_chains(std::uint32_t width, std::uint32_t tasks, std::size_t groups) {
+  PretendGraph command_graph;
   for (std::uint32_t task = 0; task < tasks; ++task) {
-    script.tasks.push_back({task < width ? Ids{} : Ids{task - width}, groups});
+    command_graph.tasks.push_back({task < width ? Ids{} : Ids{task - width}, groups});
   }
-  return script;
+  return command_graph;
 }
 
 TEST(ResidentLanes, GainUnlessFewChainsCrossThemAtEachStep) {
-  const auto gain = [](const PretendScript& script) {
-    return resident::expected_gain(resident::assign_lanes(script, resident::Launches(script), 132))
+  const auto gain = [](const PretendGraph& command_graph) {
+    return resident::expected_gain(
+               resident::assign_lanes(command_graph, resident::Launches(command_graph), 132))
         .count();
   };
   EXPECT_GT(gain(pretend_chains(1, 1000, 1)), 0);
@@ -232,10 +234,10 @@ TEST(ResidentTable, DividesEveryLocalIdExactly) {
 }
 
 /// By the definition, for up to 64 tasks.
-std::vector<resident::Stretch> stretches_of_one_group(const PretendScript& script) {
-  std::vector<std::uint64_t> ancestors(script.size());
-  for (std::size_t task = 0; task < script.size(); ++task) {
-    for (const std::uint32_t earlier : script.waits(task))
+std::vector<resident::Stretch> stretches_of_one_group(const PretendGraph& command_graph) {
+  std::vector<std::uint64_t> ancestors(command_graph.size());
+  for (std::size_t task = 0; task < command_graph.size(); ++task) {
+    for (const std::uint32_t earlier : command_graph.waits(task))
       ancestors[task] |= ancestors[earlier] | std::uint64_t{1} << earlier;
   }
   const auto is_cut = [&](std::uint32_t at) {
@@ -243,8 +245,8 @@ std::vector<resident::Stretch> stretches_of_one_group(const PretendScript& scrip
                                [&](std::uint64_t set) { return std::countr_one(set) >= int(at); });
   };
   std::vector<resident::Stretch> stretches;
-  for (std::uint32_t begin = 0, end = 0; begin < script.size(); begin = end + 1) {
-    for (end = begin; end < script.size() && script.tasks[end].groups == 1;) ++end;
+  for (std::uint32_t begin = 0, end = 0; begin < command_graph.size(); begin = end + 1) {
+    for (end = begin; end < command_graph.size() && command_graph.tasks[end].groups == 1;) ++end;
     resident::Stretch stretch{begin, end};
     while (stretch.size() != 0 && !is_cut(stretch.begin)) ++stretch.begin;
     while (stretch.size() != 0 && !is_cut(stretch.end)) --stretch.end;
@@ -257,29 +259,29 @@ TEST(ResidentStretches, EndOnlyWhereNothingRunsBesideThem) {
   std::size_t found = 0;
   for (unsigned seed = 0; seed < 300; ++seed) {
     std::mt19937 random(seed);
-    PretendScript script;
+    PretendGraph command_graph;
     const std::size_t size = 1 + random() % 60;
     for (std::uint32_t task = 0; task < size; ++task) {
       Ids waits(task == 0 || random() % 100 == 0 ? 0 : 1 + random() % 6);
       for (std::uint32_t& earlier : waits)
         earlier = task - 1 - static_cast<std::uint32_t>(random() % std::min(task, 3U));
-      script.tasks.push_back({waits, random() % 8 == 0 ? 2U : 1U});
+      command_graph.tasks.push_back({waits, random() % 8 == 0 ? 2U : 1U});
     }
-    const std::vector<resident::Stretch> stretches = resident::find_stretches(script, 1);
-    ASSERT_TRUE(stretches == stretches_of_one_group(script)) << "seed " << seed;
+    const std::vector<resident::Stretch> stretches = resident::find_stretches(command_graph, 1);
+    ASSERT_TRUE(stretches == stretches_of_one_group(command_graph)) << "seed " << seed;
     found += stretches.size();
   }
   EXPECT_GT(found, 100);
 }
 
 TEST(ResidentStretches, AreTheLongestFewAndKeepTheirOwnEdges) {
-  PretendScript script = pretend_chains(1, 1000, 1);
-  for (std::size_t task = 0; task < 500; task += 4) script.tasks[task].groups = 2;
-  const std::vector<resident::Stretch> stretches = resident::find_stretches(script, 1);
+  PretendGraph command_graph = pretend_chains(1, 1000, 1);
+  for (std::size_t task = 0; task < 500; task += 4) command_graph.tasks[task].groups = 2;
+  const std::vector<resident::Stretch> stretches = resident::find_stretches(command_graph, 1);
   ASSERT_EQ(stretches.size(), resident::kMostStretches);
   ASSERT_TRUE(stretches.back() == (resident::Stretch{497, 1000}));
 
-  const resident::Excerpt excerpt(script, stretches.back());
+  const resident::Excerpt excerpt(command_graph, stretches.back());
   EXPECT_THAT(excerpt.waits(0), testing::IsEmpty());
   EXPECT_THAT(excerpt.waits(2), testing::ElementsAre(1));
   EXPECT_EQ(excerpt.select(Ids{496, 497, 999}), (Ids{0, 502}));
@@ -310,11 +312,11 @@ TEST(ResidentSource, CompilesKernelsWhoseNamesAndMacrosClash) {
     DEFINE(main))",
                                 {.defines = {{"M", "2"}}});
   const PretendKernel kernels[] = {{"main", first}, {"new", first}, {"main", second}};
-  PretendScript script;
-  for (const PretendKernel& kernel : kernels) script.tasks.push_back({.kernel = &kernel});
+  PretendGraph command_graph;
+  for (const PretendKernel& kernel : kernels) command_graph.tasks.push_back({.kernel = &kernel});
 
   // The sources come in either order.
-  std::vector<compiler::EmbeddedKernel> embedded = resident::Launches(script).kernels();
+  std::vector<compiler::EmbeddedKernel> embedded = resident::Launches(command_graph).kernels();
   for (const int architecture : {75, 90}) {
     const std::string unit = compiler::resident_unit(embedded, 256);
     EXPECT_THAT(compiler::to_resident_cubin(unit, architecture),

@@ -44,7 +44,8 @@ class PortableFunction final : public Function {
 class CallableFunction final : public Function {
  public:
   explicit CallableFunction(const Image& image) : function_(image.function) {
-    if (!function_.call) refuse("the host function \"{}\" has nothing to call", image.options.name);
+    if (!function_.call)
+      throw_invalid("the host function \"{}\" has nothing to call", image.options.name);
     info_ = {.name = image.options.name,
              .max_group_size = kMaxGroupSize,
              .max_local_bytes = kLocalMemory,

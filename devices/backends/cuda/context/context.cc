@@ -53,8 +53,9 @@ void Context::split(const DeviceSpec& spec) {
     }
   }
   if (size == 0) {
-    refuse("cuda:{} cannot be split into {} parts: its {} multiprocessors do not make that many",
-           spec.ordinal, spec.parts, whole.sm.smCount);
+    throw_invalid(
+        "cuda:{} cannot be split into {} parts: its {} multiprocessors do not make that many",
+        spec.ordinal, spec.parts, whole.sm.smCount);
   }
 
   std::vector<CUdevResource> resources(parts);

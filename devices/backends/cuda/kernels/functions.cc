@@ -41,14 +41,14 @@ void check_binary(const Image& image) {
   std::memcpy(&fatbin, image.bytes.data(), std::min(size, sizeof(fatbin)));
   const bool is_cubin = image.bytes.starts_with(ELFMAG) && elf.e_machine == EM_CUDA;
   if (!is_cubin && fatbin.magic != kFatbinMagic) {
-    refuse("\"{}\" is not a cubin or a fatbin", image.options.name);
+    throw_invalid("\"{}\" is not a cubin or a fatbin", image.options.name);
   }
   const bool whole = is_cubin
                          ? holds(0, sizeof(elf)) &&
                                holds(elf.e_shoff, std::size_t{elf.e_shnum} * elf.e_shentsize) &&
                                holds(elf.e_phoff, std::size_t{elf.e_phnum} * elf.e_phentsize)
                          : holds(0, sizeof(fatbin)) && holds(fatbin.header_size, fatbin.body_size);
-  if (!whole) refuse("\"{}\" is cut off after {} bytes", image.options.name, size);
+  if (!whole) throw_invalid("\"{}\" is cut off after {} bytes", image.options.name, size);
 }
 
 /// What the driver loads for the image; nothing if it is for another back end.

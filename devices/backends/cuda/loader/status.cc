@@ -10,13 +10,14 @@ std::string to_string(CUresult result) {
   const char* text = nullptr;
   if (api().cuGetErrorName(result, &name) != CUDA_SUCCESS ||
       api().cuGetErrorString(result, &text) != CUDA_SUCCESS) {
-    return concat("CUDA error {}", static_cast<int>(result));
+    return str_format("CUDA error {}", static_cast<int>(result));
   }
-  return concat("{} ({}{})", name, text,
-                result == CUDA_ERROR_ASSERT
-                    ? ": a native kernel's, or that a task of a resident kernel waits no longer "
-                      "than ReplayOptions::wait_limit; see standard error"
-                    : "");
+  return str_format(
+      "{} ({}{})", name, text,
+      result == CUDA_ERROR_ASSERT
+          ? ": a native kernel's, or that a task of a resident kernel waits no longer "
+            "than ReplayOptions::wait_limit; see standard error"
+          : "");
 }
 
 void throw_status(CUresult result, const char* call) {

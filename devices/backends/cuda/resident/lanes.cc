@@ -110,12 +110,13 @@ class LaneAssigner {
 
 }  // namespace
 
-Lanes assign_lanes(const backend::Script& script, const Launches& launches, std::size_t most) {
+Lanes assign_lanes(const backend::CommandGraph& command_graph, const Launches& launches,
+                   std::size_t most) {
   LaneAssigner assigner(most);
   std::vector<std::uint32_t> ends;  // The last launch of each task.
   for (std::size_t task = 0; task < launches.tasks(); ++task) {
     std::vector<std::uint32_t> follows;
-    for (const std::uint32_t earlier : script.waits(task)) follows.push_back(ends[earlier]);
+    for (const std::uint32_t earlier : command_graph.waits(task)) follows.push_back(ends[earlier]);
     for (const Launch& launch : launches.of(task)) {
       follows = {assigner.add(std::move(follows), launch.width)};
     }

@@ -27,7 +27,8 @@ struct Lanes {
 /// A group goes where it waits for nothing but its predecessors: into the lane of one of them,
 /// which saves a wait; else into that of an earlier ancestor; else into a new lane, up to `most`,
 /// which is from 1 to `kMostLanes`. Failing those, it takes the lane that should be free first.
-Lanes assign_lanes(const backend::Script& script, const Launches& launches, std::size_t most);
+Lanes assign_lanes(const backend::CommandGraph& command_graph, const Launches& launches,
+                   std::size_t most);
 
 using Microseconds = std::chrono::duration<double, std::micro>;
 

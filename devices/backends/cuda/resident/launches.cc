@@ -72,12 +72,12 @@ class Launches::Reader final : public backend::CommandSink {
     const backend::FunctionInfo& info = function.info();
     if (!info.source) {
       obstacle =
-          concat("kernel \"{}\" was not compiled from portable source at run time", info.name);
+          str_format("kernel \"{}\" was not compiled from portable source at run time", info.name);
     } else if (arguments.size() > kMostArgumentBytes) {
       obstacle =
-          concat("kernel \"{}\" has over {} bytes of arguments", info.name, kMostArgumentBytes);
+          str_format("kernel \"{}\" has over {} bytes of arguments", info.name, kMostArgumentBytes);
     } else if (grid.groups.count() > INT32_MAX) {
-      obstacle = concat("kernel \"{}\" has over {} groups", info.name, INT32_MAX);
+      obstacle = str_format("kernel \"{}\" has over {} groups", info.name, INT32_MAX);
     } else {
       add(info, grid, arguments);
     }
@@ -127,11 +127,11 @@ class Launches::Reader final : public backend::CommandSink {
   }
 };
 
-Launches::Launches(const backend::Script& script) {
+Launches::Launches(const backend::CommandGraph& command_graph) {
   // Any task may come to copy or to fill, when its sizes change.
   std::set<const backend::FunctionInfo*> kernels = {&mover()};
-  while (tasks_.size() < script.size() && obstacle_.empty()) {
-    for (const Launch& launch : tasks_.emplace_back(read(script, tasks_.size()))) {
+  while (tasks_.size() < command_graph.size() && obstacle_.empty()) {
+    for (const Launch& launch : tasks_.emplace_back(read(command_graph, tasks_.size()))) {
       if (launch.kernel != nullptr) kernels.insert(launch.kernel);
     }
   }
@@ -139,9 +139,9 @@ Launches::Launches(const backend::Script& script) {
   std::ranges::sort(kernels_, {}, embedded);
 }
 
-std::vector<Launch> Launches::read(const backend::Script& script, std::size_t task) {
+std::vector<Launch> Launches::read(const backend::CommandGraph& command_graph, std::size_t task) {
   Reader reader;
-  script.write(task, reader);
+  command_graph.write(task, reader);
   if (obstacle_.empty()) obstacle_ = std::move(reader.obstacle);
   for (const Launch& launch : reader.launches) {
     most_threads_ = std::max(most_threads_, launch.grid.group_size.count());
@@ -152,8 +152,8 @@ std::vector<Launch> Launches::read(const backend::Script& script, std::size_t ta
   return std::move(reader.launches);
 }
 
-bool Launches::update(const backend::Script& script, std::size_t task) {
-  const std::vector<Launch> before = std::exchange(tasks_[task], read(script, task));
+bool Launches::update(const backend::CommandGraph& command_graph, std::size_t task) {
+  const std::vector<Launch> before = std::exchange(tasks_[task], read(command_graph, task));
   bool fits = before.size() == tasks_[task].size();
   for (std::size_t i = 0; i < tasks_[task].size(); ++i) {
     Launch& launch = tasks_[task][i];
@@ -163,7 +163,7 @@ bool Launches::update(const backend::Script& script, std::size_t task) {
     } else {
       fits = false;
       if (launch.kernel != nullptr && index_of(*launch.kernel) == kernels_.size()) {
-        obstacle_ = concat("kernel \"{}\" is new", launch.kernel->name);
+        obstacle_ = str_format("kernel \"{}\" is new", launch.kernel->name);
       }
     }
   }

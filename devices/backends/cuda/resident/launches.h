@@ -30,10 +30,10 @@ struct Launch {
 class Launches {
  public:
   /// Reads all tasks, or those up to the first obstacle.
-  explicit Launches(const backend::Script& script);
+  explicit Launches(const backend::CommandGraph& command_graph);
 
   /// Reads one task again. Returns whether it still has the same kernels, none of them wider.
-  bool update(const backend::Script& script, std::size_t task);
+  bool update(const backend::CommandGraph& command_graph, std::size_t task);
 
   /// Why the script cannot be resident, as in "a task is native"; empty if it can.
   const std::string& obstacle() const { return obstacle_; }
@@ -55,7 +55,7 @@ class Launches {
  private:
   class Reader;
 
-  std::vector<Launch> read(const backend::Script& script, std::size_t task);
+  std::vector<Launch> read(const backend::CommandGraph& command_graph, std::size_t task);
 
   std::vector<std::vector<Launch>> tasks_;
   std::vector<const backend::FunctionInfo*> kernels_;

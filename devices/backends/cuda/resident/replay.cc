@@ -45,14 +45,14 @@ void Replay::attempt(Action action) {
 }
 
 Replay::Replay(std::shared_ptr<Executors> executors, const ReplayOptions& options,
-               Microseconds least_gain, const backend::Script& script)
+               Microseconds least_gain, const backend::CommandGraph& command_graph)
     : executors_(std::move(executors)),
       options_(options),
       least_gain_(least_gain),
-      launches_(std::make_unique<Launches>(script)) {
+      launches_(std::make_unique<Launches>(command_graph)) {
   attempt([&] {
     check_launches();
-    lay_out(script);
+    lay_out(command_graph);
   });
 }
 
@@ -72,7 +72,7 @@ void Replay::check_launches() const {
   if (launches_->most_width() > most) object("a task has over {} groups", most);
 }
 
-void Replay::lay_out(const backend::Script& script) {
+void Replay::lay_out(const backend::CommandGraph& command_graph) {
   const auto room = [&] {
     if (!executor_) executor_ = executors_->get(*launches_);
     const std::size_t lanes = executor_->most_lanes(block());
@@ -82,7 +82,7 @@ void Replay::lay_out(const backend::Script& script) {
   // Lanes that shared some of the multiprocessors would hold up all others.
   const std::size_t most =
       is_automatic() ? std::min(executors_->context().multiprocessors(), kMostLanes) : room();
-  const Lanes lanes = assign_lanes(script, *launches_, most);
+  const Lanes lanes = assign_lanes(command_graph, *launches_, most);
   // Lanes are fixed, so they lose where the GPU's own scheduler would run more groups at once. It
   // runs no more than 128 kernels, so with those of one group it has no such lead.
   if (is_automatic() && lanes.is_crowded && launches_->most_width() > 1) {
@@ -97,21 +97,23 @@ void Replay::lay_out(const backend::Script& script) {
   memory_is_current_ = false;
 }
 
-bool Replay::update(const backend::Script& script, std::span<const std::uint32_t> changed) {
+bool Replay::update(const backend::CommandGraph& command_graph,
+                    std::span<const std::uint32_t> changed) {
   if (!launches_) return false;
   for (const std::uint32_t task : changed) {
     const Block before = block();
-    if (!launches_->update(script, task) || block() != before) table_.reset();
+    if (!launches_->update(command_graph, task) || block() != before) table_.reset();
     if (table_) table_->update(*launches_, task);
   }
   attempt([&] {
     check_launches();
-    if (!table_) lay_out(script);
+    if (!table_) lay_out(command_graph);
   });
   return launches_ != nullptr;
 }
 
-std::optional<backend::Replayed> Replay::run(CUstream stream, const backend::Script& script,
+std::optional<backend::Replayed> Replay::run(CUstream stream,
+                                             const backend::CommandGraph& command_graph,
                                              const backend::Rounds& rounds) {
   if (!launches_) return std::nullopt;
   // Waits for an earlier flag do no harm, so a run with none keeps them.
@@ -121,7 +123,7 @@ std::optional<backend::Replayed> Replay::run(CUstream stream, const backend::Scr
   }
   std::optional<backend::Replayed> replayed;
   attempt([&] {
-    if (!table_) lay_out(script);
+    if (!table_) lay_out(command_graph);
     replayed = launch(stream, rounds);
   });
   return replayed;

@@ -23,7 +23,7 @@ class Replay {
   /// Compiles the executor, unless there is an obstacle. Nothing is compiled later. The automatic
   /// choice must expect `least_gain`.
   Replay(std::shared_ptr<Executors> executors, const ReplayOptions& options,
-         Microseconds least_gain, const backend::Script& script);
+         Microseconds least_gain, const backend::CommandGraph& command_graph);
   ~Replay();
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
@@ -33,10 +33,10 @@ class Replay {
   std::size_t lanes() const { return lanes_; }
 
   /// Returns whether there is still no obstacle.
-  bool update(const backend::Script& script, std::span<const std::uint32_t> changed);
+  bool update(const backend::CommandGraph& command_graph, std::span<const std::uint32_t> changed);
 
   /// If it returns nothing, there is an obstacle, and none of the script was enqueued.
-  std::optional<backend::Replayed> run(CUstream stream, const backend::Script& script,
+  std::optional<backend::Replayed> run(CUstream stream, const backend::CommandGraph& command_graph,
                                        const backend::Rounds& rounds);
 
  private:
@@ -45,7 +45,7 @@ class Replay {
   bool is_automatic() const { return options_.method == ReplayMethod::kAutomatic; }
   Block block() const;
   void check_launches() const;
-  void lay_out(const backend::Script& script);
+  void lay_out(const backend::CommandGraph& command_graph);
   std::size_t upload(CUstream stream);
   backend::Replayed launch(CUstream stream, const backend::Rounds& rounds);
 

@@ -12,8 +12,8 @@ namespace {
 /// The positions after 0 at which all tasks before precede all from there on. That is so if each
 /// of the former with no follower among them has an edge to each of the latter with no predecessor
 /// among them, so it is enough to count those three.
-std::vector<std::uint32_t> find_cuts(const backend::Script& script) {
-  const auto size = static_cast<std::uint32_t>(script.size());
+std::vector<std::uint32_t> find_cuts(const backend::CommandGraph& command_graph) {
+  const auto size = static_cast<std::uint32_t>(command_graph.size());
   struct Counts {
     std::int64_t sinks = 0;
     std::int64_t sources = 0;
@@ -29,7 +29,7 @@ std::vector<std::uint32_t> find_cuts(const backend::Script& script) {
   std::vector<std::uint32_t> first_followers(size, size);
   std::vector<std::uint32_t> last_followers(size, size);
   for (std::uint32_t task = 0; task < size; ++task) {
-    const std::span<const std::uint32_t> waits = script.waits(task);
+    const std::span<const std::uint32_t> waits = command_graph.waits(task);
     const std::uint32_t first = waits.empty() ? 0 : std::ranges::max(waits) + 1;
     count(&Counts::sources, first, task);
     for (const std::uint32_t earlier : waits) {
@@ -67,11 +67,12 @@ std::vector<std::uint32_t> Excerpt::select(std::span<const std::uint32_t> tasks)
   return own;
 }
 
-std::vector<Stretch> find_stretches(const backend::Script& script, std::size_t most_groups) {
+std::vector<Stretch> find_stretches(const backend::CommandGraph& command_graph,
+                                    std::size_t most_groups) {
   std::vector<Stretch> stretches;
   std::uint32_t begin = 0;
-  for (const std::uint32_t end : find_cuts(script)) {
-    const Launches launches(Excerpt(script, {begin, end}));
+  for (const std::uint32_t end : find_cuts(command_graph)) {
+    const Launches launches(Excerpt(command_graph, {begin, end}));
     if (launches.obstacle().empty() && launches.most_width() <= most_groups) {
       if (stretches.empty() || stretches.back().end != begin) stretches.push_back({begin, end});
       stretches.back().end = end;

@@ -19,9 +19,9 @@ struct Stretch {
 };
 
 /// A stretch as a script of its own, with no edges from earlier tasks. `whole` must outlive it.
-class Excerpt final : public backend::Script {
+class Excerpt final : public backend::CommandGraph {
  public:
-  Excerpt(const backend::Script& whole, Stretch stretch) : whole_(whole), stretch_(stretch) {}
+  Excerpt(const backend::CommandGraph& whole, Stretch stretch) : whole_(whole), stretch_(stretch) {}
 
   std::size_t size() const override { return stretch_.size(); }
   /// The result lasts until the next call.
@@ -34,7 +34,7 @@ class Excerpt final : public backend::Script {
   std::vector<std::uint32_t> select(std::span<const std::uint32_t> tasks) const;
 
  private:
-  const backend::Script& whole_;
+  const backend::CommandGraph& whole_;
   const Stretch stretch_;
   mutable std::vector<std::uint32_t> waits_;
 };
@@ -45,6 +45,7 @@ inline constexpr std::size_t kMostStretches = 32;
 /// The longest stretches, in order, of two or more tasks that can be resident and have at most
 /// `most_groups` each. Every other task precedes all of a stretch or follows all of it, so to run
 /// one by itself adds no wait.
-std::vector<Stretch> find_stretches(const backend::Script& script, std::size_t most_groups);
+std::vector<Stretch> find_stretches(const backend::CommandGraph& command_graph,
+                                    std::size_t most_groups);
 
 }  // namespace tideline::cuda::resident

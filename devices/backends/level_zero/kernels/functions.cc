@@ -40,7 +40,7 @@ void check_fit(const SpirvModule& spirv, const Hardware& hardware, const Compile
   }
   for (const auto& [id, value] : options.constants) {
     if (!spirv.constant_sizes.contains(id)) {
-      refuse("{} has no specialization constant with id {}", options.name, id);
+      throw_invalid("{} has no specialization constant with id {}", options.name, id);
     }
   }
 }
@@ -108,7 +108,7 @@ backend::Functions load_module(const std::shared_ptr<Context>& context, const Ha
                                const CompileOptions& options) {
   const bool is_native = format == ZE_MODULE_FORMAT_NATIVE;
   if (is_native && !options.constants.empty()) {
-    refuse("{} is a native module, and specialization constants need SPIR-V", options.name);
+    throw_invalid("{} is a native module, and specialization constants need SPIR-V", options.name);
   }
   SpirvModule spirv =
       read_spirv(is_native ? embedded_spirv(bytes, options.name) : bytes, options.name);

@@ -65,7 +65,7 @@ class Reader {
 
  private:
   [[noreturn]] void malformed(const char* why) const {
-    refuse("{} is not valid SPIR-V: {}", name_, why);
+    throw_invalid("{} is not valid SPIR-V: {}", name_, why);
   }
 
   template <class T = Word>
@@ -100,8 +100,9 @@ class Reader {
       case spv::Op::OpMemoryModel:
         if (operand<spv::AddressingModel>(0) != spv::AddressingModel::Physical64 ||
             operand<spv::MemoryModel>(1) != spv::MemoryModel::OpenCL) {
-          refuse("{} is not SPIR-V for 64-bit OpenCL kernels; compile it for the target spirv64",
-                 name_);
+          throw_invalid(
+              "{} is not SPIR-V for 64-bit OpenCL kernels; compile it for the target spirv64",
+              name_);
         }
         has_memory_model_ = true;
         break;
@@ -238,8 +239,9 @@ class Reader {
     for (const FunctionParameter& parameter : found->second) {
       const auto passing = classify(parameter);
       if (!passing) {
-        refuse("{}: parameter {} of kernel \"{}\" is not a number, a vector, a struct or a pointer",
-               name_, kernel.parameters.size(), kernel.name);
+        throw_invalid(
+            "{}: parameter {} of kernel \"{}\" is not a number, a vector, a struct or a pointer",
+            name_, kernel.parameters.size(), kernel.name);
       }
       const auto& [kind, passed] = *passing;
       const std::size_t offset = round_up(kernel.argument_bytes, passed.alignment);
@@ -281,10 +283,11 @@ std::optional<T> read_at(std::string_view bytes, std::size_t offset) {
 
 SpirvModule read_spirv(std::string_view bytes, std::string_view name) {
   if (read_at<Word>(bytes, 0) != spv::MagicNumber) {
-    refuse("{} is not SPIR-V: it does not start with the number {:#010x}", name, spv::MagicNumber);
+    throw_invalid("{} is not SPIR-V: it does not start with the number {:#010x}", name,
+                  spv::MagicNumber);
   }
   if (bytes.size() % sizeof(Word) != 0 || bytes.size() < kHeaderWords * sizeof(Word)) {
-    refuse("{} is not valid SPIR-V: it is cut off", name);
+    throw_invalid("{} is not valid SPIR-V: it is cut off", name);
   }
   std::vector<Word> words(bytes.size() / sizeof(Word));
   std::memcpy(words.data(), bytes.data(), bytes.size());
@@ -295,7 +298,8 @@ std::string_view embedded_spirv(std::string_view binary, std::string_view name) 
   const auto header = read_at<Elf64_Ehdr>(binary, 0);
   if (!header || !binary.starts_with(ELFMAG) || header->e_ident[EI_CLASS] != ELFCLASS64 ||
       header->e_shoff > binary.size()) {
-    refuse("{} is not a native Level Zero module for one device: it is no 64-bit ELF file", name);
+    throw_invalid("{} is not a native Level Zero module for one device: it is no 64-bit ELF file",
+                  name);
   }
   for (std::size_t index = 0; index < header->e_shnum; ++index) {
     const auto section = read_at<Elf64_Shdr>(binary, header->e_shoff + index * sizeof(Elf64_Shdr));
@@ -304,8 +308,9 @@ std::string_view embedded_spirv(std::string_view binary, std::string_view name) 
       return binary.substr(section->sh_offset, section->sh_size);
     }
   }
-  refuse("{} holds no SPIR-V to read its kernels' parameters from; build it without -exclude_ir",
-         name);
+  throw_invalid(
+      "{} holds no SPIR-V to read its kernels' parameters from; build it without -exclude_ir",
+      name);
 }
 
 }  // namespace tideline::level_zero

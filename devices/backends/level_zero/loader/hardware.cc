@@ -56,7 +56,7 @@ void read_identity(const DriverFeatures& driver, Hardware& hardware) {
   TIDELINE_ZE_CALL(zeDeviceGetProperties, hardware.handle, &device);
   DeviceProperties& properties = hardware.properties;
   properties.name.assign(device.name, strnlen(device.name, sizeof(device.name)));
-  properties.vendor = device.vendorId == 0x8086 ? "Intel" : concat("{:#06x}", device.vendorId);
+  properties.vendor = device.vendorId == 0x8086 ? "Intel" : str_format("{:#06x}", device.vendorId);
   properties.type = type_of(device.type);
   std::ranges::copy(device.uuid.id, properties.uuid.begin());
   properties.compute_units = std::size_t{device.numSlices} * device.numSubslicesPerSlice;
@@ -148,8 +148,8 @@ DriverFeatures query_features(ze_driver_handle_t driver) {
   auto properties = typed<ze_driver_properties_t>(ZE_STRUCTURE_TYPE_DRIVER_PROPERTIES);
   TIDELINE_ZE_CALL(zeDriverGetProperties, driver, &properties);
   features.version =
-      concat("{:#x} (API {}.{})", properties.driverVersion, ZE_MAJOR_VERSION(features.api_version),
-             ZE_MINOR_VERSION(features.api_version));
+      str_format("{:#x} (API {}.{})", properties.driverVersion,
+                 ZE_MAJOR_VERSION(features.api_version), ZE_MINOR_VERSION(features.api_version));
   for (const auto& extension : TIDELINE_ZE_LIST(zeDriverGetExtensionProperties,
                                                 ze_driver_extension_properties_t{}, driver)) {
     const std::string_view name = extension.name;

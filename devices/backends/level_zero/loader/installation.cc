@@ -103,7 +103,7 @@ std::vector<InstalledDriver> inspect_drivers() {
       InstalledDriver driver = inspect_driver(handle);
       if (!driver.devices.empty()) drivers.push_back(std::move(driver));
     } catch (const Error& error) {
-      problem = concat("a Level Zero driver failed to start: {}", error.what());
+      problem = str_format("a Level Zero driver failed to start: {}", error.what());
     }
   }
   if (drivers.empty()) {
@@ -123,7 +123,8 @@ const Hardware& part_of(const Hardware& whole, const DeviceSpec& spec) {
         "sub-devices under ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE, and otherwise devices of their own",
         spec.ordinal, spec.parts, whole.sub_devices.size());
   }
-  if (spec.part >= spec.parts) refuse("a device of {} parts has no part {}", spec.parts, spec.part);
+  if (spec.part >= spec.parts)
+    throw_invalid("a device of {} parts has no part {}", spec.parts, spec.part);
   return whole.sub_devices[spec.part];
 }
 

@@ -65,7 +65,7 @@ std::string to_string(ze_result_t result) {
     TIDELINE_ZE_NAME(ERROR_OVERLAPPING_REGIONS);
     TIDELINE_ZE_NAME(ERROR_UNKNOWN);
     default:
-      return concat("result {:#x}", static_cast<std::uint32_t>(result));
+      return str_format("result {:#x}", static_cast<std::uint32_t>(result));
   }
 }
 

@@ -19,7 +19,7 @@ struct RandomKernels {
 
 /// A random graph. Each task writes a region of its own, from the regions of its ancestors, so a
 /// lost edge or a stale argument shows in memory.
-class RandomScript {
+class RandomCommandGraph {
  public:
   static constexpr std::size_t kRegion = 1024;  ///< In words.
 
@@ -30,15 +30,16 @@ class RandomScript {
   };
 
   /// Equal seeds give equal tasks and changes.
-  RandomScript(DeviceContext& device, const RandomKernels& kernels, unsigned seed, Tasks tasks);
+  RandomCommandGraph(DeviceContext& device, const RandomKernels& kernels, unsigned seed,
+                     Tasks tasks);
 
-  const HandMadeScript& script() const { return script_; }
+  const HandMadeGraph& command_graph() const { return command_graph_; }
 
   /// Gives some tasks other addresses, values and sizes, and returns them.
   std::vector<std::uint32_t> change();
 
   /// The first task whose region differs from that of a twin; empty if there is none.
-  std::string difference_from(RandomScript& twin);
+  std::string difference_from(RandomCommandGraph& twin);
 
  private:
   enum class Kind { kMix, kRotate, kCount, kNothing, kPair, kCopy, kFill, kNative };
@@ -55,7 +56,7 @@ class RandomScript {
   std::mt19937 random_;
   const std::vector<Kind> kinds_;
   Allocation<std::uint32_t> memory_;
-  HandMadeScript script_;
+  HandMadeGraph command_graph_;
   std::vector<std::string> descriptions_{kinds_.size()};  // Of all that each task was given.
 };
 

@@ -1,4 +1,4 @@
-#include "tests/devices/recording/random_script.h"
+#include "tests/devices/recording/random_command_graph.h"
 
 #include <algorithm>
 #include <numeric>
@@ -57,8 +57,8 @@ RandomKernels::RandomKernels(DeviceContext& device)
     : first(device.compile(kFirst)),
       second(device.compile(kSecond, {.defines = {{"SHIFT", "11"}}})) {}
 
-RandomScript::RandomScript(DeviceContext& device, const RandomKernels& kernels, unsigned seed,
-                           Tasks tasks)
+RandomCommandGraph::RandomCommandGraph(DeviceContext& device, const RandomKernels& kernels,
+                                       unsigned seed, Tasks tasks)
     : device_(device),
       kernels_(kernels),
       random_(seed),
@@ -71,17 +71,17 @@ RandomScript::RandomScript(DeviceContext& device, const RandomKernels& kernels, 
   const std::size_t reach = 1 + below(kinds_.size());
   std::uint32_t phase = 0;  // Its first task.
   for (std::size_t task = 0; task < kinds_.size(); ++task) {
-    auto& waits = script_.tasks.emplace_back().waits;
+    auto& waits = command_graph_.tasks.emplace_back().waits;
     for (std::size_t n = task == 0 ? 0 : below(below(10) == 0 ? 60 : 4); n > 0; --n) {
       waits.push_back(static_cast<std::uint32_t>(task) - 1 - below(std::min(task, reach)));
     }
     if (task != 0 && kinds_[phase] == Kind::kNative) waits.push_back(phase);
     while (kinds_[task] == Kind::kNative && phase < task) waits.push_back(phase++);
-    script_.tasks[task].write = draw(task, kinds_[task]);
+    command_graph_.tasks[task].write = draw(task, kinds_[task]);
   }
 }
 
-std::vector<RandomScript::Kind> RandomScript::draw_kinds(Tasks tasks) {
+std::vector<RandomCommandGraph::Kind> RandomCommandGraph::draw_kinds(Tasks tasks) {
   std::vector<Kind> kinds(1 + below(60));
   const Kind last = tasks == Tasks::kKernels ? Kind::kNothing : Kind::kFill;
   for (Kind& kind : kinds) kind = static_cast<Kind>(below(static_cast<std::size_t>(last) + 1));
@@ -91,35 +91,36 @@ std::vector<RandomScript::Kind> RandomScript::draw_kinds(Tasks tasks) {
   return kinds;
 }
 
-std::vector<std::uint32_t> RandomScript::change() {
+std::vector<std::uint32_t> RandomCommandGraph::change() {
   std::vector<std::uint32_t> changed;
   const std::uint32_t share = below(4) * below(4);
   for (std::uint32_t task = 0; task < kinds_.size(); ++task) {
     if (below(9) >= share) continue;
-    script_.tasks[task].write = draw(task, kinds_[task]);
+    command_graph_.tasks[task].write = draw(task, kinds_[task]);
     changed.push_back(task);
   }
   return changed;
 }
 
-std::string RandomScript::difference_from(RandomScript& twin) {
+std::string RandomCommandGraph::difference_from(RandomCommandGraph& twin) {
   const std::vector<std::uint32_t> own = download(), other = twin.download();
   const std::size_t at = std::ranges::mismatch(own, other).in1 - own.begin();
   if (at == own.size()) return {};
-  return concat("word {} of task {} is {}, not {}:{}", at % kRegion, at / kRegion, own[at],
-                other[at], descriptions_[at / kRegion]);
+  return str_format("word {} of task {} is {}, not {}:{}", at % kRegion, at / kRegion, own[at],
+                    other[at], descriptions_[at / kRegion]);
 }
 
 /// The region of an ancestor, or the last one, which no task writes.
-const std::uint32_t* RandomScript::input_of(std::size_t task) {
+const std::uint32_t* RandomCommandGraph::input_of(std::size_t task) {
   std::size_t region = kinds_.size();
-  for (std::size_t steps = 1 + below(2); steps > 0 && !script_.waits(task).empty(); --steps) {
-    region = task = script_.waits(task)[below(script_.waits(task).size())];
+  for (std::size_t steps = 1 + below(2); steps > 0 && !command_graph_.waits(task).empty();
+       --steps) {
+    region = task = command_graph_.waits(task)[below(command_graph_.waits(task).size())];
   }
   return memory_.data() + region * kRegion;
 }
 
-Write RandomScript::draw(std::size_t task, Kind kind) {
+Write RandomCommandGraph::draw(std::size_t task, Kind kind) {
   std::uint32_t* out = memory_.data() + task * kRegion;
   const std::uint32_t* in = input_of(task);
   const std::uint32_t* other = input_of(task);
@@ -129,8 +130,8 @@ Write RandomScript::draw(std::size_t task, Kind kind) {
   const std::size_t rows = below(4) == 0 ? below(4) : 1;
   const std::size_t width = 12 * std::size_t{below(4)} * below(20);
 
-  descriptions_[task] += concat("\n  kind {}, {} groups of {}, {} rows of {}, salt {}",
-                                static_cast<int>(kind), groups, size, rows, width, salt);
+  descriptions_[task] += str_format("\n  kind {}, {} groups of {}, {} rows of {}, salt {}",
+                                    static_cast<int>(kind), groups, size, rows, width, salt);
 
   switch (kind) {
     case Kind::kMix: {
