@@ -13,14 +13,14 @@
 namespace tideline {
 namespace {
 
-class Arena final : public Allocator {
+class ArenaAllocator final : public Allocator {
  public:
-  Arena(std::shared_ptr<Allocator> upstream, std::size_t capacity)
+  ArenaAllocator(std::shared_ptr<Allocator> upstream, std::size_t capacity)
       : upstream_(std::move(upstream)),
         others_(make_pool_allocator(upstream_)),
         capacity_(capacity) {}
 
-  ~Arena() override {
+  ~ArenaAllocator() override {
     if (base_ != 0) upstream_->deallocate(reinterpret_cast<void*>(base_));
   }
 
@@ -97,7 +97,7 @@ std::shared_ptr<Allocator> make_arena_allocator(std::shared_ptr<Allocator> upstr
                                                 std::size_t capacity) {
   if (!upstream) throw_invalid("an arena needs an allocator to take its memory from");
   if (capacity == 0) throw_invalid("an arena needs a capacity of at least one byte");
-  return std::make_shared<Arena>(std::move(upstream), capacity);
+  return std::make_shared<ArenaAllocator>(std::move(upstream), capacity);
 }
 
 }  // namespace tideline

@@ -52,18 +52,19 @@ struct Heap {
 
   /// How large a new chunk should be. Blocks merge only within a chunk, so one that just fits its
   /// first block is of little use later; but no more than a quarter is added on speculation.
-  std::size_t roomy_chunk(std::size_t bytes) const {
+  std::size_t new_chunk_size(std::size_t bytes) const {
     const std::size_t scale = std::min(reserved, 4 * live);
-    const std::size_t roomy = std::max({small_chunk(), scale / 16, std::min(3 * bytes, scale / 4)});
-    return std::clamp(roomy, bytes, largest_chunk_for(bytes)) / kGranule * kGranule;
+    const std::size_t preferred =
+        std::max({small_chunk(), scale / 16, std::min(3 * bytes, scale / 4)});
+    return std::clamp(preferred, bytes, largest_chunk_for(bytes)) / kGranule * kGranule;
   }
 };
 
-class Pool final : public Allocator {
+class PoolAllocator final : public Allocator {
  public:
-  explicit Pool(std::shared_ptr<Allocator> upstream) : upstream_(std::move(upstream)) {}
+  explicit PoolAllocator(std::shared_ptr<Allocator> upstream) : upstream_(std::move(upstream)) {}
 
-  ~Pool() override {
+  ~PoolAllocator() override {
     for (Heap& heap : heaps_) {
       for (Block* block : heap.chunks) {
         upstream_->deallocate(block->address);
@@ -114,12 +115,12 @@ class Pool final : public Allocator {
     block->free = true;
     if (block->above != nullptr && block->above->free) {
       heap->free.erase(*block->above);
-      absorb_above(*block);
+      merge_with_above(*block);
     }
     if (block->below != nullptr && block->below->free) {
       block = block->below;
       heap->free.erase(*block);
-      absorb_above(*block);
+      merge_with_above(*block);
     }
     heap->free.insert(*block);
   }
@@ -160,31 +161,32 @@ class Pool final : public Allocator {
     const std::lock_guard growing(heap.growth);
     lock.lock();
     if (Block* block = take(heap, bytes, alignment)) return block;
-    const std::size_t roomy = heap.roomy_chunk(bytes);
+    const std::size_t preferred = heap.new_chunk_size(bytes);
     lock.unlock();  // A driver can take milliseconds.
-    std::exception_ptr refusal;
-    Block* block = new_chunk(roomy, alignment, heap.kind, refusal);
-    if (block == nullptr && roomy != bytes) block = new_chunk(bytes, alignment, heap.kind, refusal);
+    std::exception_ptr failure;
+    Block* block = new_chunk(preferred, alignment, heap.kind, failure);
+    if (block == nullptr && preferred != bytes)
+      block = new_chunk(bytes, alignment, heap.kind, failure);
     lock.lock();
     if (block != nullptr) {
       heap.reserved += block->size;
       return heap.chunks.emplace_back(block);
     }
     block = heap.free.find(bytes + alignment - kGranule, TieredIndex::kTopTier);
-    if (block == nullptr || block->is_unused_chunk()) std::rethrow_exception(refusal);
+    if (block == nullptr || block->is_unused_chunk()) std::rethrow_exception(failure);
     heap.free.erase(*block);
     return block;
   }
 
   Block* new_chunk(std::size_t size, std::size_t alignment, MemoryKind kind,
-                   std::exception_ptr& refusal) {
+                   std::exception_ptr& failure) {
     auto block = std::make_unique<Block>(Block{.size = size, .tier = tier_of(size)});
     try {
       block->address = static_cast<std::byte*>(upstream_->allocate(size, alignment, kind));
       return block.release();
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kOutOfMemory) throw;
-      refusal = std::current_exception();
+      failure = std::current_exception();
       return nullptr;
     }
   }
@@ -218,7 +220,7 @@ class Pool final : public Allocator {
     return rest;
   }
 
-  void absorb_above(Block& block) {
+  void merge_with_above(Block& block) {
     spare_.reset(block.above);
     block.size += spare_->size;
     block.above = spare_->above;
@@ -239,7 +241,7 @@ Allocator::~Allocator() = default;
 
 std::shared_ptr<Allocator> make_pool_allocator(std::shared_ptr<Allocator> upstream) {
   if (!upstream) throw_invalid("a pool needs an allocator to take its chunks from");
-  return std::make_shared<Pool>(std::move(upstream));
+  return std::make_shared<PoolAllocator>(std::move(upstream));
 }
 
 }  // namespace tideline

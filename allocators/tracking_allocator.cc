@@ -140,9 +140,9 @@ TrackingAllocator::Totals TrackingAllocator::totals() const {
   return totals_;
 }
 
-MemoryStatistics statistics_of(const TrackingAllocator& given, const TrackingAllocator& taken) {
-  const TrackingAllocator::Totals out = given.totals();
-  const TrackingAllocator::Totals in = taken.totals();
+MemoryStatistics statistics_of(const TrackingAllocator& top, const TrackingAllocator& driver) {
+  const TrackingAllocator::Totals out = top.totals();
+  const TrackingAllocator::Totals in = driver.totals();
   const auto usage = [&](MemoryKind kind) {
     const std::size_t i = index_of(kind);
     // A user's allocator may have memory from elsewhere.
@@ -150,7 +150,7 @@ MemoryStatistics statistics_of(const TrackingAllocator& given, const TrackingAll
                        .cached = in.live[i] - std::min(in.live[i], out.live[i]),
                        .peak = std::max(in.peak[i], out.peak[i]),
                        .peak_live = out.peak[i],
-                       .largest_free_block = given.largest_free_block(kind)};
+                       .largest_free_block = top.largest_free_block(kind)};
   };
   return {.device = usage(MemoryKind::kDevice),
           .host = usage(MemoryKind::kHost),

@@ -71,7 +71,7 @@ class TrackingAllocator final : public Allocator {
   std::size_t reserved_ = 0;  // Towards the limit: live, or in a call of `inner_`.
 };
 
-/// The figures of a device whose allocator has the books `given`, and its driver `taken`.
-MemoryStatistics statistics_of(const TrackingAllocator& given, const TrackingAllocator& taken);
+/// The figures of a device whose allocator has the books `top`, and its driver `driver`.
+MemoryStatistics statistics_of(const TrackingAllocator& top, const TrackingAllocator& driver);
 
 }  // namespace tideline

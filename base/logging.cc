@@ -21,7 +21,7 @@ spdlog::level::level_enum to_spdlog(LogLevel level) {
 }
 
 /// Hands each message to the user's sink, or else to standard error.
-class Switch final : public spdlog::sinks::base_sink<std::mutex> {
+class ForwardingSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   void set(LogSink sink) {
     const std::lock_guard lock(mutex_);
@@ -40,7 +40,7 @@ class Switch final : public spdlog::sinks::base_sink<std::mutex> {
 };
 
 struct Logging {
-  std::shared_ptr<Switch> sink = std::make_shared<Switch>();
+  std::shared_ptr<ForwardingSink> sink = std::make_shared<ForwardingSink>();
   spdlog::logger logger{"tideline", sink};
 
   Logging() {

@@ -20,7 +20,7 @@ namespace {
 using detail::Action;
 using detail::Channel;
 using detail::ElementType;
-using detail::Engine;
+using detail::ProgressEngine;
 
 DeviceContext& host_of(const Runtime& runtime) {
   for (DeviceContext* device : runtime.devices()) {
@@ -51,18 +51,18 @@ void check_thread_level() {
                           name));
 }
 
-std::shared_ptr<Engine> make_engine(MPI_Comm communicator, std::size_t chunk_bytes) {
+std::shared_ptr<ProgressEngine> make_engine(MPI_Comm communicator, std::size_t chunk_bytes) {
   // The checks come first: after the rendezvous, other ranks count on this one.
   detail::check_usable(communicator);
   check_thread_level();
   detail::rendezvous(communicator, detail::CollectiveCall::kCommunicator);
-  auto engine = std::make_shared<Engine>(communicator, chunk_bytes);
+  auto engine = std::make_shared<ProgressEngine>(communicator, chunk_bytes);
   detail::keep_until_over(engine);
   return engine;
 }
 
 /// The body of a task, which ends when the action does.
-void start(Engine& engine, const Action& action, const ElementType& type,
+void start(ProgressEngine& engine, const Action& action, const ElementType& type,
            std::span<std::byte> data) {
   detail::Operation operation{action, this_task::number(), data.data(), data.size(), type};
   operation.completion = this_task::defer(operation.first_wait());
@@ -81,7 +81,7 @@ class Communicator::State {
       sequences_.push_back(std::make_shared<Sequence>(
           [engine = engine_, index](std::uint64_t first, std::uint64_t end,
                                     const std::exception_ptr& error) {
-            engine->give_up(
+            engine->abandon(
                 {Channel::at(index), {first, end}, detail::cause_of(error, engine->rank())});
           }));
     }
@@ -91,14 +91,14 @@ class Communicator::State {
     const detail::CauseRef cause = detail::make_cause(
         engine_->rank(), "it destroyed its communicator, and had submitted no match");
     for (std::size_t index = 0; index < sequences_.size(); ++index)
-      engine_->give_up(
+      engine_->abandon(
           {Channel::at(index), detail::numbers_from(sequences_[index]->next()), cause});
   }
 
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
-  const Engine& engine() const { return *engine_; }
+  const ProgressEngine& engine() const { return *engine_; }
 
   auto submit(detail::Builder auto& task, const Action& action, const ElementType& type,
               Access data) const {
@@ -127,7 +127,7 @@ class Communicator::State {
   }
 
   DeviceContext& host_;
-  const std::shared_ptr<Engine> engine_;
+  const std::shared_ptr<ProgressEngine> engine_;
   std::vector<std::shared_ptr<Sequence>> sequences_;  // By channel.
 };
 

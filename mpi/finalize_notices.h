@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "mpi/protocol/duplicate.h"
+#include "mpi/protocol/private_communicator.h"
 
 namespace tideline::mpi::detail {
 
@@ -31,7 +31,7 @@ class FinalizeNotices {
 
     void receive_notices();
 
-    Duplicate duplicate;
+    PrivateCommunicator duplicate;
     std::vector<int> finalized;  // Ranks of `duplicate`.
   };
 

@@ -17,9 +17,9 @@ class ProcessState {
 
   FinalizeNotices& notices() { return notices_; }
 
-  void add(const std::shared_ptr<Engine>& engine) {
+  void add(const std::shared_ptr<ProgressEngine>& engine) {
     const std::lock_guard lock(mutex_);
-    std::erase_if(engines_, [](const std::shared_ptr<Engine>& old) {
+    std::erase_if(engines_, [](const std::shared_ptr<ProgressEngine>& old) {
       if (!old->is_over()) return false;
       old->join();
       return true;
@@ -43,7 +43,7 @@ class ProcessState {
   void end_all() {
     const std::lock_guard lock(mutex_);
     // Other ranks may have theirs in another order.
-    for (const auto& engine : engines_) engine->give_up_all("it called MPI_Finalize first");
+    for (const auto& engine : engines_) engine->abandon_all("it called MPI_Finalize first");
     // A rank that waits for this one in a rendezvous ends its engines only after the notice.
     notices_.exchange();
     for (const auto& engine : engines_) engine->join();
@@ -51,13 +51,15 @@ class ProcessState {
   }
 
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Engine>> engines_;
+  std::vector<std::shared_ptr<ProgressEngine>> engines_;
   FinalizeNotices notices_;
 };
 
 }  // namespace
 
-void keep_until_over(const std::shared_ptr<Engine>& engine) { ProcessState::get().add(engine); }
+void keep_until_over(const std::shared_ptr<ProgressEngine>& engine) {
+  ProcessState::get().add(engine);
+}
 
 FinalizeNotices& finalize_notices() { return ProcessState::get().notices(); }
 

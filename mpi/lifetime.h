@@ -2,14 +2,14 @@
 
 #include <memory>
 
-#include "mpi/engine.h"
 #include "mpi/finalize_notices.h"
+#include "mpi/progress_engine.h"
 
 namespace tideline::mpi::detail {
 
 /// Keeps an engine until it is over. `MPI_Finalize` has it give up all that has not started, and
 /// waits for that.
-void keep_until_over(const std::shared_ptr<Engine>& engine);
+void keep_until_over(const std::shared_ptr<ProgressEngine>& engine);
 
 /// The notices of this process, which `MPI_Finalize` exchanges.
 FinalizeNotices& finalize_notices();

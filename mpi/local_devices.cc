@@ -6,7 +6,7 @@
 
 #include <tideline/mpi.h>
 
-#include "mpi/protocol/duplicate.h"
+#include "mpi/protocol/private_communicator.h"
 #include "mpi/rendezvous.h"
 
 namespace tideline::mpi {
@@ -14,7 +14,7 @@ namespace {
 
 /// This rank's place among those of its machine.
 std::size_t local_rank(MPI_Comm communicator) {
-  const detail::Duplicate all(communicator);
+  const detail::PrivateCommunicator all(communicator);
   MPI_Comm machine = MPI_COMM_NULL;
   MPI_Comm_split_type(all.handle, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
   int rank = 0;

@@ -12,7 +12,7 @@
 #include <tideline/error.h>
 
 #include "mpi/lifetime.h"
-#include "mpi/protocol/duplicate.h"
+#include "mpi/protocol/private_communicator.h"
 
 namespace tideline::mpi::detail {
 namespace {

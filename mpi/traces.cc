@@ -6,13 +6,13 @@
 
 #include <tideline/mpi.h>
 
-#include "mpi/protocol/duplicate.h"
+#include "mpi/protocol/private_communicator.h"
 #include "mpi/rendezvous.h"
 
 namespace tideline::mpi {
 namespace {
 
-using detail::Duplicate;
+using detail::PrivateCommunicator;
 
 constexpr int kClockReadings = 16;
 constexpr std::size_t kTraceChunkBytes = std::size_t{1} << 30;
@@ -21,7 +21,7 @@ std::int64_t clock_now() {
   return Trace::Time(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-void tell_clock(const Duplicate& all) {
+void send_clock_readings(const PrivateCommunicator& all) {
   for (int reading = 0; reading < kClockReadings; ++reading) {
     MPI_Recv(nullptr, 0, MPI_BYTE, 0, 0, all.handle, MPI_STATUS_IGNORE);
     const std::int64_t now = clock_now();
@@ -32,7 +32,7 @@ void tell_clock(const Duplicate& all) {
 /// This rank's clock less that of `rank`. Each reading lies between a question and its answer,
 /// which bounds that. If the bounds allow one clock for both, as on one machine, it is taken to be
 /// so.
-Trace::Time ask_clock(const Duplicate& all, int rank) {
+Trace::Time measure_clock_offset(const PrivateCommunicator& all, int rank) {
   std::int64_t least = std::numeric_limits<std::int64_t>::min();
   std::int64_t most = std::numeric_limits<std::int64_t>::max();
   for (int reading = 0; reading < kClockReadings; ++reading) {
@@ -48,14 +48,14 @@ Trace::Time ask_clock(const Duplicate& all, int rank) {
 
 // A text ends with its first chunk that is not full.
 
-void send_text(const Duplicate& all, const std::string& text) {
+void send_text(const PrivateCommunicator& all, const std::string& text) {
   for (std::size_t offset = 0; offset <= text.size(); offset += kTraceChunkBytes) {
     const auto count = static_cast<int>(std::min(kTraceChunkBytes, text.size() - offset));
     MPI_Send(text.data() + offset, count, MPI_BYTE, 0, 0, all.handle);
   }
 }
 
-std::string receive_text(const Duplicate& all, int rank) {
+std::string receive_text(const PrivateCommunicator& all, int rank) {
   std::string text;
   for (int count = kTraceChunkBytes; count == kTraceChunkBytes;) {
     MPI_Status status;
@@ -72,7 +72,7 @@ std::string receive_text(const Duplicate& all, int rank) {
 
 Trace merge_traces(Trace trace, MPI_Comm communicator) {
   detail::rendezvous(communicator, detail::CollectiveCall::kMergeTraces);
-  const Duplicate all(communicator);
+  const PrivateCommunicator all(communicator);
   const auto name = [&](std::string& process) {
     if (process.empty()) process = "rank " + std::to_string(all.rank);
   };
@@ -80,12 +80,12 @@ Trace merge_traces(Trace trace, MPI_Comm communicator) {
   for (Trace::Counter& counter : trace.counters) name(counter.process);
 
   if (all.rank != 0) {
-    tell_clock(all);
+    send_clock_readings(all);
     send_text(all, trace.pack());
     return trace;
   }
   for (int rank = 1; rank < all.ranks; ++rank) {
-    const Trace::Time offset = ask_clock(all, rank);
+    const Trace::Time offset = measure_clock_offset(all, rank);
     trace.merge(Trace::unpack(receive_text(all, rank)), offset);
   }
   return trace;

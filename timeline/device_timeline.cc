@@ -41,8 +41,8 @@ DeviceTimeline::~DeviceTimeline() {
   signal_->fail(Error(ErrorCode::kCancelled, "the device was closed before it reached this value"));
 }
 
-void DeviceTimeline::end(PendingValue& pending_value) {
-  const std::uint64_t bound = pending_->end(pending_value);
+void DeviceTimeline::end(PendingValue& pending) {
+  const std::uint64_t bound = pending_->end(pending);
   // A waiter sets `least_awaited` and then locks each ring. So it sees this end, or is seen here.
   if (bound > (own_signal_ != nullptr ? own_signal_->least_awaited() : 0)) publish();
 }

@@ -25,9 +25,9 @@ class DeviceTimeline {
   TimelineSignal& signal() const { return *signal_; }
   std::uint64_t last_taken() const { return pending_->last_taken(); }
 
-  /// Gives `pending_value` the next value. It must stay where it is until `end`.
-  std::uint64_t take(PendingValue& pending_value) { return pending_->take(pending_value); }
-  void end(PendingValue& pending_value);
+  /// Gives `pending` the next value. It must stay where it is until `end`.
+  std::uint64_t take(PendingValue& pending) { return pending_->take(pending); }
+  void end(PendingValue& pending);
 
   /// Calls `visit` for each ticket given to `take` that has not ended. None ends meanwhile.
   void for_each_outstanding(const std::function<void(PendingValue&)>& visit) {

@@ -24,7 +24,7 @@ namespace {
 
 }  // namespace
 
-void Sleeper::Alarm::operator()(const std::exception_ptr&) const {
+void Sleeper::Waker::operator()(const std::exception_ptr&) const {
   if (const std::shared_ptr<Sleeper> alive = sleeper.lock()) {
     alive->is_woken_.store(true);
     alive->event_.notify();
@@ -95,8 +95,8 @@ HostSignal::Waiters::iterator HostSignal::add_waiter(std::uint64_t value,
   if (error_ || current_word() >= value) return waiters_.end();
   if (waiters_.size() >= prune_at_) {
     std::erase_if(waiters_, [](const auto& waiter) {
-      const auto* alarm = waiter.second.template target<Sleeper::Alarm>();
-      return alarm != nullptr && alarm->sleeper.expired();
+      const auto* waker = waiter.second.template target<Sleeper::Waker>();
+      return waker != nullptr && waker->sleeper.expired();
     });
     prune_at_ = 2 * waiters_.size() + 16;
   }
@@ -150,7 +150,7 @@ void HostSignal::do_when_reached(std::uint64_t value, Callback callback) {
 
 bool HostSignal::do_wait(std::uint64_t value, Deadline deadline) const {
   const auto sleeper = std::make_shared<Sleeper>();
-  Callback wake = Sleeper::Alarm{sleeper};
+  Callback wake = Sleeper::Waker{sleeper};
 
   std::unique_lock lock(mutex_);
   const auto entry = add_waiter(value, wake);

@@ -19,7 +19,7 @@ namespace tideline {
 class Sleeper {
  public:
   /// A callback that wakes it. A host signal drops one whose sleeper is gone.
-  struct Alarm {
+  struct Waker {
     std::weak_ptr<Sleeper> sleeper;
     void operator()(const std::exception_ptr&) const;
   };

@@ -22,7 +22,7 @@ class PendingValue {
   PendingValue* previous_ = nullptr;
   PendingValue* next_ = nullptr;
   std::uint64_t value_ = 0;
-  std::uint8_t ring_ = 0;
+  std::uint8_t shard_ = 0;
 };
 
 /// A counter, and the values taken from it that have not ended. They are kept in a ring for each
@@ -36,18 +36,14 @@ class PendingValues {
 
   std::uint64_t last_taken() const { return counter_.load(); }
 
-  /// Gives `pending_value` the next value. It must stay where it is until `end`.
-  std::uint64_t take(PendingValue& pending_value) {
-    return take(pending_value, thread_number() % kUsersRing);
-  }
+  /// Gives `pending` the next value. It must stay where it is until `end`.
+  std::uint64_t take(PendingValue& pending) { return take(pending, thread_number() % kUserShard); }
   /// The same, for a ticket that `for_each` is to leave out.
-  std::uint64_t take_for_user(PendingValue& pending_value) {
-    return take(pending_value, kUsersRing);
-  }
+  std::uint64_t take_for_user(PendingValue& pending) { return take(pending, kUserShard); }
 
   /// Returns a bound: only values below it can have been reached by this. It is 0 unless the ticket
   /// was the oldest of its ring, and then the value of the next one there, or `kNone`.
-  std::uint64_t end(PendingValue& pending_value);
+  std::uint64_t end(PendingValue& pending);
 
   /// The highest value with nothing outstanding up to it.
   std::uint64_t reached();
@@ -56,18 +52,18 @@ class PendingValues {
   void for_each(const std::function<void(PendingValue&)>& visit);
 
  private:
-  static constexpr std::size_t kUsersRing = 16;
+  static constexpr std::size_t kUserShard = 16;
 
-  /// No thread holds the locks of two, except in the order of `rings_`.
-  struct alignas(kCacheLine) Ring {
+  /// No thread holds the locks of two, except in the order of `shards_`.
+  struct alignas(kCacheLine) Shard {
     SpinLock lock;
     PendingValue head;  // The others follow in order of value. Its own is `kNone`.
   };
 
-  std::uint64_t take(PendingValue& pending_value, std::size_t ring);
+  std::uint64_t take(PendingValue& pending, std::size_t shard);
 
   alignas(kCacheLine) std::atomic<std::uint64_t> counter_;
-  std::array<Ring, kUsersRing + 1> rings_;
+  std::array<Shard, kUserShard + 1> shards_;
 };
 
 }  // namespace tideline

@@ -27,7 +27,7 @@ std::optional<std::size_t> wait_any_until(std::span<const TimePoint> points, Dea
   if (!spin_until([&] { return first_reached().has_value(); }, deadline)) {
     const auto sleeper = std::make_shared<Sleeper>();
     for (const TimePoint& point : points)
-      point.signal->when_reached(point.value, Sleeper::Alarm{sleeper});
+      point.signal->when_reached(point.value, Sleeper::Waker{sleeper});
     sleeper->sleep(deadline);
   }
   if (const auto index = first_reached()) return index;

@@ -29,7 +29,7 @@ class DriverStallGuard {
     TryShared(const TryShared&) = delete;
     TryShared& operator=(const TryShared&) = delete;
 
-    explicit operator bool() const { return !is_refused_; }
+    explicit operator bool() const { return !is_blocked_; }
 
    private:
     void enter(DriverStallGuard& stall_guard) noexcept;
@@ -37,7 +37,7 @@ class DriverStallGuard {
 
     DriverStallGuard* entered_ = nullptr;
     DriverStallGuard* outer_ = nullptr;
-    bool is_refused_ = false;
+    bool is_blocked_ = false;
   };
 
   /// Keeps it closed while it lives. It first gives the other threads that have a pass time to
@@ -57,17 +57,17 @@ class DriverStallGuard {
 
  private:
   struct alignas(kCacheLine) Shard {
-    std::atomic<std::uint32_t> passes{0};
+    std::atomic<std::uint32_t> shared_holders{0};
   };
 
   std::atomic<std::uint32_t>& own_shard() {
-    return shards_[thread_number() % shards_.size()].passes;
+    return shards_[thread_number() % shards_.size()].shared_holders;
   }
 
   // Sequentially consistent: each side counts itself and then looks for the other, so at least one
   // sees the other.
   std::array<Shard, 16> shards_;
-  std::atomic<std::uint32_t> closures_{0};
+  std::atomic<std::uint32_t> exclusive_holders_{0};
   EventCount changed_;
 };
 

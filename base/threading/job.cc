@@ -12,15 +12,15 @@ thread_local bool is_paused = false;
 
 }  // namespace
 
-void JobQueue::push_ranked(Job& job) {
-  ranked_.push_back({job.priority_, arrivals_++, &job});
-  std::push_heap(ranked_.begin(), ranked_.end());
+void JobQueue::push_prioritized(Job& job) {
+  prioritized_.push_back({job.priority_, arrivals_++, &job});
+  std::push_heap(prioritized_.begin(), prioritized_.end());
 }
 
-Job& JobQueue::pop_ranked() {
-  std::pop_heap(ranked_.begin(), ranked_.end());
-  Job& job = *ranked_.back().job;
-  ranked_.pop_back();
+Job& JobQueue::pop_prioritized() {
+  std::pop_heap(prioritized_.begin(), prioritized_.end());
+  Job& job = *prioritized_.back().job;
+  prioritized_.pop_back();
   return job;
 }
 

@@ -32,14 +32,14 @@ class JobQueue {
 
   void push(Job& job) {
     ++size_;
-    if (job.priority_ != 0) return push_ranked(job);
+    if (job.priority_ != 0) return push_prioritized(job);
     job.next_ = nullptr;
     (head_ == nullptr ? head_ : tail_->next_) = &job;
     tail_ = &job;
   }
 
   /// Appends all jobs of `other`, whose priorities must be 0, in constant time.
-  void take_unranked(JobQueue& other) {
+  void splice(JobQueue& other) {
     if (other.empty()) return;
     (head_ == nullptr ? head_ : tail_->next_) = std::exchange(other.head_, nullptr);
     tail_ = other.tail_;
@@ -49,42 +49,42 @@ class JobQueue {
   /// The queue must not be empty.
   Job& pop() {
     --size_;
-    if (ranked_is_next()) return pop_ranked();
+    if (prioritized_is_next()) return pop_prioritized();
     Job& job = *head_;
     head_ = job.next_;
     return job;
   }
 
   /// The priority of the job that `pop` would return. The queue must not be empty.
-  int top_priority() const { return ranked_is_next() ? ranked_.front().priority : 0; }
+  int top_priority() const { return prioritized_is_next() ? prioritized_.front().priority : 0; }
 
   template <class Visit>
   void for_each(const Visit& visit) const {
     for (Job* job = head_; job != nullptr; job = job->next_) visit(*job);
-    for (const Ranked& entry : ranked_) visit(*entry.job);
+    for (const Prioritized& entry : prioritized_) visit(*entry.job);
   }
 
  private:
-  struct Ranked {
+  struct Prioritized {
     int priority;
     std::uint64_t arrival;
     Job* job;
 
-    bool operator<(const Ranked& other) const {
+    bool operator<(const Prioritized& other) const {
       return priority != other.priority ? priority < other.priority : arrival > other.arrival;
     }
   };
 
-  bool ranked_is_next() const {
-    return !ranked_.empty() && (head_ == nullptr || ranked_.front().priority > 0);
+  bool prioritized_is_next() const {
+    return !prioritized_.empty() && (head_ == nullptr || prioritized_.front().priority > 0);
   }
-  void push_ranked(Job& job);
-  Job& pop_ranked();
+  void push_prioritized(Job& job);
+  Job& pop_prioritized();
 
   Job* head_ = nullptr;
   Job* tail_ = nullptr;
   std::size_t size_ = 0;
-  std::vector<Ranked> ranked_;  // A heap.
+  std::vector<Prioritized> prioritized_;  // A heap.
   std::uint64_t arrivals_ = 0;
 };
 

@@ -19,11 +19,11 @@ extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* a
 namespace tideline {
 namespace {
 
-void hand_over(void* token) {
+void tsan_release(void* token) {
   if (__tsan_release != nullptr) __tsan_release(token);
 }
 
-void take_over(void* token) {
+void tsan_acquire(void* token) {
   if (__tsan_acquire != nullptr) __tsan_acquire(token);
 }
 
@@ -47,11 +47,11 @@ struct TbbArena::Tbb {
 
   tbb::task_arena arena;
   /// Held by the one thread that may be in the arena without serving it.
-  std::mutex visitor;
+  std::mutex outside_caller;
 
   std::mutex mutex;
   std::vector<tbb::flow::graph*> waits;  // One for each thread in `serve`.
-  bool is_dismissed = false;
+  bool is_stopped = false;
 };
 
 // The one slot beyond the threads' is the visitor's.
@@ -66,7 +66,7 @@ void TbbArena::serve(const std::function<void()>& on_joined) {
     tbb::flow::graph wait;
     {
       const std::lock_guard lock(tbb_->mutex);
-      if (tbb_->is_dismissed) return;
+      if (tbb_->is_stopped) return;
       tbb_->waits.push_back(&wait);
       wait.reserve_wait();
     }
@@ -74,21 +74,21 @@ void TbbArena::serve(const std::function<void()>& on_joined) {
     on_joined();
     wait.wait_for_all();
     served_arena = nullptr;
-    const std::lock_guard lock(tbb_->mutex);  // `dismiss` may still be using the graph.
+    const std::lock_guard lock(tbb_->mutex);  // `stop_serving` may still be using the graph.
   });
 }
 
-void TbbArena::dismiss() {
+void TbbArena::stop_serving() {
   const std::lock_guard lock(tbb_->mutex);
-  tbb_->is_dismissed = true;
+  tbb_->is_stopped = true;
   for (tbb::flow::graph* wait : std::exchange(tbb_->waits, {})) wait->release_wait();
 }
 
 void TbbArena::enqueue(std::function<void()> task) {
   auto owned = std::make_unique<std::function<void()>>(std::move(task));
-  hand_over(owned.get());
+  tsan_release(owned.get());
   tbb_->arena.enqueue([owned = std::move(owned)] {
-    take_over(owned.get());
+    tsan_acquire(owned.get());
     run_in_own_context(*owned);
   });
 }
@@ -101,23 +101,23 @@ void TbbArena::clear_cancellation() noexcept {
 void TbbArena::parallel_for(std::size_t count,
                             const std::function<void(std::size_t, std::size_t)>& body) {
   // A second visitor would take the slot of a thread that has yet to join.
-  std::unique_lock visit(tbb_->visitor, std::defer_lock);
-  if (served_arena != this && !visit.try_lock()) return body(0, count);
+  std::unique_lock outside(tbb_->outside_caller, std::defer_lock);
+  if (served_arena != this && !outside.try_lock()) return body(0, count);
 
   char start = 0;
   char end = 0;
-  hand_over(&start);
+  tsan_release(&start);
   tbb_->arena.execute([&] {
     // Isolated, so that this launch does not end late for having helped another.
     tbb::this_task_arena::isolate([&] {
       tbb::parallel_for(Range(0, count), [&](const Range& part) {
-        take_over(&start);
+        tsan_acquire(&start);
         body(part.begin(), part.end());
-        hand_over(&end);
+        tsan_release(&end);
       });
     });
   });
-  take_over(&end);
+  tsan_acquire(&end);
 }
 
 }  // namespace tideline

@@ -18,12 +18,12 @@ class TbbArena {
   explicit TbbArena(std::size_t threads);
   ~TbbArena();
 
-  /// Lends the calling thread to TBB's scheduler until `dismiss`. It calls `on_joined` first, and
-  /// throws only before that. Some thread must have joined before any work is given.
+  /// Lends the calling thread to TBB's scheduler until `stop_serving`. It calls `on_joined` first,
+  /// and throws only before that. Some thread must have joined before any work is given.
   void serve(const std::function<void()>& on_joined);
 
   /// Ends every call of `serve`, also a later one. No work may be left.
-  void dismiss();
+  void stop_serving();
 
   /// The task has a TBB context of its own, so cancelling that affects no other.
   void enqueue(std::function<void()> task);

@@ -54,7 +54,7 @@ void announce_polling() noexcept {
                      std::memory_order_relaxed);
 }
 
-bool joins_polling(Deadline end) noexcept {
+bool may_keep_spinning(Deadline end) noexcept {
   const Deadline until(Deadline::duration(polled_until.load(std::memory_order_relaxed)));
   return current_observer == nullptr && Deadline::clock::now() < std::min(end, until);
 }

@@ -88,7 +88,7 @@ void announce_polling() noexcept;
 
 /// Whether that holds, and the calling thread may go on spinning for the result until `end`. One
 /// with an observer may not: what it waits for may need the thread that its sleep would bring.
-bool joins_polling(Deadline end) noexcept;
+bool may_keep_spinning(Deadline end) noexcept;
 
 /// As `spin_until`, for something that other threads bring about. While a GPU is polled, it goes on
 /// for up to `kPollTime`.
@@ -99,7 +99,7 @@ bool spin_for_result(Predicate ready, Deadline deadline) {
   const Deadline soon = deadline_after(kPollTime);
   do {
     if (spin_until(ready, deadline)) return true;
-  } while (joins_polling(soon < deadline ? soon : deadline));
+  } while (may_keep_spinning(soon < deadline ? soon : deadline));
   return false;
 }
 

@@ -48,27 +48,27 @@ std::shared_ptr<Allocator> make_allocator(const DeviceSpec& spec, const Allocato
 
 }  // namespace
 
-void MemoryUser::enrol() { Registry<MemoryUser>::add(*this); }
+void MemoryUser::start_tracking() { Registry<MemoryUser>::add(*this); }
 
-void MemoryUser::withdraw() { Registry<MemoryUser>::remove(*this); }
+void MemoryUser::stop_tracking() { Registry<MemoryUser>::remove(*this); }
 
 /// Those that it waits for share it, and the last to let go passes the block on.
 struct DeviceMemory::PendingFree {
   PendingFree(std::shared_ptr<DeviceMemory> owner, void* address, bool waits_for_a_time_point)
       : memory(std::move(owner)),
-        info(memory->given_.find(address).value_or(BlockInfo{address})),
+        info(memory->tracker_.find(address).value_or(BlockInfo{address})),
         is_promised(waits_for_a_time_point) {
     pending() += info.size;
   }
   ~PendingFree() {
-    if (is_taken_over) return;
+    if (is_reused) return;
     is_promised ? memory->free_after_queues(info.base) : memory->free_now(info.base);
     settle();
   }
 
   std::atomic<std::size_t>& pending() const {
-    Account& account = memory->account(info.kind);
-    return is_promised ? account.promised : account.queued;
+    KindState& state = memory->kind_state(info.kind);
+    return is_promised ? state.promised : state.queued;
   }
   void settle() const {
     memory->settle(pending(), info.size);
@@ -78,15 +78,16 @@ struct DeviceMemory::PendingFree {
   const std::shared_ptr<DeviceMemory> memory;
   const BlockInfo info;
   const bool is_promised;
-  bool is_taken_over = false;  // Set under the memory's lock.
+  bool is_reused = false;  // Set under the memory's lock.
   std::vector<MemoryUser::Point> points;
 };
 
-void* DeviceMemory::Front::allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) {
-  return memory_.allocate_patiently(bytes, alignment, kind, /*waits_for_frees=*/false);
+void* DeviceMemory::PublicAllocator::allocate(std::size_t bytes, std::size_t alignment,
+                                              MemoryKind kind) {
+  return memory_.allocate_with_retries(bytes, alignment, kind, /*waits_for_frees=*/false);
 }
 
-void DeviceMemory::Front::deallocate(void* block) {
+void DeviceMemory::PublicAllocator::deallocate(void* block) {
   memory_.release(block);
   memory_.count(memory_.user_frees_);
 }
@@ -103,30 +104,30 @@ void DeviceMemory::while_trimming(Trim trim) {
   settle(trims_, 1);
 }
 
-void DeviceMemory::Front::trim() {
-  memory_.while_trimming([&] { memory_.given_.trim(); });
+void DeviceMemory::PublicAllocator::trim() {
+  memory_.while_trimming([&] { memory_.tracker_.trim(); });
 }
 
-std::size_t DeviceMemory::Front::largest_free_block(MemoryKind kind) const {
-  return memory_.given_.largest_free_block(kind);
+std::size_t DeviceMemory::PublicAllocator::largest_free_block(MemoryKind kind) const {
+  return memory_.tracker_.largest_free_block(kind);
 }
 
 DeviceMemory::DeviceMemory(const DeviceSpec& spec, const std::shared_ptr<backend::Device>& device,
                            const AllocatorFactory& factory, std::size_t limit)
     : spec_(spec),
       capacity_(limit != 0 ? limit : device->properties().global_memory),
-      taken_(std::make_shared<TrackingAllocator>(
+      driver_tracker_(std::make_shared<TrackingAllocator>(
           std::make_shared<DriverAllocator>(device),
           TrackingAllocator::Options{spec.name(), limit, /*is_timed=*/true})),
       // The limit holds here too, for an allocator that has its memory from elsewhere.
-      given_(make_allocator(spec, factory, taken_), {spec.name(), factory ? limit : 0}) {
+      tracker_(make_allocator(spec, factory, driver_tracker_), {spec.name(), factory ? limit : 0}) {
   Registry<DeviceMemory>::add(*this);
 }
 
 DeviceMemory::~DeviceMemory() { Registry<DeviceMemory>::remove(*this); }
 
 std::optional<PointerInfo> DeviceMemory::find(const void* pointer) const {
-  const std::optional<BlockInfo> block = given_.find(pointer);
+  const std::optional<BlockInfo> block = tracker_.find(pointer);
   return block ? std::optional(PointerInfo{*block, spec_}) : std::nullopt;
 }
 
@@ -136,27 +137,28 @@ detail::OwnedBlock DeviceMemory::allocate(std::size_t count, std::size_t element
   const std::optional<std::size_t> bytes = checked_multiply_add(count, element_size);
   if (!bytes) throw_invalid("the size of {} elements of {} bytes overflows", count, element_size);
   check_request(*bytes, alignment);
-  void* block = follows ? take_over(*bytes, alignment, kind, follows) : nullptr;
+  void* block = follows ? reuse_pending_free(*bytes, alignment, kind, follows) : nullptr;
   if (block == nullptr)
-    block = allocate_patiently(*bytes, alignment, kind, /*waits_for_frees=*/true);
+    block = allocate_with_retries(*bytes, alignment, kind, /*waits_for_frees=*/true);
   return {shared_from_this(), block, *bytes};
 }
 
-void* DeviceMemory::allocate_patiently(std::size_t bytes, std::size_t alignment, MemoryKind kind,
-                                       bool waits_for_frees) {
+void* DeviceMemory::allocate_with_retries(std::size_t bytes, std::size_t alignment, MemoryKind kind,
+                                          bool waits_for_frees) {
   // Other threads' frees must not keep a hopeless request trying for good.
   constexpr int kMostRetries = 100;
   for (int retries = 0;;) {
     const std::uint64_t seen = changes();
     try {
-      return given_.allocate(bytes, alignment, kind);
+      return tracker_.allocate(bytes, alignment, kind);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::kOutOfMemory || retries == kMostRetries) throw;
       if (kind == MemoryKind::kDevice && bytes > capacity_) throw;
-      const Shortage lack = shortage(bytes, kind);
-      if (lack.wants_trim || (retries == 0 && lack.shortfall == 0)) {
+      const Shortage current = shortage(bytes, kind);
+      if (current.wants_trim || (retries == 0 && current.shortfall == 0)) {
         trim(kind);
-      } else if (lack.is_trimming || (waits_for_frees && has_room_coming(bytes, kind, lack))) {
+      } else if (current.is_trimming ||
+                 (waits_for_frees && has_room_coming(bytes, kind, current))) {
         wait_for_change(seen);
         continue;
       } else if (changes() == seen) {
@@ -179,7 +181,7 @@ bool DeviceMemory::has_room_coming(std::size_t bytes, MemoryKind kind, const Sho
 
 std::shared_ptr<std::byte> DeviceMemory::take(std::size_t bytes, std::size_t alignment,
                                               MemoryKind kind) {
-  return {static_cast<std::byte*>(given_.allocate(bytes, alignment, kind)),
+  return {static_cast<std::byte*>(tracker_.allocate(bytes, alignment, kind)),
           [self = shared_from_this()](std::byte* block) { self->release(block); }};
 }
 
@@ -187,10 +189,10 @@ Shortage DeviceMemory::shortage(std::size_t bytes, MemoryKind kind) const {
   const auto index = static_cast<std::size_t>(kind);
   Shortage result;
   if (kind == MemoryKind::kDevice)
-    result.shortfall = std::max(given_.totals().live[index] + bytes, capacity_) - capacity_;
+    result.shortfall = std::max(tracker_.totals().live[index] + bytes, capacity_) - capacity_;
   // Each is read before the one that it turns into.
-  result.promised = accounts_[index].promised.load();
-  result.queued = accounts_[index].queued.load();
+  result.promised = kind_states_[index].promised.load();
+  result.queued = kind_states_[index].queued.load();
   result.wants_trim = result.shortfall == 0 && !is_trimmed(kind);
   result.is_trimming = trims_.load() != 0;
   return result;
@@ -198,8 +200,8 @@ Shortage DeviceMemory::shortage(std::size_t bytes, MemoryKind kind) const {
 
 void DeviceMemory::trim(MemoryKind kind) {
   while_trimming([&] {
-    account(kind).is_trimmed.store(true);
-    given_.trim_kind(kind);
+    kind_state(kind).is_trimmed.store(true);
+    tracker_.trim_kind(kind);
   });
 }
 
@@ -218,16 +220,16 @@ void DeviceMemory::settle(std::atomic<std::size_t>& pending, std::size_t amount)
   announce();
 }
 
-void* DeviceMemory::take_over(std::size_t bytes, std::size_t alignment, MemoryKind kind,
-                              const Follows& follows) {
+void* DeviceMemory::reuse_pending_free(std::size_t bytes, std::size_t alignment, MemoryKind kind,
+                                       const Follows& follows) {
   const std::lock_guard lock(mutex_);
   for (const std::weak_ptr<PendingFree>& entry : recent_) {
     const std::shared_ptr<PendingFree> pending = entry.lock();
-    if (!pending || pending->is_taken_over) continue;
+    if (!pending || pending->is_reused) continue;
     const BlockInfo& info = pending->info;
     if (info.size == bytes && info.alignment == alignment && info.kind == kind &&
         std::ranges::all_of(pending->points, follows)) {
-      pending->is_taken_over = true;
+      pending->is_reused = true;
       pending->settle();
       return info.base;
     }
@@ -257,13 +259,13 @@ void DeviceMemory::free_after_queues(void* block) noexcept {
 }
 
 void DeviceMemory::release(void* block) {
-  std::atomic<bool>& is_trimmed = account(given_.release(block).kind).is_trimmed;
+  std::atomic<bool>& is_trimmed = kind_state(tracker_.release(block).kind).is_trimmed;
   if (is_trimmed.load()) is_trimmed.store(false);
 }
 
 void DeviceMemory::free_now(void* block) noexcept {
   try {
-    front_.deallocate(block);
+    public_allocator_.deallocate(block);
   } catch (...) {
     log(LogLevel::kError, "freeing an Allocation: {}", describe(std::current_exception()));
   }

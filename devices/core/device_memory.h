@@ -37,8 +37,8 @@ class MemoryUser {
   ~MemoryUser() = default;
 
   /// Between these two calls, every free asks it.
-  void enrol();
-  void withdraw();
+  void start_tracking();
+  void stop_tracking();
 };
 
 /// What stands between a request that was refused and its memory.
@@ -74,9 +74,9 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   ~DeviceMemory();
 
   /// If memory is short it trims, and waits for no free.
-  Allocator& allocator() { return front_; }
-  MemoryStatistics statistics() const { return statistics_of(given_, *taken_); }
-  TrackingAllocator::Totals totals() const { return given_.totals(); }
+  Allocator& allocator() { return public_allocator_; }
+  MemoryStatistics statistics() const { return statistics_of(tracker_, *driver_tracker_); }
+  TrackingAllocator::Totals totals() const { return tracker_.totals(); }
   std::optional<PointerInfo> find(const void* pointer) const;
   /// Its limit, or else all of the device's memory.
   std::size_t capacity() const { return capacity_; }
@@ -105,7 +105,7 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   Shortage shortage(std::size_t bytes, MemoryKind kind) const;
   /// Whether nothing was freed since the last trim began.
   bool is_trimmed(MemoryKind kind) const {
-    return accounts_.at(static_cast<std::size_t>(kind)).is_trimmed.load();
+    return kind_states_.at(static_cast<std::size_t>(kind)).is_trimmed.load();
   }
   /// It may wait for the device.
   void trim(MemoryKind kind);
@@ -124,9 +124,9 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
  private:
   struct PendingFree;
 
-  class Front final : public Allocator {
+  class PublicAllocator final : public Allocator {
    public:
-    explicit Front(DeviceMemory& memory) : memory_(memory) {}
+    explicit PublicAllocator(DeviceMemory& memory) : memory_(memory) {}
     void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
     void deallocate(void* block) override;
     void trim() override;
@@ -138,36 +138,36 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   };
 
   /// Of one `MemoryKind`.
-  struct Account {
+  struct KindState {
     std::atomic<std::size_t> queued{0};
     std::atomic<std::size_t> promised{0};
     std::atomic<bool> is_trimmed{false};
   };
 
-  void* allocate_patiently(std::size_t bytes, std::size_t alignment, MemoryKind kind,
-                           bool waits_for_frees);
+  void* allocate_with_retries(std::size_t bytes, std::size_t alignment, MemoryKind kind,
+                              bool waits_for_frees);
   bool has_room_coming(std::size_t bytes, MemoryKind kind, const Shortage& shortage);
-  void* take_over(std::size_t bytes, std::size_t alignment, MemoryKind kind,
-                  const Follows& follows);
+  void* reuse_pending_free(std::size_t bytes, std::size_t alignment, MemoryKind kind,
+                           const Follows& follows);
   void release(void* block);
   void free_now(void* block) noexcept;
   template <class Trim>
   void while_trimming(Trim trim);
   void count(std::atomic<std::uint64_t>& changes);
-  Account& account(MemoryKind kind) { return accounts_.at(static_cast<std::size_t>(kind)); }
+  KindState& kind_state(MemoryKind kind) { return kind_states_.at(static_cast<std::size_t>(kind)); }
 
   const DeviceSpec spec_;
   const std::size_t capacity_;
-  const std::shared_ptr<TrackingAllocator> taken_;
-  TrackingAllocator given_;
-  Front front_{*this};
+  const std::shared_ptr<TrackingAllocator> driver_tracker_;
+  TrackingAllocator tracker_;
+  PublicAllocator public_allocator_{*this};
   std::weak_ptr<MemoryPressureHandler> pressure_handler_;
 
   std::mutex mutex_;
   std::deque<std::weak_ptr<PendingFree>> recent_;
 
   // Sequentially consistent, as `changes` and `settle` rely on their order.
-  std::array<Account, 3> accounts_;
+  std::array<KindState, 3> kind_states_;
   std::atomic<std::size_t> trims_{0};
   std::atomic<std::uint64_t> user_frees_{0};
   std::atomic<std::uint64_t> announcements_{0};

@@ -14,21 +14,21 @@ namespace {
 constexpr std::size_t kMaxLoad = 512;
 
 /// An event at least this often, so that a full queue drains in steps and never runs dry.
-constexpr std::size_t kMaxUnmarked = kMaxLoad / 4;
+constexpr std::size_t kMaxCommandsPerEvent = kMaxLoad / 4;
 
 /// An event that is recorded late makes its waiter wait for more than it needs. So the first work
 /// of an idle queue is marked unasked, and so is what follows a wait that found no event.
-constexpr std::size_t kMarksAfterIdle = 3;
-constexpr std::size_t kMarksAfterMiss = 16;
+constexpr std::size_t kEagerEventsAfterIdle = 3;
+constexpr std::size_t kEagerEventsAfterMiss = 16;
 
-std::atomic<std::uint64_t> markers_recorded{0};
+std::atomic<std::uint64_t> events_recorded{0};
 
 }  // namespace
 
 DeviceQueue::DeviceQueue(DeviceCore& device, const QueueOptions& options)
     : device_(device),
       queue_(device.backend().create_queue(options)),
-      marks_after_idle_(events_are_cheap(options) ? kMarksAfterIdle : 0),
+      eager_events_after_idle_(events_are_cheap(options) ? kEagerEventsAfterIdle : 0),
       is_polled_(device.properties().type == DeviceType::kGpu && available_cpus() > 2) {
   // It starts now, because work that a task hands over later has no way to report a refusal.
   thread_ = Thread("tideline-queue", [this] { monitor(); });
@@ -37,7 +37,7 @@ DeviceQueue::DeviceQueue(DeviceCore& device, const QueueOptions& options)
 DeviceQueue::~DeviceQueue() {
   closing_.store(true);
   request_completion_event(last_value());
-  work_came_.notify();
+  work_arrived_.notify();
   thread_.join();
   if (locals_.empty()) return;
   try {
@@ -59,7 +59,7 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   Entry entry{&work, 0, {}};
   enqueue_waits(waits, entry, lock);
   if (in_flight_.empty()) {
-    marks_ahead_ = std::max(marks_ahead_, marks_after_idle_);
+    eager_events_ = std::max(eager_events_, eager_events_after_idle_);
     busy_since_ = Deadline::clock::now();
   }
 
@@ -68,12 +68,12 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   if (!fault_) work.encode(encoder);
   device_.counters().launches.fetch_add(encoder.launches(), std::memory_order_relaxed);
   entry.commands = std::max<std::size_t>(entry.waited.size() + encoder.commands(), 1);
-  unmarked_commands_ += entry.commands;
+  commands_since_event_ += entry.commands;
   load_.store(load() + entry.commands, std::memory_order_relaxed);
   in_flight_.push_back(std::move(entry));
   last_value_.store(value);
   work.on_enqueued({this, value});
-  work_came_.notify();
+  work_arrived_.notify();
   return value;
 }
 
@@ -90,24 +90,25 @@ void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
   try {
     if (!needed.empty()) {
       lock.unlock();
-      for (Wait& wait : needed) wait.marker = wait.point.queue->marker_for(wait.point.value);
-      needed.erase_if([](const Wait& wait) { return !wait.marker; });
-      std::ranges::sort(needed, std::greater(), [](const Wait& wait) { return wait.marker->age; });
+      for (Wait& wait : needed) wait.recorded = wait.point.queue->event_for(wait.point.value);
+      needed.erase_if([](const Wait& wait) { return !wait.recorded; });
+      std::ranges::sort(needed, std::greater(),
+                        [](const Wait& wait) { return wait.recorded->serial; });
       lock.lock();
     }
-    if (tail_is_unmarked() &&
-        (marks_ahead_ != 0 || unmarked_commands_ >= kMaxUnmarked ||
-         wanted_.load() == last_value() || in_flight_.back().work->is_watched())) {
-      mark_tail();
+    if (tail_lacks_event() &&
+        (eager_events_ != 0 || commands_since_event_ >= kMaxCommandsPerEvent ||
+         awaited_value_.load() == last_value() || in_flight_.back().work->is_watched())) {
+      record_event();
     }
-    for (const auto& [point, marker] : needed) {
+    for (const auto& [point, recorded] : needed) {
       if (fault_ || is_implied(point)) continue;
-      queue_->wait(*marker->event);
-      entry.waited.push_back(marker);
+      queue_->wait(*recorded->event);
+      entry.waited.push_back(recorded);
       device_.counters().waits.fetch_add(1, std::memory_order_relaxed);
       auto frontier = std::make_shared<Frontier>(*frontier_);
-      frontier->merge(*marker->frontier);
-      frontier->advance(marker->queue, marker->value);
+      frontier->merge(*recorded->frontier);
+      frontier->advance(recorded->queue, recorded->value);
       frontier_ = std::move(frontier);
     }
   } catch (...) {
@@ -117,29 +118,29 @@ void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
 }
 
 /// The first event at or after `value`; null if that work has ended well.
-DeviceQueue::MarkerRef DeviceQueue::marker_for(std::uint64_t value) {
+DeviceQueue::EventRef DeviceQueue::event_for(std::uint64_t value) {
   const std::lock_guard lock(mutex_);
   if (value <= last_good_) return nullptr;
-  if (!fault_ && (markers_.empty() || markers_.back()->value < value)) mark_tail();
+  if (!fault_ && (events_.empty() || events_.back()->value < value)) record_event();
   if (fault_) std::rethrow_exception(fault_);
-  const MarkerRef& marker = *std::ranges::lower_bound(markers_, value, {}, &Marker::value);
-  if (marker->value != value) marks_ahead_ = kMarksAfterMiss;
-  return marker;
+  const EventRef& recorded = *std::ranges::lower_bound(events_, value, {}, &RecordedEvent::value);
+  if (recorded->value != value) eager_events_ = kEagerEventsAfterMiss;
+  return recorded;
 }
 
-void DeviceQueue::mark_tail() {
+void DeviceQueue::record_event() {
   try {
     std::unique_ptr<backend::Event> event = queue_->record();
-    markers_.push_back(
-        std::make_shared<Marker>(Marker{std::move(event), id_, last_value(), frontier_,
-                                        markers_recorded.fetch_add(1, std::memory_order_relaxed)}));
+    events_.push_back(std::make_shared<RecordedEvent>(
+        RecordedEvent{std::move(event), id_, last_value(), frontier_,
+                      events_recorded.fetch_add(1, std::memory_order_relaxed)}));
   } catch (...) {
     return set_fault(std::current_exception());
   }
   ++in_flight_.back().commands;
   load_.store(load() + 1, std::memory_order_relaxed);
-  unmarked_commands_ = 0;
-  if (marks_ahead_ != 0) --marks_ahead_;
+  commands_since_event_ = 0;
+  if (eager_events_ != 0) --eager_events_;
   device_.counters().events.fetch_add(1, std::memory_order_relaxed);
 }
 
@@ -150,11 +151,11 @@ void DeviceQueue::set_fault(std::exception_ptr fault) {
 }
 
 void DeviceQueue::request_completion_event(std::uint64_t value) noexcept {
-  std::uint64_t wanted = wanted_.load();
-  while (wanted < value && !wanted_.compare_exchange_weak(wanted, value)) {
+  std::uint64_t awaited = awaited_value_.load();
+  while (awaited < value && !awaited_value_.compare_exchange_weak(awaited, value)) {
   }
-  if (is_polled_ && value > std::max(wanted, last_ended())) announce_polling();
-  request_came_.notify();
+  if (is_polled_ && value > std::max(awaited, last_ended())) announce_polling();
+  request_arrived_.notify();
 }
 
 MemoryUser::Point DeviceQueue::keep(std::shared_ptr<void> object) {
@@ -175,7 +176,7 @@ void DeviceQueue::for_each_retry(const std::function<void(Job&)>& visit) {
 
 void DeviceQueue::flush() {
   const std::lock_guard lock(mutex_);
-  if (tail_is_unmarked()) mark_tail();
+  if (tail_lacks_event()) record_event();
   if (fault_) std::rethrow_exception(fault_);
 }
 

@@ -92,11 +92,11 @@ class DeviceQueue {
   std::size_t load() const { return load_.load(std::memory_order_relaxed); }
 
   /// Whether work comes in a burst, and the device ends it as fast as it comes. It is a hint, and
-  /// up to `kNap` old.
+  /// up to `kIdleInterval` old.
   bool keeps_up() const { return keeps_up_.load(std::memory_order_relaxed); }
 
-  /// Says that someone waits for `value`. Otherwise its end is noticed up to `kNap` late. It takes
-  /// no lock.
+  /// Says that someone waits for `value`. Otherwise its end is noticed up to `kIdleInterval` late.
+  /// It takes no lock.
   void request_completion_event(std::uint64_t value) noexcept;
 
   /// For `Work::on_end` of this queue's work at `own_value`: waits until the work at `point`, which
@@ -124,71 +124,71 @@ class DeviceQueue {
 
  private:
   /// An event, and what is done once it has happened.
-  struct Marker {
+  struct RecordedEvent {
     std::unique_ptr<backend::Event> event;
     QueueId queue;
     std::uint64_t value;
     std::shared_ptr<const Frontier> frontier;
-    std::uint64_t age;  // An event can imply only those that were recorded before it.
+    std::uint64_t serial;  // An event can imply only those that were recorded before it.
   };
-  using MarkerRef = std::shared_ptr<const Marker>;
+  using EventRef = std::shared_ptr<const RecordedEvent>;
 
   struct Wait {
     QueuePoint point;
-    MarkerRef marker;
+    EventRef recorded;
   };
   struct Entry {
     Work* work;
     std::size_t commands;
-    SmallVector<MarkerRef, 1> waited;  // An event must outlive the waits for it.
+    SmallVector<EventRef, 1> waited;  // An event must outlive the waits for it.
   };
 
   // Submission, in device_queue.cc.
   void enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
                      std::unique_lock<std::mutex>& lock);
-  MarkerRef marker_for(std::uint64_t value);
-  bool tail_is_unmarked() const { return unmarked_commands_ != 0 && !fault_; }
-  void mark_tail();
+  EventRef event_for(std::uint64_t value);
+  bool tail_lacks_event() const { return commands_since_event_ != 0 && !fault_; }
+  void record_event();
   void set_fault(std::exception_ptr fault);
 
   // The queue's thread, in device_queue_monitor.cc.
   void monitor();
-  bool is_awaited() const { return wanted_.load() > last_ended(); }
-  bool await(const Marker& marker, Deadline busy_since);
-  static std::uint64_t last_reached(const std::vector<MarkerRef>& markers);
+  bool is_awaited() const { return awaited_value_.load() > last_ended(); }
+  bool await(const RecordedEvent& recorded, Deadline busy_since);
+  static std::uint64_t last_reached(const std::vector<EventRef>& events);
   void retire(std::uint64_t up_to, const std::exception_ptr& fault,
               std::unique_lock<std::mutex>& lock);
 
   DeviceCore& device_;
   const QueueId id_ = next_queue_id();
   const std::unique_ptr<backend::Queue> queue_;
-  const std::size_t marks_after_idle_;
+  const std::size_t eager_events_after_idle_;
   const bool is_polled_;  // It is a GPU's, and the host has a CPU to spare for that.
 
   /// No thread holds the locks of two queues.
   std::mutex mutex_;
   QueueLocals locals_;
   std::deque<Entry> in_flight_;
-  std::deque<MarkerRef> markers_;
+  std::deque<EventRef> events_;
   std::shared_ptr<const Frontier> frontier_ = std::make_shared<Frontier>();
   std::deque<std::pair<std::uint64_t, std::shared_ptr<void>>> kept_;  // Each until a value.
   /// It changes under both locks. A stalled driver can keep `mutex_` taken, but not this one.
   std::mutex retries_mutex_;
   JobQueue retries_;
-  std::size_t unmarked_commands_ = 0;
-  std::size_t marks_ahead_ = 0;  // How many more pieces of work each get an event unasked.
-  std::uint64_t last_good_ = 0;  // The last value that ended with no fault.
-  Deadline busy_since_;          // When it was last given work while it had none.
+  std::size_t commands_since_event_ = 0;
+  std::size_t eager_events_ = 0;  // How many more pieces of work each get an event unasked.
+  std::uint64_t last_good_ = 0;   // The last value that ended with no fault.
+  Deadline busy_since_;           // When it was last given work while it had none.
   std::exception_ptr fault_;
   Thread thread_;
 
   // These are sequentially consistent, as the conditions of the event counts below.
   std::atomic<std::uint64_t> last_value_{0};
   std::atomic<std::uint64_t> last_ended_{0};
-  std::atomic<std::uint64_t> wanted_{0};
+  std::atomic<std::uint64_t> awaited_value_{0};
   std::atomic<bool> closing_{false};
-  EventCount work_came_;
-  EventCount request_came_;
+  EventCount work_arrived_;
+  EventCount request_arrived_;
   EventCount work_ended_;
 
   std::atomic<bool> keeps_up_{false};

@@ -10,7 +10,7 @@ namespace {
 
 /// How long the thread leaves a queue alone that nobody waits for. Its driver calls would slow down
 /// the launches, and waking it for each would cost more than the launch.
-constexpr std::chrono::microseconds kNap{250};
+constexpr std::chrono::microseconds kIdleInterval{250};
 
 /// Fewer pieces of work in a round tell nothing of how long each takes.
 constexpr std::size_t kLeastBurst = 6;
@@ -19,17 +19,18 @@ constexpr std::size_t kLeastBurst = 6;
 
 void DeviceQueue::monitor() {
   const auto has_work = [&] { return last_value() > last_ended() || closing_.load(); };
-  std::vector<MarkerRef> markers;
+  std::vector<EventRef> events;
   std::uint64_t seen = 0;  // The last value, a round ago.
   for (bool was_awaited = false;;) {
     // Whoever waited for the last work will likely wait for the next, and soon.
     if (was_awaited) spin_until([&] { return is_awaited(); });
     if (!is_awaited()) {
-      request_came_.sleep([&] { return is_awaited() || closing_.load(); }, deadline_after(kNap));
+      request_arrived_.sleep([&] { return is_awaited() || closing_.load(); },
+                             deadline_after(kIdleInterval));
     }
     if (!has_work()) {
       keeps_up_.store(false, std::memory_order_relaxed);
-      work_came_.sleep(has_work);
+      work_arrived_.sleep(has_work);
       was_awaited = false;
       continue;
     }
@@ -38,18 +39,18 @@ void DeviceQueue::monitor() {
     std::unique_lock lock(mutex_);
     if (in_flight_.empty()) return;
     const std::uint64_t seen_before = std::exchange(seen, last_value());
-    if (markers_.empty() && tail_is_unmarked()) {
+    if (events_.empty() && tail_lacks_event()) {
       // In a burst, the next work brings the event. Recording it here would make its submitter
       // sleep.
-      if (!was_awaited && keeps_up() && seen != seen_before && marks_ahead_ == 0) {
-        marks_ahead_ = 1;
+      if (!was_awaited && keeps_up() && seen != seen_before && eager_events_ == 0) {
+        eager_events_ = 1;
         continue;
       }
-      mark_tail();
+      record_event();
       // After a nap, one query will do for this event; now, it would take a sleep and an interrupt.
       if (!was_awaited && keeps_up()) continue;
     }
-    if (markers_.empty()) {
+    if (events_.empty()) {
       const std::uint64_t last = last_value();
       const std::exception_ptr fault = fault_;
       lock.unlock();
@@ -60,12 +61,12 @@ void DeviceQueue::monitor() {
       continue;
     }
 
-    markers.assign(markers_.begin(), markers_.end());
+    events.assign(events_.begin(), events_.end());
     const Deadline busy_since = busy_since_;
     lock.unlock();
     try {
-      const bool took_long = await(*markers.front(), busy_since);
-      const std::uint64_t reached = last_reached(markers);
+      const bool took_long = await(*events.front(), busy_since);
+      const std::uint64_t reached = last_reached(events);
       lock.lock();
       last_good_ = reached;
       keeps_up_.store(!took_long && reached >= seen_before && in_flight_.size() >= kLeastBurst,
@@ -77,19 +78,19 @@ void DeviceQueue::monitor() {
       lock.unlock();
       queue_->quiesce();
       lock.lock();
-      markers_.clear();
+      events_.clear();
     }
-    markers.clear();
+    events.clear();
   }
 }
 
 /// Returns whether it took more than a moment.
-bool DeviceQueue::await(const Marker& marker, Deadline busy_since) {
-  const auto has_happened = [&] { return marker.event->query(); };
+bool DeviceQueue::await(const RecordedEvent& recorded, Deadline busy_since) {
+  const auto has_happened = [&] { return recorded.event->query(); };
   const Deadline start = Deadline::clock::now();
   // A queue that has long been busy, and has more to do, loses nothing by a late look.
   const auto is_urgent = [&] {
-    const Deadline since = marker.value == last_value() ? start : busy_since;
+    const Deadline since = recorded.value == last_value() ? start : busy_since;
     return is_polled_ && is_awaited() && Deadline::clock::now() < since + kPollTime;
   };
   if (is_urgent()) announce_polling();
@@ -99,24 +100,24 @@ bool DeviceQueue::await(const Marker& marker, Deadline busy_since) {
     announce_polling();
     if (spin_until(has_happened)) return true;
   }
-  marker.event->wait();
+  recorded.event->wait();
   return true;
 }
 
 /// The value of the last marker that has happened. The first has.
-std::uint64_t DeviceQueue::last_reached(const std::vector<MarkerRef>& markers) {
+std::uint64_t DeviceQueue::last_reached(const std::vector<EventRef>& events) {
   // Events happen in order, so a bisection keeps the driver calls few.
   std::size_t good = 0;
   try {
-    for (std::size_t end = markers.size(); end - good > 1;) {
+    for (std::size_t end = events.size(); end - good > 1;) {
       const std::size_t middle = good + (end - good) / 2;
-      (markers[middle]->event->query() ? good : end) = middle;
+      (events[middle]->event->query() ? good : end) = middle;
     }
   } catch (const Error&) {
     // What came before the fault has ended well. The next round meets the fault again.
-    return markers[good]->value;
+    return events[good]->value;
   }
-  return markers[good]->value;
+  return events[good]->value;
 }
 
 void DeviceQueue::await_end_of(const QueuePoint& point, std::uint64_t own_value) {
@@ -140,7 +141,7 @@ void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault,
     ended.push_back(std::move(in_flight_.front()));
     in_flight_.pop_front();
   }
-  while (!markers_.empty() && markers_.front()->value <= up_to) markers_.pop_front();
+  while (!events_.empty() && events_.front()->value <= up_to) events_.pop_front();
   std::vector<std::shared_ptr<void>> released;
   for (; !kept_.empty() && kept_.front().first <= up_to; kept_.pop_front()) {
     released.push_back(std::move(kept_.front().second));

@@ -5,9 +5,9 @@
 namespace tideline {
 
 /// A script as a back end reads it. It counts the launches of the tasks that are read.
-class Recording::Translation final : public backend::CommandGraph {
+class Recording::BackendView final : public backend::CommandGraph {
  public:
-  Translation(Recording& recording, DeviceCore& device, QueueLocals& locals,
+  BackendView(Recording& recording, DeviceCore& device, QueueLocals& locals,
               const tideline::CommandGraph& command_graph)
       : recording_(recording), device_(device), locals_(locals), command_graph_(command_graph) {}
 
@@ -42,7 +42,7 @@ void Recording::prepare(DeviceCore& device, const CommandGraph& command_graph) {
   const std::lock_guard lock(mutex_);
   QueueLocals unused;
   if (backend::Recording* recorded = recorded_on(device, command_graph)) {
-    recorded->prepare(Translation(*this, device, unused, command_graph));
+    recorded->prepare(BackendView(*this, device, unused, command_graph));
   }
 }
 
@@ -52,31 +52,31 @@ bool Recording::update(Encoder& encoder, const CommandGraph& command_graph,
   backend::Recording* recorded = recorded_on(encoder.device_, command_graph);
   if (recorded == nullptr) return false;
   std::vector<std::uint32_t> all;
-  if (!std::exchange(is_sound_, false)) {
+  if (!std::exchange(is_up_to_date_, false)) {
     for (std::uint32_t task = 0; task < command_graph.size(); ++task) all.push_back(task);
     changed = all;
   }
-  const Translation translation(*this, encoder.device_, encoder.locals_, command_graph);
-  const bool would_stall = recorded->update(*encoder.queue_, translation, changed);
-  is_sound_ = true;
+  const BackendView view(*this, encoder.device_, encoder.locals_, command_graph);
+  const bool would_stall = recorded->update(*encoder.queue_, view, changed);
+  is_up_to_date_ = true;
   return would_stall;
 }
 
 void Recording::instantiate() {
   const std::lock_guard lock(mutex_);
-  is_sound_ = false;
+  is_up_to_date_ = false;
   recorded_->instantiate();
-  is_sound_ = true;
+  is_up_to_date_ = true;
 }
 
 std::size_t Recording::replay(Encoder& encoder, const CommandGraph& command_graph,
                               const Rounds& rounds) {
   const std::lock_guard lock(mutex_);
   if (recorded_) {
-    const Translation translation(*this, encoder.device_, encoder.locals_, command_graph);
-    is_sound_ = false;
-    const auto replayed = recorded_->replay(*encoder.queue_, translation, rounds);
-    is_sound_ = true;
+    const BackendView view(*this, encoder.device_, encoder.locals_, command_graph);
+    is_up_to_date_ = false;
+    const auto replayed = recorded_->replay(*encoder.queue_, view, rounds);
+    is_up_to_date_ = true;
     if (replayed) {
       encoder.commands_ += replayed->commands;
       encoder.launches_ += all_launches_ * (rounds.flag.empty() ? replayed->rounds : 1);

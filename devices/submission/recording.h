@@ -67,7 +67,7 @@ class Recording {
   std::string method() const;
 
  private:
-  class Translation;
+  class BackendView;
 
   backend::Recording* recorded_on(DeviceCore& device, const CommandGraph& command_graph);
 
@@ -76,7 +76,7 @@ class Recording {
   std::unique_ptr<backend::Recording> recorded_;
   std::vector<std::size_t> launches_;  // Of each task, as it was last written.
   std::size_t all_launches_ = 0;
-  bool is_sound_ = false;  // The last call returned.
+  bool is_up_to_date_ = false;  // The last call returned.
 };
 
 }  // namespace tideline

@@ -73,12 +73,12 @@ QueueState::QueueState(std::shared_ptr<DeviceCore> device, const QueueOptions& o
     : device_(std::move(device)),
       options_(in_order_if_profiling(options)),
       queue_(*device_, options_) {
-  enrol();
+  start_tracking();
 }
 
 QueueState::~QueueState() {
   queue_.drain();
-  withdraw();
+  stop_tracking();
 }
 
 std::uint64_t QueueState::submit(const Write& write, std::shared_ptr<const void> kept) {

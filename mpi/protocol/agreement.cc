@@ -23,7 +23,7 @@ std::string describe(const Agreement::Intent& intent) {
 }
 
 /// MPI's own buffers need not be aligned for what it knows as bytes.
-void merge_votes(void* from, void* into, int* count, MPI_Datatype*) {
+void merge_agreements(void* from, void* into, int* count, MPI_Datatype*) {
   for (std::size_t offset = 0; offset < *count * sizeof(Agreement); offset += sizeof(Agreement)) {
     Agreement agreement;
     Agreement other;
@@ -38,8 +38,8 @@ void merge_votes(void* from, void* into, int* count, MPI_Datatype*) {
 
 Agreement Agreement::of(const Operation& operation, int rank) {
   const Intent intent{operation.action, operation.bytes, rank};
-  const Holder holder{operation.contents(), rank};
-  return {.least = intent, .greatest = intent, .least_type = holder, .greatest_type = holder};
+  const RankContents entry{operation.contents(), rank};
+  return {.least = intent, .greatest = intent, .least_type = entry, .greatest_type = entry};
 }
 
 void Agreement::merge(const Agreement& other) {
@@ -51,12 +51,12 @@ void Agreement::merge(const Agreement& other) {
   least = std::min(least, other.least);
   greatest = std::max(greatest, other.greatest);
   // Raw bytes lose in both orders, so they hide no difference between two other types.
-  least_type = std::ranges::min(least_type, other.least_type, {}, [](const Holder& holder) {
-    return std::tuple(holder.contents.type.is_bytes(), holder.contents.type, holder.rank);
+  least_type = std::ranges::min(least_type, other.least_type, {}, [](const RankContents& entry) {
+    return std::tuple(entry.contents.type.is_bytes(), entry.contents.type, entry.rank);
   });
   greatest_type =
-      std::ranges::max(greatest_type, other.greatest_type, {}, [](const Holder& holder) {
-        return std::tuple(!holder.contents.type.is_bytes(), holder.contents.type, holder.rank);
+      std::ranges::max(greatest_type, other.greatest_type, {}, [](const RankContents& entry) {
+        return std::tuple(!entry.contents.type.is_bytes(), entry.contents.type, entry.rank);
       });
 }
 
@@ -72,14 +72,14 @@ CauseRef Agreement::difference() const {
                                             greatest.rank, describe(greatest)));
 }
 
-AgreementOp::AgreementOp() : merge_(merge_votes) {
+AgreementOp::AgreementOp() : merge_(merge_agreements) {
   MPI_Type_contiguous(sizeof(Agreement), MPI_BYTE, &type_);
   MPI_Type_commit(&type_);
 }
 
 AgreementOp::~AgreementOp() { MPI_Type_free(&type_); }
 
-MPI_Request AgreementOp::cast(Agreement& agreement, MPI_Comm communicator) const {
+MPI_Request AgreementOp::start(Agreement& agreement, MPI_Comm communicator) const {
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Iallreduce(MPI_IN_PLACE, &agreement, 1, type_, merge_.handle(), communicator, &request);
   return request;

@@ -24,7 +24,7 @@ struct Agreement {
   };
 
   /// One rank's buffer.
-  struct Holder {
+  struct RankContents {
     Contents contents = {};
     int rank = 0;
   };
@@ -35,8 +35,8 @@ struct Agreement {
   Intent least = {};
   Intent greatest = {};
   /// The buffers with the least and the greatest type. They hold raw bytes only if all do.
-  Holder least_type = {};
-  Holder greatest_type = {};
+  RankContents least_type = {};
+  RankContents greatest_type = {};
 
   static Agreement of(const Operation& operation, int rank);
 
@@ -55,7 +55,7 @@ class AgreementOp {
   AgreementOp& operator=(const AgreementOp&) = delete;
 
   /// Once the request has ended, `agreement` is that of all ranks.
-  MPI_Request cast(Agreement& agreement, MPI_Comm communicator) const;
+  MPI_Request start(Agreement& agreement, MPI_Comm communicator) const;
 
  private:
   MPI_Datatype type_ = MPI_DATATYPE_NULL;

@@ -9,7 +9,7 @@
 #include "mpi/protocol/agreement.h"
 #include "mpi/protocol/operators.h"
 #include "mpi/protocol/transfers.h"
-#include "mpi/protocol/waiting.h"
+#include "mpi/protocol/waiting_operations.h"
 
 namespace tideline::mpi::detail {
 
@@ -24,7 +24,7 @@ class Collectives {
 
   void start(const OperationRef& operation);
   /// Those of the numbers that have not started never will.
-  void give_up(Range numbers, const CauseRef& cause);
+  void abandon(Range numbers, const CauseRef& cause);
   /// Ends the waiting operations whose tasks were asked to stop.
   void honour_cancellations();
 
@@ -33,10 +33,10 @@ class Collectives {
 
   bool needs_polling() const { return step_ != Step::kNone || !waiting_.empty(); }
   /// Whether some rank has refused all numbers that are left, and no task is to hear of that.
-  bool is_over() const { return next_ == kEndless && to_come_.empty(); }
+  bool is_over() const { return next_ == kEndless && not_started_.empty(); }
 
  private:
-  enum class Step : std::uint8_t { kNone, kVoting, kTellingCause };
+  enum class Step : std::uint8_t { kNone, kAgreeing, kBroadcastingCause };
 
   struct Refusal {
     std::uint64_t end;
@@ -49,8 +49,8 @@ class Collectives {
     std::array<char, Cause::kMostBytes> text = {};
   };
 
-  bool begin_vote();
-  void count_votes();
+  bool begin_agreement();
+  void apply_agreement();
   void move_data();
   void skip_until(std::uint64_t end, const CauseRef& cause);
 
@@ -61,17 +61,17 @@ class Collectives {
   const Operators operators_;
 
   /// The numbers that have neither started nor been given up, with the cause if they were skipped.
-  RangeMap<CauseRef> to_come_;
-  Waiting waiting_;
+  RangeMap<CauseRef> not_started_;
+  WaitingOperations waiting_;
   std::map<std::uint64_t, Refusal> refusals_;  // This rank's, by their first numbers.
 
   std::uint64_t next_ = 0;  // The number of the vote.
   Step step_ = Step::kNone;
   MPI_Request request_ = MPI_REQUEST_NULL;
-  Agreement vote_;
+  Agreement agreement_;
   PackedCause cause_;
   /// A vote cannot be taken back. So if its task is cancelled, the rank goes on with this copy.
-  std::shared_ptr<std::byte[]> stand_in_;
+  std::shared_ptr<std::byte[]> scratch_;
 };
 
 }  // namespace tideline::mpi::detail

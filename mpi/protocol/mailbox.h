@@ -15,7 +15,7 @@
 
 namespace tideline::mpi::detail {
 
-inline constexpr int kNoteTag = 0;
+inline constexpr int kControlTag = 0;
 inline constexpr int kDataTag = 1;
 
 /// What one rank tells another about the messages between them.
@@ -42,7 +42,7 @@ class Mailbox {
 
   struct ControlMessage {
     int sender;
-    ControlHeader note;
+    ControlHeader header;
     std::span<const std::byte> body;  ///< Valid until the next `receive`.
   };
 
@@ -52,7 +52,7 @@ class Mailbox {
   Mailbox& operator=(const Mailbox&) = delete;
 
   /// It copies `body`.
-  void send(int to, const ControlHeader& note, std::span<const std::byte> body = {});
+  void send(int to, const ControlHeader& header, std::span<const std::byte> body = {});
   /// Returns whether any note has left. Until all have, it must be called again and again.
   bool flush();
   bool is_flushed() const { return outgoing_.empty(); }
@@ -73,7 +73,7 @@ class Mailbox {
 
   MPI_Comm communicator_;
   std::map<int, std::deque<Outgoing>> outgoing_;  // By rank, so that a slow one holds up no other.
-  MPI_Request receipt_ = MPI_REQUEST_NULL;
+  MPI_Request receive_request_ = MPI_REQUEST_NULL;
   std::array<std::byte, sizeof(ControlHeader) + kMostBodyBytes> incoming_{};
 };
 

@@ -17,7 +17,7 @@ static_assert(Cause::kMostBytes <= Mailbox::kMostBodyBytes);
 
 namespace {
 
-ControlHeader data_note(const Operation& send) {
+ControlHeader data_header(const Operation& send) {
   return {.subject = Subject::kData, .numbers = Range(send.number), .bytes = send.bytes};
 }
 
@@ -29,21 +29,21 @@ Messages::Messages(MPI_Comm communicator, int rank, int ranks, Transfers& transf
       ranks_(ranks),
       transfers_(transfers),
       mailbox_(communicator),
-      to_come_(Channel::count(ranks)),
-      talking_ranks_(ranks) {
+      not_started_(Channel::count(ranks)),
+      open_peers_(ranks) {
   for (int peer = 0; peer < ranks; ++peer) {
     for (const Kind kind : {Kind::kSend, Kind::kReceive})
-      to_come({kind, peer}).insert({numbers_from(0), {}});
+      not_started({kind, peer}).insert({numbers_from(0), {}});
   }
 }
 
 void Messages::start(const OperationRef& operation) {
   const Channel channel = operation->channel();
-  const Segments<Word> entry = extract(to_come(channel), Range(operation->number));
+  const Segments<PeerState> entry = extract(not_started(channel), Range(operation->number));
   if (entry.empty()) return operation->fail_as_late();
-  const Word& word = entry.front().second;
-  if (word.refusal) return operation->fail(word.refusal);
-  if (word.room) return answer(operation, *word.room);
+  const PeerState& peer_state = entry.front().second;
+  if (peer_state.refusal) return operation->fail(peer_state.refusal);
+  if (peer_state.receiver) return answer(operation, *peer_state.receiver);
   if (channel.kind == Kind::kReceive) {
     mailbox_.send(channel.peer,
                   {.subject = Subject::kReady,
@@ -54,17 +54,17 @@ void Messages::start(const OperationRef& operation) {
   waiting_.add(operation);
 }
 
-void Messages::answer(const OperationRef& send, const Contents& room) {
+void Messages::answer(const OperationRef& send, const Contents& receiver) {
   const int peer = send->action.rank;
-  if (send->bytes != room.bytes || !send->type.matches(room.type)) {
+  if (send->bytes != receiver.bytes || !send->type.matches(receiver.type)) {
     const CauseRef cause =
         make_cause(rank_, fmt::format("it sends {}, and rank {} receives {}",
-                                      send->contents().describe(), peer, room.describe()));
+                                      send->contents().describe(), peer, receiver.describe()));
     refuse(send->channel(), Range(send->number), *cause);
     return send->fail(cause);
   }
   if (send->bytes <= Mailbox::kMostBodyBytes) {
-    mailbox_.send(peer, data_note(*send), {send->data, send->bytes});
+    mailbox_.send(peer, data_header(*send), {send->data, send->bytes});
     return send->completion.finish();
   }
   long_sends_.push_back(send);
@@ -74,7 +74,7 @@ void Messages::start_long_sends() {
   for (; !long_sends_.empty() && transfers_.has_room(); long_sends_.pop_front()) {
     const OperationRef& send = long_sends_.front();
     const int peer = send->action.rank;
-    mailbox_.send(peer, data_note(*send));
+    mailbox_.send(peer, data_header(*send));
     transfers_.start(
         send->data, send->bytes, 1,
         [&](std::byte* chunk, int count, MPI_Request* request) {
@@ -84,31 +84,31 @@ void Messages::start_long_sends() {
   }
 }
 
-void Messages::take_data(const Mailbox::ControlMessage& message) {
+void Messages::on_data(const Mailbox::ControlMessage& message) {
   // It is null if its cancellation crossed the data, which must then be taken and dropped.
   const OperationRef receive =
-      waiting_.take({Kind::kReceive, message.sender}, message.note.numbers.lower());
-  if (!receive) withdrawn_.erase({message.sender, message.note.numbers.lower()});
-  const std::size_t bytes = message.note.bytes;
+      waiting_.take({Kind::kReceive, message.sender}, message.header.numbers.lower());
+  if (!receive) withdrawn_.erase({message.sender, message.header.numbers.lower()});
+  const std::size_t bytes = message.header.bytes;
   if (bytes <= Mailbox::kMostBodyBytes) {
     if (!receive) return;
     std::ranges::copy(message.body, receive->data);
     return receive->completion.finish();
   }
-  const auto bin = receive ? nullptr : std::make_shared_for_overwrite<std::byte[]>(bytes);
+  const auto discarded = receive ? nullptr : std::make_shared_for_overwrite<std::byte[]>(bytes);
   transfers_.start(
-      receive ? receive->data : bin.get(), bytes, 1,
+      receive ? receive->data : discarded.get(), bytes, 1,
       [&](std::byte* chunk, int count, MPI_Request* request) {
         MPI_Irecv(chunk, count, MPI_BYTE, message.sender, kDataTag, communicator_, request);
       },
-      [receive, bin] {
+      [receive, discarded] {
         if (receive) receive->completion.finish();
       });
 }
 
-void Messages::give_up(Channel channel, Range numbers, const CauseRef& cause) {
-  for (const auto& [part, word] : extract(to_come(channel), numbers)) {
-    if (!word.refusal) refuse(channel, part, *cause);
+void Messages::abandon(Channel channel, Range numbers, const CauseRef& cause) {
+  for (const auto& [part, peer_state] : extract(not_started(channel), numbers)) {
+    if (!peer_state.refusal) refuse(channel, part, *cause);
   }
   is_closing_ |= numbers.upper() == kEndless;
 }
@@ -127,14 +127,14 @@ void Messages::refuse(Channel channel, Range numbers, const Cause& cause) {
                 std::as_bytes(std::span(cause.text)));
 }
 
-void Messages::hear_refusal(Channel channel, const Mailbox::ControlMessage& message) {
+void Messages::on_refusal(Channel channel, const Mailbox::ControlMessage& message) {
   const CauseRef cause =
-      make_cause(message.note.origin,
+      make_cause(message.header.origin,
                  {reinterpret_cast<const char*>(message.body.data()), message.body.size()});
-  const Range numbers = message.note.numbers;
-  for (const auto& [part, word] : within(to_come(channel), numbers)) {
-    to_come(channel).set({part, {word.room, cause}});
-    if (word.room) refuse(channel, part, *cause);
+  const Range numbers = message.header.numbers;
+  for (const auto& [part, peer_state] : within(not_started(channel), numbers)) {
+    not_started(channel).set({part, {peer_state.receiver, cause}});
+    if (peer_state.receiver) refuse(channel, part, *cause);
   }
   waiting_.fail(channel, numbers, cause);
   if (channel.kind == Kind::kReceive) {
@@ -144,26 +144,26 @@ void Messages::hear_refusal(Channel channel, const Mailbox::ControlMessage& mess
 }
 
 void Messages::read(const Mailbox::ControlMessage& message) {
-  const ControlHeader& note = message.note;
-  switch (note.subject) {
+  const ControlHeader& header = message.header;
+  switch (header.subject) {
     case Subject::kReady: {
       const Channel channel{Kind::kSend, message.sender};
-      Contents room{note.bytes};
-      std::memcpy(&room.type, message.body.data(), sizeof room.type);
-      if (const OperationRef send = waiting_.take(channel, note.numbers.lower()))
-        return answer(send, room);
-      for (const auto& [part, word] : within(to_come(channel), note.numbers))
-        to_come(channel).set({part, {room, word.refusal}});
+      Contents receiver{header.bytes};
+      std::memcpy(&receiver.type, message.body.data(), sizeof receiver.type);
+      if (const OperationRef send = waiting_.take(channel, header.numbers.lower()))
+        return answer(send, receiver);
+      for (const auto& [part, peer_state] : within(not_started(channel), header.numbers))
+        not_started(channel).set({part, {receiver, peer_state.refusal}});
       return;
     }
     case Subject::kData:
-      return take_data(message);
+      return on_data(message);
     case Subject::kNoSend:
-      return hear_refusal({Kind::kReceive, message.sender}, message);
+      return on_refusal({Kind::kReceive, message.sender}, message);
     case Subject::kNoReceive:
-      return hear_refusal({Kind::kSend, message.sender}, message);
+      return on_refusal({Kind::kSend, message.sender}, message);
     case Subject::kLast:
-      --talking_ranks_;
+      --open_peers_;
   }
 }
 
@@ -171,17 +171,17 @@ bool Messages::poll() {
   bool has_read = false;
   for (; const auto message = mailbox_.receive(); has_read = true) read(*message);
   start_long_sends();
-  if (is_closing_ && !has_said_last_ && waiting_.empty() && long_sends_.empty() &&
-      std::ranges::all_of(to_come_, &RangeMap<Word>::empty)) {
+  if (is_closing_ && !has_sent_last_ && waiting_.empty() && long_sends_.empty() &&
+      std::ranges::all_of(not_started_, &RangeMap<PeerState>::empty)) {
     for (int peer = 0; peer < ranks_; ++peer) mailbox_.send(peer, {.subject = Subject::kLast});
-    has_said_last_ = true;
+    has_sent_last_ = true;
   }
   return mailbox_.flush() || has_read;
 }
 
 bool Messages::needs_polling() const {
   return !waiting_.empty() || !long_sends_.empty() || !withdrawn_.empty() ||
-         !mailbox_.is_flushed() || has_said_last_;
+         !mailbox_.is_flushed() || has_sent_last_;
 }
 
 }  // namespace tideline::mpi::detail

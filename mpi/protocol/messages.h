@@ -10,7 +10,7 @@
 
 #include "mpi/protocol/mailbox.h"
 #include "mpi/protocol/transfers.h"
-#include "mpi/protocol/waiting.h"
+#include "mpi/protocol/waiting_operations.h"
 
 namespace tideline::mpi::detail {
 
@@ -27,7 +27,7 @@ class Messages {
 
   void start(const OperationRef& operation);
   /// Those of the numbers that have not started never will.
-  void give_up(Channel channel, Range numbers, const CauseRef& cause);
+  void abandon(Channel channel, Range numbers, const CauseRef& cause);
   /// Ends the waiting operations whose tasks were asked to stop.
   void honour_cancellations();
 
@@ -36,24 +36,24 @@ class Messages {
 
   bool needs_polling() const;
   /// Whether it has given up or ended every number, and so has every other rank.
-  bool is_over() const { return has_said_last_ && talking_ranks_ == 0 && mailbox_.is_flushed(); }
+  bool is_over() const { return has_sent_last_ && open_peers_ == 0 && mailbox_.is_flushed(); }
 
  private:
   /// What the peer has said about a number.
-  struct Word {
-    std::optional<Contents> room = {};
+  struct PeerState {
+    std::optional<Contents> receiver = {};
     CauseRef refusal = nullptr;
 
-    friend bool operator==(const Word&, const Word&) = default;
+    friend bool operator==(const PeerState&, const PeerState&) = default;
   };
 
-  RangeMap<Word>& to_come(Channel channel) { return to_come_[channel.index()]; }
+  RangeMap<PeerState>& not_started(Channel channel) { return not_started_[channel.index()]; }
 
   void read(const Mailbox::ControlMessage& message);
-  void answer(const OperationRef& send, const Contents& room);
+  void answer(const OperationRef& send, const Contents& receiver);
   void start_long_sends();
-  void take_data(const Mailbox::ControlMessage& message);
-  void hear_refusal(Channel channel, const Mailbox::ControlMessage& message);
+  void on_data(const Mailbox::ControlMessage& message);
+  void on_refusal(Channel channel, const Mailbox::ControlMessage& message);
   void refuse(Channel channel, Range numbers, const Cause& cause);
 
   MPI_Comm communicator_;
@@ -62,15 +62,15 @@ class Messages {
   Transfers& transfers_;
   Mailbox mailbox_;
   /// By channel, the numbers that have neither started nor been given up.
-  std::vector<RangeMap<Word>> to_come_;
-  Waiting waiting_;
+  std::vector<RangeMap<PeerState>> not_started_;
+  WaitingOperations waiting_;
   std::deque<OperationRef> long_sends_;  // They are matched, and wait for room in `transfers_`.
   /// The senders and numbers of receives that were cancelled before their answers. Those may be
   /// data, whose sends cannot end unless this rank polls.
   std::set<std::pair<int, std::uint64_t>> withdrawn_;
-  int talking_ranks_;  // Those that may still send a note.
+  int open_peers_;  // Those that may still send a note.
   bool is_closing_ = false;
-  bool has_said_last_ = false;
+  bool has_sent_last_ = false;
 };
 
 }  // namespace tideline::mpi::detail

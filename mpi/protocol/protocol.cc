@@ -16,19 +16,20 @@ void Protocol::accept(const OperationRef& operation) {
   has_accepted_ = true;
 }
 
-void Protocol::accept(const Loss& loss) {
-  loss.channel.is_collective() ? collectives_.give_up(loss.numbers, loss.cause)
-                               : messages_.give_up(loss.channel, loss.numbers, loss.cause);
+void Protocol::accept(const Abandoned& abandoned) {
+  abandoned.channel.is_collective()
+      ? collectives_.abandon(abandoned.numbers, abandoned.cause)
+      : messages_.abandon(abandoned.channel, abandoned.numbers, abandoned.cause);
   has_accepted_ = true;
 }
 
 Protocol::State Protocol::poll() {
   const Clock::time_point now = Clock::now();
-  if (now >= next_look_) {
+  if (now >= next_cancellation_check_) {
     messages_.honour_cancellations();
     collectives_.honour_cancellations();
     // That visits every waiting operation, so it gets a small share of the time.
-    next_look_ =
+    next_cancellation_check_ =
         now + std::max<Clock::duration>(std::chrono::milliseconds(1), 20 * (Clock::now() - now));
   }
   bool has_event = std::exchange(has_accepted_, false);

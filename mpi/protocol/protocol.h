@@ -4,14 +4,14 @@
 #include <cstddef>
 
 #include "mpi/protocol/collectives.h"
-#include "mpi/protocol/duplicate.h"
 #include "mpi/protocol/messages.h"
+#include "mpi/protocol/private_communicator.h"
 #include "mpi/protocol/transfers.h"
 
 namespace tideline::mpi::detail {
 
 /// Numbers of a channel whose tasks will not start, unless they have.
-struct Loss {
+struct Abandoned {
   Channel channel;
   Range numbers;
   CauseRef cause;
@@ -35,20 +35,20 @@ class Protocol {
   Protocol(MPI_Comm original, std::size_t chunk_bytes);
 
   void accept(const OperationRef& operation);
-  void accept(const Loss& loss);
+  void accept(const Abandoned& abandoned);
 
   State poll();
   /// When it last accepted or heard something.
   Clock::time_point last_event() const { return last_event_; }
 
  private:
-  Duplicate communicator_;
+  PrivateCommunicator communicator_;
   Transfers transfers_;
   Messages messages_;
   Collectives collectives_;
   bool has_accepted_ = false;
   Clock::time_point last_event_;
-  Clock::time_point next_look_;  // For cancellations.
+  Clock::time_point next_cancellation_check_;  // For cancellations.
 };
 
 }  // namespace tideline::mpi::detail

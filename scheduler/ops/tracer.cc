@@ -84,7 +84,7 @@ void Tracer::on_linked(trace::Id earlier, trace::Id later) noexcept {
   thread_local std::uint64_t recent[64] = {};
   const std::uint64_t kind = std::uint64_t{earlier} << 32 | later;
   if (earlier == 0 || std::exchange(recent[earlier * 0x9e3779b1U >> 26], kind) == kind) return;
-  log_.append(trace::Links{.to = later}, std::span(&earlier, 1));
+  log_.append(trace::Dependencies{.to = later}, std::span(&earlier, 1));
 }
 
 void Tracer::on_gate_opened(trace::Id op) noexcept {
@@ -108,7 +108,7 @@ void Tracer::on_ran(trace::Id piece, trace::Ticks start, trace::Outcome outcome,
                              .end = trace::now(),
                              .location = part.location},
               part.name);
-  log_.append(trace::Links{.piece = piece, .to = part.index}, part.waits);
+  log_.append(trace::Dependencies{.piece = piece, .to = part.index}, part.waits);
 }
 
 void Tracer::on_ended(trace::Id op, const Device& device, const DeviceQueue& queue, Timing& timing,

@@ -10,20 +10,21 @@ namespace tideline::policies {
 namespace {
 
 /// The processor of the predecessor that ends last. If several do, one that is free from then on.
-std::optional<ProcessorId> home_of(TaskId task, const Model& model, const Schedule& schedule,
-                                   std::span<const Timetable> timetables) {
-  std::optional<ProcessorId> home;
+std::optional<ProcessorId> preferred_processor(TaskId task, const Model& model,
+                                               const Schedule& schedule,
+                                               std::span<const Timetable> timetables) {
+  std::optional<ProcessorId> preferred;
   double latest = -1;
   for (const std::uint32_t edge : model.edges_into(task)) {
     const double end = schedule.ends[model.source(edge)];
     if (end < latest) continue;
     const ProcessorId processor = schedule.processors[model.source(edge)];
     if (end > latest || timetables[model.group_of(processor)].free_from(processor) == end) {
-      home = processor;
+      preferred = processor;
     }
     latest = end;
   }
-  return home;
+  return preferred;
 }
 
 }  // namespace
@@ -40,7 +41,8 @@ std::uint64_t schedule_list(const Model& model, std::span<const TaskId> order,
 
   schedule.makespan = 0;
   for (const TaskId task : order) {
-    const std::optional<ProcessorId> home = home_of(task, model, schedule, timetables);
+    const std::optional<ProcessorId> preferred =
+        preferred_processor(task, model, schedule, timetables);
     Timetable::Slot best;
     double best_end = 0;
     double best_score = kInfinity;
@@ -49,12 +51,13 @@ std::uint64_t schedule_list(const Model& model, std::span<const TaskId> order,
       const double penalty =
           options.penalties.empty() ? 0 : options.penalties[std::size_t{task} * groups + group];
       if (duration + penalty == kInfinity) continue;
-      const bool is_home = home && model.group_of(*home) == group;
-      const Timetable::Slot slot = timetables[group].find(model.ready_time(task, group, schedule),
-                                                          duration, is_home ? home : std::nullopt);
+      const bool is_preferred = preferred && model.group_of(*preferred) == group;
+      const Timetable::Slot slot =
+          timetables[group].find(model.ready_time(task, group, schedule), duration,
+                                 is_preferred ? preferred : std::nullopt);
       const double end = slot.start + duration;
       const double score = end + penalty;
-      if (score < best_score || (score == best_score && is_home)) {
+      if (score < best_score || (score == best_score && is_preferred)) {
         best = slot;
         best_end = end;
         best_score = score;

@@ -15,7 +15,7 @@ Model::Model(const TaskGraph& graph, const Machine& machine)
       first_processors_{0} {
   validate(graph, machine);
   processor_groups_ = processor_groups(machine);
-  for (const Group& group : machine.groups) {
+  for (const ProcessorGroup& group : machine.groups) {
     first_processors_.push_back(first_processors_.back() + group.processors);
   }
   for (TaskId task = 0; task < tasks_; ++task) {

@@ -26,7 +26,7 @@ class Model {
   GroupId groups() const { return groups_; }
   ProcessorId processors() const { return first_processors_.back(); }
 
-  const Group& group(GroupId id) const { return machine_->groups[id]; }
+  const ProcessorGroup& group(GroupId id) const { return machine_->groups[id]; }
   GroupId group_of(ProcessorId processor) const { return processor_groups_[processor]; }
   ProcessorId first_processor(GroupId id) const { return first_processors_[id]; }
 

@@ -50,7 +50,7 @@ struct TaskGraph {
 };
 
 /// Equal processors, between which transfers are free: a device.
-struct Group {
+struct ProcessorGroup {
   std::uint32_t processors = 1;
   double speed = 1;
 };
@@ -64,7 +64,7 @@ struct Link {
 };
 
 struct Machine {
-  std::vector<Group> groups = {};
+  std::vector<ProcessorGroup> groups = {};
   /// At `from * groups.size() + to`; the diagonal is not read. If empty, transfers are free.
   std::vector<Link> links = {};
 };

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "scheduler/policies/blocks.h"
+#include "scheduler/policies/block_scheduler.h"
 #include "scheduler/policies/bounds.h"
 #include "scheduler/policies/list.h"
 #include "scheduler/policies/orders.h"
@@ -61,7 +61,7 @@ GroupId strongest_group(const Model& model) {
 }  // namespace
 
 Schedule place_quickly(const Model& model) {
-  const Blocks blocks(model);
+  const BlockScheduler blocks(model);
   // All trials share it: to run a cut again is cheaper than to fault in a second schedule.
   Schedule schedule(model.tasks());
 

@@ -24,7 +24,7 @@ constexpr std::uint64_t kBudget = 30'000'000;
 /// To order a task and to book it.
 constexpr std::uint64_t kStepsPerTask = 40;
 /// After so many rounds with no gain, the search goes on from a worse schedule.
-constexpr std::uint64_t kPatience = 200;
+constexpr std::uint64_t kMostIdleRounds = 200;
 
 /// SplitMix64. The standard's distributions differ between libraries.
 class Random {
@@ -62,7 +62,7 @@ class Search {
     while (best.makespan > bound && steps_ < kBudget) {
       repack(current);
       if (forward_.makespan < best.makespan) best = forward_;
-      const bool is_stuck = ++idle_rounds > kPatience;
+      const bool is_stuck = ++idle_rounds > kMostIdleRounds;
       if (is_stuck || forward_.makespan < current.makespan) idle_rounds = 0;
       if (is_stuck || forward_.makespan <= current.makespan) std::swap(current, forward_);
     }

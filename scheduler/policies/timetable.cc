@@ -11,10 +11,10 @@ Timetable::Timetable(ProcessorId first, std::uint32_t processors, std::size_t ga
 }
 
 Timetable::Slot Timetable::find(double ready, double duration,
-                                std::optional<ProcessorId> favourite) {
+                                std::optional<ProcessorId> preferred) {
   const double at_tail = std::max(ready, tails_.front().from);
-  const bool favourite_is_free = favourite && free_from(*favourite) <= at_tail;
-  if (favourite_is_free && at_tail == ready) return {ready, *favourite};
+  const bool preferred_is_free = preferred && free_from(*preferred) <= at_tail;
+  if (preferred_is_free && at_tail == ready) return {ready, *preferred};
 
   std::optional<Slot> in_gap;
   if (!gaps_.empty() && gaps_.back().to >= ready + duration) {
@@ -27,7 +27,7 @@ Timetable::Slot Timetable::find(double ready, double duration,
     }
   }
   if (in_gap && in_gap->start < at_tail) return *in_gap;
-  if (favourite_is_free) return {at_tail, *favourite};
+  if (preferred_is_free) return {at_tail, *preferred};
   if (in_gap && in_gap->start == at_tail) return *in_gap;
   return {at_tail, std::ranges::upper_bound(tails_, at_tail, {}, &Tail::from)[-1].processor};
 }

@@ -22,9 +22,9 @@ class Timetable {
   /// It remembers the latest `gaps` gaps at least, and twice as many at most.
   Timetable(ProcessorId first, std::uint32_t processors, std::size_t gaps);
 
-  /// The earliest slot from `ready` on. Of equally early ones it takes the end of `favourite`, else
+  /// The earliest slot from `ready` on. Of equally early ones it takes the end of `preferred`, else
   /// a gap, else the end that leaves the shortest gap.
-  Slot find(double ready, double duration, std::optional<ProcessorId> favourite = std::nullopt);
+  Slot find(double ready, double duration, std::optional<ProcessorId> preferred = std::nullopt);
 
   void book(const Slot& slot, double end);
 

@@ -26,7 +26,7 @@ double expect_within(std::span<const double> values, double limit, const char* w
   return largest;
 }
 
-void validate_groups(std::span<const Group> groups) {
+void validate_groups(std::span<const ProcessorGroup> groups) {
   if (groups.empty()) throw_invalid("the machine has no processors");
   std::size_t processors = 0;
   for (std::size_t id = 0; id < groups.size(); ++id) {

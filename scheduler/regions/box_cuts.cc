@@ -98,25 +98,25 @@ class StripCutter {
 ///
 /// Equal neighbours among them are cut anew, so that a later box meets few of them whichever way it
 /// runs. Else each would pay for every cut that was ever made across its way.
-class Fringe {
+class EdgeRemnants {
  public:
   /// `[begin, end)` is along the edge, and `depth` away from it.
   void add(std::size_t begin, std::size_t end, std::size_t depth, BoxMap::Entry* entry) {
-    if (depth != 0) teeth_.push_back({begin, end, depth, entry});
+    if (depth != 0) remnants_.push_back({begin, end, depth, entry});
   }
 
   /// Appends at most a patch for each tooth, with the box that `place(begin, end, near, far)`
   /// gives.
   template <class Place>
   void cut(Patches& patches, Place place) {
-    std::ranges::sort(teeth_, {}, &Tooth::begin);
-    const auto emit = [&](const Tooth* first, const Tooth* last, std::size_t near,
+    std::ranges::sort(remnants_, {}, &Remnant::begin);
+    const auto emit = [&](const Remnant* first, const Remnant* last, std::size_t near,
                           std::size_t far) {
       patches.push_back({place(first->begin, last[-1].end, near, far), first->entry});
     };
-    for (const Tooth* first = teeth_.begin(); first != teeth_.end();) {
-      const Tooth* last = first + 1;
-      while (last != teeth_.end() && last[-1].end == last->begin &&
+    for (const Remnant* first = remnants_.begin(); first != remnants_.end();) {
+      const Remnant* last = first + 1;
+      while (last != remnants_.end() && last[-1].end == last->begin &&
              last->entry->equals(*first->entry))
         ++last;
       cut_beyond(0, std::exchange(first, last), last, emit);
@@ -124,7 +124,7 @@ class Fringe {
   }
 
  private:
-  struct Tooth {
+  struct Remnant {
     std::size_t begin, end, depth;
     BoxMap::Entry* entry;
   };
@@ -132,17 +132,17 @@ class Fringe {
   /// Of each run that reaches beyond `base`, it takes the strip that all share, and then the widest
   /// box that finishes the middle tooth. What remains lies to one side of that tooth.
   template <class Emit>
-  static void cut_beyond(std::size_t base, const Tooth* begin, const Tooth* end, Emit& emit) {
-    const auto reaches_beyond = [&](const Tooth& tooth) { return tooth.depth > base; };
+  static void cut_beyond(std::size_t base, const Remnant* begin, const Remnant* end, Emit& emit) {
+    const auto reaches_beyond = [&](const Remnant& remnant) { return remnant.depth > base; };
     while ((begin = std::find_if(begin, end, reaches_beyond)) != end) {
-      const Tooth* const first = begin;
-      const Tooth* const last = begin = std::find_if_not(first, end, reaches_beyond);
-      const std::size_t shared = std::ranges::min_element(first, last, {}, &Tooth::depth)->depth;
+      const Remnant* const first = begin;
+      const Remnant* const last = begin = std::find_if_not(first, end, reaches_beyond);
+      const std::size_t shared = std::ranges::min_element(first, last, {}, &Remnant::depth)->depth;
       emit(first, last, base, shared);
 
-      const Tooth* const middle = first + (last - first) / 2;
-      const Tooth* low = middle;
-      const Tooth* high = middle + 1;
+      const Remnant* const middle = first + (last - first) / 2;
+      const Remnant* low = middle;
+      const Remnant* high = middle + 1;
       if (middle->depth > shared) {
         while (low != first && low[-1].depth >= middle->depth) --low;
         while (high != last && high->depth >= middle->depth) ++high;
@@ -154,13 +154,13 @@ class Fringe {
     }
   }
 
-  SmallVector<Tooth, 8> teeth_;
+  SmallVector<Remnant, 8> remnants_;
 };
 
 }  // namespace
 
-Patches with_remains(const Patches& cut, const Box& box) {
-  Fringe above, below, before, after;
+Patches with_remnants(const Patches& cut, const Box& box) {
+  EdgeRemnants above, below, before, after;
   for (const auto& [in, entry] : cut) {
     const Box& all = entry->box();
     above.add(all.left, all.right, in.top - all.top, entry);

@@ -75,11 +75,11 @@ void BoxMap::update(const Region& region, const std::function<void(Entry&, const
 }
 
 bool BoxMap::any_of(const Region& region,
-                    const std::function<bool(const Entry&, const Region&)>& is_it) const {
+                    const std::function<bool(const Entry&, const Region&)>& predicate) const {
   bool is_found = false;
   for_each_box(region, pitch_, [&](const Box& box) {
     is_found = is_found || tree_.any_of(box, [&](const BoxTree::Leaf& leaf) {
-      return is_it(static_cast<const Entry&>(leaf), region_of(intersection(leaf.box(), box)));
+      return predicate(static_cast<const Entry&>(leaf), region_of(intersection(leaf.box(), box)));
     });
   });
   return is_found;
@@ -96,7 +96,7 @@ BoxMap::Patches BoxMap::isolate(const Box& box) {
   if (cut.empty()) return within;
 
   // The inner parts come first, so each keeps the piece that `within` names.
-  Patches patches = with_remains(cut, box);
+  Patches patches = with_remnants(cut, box);
   replace(cut, patches);
   return within;
 }

@@ -51,7 +51,7 @@ class BoxMap {
   /// These two are as in `RegionMap`.
   void update(const Region& region, const std::function<void(Entry&, const Region&)>& visit);
   bool any_of(const Region& region,
-              const std::function<bool(const Entry&, const Region&)>& is_it) const;
+              const std::function<bool(const Entry&, const Region&)>& predicate) const;
 
  private:
   Region region_of(const Box& box) const;

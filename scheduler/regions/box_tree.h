@@ -63,11 +63,11 @@ class BoxTree {
   void insert(Leaf& leaf, const Box& box) noexcept;
   void erase(Leaf& leaf) noexcept;
 
-  /// Calls `is_it(leaf)` for those that overlap `box` until it returns true, and returns whether it
-  /// did. The order depends only on the boxes.
+  /// Calls `predicate(leaf)` for those that overlap `box` until it returns true, and returns
+  /// whether it did. The order depends only on the boxes.
   template <class Predicate>
-  bool any_of(const Box& box, Predicate is_it) const {
-    return root_ != nullptr && overlap(root_->box, box) && any_under(root_, box, is_it);
+  bool any_of(const Box& box, Predicate predicate) const {
+    return root_ != nullptr && overlap(root_->box, box) && any_under(root_, box, predicate);
   }
 
   /// Removes all, and calls `dispose(leaf)` for each, which may destroy it.
@@ -80,16 +80,16 @@ class BoxTree {
 
  private:
   template <class Predicate>
-  static bool any_under(Node* node, const Box& box, Predicate& is_it) {
+  static bool any_under(Node* node, const Box& box, Predicate& predicate) {
     while (node->rank != 0) {
       const auto [low, high] = node->children;
       const bool meets_low = overlap(low->box, box);
       const bool meets_high = overlap(high->box, box);
       if (!meets_low && !meets_high) return false;
-      if (meets_low && meets_high && any_under(low, box, is_it)) return true;
+      if (meets_low && meets_high && any_under(low, box, predicate)) return true;
       node = meets_high ? high : low;
     }
-    return is_it(static_cast<Leaf&>(*node));
+    return predicate(static_cast<Leaf&>(*node));
   }
 
   template <class Dispose>

@@ -26,8 +26,8 @@ class IntervalMap {
   template <class Visit>
   void update(std::size_t begin, std::size_t end, Visit& visit) {
     constexpr std::size_t kQuickToSearch = 4;
-    if (!shortcuts_ && ranges_.size() > kQuickToSearch) shortcuts_ = std::make_unique<Shortcuts>();
-    auto range = shortcuts_ ? shortcuts_->find(ranges_, begin) : ranges_.upper_bound(begin);
+    if (!cache_ && ranges_.size() > kQuickToSearch) cache_ = std::make_unique<LookupCache>();
+    auto range = cache_ ? cache_->find(ranges_, begin) : ranges_.upper_bound(begin);
     if (range->second.begin < begin) cut(range, begin);
     for (auto previous = ranges_.end();; previous = range++) {
       if (range->first > end) range = cut(range, end);
@@ -40,7 +40,7 @@ class IntervalMap {
 
   /// The rows of a tile that lie in one range come as one part.
   template <class Predicate>
-  bool any_of(const Region& region, Predicate& is_it) const {
+  bool any_of(const Region& region, Predicate& predicate) const {
     const auto [offset, width, rows, pitch] = normalized(region);
     for (std::size_t row = 0; row < rows;) {
       const std::size_t begin = offset + row * pitch;
@@ -50,7 +50,7 @@ class IntervalMap {
         Region part = {from, std::min(range->first, end) - from, 1, pitch};
         if (row + 1 < rows && part.width == width)
           part.rows = std::min(rows - row, (range->first - end) / pitch + 1);
-        if (is_it(range->second.cell, part)) return true;
+        if (predicate(range->second.cell, part)) return true;
         if (range->first < end) continue;
         row += part.rows;
         break;
@@ -69,7 +69,7 @@ class IntervalMap {
 
   /// Ranges that were lately found. Programs come back to the same few offsets, and a search of the
   /// tree mispredicts a branch at most levels.
-  class Shortcuts {
+  class LookupCache {
    public:
     Position find(Ranges& ranges, std::size_t offset) {
       const std::size_t slot = slot_of(offset);
@@ -97,18 +97,18 @@ class IntervalMap {
   [[gnu::noinline]] Position cut(Position range, std::size_t offset) {
     const Position lower = ranges_.emplace_hint(range, offset, range->second);
     range->second.begin = offset;
-    if (shortcuts_) shortcuts_->note(offset, range);
+    if (cache_) cache_->note(offset, range);
     return lower;
   }
 
   [[gnu::noinline]] void merge(Position lower, Position upper) {
     upper->second.begin = lower->second.begin;
     ranges_.erase(lower);
-    if (shortcuts_) shortcuts_->forget();
+    if (cache_) cache_->forget();
   }
 
   Ranges ranges_;
-  std::unique_ptr<Shortcuts> shortcuts_;
+  std::unique_ptr<LookupCache> cache_;
 };
 
 }  // namespace tideline::scheduler

@@ -17,19 +17,19 @@ RegionFinder::RegionFinder(std::span<const Region> regions) : indices_(regions.s
   std::iota(indices_.begin(), indices_.end(), 0);
   if (!std::ranges::is_sorted(boxes)) std::ranges::stable_sort(indices_, {}, box_of);
 
-  const auto end_of_twins = [&](auto first) {
+  const auto end_of_bucket = [&](auto first) {
     return std::find_if(first, indices_.end(),
                         [&](std::uint32_t index) { return box_of(index) != box_of(*first); });
   };
   std::size_t distinct = 0;
-  for (auto first = indices_.begin(); first != indices_.end(); first = end_of_twins(first))
+  for (auto first = indices_.begin(); first != indices_.end(); first = end_of_bucket(first))
     ++distinct;
-  twins_ = std::vector<Twins>(distinct);
+  buckets_ = std::vector<Bucket>(distinct);
   auto next = indices_.begin();
-  for (Twins& twins : twins_) {
-    const auto first = std::exchange(next, end_of_twins(next));
-    twins.indices = {first, next};
-    tree_.insert(twins, box_of(*first));
+  for (Bucket& bucket : buckets_) {
+    const auto first = std::exchange(next, end_of_bucket(next));
+    bucket.indices = {first, next};
+    tree_.insert(bucket, box_of(*first));
   }
 }
 

@@ -20,14 +20,14 @@ class RegionFinder {
   template <class Visit>
   void for_each_near(const Region& region, Visit visit) const {
     tree_.any_of(bounds_of(region), [&](const BoxTree::Leaf& leaf) {
-      for (const std::uint32_t index : static_cast<const Twins&>(leaf).indices) visit(index);
+      for (const std::uint32_t index : static_cast<const Bucket&>(leaf).indices) visit(index);
       return false;
     });
   }
 
  private:
   /// The regions that have one box.
-  struct Twins : BoxTree::Leaf {
+  struct Bucket : BoxTree::Leaf {
     std::span<const std::uint32_t> indices;
   };
 
@@ -35,7 +35,7 @@ class RegionFinder {
 
   std::size_t pitch_ = PTRDIFF_MAX;  // With no tile, all is in one row.
   std::vector<std::uint32_t> indices_;
-  std::vector<Twins> twins_;
+  std::vector<Bucket> buckets_;
   BoxTree tree_;
 };
 

@@ -73,12 +73,13 @@ class RegionMap {
     inspect(region, [&](const Cell& cell, std::size_t) { visit(const_cast<Cell&>(cell)); });
   }
 
-  /// Calls `is_it(cell, part)` for those cells until it returns true, and returns whether it did.
+  /// Calls `predicate(cell, part)` for those cells until it returns true, and returns whether it
+  /// did.
   template <class Predicate>
-  bool any_of(const Region& region, Predicate is_it) const {
-    if (!matrix_) return row_.any_of(region, is_it);
+  bool any_of(const Region& region, Predicate predicate) const {
+    if (!matrix_) return row_.any_of(region, predicate);
     return matrix_->any_of(region, [&](const BoxMap::Entry& entry, const Region& part) {
-      return is_it(static_cast<const Entry&>(entry).cell, part);
+      return predicate(static_cast<const Entry&>(entry).cell, part);
     });
   }
 

@@ -17,28 +17,28 @@ using Time = Trace::Time;
 class Coverage {
  public:
   void add(Time start, Time end) {
-    if (!stretches_.empty() && start <= stretches_.back().end) {
-      stretches_.back().end = std::max(stretches_.back().end, end);
+    if (!intervals_.empty() && start <= intervals_.back().end) {
+      intervals_.back().end = std::max(intervals_.back().end, end);
     } else {
-      stretches_.push_back({start, end, before(start)});
+      intervals_.push_back({start, end, before(start)});
     }
   }
 
   /// How much of it lies before `time`.
   Time before(Time time) const {
-    const auto next = std::ranges::upper_bound(stretches_, time, {}, &Stretch::start);
-    if (next == stretches_.begin()) return {};
+    const auto next = std::ranges::upper_bound(intervals_, time, {}, &Interval::start);
+    if (next == intervals_.begin()) return {};
     const auto& [start, end, earlier] = next[-1];
     return earlier + std::min(time, end) - start;
   }
 
  private:
-  struct Stretch {
+  struct Interval {
     Time start;
     Time end;
     Time earlier;
   };
-  std::vector<Stretch> stretches_;
+  std::vector<Interval> intervals_;
 };
 
 std::vector<std::size_t> spans_by(const Trace& trace, Time Trace::Span::* time) {

@@ -35,7 +35,7 @@ struct Vertex {
 };
 
 /// A vertex's turn on a thread or in a queue.
-struct Turn {
+struct Execution {
   Time start;  // In a queue: when it was enqueued. So it comes after all that it waits for.
   Time end;
   Vertex* vertex;
@@ -53,13 +53,13 @@ class Assembly {
 
   Trace run() && {
     for (const auto& page : contents_.pages) read(*page);
-    for (const Queued& record : queued_) add_turn(record);
-    for (auto& [queue, clock] : clocks_) clock.look_back();
-    std::ranges::stable_sort(turns_, {}, &Turn::start);
+    for (const Queued& record : queued_) add_execution(record);
+    for (auto& [queue, clock] : clocks_) clock.propagate_bounds();
+    std::ranges::stable_sort(executions_, {}, &Execution::start);
     trace_.start = contents_.start.time;
     trace_.end = contents_.end.time;
     trace_.is_cut_short = contents_.is_full;
-    for (const Turn& turn : turns_) take(turn);
+    for (const Execution& execution : executions_) take(execution);
     name_tracks();
     for (std::size_t device = 0; device < devices_.size(); ++device) {
       std::ranges::stable_sort(samples_[device], {}, &Memory::time);
@@ -108,8 +108,8 @@ class Assembly {
         case Type::kSubmitted:
           note(load<Submitted>(place), name, page.id_at(offset));
           break;
-        case Type::kLinks:
-          note(load<Links>(place), {place + size, name_size});
+        case Type::kDependencies:
+          note(load<Dependencies>(place), {place + size, name_size});
           break;
         case Type::kEvent:
           note(load<Event>(place));
@@ -139,11 +139,11 @@ class Assembly {
     vertex.ready = std::max(vertex.ready, time_of(record.time));
   }
 
-  void note(const Links& links, std::span<const std::byte> numbers) {
+  void note(const Dependencies& dependencies, std::span<const std::byte> numbers) {
     const auto vertex = [&](std::uint32_t number) {
-      return links.piece == 0 ? &op(number) : &part(links.piece, number);
+      return dependencies.piece == 0 ? &op(number) : &part(dependencies.piece, number);
     };
-    Vertex& later = *vertex(links.to);
+    Vertex& later = *vertex(dependencies.to);
     for (std::size_t at = 0; at < numbers.size(); at += sizeof(std::uint32_t))
       later.waits.push_back(vertex(load<std::uint32_t>(&numbers[at])));
   }
@@ -154,7 +154,7 @@ class Assembly {
   }
 
   void note(const Ran& ran, std::uint32_t thread) {
-    turns_.push_back({time_of(ran.start), time_of(ran.end), &op(ran.op), ran.outcome, thread});
+    executions_.push_back({time_of(ran.start), time_of(ran.end), &op(ran.op), ran.outcome, thread});
   }
 
   void note(const RanPart& ran, std::string_view name, std::uint32_t thread) {
@@ -163,19 +163,19 @@ class Assembly {
     vertex.location = ran.location;
     vertex.piece = &op(ran.piece);
     vertex.piece->has_parts = true;
-    turns_.push_back({time_of(ran.start), time_of(ran.end), &vertex, ran.outcome, thread});
+    executions_.push_back({time_of(ran.start), time_of(ran.end), &vertex, ran.outcome, thread});
   }
 
   void note(const Memory& sample) { samples_[sample.device].push_back(sample); }
 
-  void add_turn(const Queued& record) {
+  void add_execution(const Queued& record) {
     Vertex& vertex = op(record.op);
     if (!vertex.submitted) return;
     QueueClock& clock = clocks_[{vertex.submitted->device, record.queue}];
     const Time enqueued = time_of(record.enqueued);
     const Time seen = time_of(record.seen);
     const std::size_t index = clock.add({enqueued, seen, Time(record.gap), Time(record.length)});
-    turns_.push_back({enqueued, seen, &vertex, record.outcome, record.queue, &clock, index});
+    executions_.push_back({enqueued, seen, &vertex, record.outcome, record.queue, &clock, index});
   }
 
   std::size_t later_of(std::size_t a, std::size_t b) const {
@@ -184,8 +184,8 @@ class Assembly {
   }
 
   /// Makes its span, or lets it pass on the wait that ended last.
-  void take(const Turn& turn) {
-    Vertex& vertex = *turn.vertex;
+  void take(const Execution& execution) {
+    Vertex& vertex = *execution.vertex;
     Vertex& owner = vertex.piece != nullptr ? *vertex.piece : vertex;
     if (!owner.submitted || vertex.has_parts) return;
 
@@ -196,20 +196,21 @@ class Assembly {
       ready = std::max(ready, earlier->has_parts ? Time{} : earlier->released);
       if (earlier->last == kNoSpan) continue;
       // What follows a cancelled op need not wait for all that this would have.
-      if (turn.clock == nullptr && trace_.spans[earlier->last].end > turn.start + kReadAhead)
+      if (execution.clock == nullptr &&
+          trace_.spans[earlier->last].end > execution.start + kReadAhead)
         continue;
       waits.push_back(earlier->last);
       last = later_of(last, earlier->last);
     }
     const bool is_shown = vertex.piece != nullptr || owner.submitted->is_shown;
-    if (!is_shown || turn.outcome == Outcome::kSkipped) {
+    if (!is_shown || execution.outcome == Outcome::kSkipped) {
       vertex.last = last;
       vertex.released = std::max(vertex.released, ready);
       return;
     }
 
     const Time waits_until = last != kNoSpan ? trace_.spans[last].end : Time{};
-    vertex.last = add_span(turn, *owner.submitted, ready, waits_until);
+    vertex.last = add_span(execution, *owner.submitted, ready, waits_until);
     owner.last = later_of(owner.last, vertex.last);
     std::ranges::sort(waits);
     waits.erase(std::unique(waits.begin(), waits.end()), waits.end());
@@ -221,24 +222,27 @@ class Assembly {
   }
 
   /// Threads come and go, so each keeps its track only while no other has taken it.
-  Track& track_of_thread(DeviceIndex device, const Turn& turn) {
-    std::uint32_t& place = last_places_[{device, turn.place}];
-    for (std::uint32_t next = 0; track_at({device, true, place}).end > turn.start;) place = next++;
+  Track& track_of_thread(DeviceIndex device, const Execution& execution) {
+    std::uint32_t& place = last_places_[{device, execution.place}];
+    for (std::uint32_t next = 0; track_at({device, true, place}).end > execution.start;)
+      place = next++;
     return track_at({device, true, place});
   }
 
-  std::size_t add_span(const Turn& turn, const Submitted& submitted, Time ready, Time waits_until) {
-    Track& track = turn.clock != nullptr ? track_at({submitted.device, false, turn.place})
-                                         : track_of_thread(submitted.device, turn);
-    Time start = std::max(turn.start, waits_until);
-    Time end = std::max(turn.end, start);
-    if (turn.clock != nullptr) std::tie(start, end) = turn.clock->place(turn.index, waits_until);
+  std::size_t add_span(const Execution& execution, const Submitted& submitted, Time ready,
+                       Time waits_until) {
+    Track& track = execution.clock != nullptr ? track_at({submitted.device, false, execution.place})
+                                              : track_of_thread(submitted.device, execution);
+    Time start = std::max(execution.start, waits_until);
+    Time end = std::max(execution.end, start);
+    if (execution.clock != nullptr)
+      std::tie(start, end) = execution.clock->place(execution.index, waits_until);
     track.end = end;
     trace_.end = std::max(trace_.end, end);
-    const Vertex& vertex = *turn.vertex;
+    const Vertex& vertex = *execution.vertex;
     trace_.spans.push_back({std::string(vertex.name.empty() ? "task" : vertex.name),
                             scheduler::file_and_line(vertex.location), track.index, submitted.kind,
-                            turn.outcome == Outcome::kFailed, submitted.bytes,
+                            execution.outcome == Outcome::kFailed, submitted.bytes,
                             std::min(ready, start), start, end});
     return trace_.spans.size() - 1;
   }
@@ -273,7 +277,7 @@ class Assembly {
   std::vector<Queued> queued_;
   std::vector<std::vector<Memory>> samples_;  // By device.
   std::map<std::pair<DeviceIndex, std::uint32_t>, QueueClock> clocks_;
-  std::vector<Turn> turns_;
+  std::vector<Execution> executions_;
   std::map<TrackKey, Track> tracks_;
   std::map<std::pair<DeviceIndex, std::uint32_t>, std::uint32_t> last_places_;  // By thread.
   Trace trace_;

@@ -17,7 +17,7 @@ std::atomic<Id> next_id{1};
 Trace::Time steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 /// The kernel keeps time by the time-stamp counter only if all cores agree on it.
-bool counter_is_sound() {
+bool counter_is_reliable() {
   std::string source;
   std::ifstream("/sys/devices/system/clocksource/clocksource0/current_clocksource") >> source;
   return source == "tsc";
@@ -26,7 +26,7 @@ bool counter_is_sound() {
 }  // namespace
 
 Ticks now() noexcept {
-  static const bool uses_counter = counter_is_sound();
+  static const bool uses_counter = counter_is_reliable();
   return uses_counter ? __builtin_ia32_rdtsc() : static_cast<Ticks>(steady_time().count());
 }
 
@@ -69,7 +69,7 @@ std::optional<Contents> Log::close() {
   return std::exchange(contents_, std::nullopt);
 }
 
-Page* Log::turn_page(std::uint64_t session, std::size_t bytes) noexcept {
+Page* Log::next_page(std::uint64_t session, std::size_t bytes) noexcept {
   try {
     Page* const page = find_page(session, bytes);
     last_page_ = {page != nullptr ? session : 0, page};

@@ -88,10 +88,10 @@ class Log {
   }
 
   /// In as many records as it takes.
-  void append(const Links& links, std::span<const std::uint32_t> from) noexcept {
+  void append(const Dependencies& dependencies, std::span<const std::uint32_t> from) noexcept {
     std::string_view bytes(reinterpret_cast<const char*>(from.data()), from.size_bytes());
     for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), kLongestName)))
-      append(links, bytes);
+      append(dependencies, bytes);
   }
 
  private:
@@ -115,9 +115,9 @@ class Log {
     if (session == 0) return nullptr;
     const LastPage last = last_page_;
     return last.session == session && last.page->has_room(bytes) ? last.page
-                                                                 : turn_page(session, bytes);
+                                                                 : next_page(session, bytes);
   }
-  Page* turn_page(std::uint64_t session, std::size_t bytes) noexcept;
+  Page* next_page(std::uint64_t session, std::size_t bytes) noexcept;
   Page* find_page(std::uint64_t session, std::size_t bytes);
 
   std::atomic<std::uint64_t> session_{0};  // Unique in the process; 0 while it takes no records.

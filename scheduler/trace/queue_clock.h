@@ -33,7 +33,7 @@ class QueueClock {
   }
 
   /// After the last `add`: lets each bound hold for the work before it too.
-  void look_back() {
+  void propagate_bounds() {
     for (std::size_t index = work_.size(); index-- > 1;) {
       const Work& later = work_[index];
       Work& work = work_[index - 1];

@@ -21,7 +21,15 @@ using Id = std::uint32_t;
 using DeviceIndex = std::uint16_t;
 inline constexpr DeviceIndex kHost = 0xffff;
 
-enum class Type : std::uint8_t { kSubmitted, kLinks, kEvent, kRan, kRanPart, kQueued, kMemory };
+enum class Type : std::uint8_t {
+  kSubmitted,
+  kDependencies,
+  kEvent,
+  kRan,
+  kRanPart,
+  kQueued,
+  kMemory
+};
 
 struct Header {
   Type type;
@@ -41,8 +49,8 @@ struct Submitted {
 
 /// `to` waits for those whose numbers follow the record, in place of a name. They are ops, or else
 /// parts of `piece`.
-struct Links {
-  Header header = {Type::kLinks};
+struct Dependencies {
+  Header header = {Type::kDependencies};
   Id piece = 0;
   std::uint32_t to;
 };

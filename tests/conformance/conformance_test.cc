@@ -51,7 +51,7 @@ class Conformance : public testing::Test {
 
 TEST(Runner, TellsAFailureAndGoesOn) {
   Runner runner({});
-  const Result failed = runner.run({"throws", [](Bench&) { throw std::runtime_error("why"); }});
+  const Result failed = runner.run({"throws", [](Fixture&) { throw std::runtime_error("why"); }});
   EXPECT_EQ(failed.outcome, Outcome::kFailed);
   EXPECT_EQ(failed.reason, "why");
   EXPECT_EQ(runner.run(all_checks().front()).outcome, Outcome::kPassed);

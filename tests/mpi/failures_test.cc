@@ -42,7 +42,7 @@ struct Point {
   float x, y;
 };
 
-struct Link {
+struct Pair {
   int from, to;
 };
 
@@ -63,7 +63,7 @@ TEST_F(Failures, ATypeMismatchFailsBothEndsAndNamesBothTypes) {
   check(rt.buffer<int>(kLong), "of int32", rt.buffer<float>(kLong), "of float32");
   check(rt.buffer<int>(1), "of int32", rt.buffer<unsigned>(1), "of uint32");
   check(rt.buffer<Point>(1), "Point", rt.buffer<double>(1), "of float64");
-  check(rt.buffer<Point>(1), "Point", rt.buffer<Link>(1), "Link");
+  check(rt.buffer<Point>(1), "Point", rt.buffer<Pair>(1), "Link");
   // These names are too long for a message, and differ only in the part that it leaves out.
   check(rt.buffer<Tagged<1>::AnElementWithAVeryLongName>(1), " ... ",
         rt.buffer<Tagged<2>::AnElementWithAVeryLongName>(1), "VeryLongName");
@@ -211,16 +211,16 @@ TEST_F(Failures, ASkippedCollectiveFailsOnEveryRank) {
   expect_in_step();
 }
 
-TEST_F(Failures, ACancelledCollectiveGoesOnOnlyIfItsRankHasVoted) {
+TEST_F(Failures, ACancelledCollectiveGoesOnOnlyIfItsRankHasAgreed) {
   SKIP_ALONE();
   if (rank != 0) barrier();
   const Buffer<int> data = rt.buffer(values(-rank, kLong));
-  const Task voted = comm->all_reduce(rt.task(), data, Reduction::kMax);
+  const Task agreed = comm->all_reduce(rt.task(), data, Reduction::kMax);
   const Task behind = comm->broadcast(rt.task(), one(0), 0);
   if (rank == 0) {
     await_explanation("every rank to start collective 0");
     await_explanation("before collective 1");
-    for (const Task& task : {voted, behind}) {
+    for (const Task& task : {agreed, behind}) {
       task.cancel();
       EXPECT_ERROR(kCancelled, task.wait(), "cancelled");
     }

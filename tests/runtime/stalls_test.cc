@@ -22,11 +22,11 @@ namespace {
 using testing::Each;
 using testing::HasSubstr;
 
-DriverStallGuard& turnstile_of(const DeviceContext& device) {
+DriverStallGuard& stall_guard_of(const DeviceContext& device) {
   return *detail::Internals::core(device).backend().stall_guard();
 }
 
-TEST(ClosedTurnstile, HoldsItsDriversTasksOnTheHostAndNoOthers) {
+TEST(DriverStall, HoldsItsDriversTasksOnTheHostAndNoOthers) {
   Runtime rt({.devices = "cpu,sim:0"});
   DeviceContext& sim = rt.device("sim:0");
   const auto x = rt.buffer<int>(4);
@@ -35,7 +35,7 @@ TEST(ClosedTurnstile, HoldsItsDriversTasksOnTheHostAndNoOthers) {
   for (const int value : {1, 2}) graph.task().on(sim).fill(y, value);
   const Plan plan = graph.compile();
 
-  std::optional<DriverStallGuard::Exclusive> closure(std::in_place, turnstile_of(sim));
+  std::optional<DriverStallGuard::Exclusive> stall(std::in_place, stall_guard_of(sim));
   rt.task("held").on(sim).fill(x, 1);
   const Task cancelled = rt.task().on(sim).fill(rt.buffer<int>(1), 1);
   plan.run();
@@ -45,26 +45,26 @@ TEST(ClosedTurnstile, HoldsItsDriversTasksOnTheHostAndNoOthers) {
   EXPECT_TRUE(cancelled.cancel());
   EXPECT_ERROR(kCancelled, cancelled.wait(), "cancelled");
 
-  closure.reset();
+  stall.reset();
   EXPECT_THAT(rt.download(x), Each(1));
   EXPECT_THAT(rt.download(y), Each(2));
 }
 
-TEST(ClosedTurnstile, HoldsAnUploadThatNeedsItsDriversHostMemory) {
+TEST(DriverStall, HoldsAnUploadThatNeedsItsDriversHostMemory) {
   Runtime rt({.devices = "sim:0"});
   const auto x = rt.buffer<int>(4);
   {
-    const DriverStallGuard::Exclusive closure(turnstile_of(rt.device("sim:0")));
+    const DriverStallGuard::Exclusive stall(stall_guard_of(rt.device("sim:0")));
     rt.upload(x, std::vector(4, 7));
     EXPECT_THAT(rt.explain(), HasSubstr("waits for a call of the driver"));
   }
   EXPECT_THAT(rt.download(x), Each(7));
 }
 
-TEST(ClosedTurnstile, IsWaitedOutByAShutdown) {
+TEST(DriverStall, IsWaitedOutByAShutdown) {
   auto rt = std::make_unique<Runtime>(RuntimeOptions{.devices = "cpu,sim:0"});
   DeviceContext& sim = rt->device("sim:0");
-  std::optional<DriverStallGuard::Exclusive> closure(std::in_place, turnstile_of(sim));
+  std::optional<DriverStallGuard::Exclusive> stall(std::in_place, stall_guard_of(sim));
   const auto gate = make_host_signal();
   const Task held = rt->task().on(sim).fill(rt->buffer<int>(1), 1);
   rt->task().call([=] {
@@ -74,19 +74,19 @@ TEST(ClosedTurnstile, IsWaitedOutByAShutdown) {
   const Task last = rt->task().after(gate->at(1)).call([] {});
   const std::jthread opener([&] {
     EXPECT_NO_THROW(last.wait(std::chrono::seconds(1)));  // Long enough to seem at rest.
-    closure.reset();
+    stall.reset();
   });
   rt.reset();
   EXPECT_NO_THROW(last.wait());
 }
 
-TEST(ClosedTurnstile, LosesNoTaskHoweverOftenItOpens) {
+TEST(DriverStall, LosesNoTaskHoweverOftenItEnds) {
   constexpr int kTasks = 2000;
   Runtime rt({.devices = "sim:0-1"});
   const auto x = rt.buffer<int>(1);
   const std::jthread closer([&](const std::stop_token& stop) {
     for (; !stop.stop_requested(); std::this_thread::yield()) {
-      const DriverStallGuard::Exclusive closure(turnstile_of(rt.device("sim:0")));
+      const DriverStallGuard::Exclusive stall(stall_guard_of(rt.device("sim:0")));
       std::this_thread::yield();
     }
   });
@@ -133,7 +133,7 @@ class CudaStall : public testing::Test {
 
   /// Once the driver has stalled: launches, and allocations on the device and on the host.
   void submit_more() {
-    while (DriverStallGuard::TryShared(&turnstile_of(gpu()))) std::this_thread::yield();
+    while (DriverStallGuard::TryShared(&stall_guard_of(gpu()))) std::this_thread::yield();
     for (int i = 0; i < 100; ++i) {
       increment(x);
       const auto fresh = rt->buffer<int>(1 << 20);

@@ -59,18 +59,18 @@ TEST_F(Regions, OverlapIsExactAndAHullHoldsBoth) {
   }
 }
 
-TEST_F(Regions, ACrowdGivesEachReaderOfEachByteOnce) {
-  ReaderIndex<int> crowd(kSize);
+TEST_F(Regions, AReaderIndexGivesEachReaderOfEachByteOnce) {
+  ReaderIndex<int> index(kSize);
   std::vector<std::multiset<int>> readers(kSize);
   for (int task = 1; task <= 3000; ++task) {
     const Region region = any();
     if (task % 20 != 0) {
-      crowd.add(task, region);
+      index.add(task, region);
       for (const std::size_t byte : bytes_of(region)) readers[byte].insert(task);
       continue;
     }
     std::map<std::size_t, std::multiset<int>> found;
-    crowd.take(region, [&](const HazardCell<int>& cell, const Region& part) {
+    index.take(region, [&](const HazardCell<int>& cell, const Region& part) {
       for (const std::size_t byte : bytes_of(part))
         found[byte].insert(cell.readers.begin(), cell.readers.end());
     });
@@ -80,14 +80,14 @@ TEST_F(Regions, ACrowdGivesEachReaderOfEachByteOnce) {
   }
 }
 
-TEST(SlidingTiles, TakeFewCellsOfACrowd) {
+TEST(SlidingTiles, TakeFewCellsOfAReaderIndex) {
   constexpr std::size_t kSide = 100;
   constexpr std::size_t kPitch = 5 * kSide;
-  ReaderIndex<std::size_t> crowd(kPitch * kPitch);
+  ReaderIndex<std::size_t> index(kPitch * kPitch);
   for (std::size_t step = 1; step <= 3 * kSide; ++step)
-    crowd.add(step, {step * (kPitch + 1), kSide, kSide, kPitch});
+    index.add(step, {step * (kPitch + 1), kSide, kSide, kPitch});
   std::size_t entries = 0;
-  crowd.inspect([&](const auto& cell, std::size_t) { entries += cell.readers.size(); });
+  index.inspect([&](const auto& cell, std::size_t) { entries += cell.readers.size(); });
   EXPECT_LT(entries / (3 * kSide), 2 * kSide) << "in one map, each would be in kSide * kSide";
 }
 

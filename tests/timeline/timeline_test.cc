@@ -118,7 +118,7 @@ TEST(DeviceTimeline, StandsBelowItsOldestOutstandingValue) {
   EXPECT_ERROR(kInvalidArgument, timeline.end_user_values(4), "last one taken is 3");
 }
 
-TEST(DeviceTimeline, TellsAWaiterInAnyOrderOfEndsOfTicketsFromSeveralThreads) {
+TEST(DeviceTimeline, WakesAWaiterInWhateverOrderThreadsEndTheirValues) {
   std::array<int, 4> order = {0, 1, 2, 3};
   do {
     DeviceTimeline timeline(nullptr);
@@ -154,7 +154,7 @@ TEST(Polling, KeepsAWaiterAwakeForAWhileOnly) {
   const std::jthread poller([](const std::stop_token& stop) {
     while (!stop.stop_requested()) announce_polling();
   });
-  while (!joins_polling(kNoDeadline)) std::this_thread::yield();
+  while (!may_keep_spinning(kNoDeadline)) std::this_thread::yield();
   const auto cpu_time = [] {
     timespec time{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
@@ -172,7 +172,7 @@ TEST(Polling, NeverKeepsAWorkerFromLendingItsPlace) {
   } worker;
   SleepObserver::install(&worker);
   announce_polling();
-  EXPECT_FALSE(joins_polling(kNoDeadline));
+  EXPECT_FALSE(may_keep_spinning(kNoDeadline));
   SleepObserver::install(nullptr);
 }
 

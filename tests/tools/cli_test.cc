@@ -279,16 +279,16 @@ TEST(Run, ShowsProgressOnATerminalAndWipesIt) {
   close(terminal);
 }
 
-TEST(Gauge, EstimatesTheShareThatHasEnded) {
+TEST(ProgressMeter, EstimatesTheShareThatHasEnded) {
   Runtime runtime({.devices = "cpu"});
   const auto gate = make_host_signal();
-  workloads::Gauge gauge;
+  workloads::ProgressMeter meter;
   for (int i = 0; i < 1000; ++i) {
     const Task task = runtime.task().after(gate->at(i < 300 ? 0 : 1)).call([] {});
     if (i < 300) task.wait();
-    gauge.add(task);
+    meter.add(task);
   }
-  EXPECT_THAT(gauge.read(), testing::FieldsAre(1000, testing::DoubleNear(0.3, 0.01)));
+  EXPECT_THAT(meter.read(), testing::FieldsAre(1000, testing::DoubleNear(0.3, 0.01)));
   gate->signal(1);
 }
 

@@ -41,7 +41,7 @@ std::optional<FileIdentity> identity_of(const fs::path& path) {
 
 std::string quote_path(const std::string& path) { return '"' + graphs::printable(path) + '"'; }
 
-[[noreturn]] void refuse_to_write(const std::string& path, const std::string& reason) {
+[[noreturn]] void throw_cannot_write(const std::string& path, const std::string& reason) {
   throw UsageError(fmt::format("cannot write {}: {}", quote_path(path), reason));
 }
 
@@ -68,7 +68,7 @@ FileIdentity check_writable(const std::string& path) {
   if (!entry.empty()) {
     check_call(stat(entry.parent_path().c_str(), &directory));
     if (access(entry.parent_path().c_str(), W_OK) != 0)
-      refuse_to_write(path, "its directory is not writable");
+      throw_cannot_write(path, "its directory is not writable");
   }
   return existing.value_or(FileIdentity{directory.st_dev, directory.st_ino, entry.filename()});
 }
@@ -105,7 +105,7 @@ void check_outputs(std::initializer_list<OutputOption> outputs, const std::strin
       check_apart_from_streams(output);
       earlier.emplace_back(identity, flag);
     } catch (const std::system_error& error) {
-      refuse_to_write(path, error.code().message());
+      throw_cannot_write(path, error.code().message());
     }
   }
 }
@@ -116,7 +116,7 @@ void write_output(const std::string& path, const std::string& content) {
     if (!(std::ofstream(path, std::ios::binary) << content << std::flush))
       throw std::system_error(errno, std::generic_category());
   } catch (const std::system_error& error) {
-    refuse_to_write(path, error.code().message());
+    throw_cannot_write(path, error.code().message());
   }
 }
 

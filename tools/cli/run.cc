@@ -67,8 +67,8 @@ void add_run(const workloads::Run& run, const std::vector<DeviceContext*>& devic
   }
 }
 
-std::string describe(const workloads::Gauge& gauge) {
-  const auto [submitted, ended] = gauge.read();
+std::string describe(const workloads::ProgressMeter& meter) {
+  const auto [submitted, ended] = meter.read();
   return submitted == 0 ? "" : fmt::format(": {:.0f}% of {} tasks", 100 * ended, submitted);
 }
 
@@ -156,13 +156,13 @@ class RunCommand final : public Command {
     const std::size_t runs = repeat_.value_or(1);
     for (std::size_t count = 1; count <= runs && !summary.mismatch; ++count) {
       const std::string which = repeat_ ? fmt::format(" {} of {}", count, runs) : "";
-      const auto gauge = std::make_shared<workloads::Gauge>();
-      progress.show("running" + which, [gauge] { return describe(*gauge); });
+      const auto meter = std::make_shared<workloads::ProgressMeter>();
+      progress.show("running" + which, [meter] { return describe(*meter); });
       std::vector<DeviceStatistics> before(devices.size());
       std::ranges::transform(devices, before.begin(), &DeviceContext::statistics);
       const workloads::RunOptions options{
           .is_traced = count == runs && !(trace_path_.empty() && report_path_.empty()),
-          .gauge = progress.is_shown() ? gauge.get() : nullptr};
+          .meter = progress.is_shown() ? meter.get() : nullptr};
       const workloads::Run run =
           replayer ? replayer->run(options) : run_once(runtime, workload, options);
       add_run(run, devices, before, summary);

@@ -3,9 +3,9 @@
 #include <exception>
 #include <utility>
 
-#include "tools/conformance/bench.h"
 #include "tools/conformance/checks.h"
 #include "tools/conformance/expect.h"
+#include "tools/conformance/fixture.h"
 
 namespace tideline::conformance {
 
@@ -25,15 +25,15 @@ Runner::~Runner() = default;
 
 Result Runner::run(const Check& check) {
   try {
-    if (!subject_) skip_if_unavailable([&] { subject_ = std::make_unique<Subject>(spec_); });
-    Bench bench(*subject_);
-    check.run(bench);
+    if (!target_) skip_if_unavailable([&] { target_ = std::make_unique<DeviceUnderTest>(spec_); });
+    Fixture fixture(*target_);
+    check.run(fixture);
     return {};
   } catch (const Skip& skipped) {
     return {Outcome::kSkipped, skipped.what()};
   } catch (const std::exception& error) {
     // A failed timeline or a value that was never ended would fail the next check too.
-    subject_.reset();
+    target_.reset();
     return {Outcome::kFailed, error.what()};
   }
 }

@@ -10,12 +10,12 @@
 /// What every back end must do, as named checks on the public `DeviceContext` and `Queue`.
 namespace tideline::conformance {
 
-class Bench;
-class Subject;
+class Fixture;
+class DeviceUnderTest;
 
 struct Check {
   std::string name;  ///< As in "copies/strided".
-  std::function<void(Bench&)> run;
+  std::function<void(Fixture&)> run;
 };
 
 /// In a stable order, the most basic first.
@@ -39,7 +39,7 @@ class Runner {
 
  private:
   DeviceSpec spec_;
-  std::unique_ptr<Subject> subject_;
+  std::unique_ptr<DeviceUnderTest> target_;
 };
 
 }  // namespace tideline::conformance

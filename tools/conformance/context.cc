@@ -1,30 +1,30 @@
 // The calls of a context that block.
 
-#include "tools/conformance/bench.h"
 #include "tools/conformance/checks.h"
 #include "tools/conformance/expect.h"
+#include "tools/conformance/fixture.h"
 
 namespace tideline::conformance {
 namespace {
 
-void blocking_calls(Bench& bench) {
-  DeviceContext& device = bench.device();
-  auto* words = bench.allocate<std::uint32_t>(64);
+void blocking_calls(Fixture& fixture) {
+  DeviceContext& device = fixture.device();
+  auto* words = fixture.allocate<std::uint32_t>(64);
   device.upload(words, Words(64, 6));
-  device.dispatch(bench.kernel("multiply_add"), {}, 7u, 1u, words);
-  expect_equal("what another queue read", bench.download(words, 64), Words(64, 43));
+  device.dispatch(fixture.kernel("multiply_add"), {}, 7u, 1u, words);
+  expect_equal("what another queue read", fixture.download(words, 64), Words(64, 43));
   expect_equal("the download", device.download(words, 64), Words(64, 43));
   expect_equal("an empty download", device.download(words, 0), {});
 }
 
 /// A value that the caller holds stops the signal, and must not stop this wait.
-void all_queues(Bench& bench) {
-  DeviceContext& device = bench.device();
-  auto* words = bench.allocate<std::uint32_t>(2, MemoryKind::kHost);
+void all_queues(Fixture& fixture) {
+  DeviceContext& device = fixture.device();
+  auto* words = fixture.allocate<std::uint32_t>(2, MemoryKind::kHost);
   words[0] = words[1] = 0;
   const std::uint64_t held = device.next_timeline();
-  bench.launch_slow(bench.queue(), 9, words);
-  bench.launch_slow(bench.add_queue({.batched = true}), 10, words + 1);
+  fixture.launch_slow(fixture.queue(), 9, words);
+  fixture.launch_slow(fixture.add_queue({.batched = true}), 10, words + 1);
   device.create_queue();  // One that is gone by then.
   device.synchronize();
   const Words seen(words, words + 2);

@@ -5,9 +5,9 @@
 #include <limits>
 #include <numeric>
 
-#include "tools/conformance/bench.h"
 #include "tools/conformance/checks.h"
 #include "tools/conformance/expect.h"
+#include "tools/conformance/fixture.h"
 #include "tools/conformance/kernels/atomics32.h"
 #include "tools/conformance/kernels/atomics64.h"
 #include "tools/conformance/kernels/doubles.h"
@@ -24,7 +24,7 @@ Words counting(std::size_t count) {
   return words;
 }
 
-void ids(Bench& bench) {
+void ids(Fixture& fixture) {
   const std::uint32_t groups[] = {3, 2, 4};
   const std::uint32_t size[] = {5, 3, 2};
   const Grid grid = {{groups[0], groups[1], groups[2]}, {size[0], size[1], size[2]}};
@@ -41,63 +41,63 @@ void ids(Bench& bench) {
     }
     expected.push_back(local_linear);
   }
-  auto* out = bench.upload(Words(expected.size()));
-  bench.queue().launch(bench.kernel("ids"), grid, out);
-  expect_equal("the ids, 19 for each work-item,", bench.download(out, expected.size()), expected);
+  auto* out = fixture.upload(Words(expected.size()));
+  fixture.queue().launch(fixture.kernel("ids"), grid, out);
+  expect_equal("the ids, 19 for each work-item,", fixture.download(out, expected.size()), expected);
 }
 
-void local_arrays(Bench& bench) {
+void local_arrays(Fixture& fixture) {
   constexpr std::size_t kGroups = 37;
   const Words in = counting(kGroups * 128);
   Words expected(kGroups);
   for (std::size_t i = 0; i < in.size(); ++i) expected[i / 128] += in[i];
   for (const Dim3 size : {Dim3{128}, Dim3{8, 4, 4}}) {
-    auto* sums = bench.upload(Words(kGroups));
-    bench.queue().launch(bench.kernel("reduce"), {{kGroups}, size}, bench.upload(in), sums);
-    expect_equal("the groups' sums", bench.download(sums, kGroups), expected);
+    auto* sums = fixture.upload(Words(kGroups));
+    fixture.queue().launch(fixture.kernel("reduce"), {{kGroups}, size}, fixture.upload(in), sums);
+    expect_equal("the groups' sums", fixture.download(sums, kGroups), expected);
   }
 }
 
-void global_barriers(Bench& bench) {
+void global_barriers(Fixture& fixture) {
   constexpr std::size_t kGroups = 9;
   constexpr std::size_t kSize = 100;
   Words expected = counting(kGroups * kSize);
-  auto* words = bench.upload(expected);
-  bench.queue().launch(bench.kernel("pass_around"), {{kGroups}, {kSize}}, words);
+  auto* words = fixture.upload(expected);
+  fixture.queue().launch(fixture.kernel("pass_around"), {{kGroups}, {kSize}}, words);
   for (auto group = expected.begin(); group != expected.end(); group += kSize) {
     std::rotate(group, group + 5, group + kSize);
   }
-  expect_equal("the words passed around", bench.download(words, expected.size()), expected);
+  expect_equal("the words passed around", fixture.download(words, expected.size()), expected);
 }
 
-void local_pointer(Bench& bench) {
+void local_pointer(Fixture& fixture) {
   constexpr std::size_t kGroups = 5;
-  const auto nearly_all = static_cast<std::uint32_t>(bench.properties().local_memory / 4 - 512);
+  const auto nearly_all = static_cast<std::uint32_t>(fixture.properties().local_memory / 4 - 512);
   for (const std::uint32_t count : {77u, nearly_all}) {
     Words expected = counting(kGroups * count);
-    auto* words = bench.upload(expected);
-    bench.queue().launch(bench.kernel("reverse"), {.groups = {kGroups}, .local_bytes = 4ul * count},
-                         words, count);
+    auto* words = fixture.upload(expected);
+    fixture.queue().launch(fixture.kernel("reverse"),
+                           {.groups = {kGroups}, .local_bytes = 4ul * count}, words, count);
     for (auto group = expected.begin(); group != expected.end(); group += count) {
       std::reverse(group, group + count);
     }
     expect_equal(str_format("groups of {} words, reversed,", count),
-                 bench.download(words, expected.size()), expected);
+                 fixture.download(words, expected.size()), expected);
   }
 }
 
-void scalars(Bench& bench) {
+void scalars(Fixture& fixture) {
   constexpr std::int64_t kWide = 0x1234'5678'9abc'def0;
-  auto* out = bench.upload(Longs(8));
-  bench.queue().launch(bench.kernel("no_arguments"), kSingle);
-  bench.queue().launch(bench.kernel("scalars"), kSingle, std::int8_t{-5}, std::uint64_t{kWide},
-                       std::uint8_t{200}, std::int16_t{-30'000}, 2.75f, std::uint16_t{60'000}, out,
-                       -7, -kWide);
-  expect_equal("the scalars", bench.download(out, 8),
+  auto* out = fixture.upload(Longs(8));
+  fixture.queue().launch(fixture.kernel("no_arguments"), kSingle);
+  fixture.queue().launch(fixture.kernel("scalars"), kSingle, std::int8_t{-5}, std::uint64_t{kWide},
+                         std::uint8_t{200}, std::int16_t{-30'000}, 2.75f, std::uint16_t{60'000},
+                         out, -7, -kWide);
+  expect_equal("the scalars", fixture.download(out, 8),
                {-5, kWide, 200, -30'000, 11, 60'000, -7, -kWide});
 }
 
-void structs(Bench& bench) {
+void structs(Fixture& fixture) {
   struct Small {
     std::uint8_t bytes[3];
   };
@@ -110,23 +110,23 @@ void structs(Bench& bench) {
   };
   Large large = {-2, 1l << 40, {{4, 5, 6}}, 1.25f, {}};
   large.table[39] = 99;
-  auto* out = bench.upload(Longs(7));
-  bench.queue().launch(bench.kernel("structs"), kSingle, Small{{39, 2, 3}}, large, std::int16_t{-8},
-                       out);
+  auto* out = fixture.upload(Longs(7));
+  fixture.queue().launch(fixture.kernel("structs"), kSingle, Small{{39, 2, 3}}, large,
+                         std::int16_t{-8}, out);
   large = {};  // The launch has its own copy.
-  expect_equal("the members", bench.download(out, 7), {3, -2, 1l << 40, 5, 5, 99, -8});
+  expect_equal("the members", fixture.download(out, 7), {3, -2, 1l << 40, 5, 5, 99, -8});
 }
 
-void integers(Bench& bench) {
+void integers(Fixture& fixture) {
   const Words expected = {11, 7, 0x40300123, 0x12340, ~0u, 9, ~2u, 2, 0, 0x40200000, 7};
-  auto* out = bench.upload(Words(expected.size()));
-  bench.queue().launch(bench.kernel("integers"), kSingle, 0x123403u, -9, 2.5f, out);
-  expect_equal("the results", bench.download(out, expected.size()), expected);
+  auto* out = fixture.upload(Words(expected.size()));
+  fixture.queue().launch(fixture.kernel("integers"), kSingle, 0x123403u, -9, 2.5f, out);
+  expect_equal("the results", fixture.download(out, expected.size()), expected);
 }
 
 /// `unit` scales the operands, so that they fill the word.
 template <class Word>
-void atomics(Bench& bench, Library library, Word unit) {
+void atomics(Fixture& fixture, Library library, Word unit) {
   constexpr Word kItems = 64 * 8;
   constexpr Word kAllButSign = std::numeric_limits<Word>::max();
   const Word sum = kItems * (kItems - 1) / 2 * unit;
@@ -135,27 +135,27 @@ void atomics(Bench& bench, Library library, Word unit) {
 
   std::vector<Word> words(13);
   words[7] = -1;
-  Word* out = bench.upload(words);
-  Word* pending_values = bench.upload(std::vector<Word>(kItems));
-  bench.queue().launch(bench.kernel(library, "contend"), {.groups = {kItems / 64}}, unit, out,
-                       pending_values);
-  words = bench.download(out, words.size());
+  Word* out = fixture.upload(words);
+  Word* tickets = fixture.upload(std::vector<Word>(kItems));
+  fixture.queue().launch(fixture.kernel(library, "contend"), {.groups = {kItems / 64}}, unit, out,
+                         tickets);
+  words = fixture.download(out, words.size());
   words[10] += std::exchange(words[9], 0);
   expect_equal("the words", words,
                {kItems, -kItems, sum, -sum, (101 - kItems) * unit, (kItems - 101) * unit,
                 kAllButSign, ~kAllButSign, parity, 0, sum, kItems * unit, kItems * unit});
-  expect_equal("the tickets", bench.download(pending_values, kItems), std::vector<Word>(kItems, 1));
+  expect_equal("the tickets", fixture.download(tickets, kItems), std::vector<Word>(kItems, 1));
 }
 
-void atomics32(Bench& bench) { atomics<std::int32_t>(bench, atomics32_kernels, 1001); }
+void atomics32(Fixture& fixture) { atomics<std::int32_t>(fixture, atomics32_kernels, 1001); }
 
-void atomics64(Bench& bench) {
-  skip_unless(bench.properties().atomics64, "it has no 64-bit atomics");
-  atomics<std::int64_t>(bench, atomics64_kernels, (1l << 40) + 1);
+void atomics64(Fixture& fixture) {
+  skip_unless(fixture.properties().atomics64, "it has no 64-bit atomics");
+  atomics<std::int64_t>(fixture, atomics64_kernels, (1l << 40) + 1);
 }
 
 template <class Real>
-void maths(Bench& bench, Library library) {
+void maths(Fixture& fixture, Library library) {
   // The loosest bound that OpenCL C gives any of these functions.
   constexpr long double kTolerance = 16 * std::numeric_limits<Real>::epsilon();
   for (const auto& [a, b] : {std::pair<Real, Real>(0.3f, 2.5f), {-0.875f, 41.1f}}) {
@@ -170,9 +170,9 @@ void maths(Bench& bench, Library library) {
         {"fma", x * y + x},          {"fmod", std::fmod(y, x)},   {"fmin", x},
         {"fabs", std::fabs(x)},      {"floor", std::floor(x)},    {"round", std::round(y)},
         {"ldexp", 32 * x},           {"mix", x + (y - x) / 4},    {"isnan", 1}};
-    Real* out = bench.upload(std::vector<Real>(std::size(expected)));
-    bench.queue().launch(bench.kernel(library, "maths"), kSingle, a, b, out);
-    const std::vector<Real> results = bench.download(out, std::size(expected));
+    Real* out = fixture.upload(std::vector<Real>(std::size(expected)));
+    fixture.queue().launch(fixture.kernel(library, "maths"), kSingle, a, b, out);
+    const std::vector<Real> results = fixture.download(out, std::size(expected));
     for (std::size_t i = 0; i < results.size(); ++i) {
       const auto& [name, value] = expected[i];
       expect(std::fabs(results[i] - value) <= kTolerance * std::fabs(value),
@@ -182,34 +182,35 @@ void maths(Bench& bench, Library library) {
   }
 }
 
-void floats(Bench& bench) { maths<float>(bench, floats_kernels); }
+void floats(Fixture& fixture) { maths<float>(fixture, floats_kernels); }
 
-void doubles(Bench& bench) {
-  skip_unless(bench.properties().fp64, "it has no doubles");
-  maths<double>(bench, doubles_kernels);
+void doubles(Fixture& fixture) {
+  skip_unless(fixture.properties().fp64, "it has no doubles");
+  maths<double>(fixture, doubles_kernels);
 }
 
 }  // namespace
 
 std::vector<Check> kernel_checks() {
-  const std::pair<const char*, void (*)(Bench&)> dialect[] = {{"ids", ids},
-                                                              {"local_arrays", local_arrays},
-                                                              {"global_barriers", global_barriers},
-                                                              {"local_pointer", local_pointer},
-                                                              {"scalars", scalars},
-                                                              {"structs", structs},
-                                                              {"integers", integers},
-                                                              {"atomics32", atomics32},
-                                                              {"atomics64", atomics64},
-                                                              {"floats", floats},
-                                                              {"doubles", doubles}};
+  const std::pair<const char*, void (*)(Fixture&)> dialect[] = {
+      {"ids", ids},
+      {"local_arrays", local_arrays},
+      {"global_barriers", global_barriers},
+      {"local_pointer", local_pointer},
+      {"scalars", scalars},
+      {"structs", structs},
+      {"integers", integers},
+      {"atomics32", atomics32},
+      {"atomics64", atomics64},
+      {"floats", floats},
+      {"doubles", doubles}};
   std::vector<Check> checks;
   for (const auto& [group, form] :
        {std::pair("kernels", Form::kPrebuilt), {"source", Form::kSource}}) {
     for (const auto& [name, run] : dialect) {
-      checks.push_back({str_format("{}/{}", group, name), [form, run](Bench& bench) {
-                          bench.take_kernels_from(form);
-                          run(bench);
+      checks.push_back({str_format("{}/{}", group, name), [form, run](Fixture& fixture) {
+                          fixture.take_kernels_from(form);
+                          run(fixture);
                         }});
     }
   }

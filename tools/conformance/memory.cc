@@ -3,15 +3,15 @@
 #include <atomic>
 #include <numeric>
 
-#include "tools/conformance/bench.h"
 #include "tools/conformance/checks.h"
 #include "tools/conformance/expect.h"
+#include "tools/conformance/fixture.h"
 
 namespace tideline::conformance {
 namespace {
 
-void properties(Bench& bench) {
-  const DeviceProperties& device = bench.properties();
+void properties(Fixture& fixture) {
+  const DeviceProperties& device = fixture.properties();
   expect(!device.name.empty() && !device.vendor.empty(), "it has no name or no vendor");
   expect(device.max_allocation != 0 && device.max_allocation <= device.global_memory,
          "its largest allocation is none, or more than its memory");
@@ -19,39 +19,39 @@ void properties(Bench& bench) {
          "a group of the default size does not fit");
   expect(device.local_memory != 0 && device.max_groups.count() != 0, "one of its limits is 0");
   expect(device.compute_units != 0 && device.compute_queues != 0, "it cannot compute");
-  expect(bench.device().can_access(bench.device()), "it cannot reach its own memory");
+  expect(fixture.device().can_access(fixture.device()), "it cannot reach its own memory");
 }
 
 /// Blocks of each alignment are aligned, hold data to their last byte, and do not overlap.
-void allocation(Bench& bench, MemoryKind kind) {
+void allocation(Fixture& fixture, MemoryKind kind) {
   std::vector<std::pair<std::uint8_t*, Bytes>> blocks;
   for (const std::size_t alignment : {1, 2, 16, 256, 512, 4096, 64 << 10, 4 << 20}) {
     for (const std::size_t size : {1, 255, 70'001}) {
-      auto* block = static_cast<std::uint8_t*>(bench.allocate_bytes(size, alignment, kind));
+      auto* block = static_cast<std::uint8_t*>(fixture.allocate_bytes(size, alignment, kind));
       expect_equal(str_format("an address modulo its alignment of {}", alignment),
                    reinterpret_cast<std::uintptr_t>(block) % alignment, 0);
       blocks.emplace_back(block, noise(size, static_cast<std::uint32_t>(blocks.size())));
-      bench.queue().copy(blocks.back().second.data(), block, size);
-      bench.queue().synchronize();
+      fixture.queue().copy(blocks.back().second.data(), block, size);
+      fixture.queue().synchronize();
     }
   }
   for (const auto& [block, bytes] : blocks) {
-    expect_equal("a block", bench.download(block, bytes.size()), bytes);
+    expect_equal("a block", fixture.download(block, bytes.size()), bytes);
   }
 }
 
 /// The host writes, a kernel changes it in place, and the host reads, with no copy.
-void used_in_place(Bench& bench, MemoryKind kind) {
+void used_in_place(Fixture& fixture, MemoryKind kind) {
   constexpr std::uint32_t kCount = 64 * 100;
-  auto* words = bench.allocate<std::uint32_t>(kCount, kind);
+  auto* words = fixture.allocate<std::uint32_t>(kCount, kind);
   std::iota(words, words + kCount, 0u);
-  bench.queue().launch(bench.kernel("multiply_add"), {.groups = {kCount / 64}}, 3u, 7u, words);
-  bench.queue().synchronize();
+  fixture.queue().launch(fixture.kernel("multiply_add"), {.groups = {kCount / 64}}, 3u, 7u, words);
+  fixture.queue().synchronize();
   for (std::uint32_t i = 0; i < kCount; ++i) expect_equal("a word", words[i], 3 * i + 7);
 }
 
-void wrong_requests(Bench& bench) {
-  Allocator& allocator = bench.device().allocator();
+void wrong_requests(Fixture& fixture) {
+  Allocator& allocator = fixture.device().allocator();
   expect_refusal({"alignment", "48"}, [&] { allocator.allocate(64, 48, MemoryKind::kDevice); });
   expect_error(ErrorCode::kOutOfMemory, {},
                [&] { allocator.allocate(std::size_t{1} << 50, 64, MemoryKind::kDevice); });
@@ -60,13 +60,13 @@ void wrong_requests(Bench& bench) {
   void* block = allocator.allocate(64, 64, MemoryKind::kDevice);
   allocator.deallocate(block);
   expect_refusal({}, [&] { allocator.deallocate(block); });
-  expect_equal("a later block", bench.download(bench.upload(noise(99, 1)), 99), noise(99, 1));
+  expect_equal("a later block", fixture.download(fixture.upload(noise(99, 1)), 99), noise(99, 1));
 }
 
-void limit(Bench& bench) {
-  skip_unless(bench.device().spec().backend != Backend::kCpu, "the host's memory has no limit");
+void limit(Fixture& fixture) {
+  skip_unless(fixture.device().spec().backend != Backend::kCpu, "the host's memory has no limit");
   constexpr std::size_t kLimit = 8 << 20;
-  const DeviceContext device(bench.device().spec(), {.memory_limit = kLimit});
+  const DeviceContext device(fixture.device().spec(), {.memory_limit = kLimit});
   Allocator& allocator = device.allocator();
   void* most = allocator.allocate(kLimit / 4 * 3, 256, MemoryKind::kDevice);
   expect_error(ErrorCode::kOutOfMemory, {str_format("{}", kLimit)},
@@ -97,15 +97,15 @@ class CountingAllocator final : public Allocator {
 };
 
 /// With no pool in between, this also checks the alignment that the driver gives.
-void own_allocator(Bench& bench) {
+void own_allocator(Fixture& fixture) {
   std::atomic<int> live = 0;
   const auto factory = [&](const DeviceSpec& spec, std::shared_ptr<Allocator> driver) {
-    expect_equal("the factory's device", spec.name(), bench.device().name());
+    expect_equal("the factory's device", spec.name(), fixture.device().name());
     return std::make_shared<CountingAllocator>(std::move(driver), live);
   };
-  Subject subject(bench.device().spec(), {.allocator = factory});
+  DeviceUnderTest target(fixture.device().spec(), {.allocator = factory});
   {
-    Bench own(subject);
+    Fixture own(target);
     allocation(own, MemoryKind::kDevice);
     if (own.properties().host_memory) allocation(own, MemoryKind::kHost);
     expect(live != 0, "the user's allocator was not used");
@@ -118,11 +118,11 @@ void own_allocator(Bench& bench) {
 std::vector<Check> memory_checks() {
   using enum MemoryKind;
   return {{"device/properties", properties},
-          {"memory/device", [](Bench& bench) { allocation(bench, kDevice); }},
-          {"memory/host", [](Bench& bench) { allocation(bench, kHost); }},
-          {"memory/shared", [](Bench& bench) { allocation(bench, kShared); }},
-          {"memory/host_in_place", [](Bench& bench) { used_in_place(bench, kHost); }},
-          {"memory/shared_in_place", [](Bench& bench) { used_in_place(bench, kShared); }},
+          {"memory/device", [](Fixture& fixture) { allocation(fixture, kDevice); }},
+          {"memory/host", [](Fixture& fixture) { allocation(fixture, kHost); }},
+          {"memory/shared", [](Fixture& fixture) { allocation(fixture, kShared); }},
+          {"memory/host_in_place", [](Fixture& fixture) { used_in_place(fixture, kHost); }},
+          {"memory/shared_in_place", [](Fixture& fixture) { used_in_place(fixture, kShared); }},
           {"memory/wrong_requests", wrong_requests},
           {"memory/limit", limit},
           {"memory/own_allocator", own_allocator}};

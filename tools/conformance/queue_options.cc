@@ -3,20 +3,20 @@
 #include <array>
 #include <chrono>
 
-#include "tools/conformance/bench.h"
 #include "tools/conformance/checks.h"
 #include "tools/conformance/expect.h"
+#include "tools/conformance/fixture.h"
 
 namespace tideline::conformance {
 namespace {
 
 /// In each round the operations are independent, and the rounds do not commute.
-void rounds(Bench& bench, const QueueOptions& options) {
+void rounds(Fixture& fixture, const QueueOptions& options) {
   constexpr std::uint32_t kLanes = 5;
-  Queue& queue = bench.add_queue(options);
-  const Kernel kernel = bench.kernel("multiply_add");
+  Queue& queue = fixture.add_queue(options);
+  const Kernel kernel = fixture.kernel("multiply_add");
   Words expected(kLanes, 1);
-  auto* words = bench.upload(expected);
+  auto* words = fixture.upload(expected);
   for (std::uint32_t round = 0; round < 60; ++round) {
     for (std::uint32_t lane = 0; lane < kLanes; ++lane) {
       queue.launch(kernel, kSingle, 3u, round + lane, words + lane);
@@ -25,41 +25,41 @@ void rounds(Bench& bench, const QueueOptions& options) {
     if (!options.in_order) queue.barrier();
     if (round % 7 == 0) queue.flush();
   }
-  bench.queue().wait_for(queue);
-  expect_equal("the end of each lane", bench.download(words, kLanes), expected);
+  fixture.queue().wait_for(queue);
+  expect_equal("the end of each lane", fixture.download(words, kLanes), expected);
 }
 
 /// No driver takes this pattern, so the fill is many commands, which need their order.
-void unordered_fill(Bench& bench) {
+void unordered_fill(Fixture& fixture) {
   using Triple = std::array<std::uint8_t, 3>;
   constexpr std::size_t kCount = 5000;
-  Queue& queue = bench.add_queue({.in_order = false});
-  auto* triples = bench.allocate<Triple>(kCount);
+  Queue& queue = fixture.add_queue({.in_order = false});
+  auto* triples = fixture.allocate<Triple>(kCount);
   queue.fill(triples, kCount, Triple{1, 2, 3});
   queue.synchronize();
-  expect(bench.download(triples, kCount) == std::vector(kCount, Triple{1, 2, 3}),
+  expect(fixture.download(triples, kCount) == std::vector(kCount, Triple{1, 2, 3}),
          "a fill left other bytes than its pattern");
 }
 
 /// Nobody flushes, and the batch waits for another queue.
-void batch_starts_unasked(Bench& bench) {
-  Queue& queue = bench.add_queue({.kind = QueueKind::kCopy, .batched = true});
-  auto* words = bench.upload(Words(2));
-  bench.launch_slow(bench.queue(), 7, words);
-  queue.wait_for(bench.queue());
-  expect(bench.device().wait_for(queue.copy(words, words + 1, sizeof(*words)), kPatience),
+void batch_starts_unasked(Fixture& fixture) {
+  Queue& queue = fixture.add_queue({.kind = QueueKind::kCopy, .batched = true});
+  auto* words = fixture.upload(Words(2));
+  fixture.launch_slow(fixture.queue(), 7, words);
+  queue.wait_for(fixture.queue());
+  expect(fixture.device().wait_for(queue.copy(words, words + 1, sizeof(*words)), kTimeout),
          "a batch that nobody flushed did not end");
-  expect_equal("what the batch read", bench.download(words + 1, 1), {slow_result(7)});
+  expect_equal("what the batch read", fixture.download(words + 1, 1), {slow_result(7)});
 }
 
 /// The host's clock bounds the device's from above, and the slow kernel from below.
-void profiling(Bench& bench, const QueueOptions& options) {
+void profiling(Fixture& fixture, const QueueOptions& options) {
   using namespace std::chrono_literals;
-  expect_refusal({"profiling"}, [&] { bench.queue().take_timings(); });
-  Queue& queue = bench.add_queue(options);
-  auto* words = bench.allocate<std::uint32_t>(2);
+  expect_refusal({"profiling"}, [&] { fixture.queue().take_timings(); });
+  Queue& queue = fixture.add_queue(options);
+  auto* words = fixture.allocate<std::uint32_t>(2);
   const auto start = std::chrono::steady_clock::now();
-  std::vector values = {queue.fill(words, 2, 0), bench.launch_slow(queue, 8, words)};
+  std::vector values = {queue.fill(words, 2, 0), fixture.launch_slow(queue, 8, words)};
   queue.barrier();
   queue.synchronize();
   std::vector<Timing> timings = queue.take_timings();
@@ -85,8 +85,8 @@ void profiling(Bench& bench, const QueueOptions& options) {
 }  // namespace
 
 std::vector<Check> queue_option_checks() {
-  const auto with = [](void (*check)(Bench&, const QueueOptions&), const QueueOptions& options) {
-    return [=](Bench& bench) { check(bench, options); };
+  const auto with = [](void (*check)(Fixture&, const QueueOptions&), const QueueOptions& options) {
+    return [=](Fixture& fixture) { check(fixture, options); };
   };
   return {{"options/unordered", with(rounds, {.in_order = false})},
           {"options/unordered_fill", unordered_fill},

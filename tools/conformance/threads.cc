@@ -6,9 +6,9 @@
 
 #include <dlfcn.h>
 
-#include "tools/conformance/bench.h"
 #include "tools/conformance/checks.h"
 #include "tools/conformance/expect.h"
+#include "tools/conformance/fixture.h"
 
 namespace tideline::conformance {
 namespace {
@@ -36,14 +36,14 @@ void on_threads(std::uint32_t count, const std::function<void(std::uint32_t)>& b
 }
 
 /// Eight threads launch one kernel, and each launch must see its own arguments.
-void one_kernel(Bench& bench, std::size_t queue_count) {
+void one_kernel(Fixture& fixture, std::size_t queue_count) {
   constexpr std::uint32_t kThreads = 8;
   constexpr std::uint32_t kLaunches = 50;
-  const Kernel kernel = bench.kernel("multiply_add");
+  const Kernel kernel = fixture.kernel("multiply_add");
   std::vector<Queue*> queues(queue_count);
-  for (Queue*& queue : queues) queue = &bench.add_queue(QueueKind::kCompute);
+  for (Queue*& queue : queues) queue = &fixture.add_queue(QueueKind::kCompute);
   Words expected(kThreads * kLaunches, 1000);
-  auto* words = bench.upload(expected);
+  auto* words = fixture.upload(expected);
   on_threads(kThreads, [&](std::uint32_t thread) {
     Queue& queue = *queues[thread % queue_count];
     for (std::uint32_t launch = 0; launch < kLaunches; ++launch) {
@@ -52,35 +52,35 @@ void one_kernel(Bench& bench, std::size_t queue_count) {
     }
     queue.synchronize();
   });
-  expect_equal("the launches' results", bench.download(words, expected.size()), expected);
+  expect_equal("the launches' results", fixture.download(words, expected.size()), expected);
 }
 
 /// Takes a block through its life. `step` runs each part of it, on a thread of its choice.
-void use_in_steps(Bench& bench, const std::function<void(const std::function<void()>&)>& step) {
-  Allocator& allocator = bench.device().allocator();
+void use_in_steps(Fixture& fixture, const std::function<void(const std::function<void()>&)>& step) {
+  Allocator& allocator = fixture.device().allocator();
   std::uint32_t* word = nullptr;
   step([&] {
     allocator.trim();
     word = static_cast<std::uint32_t*>(allocator.allocate(4, 4, MemoryKind::kDevice));
   });
   step([&] {
-    Subject subject(bench.device().spec());
-    Bench(subject).kernel("multiply_add");
+    DeviceUnderTest target(fixture.device().spec());
+    Fixture(target).kernel("multiply_add");
   });
   step([&] {
-    Queue queue = bench.device().create_queue();
+    Queue queue = fixture.device().create_queue();
     queue.fill(word, 1, 6);
-    queue.launch(bench.kernel("multiply_add"), kSingle, 7u, 0u, word);
+    queue.launch(fixture.kernel("multiply_add"), kSingle, 7u, 0u, word);
   });
-  step([&] { expect_equal("the result", bench.download(word, 1), {42}); });
+  step([&] { expect_equal("the result", fixture.download(word, 1), {42}); });
   step([&] {
     allocator.deallocate(word);
     allocator.trim();
   });
 }
 
-void fresh_threads(Bench& bench) {
-  use_in_steps(bench, [](const auto& part) { on_threads(1, [&](std::uint32_t) { part(); }); });
+void fresh_threads(Fixture& fixture) {
+  use_in_steps(fixture, [](const auto& part) { on_threads(1, [&](std::uint32_t) { part(); }); });
 }
 
 /// Calls a function of the CUDA driver, which the back end has loaded.
@@ -94,10 +94,10 @@ void call_cuda(const char* name, Arguments... arguments) {
                reinterpret_cast<int (*)(Arguments...)>(function)(arguments...), 0);
 }
 
-void cuda_context_kept(Bench& bench) {
-  skip_unless(bench.device().spec().backend == Backend::kCuda, "only CUDA has a current context");
+void cuda_context_kept(Fixture& fixture) {
+  skip_unless(fixture.device().spec().backend == Backend::kCuda, "only CUDA has a current context");
   const auto expect_kept = [&](void* context) {
-    use_in_steps(bench, [&](const auto& part) {
+    use_in_steps(fixture, [&](const auto& part) {
       part();
       void* current = nullptr;
       call_cuda("cuCtxGetCurrent", &current);
@@ -107,7 +107,7 @@ void cuda_context_kept(Bench& bench) {
   on_threads(1, [&](std::uint32_t) {
     expect_kept(nullptr);
     int device = 0;
-    call_cuda("cuDeviceGet", &device, static_cast<int>(bench.device().spec().ordinal));
+    call_cuda("cuDeviceGet", &device, static_cast<int>(fixture.device().spec().ordinal));
     void* own = nullptr;
     call_cuda("cuCtxCreate_v2", &own, 0u, device);
     expect_kept(own);
@@ -118,8 +118,8 @@ void cuda_context_kept(Bench& bench) {
 }  // namespace
 
 std::vector<Check> thread_checks() {
-  return {{"threads/one_kernel_one_queue", [](Bench& bench) { one_kernel(bench, 1); }},
-          {"threads/one_kernel_many_queues", [](Bench& bench) { one_kernel(bench, 8); }},
+  return {{"threads/one_kernel_one_queue", [](Fixture& fixture) { one_kernel(fixture, 1); }},
+          {"threads/one_kernel_many_queues", [](Fixture& fixture) { one_kernel(fixture, 8); }},
           {"threads/fresh_threads", fresh_threads},
           {"threads/cuda_context_kept", cuda_context_kept}};
 }

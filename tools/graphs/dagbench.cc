@@ -90,7 +90,7 @@ TaskGraph parse_dagbench(JsonValue root, Warnings& warnings) {
          size ? size->quantity("the size of a dependency of task", target.text()) : 0},
         entry.line());
   }
-  refuse_unread_edges(builder, {task_graph, tasks, std::span(&root, 1)}, "dependencies");
+  check_unread_edges(builder, {task_graph, tasks, std::span(&root, 1)}, "dependencies");
   warn_if_renamed(dependencies, {"size"}, ValueShape::kNumber, warnings);
   warn_if_renamed(root, "network", ValueShape::kObject, warnings);
 

@@ -45,7 +45,7 @@ const char* foreign_format_of(std::string_view text) {
 
 }  // namespace
 
-void refuse_foreign_format(std::string_view text) {
+void check_not_foreign_format(std::string_view text) {
   if (const char* format = foreign_format_of(text)) {
     throw_at(Line::kNone, "it is {} file; convert it to STG, WfFormat or DAGBench", format);
   }

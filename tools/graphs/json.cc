@@ -12,7 +12,7 @@ namespace tideline::graphs {
 namespace {
 
 /// How far the parser has read, which it does not tell by itself.
-struct Progress {
+struct ReadPosition {
   std::uint32_t line_ends = 0;
   /// Of the last character that was not a line end: a number ends only when the next one is read.
   Line line = Line{1};
@@ -28,16 +28,16 @@ struct CountingIterator {
   reference operator*() const { return *at; }
   CountingIterator& operator++() {
     if (*at++ == '\n') {
-      ++progress->line_ends;
+      ++read->line_ends;
     } else {
-      progress->line = Line{progress->line_ends + 1};
+      read->line = Line{read->line_ends + 1};
     }
     return *this;
   }
   bool operator==(const CountingIterator&) const = default;
 
   std::string_view::const_iterator at;
-  Progress* progress;
+  ReadPosition* read;
 };
 
 }  // namespace
@@ -47,8 +47,8 @@ class JsonDocument::Parser final : public nlohmann::json::json_sax_t {
   Parser(JsonDocument& document, std::string_view text) : document_(document), text_(text) {}
 
   void run() {
-    nlohmann::json::sax_parse(CountingIterator{text_.begin(), &progress_},
-                              CountingIterator{text_.end(), &progress_}, this,
+    nlohmann::json::sax_parse(CountingIterator{text_.begin(), &position_},
+                              CountingIterator{text_.end(), &position_}, this,
                               nlohmann::json::input_format_t::json, /*strict=*/true,
                               /*ignore_comments=*/true);
   }
@@ -71,23 +71,23 @@ class JsonDocument::Parser final : public nlohmann::json::json_sax_t {
 
   bool parse_error(std::size_t position, const std::string&,
                    const nlohmann::json::exception& error) override {
-    if (position > text_.size()) throw_at(progress_.line, "the JSON is cut off");
+    if (position > text_.size()) throw_at(position_.line, "the JSON is cut off");
     // As in "[json.exception.parse_error.101] parse error at line 1, column 2: syntax error while
     // parsing value - invalid literal; last read: '...'", where what it read has any length.
     std::string_view reason = error.what();
     const std::size_t dash = reason.find(" - ");
     reason.remove_prefix(dash == std::string_view::npos ? reason.find(' ') + 1 : dash + 3);
-    throw_at(progress_.line, "invalid JSON: {}", printable(reason.substr(0, 160)));
+    throw_at(position_.line, "invalid JSON: {}", printable(reason.substr(0, 160)));
   }
 
  private:
   bool add(Kind kind, std::string_view text = {}) {
     if (document_.nodes_.size() == kMaxJsonValues) {
-      throw_at(progress_.line, "it is over the limit of {} JSON values", kMaxJsonValues);
+      throw_at(position_.line, "it is over the limit of {} JSON values", kMaxJsonValues);
     }
     // The limit on a file's size keeps these within 32 bits.
     const auto narrow = [](std::size_t size) { return static_cast<std::uint32_t>(size); };
-    document_.nodes_.push_back({kind, false, progress_.line, narrow(document_.nodes_.size() + 1),
+    document_.nodes_.push_back({kind, false, position_.line, narrow(document_.nodes_.size() + 1),
                                 narrow(document_.strings_.size()), narrow(key_.size()),
                                 narrow(text.size())});
     document_.strings_.append(key_).append(text);
@@ -97,7 +97,7 @@ class JsonDocument::Parser final : public nlohmann::json::json_sax_t {
 
   bool open(Kind kind) {
     if (open_.size() == kMaxJsonDepth) {
-      throw_at(progress_.line, "the JSON is nested deeper than the limit of {}", kMaxJsonDepth);
+      throw_at(position_.line, "the JSON is nested deeper than the limit of {}", kMaxJsonDepth);
     }
     open_.push_back(document_.nodes_.size());
     return add(kind);
@@ -111,7 +111,7 @@ class JsonDocument::Parser final : public nlohmann::json::json_sax_t {
 
   JsonDocument& document_;
   std::string_view text_;
-  Progress progress_;
+  ReadPosition position_;
   std::string key_;                // Of the next value.
   std::vector<std::size_t> open_;  // The arrays and objects around the next value.
 };

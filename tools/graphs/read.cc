@@ -30,7 +30,7 @@ void check_size(std::size_t bytes) {
   throw_at(Line::kNone, "it is larger than the limit of {} MiB", kMaxFileBytes >> 20);
 }
 
-[[noreturn]] void refuse_unreadable() {
+[[noreturn]] void throw_unreadable() {
   throw_at(Line::kNone, "cannot read it: {}", std::generic_category().message(errno));
 }
 
@@ -38,7 +38,7 @@ std::string read_bytes(const std::string& path) {
   const auto close = [](std::FILE* file) { std::fclose(file); };
   const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
   struct stat status = {};
-  if (!file || fstat(fileno(file.get()), &status) != 0) refuse_unreadable();
+  if (!file || fstat(fileno(file.get()), &status) != 0) throw_unreadable();
   check_size(status.st_size);
   std::string bytes;
   bytes.reserve(status.st_size);
@@ -47,7 +47,7 @@ std::string read_bytes(const std::string& path) {
     check_size(bytes.size() + count);
     bytes.append(chunk, count);
   }
-  if (std::ferror(file.get())) refuse_unreadable();
+  if (std::ferror(file.get())) throw_unreadable();
   return bytes;
 }
 
@@ -96,7 +96,7 @@ TaskGraph parse_graph(std::string bytes, std::string_view name, const WarningHan
     check_size(bytes.size());
     std::string text = decode_text(std::move(bytes));
     blank_comment_lines(text);
-    refuse_foreign_format(text);
+    check_not_foreign_format(text);
     Warnings warnings;
     TaskGraph graph =
         looks_like_json(text) ? parse_json(text, warnings) : parse_stg(text, warnings);

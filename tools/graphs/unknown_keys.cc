@@ -15,25 +15,25 @@ bool has_shape(JsonValue value, ValueShape shape) {
 
 }  // namespace
 
-void refuse_unread_edges(const GraphBuilder& builder, const EdgePlaces& places,
-                         std::string_view edge_key) {
+void check_unread_edges(const GraphBuilder& builder, const EdgePlaces& places,
+                        std::string_view edge_key) {
   if (builder.has_edges()) return;
   const auto names_a_task = [&](JsonValue value) {
     return value.contains_text([&](std::string_view text) { return builder.contains(text); });
   };
-  const auto refuse_by = [&](JsonValue member) {
+  const auto throw_for = [&](JsonValue member) {
     throw_at(member.line(),
              "the graph has no edges, and has the unknown key {}; give edges as {}, or remove that "
              "key if it holds none",
              quote(member.key()), quote(edge_key));
   };
   for (const JsonValue& member : places.parent_of_tasks.unknown_members()) {
-    if (has_shape(member, ValueShape::kList) || names_a_task(member)) refuse_by(member);
+    if (has_shape(member, ValueShape::kList) || names_a_task(member)) throw_for(member);
   }
   for (const std::span<const JsonValue> objects : {places.tasks, places.outer}) {
     for (const JsonValue& object : objects) {
       for (const JsonValue& member : object.unknown_members()) {
-        if (member.is_array() && names_a_task(member)) refuse_by(member);
+        if (member.is_array() && names_a_task(member)) throw_for(member);
       }
     }
   }

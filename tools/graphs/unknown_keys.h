@@ -21,8 +21,8 @@ struct EdgePlaces {
 /// Refuses a graph with no edges by an unknown key that may hold them: any list beside the tasks,
 /// an object there that names a task, or a list in the other places that names a task. `edge_key`
 /// is the format's own key for edges.
-void refuse_unread_edges(const GraphBuilder& builder, const EdgePlaces& places,
-                         std::string_view edge_key);
+void check_unread_edges(const GraphBuilder& builder, const EdgePlaces& places,
+                        std::string_view edge_key);
 
 enum class ValueShape { kNumber, kList, kObject };
 

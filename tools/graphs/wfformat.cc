@@ -91,7 +91,7 @@ TaskGraph parse_wfformat(JsonValue root, Warnings& warnings) {
   if (const auto execution = workflow.find("execution")) read_runtimes(*execution, builder);
 
   const JsonValue outer[] = {workflow, root};
-  refuse_unread_edges(builder, {specification, entries, outer}, "parents");
+  check_unread_edges(builder, {specification, entries, outer}, "parents");
   warn_if_renamed(entries, {"parents", "children"}, ValueShape::kList, warnings);
   warn_if_renamed(entries, {"inputFiles"}, ValueShape::kList, warnings);
   warn_if_renamed(entries, {"outputFiles"}, ValueShape::kList, warnings);

@@ -121,7 +121,7 @@ class LegacyWorkflowParser {
     workflow_.find("machines");
     for (const JsonValue& entry : entries_) entry.find("arguments");
 
-    refuse_unread_edges(builder_, {workflow_, entries_, std::span(&root_, 1)}, "parents");
+    check_unread_edges(builder_, {workflow_, entries_, std::span(&root_, 1)}, "parents");
     warn_if_renamed(entries_, {"parents", "children"}, ValueShape::kList, warnings_);
     warn_if_renamed(entries_, {"files"}, ValueShape::kList, warnings_);
   }

@@ -12,7 +12,7 @@ void Dispatcher::count(const DeviceContext* device) {
 void Dispatcher::note(Task task, bool is_counted) {
   if (!is_counted) return;
   count(task.device());
-  if (gauge_ != nullptr) gauge_->add(task);
+  if (meter_ != nullptr) meter_->add(task);
   // Pending tasks take memory, so submission stays within two windows of what has ended.
   constexpr std::size_t kWindow = 1 << 16;
   if (++launched_ % kWindow == 0) std::exchange(last_window_, std::move(task)).wait();

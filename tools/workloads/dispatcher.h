@@ -11,7 +11,7 @@
 
 #include <tideline/tideline.h>
 
-#include "tools/workloads/gauge.h"
+#include "tools/workloads/progress_meter.h"
 
 namespace tideline::workloads {
 
@@ -30,9 +30,9 @@ struct TaskOptions {
 /// devices, and placement alone would rightly leave some of them out of a small graph.
 class Dispatcher {
  public:
-  /// Submits tasks as they come, and shows them to `gauge` if there is one.
-  Dispatcher(Runtime& runtime, Gauge* gauge)
-      : runtime_(runtime), gauge_(gauge), counts_(runtime.devices().size()) {}
+  /// Submits tasks as they come, and shows them to `meter` if there is one.
+  Dispatcher(Runtime& runtime, ProgressMeter* meter)
+      : runtime_(runtime), meter_(meter), counts_(runtime.devices().size()) {}
 
   /// Records them.
   Dispatcher(Runtime& runtime, Graph graph)
@@ -69,7 +69,7 @@ class Dispatcher {
   void count(const DeviceContext* device);
 
   Runtime& runtime_;
-  Gauge* gauge_ = nullptr;
+  ProgressMeter* meter_ = nullptr;
   std::optional<Graph> graph_;
   std::vector<std::size_t> counts_;
   std::size_t launched_ = 0;

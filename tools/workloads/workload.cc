@@ -23,7 +23,7 @@ Run time_run(Runtime& runtime, Workload& workload, const Dispatcher& dispatcher,
 }  // namespace
 
 Run run_once(Runtime& runtime, Workload& workload, const RunOptions& options) {
-  Dispatcher dispatcher(runtime, options.gauge);
+  Dispatcher dispatcher(runtime, options.meter);
   return time_run(runtime, workload, dispatcher, options.is_traced,
                   [&] { workload.submit(dispatcher); });
 }

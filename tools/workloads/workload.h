@@ -36,7 +36,7 @@ class Workload {
 
 struct RunOptions {
   bool is_traced = false;
-  Gauge* gauge = nullptr;  ///< It is shown the tasks of an eager run.
+  ProgressMeter* meter = nullptr;  ///< It is shown the tasks of an eager run.
 };
 
 struct Run {

@@ -67,7 +67,7 @@ void ArenaThreads::serve(const std::function<void()>& on_joined) {
 
 void ArenaThreads::close() noexcept {
   if (!arena_) return;
-  arena_->dismiss();
+  arena_->stop_serving();
   threads_.join();
   arena_.reset();
 }

@@ -12,29 +12,29 @@ namespace {
 using namespace std::chrono_literals;
 
 /// More workers than this share lines, which keeps a look at all of them short.
-constexpr std::size_t kMostLines = 32;
+constexpr std::size_t kMostWorkerQueues = 32;
 
 /// One worker gets through jobs that are shorter than this faster than two do.
 constexpr auto kTinyJob = 1000ns;
 
 /// After a batch of tiny jobs, a worker waits this long for each before it looks for more. So a
 /// submitter that is any faster makes the batches grow, and one job alone is hardly delayed.
-constexpr auto kPatiencePerJob = 1500ns;
-constexpr Deadline::duration kMostPatience = 100us;
+constexpr auto kBatchDelayPerJob = 1500ns;
+constexpr Deadline::duration kMostBatchDelay = 100us;
 
 /// A line stays with its keeper for this many times its patience.
-constexpr int kLease = 4;
+constexpr int kLeaseFactor = 4;
 
 /// A line this long is worth sharing whatever its jobs are.
-constexpr std::size_t kLongLine = 64;
+constexpr std::size_t kLongQueue = 64;
 constexpr std::size_t kMostStolen = 16;
 
 }  // namespace
 
 WorkQueues::WorkQueues(std::size_t threads)
-    : lines_(2 * std::clamp<std::size_t>(threads, 1, kMostLines)) {}
+    : queues_(2 * std::clamp<std::size_t>(threads, 1, kMostWorkerQueues)) {}
 
-void WorkQueues::Line::push(Job& job) {
+void WorkQueues::Queue::push(Job& job) {
   jobs.push(job);
   if (job.priority() != 0)
     top_priority.store(std::max(jobs.top_priority(), kNoJob + 1), std::memory_order_relaxed);
@@ -42,7 +42,7 @@ void WorkQueues::Line::push(Job& job) {
   jobs.size() == 1 ? size.store(1) : size.store(jobs.size(), std::memory_order_relaxed);
 }
 
-Job& WorkQueues::Line::pop() {
+Job& WorkQueues::Queue::pop() {
   Job& job = jobs.pop();
   if (job.priority() != 0) {
     top_priority.store(jobs.empty() ? kNoJob : std::max(jobs.top_priority(), kNoJob + 1),
@@ -53,53 +53,56 @@ Job& WorkQueues::Line::pop() {
 }
 
 std::size_t WorkQueues::size() const {
-  std::size_t total = ranked_.size.load();
-  for (const Line& line : lines_) total += line.size.load();
+  std::size_t total = prioritized_.size.load();
+  for (const Queue& queue : queues_) total += queue.size.load();
   return total;
 }
 
-WorkQueues::Consumer::Consumer(WorkQueues& queues) : queues_(queues) {
-  const auto lines = std::span(queues.lines_).first(queues.worker_lines());
-  own_ = &*std::ranges::min_element(lines, {}, [](const Line& line) { return line.takers.load(); });
-  ++own_->takers;
-  for (const Line& line : lines)
-    sightings_.push_back({line.started.load(std::memory_order_relaxed), batch_start_});
+WorkQueues::Consumer::Consumer(WorkQueues& owner) : owner_(owner) {
+  const auto worker_queues = std::span(owner.queues_).first(owner.worker_queue_count());
+  own_ = &*std::ranges::min_element(worker_queues, {},
+                                    [](const Queue& queue) { return queue.consumers.load(); });
+  ++own_->consumers;
+  for (const Queue& queue : worker_queues)
+    samples_.push_back({queue.started.load(std::memory_order_relaxed), batch_start_});
 }
 
 Job* WorkQueues::Consumer::pop() {
-  if (Line& ranked = queues_.ranked_; ranked.top_priority.load(std::memory_order_relaxed) > 0) {
-    const std::lock_guard lock(ranked.lock);
-    if (!ranked.jobs.empty() && ranked.jobs.top_priority() > 0) return &ranked.pop();
+  if (Queue& prioritized = owner_.prioritized_;
+      prioritized.top_priority.load(std::memory_order_relaxed) > 0) {
+    const std::lock_guard lock(prioritized.lock);
+    if (!prioritized.jobs.empty() && prioritized.jobs.top_priority() > 0) return &prioritized.pop();
   }
   if (own_->size.load(std::memory_order_relaxed) == 0) return nullptr;
   const std::lock_guard lock(own_->lock);
   return own_->jobs.empty() ? nullptr : &own_->pop();
 }
 
-Job* WorkQueues::Consumer::pop_lowly() {
-  Line& ranked = queues_.ranked_;
-  if (ranked.size.load(std::memory_order_relaxed) == 0) return nullptr;
-  const std::lock_guard lock(ranked.lock);
-  return !ranked.jobs.empty() && queues_.size() == ranked.jobs.size() ? &ranked.pop() : nullptr;
+Job* WorkQueues::Consumer::pop_low_priority() {
+  Queue& prioritized = owner_.prioritized_;
+  if (prioritized.size.load(std::memory_order_relaxed) == 0) return nullptr;
+  const std::lock_guard lock(prioritized.lock);
+  return !prioritized.jobs.empty() && owner_.size() == prioritized.jobs.size() ? &prioritized.pop()
+                                                                               : nullptr;
 }
 
-bool WorkQueues::Consumer::is_kept(const Line& line, Deadline now) const {
-  return now < line.kept_until.load(std::memory_order_relaxed) &&
-         line.keeper.load(std::memory_order_relaxed) != this;
+bool WorkQueues::Consumer::is_leased(const Queue& queue, Deadline now) const {
+  return now < queue.leased_until.load(std::memory_order_relaxed) &&
+         queue.lease_holder.load(std::memory_order_relaxed) != this;
 }
 
-bool WorkQueues::Consumer::gather(Deadline now, bool has_waited) {
+bool WorkQueues::Consumer::steal(Deadline now, bool has_waited) {
   // It begins behind the line that it last took from, so that each has its turn.
-  for (std::size_t left = queues_.lines_.size(); left != 0; --left) {
-    if (++turn_ == queues_.lines_.size()) turn_ = 0;
-    Line& line = queues_.lines_[turn_];
-    if (&line == own_) continue;
-    const std::size_t size = line.size.load(std::memory_order_relaxed);
-    const bool is_submitters = turn_ >= queues_.worker_lines();
+  for (std::size_t left = owner_.queues_.size(); left != 0; --left) {
+    if (++victim_ == owner_.queues_.size()) victim_ = 0;
+    Queue& queue = owner_.queues_[victim_];
+    if (&queue == own_) continue;
+    const std::size_t size = queue.size.load(std::memory_order_relaxed);
+    const bool is_submitters = victim_ >= owner_.worker_queue_count();
     bool is_slow = false;
     if (!is_submitters) {
-      const std::uint32_t started = line.started.load(std::memory_order_relaxed);
-      Sighting& last = sightings_[turn_];
+      const std::uint32_t started = queue.started.load(std::memory_order_relaxed);
+      Sample& last = samples_[victim_];
       const std::uint32_t jobs = started - last.started;
       is_slow = (std::int64_t{jobs} + 1) * kTinyJob <= now - last.time;
       jobs_seen_ += jobs;
@@ -107,10 +110,10 @@ bool WorkQueues::Consumer::gather(Deadline now, bool has_waited) {
     }
     if (size == 0) continue;
     const bool is_open =
-        is_submitters ? !is_kept(line, now) || SpinWaiters::any()
-                      : is_slow || ((has_waited || size >= kLongLine) && !is_kept(line, now));
-    if (is_open && take_from(line, /*takes_all=*/is_submitters)) {
-      if (is_submitters) stream_ = &line;
+        is_submitters ? !is_leased(queue, now) || SpinWaiters::any()
+                      : is_slow || ((has_waited || size >= kLongQueue) && !is_leased(queue, now));
+    if (is_open && take_from(queue, /*takes_all=*/is_submitters)) {
+      if (is_submitters) batch_source_ = &queue;
       return true;
     }
     has_left_jobs_ = true;
@@ -118,39 +121,39 @@ bool WorkQueues::Consumer::gather(Deadline now, bool has_waited) {
   return false;
 }
 
-bool WorkQueues::Consumer::take_from(Line& line, bool takes_all) {
+bool WorkQueues::Consumer::take_from(Queue& queue, bool takes_all) {
   JobQueue taken;
   {
-    const std::lock_guard lock(line.lock);
+    const std::lock_guard lock(queue.lock);
     if (takes_all) {
-      taken.take_unranked(line.jobs);
+      taken.splice(queue.jobs);
     } else {
-      for (std::size_t count = std::min((line.jobs.size() + 1) / 2, kMostStolen); count != 0;
+      for (std::size_t count = std::min((queue.jobs.size() + 1) / 2, kMostStolen); count != 0;
            --count)
-        taken.push(line.jobs.pop());
+        taken.push(queue.jobs.pop());
     }
-    line.size.store(line.jobs.size(), std::memory_order_relaxed);
+    queue.size.store(queue.jobs.size(), std::memory_order_relaxed);
   }
   if (taken.empty()) return false;
   const std::lock_guard lock(own_->lock);
-  own_->jobs.take_unranked(taken);
+  own_->jobs.splice(taken);
   own_->size.store(own_->jobs.size());
   return true;
 }
 
 Deadline::duration WorkQueues::Consumer::end_batch(Deadline now) {
   const auto jobs = static_cast<std::int64_t>(std::exchange(batch_, 0));
-  Line* const stream = std::exchange(stream_, nullptr);
-  if (stream == nullptr || now - batch_start_ > jobs * kTinyJob) return {};
-  const auto patience = std::min<Deadline::duration>(jobs * kPatiencePerJob, kMostPatience);
-  for (Line* line : {stream, own_}) {
-    line->keeper.store(this, std::memory_order_relaxed);
-    line->kept_until.store(now + kLease * patience, std::memory_order_relaxed);
+  Queue* const source = std::exchange(batch_source_, nullptr);
+  if (source == nullptr || now - batch_start_ > jobs * kTinyJob) return {};
+  const auto delay = std::min<Deadline::duration>(jobs * kBatchDelayPerJob, kMostBatchDelay);
+  for (Queue* queue : {source, own_}) {
+    queue->lease_holder.store(this, std::memory_order_relaxed);
+    queue->leased_until.store(now + kLeaseFactor * delay, std::memory_order_relaxed);
   }
-  return patience;
+  return delay;
 }
 
-bool WorkQueues::Consumer::has_seen_haste(Deadline now) {
+bool WorkQueues::Consumer::has_seen_tiny_jobs(Deadline now) {
   const auto jobs = static_cast<std::int64_t>(std::exchange(jobs_seen_, 0));
   const bool were_many = jobs * kTinyJob > now - std::exchange(watching_since_, now);
   return std::exchange(has_left_jobs_, false) || were_many;

@@ -42,7 +42,7 @@ class WorkQueues {
  private:
   static constexpr int kNoJob = std::numeric_limits<int>::min();
 
-  struct alignas(kCacheLine) Line {
+  struct alignas(kCacheLine) Queue {
     /// `lock` must be held for these.
     void push(Job& job);
     Job& pop();
@@ -54,22 +54,22 @@ class WorkQueues {
     alignas(kCacheLine) std::atomic<std::size_t> size{0};
     std::atomic<int> top_priority{kNoJob};
     std::atomic<std::uint32_t> started{0};  // Jobs, by the workers whose own line it is.
-    std::atomic<const Consumer*> keeper{nullptr};
-    std::atomic<Deadline> kept_until{Deadline()};
-    std::atomic<std::size_t> takers{0};
+    std::atomic<const Consumer*> lease_holder{nullptr};
+    std::atomic<Deadline> leased_until{Deadline()};
+    std::atomic<std::size_t> consumers{0};
   };
 
-  std::size_t worker_lines() const { return lines_.size() / 2; }
+  std::size_t worker_queue_count() const { return queues_.size() / 2; }
 
-  std::vector<Line> lines_;  // The workers', and then as many for submitters.
-  Line ranked_;
+  std::vector<Queue> queues_;  // The workers', and then as many for submitters.
+  Queue prioritized_;
 };
 
 /// One worker's way to take jobs. Not thread-safe.
 class WorkQueues::Consumer {
  public:
-  explicit Consumer(WorkQueues& queues);
-  ~Consumer() { --own_->takers; }
+  explicit Consumer(WorkQueues& owner);
+  ~Consumer() { --own_->consumers; }
   Consumer(const Consumer&) = delete;
   Consumer& operator=(const Consumer&) = delete;
 
@@ -79,7 +79,7 @@ class WorkQueues::Consumer {
   /// Whether `job` may run ahead of all that wait.
   bool may_run_next(const Job& job) const {
     return job.priority() >=
-           std::max(queues_.ranked_.top_priority.load(std::memory_order_relaxed), 0);
+           std::max(owner_.prioritized_.top_priority.load(std::memory_order_relaxed), 0);
   }
 
   void count_start() {
@@ -90,10 +90,10 @@ class WorkQueues::Consumer {
 
   /// Moves jobs of one other line to its own, and returns whether it found any. One that
   /// `has_waited` also helps a worker that has tiny jobs and cannot keep up.
-  bool gather(Deadline now, bool has_waited = false);
+  bool steal(Deadline now, bool has_waited = false);
 
   /// A job with a priority below 0, unless any other waits.
-  Job* pop_lowly();
+  Job* pop_low_priority();
 
   /// Says that it has run dry. Returns how long to leave a submitter alone, who is likely to bring
   /// more tiny jobs meanwhile.
@@ -101,26 +101,26 @@ class WorkQueues::Consumer {
   void begin_batch(Deadline now) { batch_start_ = now; }
 
   /// Whether, since the last call, it has left jobs to others or seen them run many.
-  bool has_seen_haste(Deadline now);
+  bool has_seen_tiny_jobs(Deadline now);
 
  private:
   friend WorkQueues;
 
-  bool is_kept(const Line& line, Deadline now) const;
-  bool take_from(Line& line, bool takes_all);
+  bool is_leased(const Queue& queue, Deadline now) const;
+  bool take_from(Queue& queue, bool takes_all);
 
-  WorkQueues& queues_;
-  Line* own_;
-  Line* stream_ = nullptr;  // The submitter's line from which its batch came.
+  WorkQueues& owner_;
+  Queue* own_;
+  Queue* batch_source_ = nullptr;  // The submitter's line from which its batch came.
   std::size_t batch_ = 0;
   Deadline batch_start_ = Deadline::clock::now();
-  std::size_t turn_ = 0;  // Where the next look begins.
+  std::size_t victim_ = 0;  // Where the next look begins.
 
-  struct Sighting {
+  struct Sample {
     std::uint32_t started;
     Deadline time;
   };
-  SmallVector<Sighting, 16> sightings_;  // The last of each worker's line.
+  SmallVector<Sample, 16> samples_;  // The last of each worker's line.
   std::size_t jobs_seen_ = 0;
   bool has_left_jobs_ = false;
   Deadline watching_since_ = batch_start_;
@@ -128,11 +128,12 @@ class WorkQueues::Consumer {
 
 template <class Then>
 auto WorkQueues::push(Job& job, const Consumer* consumer, Then then) {
-  Line& line = job.priority() != 0   ? ranked_
-               : consumer != nullptr ? *consumer->own_
-                                     : lines_[worker_lines() + thread_number() % worker_lines()];
-  const std::lock_guard lock(line.lock);
-  line.push(job);
+  Queue& queue = job.priority() != 0 ? prioritized_
+                 : consumer != nullptr
+                     ? *consumer->own_
+                     : queues_[worker_queue_count() + thread_number() % worker_queue_count()];
+  const std::lock_guard lock(queue.lock);
+  queue.push(job);
   return then();
 }
 

@@ -20,23 +20,23 @@ namespace {
 using namespace std::chrono_literals;
 
 /// How many jobs a worker runs before it gives those in other lines, and behind a chain, a turn.
-constexpr std::size_t kTurn = 64;
+constexpr std::size_t kJobsBetweenSteals = 64;
 
 /// How often an idle worker looks for a job. Each look takes cache lines from those at work.
 constexpr auto kPollInterval = 1us;
 
 /// How often a spare thread checks that the workers are not stuck, or that it is still needed.
-constexpr auto kSpareInterval = 50ms;
+constexpr auto kCompensatorInterval = 50ms;
 
 Job* look_for_job(WorkQueues::Consumer& consumer, Deadline now, bool has_waited) {
   Job* job = consumer.pop();
-  if (job == nullptr && consumer.gather(now, has_waited)) job = consumer.pop();
-  return job != nullptr ? job : consumer.pop_lowly();
+  if (job == nullptr && consumer.steal(now, has_waited)) job = consumer.pop();
+  return job != nullptr ? job : consumer.pop_low_priority();
 }
 
-/// Looks for `kSpinTime`, beginning after `patience` unless someone waits.
-Job* spin_for_job(WorkQueues::Consumer& consumer, Deadline now, Deadline::duration patience) {
-  const Deadline begin = now + patience;
+/// Looks for `kSpinTime`, beginning after `batch_delay` unless someone waits.
+Job* spin_for_job(WorkQueues::Consumer& consumer, Deadline now, Deadline::duration batch_delay) {
+  const Deadline begin = now + batch_delay;
   while (now < begin + kSpinTime) {
     const Deadline next = now + kPollInterval;
     yield_cpu();
@@ -53,7 +53,7 @@ Job* watch_for_job(WorkQueues::Consumer& consumer) {
     nap();
     const Deadline now = Deadline::clock::now();
     Job* const job = look_for_job(consumer, now, /*has_waited=*/true);
-    if (job != nullptr || !consumer.has_seen_haste(now)) return job;
+    if (job != nullptr || !consumer.has_seen_tiny_jobs(now)) return job;
   }
 }
 
@@ -82,12 +82,12 @@ class WorkerPool::Worker final : public SleepObserver {
     return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
   }
 
-  void give_up_follower() {
-    if (follower != nullptr) pool.submit(*std::exchange(follower, nullptr));
+  void enqueue_continuation() {
+    if (continuation != nullptr) pool.submit(*std::exchange(continuation, nullptr));
   }
 
   void before_sleep() override {
-    give_up_follower();
+    enqueue_continuation();
     Lock lock(pool.lock_);
     --pool.awake_;
     asleep = true;
@@ -105,8 +105,8 @@ class WorkerPool::Worker final : public SleepObserver {
 
   WorkerPool& pool;
   WorkQueues::Consumer consumer;
-  Deadline::duration patience = {};  // When it last ran dry.
-  Job* follower = nullptr;
+  Deadline::duration batch_delay = {};  // When it last ran dry.
+  Job* continuation = nullptr;
   bool asleep = false;
 
  private:
@@ -126,7 +126,7 @@ WorkerPool::Worker* WorkerPool::calling_worker() const {
 void WorkerPool::close() noexcept {
   if (was_forked()) return abandon(shared_from_this());
   if (is_closed_.load()) return;
-  if (arena_threads_.has_current() || spare_threads_.has_current()) {
+  if (arena_threads_.has_current() || compensation_threads_.has_current()) {
     // A job has dropped the device, and a thread cannot wait for itself.
     try {
       Thread("tideline-close", [self = shared_from_this()] { self->close(); }).detach();
@@ -138,12 +138,12 @@ void WorkerPool::close() noexcept {
   }
   for (;; nap()) {
     const Lock lock(lock_);
-    if (awake_ + coming_ + asleep_ + enqueuers_.load() + queues_.size() != 0) continue;
+    if (awake_ + starting_ + asleep_ + enqueuers_.load() + queues_.size() != 0) continue;
     if (is_closed_.exchange(true)) return;
     break;
   }
-  spare_wanted_.notify();
-  spare_threads_.join();
+  compensator_wanted_.notify();
+  compensation_threads_.join();
   arena_threads_.close();
 }
 
@@ -152,16 +152,16 @@ void WorkerPool::submit(Job& job) {
   // Once the job can be taken, it may end, and the pool's owner let go of the pool.
   const std::shared_ptr<WorkerPool> self =
       queues_.push(job, worker != nullptr ? &worker->consumer : nullptr,
-                   [&] { return wants_notice_.load() ? shared_from_this() : nullptr; });
+                   [&] { return needs_wake_up_.load() ? shared_from_this() : nullptr; });
   if (!self) return;
   Lock lock(lock_);
-  recruit(lock, threads_);
+  wake_workers(lock, threads_);
 }
 
 void WorkerPool::submit_continuation(Job& job) {
   Worker* const worker = calling_worker();
-  if (worker == nullptr || worker->follower != nullptr) return submit(job);
-  worker->follower = &job;
+  if (worker == nullptr || worker->continuation != nullptr) return submit(job);
+  worker->continuation = &job;
 }
 
 void WorkerPool::run(const backend::Function& function, const Grid& grid,
@@ -199,39 +199,39 @@ bool WorkerPool::is_starved() {
 
 void WorkerPool::add_sleeper(Lock& lock) {
   // One thread stays awake even if no job waits yet: a later submitter could not report a refusal.
-  if (++asleep_ >= thread_count()) start_spare();
-  recruit(lock, threads_);
+  if (++asleep_ >= thread_count()) start_compensator();
+  wake_workers(lock, threads_);
 }
 
 void WorkerPool::remove_sleeper() {
-  if (--asleep_ == 0) overdraft_ = 0;
-  publish();
+  if (--asleep_ == 0) extra_workers_ = 0;
+  update_hints();
 }
 
-void WorkerPool::publish() {
+void WorkerPool::update_hints() {
   const auto set = [](std::atomic<bool>& hint, bool value) {
     if (hint.load(std::memory_order_relaxed) != value) hint.store(value);
   };
-  set(wants_notice_, idle_ == 0 && (asleep_ != 0 || (coming_ == 0 && awake_ < threads_)));
-  set(is_crowded_, awake_ > threads_ + overdraft_);
+  set(needs_wake_up_, idle_ == 0 && (asleep_ != 0 || (starting_ == 0 && awake_ < threads_)));
+  set(is_oversubscribed_, awake_ > threads_ + extra_workers_);
 }
 
-void WorkerPool::recruit(Lock& lock, std::size_t most) {
-  publish();
+void WorkerPool::wake_workers(Lock& lock, std::size_t most) {
+  update_hints();
   // The arena's threads may be the ones that sleep, so with a sleeper only spares are sure to come.
-  const std::size_t looking = asleep_ != 0 ? idle_ : idle_ + coming_;
-  const std::size_t room = asleep_ != 0 ? 1 : threads_ - std::min(awake_ + coming_, threads_);
+  const std::size_t looking = asleep_ != 0 ? idle_ : idle_ + starting_;
+  const std::size_t room = asleep_ != 0 ? 1 : threads_ - std::min(awake_ + starting_, threads_);
   if (room == 0 || looking >= most) return lock.unlock();
   const std::size_t jobs = std::min(queues_.size(), most);
   if (jobs <= looking || is_closed_.load()) return lock.unlock();
 
   if (asleep_ == 0) {
     enqueue_workers(lock, std::min(jobs - looking, room));
-  } else if (spares_ != 0) {
-    if (has_room()) ++spare_calls_;
+  } else if (idle_compensators_ != 0) {
+    if (has_room()) ++compensator_requests_;
     lock.unlock();
-    spare_wanted_.notify();
-  } else if (start_spare() || coming_ != 0) {
+    compensator_wanted_.notify();
+  } else if (start_compensator() || starting_ != 0) {
     lock.unlock();
   } else {
     // Some thread is not asleep. If that is no spare, it comes through the arena.
@@ -240,15 +240,15 @@ void WorkerPool::recruit(Lock& lock, std::size_t most) {
 }
 
 void WorkerPool::enqueue_workers(Lock& lock, std::size_t count) {
-  coming_ += count;
-  const std::size_t busy = awake_ + coming_;
+  starting_ += count;
+  const std::size_t busy = awake_ + starting_;
   ++enqueuers_;
-  publish();
+  update_hints();
   lock.unlock();
   for (; count != 0; --count) {
     arena_threads_.arena().enqueue([this] {
       Lock worker_lock(lock_);
-      --coming_;
+      --starting_;
       work(worker_lock);
     });
   }
@@ -256,15 +256,15 @@ void WorkerPool::enqueue_workers(Lock& lock, std::size_t count) {
   --enqueuers_;
 }
 
-bool WorkerPool::start_spare() {
-  if (!spare_threads_.try_start([this] { be_spare(); })) return false;
-  ++spare_count_;
-  ++spares_;
+bool WorkerPool::start_compensator() {
+  if (!compensation_threads_.try_start([this] { compensate(); })) return false;
+  ++compensators_;
+  ++idle_compensators_;
   return true;
 }
 
 /// A number that changes if any worker that is awake uses the CPU.
-std::chrono::nanoseconds WorkerPool::progress() const {
+std::chrono::nanoseconds WorkerPool::total_cpu_time() const {
   std::chrono::nanoseconds total{};
   for (const Worker* worker : workers_) {
     if (!worker->asleep) total += worker->cpu_time();
@@ -272,30 +272,31 @@ std::chrono::nanoseconds WorkerPool::progress() const {
   return total;
 }
 
-void WorkerPool::be_spare() {
+void WorkerPool::compensate() {
   Lock lock(lock_);
   const auto is_the_last_awake = [&] { return asleep_ + 1 == thread_count(); };
   for (bool needed = true;
        !is_closed_.load() && (needed || queues_.size() != 0 || is_the_last_awake());) {
     if (queues_.size() != 0 && has_room()) {
-      --spares_;
+      --idle_compensators_;
       work(lock);
-      ++spares_;
+      ++idle_compensators_;
     }
-    const std::size_t calls = spare_calls_;
-    const auto before = progress();
+    const std::size_t requests = compensator_requests_;
+    const auto before = total_cpu_time();
     lock.unlock();
-    needed = spare_wanted_.sleep([&] { return spare_calls_ != calls || is_closed_.load(); },
-                                 deadline_after(kSpareInterval));
+    needed = compensator_wanted_.sleep(
+        [&] { return compensator_requests_ != requests || is_closed_.load(); },
+        deadline_after(kCompensatorInterval));
     lock.lock();
     // If jobs wait while no worker uses the CPU, the workers may be blocked on a lock that a
     // sleeper holds, and the job that the sleeper waits for may be among the waiting ones.
-    if (!needed && asleep_ != 0 && queues_.size() != 0 && progress() == before) {
-      overdraft_ = std::max(2 * overdraft_, std::size_t{1});
+    if (!needed && asleep_ != 0 && queues_.size() != 0 && total_cpu_time() == before) {
+      extra_workers_ = std::max(2 * extra_workers_, std::size_t{1});
     }
   }
-  --spares_;
-  --spare_count_;
+  --idle_compensators_;
+  --compensators_;
 }
 
 void WorkerPool::work(Lock& lock) {
@@ -303,11 +304,11 @@ void WorkerPool::work(Lock& lock) {
     Worker worker(*this);
     workers_.push_back(&worker);
     ++awake_;
-    while (awake_ <= threads_ + overdraft_) {
+    while (awake_ <= threads_ + extra_workers_) {
       Job* const job = idle(worker, lock);
       if (job == nullptr) break;
       // Tiny jobs need only one more worker, to watch.
-      recruit(lock, worker.patience.count() != 0 ? 1 : threads_);
+      wake_workers(lock, worker.batch_delay.count() != 0 ? 1 : threads_);
       run_jobs(*job, worker);
       lock.lock();
     }
@@ -315,7 +316,7 @@ void WorkerPool::work(Lock& lock) {
     std::erase(workers_, &worker);
   }
   // A job may have come that counted on this worker.
-  recruit(lock, 1);
+  wake_workers(lock, 1);
   lock.lock();
 }
 
@@ -325,46 +326,46 @@ void WorkerPool::run_jobs(Job& first, Worker& worker) {
   for (Job* job = &first; job != nullptr; job = next_job(worker)) {
     worker.consumer.count_start();
     job->run();
-    if (is_crowded_.load(std::memory_order_relaxed)) return worker.give_up_follower();
-    if (++count % kTurn != 0) continue;
-    gather(worker);
-    worker.give_up_follower();
+    if (is_oversubscribed_.load(std::memory_order_relaxed)) return worker.enqueue_continuation();
+    if (++count % kJobsBetweenSteals != 0) continue;
+    steal(worker);
+    worker.enqueue_continuation();
   }
 }
 
 /// Null if it is to go idle.
 Job* WorkerPool::next_job(Worker& worker) {
-  if (worker.follower != nullptr && worker.consumer.may_run_next(*worker.follower))
-    return std::exchange(worker.follower, nullptr);
-  worker.give_up_follower();
+  if (worker.continuation != nullptr && worker.consumer.may_run_next(*worker.continuation))
+    return std::exchange(worker.continuation, nullptr);
+  worker.enqueue_continuation();
   if (Job* job = worker.consumer.pop()) return job;
-  worker.patience = worker.consumer.end_batch(Deadline::clock::now());
+  worker.batch_delay = worker.consumer.end_batch(Deadline::clock::now());
   return nullptr;
 }
 
-void WorkerPool::gather(Worker& worker) {
+void WorkerPool::steal(Worker& worker) {
   // Whoever went away while the jobs were between lines did not count them.
-  if (!worker.consumer.gather(Deadline::clock::now()) || !wants_notice_.load()) return;
+  if (!worker.consumer.steal(Deadline::clock::now()) || !needs_wake_up_.load()) return;
   Lock lock(lock_);
-  recruit(lock, threads_);
+  wake_workers(lock, threads_);
 }
 
 /// Null if it is to leave. Returns with `lock` held.
 Job* WorkerPool::idle(Worker& worker, Lock& lock) {
   ++idle_;
-  publish();
+  update_hints();
   lock.unlock();
   WorkQueues::Consumer& consumer = worker.consumer;
   const Deadline now = Deadline::clock::now();
   Job* job =
-      worker.patience.count() == 0 ? look_for_job(consumer, now, /*has_waited=*/false) : nullptr;
-  consumer.has_seen_haste(now);
-  if (job == nullptr) job = spin_for_job(consumer, now, worker.patience);
-  const bool would_watch = job == nullptr && consumer.has_seen_haste(Deadline::clock::now());
+      worker.batch_delay.count() == 0 ? look_for_job(consumer, now, /*has_waited=*/false) : nullptr;
+  consumer.has_seen_tiny_jobs(now);
+  if (job == nullptr) job = spin_for_job(consumer, now, worker.batch_delay);
+  const bool would_watch = job == nullptr && consumer.has_seen_tiny_jobs(Deadline::clock::now());
   lock.lock();
   if (would_watch && !std::exchange(has_watcher_, true)) {
     lock.unlock();
-    worker.patience = {};
+    worker.batch_delay = {};
     job = watch_for_job(consumer);
     lock.lock();
     has_watcher_ = false;

@@ -46,7 +46,7 @@ class WorkerPool final : public backend::HostExecutor,
   using Lock = std::unique_lock<SpinLock>;
 
   Worker* calling_worker() const;
-  bool has_room() const { return awake_ < threads_ + overdraft_; }
+  bool has_room() const { return awake_ < threads_ + extra_workers_; }
 
   /// These observe an arena's thread that is no worker now. It runs a part of a TBB algorithm that
   /// a job has started, and may wait there as a job does.
@@ -58,50 +58,50 @@ class WorkerPool final : public backend::HostExecutor,
   void remove_sleeper();
 
   /// Brings the hints up to date.
-  void publish();
+  void update_hints();
   /// Gets workers for up to `most` of the jobs that wait, as far as there is room. Unlocks.
-  void recruit(Lock& lock, std::size_t most);
+  void wake_workers(Lock& lock, std::size_t most);
   /// Unlocks.
   void enqueue_workers(Lock& lock, std::size_t count);
   /// Returns false if the system refuses. The lock is held.
-  bool start_spare();
-  void be_spare();
-  std::size_t thread_count() const { return arena_threads_.size() + spare_count_; }
-  std::chrono::nanoseconds progress() const;
+  bool start_compensator();
+  void compensate();
+  std::size_t thread_count() const { return arena_threads_.size() + compensators_; }
+  std::chrono::nanoseconds total_cpu_time() const;
 
   /// Takes jobs until there is no job or no room. Returns with `lock` held.
   void work(Lock& lock);
   void run_jobs(Job& first, Worker& worker);
   Job* next_job(Worker& worker);
-  void gather(Worker& worker);
+  void steal(Worker& worker);
   Job* idle(Worker& worker, Lock& lock);
 
   const std::size_t threads_;
   ArenaThreads arena_threads_;
-  WorkerThreads spare_threads_{"tideline-spare"};
+  WorkerThreads compensation_threads_{"tideline-spare"};
   WorkQueues queues_;
 
   /// For who works. A job that finds a worker in place does not take it. Taken before any line's.
   alignas(64) SpinLock lock_;
-  std::size_t awake_ = 0;        // Workers that run a job or look for one.
-  std::size_t idle_ = 0;         // Those of them that look.
-  std::size_t coming_ = 0;       // Enqueued in the arena, and not yet started.
-  std::size_t asleep_ = 0;       // Threads that sleep in a wait.
-  std::size_t spare_count_ = 0;  // Spare threads.
-  std::size_t spares_ = 0;       // Those of them that are not working.
-  std::size_t overdraft_ = 0;    // Workers allowed beyond `threads_`; see `be_spare`.
-  bool has_watcher_ = false;     // An idle worker naps, ready to step in for one with tiny jobs.
+  std::size_t awake_ = 0;              // Workers that run a job or look for one.
+  std::size_t idle_ = 0;               // Those of them that look.
+  std::size_t starting_ = 0;           // Enqueued in the arena, and not yet started.
+  std::size_t asleep_ = 0;             // Threads that sleep in a wait.
+  std::size_t compensators_ = 0;       // Spare threads.
+  std::size_t idle_compensators_ = 0;  // Those of them that are not working.
+  std::size_t extra_workers_ = 0;      // Workers allowed beyond `threads_`; see `compensate`.
+  bool has_watcher_ = false;  // An idle worker naps, ready to step in for one with tiny jobs.
   std::vector<Worker*> workers_;
-  EventCount spare_wanted_;
-  std::atomic<std::size_t> spare_calls_{0};
+  EventCount compensator_wanted_;
+  std::atomic<std::size_t> compensator_requests_{0};
   std::atomic<std::size_t> enqueuers_{0};  // Threads that have left the lock to call the arena.
   std::atomic<bool> is_closed_{false};
 
   // Written under `lock_`, and read without it.
-  /// No worker is bound to look at the backlog, so a new job must `recruit`. It is sequentially
-  /// consistent, as `WorkQueues::size` asks.
-  alignas(64) std::atomic<bool> wants_notice_{true};
-  std::atomic<bool> is_crowded_{false};  // More workers are awake than there is room for.
+  /// No worker is bound to look at the backlog, so a new job must `wake_workers`. It is
+  /// sequentially consistent, as `WorkQueues::size` asks.
+  alignas(64) std::atomic<bool> needs_wake_up_{true};
+  std::atomic<bool> is_oversubscribed_{false};  // More workers are awake than there is room for.
 };
 
 }  // namespace tideline::cpu

@@ -92,9 +92,9 @@ class Graph::Builder final : public NodeWriter {
 
   void put(CUgraphNodeParams& node, const Function* kernel, bool is_enabled) override {
     drop_duplicates();
-    const auto leader = tail_.size() == 1 ? kernels_.find(tail_.front()) : kernels_.end();
+    const auto predecessor = tail_.size() == 1 ? kernels_.find(tail_.front()) : kernels_.end();
     const bool is_early = graph_.edges_ == Edges::kProgrammatic && is_enabled &&
-                          leader != kernels_.end() && gains_from_early_start(node, kernel);
+                          predecessor != kernels_.end() && gains_from_early_start(node, kernel);
     if (is_early) node.kernel.func = kernel->early_handle();
     CUgraphEdgeData programmatic{};
     programmatic.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
@@ -103,7 +103,7 @@ class Graph::Builder final : public NodeWriter {
     CUgraphNode added = nullptr;
     TIDELINE_CUDA(cuGraphAddNode, &added, handle(), tail_.data(),
                   is_early ? &programmatic : nullptr, tail_.size(), &node);
-    if (is_early) graph_.nodes_[leader->second].leads = true;
+    if (is_early) graph_.nodes_[predecessor->second].precedes_early = true;
     if (kernel != nullptr && is_enabled) kernels_.emplace(added, graph_.nodes_.size());
     graph_.nodes_.push_back({added, node.type, is_enabled || kernel == nullptr, is_early});
     tail_ = {added};
@@ -171,7 +171,7 @@ class Graph::Updater final : public NodeWriter {
 
   /// At either end of a programmatic edge, a disabled node would wait for nothing.
   void disable(Node& node) {
-    fits_ = !node.is_early && !node.leads;
+    fits_ = !node.is_early && !node.precedes_early;
     if (fits_) return graph_.enable(node, false);
     graph_.edges_ = Edges::kPlain;
   }

@@ -57,8 +57,8 @@ class Graph {
     CUgraphNode handle;
     CUgraphNodeType type;  ///< Captured work counts as one node, of the type of a graph.
     bool is_enabled;
-    bool is_early = false;  ///< A programmatic edge ends here.
-    bool leads = false;     ///< One starts here.
+    bool is_early = false;        ///< A programmatic edge ends here.
+    bool precedes_early = false;  ///< One starts here.
   };
   struct Destroy {
     void operator()(CUgraph graph) const;

@@ -60,8 +60,8 @@ void NodeWriter::copy(const StridedCopy& copy) {
 }
 
 void NodeWriter::skip_copy() {
-  auto* spare = reinterpret_cast<std::byte*>(context_.placeholder());
-  put_copy({.from = spare, .to = spare + 4, .width = 4}, false);
+  auto* placeholder = reinterpret_cast<std::byte*>(context_.placeholder());
+  put_copy({.from = placeholder, .to = placeholder + 4, .width = 4}, false);
 }
 
 void NodeWriter::put_copy(const StridedCopy& copy, bool is_enabled) {

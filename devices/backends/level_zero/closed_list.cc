@@ -86,7 +86,7 @@ ClosedList::ClosedList(std::shared_ptr<Context> context, const Hardware& hardwar
       group_(group),
       start_(context_, nullptr),
       end_(context_, nullptr),
-      passed_(context_, nullptr),
+      resumed_(context_, nullptr),
       list_(create_list(*context_, hardware, group)) {}
 
 ClosedList::~ClosedList() {
@@ -95,7 +95,7 @@ ClosedList::~ClosedList() {
 }
 
 bool ClosedList::is_idle() {
-  if (state_ == State::kRunning && passed_.query() &&
+  if (state_ == State::kRunning && resumed_.query() &&
       is_ready(api().zeFenceQueryStatus(fence_.get()), "zeFenceQueryStatus")) {
     state_ = State::kIdle;
   }
@@ -115,28 +115,28 @@ bool ClosedList::record(const backend::CommandGraph& command_graph) {
   return !writer.met_native();
 }
 
-void ClosedList::reset_for(const std::shared_ptr<CommandQueue>& companion) {
-  for (const Event* event : {&start_, &end_, &passed_}) {
+void ClosedList::reset_for(const std::shared_ptr<CommandQueue>& replay_queue) {
+  for (const Event* event : {&start_, &end_, &resumed_}) {
     TIDELINE_ZE_CALL(zeEventHostReset, event->handle());
   }
-  if (companion == companion_) return TIDELINE_ZE_CALL(zeFenceReset, fence_.get());
+  if (replay_queue == replay_queue_) return TIDELINE_ZE_CALL(zeFenceReset, fence_.get());
   const auto description = typed<ze_fence_desc_t>(ZE_STRUCTURE_TYPE_FENCE_DESC);
-  fence_ = TIDELINE_ZE_CREATE(OwnedFence, zeFenceCreate, companion->handle.get(), &description);
-  companion_ = companion;
+  fence_ = TIDELINE_ZE_CREATE(OwnedFence, zeFenceCreate, replay_queue->handle.get(), &description);
+  replay_queue_ = replay_queue;
 }
 
 // Each signal is submitted before the wait for it, so this cannot deadlock on a shared engine.
 void ClosedList::run(Queue& queue) {
-  reset_for(queue.companion());
+  reset_for(queue.replay_queue());
   ze_command_list_handle_t immediate = queue.handles().list;
   ze_command_list_handle_t list = list_.get();
   state_ = State::kBroken;
   start_.append_to(immediate);
-  TIDELINE_ZE_CALL(zeCommandQueueExecuteCommandLists, companion_->handle.get(), 1, &list,
+  TIDELINE_ZE_CALL(zeCommandQueueExecuteCommandLists, replay_queue_->handle.get(), 1, &list,
                    fence_.get());
   try {
     queue.wait(end_);
-    passed_.append_to(immediate);
+    resumed_.append_to(immediate);
   } catch (const Error&) {
     // The work must not outlast its place in the queue.
     api().zeFenceHostSynchronize(fence_.get(), UINT64_MAX);

@@ -15,7 +15,7 @@ namespace tideline::level_zero {
 ///
 /// Only a command queue can execute such a list on every driver, so a run takes a detour from its
 /// immediate list: that signals `start_`, the list runs on the companion and signals `end_`, and
-/// the immediate list waits for that and signals `passed_`.
+/// the immediate list waits for that and signals `resumed_`.
 class ClosedList {
  public:
   ClosedList(std::shared_ptr<Context> context, const Hardware& hardware, const QueueGroup& group);
@@ -36,17 +36,17 @@ class ClosedList {
  private:
   class Writer;
 
-  void reset_for(const std::shared_ptr<CommandQueue>& companion);
+  void reset_for(const std::shared_ptr<CommandQueue>& replay_queue);
 
   const std::shared_ptr<Context> context_;
   const QueueGroup group_;
   Event start_;
   Event end_;
-  Event passed_;
+  Event resumed_;
   FillPatterns patterns_;
   OwnedList list_;
   std::size_t commands_ = 0;
-  std::shared_ptr<CommandQueue> companion_;  // The fence's.
+  std::shared_ptr<CommandQueue> replay_queue_;  // The fence's.
   OwnedFence fence_;
   /// A run that failed half way leaves the events in use for good.
   enum class State { kIdle, kRunning, kBroken } state_ = State::kIdle;

@@ -53,7 +53,7 @@ void* Device::allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind
   }
   auto* start = static_cast<std::byte*>(
       allocate_from_driver(bytes + slack, std::min(alignment, kLargestDriverAlignment), kind));
-  context_->blocks().add(
+  context_->allocations().add(
       {start, bytes + slack, kind == MemoryKind::kDevice ? hardware_.handle : nullptr});
   return start + (-reinterpret_cast<std::uintptr_t>(start) & (alignment - 1));
 }
@@ -89,7 +89,7 @@ void* Device::allocate_from_driver(std::size_t bytes, std::size_t alignment,
 }
 
 void Device::deallocate(void* block, MemoryKind) noexcept {
-  api().zeMemFree(context_->handle(), context_->blocks().remove(block));
+  api().zeMemFree(context_->handle(), context_->allocations().remove(block));
 }
 
 std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options) {

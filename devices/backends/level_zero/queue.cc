@@ -67,7 +67,7 @@ void Queue::launch(const backend::Function& function, const Grid& grid,
 }
 
 bool Queue::check_side(const void* first, std::size_t pitch, const StridedCopy& copy) {
-  const std::optional<Blocks::Block> block = setup_.context->blocks().find(first);
+  const std::optional<AllocationMap::Block> block = setup_.context->allocations().find(first);
   if (block && block->device != nullptr && block->device != setup_.hardware.handle) {
     const auto [known, is_new] = can_reach_.try_emplace(block->device);
     if (is_new) known->second = can_access(setup_.hardware.handle, block->device);
@@ -112,15 +112,15 @@ void Queue::barrier() { needs_barrier_ |= !setup_.options.in_order; }
 
 std::unique_ptr<backend::Timestamp> Queue::timestamp() { return timestamps_->append_to(next()); }
 
-const std::shared_ptr<CommandQueue>& Queue::companion() {
-  if (!companion_) {
+const std::shared_ptr<CommandQueue>& Queue::replay_queue() {
+  if (!replay_queue_) {
     const ze_command_queue_desc_t description = setup_.description();
-    companion_ = std::make_shared<CommandQueue>(CommandQueue{
+    replay_queue_ = std::make_shared<CommandQueue>(CommandQueue{
         setup_.context,
         TIDELINE_ZE_CREATE(OwnedCommandQueue, zeCommandQueueCreate, setup_.context->handle(),
                            setup_.hardware.handle, &description)});
   }
-  return companion_;
+  return replay_queue_;
 }
 
 void Queue::quiesce() noexcept {

@@ -58,7 +58,7 @@ class Queue : public backend::Queue {
   const Setup& setup() const { return setup_; }
 
   /// A command queue of the same group and priority, for closed lists. It is made at first use.
-  const std::shared_ptr<CommandQueue>& companion();
+  const std::shared_ptr<CommandQueue>& replay_queue();
 
  protected:
   explicit Queue(const Setup& setup);
@@ -85,7 +85,7 @@ class Queue : public backend::Queue {
   bool needs_barrier_ = false;
   FillPatterns patterns_;  // Of the fills since the last event.
   const std::shared_ptr<TimestampStore> timestamps_;
-  std::shared_ptr<CommandQueue> companion_;
+  std::shared_ptr<CommandQueue> replay_queue_;
 };
 
 }  // namespace tideline::level_zero

@@ -6,7 +6,7 @@ namespace tideline::level_zero {
 namespace {
 
 /// What a run puts into the immediate list.
-constexpr std::size_t kDetourCommands = 3;
+constexpr std::size_t kHandOffCommands = 3;
 
 /// A closed list fills no ring, however long it is. It counts for this much at most, so that a
 /// queue holds enough of them never to run dry, and no more.
@@ -23,20 +23,20 @@ bool Recording::update(backend::Queue&, const backend::CommandGraph&,
 std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
                                                    const backend::CommandGraph& command_graph,
                                                    const backend::Rounds&) {
-  const std::uint64_t removed = context_->blocks().removed();
-  if (std::exchange(blocks_removed_, removed) != removed) outdate_copies();
+  const std::uint64_t removed = context_->allocations().removed();
+  if (std::exchange(allocations_removed_, removed) != removed) outdate_copies();
   auto& target = static_cast<Queue&>(queue);
   // A batched queue would submit its signal only after the list that waits for it.
   if (has_native_ || target.setup().options.batched) return std::nullopt;
 
-  Copy& copy = idle_copy(target.setup().group);
+  ListCopy& copy = idle_copy(target.setup().group);
   if (!copy.is_current) {
     has_native_ = !copy.list->record(command_graph);
     if (has_native_) return std::nullopt;
     copy.is_current = true;
   }
   copy.list->run(target);
-  return backend::Replayed{kDetourCommands + std::min(copy.list->commands(), kMostListCommands)};
+  return backend::Replayed{kHandOffCommands + std::min(copy.list->commands(), kMostListCommands)};
 }
 
 std::string Recording::method() const {
@@ -44,18 +44,18 @@ std::string Recording::method() const {
 }
 
 void Recording::outdate_copies() {
-  for (Copy& copy : copies_) copy.is_current = false;
+  for (ListCopy& copy : copies_) copy.is_current = false;
 }
 
-Recording::Copy& Recording::idle_copy(const QueueGroup& group) {
-  Copy* stale = nullptr;
-  for (Copy& copy : copies_) {
+Recording::ListCopy& Recording::idle_copy(const QueueGroup& group) {
+  ListCopy* stale = nullptr;
+  for (ListCopy& copy : copies_) {
     if (!copy.list->is_idle()) continue;
     if (copy.is_current) return copy;
     stale = &copy;
   }
   if (stale != nullptr) return *stale;
-  return copies_.emplace_back(Copy{std::make_unique<ClosedList>(context_, hardware_, group)});
+  return copies_.emplace_back(ListCopy{std::make_unique<ClosedList>(context_, hardware_, group)});
 }
 
 }  // namespace tideline::level_zero

@@ -24,19 +24,19 @@ class Recording final : public backend::Recording {
   std::string method() const override;
 
  private:
-  struct Copy {
+  struct ListCopy {
     std::unique_ptr<ClosedList> list;
     bool is_current = false;
   };
 
   void outdate_copies();
-  Copy& idle_copy(const QueueGroup& group);
+  ListCopy& idle_copy(const QueueGroup& group);
 
   const std::shared_ptr<Context> context_;
   const Hardware& hardware_;
-  std::vector<Copy> copies_;
+  std::vector<ListCopy> copies_;
   bool has_native_ = false;
-  std::uint64_t blocks_removed_ = 0;  // As of the last replay.
+  std::uint64_t allocations_removed_ = 0;  // As of the last replay.
 };
 
 }  // namespace tideline::level_zero

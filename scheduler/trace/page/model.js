@@ -89,7 +89,7 @@ function linkedTo(span, side) {
   return others;
 }
 const waitsOf = (span) => linkedTo(span, 1);
-const followersOf = (span) => linkedTo(span, 0);
+const successorsOf = (span) => linkedTo(span, 0);
 
 const path = data.path.map((i) => spans[i]);
 for (const span of path) span.family.onPath += span.end - span.start;

@@ -214,7 +214,7 @@ class Timeline {
     if (left <= right) pen.strokeRect(left, this.top(span.track) + 1, right - left, this.rowHeight - 2);
     pen.lineWidth = 1;
     for (const from of waitsOf(span).slice(-Timeline.MOST_ARROWS)) this.drawArrow(from, span);
-    for (const to of followersOf(span).slice(0, Timeline.MOST_ARROWS)) this.drawArrow(span, to);
+    for (const to of successorsOf(span).slice(0, Timeline.MOST_ARROWS)) this.drawArrow(span, to);
   }
 
   drawArrow(from, to) {

@@ -60,7 +60,7 @@ class Player {
     std::exception_ptr error;
     const std::span waits(&last_, last_.queue != nullptr ? 1 : 0);
     DeviceQueue& target = queues_.at(queue);
-    last_ = {&target, target.submit(*new Piece(target.device(), write, error), waits)};
+    last_ = {&target, target.submit(*new Submission(target.device(), write, error), waits)};
     if (error) std::rethrow_exception(error);
   }
 
@@ -81,9 +81,9 @@ class Player {
   std::size_t load() const { return queues_[0].load(); }
 
  private:
-  class Piece final : public Work {
+  class Submission final : public Work {
    public:
-    Piece(DeviceCore& device, const Write& write, std::exception_ptr& error)
+    Submission(DeviceCore& device, const Write& write, std::exception_ptr& error)
         : device_(device), write_(write), error_(error) {}
 
     void encode(Encoder& encoder) noexcept override {

@@ -27,8 +27,8 @@ class Replay : public testing::TestWithParam<const char*> {
   }
 
   /// Replays with changes, on either queue and with several in flight, beside a serial run.
-  void check_random_scripts(RandomCommandGraph::Tasks tasks, const QueueOptions& options = {},
-                            ReplayMethod method = ReplayMethod::kDriver) {
+  void check_random_graphs(RandomCommandGraph::Tasks tasks, const QueueOptions& options = {},
+                           ReplayMethod method = ReplayMethod::kDriver) {
     const RandomKernels kernels(*device);
     const unsigned first = from_environment<unsigned>("TIDELINE_TEST_SEED", std::random_device()());
     for (unsigned i = 0; i < from_environment<unsigned>("TIDELINE_TEST_PROGRAMS", 6); ++i) {
@@ -60,20 +60,20 @@ class Replay : public testing::TestWithParam<const char*> {
   std::unique_ptr<DeviceContext> device;
 };
 
-TEST_P(Replay, EqualsASerialRun) { check_random_scripts(kCommands); }
-TEST_P(Replay, EqualsASerialRunWithOnlyKernels) { check_random_scripts(kKernels); }
+TEST_P(Replay, EqualsASerialRun) { check_random_graphs(kCommands); }
+TEST_P(Replay, EqualsASerialRunWithOnlyKernels) { check_random_graphs(kKernels); }
 TEST_P(Replay, EqualsASerialRunOnBatchedQueues) {
-  check_random_scripts(kCommands, {.batched = true});
+  check_random_graphs(kCommands, {.batched = true});
 }
 
 TEST_P(Replay, EqualsASerialRunInAResidentKernel) {
   if (device->spec().backend != Backend::kCuda) GTEST_SKIP() << "only CUDA has resident kernels";
-  check_random_scripts(kCommands, {}, ReplayMethod::kResident);
+  check_random_graphs(kCommands, {}, ReplayMethod::kResident);
 }
 
 TEST_P(Replay, EqualsASerialRunInResidentKernelsBetweenGraphs) {
   if (device->spec().backend != Backend::kCuda) GTEST_SKIP() << "only CUDA has resident kernels";
-  check_random_scripts(kPhases, {}, ReplayMethod::kResident);
+  check_random_graphs(kPhases, {}, ReplayMethod::kResident);
 }
 
 TEST_P(Replay, TakesAGraphWithNoTasksOrNoCommands) {

@@ -124,7 +124,8 @@ double Example::optimum() const {
   Schedule partial(size());
   partial.ends.assign(size(), kInfinity);
   std::vector<double> free_from;
-  for (const Group& group : machine.groups) free_from.resize(free_from.size() + group.processors);
+  for (const ProcessorGroup& group : machine.groups)
+    free_from.resize(free_from.size() + group.processors);
   double best = kInfinity;
   try_all(*this, partial, free_from, size(), best);
   return best;
@@ -140,7 +141,7 @@ std::size_t Example::crossings(const Schedule& schedule) const {
   return count;
 }
 
-Machine connect(const std::vector<Group>& groups, Link link) {
+Machine connect(const std::vector<ProcessorGroup>& groups, Link link) {
   return {groups, std::vector<Link>(groups.size() * groups.size(), link)};
 }
 

@@ -45,7 +45,7 @@ struct Example {
 };
 
 /// `groups`, with the same link between each two.
-Machine connect(const std::vector<Group>& groups, Link link);
+Machine connect(const std::vector<ProcessorGroup>& groups, Link link);
 
 /// Tasks of cost 1, of which each reads a byte from three neighbours of the step before.
 Example stencil(TaskId width, TaskId steps, const Machine& machine);

@@ -71,7 +71,7 @@ TEST(QueueClock, TakesItsOffsetFromWorkThatFoundTheQueueIdle) {
   clock.add({.earliest = 200us, .latest_end = 900us, .gap = 40us, .length = 20us});
   clock.add({.earliest = 201us, .latest_end = 900us, .gap = 1us, .length = 5us});
   clock.add({.earliest = 202us, .latest_end = 900us, .gap = 1us, .length = 5us});
-  clock.look_back();
+  clock.propagate_bounds();
   EXPECT_THAT(clock.place(0, {}), Pair(149995ns, 159995ns));
   EXPECT_THAT(clock.place(1, {}), Pair(200us, 220us));
   EXPECT_THAT(clock.place(2, {}), Pair(221us, 226us));
@@ -82,7 +82,7 @@ TEST(QueueClock, FollowsADeviceWhoseClockDrifts) {
   for (const Trace::Time drift : {-50us, 50us}) {  // In each second.
     QueueClock clock;
     for (int i = 1; i <= 100; ++i) clock.add({i * 1s, i * 1s + 300us, 1s - 10us + drift, 10us});
-    clock.look_back();
+    clock.propagate_bounds();
     for (int i = 1; i <= 100; ++i) EXPECT_EQ(clock.place(i - 1, {}).first, i * 1s);
   }
 }

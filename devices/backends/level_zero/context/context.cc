@@ -10,7 +10,7 @@ namespace tideline::level_zero {
 namespace {
 
 /// The live contexts. It is never destroyed, so that devices can be opened while the process exits.
-struct Registry {
+struct ContextRegistry {
   std::recursive_mutex mutex;
   std::map<ze_driver_handle_t, std::weak_ptr<Context>> shared;
   std::map<ze_context_handle_t, std::weak_ptr<Context>> all;
@@ -22,8 +22,8 @@ struct Registry {
   }
 };
 
-Registry& registry() {
-  static auto* instance = new Registry;
+ContextRegistry& registry() {
+  static auto* instance = new ContextRegistry;
   return *instance;
 }
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <set>
 
-#include "devices/backends/level_zero/context/blocks.h"
+#include "devices/backends/level_zero/context/allocation_map.h"
 #include "devices/backends/level_zero/context/event_store.h"
 #include "devices/backends/level_zero/loader/installation.h"
 
@@ -31,7 +31,7 @@ class Context {
   const InstalledDriver& driver() const { return driver_; }
   const DriverFeatures& features() const { return driver_.features; }
   EventStore& events() { return events_; }
-  Blocks& blocks() { return blocks_; }
+  AllocationMap& allocations() { return allocations_; }
 
   /// Throws if the context or one of its devices is lost. Intel's driver tells a hang only by the
   /// device's status.
@@ -51,7 +51,7 @@ class Context {
   const OwnedContext owned_;
   ze_context_handle_t handle_;
   EventStore events_;
-  Blocks blocks_;
+  AllocationMap allocations_;
   std::atomic<bool> has_failed_{false};
   std::mutex mutex_;
   std::set<ze_device_handle_t> keys_;

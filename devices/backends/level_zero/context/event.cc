@@ -19,7 +19,7 @@ constexpr std::chrono::nanoseconds kStatusPeriod = 50ms;
 }  // namespace
 
 Event::Event(std::shared_ptr<Context> context, ze_device_handle_t counter_device)
-    : context_(std::move(context)), loan_(context_->events().take(counter_device)) {}
+    : context_(std::move(context)), pooled_(context_->events().take(counter_device)) {}
 
 Event::~Event() {
   try {
@@ -27,7 +27,7 @@ Event::~Event() {
   } catch (const Error&) {
     return;  // A list may still refer to the event, so it is not used again.
   }
-  context_->events().give_back(loan_);
+  context_->events().give_back(pooled_);
 }
 
 void Event::append_to(ze_command_list_handle_t list) {

@@ -21,7 +21,7 @@ class Event : public backend::Event {
   Event(const Event&) = delete;
   Event& operator=(const Event&) = delete;
 
-  ze_event_handle_t handle() const { return loan_.handle; }
+  ze_event_handle_t handle() const { return pooled_.handle; }
 
   /// Appends the event's signal, behind all that is in `list`.
   void append_to(ze_command_list_handle_t list);
@@ -34,7 +34,7 @@ class Event : public backend::Event {
 
  private:
   const std::shared_ptr<Context> context_;
-  const EventStore::Loan loan_;
+  const EventStore::PooledEvent pooled_;
   bool is_submitted_ = false;
   FillPatterns patterns_;
 };

@@ -13,7 +13,7 @@ constexpr ze_event_scope_flags_t kScope = ZE_EVENT_SCOPE_FLAG_HOST;
 
 }  // namespace
 
-EventStore::Loan EventStore::take(ze_device_handle_t counter_device) {
+EventStore::PooledEvent EventStore::take(ze_device_handle_t counter_device) {
   std::unique_lock lock(mutex_);
   std::vector<ze_event_handle_t>& spare = spare_[counter_device];
   if (spare.empty()) {
@@ -21,16 +21,16 @@ EventStore::Loan EventStore::take(ze_device_handle_t counter_device) {
     spare.reserve(events_.capacity());  // So that `give_back` cannot fail.
     return {events_.back().get(), counter_device};
   }
-  const Loan loan{spare.back(), counter_device};
+  const PooledEvent pooled{spare.back(), counter_device};
   spare.pop_back();
   lock.unlock();
-  if (counter_device == nullptr) TIDELINE_ZE_CALL(zeEventHostReset, loan.handle);
-  return loan;
+  if (counter_device == nullptr) TIDELINE_ZE_CALL(zeEventHostReset, pooled.handle);
+  return pooled;
 }
 
-void EventStore::give_back(const Loan& loan) noexcept {
+void EventStore::give_back(const PooledEvent& pooled) noexcept {
   const std::lock_guard lock(mutex_);
-  spare_[loan.counter_device].push_back(loan.handle);
+  spare_[pooled.counter_device].push_back(pooled.handle);
 }
 
 OwnedEvent EventStore::make_ordinary() {

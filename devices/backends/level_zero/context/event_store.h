@@ -15,7 +15,7 @@ namespace tideline::level_zero {
 class EventStore {
  public:
   /// An event that is out on loan.
-  struct Loan {
+  struct PooledEvent {
     ze_event_handle_t handle = nullptr;
     ze_device_handle_t counter_device = nullptr;
   };
@@ -24,10 +24,10 @@ class EventStore {
 
   /// An event that is ready to be signalled: a counter-based one for the in-order lists of
   /// `counter_device`, or if that is null, an ordinary one for any list.
-  Loan take(ze_device_handle_t counter_device);
+  PooledEvent take(ze_device_handle_t counter_device);
 
   /// No list signals or waits for the event any more.
-  void give_back(const Loan& loan) noexcept;
+  void give_back(const PooledEvent& pooled) noexcept;
 
  private:
   OwnedEvent make_ordinary();

@@ -50,7 +50,7 @@ Clock clock_of(const ze_device_properties_t& device) {
 }
 
 void read_identity(const DriverFeatures& driver, Hardware& hardware) {
-  auto device = typed<ze_device_properties_t>(driver.tells_clock_rate()
+  auto device = typed<ze_device_properties_t>(driver.reports_clock_rate()
                                                   ? ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2
                                                   : ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES);
   TIDELINE_ZE_CALL(zeDeviceGetProperties, hardware.handle, &device);

@@ -22,7 +22,7 @@ struct DriverFeatures {
   bool is_wrapped = false;
 
   // Probing for a call can crash an old driver, so these go by the version that it reports.
-  bool tells_clock_rate() const { return api_version >= ZE_API_VERSION_1_2; }
+  bool reports_clock_rate() const { return api_version >= ZE_API_VERSION_1_2; }
   bool has_list_synchronize() const {
     return api_version >= ZE_API_VERSION_1_6 && api().zeCommandListHostSynchronize != nullptr;
   }

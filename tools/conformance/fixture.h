@@ -15,7 +15,7 @@
 namespace tideline::conformance {
 
 /// A timeout that only a broken device reaches.
-inline constexpr std::chrono::seconds kPatience{60};
+inline constexpr std::chrono::seconds kTimeout{60};
 
 /// A `tideline_kernels` function whose last image is the source.
 using Library = std::vector<Image> (*)();
@@ -23,9 +23,9 @@ using Library = std::vector<Image> (*)();
 enum class Form { kPrebuilt, kSource };
 
 /// An open device, and the programs that were loaded on it.
-class Subject {
+class DeviceUnderTest {
  public:
-  explicit Subject(const DeviceSpec& spec, const DeviceOptions& options = {})
+  explicit DeviceUnderTest(const DeviceSpec& spec, const DeviceOptions& options = {})
       : device_(spec, options) {}
 
   DeviceContext& device() { return device_; }
@@ -38,11 +38,11 @@ class Subject {
 
 /// The queues and the memory of one check. However that ends, its work ends before its memory is
 /// freed.
-class Bench {
+class Fixture {
  public:
-  explicit Bench(Subject& subject) : subject_(subject) { add_queue(QueueKind::kCompute); }
+  explicit Fixture(DeviceUnderTest& target) : target_(target) { add_queue(QueueKind::kCompute); }
 
-  DeviceContext& device() { return subject_.device(); }
+  DeviceContext& device() { return target_.device(); }
   const DeviceProperties& properties() { return device().properties(); }
 
   /// The compute queue that `upload` and `download` use.
@@ -55,7 +55,7 @@ class Bench {
   /// Kernels are prebuilt unless this says otherwise.
   void take_kernels_from(Form form) { form_ = form; }
   Kernel kernel(Library library, std::string_view name) {
-    return subject_.program(library, form_).kernel(name);
+    return target_.program(library, form_).kernel(name);
   }
   /// One of kernels/basic.cl.
   Kernel kernel(std::string_view name);
@@ -95,7 +95,7 @@ class Bench {
 
   void copy_and_wait(const void* from, void* to, std::size_t bytes);
 
-  Subject& subject_;
+  DeviceUnderTest& target_;
   Form form_ = Form::kPrebuilt;
   std::vector<std::unique_ptr<void, Deallocate>> blocks_;
   std::deque<Queue> queues_;

@@ -1,4 +1,4 @@
-#include "mpi/engine.h"
+#include "mpi/progress_engine.h"
 
 #include <algorithm>
 #include <cfenv>
@@ -47,7 +47,7 @@ class BlockedSignals {
 
 }  // namespace
 
-Engine::Engine(MPI_Comm communicator, std::size_t chunk_bytes)
+ProgressEngine::ProgressEngine(MPI_Comm communicator, std::size_t chunk_bytes)
     : protocol_(std::make_unique<Protocol>(communicator, chunk_bytes)) {
   MPI_Comm_rank(communicator, &rank_);
   MPI_Comm_size(communicator, &ranks_);
@@ -60,7 +60,7 @@ Engine::Engine(MPI_Comm communicator, std::size_t chunk_bytes)
   }
 }
 
-void Engine::start(Operation operation) {
+void ProgressEngine::start(Operation operation) {
   const bool is_light = (pending_bytes_ += operation.bytes) <= kMostBytesForWorkers;
   const OperationRef shared(new Operation(std::move(operation)), [this](Operation* ended) {
     pending_bytes_ -= ended->bytes;
@@ -69,81 +69,81 @@ void Engine::start(Operation operation) {
   if (!post(shared)) return shared->fail_as_late();
   // Taking a turn here saves the wait for a thread, which is long if all CPUs are computing.
   if (is_light) {
-    const std::unique_lock turn(turn_, std::try_to_lock);
-    if (turn && protocol_ && advance() == Protocol::State::kIdle) return;
+    const std::unique_lock protocol_lock(protocol_mutex_, std::try_to_lock);
+    if (protocol_lock && protocol_ && advance() == Protocol::State::kIdle) return;
   }
   wake();
 }
 
-void Engine::give_up(Loss loss) {
-  if (post(std::move(loss))) wake();
+void ProgressEngine::abandon(Abandoned abandoned) {
+  if (post(std::move(abandoned))) wake();
 }
 
-void Engine::give_up_all(const char* why) {
+void ProgressEngine::abandon_all(const char* why) {
   const CauseRef cause = make_cause(rank_, why);
   for (std::size_t index = 0; index < Channel::count(ranks_); ++index)
-    give_up({Channel::at(index), numbers_from(0), cause});
+    abandon({Channel::at(index), numbers_from(0), cause});
 }
 
-bool Engine::is_over() {
+bool ProgressEngine::is_over() {
   const std::lock_guard lock(mutex_);
   return is_over_;
 }
 
 /// Returns false if it is too late.
-bool Engine::post(Order order) {
+bool ProgressEngine::post(Command command) {
   const std::lock_guard lock(mutex_);
-  if (!is_over_) orders_.push_back(std::move(order));
+  if (!is_over_) commands_.push_back(std::move(command));
   return !is_over_;
 }
 
-void Engine::wake() {
+void ProgressEngine::wake() {
   std::unique_lock lock(mutex_);
-  has_news_ = true;
+  is_woken_ = true;
   lock.unlock();
   woken_.notify_one();
 }
 
-/// `turn_` must be held.
-Protocol::State Engine::advance() {
+/// `protocol_mutex_` must be held.
+Protocol::State ProgressEngine::advance() {
   {
     const std::lock_guard lock(mutex_);
-    taken_.swap(orders_);
+    taken_.swap(commands_);
   }
-  for (const Order& order : taken_)
-    std::visit([&](const auto& what) { protocol_->accept(what); }, order);
+  for (const Command& command : taken_)
+    std::visit([&](const auto& what) { protocol_->accept(what); }, command);
   taken_.clear();
   return protocol_->poll();
 }
 
-void Engine::run() {
+void ProgressEngine::run() {
   using enum Protocol::State;
   pthread_setname_np(pthread_self(), "tideline-mpi");
   // MPI reduces on this thread, which would otherwise round as the thread that made it did.
   std::fesetenv(FE_DFL_ENV);
   for (;;) {
-    std::unique_lock turn(turn_);
+    std::unique_lock protocol_lock(protocol_mutex_);
     const Protocol::State state = advance();
     const auto quiet = Protocol::Clock::now() - protocol_->last_event();
-    turn.unlock();
+    protocol_lock.unlock();
 
     std::unique_lock lock(mutex_);
-    if (std::exchange(has_news_, false) || !orders_.empty()) continue;
+    if (std::exchange(is_woken_, false) || !commands_.empty()) continue;
     if (state == kOver) {
       is_over_ = true;
       break;
     }
-    const auto has_news = [&] { return has_news_; };
+    const auto is_woken = [&] { return is_woken_; };
     if (state == kIdle) {
-      woken_.wait(lock, has_news);
+      woken_.wait(lock, is_woken);
     } else if (state == kWaiting && quiet > kSpinTime) {
-      woken_.wait_for(lock, std::min(quiet / kPausesInAWait, kLongestPause), has_news);
+      woken_.wait_for(lock, std::min(quiet / kPausesInAWait, kLongestPause), is_woken);
     } else {
       lock.unlock();
       std::this_thread::yield();
     }
   }
-  const std::lock_guard turn(turn_);
+  const std::lock_guard protocol_lock(protocol_mutex_);
   protocol_.reset();
 }
 

@@ -11,7 +11,7 @@ namespace tideline::workloads {
 
 /// Tells how far a run has come. A handle costs an event on a GPU, so it keeps those of only a few
 /// evenly spaced tasks. Thread-safe.
-class Gauge {
+class ProgressMeter {
  public:
   struct Reading {
     std::size_t submitted = 0;

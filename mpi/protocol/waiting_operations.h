@@ -11,7 +11,7 @@
 namespace tideline::mpi::detail {
 
 /// Operations that wait for other ranks.
-class Waiting {
+class WaitingOperations {
  public:
   bool empty() const { return operations_.empty(); }
 

@@ -1,4 +1,4 @@
-#include "scheduler/policies/blocks.h"
+#include "scheduler/policies/block_scheduler.h"
 
 #include <algorithm>
 #include <functional>
@@ -10,13 +10,13 @@ namespace {
 using Level = std::span<const TaskId>;
 
 /// Lays work end to end, and tells where the middle of each piece falls, from 0 to 1.
-struct Ruler {
+struct RunningShare {
   double total = 0;
-  double laid = 0;
+  double added = 0;
 
-  double lay(double work) {
-    const double middle = laid + work / 2;
-    laid += work;
+  double add(double work) {
+    const double middle = added + work / 2;
+    added += work;
     return total == 0 ? 0 : middle / total;
   }
 };
@@ -31,11 +31,11 @@ class GroupCutter {
     double level_time = 0;
     for (const TaskId task : level) level_time += shared_time(task, kInfinity);
 
-    Ruler ruler;
-    for (const TaskId task : level) ruler.total += shared_time(task, level_time);
+    RunningShare share;
+    for (const TaskId task : level) share.total += shared_time(task, level_time);
     for (const TaskId task : level) {
       const double time = shared_time(task, level_time);
-      groups[task] = time == 0 ? model_.fastest_group(task) : group_at(ruler.lay(time) / time);
+      groups[task] = time == 0 ? model_.fastest_group(task) : group_at(share.add(time) / time);
     }
   }
 
@@ -75,14 +75,14 @@ class GroupCutter {
 };
 
 /// Replaces the group of each task of the level with one of its processors.
-void cut_within_groups(const Model& model, Level level, std::span<Ruler> rulers,
+void cut_within_groups(const Model& model, Level level, std::span<RunningShare> shares,
                        std::span<std::uint32_t> places) {
-  for (const TaskId task : level) rulers[places[task]] = {};
-  for (const TaskId task : level) rulers[places[task]].total += model.duration(task, places[task]);
+  for (const TaskId task : level) shares[places[task]] = {};
+  for (const TaskId task : level) shares[places[task]].total += model.duration(task, places[task]);
   for (const TaskId task : level) {
     const GroupId group = places[task];
     const std::uint32_t count = model.group(group).processors;
-    const double position = rulers[group].lay(model.duration(task, group));
+    const double position = shares[group].add(model.duration(task, group));
     places[task] = model.first_processor(group) +
                    std::min(static_cast<std::uint32_t>(position * count), count - 1);
   }
@@ -90,7 +90,7 @@ void cut_within_groups(const Model& model, Level level, std::span<Ruler> rulers,
 
 }  // namespace
 
-Blocks::Blocks(const Model& model)
+BlockScheduler::BlockScheduler(const Model& model)
     : model_(model), order_(model.tasks()), ends_level_(model.tasks()) {
   std::vector<std::uint32_t> depths(model.tasks());
   std::vector<std::uint32_t> level_ends;
@@ -109,7 +109,7 @@ Blocks::Blocks(const Model& model)
 }
 
 template <class Visit>
-void Blocks::for_each_level(Visit visit) const {
+void BlockScheduler::for_each_level(Visit visit) const {
   for (std::size_t first = 0, last = 0; last < order_.size(); ++last) {
     if (!ends_level_[last]) continue;
     visit(Level(order_).subspan(first, last + 1 - first));
@@ -117,9 +117,9 @@ void Blocks::for_each_level(Visit visit) const {
   }
 }
 
-std::vector<ProcessorId> Blocks::cut(std::optional<GroupId> only) const {
+std::vector<ProcessorId> BlockScheduler::cut(std::optional<GroupId> only) const {
   std::vector<std::uint32_t> places(model_.tasks());
-  std::vector<Ruler> rulers(model_.groups());
+  std::vector<RunningShare> shares(model_.groups());
   GroupCutter cutter(model_);
   for_each_level([&](Level level) {
     if (only) {
@@ -130,12 +130,12 @@ std::vector<ProcessorId> Blocks::cut(std::optional<GroupId> only) const {
     } else {
       cutter.cut(level, places);
     }
-    cut_within_groups(model_, level, rulers, places);
+    cut_within_groups(model_, level, shares, places);
   });
   return places;
 }
 
-void Blocks::run(std::span<const ProcessorId> processors, Schedule& schedule) const {
+void BlockScheduler::run(std::span<const ProcessorId> processors, Schedule& schedule) const {
   std::ranges::copy(processors, schedule.processors.begin());
   std::vector<double> free_from(model_.processors());
   std::vector<TaskId> by_priority;

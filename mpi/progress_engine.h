@@ -15,10 +15,10 @@ namespace tideline::mpi::detail {
 
 /// Drives a `Protocol` with a thread of its own, until every rank has given up or ended every
 /// number. Thread-safe.
-class Engine {
+class ProgressEngine {
  public:
   /// Collective.
-  Engine(MPI_Comm communicator, std::size_t chunk_bytes);
+  ProgressEngine(MPI_Comm communicator, std::size_t chunk_bytes);
 
   int rank() const { return rank_; }
   int ranks() const { return ranks_; }
@@ -26,18 +26,18 @@ class Engine {
   /// From the body of the operation's task.
   void start(Operation operation);
   /// It does not block.
-  void give_up(Loss loss);
+  void abandon(Abandoned abandoned);
   /// The same, for all that has not started.
-  void give_up_all(const char* why);
+  void abandon_all(const char* why);
 
   bool is_over();
   /// Waits until it is over. It must be called once, before the destructor.
   void join() { thread_.join(); }
 
  private:
-  using Order = std::variant<OperationRef, Loss>;
+  using Command = std::variant<OperationRef, Abandoned>;
 
-  bool post(Order order);
+  bool post(Command command);
   void wake();
   void run();
   Protocol::State advance();
@@ -48,14 +48,14 @@ class Engine {
 
   /// Tasks end under it, and so all that follows from that runs under it. Only the engine's own
   /// thread ever waits for it. It is taken before `mutex_`.
-  std::mutex turn_;
+  std::mutex protocol_mutex_;
   std::unique_ptr<Protocol> protocol_;
-  std::vector<Order> taken_;
+  std::vector<Command> taken_;
 
   std::mutex mutex_;
   std::condition_variable woken_;
-  std::vector<Order> orders_;
-  bool has_news_ = false;
+  std::vector<Command> commands_;
+  bool is_woken_ = false;
   bool is_over_ = false;
 
   std::thread thread_;

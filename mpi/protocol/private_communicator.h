@@ -11,12 +11,12 @@ void check_usable(MPI_Comm communicator);
 
 /// A duplicate of an application's communicator. Any error of MPI's on it ends the job, since MPI's
 /// state is undefined after one. So calls on it need no check.
-struct Duplicate {
+struct PrivateCommunicator {
   /// Collective, as is `least_of`.
-  explicit Duplicate(MPI_Comm original);
-  ~Duplicate() { MPI_Comm_free(&handle); }
-  Duplicate(const Duplicate&) = delete;
-  Duplicate& operator=(const Duplicate&) = delete;
+  explicit PrivateCommunicator(MPI_Comm original);
+  ~PrivateCommunicator() { MPI_Comm_free(&handle); }
+  PrivateCommunicator(const PrivateCommunicator&) = delete;
+  PrivateCommunicator& operator=(const PrivateCommunicator&) = delete;
 
   std::size_t least_of(std::size_t value) const;
 

@@ -1,4 +1,4 @@
-#include "mpi/protocol/duplicate.h"
+#include "mpi/protocol/private_communicator.h"
 
 #include <cstdint>
 
@@ -31,7 +31,7 @@ void check_usable(MPI_Comm communicator) {
   }
 }
 
-Duplicate::Duplicate(MPI_Comm original) {
+PrivateCommunicator::PrivateCommunicator(MPI_Comm original) {
   if (MPI_Comm_dup(original, &handle) != MPI_SUCCESS)
     throw Error(ErrorCode::kUnavailable, "MPI could not duplicate the communicator");
   MPI_Comm_set_errhandler(handle, MPI_ERRORS_ARE_FATAL);
@@ -39,7 +39,7 @@ Duplicate::Duplicate(MPI_Comm original) {
   MPI_Comm_size(handle, &ranks);
 }
 
-std::size_t Duplicate::least_of(std::size_t value) const {
+std::size_t PrivateCommunicator::least_of(std::size_t value) const {
   std::uint64_t least = value;
   MPI_Allreduce(MPI_IN_PLACE, &least, 1, MPI_UINT64_T, MPI_MIN, handle);
   return least;

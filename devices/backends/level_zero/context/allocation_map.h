@@ -12,7 +12,7 @@
 namespace tideline::level_zero {
 
 /// The memory that Tideline has taken from the driver in one context. Thread-safe.
-class Blocks {
+class AllocationMap {
  public:
   struct Block {
     std::byte* start;

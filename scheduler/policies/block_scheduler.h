@@ -13,9 +13,9 @@ namespace tideline::policies {
 /// Schedules a graph as one would a loop nest by hand. A level is the tasks at one depth, by id.
 /// Each level is cut into contiguous blocks of equal time, one for each processor, so tasks that
 /// were recorded side by side stay together, on the same processor at every level.
-class Blocks {
+class BlockScheduler {
  public:
-  explicit Blocks(const Model& model);
+  explicit BlockScheduler(const Model& model);
 
   /// Each task's processor. With `only`, other groups get just the tasks that it cannot run.
   std::vector<ProcessorId> cut(std::optional<GroupId> only = std::nullopt) const;

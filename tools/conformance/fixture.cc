@@ -1,4 +1,4 @@
-#include "tools/conformance/bench.h"
+#include "tools/conformance/fixture.h"
 
 #include "tools/conformance/expect.h"
 #include "tools/conformance/kernels/basic.h"
@@ -14,7 +14,7 @@ std::uint32_t scramble(std::uint32_t x) { return (x ^ (x >> 15)) * 2654435761u +
 
 }  // namespace
 
-const Program& Subject::program(Library library, Form form) {
+const Program& DeviceUnderTest::program(Library library, Form form) {
   Program& program = programs_[{library, form}];
   if (program.size() != 0) return program;
   std::vector<Image> images = library();
@@ -27,9 +27,9 @@ const Program& Subject::program(Library library, Form form) {
   return program;
 }
 
-Kernel Bench::kernel(std::string_view name) { return kernel(basic_kernels, name); }
+Kernel Fixture::kernel(std::string_view name) { return kernel(basic_kernels, name); }
 
-void* Bench::allocate_bytes(std::size_t bytes, std::size_t alignment, MemoryKind kind) {
+void* Fixture::allocate_bytes(std::size_t bytes, std::size_t alignment, MemoryKind kind) {
   skip_unless(kind != MemoryKind::kHost || properties().host_memory, "it has no pinned memory");
   skip_unless(kind != MemoryKind::kShared || properties().shared_memory, "it has no shared memory");
   Allocator& allocator = device().allocator();
@@ -37,12 +37,12 @@ void* Bench::allocate_bytes(std::size_t bytes, std::size_t alignment, MemoryKind
       .get();
 }
 
-void Bench::copy_and_wait(const void* from, void* to, std::size_t bytes) {
+void Fixture::copy_and_wait(const void* from, void* to, std::size_t bytes) {
   queue().copy(from, to, bytes);
   queue().synchronize();
 }
 
-std::uint64_t Bench::launch_slow(Queue& queue, std::uint32_t seed, std::uint32_t* out) {
+std::uint64_t Fixture::launch_slow(Queue& queue, std::uint32_t seed, std::uint32_t* out) {
   return queue.launch(kernel("churn"), kSingle, seed, kSlowRounds, out);
 }
 
