@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <optional>
 
@@ -21,6 +22,16 @@ constexpr std::optional<std::size_t> checked_multiply_add(std::size_t a, std::si
     return std::nullopt;
   }
   return result;
+}
+
+/// Raises `target` to at least `value`, with sequential consistency, and returns its previous
+/// value.
+template <class T>
+T fetch_max(std::atomic<T>& target, T value) noexcept {
+  T previous = target.load();
+  while (previous < value && !target.compare_exchange_weak(previous, value)) {
+  }
+  return previous;
 }
 
 }  // namespace tideline

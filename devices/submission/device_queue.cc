@@ -29,16 +29,11 @@ DeviceQueue::DeviceQueue(DeviceCore& device, const QueueOptions& options)
     : device_(device),
       queue_(device.backend().create_queue(options)),
       eager_events_after_idle_(events_are_cheap(options) ? kEagerEventsAfterIdle : 0),
-      is_polled_(device.properties().type == DeviceType::kGpu && available_cpus() > 2) {
-  // It starts now, because work that a task hands over later has no way to report a refusal.
-  thread_ = Thread("tideline-queue", [this] { monitor(); });
-}
+      completions_(
+          *this, /*spins=*/device.properties().type == DeviceType::kGpu && available_cpus() > 2) {}
 
 DeviceQueue::~DeviceQueue() {
-  closing_.store(true);
-  request_completion_event(last_value());
-  work_arrived_.notify();
-  thread_.join();
+  completions_.stop();
   if (locals_.empty()) return;
   try {
     queue_->with_native([&](void*) { locals_.clear(); });
@@ -73,7 +68,7 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   in_flight_.push_back(std::move(entry));
   last_value_.store(value);
   work.on_enqueued({this, value});
-  work_arrived_.notify();
+  completions_.notify_work();
   return value;
 }
 
@@ -98,7 +93,7 @@ void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
     }
     if (tail_lacks_event() &&
         (eager_events_ != 0 || commands_since_event_ >= kMaxCommandsPerEvent ||
-         awaited_value_.load() == last_value() || in_flight_.back().work->is_watched())) {
+         completions_.awaited_value() == last_value() || in_flight_.back().work->is_watched())) {
       record_event();
     }
     for (const auto& [point, recorded] : needed) {
@@ -118,7 +113,7 @@ void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
 }
 
 /// The first event at or after `value`; null if that work has ended well.
-DeviceQueue::EventRef DeviceQueue::event_for(std::uint64_t value) {
+EventRef DeviceQueue::event_for(std::uint64_t value) {
   const std::lock_guard lock(mutex_);
   if (value <= last_good_) return nullptr;
   if (!fault_ && (events_.empty() || events_.back()->value < value)) record_event();
@@ -150,12 +145,67 @@ void DeviceQueue::set_fault(std::exception_ptr fault) {
   log(LogLevel::kError, "a queue of {} has failed: {}", device_.name(), describe(fault_));
 }
 
-void DeviceQueue::request_completion_event(std::uint64_t value) noexcept {
-  std::uint64_t awaited = awaited_value_.load();
-  while (awaited < value && !awaited_value_.compare_exchange_weak(awaited, value)) {
+void DeviceQueue::await_end_of(const QueuePoint& point, std::uint64_t own_value) {
+  DeviceQueue& other = *point.queue;
+  if (other.last_ended() >= point.value) return;
+  // The other queue's thread may in turn be waiting for work that this one has just ended.
+  last_ended_.store(own_value - 1);
+  work_ended_.notify();
+  other.request_completion_event(point.value);
+  other.work_ended_.wait([&] { return other.last_ended() >= point.value; });
+}
+
+/// Ends all work up to a value. Unlocks.
+void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault,
+                         std::unique_lock<std::mutex>& lock) {
+  const Trampoline scope;
+  std::vector<Entry> ended;
+  std::size_t freed = 0;
+  while (!in_flight_.empty() && in_flight_.front().work->value() <= up_to) {
+    freed += in_flight_.front().commands;
+    ended.push_back(std::move(in_flight_.front()));
+    in_flight_.pop_front();
   }
-  if (is_polled_ && value > std::max(awaited, last_ended())) announce_polling();
-  request_arrived_.notify();
+  while (!events_.empty() && events_.front()->value <= up_to) events_.pop_front();
+  std::vector<std::shared_ptr<void>> released;
+  for (; !kept_.empty() && kept_.front().first <= up_to; kept_.pop_front()) {
+    released.push_back(std::move(kept_.front().second));
+  }
+  load_.store(load() - freed, std::memory_order_relaxed);
+  // A retry may go elsewhere, so an empty queue cannot count on more work to wake the rest.
+  for (std::size_t i = 0; !retries_.empty() && (i < freed || in_flight_.empty()); ++i) {
+    const std::lock_guard retries_lock(retries_mutex_);
+    Trampoline::defer(retries_.pop());
+  }
+  if (!retries_.empty()) request_completion_event(in_flight_.front().work->value());
+  lock.unlock();
+
+  released.clear();
+  for (const Entry& entry : ended) entry.work->on_end(fault);
+  last_ended_.store(up_to);
+  work_ended_.notify();
+}
+
+/// Fails the device's signal and all work in flight, once the device is done with that work's
+/// memory. It unlocks.
+void DeviceQueue::retire_with_fault(std::unique_lock<std::mutex>& lock) {
+  const std::uint64_t last = last_value();
+  const std::exception_ptr fault = fault_;
+  lock.unlock();
+  queue_->quiesce();
+  device_.timeline().signal().fail(fault);
+  lock.lock();
+  retire(last, fault, lock);
+}
+
+/// After a failed wait for an event: sets the fault, and drops the events once the device is done
+/// with them.
+void DeviceQueue::abandon_events(std::exception_ptr fault, std::unique_lock<std::mutex>& lock) {
+  set_fault(std::move(fault));  // First, so that the driver gets no more work.
+  lock.unlock();
+  queue_->quiesce();
+  lock.lock();
+  events_.clear();
 }
 
 MemoryUser::Point DeviceQueue::keep(std::shared_ptr<void> object) {

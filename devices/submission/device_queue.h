@@ -13,17 +13,15 @@
 
 #include "base/small_vector.h"
 #include "base/threading/job.h"
-#include "base/threading/thread.h"
 #include "base/threading/waiting.h"
 #include "devices/core/device_core.h"
 #include "devices/hal/backend.h"
+#include "devices/submission/completion_thread.h"
 #include "devices/submission/encoder.h"
 #include "timeline/device_timeline.h"
 #include "timeline/frontier.h"
 
 namespace tideline {
-
-class DeviceQueue;
 
 /// The end of one piece of work in a queue.
 struct QueuePoint {
@@ -93,11 +91,11 @@ class DeviceQueue {
 
   /// Whether work comes in a burst, and the device ends it as fast as it comes. It is a hint, and
   /// up to `kIdleInterval` old.
-  bool keeps_up() const { return keeps_up_.load(std::memory_order_relaxed); }
+  bool keeps_up() const { return completions_.keeps_up(); }
 
   /// Says that someone waits for `value`. Otherwise its end is noticed up to `kIdleInterval` late.
   /// It takes no lock.
-  void request_completion_event(std::uint64_t value) noexcept;
+  void request_completion_event(std::uint64_t value) noexcept { completions_.request(value); }
 
   /// For `Work::on_end` of this queue's work at `own_value`: waits until the work at `point`, which
   /// it has waited for on the device, has ended too.
@@ -123,15 +121,7 @@ class DeviceQueue {
   void synchronize();
 
  private:
-  /// An event, and what is done once it has happened.
-  struct RecordedEvent {
-    std::unique_ptr<backend::Event> event;
-    QueueId queue;
-    std::uint64_t value;
-    std::shared_ptr<const Frontier> frontier;
-    std::uint64_t serial;  // An event can imply only those that were recorded before it.
-  };
-  using EventRef = std::shared_ptr<const RecordedEvent>;
+  friend CompletionThread;
 
   struct Wait {
     QueuePoint point;
@@ -143,7 +133,6 @@ class DeviceQueue {
     SmallVector<EventRef, 1> waited;  // An event must outlive the waits for it.
   };
 
-  // Submission, in device_queue.cc.
   void enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
                      std::unique_lock<std::mutex>& lock);
   EventRef event_for(std::uint64_t value);
@@ -151,19 +140,16 @@ class DeviceQueue {
   void record_event();
   void set_fault(std::exception_ptr fault);
 
-  // The queue's thread, in device_queue_monitor.cc.
-  void monitor();
-  bool is_awaited() const { return awaited_value_.load() > last_ended(); }
-  bool await(const RecordedEvent& recorded, Deadline busy_since);
-  static std::uint64_t last_reached(const std::vector<EventRef>& events);
+  // For the completion thread, which holds `lock` when it calls them.
   void retire(std::uint64_t up_to, const std::exception_ptr& fault,
               std::unique_lock<std::mutex>& lock);
+  void retire_with_fault(std::unique_lock<std::mutex>& lock);
+  void abandon_events(std::exception_ptr fault, std::unique_lock<std::mutex>& lock);
 
   DeviceCore& device_;
   const QueueId id_ = next_queue_id();
   const std::unique_ptr<backend::Queue> queue_;
   const std::size_t eager_events_after_idle_;
-  const bool is_polled_;  // It is a GPU's, and the host has a CPU to spare for that.
 
   /// No thread holds the locks of two queues.
   std::mutex mutex_;
@@ -180,19 +166,17 @@ class DeviceQueue {
   std::uint64_t last_good_ = 0;   // The last value that ended with no fault.
   Deadline busy_since_;           // When it was last given work while it had none.
   std::exception_ptr fault_;
-  Thread thread_;
 
-  // These are sequentially consistent, as the conditions of the event counts below.
+  // Sequentially consistent, because they are conditions of event counts.
   std::atomic<std::uint64_t> last_value_{0};
   std::atomic<std::uint64_t> last_ended_{0};
-  std::atomic<std::uint64_t> awaited_value_{0};
-  std::atomic<bool> closing_{false};
-  EventCount work_arrived_;
-  EventCount request_arrived_;
   EventCount work_ended_;
 
-  std::atomic<bool> keeps_up_{false};
   std::atomic<std::size_t> load_{0};  // Written under `mutex_`.
+
+  /// Last, because it uses the members above. It starts with the queue, because a later submission
+  /// from a task could not report that the system refuses a thread.
+  CompletionThread completions_;
 };
 
 }  // namespace tideline

@@ -15,34 +15,6 @@ bool repeats_every(std::span<const std::byte> pattern, std::size_t period) {
 
 }  // namespace
 
-void* QueueLocals::find(std::type_index type, const std::function<std::shared_ptr<void>()>& make) {
-  for (const auto& [known, object] : objects_) {
-    if (known == type) return object.get();
-  }
-  std::shared_ptr<void> object = make();
-  return objects_.emplace_back(type, std::move(object)).second.get();
-}
-
-void QueueLocals::clear() {
-  while (!objects_.empty()) objects_.pop_back();
-}
-
-void* NativeContext::find_local(std::type_index type,
-                                const std::function<std::shared_ptr<void>()>& make) {
-  return locals_.find(type, make);
-}
-
-CUstream_st* NativeContext::cuda_stream() const {
-  if (device_.backend != Backend::kCuda) throw_invalid("{} has no CUDA stream", device_.name());
-  return static_cast<CUstream_st*>(queue_);
-}
-
-_ze_command_list_handle_t* NativeContext::level_zero_list() const {
-  if (device_.backend != Backend::kLevelZero)
-    throw_invalid("{} has no Level Zero list", device_.name());
-  return static_cast<_ze_command_list_handle_t*>(queue_);
-}
-
 void Encoder::launch(const backend::Function& function, const Grid& grid,
                      const ArgumentBlock& arguments) {
   if (grid.groups.count() == 0) return sink_.skip_launch(function, grid, arguments.bytes());

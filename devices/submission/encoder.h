@@ -4,34 +4,15 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <typeindex>
-#include <utility>
-#include <vector>
 
 #include <tideline/native_context.h>
 
 #include "devices/core/device_core.h"
 #include "devices/hal/backend.h"
 #include "devices/hal/launch.h"
+#include "devices/submission/queue_locals.h"
 
 namespace tideline {
-
-/// The objects that `NativeContext::local` made for one queue, in order of creation.
-class QueueLocals {
- public:
-  QueueLocals() = default;
-  QueueLocals(QueueLocals&&) = default;
-  ~QueueLocals() { clear(); }
-
-  void* find(std::type_index type, const std::function<std::shared_ptr<void>()>& make);
-  bool empty() const { return objects_.empty(); }
-
-  /// Destroys the newest first, as it may use the older ones.
-  void clear();
-
- private:
-  std::vector<std::pair<std::type_index, std::shared_ptr<void>>> objects_;
-};
 
 /// `rows` stretches of `width` bytes, each `pitch` after the one before.
 struct StridedFill {

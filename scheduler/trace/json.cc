@@ -109,9 +109,6 @@ class ChromeWriter {
 
 }  // namespace
 
-std::string Trace::json() const {
-  trace::check(*this);
-  return ChromeWriter(*this).write();
-}
+std::string trace::to_json(const Trace& trace) { return ChromeWriter(trace).write(); }
 
 }  // namespace tideline

@@ -14,6 +14,10 @@ void check(const Trace& trace);
 /// How many tasks it ran: none for a transfer, and all of them for a GPU's piece of a plan.
 std::size_t tasks_in(const Trace::Span& span);
 
+/// The results of `Trace::json` and `Trace::report`. The trace must have passed `check`.
+std::string to_json(const Trace& trace);
+std::string to_report(const Trace& trace);
+
 /// As in "cuda:0", or "rank 3: cuda:0".
 std::string device_label(const std::string& process, const std::string& device);
 

@@ -99,12 +99,11 @@ class PageData {
 
 }  // namespace
 
-std::string Trace::report() const {
-  trace::check(*this);
+std::string trace::to_report(const Trace& trace) {
   return str_format(
       "{}<script type=\"application/json\" id=\"trace\">{}</script>\n"
       "<script type=\"module\">\n{}</script>\n",
-      kMarkup, PageData(*this).write(), kScripts);
+      kMarkup, PageData(trace).write(), kScripts);
 }
 
 }  // namespace tideline

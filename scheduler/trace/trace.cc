@@ -134,6 +134,16 @@ void Trace::merge(const Trace& other, Time offset) {
   }
 }
 
+std::string Trace::json() const {
+  trace::check(*this);
+  return trace::to_json(*this);
+}
+
+std::string Trace::report() const {
+  trace::check(*this);
+  return trace::to_report(*this);
+}
+
 std::string Trace::pack() const {
   std::string bytes(kPackMark);
   pack_into(bytes, *this);
