@@ -25,9 +25,7 @@ struct Block {
 /// a list for each 32nd of each power of two, and bit masks that say which lists have blocks.
 class BlockIndex {
  public:
-  /// Sizes must be at least this.
-  static constexpr std::size_t kMinSize = 32;
-
+  /// The block must have at least 32 bytes.
   void insert(Block& block);
   void erase(Block& block);
   bool empty() const { return powers_ == 0; }

@@ -1,14 +1,14 @@
 #include "mpi/progress_engine.h"
 
 #include <algorithm>
-#include <cfenv>
 #include <chrono>
-#include <csignal>
 #include <string>
 #include <system_error>
 #include <utility>
 
 #include <pthread.h>
+
+#include "base/threading/thread_start_scope.h"
 
 namespace tideline::mpi::detail {
 namespace {
@@ -24,34 +24,14 @@ constexpr Protocol::Clock::duration kLongestPause = 4ms;
 /// MPI may copy or reduce within a call. With more than this pending, no worker makes one.
 constexpr std::size_t kMostBytesForWorkers = 256 << 10;
 
-/// Blocks the asynchronous signals of the calling thread while it lives. A thread that is made
-/// meanwhile keeps them blocked, and so leaves them to the application's threads.
-class BlockedSignals {
- public:
-  BlockedSignals() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    // Faults and the timers of profilers belong to the thread that causes them.
-    for (const int own : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPIPE, SIGPROF, SIGSEGV, SIGSYS,
-                          SIGTRAP, SIGVTALRM, SIGXFSZ})
-      sigdelset(&blocked, own);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
-  }
-  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-  BlockedSignals(const BlockedSignals&) = delete;
-  BlockedSignals& operator=(const BlockedSignals&) = delete;
-
- private:
-  sigset_t before_ = {};
-};
-
 }  // namespace
 
 ProgressEngine::ProgressEngine(MPI_Comm communicator, std::size_t chunk_bytes)
     : protocol_(std::make_unique<Protocol>(communicator, chunk_bytes)) {
   MPI_Comm_rank(communicator, &rank_);
   MPI_Comm_size(communicator, &ranks_);
-  const BlockedSignals blocked;
+  // MPI reduces on the thread, so it needs the default floating-point mode too.
+  const ThreadStartScope scope;
   try {
     thread_ = std::thread([this] { run(); });
   } catch (const std::system_error& error) {
@@ -119,8 +99,6 @@ Protocol::State ProgressEngine::advance() {
 void ProgressEngine::run() {
   using enum Protocol::State;
   pthread_setname_np(pthread_self(), "tideline-mpi");
-  // MPI reduces on this thread, which would otherwise round as the thread that made it did.
-  std::fesetenv(FE_DFL_ENV);
   for (;;) {
     std::unique_lock protocol_lock(protocol_mutex_);
     const Protocol::State state = advance();

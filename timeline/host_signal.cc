@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/errors.h"
 #include "base/logging.h"
 #include "base/threading/job.h"
@@ -31,17 +32,9 @@ void Sleeper::Waker::operator()(const std::exception_ptr&) const {
   }
 }
 
-/// Returns the value that it had.
-std::uint64_t HostSignal::raise_word(std::uint64_t value) const {
-  std::uint64_t previous = word_.load();
-  while (previous < value && !word_.compare_exchange_weak(previous, value)) {
-  }
-  return previous;
-}
-
 std::uint64_t HostSignal::current_word() const {
   const std::uint64_t value = unpublished_value();
-  return std::max(value, raise_word(value));
+  return std::max(value, fetch_max(word_, value));
 }
 
 std::uint64_t HostSignal::do_value() const {
@@ -53,7 +46,7 @@ std::uint64_t HostSignal::do_value() const {
 }
 
 std::uint64_t HostSignal::raise_to(std::uint64_t value) {
-  const std::uint64_t previous = raise_word(value);
+  const std::uint64_t previous = fetch_max(word_, value);
   if (value >= least_awaited_.load()) release_waiters();
   return previous;
 }

@@ -73,7 +73,6 @@ class HostSignal : public TimelineSignal {
   /// Adds a waiter; `mutex_` must be held. If its wait is over already, returns `end()` and
   /// leaves `callback` alone.
   Waiters::iterator add_waiter(std::uint64_t value, Callback& callback) const;
-  std::uint64_t raise_word(std::uint64_t value) const;
   std::uint64_t current_word() const;
   void release_waiters();
   std::exception_ptr outcome(std::uint64_t value) const;

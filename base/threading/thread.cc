@@ -24,20 +24,6 @@ constexpr std::size_t kUsualStackLimit = 8 * kMiB;
 /// could take it all, and the next small allocation would fail where nothing can report that.
 constexpr std::size_t kHeadroom = 8 * kMiB;
 
-/// What a thread's own instruction or system call raises. Blocking one turns a handler off.
-constexpr int kFaults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT};
-
-/// What a thread's own writes and its use of the CPU raise. The application decides on these.
-constexpr int kSideEffects[] = {SIGPIPE, SIGXFSZ, SIGPROF, SIGVTALRM};
-
-sigset_t asynchronous_signals() {
-  sigset_t signals;
-  sigfillset(&signals);
-  for (const int signal : kFaults) sigdelset(&signals, signal);
-  for (const int signal : kSideEffects) sigdelset(&signals, signal);
-  return signals;
-}
-
 thread_local bool is_own_thread = false;
 
 void unblock_signals_in_child() {
@@ -63,7 +49,7 @@ void* run_thread(void* argument) {
   is_own_thread = true;
   sigset_t faults;
   sigemptyset(&faults);
-  for (const int signal : kFaults) sigaddset(&faults, signal);
+  for (const int signal : kFaultSignals) sigaddset(&faults, signal);
   pthread_sigmask(SIG_UNBLOCK, &faults, nullptr);
   pthread_setname_np(pthread_self(), start->name);
   unpin_this_thread();
@@ -89,13 +75,6 @@ int create_thread(pthread_t& handle, Start& start, std::size_t stack_bytes) {
 }
 
 }  // namespace
-
-ThreadStartScope::ThreadStartScope() noexcept {
-  const sigset_t signals = asynchronous_signals();
-  pthread_sigmask(SIG_BLOCK, &signals, &outer_mask_);
-}
-
-ThreadStartScope::~ThreadStartScope() { pthread_sigmask(SIG_SETMASK, &outer_mask_, nullptr); }
 
 std::size_t main_stack_limit() { return stack_limit(/*if_unlimited=*/256 * kMiB); }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <csignal>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -8,24 +7,9 @@
 
 #include <pthread.h>
 
-#include "base/floating_point.h"
+#include "base/threading/thread_start_scope.h"
 
 namespace tideline {
-
-/// A new thread inherits its creator's signal mask and floating-point mode. Within this scope the
-/// calling thread blocks asynchronous signals and has the default mode, so a thread that a driver
-/// starts meanwhile does too. Faults and the timers of profilers are not blocked.
-class ThreadStartScope {
- public:
-  ThreadStartScope() noexcept;
-  ~ThreadStartScope();
-  ThreadStartScope(const ThreadStartScope&) = delete;
-  ThreadStartScope& operator=(const ThreadStartScope&) = delete;
-
- private:
-  const DefaultFloatingPointScope mode_;
-  sigset_t outer_mask_{};
-};
 
 /// Every thread of Tideline is one of these. It starts within a `ThreadStartScope`, and may run on
 /// all of the process's CPUs. A process that it forks starts with those signals unblocked.

@@ -75,6 +75,7 @@ struct Estimate {
 struct Traffic {
   Trace::Kind kind = Trace::Kind::kWork;
   std::size_t bytes = 0;
+  std::size_t tasks = 1;  ///< For `kWork`: a piece of a plan has several.
 };
 
 struct OpSpec {

@@ -74,7 +74,8 @@ trace::Id Tracer::describe(const OpSpec& spec) noexcept {
                        .kind = spec.traffic.kind,
                        .is_shown = is_shown(spec),
                        .time = trace::now(),
-                       .bytes = spec.traffic.bytes,
+                       .amount = spec.traffic.kind == Trace::Kind::kWork ? spec.traffic.tasks
+                                                                         : spec.traffic.bytes,
                        .location = spec.location},
       spec.name);
 }

@@ -267,7 +267,8 @@ Op& Run::create_piece_op(PieceId id) {
                     .name = plan_->name_of(id),
                     .priority = priority_,
                     .asks_admission = true,
-                    .uses = uses};
+                    .uses = uses,
+                    .traffic = {.tasks = piece.size()}};
   if (device.memory() == nullptr) return Op::create<HostPiece>(spec, 0, shared_from_this(), id);
   return Op::create<QueuedPiece>(spec, 0, shared_from_this(), id);
 }

@@ -117,7 +117,7 @@ Analysis analyse(const Trace& trace) {
     result.start = std::min({result.start, span.ready, span.start});
     busy[span.track].add(span.start, span.end);
     if (span.kind == Trace::Kind::kWork) {
-      device.tasks += tasks_in(span);
+      device.tasks += span.tasks;
       working[device_of[span.track]].add(span.start, span.end);
     } else if (span.kind == Trace::Kind::kTransfer) {
       ++device.transfers;

@@ -240,10 +240,13 @@ class Assembly {
     track.end = end;
     trace_.end = std::max(trace_.end, end);
     const Vertex& vertex = *execution.vertex;
+    const bool is_work = submitted.kind == Trace::Kind::kWork;
+    // A part shares the record of its piece, and is one task of it.
+    const std::size_t tasks = vertex.piece != nullptr ? 1 : submitted.amount;
     trace_.spans.push_back({std::string(vertex.name.empty() ? "task" : vertex.name),
                             scheduler::file_and_line(vertex.location), track.index, submitted.kind,
-                            execution.outcome == Outcome::kFailed, submitted.bytes,
-                            std::min(ready, start), start, end});
+                            execution.outcome == Outcome::kFailed, is_work ? 0 : submitted.amount,
+                            std::min(ready, start), start, end, is_work ? tasks : 0});
     return trace_.spans.size() - 1;
   }
 

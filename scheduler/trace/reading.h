@@ -11,9 +11,6 @@ namespace tideline::trace {
 /// Throws if an index is out of range, or if a span ends before it starts.
 void check(const Trace& trace);
 
-/// How many tasks it ran: none for a transfer, and all of them for a GPU's piece of a plan.
-std::size_t tasks_in(const Trace::Span& span);
-
 /// The results of `Trace::json` and `Trace::report`. The trace must have passed `check`.
 std::string to_json(const Trace& trace);
 std::string to_report(const Trace& trace);

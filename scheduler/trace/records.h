@@ -43,7 +43,7 @@ struct Submitted {
   Trace::Kind kind;
   bool is_shown;  ///< If not, it only passes waits on.
   Ticks time;
-  std::size_t bytes;
+  std::size_t amount;  ///< The tasks of `Trace::Kind::kWork`, and otherwise the bytes.
   std::source_location location;
 };
 

@@ -66,9 +66,9 @@ class PageData {
   std::string of(const Trace::Span& span) {
     const std::size_t name = id_of(span.name);
     return str_format("[{},{},{},{},{},{},{},{},{},{}]", name, id_of(span.location), span.track,
-                      static_cast<int>(span.kind), int{span.has_failed}, trace::tasks_in(span),
-                      span.bytes, since_start(span.ready), since_start(span.start),
-                      since_start(span.end));
+                      static_cast<int>(span.kind), int{span.has_failed},
+                      span.kind == Trace::Kind::kWork ? span.tasks : 0, span.bytes,
+                      since_start(span.ready), since_start(span.start), since_start(span.end));
   }
 
   /// Waits are the most numerous, and one flat list of them loads fastest.

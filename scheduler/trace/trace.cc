@@ -1,7 +1,6 @@
 // Checking, merging and packing a Trace.
 
 #include <algorithm>
-#include <charconv>
 #include <type_traits>
 
 #include <tideline/trace.h>
@@ -12,7 +11,9 @@
 namespace tideline {
 namespace {
 
-constexpr std::string_view kPackMark = "tideline trace 1";
+/// Version 2 of the packed form is version 1, followed by `Span::tasks` of each span.
+constexpr std::string_view kPackMark = "tideline trace 2";
+constexpr std::string_view kFirstPackMark = "tideline trace 1";
 
 /// Calls `visit` with all the fields of a part of a trace, const or not.
 template <class Part, class Visit>
@@ -25,7 +26,7 @@ void visit_fields(Part& part, Visit visit) {
     auto& [process, device, name] = part;
     visit(process, device, name);
   } else if constexpr (std::is_same_v<Plain, Trace::Span>) {
-    auto& [name, location, track, kind, has_failed, bytes, ready, start, end] = part;
+    auto& [name, location, track, kind, has_failed, bytes, ready, start, end, tasks] = part;
     visit(name, location, track, kind, has_failed, bytes, ready, start, end);
   } else if constexpr (std::is_same_v<Plain, Trace::Counter>) {
     auto& [process, device, name, samples] = part;
@@ -95,19 +96,6 @@ void trace::check(const Trace& trace) {
   }
 }
 
-std::size_t trace::tasks_in(const Trace::Span& span) {
-  if (span.kind != Trace::Kind::kWork) return 0;
-  // A piece is called after its first task, "and 3 more of a plan".
-  constexpr std::string_view kOfPiece = " more of a plan";
-  std::string_view name = span.name;
-  if (!name.ends_with(kOfPiece)) return 1;
-  name.remove_suffix(kOfPiece.size());
-  name.remove_prefix(name.rfind(' ') + 1);
-  std::uint32_t more = 0;
-  std::from_chars(std::to_address(name.begin()), std::to_address(name.end()), more);
-  return std::size_t{1} + more;
-}
-
 std::string trace::device_label(const std::string& process, const std::string& device) {
   return process.empty() ? device : process + ": " + device;
 }
@@ -147,15 +135,20 @@ std::string Trace::report() const {
 std::string Trace::pack() const {
   std::string bytes(kPackMark);
   pack_into(bytes, *this);
+  for (const Span& span : spans) pack_into(bytes, span.tasks);
   return bytes;
 }
 
 Trace Trace::unpack(std::string_view bytes) {
-  if (!bytes.starts_with(kPackMark))
+  const bool has_tasks = bytes.starts_with(kPackMark);
+  if (!has_tasks && !bytes.starts_with(kFirstPackMark))
     throw_invalid("these bytes are not from this version's Trace::pack");
   bytes.remove_prefix(kPackMark.size());
   Trace result;
   unpack_from(bytes, result);
+  if (has_tasks) {
+    for (Span& span : result.spans) unpack_from(bytes, span.tasks);
+  }
   if (!bytes.empty()) throw_invalid("the packed trace is followed by {} more bytes", bytes.size());
   trace::check(result);
   return result;

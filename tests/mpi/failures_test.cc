@@ -63,7 +63,7 @@ TEST_F(Failures, ATypeMismatchFailsBothEndsAndNamesBothTypes) {
   check(rt.buffer<int>(kLong), "of int32", rt.buffer<float>(kLong), "of float32");
   check(rt.buffer<int>(1), "of int32", rt.buffer<unsigned>(1), "of uint32");
   check(rt.buffer<Point>(1), "Point", rt.buffer<double>(1), "of float64");
-  check(rt.buffer<Point>(1), "Point", rt.buffer<Pair>(1), "Link");
+  check(rt.buffer<Point>(1), "Point", rt.buffer<Pair>(1), "Pair");
   // These names are too long for a message, and differ only in the part that it leaves out.
   check(rt.buffer<Tagged<1>::AnElementWithAVeryLongName>(1), " ... ",
         rt.buffer<Tagged<2>::AnElementWithAVeryLongName>(1), "VeryLongName");

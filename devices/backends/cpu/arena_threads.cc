@@ -5,6 +5,7 @@
 #include <future>
 #include <memory>
 
+#include "base/arithmetic.h"
 #include "base/errors.h"
 #include "base/logging.h"
 #include "base/threading/cpus.h"
@@ -34,10 +35,7 @@ ArenaThreads::ArenaThreads(std::size_t limit, SleepObserver& observer)
 }
 
 void ArenaThreads::grow_to(std::size_t count) noexcept {
-  count = std::clamp(count, least_, limit_);
-  std::size_t wanted = wanted_.load();
-  while (wanted < count && !wanted_.compare_exchange_weak(wanted, count)) {
-  }
+  fetch_max(wanted_, std::clamp(count, least_, limit_));
   start_next();
 }
 

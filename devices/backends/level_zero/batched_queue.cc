@@ -19,11 +19,7 @@ struct BatchedQueue::Batch {
 /// `BatchedQueue` and a fence must not outlive its command queue. Thread-safe.
 class BatchedQueue::BatchStore {
  public:
-  explicit BatchStore(const Setup& setup) : setup_(setup) {
-    const ze_command_queue_desc_t description = setup.description();
-    queue_ = TIDELINE_ZE_CREATE(OwnedCommandQueue, zeCommandQueueCreate, setup.context->handle(),
-                                setup.hardware.handle, &description);
-  }
+  explicit BatchStore(const Setup& setup) : setup_(setup), queue_(setup.create_command_queue()) {}
 
   ze_command_queue_handle_t queue() const { return queue_.get(); }
 

@@ -55,9 +55,7 @@ class ClosedList::Writer final : public backend::CommandSink {
   }
   void copy(const StridedCopy& copy) override { append_copy(next(), copy); }
   void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) override {
-    const auto& kept = owner_.patterns_.emplace_back(pattern.begin(), pattern.end());
-    TIDELINE_ZE_CALL(zeCommandListAppendMemoryFill, next(), to, kept.data(), kept.size(), bytes,
-                     nullptr, 0, nullptr);
+    append_fill(next(), to, bytes, pattern, owner_.patterns_);
   }
   std::size_t max_fill_pattern() const override { return owner_.group_.max_fill_pattern; }
   void with_native(const std::function<void(void*)>&) override { met_native_ = true; }

@@ -41,6 +41,19 @@ void append_copy(ze_command_list_handle_t list, const StridedCopy& copy, bool by
   }
 }
 
+void append_fill(ze_command_list_handle_t list, void* to, std::size_t bytes,
+                 std::span<const std::byte> pattern, FillPatterns& kept) {
+  const std::vector<std::byte>& copy = kept.emplace_back(pattern.begin(), pattern.end());
+  TIDELINE_ZE_CALL(zeCommandListAppendMemoryFill, list, to, copy.data(), copy.size(), bytes,
+                   nullptr, 0, nullptr);
+}
+
+OwnedCommandQueue Queue::Setup::create_command_queue() const {
+  const ze_command_queue_desc_t queue = description();
+  return TIDELINE_ZE_CREATE(OwnedCommandQueue, zeCommandQueueCreate, context->handle(),
+                            hardware.handle, &queue);
+}
+
 ze_command_queue_desc_t Queue::Setup::description() const {
   auto description = typed<ze_command_queue_desc_t>(ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC);
   description.ordinal = group.ordinal;
@@ -92,9 +105,7 @@ void Queue::copy(const StridedCopy& copy) {
 }
 
 void Queue::fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
-  const std::vector<std::byte>& kept = patterns_.emplace_back(pattern.begin(), pattern.end());
-  TIDELINE_ZE_CALL(zeCommandListAppendMemoryFill, next(), to, kept.data(), kept.size(), bytes,
-                   nullptr, 0, nullptr);
+  append_fill(next(), to, bytes, pattern, patterns_);
 }
 
 std::unique_ptr<backend::Event> Queue::record() {
@@ -114,11 +125,7 @@ std::unique_ptr<backend::Timestamp> Queue::timestamp() { return timestamps_->app
 
 const std::shared_ptr<CommandQueue>& Queue::replay_queue() {
   if (!replay_queue_) {
-    const ze_command_queue_desc_t description = setup_.description();
-    replay_queue_ = std::make_shared<CommandQueue>(CommandQueue{
-        setup_.context,
-        TIDELINE_ZE_CREATE(OwnedCommandQueue, zeCommandQueueCreate, setup_.context->handle(),
-                           setup_.hardware.handle, &description)});
+    replay_queue_ = std::make_shared<CommandQueue>(setup_.context, setup_.create_command_queue());
   }
   return replay_queue_;
 }

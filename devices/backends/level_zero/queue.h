@@ -19,6 +19,11 @@ namespace tideline::level_zero {
 /// `copy` is as for `backend::CommandSink`. It may take several commands.
 void append_copy(ze_command_list_handle_t list, const StridedCopy& copy, bool by_rows = false);
 
+/// Appends a fill. It reads a copy of `pattern` that is added to `kept`, which must outlive the
+/// work.
+void append_fill(ze_command_list_handle_t list, void* to, std::size_t bytes,
+                 std::span<const std::byte> pattern, FillPatterns& kept);
+
 struct CommandQueue {
   std::shared_ptr<Context> context;
   OwnedCommandQueue handle;
@@ -39,6 +44,7 @@ class Queue : public backend::Queue {
     }
     /// For an asynchronous queue or immediate list, with no flags.
     ze_command_queue_desc_t description() const;
+    OwnedCommandQueue create_command_queue() const;
   };
 
   virtual QueueHandles handles() const = 0;

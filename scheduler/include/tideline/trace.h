@@ -51,6 +51,7 @@ struct TIDELINE_API Trace {
     Time ready = {};        ///< It was submitted, and no signal held it back any more.
     Time start = {};
     Time end = {};
+    std::size_t tasks = 1;  ///< How many tasks a `kWork` span ran: all of them for a GPU's piece.
   };
 
   /// Span `to` had to wait for span `from`.

@@ -99,10 +99,21 @@ TEST(Merging, ShiftsTimesAndIndices) {
   EXPECT_TRUE(all.is_cut_short);
   EXPECT_THAT(all.waits.back(), testing::FieldsAre(6, 8));
   EXPECT_THAT(all.spans.at(6), testing::FieldsAre("send", "", 4, Trace::Kind::kTransfer, false, 64,
-                                                  1s + 1000us, 1s + 1013us, 1s + 1033us));
+                                                  1s + 1000us, 1s + 1013us, 1s + 1033us, 1));
   EXPECT_EQ(all.counters.at(1).samples.at(1).time, 1s + 1012us);
   EXPECT_THAT(all.json(), HasSubstr(R"("name":"rank 1: gpu")"));
   EXPECT_THAT(all.json(), HasSubstr(R"("ts":1013.000,"dur":20.000)"));
+}
+
+TEST(Packing, KeepsTheCountOfTasksAndReadsVersion1) {
+  Trace trace = example();
+  trace.spans[3].tasks = 7;
+  std::string bytes = trace.pack();
+  EXPECT_EQ(analyse(Trace::unpack(bytes)).devices.at(1).tasks, 8);
+
+  bytes.replace(0, 16, "tideline trace 1");
+  bytes.resize(bytes.size() - trace.spans.size() * sizeof(std::size_t));
+  EXPECT_EQ(Trace::unpack(bytes).pack(), example().pack());
 }
 
 TEST(Merging, RefusesWhatIsNoTrace) {

@@ -286,7 +286,9 @@ TEST_P(TracingOn, APieceIsOneSpanUnlessPlansAreSplit) {
 
   rt.start_trace({.max_bytes = kSmallTrace});
   plan.repeat(3).run();
-  EXPECT_THAT(names_in(finish(rt)), Contains(HasSubstr("and 3 more of a plan")).Times(3));
+  const Trace whole = finish(rt);
+  EXPECT_THAT(names_in(whole), Contains(HasSubstr("and 3 more of a plan")).Times(3));
+  EXPECT_THAT(whole.spans, Contains(testing::Field(&Trace::Span::tasks, 4)).Times(3));
   rt.start_trace({.max_bytes = kSmallTrace, .split_plans = true});
   plan.run();
   EXPECT_THAT(names_in(finish(rt)), UnorderedElementsAre("a", "b", "c", "d"));
