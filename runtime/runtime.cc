@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include <tideline/runtime.h>
@@ -11,18 +13,19 @@
 #include "devices/core/kernel_variants.h"
 #include "devices/discovery.h"
 #include "runtime/graph/recorder.h"
-#include "scheduler/diagnostics/wait_for_graph.h"
+#include "runtime/submission/checks.h"
+#include "runtime/submission/data_movement.h"
 
 namespace tideline {
 namespace {
 
-std::vector<std::unique_ptr<scheduler::Device>> open_devices(const RuntimeOptions& options) {
+scheduler::Devices open_devices(const RuntimeOptions& options) {
   const DeviceOptions device_options{.allocator = options.allocator,
                                      .threads = options.threads,
                                      .memory_limit = options.memory_limit,
                                      .sim = options.sim,
                                      .level_zero_context = options.level_zero_context};
-  std::vector<std::unique_ptr<scheduler::Device>> devices;
+  scheduler::Devices devices;
   const bool are_named = !options.devices.empty();
   for (const DeviceSpec& spec : are_named ? select_devices(options.devices) : default_devices()) {
     try {
@@ -33,6 +36,16 @@ std::vector<std::unique_ptr<scheduler::Device>> open_devices(const RuntimeOption
     }
   }
   return devices;
+}
+
+void check_within_block(const void* data, std::size_t count, std::size_t element_size) {
+  const std::optional<PointerInfo> block = query_pointer(data);
+  if (!block) return;
+  const auto left = static_cast<std::size_t>(static_cast<const std::byte*>(block->base) +
+                                             block->size - static_cast<const std::byte*>(data));
+  if (count <= left / element_size) return;
+  throw_invalid("cannot wrap {} elements of {} bytes at {}: its block of {} ends after {} bytes",
+                count, element_size, data, block->device.name(), left);
 }
 
 /// Throws if the thread cannot start.
@@ -57,7 +70,7 @@ class PostponedShutdown final : public scheduler::Watched {
     } catch (const Error&) {
       return true;
     }
-    // The new thread joins this one before it lets go, so this share is not the last.
+    // The new thread joins the watchdog before it drops its share, so this share is not the last.
     scheduler_.reset();
     self_.reset();
     return false;
@@ -82,7 +95,7 @@ Runtime::~Runtime() {
   const scheduler::Op* task = scheduler::Op::current();
   if (was_forked()) {
     abandon(std::move(scheduler_));
-  } else if (Trampoline::entered() || (task != nullptr && &task->scheduler() == scheduler_.get())) {
+  } else if (Trampoline::entered() || (task != nullptr && &task->context() == scheduler_.get())) {
     // Shutting down waits for the very code that dropped the runtime.
     try {
       shut_down_on_new_thread(scheduler_);
@@ -119,6 +132,54 @@ Program Runtime::load(const std::vector<Image>& images) const {
   return build_program(cores, images);
 }
 
+detail::View Runtime::create_buffer(std::size_t count, std::size_t element_size,
+                                    std::size_t alignment, bool is_zeroed) {
+  return create_view(*scheduler_, count, element_size,
+                     {.alignment = alignment, .is_zeroed = is_zeroed});
+}
+
+detail::View Runtime::wrap_bytes(DeviceContext* device, void* data, std::size_t count,
+                                 std::size_t element_size, std::size_t alignment,
+                                 bool is_exclusive) {
+  scheduler::Device* home = device != nullptr ? &device_of(*scheduler_, *device) : nullptr;
+  if (data == nullptr && count != 0)
+    throw_invalid("cannot wrap {} elements at a null pointer", count);
+  if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
+    throw_invalid("cannot wrap {}: its elements need an alignment of {} bytes", data, alignment);
+  }
+  check_process();
+  check_within_block(data, count, element_size);
+  return create_view(*scheduler_, count, element_size,
+                     {.alignment = alignment,
+                      .external_data = static_cast<std::byte*>(data),
+                      .external_owner = home != nullptr ? scheduler_->memory_space(*home) : nullptr,
+                      .is_exclusive = is_exclusive});
+}
+
+Task Runtime::bring(const detail::View& view, DeviceContext* device,
+                    std::source_location location) {
+  return submit_prefetch(*scheduler_, view, device, location);
+}
+
+Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
+                        std::source_location location) {
+  return submit_pin(*scheduler_, view, device, location);
+}
+
+void Runtime::unpin_bytes(const detail::View& view, DeviceContext& device) {
+  end_pins(*scheduler_, view, device);
+}
+
+void Runtime::upload_bytes(const detail::View& view, std::span<const std::byte> bytes,
+                           std::source_location location) {
+  submit_upload(*scheduler_, view, bytes, location);
+}
+
+void Runtime::download_bytes(const detail::View& view, std::span<std::byte> bytes,
+                             std::source_location location) {
+  run_download(*scheduler_, view, bytes, location);
+}
+
 Graph Runtime::graph() { return Graph(std::make_shared<detail::Recorder>(scheduler_)); }
 
 void Runtime::wait_all() { scheduler_->wait_all(); }
@@ -135,7 +196,7 @@ Trace Runtime::stop_trace() {
 
 std::string Runtime::explain() const {
   check_process();
-  return scheduler::WaitForGraph::explain(*scheduler_);
+  return scheduler_->watchdog().explain();
 }
 
 }  // namespace tideline

@@ -3,11 +3,22 @@
 
 #include <tideline/graph.h>
 
+#include "runtime/graph/descriptions.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/submission/checks.h"
 #include "scheduler/replay/plan.h"
 
 namespace tideline {
+namespace {
+
+std::shared_ptr<const scheduler::Recorded> flat_snapshot(detail::Recorder& recorder) {
+  std::unique_lock lock = recorder.lock();
+  std::shared_ptr<const scheduler::Recorded> recorded = recorder.snapshot();
+  lock.unlock();
+  return flatten(std::move(recorded));
+}
+
+}  // namespace
 
 detail::Recorder& Graph::recorder() const {
   if (!recorder_) throw_invalid("the graph is an empty handle: make one with Runtime::graph");
@@ -42,16 +53,15 @@ void Graph::precede(Node earlier, Node later) const {
   target.precede(earlier, later);
 }
 
+std::string Graph::dot() const { return to_dot(flat_snapshot(recorder())->graph); }
+
 Plan Graph::compile(const PlanOptions& options, std::source_location location) const {
   scheduler::Scheduler& scheduler = recorder().scheduler();
   if (options.max_in_flight == 0) throw_invalid("max_in_flight is 0, so the plan could never run");
   if (options.replay.wait_limit.count() <= 0) {
     throw_invalid("wait_limit is {} ms, so no task could wait", options.replay.wait_limit.count());
   }
-  std::unique_lock lock = recorder_->lock();
-  std::shared_ptr<const scheduler::Recorded> recorded = recorder_->snapshot();
-  lock.unlock();
-  recorded = flatten(std::move(recorded));
+  std::shared_ptr<const scheduler::Recorded> recorded = flat_snapshot(*recorder_);
 
   planning::Options planned{.policy = options.policy, .check = options.check};
   if (!options.profile.empty() && options.profile.size() != recorded->graph.size()) {
@@ -64,12 +74,11 @@ Plan Graph::compile(const PlanOptions& options, std::source_location location) c
         {detail::checked_cost(time.count()),
          static_cast<planning::DeviceId>(device_of(scheduler, *device).index())});
   }
-  return Plan(
-      {new scheduler::Plan(scheduler.shared_from_this(), std::move(recorded), std::move(planned),
-                           options.replay, options.max_in_flight, location),
-       [](scheduler::Plan* plan) {
-         if (!was_forked()) delete plan;
-       }});
+  return Plan({new scheduler::Plan(scheduler.share(), std::move(recorded), std::move(planned),
+                                   options.replay, options.max_in_flight, location),
+               [](scheduler::Plan* plan) {
+                 if (!was_forked()) delete plan;
+               }});
 }
 
 }  // namespace tideline

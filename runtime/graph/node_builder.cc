@@ -7,7 +7,7 @@
 #include "base/label.h"
 #include "devices/core/kernel_variants.h"
 #include "runtime/graph/recorder.h"
-#include "runtime/graph/runs.h"
+#include "runtime/submission/runs.h"
 #include "runtime/submission/task_validator.h"
 #include "scheduler/execution/bodies/closure.h"
 #include "scheduler/execution/bodies/memory.h"

@@ -4,9 +4,9 @@
 #include <tideline/plan.h>
 #include <tideline/task_builder.h>
 
-#include "base/label.h"
-#include "runtime/graph/runs.h"
+#include "runtime/graph/descriptions.h"
 #include "runtime/submission/checks.h"
+#include "runtime/submission/runs.h"
 #include "scheduler/coherence/buffer_state.h"
 #include "scheduler/regions/region_map.h"
 
@@ -14,13 +14,6 @@ namespace tideline {
 namespace {
 
 constexpr std::string_view kRunName = "run of a plan";
-
-std::string join(const std::vector<std::size_t>& numbers) {
-  std::string text;
-  for (const std::size_t number : numbers)
-    text += str_format("{}{}", text.empty() ? "" : ", ", number);
-  return text;
-}
 
 /// Whether a run writes every byte of `use`, which is of `slot`.
 bool writes_all(const planning::Layout& layout, planning::SlotId slot, const scheduler::Use& use) {
@@ -121,27 +114,17 @@ PlanLayout Plan::layout() const {
 }
 
 std::string Plan::describe() const {
-  const auto [pieces, tasks, makespan] = layout();
+  const PlanLayout planned = layout();
+  const auto& [pieces, tasks, makespan] = planned;
   std::string text = str_format("{} tasks in {} pieces, expected to take {:.3g} s\n", tasks.size(),
                                 pieces.size(), makespan.count());
   for (const auto& device : plan_->scheduler().devices()) {
     if (const std::size_t bytes = peak_memory(*device))
       text += str_format("{} holds up to {} bytes\n", device->name(), bytes);
   }
-  for (const PlanLayout::Piece& piece : pieces) {
-    text += str_format("piece {} on {}", &piece - pieces.data(), piece.device->name());
-    if (!piece.waits.empty()) text += ", after piece " + join(piece.waits);
-    if (piece.incoming_bytes != 0) text += str_format(", receives {} bytes", piece.incoming_bytes);
-    text += str_format(": {}\n", piece.method);
-    for (const std::size_t index : piece.tasks) {
-      const PlanLayout::Task& task = tasks[index];
-      text += str_format("  {}: {}, in lane {}", index,
-                         scheduler::task_label(task.name, task.location), task.lane);
-      if (!task.waits.empty()) text += ", after " + join(task.waits);
-      text += str_format("; {}\n", task.reason);
-    }
-  }
-  return text;
+  return text + describe_pieces(planned);
 }
+
+std::string Plan::dot() const { return to_dot(layout()); }
 
 }  // namespace tideline

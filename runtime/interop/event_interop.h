@@ -11,14 +11,14 @@ namespace scheduler {
 class Device;
 }
 
-/// Where order passes between a runtime and an application's own queues: an op that only waits for
-/// a vendor's event, or only signals one. The rest is ordinary links, so other ops wait for it, and
-/// it for them, on the device where they can.
+/// Orders a runtime with an application's own queues, through an op that only waits for a vendor's
+/// event or only signals one. That op has ordinary edges, so the waits stay on the device.
 ///
-/// Its functions return once the op is in the device's queue, and throw if it never will be.
+/// The functions return once the op is in the device's queue, and throw if it never will be.
 class EventInterop {
  public:
-  /// Called once at most, on any thread, and after an exception perhaps late.
+  /// Called at most once, on any thread. If the function that took it throws, the call may be
+  /// later.
   using Enqueue = std::function<void(NativeContext&)>;
 
   /// Throws unless `device` is the runtime's, and of `backend`.
@@ -30,9 +30,6 @@ class EventInterop {
 
   /// Enqueues `signal` behind `task`.
   void give_out(const Task& task, Enqueue signal) const;
-
-  /// The pending op of `scheduler` that `point` stands for; empty if there is none.
-  static Task task_at(const TimePoint& point, const scheduler::Scheduler& scheduler);
 
  private:
   TimePoint submit(const char* name, scheduler::Op* after, Enqueue enqueue, bool is_inward) const;

@@ -9,7 +9,7 @@ namespace tideline {
 
 void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view) {
   if (!view.buffer) throw_invalid("the buffer is an empty handle: make one with Runtime::buffer");
-  if (&view.buffer->scheduler() != &scheduler)
+  if (&view.buffer->context().ops() != &scheduler)
     throw_invalid("the buffer belongs to another runtime");
 }
 
@@ -43,7 +43,7 @@ detail::View create_view(scheduler::Scheduler& scheduler, std::size_t count,
     raise(ErrorCode::kOutOfMemory, "a buffer of {} elements of {} bytes is larger than any memory",
           count, element_size);
   }
-  return {scheduler::BufferState::create(scheduler.shared_from_this(), spec),
+  return {scheduler::BufferState::create(scheduler.buffers(), spec),
           scheduler::linear(0, spec.size), static_cast<std::uint32_t>(element_size)};
 }
 

@@ -8,23 +8,23 @@
 #include "scheduler/coherence/buffer_state.h"
 #include "scheduler/scheduler.h"
 
-/// What the API checks of the handles and sizes that it is given.
+/// Checks of the handles and sizes that the API is given.
 namespace tideline {
 
 /// Throws unless `view` is of one of the scheduler's buffers, or is scratch of one of its graphs.
 void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view);
 
-/// The same, and it also throws for what only a graph can use.
+/// As `check_owner`, and also throws for windows and scratch, which only a graph can use.
 void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view);
 
-/// `view` as an op's use, after that check.
+/// `view` as an op's use, after `check_eager`.
 scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,
                       AccessMode mode);
 
 /// Throws unless `context` is one of the scheduler's devices.
 scheduler::Device& device_of(const scheduler::Scheduler& scheduler, const DeviceContext& context);
 
-/// All of a new buffer, for which `spec` has all but the size.
+/// Creates a buffer, and returns a view of all of it. This fills in the size of `spec`.
 detail::View create_view(scheduler::Scheduler& scheduler, std::size_t count,
                          std::size_t element_size, scheduler::BufferSpec spec);
 

@@ -1,7 +1,7 @@
 #include <tideline/task.h>
 
 #include "base/process.h"
-#include "scheduler/execution/device.h"
+#include "scheduler/diagnostics/waits.h"
 #include "scheduler/ops/op.h"
 
 namespace tideline {
@@ -16,9 +16,11 @@ Task::~Task() {
   if (op_ != nullptr && !was_forked()) op_->release(Op::kHandle);
 }
 
-bool Task::wait_until(Deadline deadline) const { return op_ == nullptr || op_->wait(deadline); }
+bool Task::wait_until(Deadline deadline) const {
+  return op_ == nullptr || wait_for_task(*op_, deadline);
+}
 
-bool Task::done() const { return op_ == nullptr || op_->is_seen_done(); }
+bool Task::done() const { return op_ == nullptr || is_task_done(*op_); }
 
 bool Task::cancel() const { return op_ != nullptr && op_->cancel(""); }
 

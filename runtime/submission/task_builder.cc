@@ -4,8 +4,8 @@
 #include <tideline/task_builder.h>
 
 #include "devices/core/kernel_variants.h"
-#include "runtime/graph/runs.h"
-#include "runtime/interop/event_interop.h"
+#include "runtime/submission/runs.h"
+#include "runtime/submission/task_signal.h"
 #include "runtime/submission/task_validator.h"
 #include "scheduler/execution/bodies/closure.h"
 #include "scheduler/execution/bodies/launch.h"
@@ -28,7 +28,7 @@ TimePoint checked(TimePoint point) {
 
 }  // namespace
 
-/// Until its op is made, an exception leaves no trace of the task.
+/// Turns a builder and its work into an op. An exception before the op exists leaves no trace.
 class TaskBuilder::Submission : public TaskValidator {
  public:
   template <class Work>
@@ -46,7 +46,7 @@ class TaskBuilder::Submission : public TaskValidator {
 
   void take_edges() {
     for (const Task& task : builder_.tasks_) {
-      if (&detail::Internals::op(task)->scheduler() != &scheduler_) {
+      if (&detail::Internals::op(task)->context() != &scheduler_) {
         throw_invalid("it cannot follow a task of another runtime: let that one signal a timeline");
       }
       after_.push_back(detail::Internals::op(task));
@@ -58,7 +58,8 @@ class TaskBuilder::Submission : public TaskValidator {
   Device& place() {
     if (scheduler_.devices().size() == 1) return *devices_[0];
     const scheduler::Booking booking =
-        scheduler::place(devices_, {uses_, after_, spec_.seconds, work_items_});
+        scheduler::place(scheduler::Dispatcher::of(scheduler_), devices_,
+                         {uses_, after_, spec_.seconds, work_items_});
     estimate_ = booking.estimate;
     devices_.truncate(1);
     return *(devices_[0] = booking.device);
@@ -71,7 +72,7 @@ class TaskBuilder::Submission : public TaskValidator {
     const KernelVariants::FunctionRef& function =
         detail::Internals::variants(work.kernel).on(device.core());
     const Grid grid = check(*function, signature, device);
-    // The user's code may throw, which would be the end of a queue.
+    // User code may throw, and an exception in a queue would lose the device.
     const Route route = function->info().is_user_code ? Route::kWorker : device.compute_route();
     return start<scheduler::LaunchBody>(
         route, scheduler::LaunchBody::tail(*function, signature.element_sizes.size()), function,
@@ -108,7 +109,7 @@ class TaskBuilder::Submission : public TaskValidator {
   template <class Body, class... Arguments>
   Task start(Route route, std::size_t tail, Arguments&&... arguments) {
     scheduler_.wait_for_room();
-    Op& op = Op::create<Body>({.scheduler = scheduler_,
+    Op& op = Op::create<Body>({.context = scheduler_,
                                .device = devices_[0],
                                .route = route,
                                .is_task = true,
@@ -120,12 +121,12 @@ class TaskBuilder::Submission : public TaskValidator {
                               tail, std::forward<Arguments>(arguments)...);
     op.add_first_handle();
     auto task = detail::Internals::make<Task>(&op);
-    scheduler_.count_pending(op, tail + edges().bytes());
+    op.count_as_pending(tail + edges().bytes());
     if (spec_.sequence)
       scheduler::give_number(op, spec_.sequence, detail::Internals::take(*spec_.sequence, 1));
     if (estimate_.finish != 0) scheduler::book(op, estimate_);
     const Trampoline scope;
-    scheduler_.submit(op, edges(), uses_);
+    scheduler_.submit(op, uses_, edges());
     return task;
   }
 
@@ -135,8 +136,10 @@ class TaskBuilder::Submission : public TaskValidator {
 };
 
 TaskBuilder& TaskBuilder::after(TimePoint point) & {
-  // A gate is on the host, and a link may be on the device.
-  if (Task task = EventInterop::task_at(point, *scheduler_)) return after(std::move(task));
+  const auto* const progress = dynamic_cast<const TaskSignal*>(point.signal.get());
+  if (progress != nullptr && point.value == TaskSignal::kEnded &&
+      detail::Internals::op(progress->task)->context_if_pending().get() == scheduler_)
+    return after(progress->task);
   points_.push_back(checked(std::move(point)));
   return *this;
 }

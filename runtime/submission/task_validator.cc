@@ -17,7 +17,7 @@ int any_device(const Device&) { return 0; }
 
 int rank_for_call(const Device& device) {
   if (device.executor() == nullptr) return 0;
-  return device.memory() == nullptr ? 2 : 1;
+  return device.has_own_memory() ? 1 : 2;
 }
 
 double work_items(const Grid& grid) {
@@ -53,7 +53,8 @@ void TaskValidator::add(const detail::ParamRef& param) {
   operands_.push_back({.param = &param});
 }
 
-/// Without `.on()`, they are those with the highest `rank(device)` that work and have room.
+/// Without `.on()`, the candidates are the devices with the highest `rank(device)` that are not
+/// lost and have room.
 template <class Rank>
 void TaskValidator::find_devices(Rank rank) {
   for (const Access& access : spec_.uses) add(access.view, access.mode);
@@ -63,8 +64,9 @@ void TaskValidator::find_devices(Rank rank) {
     std::tuple<bool, bool, int, bool> best{};
     for (const auto& device : scheduler_.devices()) {
       const int suitability = rank(*device);
+      const scheduler::MemorySpace* const memory = scheduler_.memory_space(*device);
       const std::tuple merit(suitability != 0, !device->is_lost(), suitability,
-                             device->memory() == nullptr || device->memory()->could_fit(uses_));
+                             memory == nullptr || memory->could_fit(uses_));
       if (devices_.empty() || merit > best) {
         devices_.truncate(0);
         best = merit;
@@ -72,8 +74,9 @@ void TaskValidator::find_devices(Rank rank) {
       if (merit == best) devices_.push_back(device.get());
     }
   }
-  // Either all have room, or none has.
-  if (const scheduler::MemorySpace* memory = devices_[0]->memory()) memory->check_fit(uses_);
+  // Either all candidates have room, or none has.
+  if (const scheduler::MemorySpace* memory = scheduler_.memory_space(*devices_[0]))
+    memory->check_fit(uses_);
 }
 
 void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
@@ -155,13 +158,13 @@ bool TaskValidator::take(const detail::CopyWork& work) {
   }
   if (from.buffer == to.buffer && !from.region.empty() &&
       scheduler::may_overlap(from.region, to.region)) {
-    stop_ = create_view(scheduler_, from.region.bytes() / element, element,
-                        {.is_zeroed = false, .is_placeholder = is_recorded_});
-    if (from.window) stop_ = detail::window(stop_, {}, from.window->count);
-    add(stop_, AccessMode::kDiscard);
+    staging_ = create_view(scheduler_, from.region.bytes() / element, element,
+                           {.is_zeroed = false, .is_placeholder = is_recorded_});
+    if (from.window) staging_ = detail::window(staging_, {}, from.window->count);
+    add(staging_, AccessMode::kDiscard);
   }
   find_devices(any_device);
-  return stop_.buffer != nullptr;
+  return staging_.buffer != nullptr;
 }
 
 void TaskValidator::take(const detail::FillWork& work) {

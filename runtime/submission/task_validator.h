@@ -31,7 +31,7 @@ class TaskValidator {
     SmallVector<KernelArgument, 16> arguments;
     SmallVector<std::size_t, 8> strides;  ///< `arguments` points into it.
     SmallVector<std::uint32_t, 8> element_sizes;
-    Grid grid;  ///< The largest that it may have.
+    Grid grid;  ///< The largest grid that a run may give the launch.
   };
 
   /// Returns `steps(validator)`, and puts the task's name before any `Error`.
@@ -55,11 +55,12 @@ class TaskValidator {
   // Each takes the work's operands, and finds the devices.
   void take(const detail::LaunchWork& work, Signature& signature);
   void take(const detail::ClosureWork& work);
-  /// Returns whether the copy has a third operand to stop in, as its first two may overlap.
+  /// Returns whether the copy has a third operand to stage the data in, as its first two may
+  /// overlap.
   bool take(const detail::CopyWork& work);
   void take(const detail::FillWork& work);
 
-  /// Throws if `device` cannot launch it. Returns the grid, with its group size settled.
+  /// Throws if `device` cannot run the launch. Returns the grid, with its group size settled.
   static Grid check(const backend::Function& function, const Signature& signature,
                     const scheduler::Device& device);
 
@@ -67,7 +68,7 @@ class TaskValidator {
 
   scheduler::Scheduler& scheduler_;
   const detail::TaskSpec& spec_;
-  SmallVector<Operand, 8> operands_;  // Only if it is recorded.
+  SmallVector<Operand, 8> operands_;  // Only for a recorded task.
   SmallVector<scheduler::Use, 8> uses_;
   Devices devices_;
   double work_items_ = 0;
@@ -80,7 +81,7 @@ class TaskValidator {
   [[noreturn]] void rethrow_with_label(const Error& error) const;
 
   const bool is_recorded_;
-  detail::View stop_;
+  detail::View staging_;
 };
 
 }  // namespace tideline

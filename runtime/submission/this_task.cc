@@ -48,7 +48,7 @@ void Completion::waits_for(std::string what) { checked().set_waits_for(std::move
 void Completion::waits_for_peer() { checked().set_waits_for_peer(); }
 
 bool this_task::cancel_requested() {
-  return Op::current() != nullptr && Op::current()->acting_op(/*exactly=*/false).acknowledge_stop();
+  return Op::current() != nullptr && scheduler::current_task(/*exactly=*/false).acknowledge_stop();
 }
 
 std::uint64_t this_task::number() {
@@ -60,7 +60,7 @@ std::uint64_t this_task::number() {
 
 Completion this_task::defer(std::string what) {
   if (Op::current() == nullptr) throw_invalid("only the body of a call() can defer its task's end");
-  Op& op = Op::current()->acting_op(/*exactly=*/true);
+  Op& op = scheduler::current_task(/*exactly=*/true);
   op.set_waits_for(std::move(what));
   op.defer_end();
   return detail::Internals::make<Completion>(&op);

@@ -6,44 +6,43 @@
 #include <vector>
 
 #include "base/process.h"
-#include "scheduler/scheduler.h"
+#include "base/threading/later.h"
+#include "scheduler/dependencies/linker.h"
 
 namespace tideline::scheduler {
 namespace {
 
-/// Keeps a scheduler until the job that is running has returned.
-class Keeper final : public Job {
+/// Owns a buffer until its op ends.
+class BufferOwner final : public Body {
  public:
-  explicit Keeper(std::shared_ptr<Scheduler> scheduler) : scheduler_(std::move(scheduler)) {}
-  void run() noexcept override { delete this; }
-
- private:
-  std::shared_ptr<Scheduler> scheduler_;
-};
-
-/// It does nothing but own the storage until it ends.
-class Owner final : public Body {
- public:
-  Owner(std::unique_ptr<BufferState> buffer, std::shared_ptr<Scheduler> scheduler)
-      : buffer_(std::move(buffer)), keeper_(new Keeper(std::move(scheduler))) {}
-  // The storage may be the last to keep the scheduler, in which this op has yet to end.
-  ~Owner() override { Trampoline::defer(*keeper_); }
+  BufferOwner(std::unique_ptr<BufferState> buffer, std::shared_ptr<BufferContext> context)
+      : buffer_(std::move(buffer)), context_(std::move(context)) {}
+  // The buffer may be the last to keep the scheduler, which this op needs until it is retired.
+  ~BufferOwner() override {
+    later([context = std::move(context_)] {});
+  }
 
  private:
   std::unique_ptr<BufferState> buffer_;
-  Keeper* keeper_;
+  std::shared_ptr<BufferContext> context_;
 };
+
+/// This is half of a submission's cost, and has many tiny steps. The rare ones are `noinline`.
+[[gnu::flatten]] void enter_buffers_hazards(Op& op, std::span<const Use> uses) {
+  enter_hazards(op, uses, op.device() != nullptr ? op.device()->memory_set() : kHostMemory,
+                [](BufferState& buffer) -> Hazards& { return buffer.hazards(); });
+}
 
 }  // namespace
 
-BufferState::BufferState(std::shared_ptr<Scheduler> scheduler, const BufferSpec& spec)
-    : scheduler_(std::move(scheduler)),
+BufferState::BufferState(BufferContext& context, const BufferSpec& spec)
+    : context_(context.ops().shared_from_this(), &context),
       hazards_(spec.size),
-      directory_(*scheduler_, spec),
-      registration_(scheduler_->housekeeper().add(*this)) {}
+      directory_(context, spec),
+      registration_(context.add(*this)) {}
 
 BufferState::~BufferState() {
-  scheduler_->housekeeper().remove(registration_);
+  context_->remove(registration_);
   directory_.abandon(hazards_.pending());
 }
 
@@ -53,22 +52,19 @@ void BufferState::forget_ended_ops() {
   directory_.forget_ended();
 }
 
-std::shared_ptr<BufferState> BufferState::create(std::shared_ptr<Scheduler> scheduler,
-                                                 const BufferSpec& spec) {
-  std::shared_ptr<BufferState> buffer(new BufferState(std::move(scheduler), spec),
-                                      delete_after_users);
-  if (spec.external_data != nullptr && spec.size != 0)
-    buffer->scheduler().external_buffers().add(buffer);
+std::shared_ptr<BufferState> BufferState::create(BufferContext& context, const BufferSpec& spec) {
+  std::shared_ptr<BufferState> buffer(new BufferState(context, spec), delete_after_users);
+  if (spec.external_data != nullptr && spec.size != 0) context.external_buffers().add(buffer);
   return buffer;
 }
 
 void BufferState::delete_after_users(BufferState* last) {
-  if (was_forked()) return;  // Its locks and its memory are the parent's.
+  if (was_forked()) return;  // The buffer's locks and memory belong to the parent process.
   std::unique_ptr<BufferState> buffer(last);
   const bool is_external = last->directory_.external_data() != nullptr;
   const auto pending = [last] {
-    const std::lock_guard lock(
-        last->lock_);  // `ExternalBuffers` and the housekeeper need no handle.
+    // `ExternalBuffers` and the housekeeper reach the buffer without a handle.
+    const std::lock_guard lock(last->lock_);
     return last->hazards_.pending();
   };
   const bool was_idle = pending().empty();
@@ -80,12 +76,13 @@ void BufferState::delete_after_users(BufferState* last) {
   {
     const Trampoline scope;
     if (is_external) {
-      write_back = last->scheduler_->external_buffers().give_back(*last);
+      write_back = last->context_->external_buffers().give_back(*last);
     } else if (!was_idle) {
       last->directory_.count_as_pending();
     }
-    Op& op = Op::create<Owner>({.scheduler = *last->scheduler_, .name = "the freeing of a buffer"},
-                               0, std::move(buffer), last->scheduler_);
+    Op& op = Op::create<BufferOwner>(
+        {.context = last->context_->ops(), .name = "the freeing of a buffer"}, 0, std::move(buffer),
+        last->context_);
     for (const OpRef& user : pending()) op.add_dependency(*user, EdgeKind::kLifetime);
     op.commit();
   }
@@ -109,6 +106,18 @@ HazardLock::HazardLock(std::span<const Use> uses) {
 
 HazardLock::~HazardLock() {
   for (BufferState* buffer : buffers_) buffer->lock().unlock();
+}
+
+void commit_in_order(Op& op, std::span<const Use> uses) noexcept {
+  try {
+    const HazardLock lock(uses);
+    enter_buffers_hazards(op, uses);
+    // Under the lock, so that no op can depend on one that the quiescence counter does not cover.
+    op.commit();
+  } catch (...) {
+    op.fail(std::current_exception());
+    op.commit();
+  }
 }
 
 }  // namespace tideline::scheduler

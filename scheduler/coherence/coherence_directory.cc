@@ -5,18 +5,14 @@
 #include <mutex>
 #include <utility>
 
-#include "scheduler/coherence/buffer_state.h"
-#include "scheduler/coherence/host_pages.h"
+#include "scheduler/coherence/buffer_context.h"
 #include "scheduler/coherence/transfers.h"
 #include "scheduler/dependencies/join.h"
-#include "scheduler/execution/device.h"
-#include "scheduler/memory/memory_space.h"
-#include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
 namespace {
 
-/// Every op on a block that is taken over has to look at each of them.
+/// Every op on a block that was taken over has to look at each of the block's former users.
 constexpr std::size_t kMostFormerUsers = 8;
 /// How often a cell may be read for each time that it is written, before joins pay.
 constexpr std::size_t kReadsPerWrite = 4;
@@ -29,29 +25,29 @@ bool is_lost(const Device* device) { return device != nullptr && device->is_lost
 
 }  // namespace
 
-CoherenceDirectory::CoherenceDirectory(Scheduler& scheduler, const BufferSpec& spec)
-    : scheduler_(scheduler), spec_(spec), cells_(spec.size) {
+CoherenceDirectory::CoherenceDirectory(BufferContext& context, const BufferSpec& spec)
+    : context_(context), spec_(spec), cells_(spec.size) {
   if (size() == 0 || spec.is_placeholder) return;
   const Region whole = linear(0, size());
   if (spec.external_data != nullptr) {
-    // It points to the memory, and owns nothing.
+    // This pointer does not own the caller's memory.
     const std::shared_ptr<std::byte> memory(std::make_shared<bool>(), spec.external_data);
-    if (spec.external_device != nullptr) {
-      external_ = spec.external_device->memory()->adopt(*this, whole, memory).get();
+    if (spec.external_owner != nullptr) {
+      external_ = spec.external_owner->adopt(*this, whole, memory).get();
     } else {
       set_host_memory(memory);
       external_ = host_.get();
     }
     hold_only_in(*external_);
     note_update(*external_);
-    if (spec.is_exclusive || !scheduler.has_device_memory()) return;
-    external_uses_ = std::make_shared<ExternalUses>(scheduler.publisher(), *this, size());
-    scheduler.publisher().attach();
+    if (spec.is_exclusive || !context.has_device_memory()) return;
+    external_uses_ = std::make_shared<ExternalUses>(context.publisher(), *this, size());
+    context.publisher().attach();
   }
 }
 
 void CoherenceDirectory::count_as_pending() {
-  charge_ = scheduler_.pending_limit().charge_data(size(), has_host_memory());
+  charge_ = context_.ops().pending_limit().charge_data(size(), has_host_memory());
 }
 
 void CoherenceDirectory::forget_ended() {
@@ -62,11 +58,12 @@ void CoherenceDirectory::forget_ended() {
 }
 
 void CoherenceDirectory::abandon(std::vector<OpRef> users) {
-  if (external_uses_) scheduler_.publisher().detach(*external_uses_);
-  // Before the instances, as a space makes new ones for its pins.
-  for (const auto& space : pinned_in_) space->unpin(*this, linear(0, size()));
+  if (external_uses_) context_.publisher().detach(*external_uses_);
+  // The pins end first, since an owner may make new instances for them.
+  for (const auto& owner : pinned_in_) owner->unpin(*this, linear(0, size()));
 
-  // A space may be evicting one of them, so the lock is still needed, and cannot be held for long.
+  // An owner may be evicting an instance, so the lock is needed, and must not be held over its
+  // calls.
   std::vector<InstanceRef> instances;
   {
     const std::lock_guard lock(lock_);
@@ -76,7 +73,7 @@ void CoherenceDirectory::abandon(std::vector<OpRef> users) {
   }
   for (const InstanceRef& instance : instances) {
     instance->keep(charge_);
-    instance->space()->abandon(*instance);
+    instance->owner()->abandon(*instance);
   }
 
   // Nothing starts a transfer any more.
@@ -87,24 +84,24 @@ void CoherenceDirectory::abandon(std::vector<OpRef> users) {
   });
   if (users.empty() || users.size() > kMostFormerUsers) return;
   for (const InstanceRef& instance : instances) {
-    if (instance.get() != external_) instance->space()->offer(*instance, users);
+    if (instance.get() != external_) instance->owner()->offer(*instance, users);
   }
 }
 
-/// Whether it is too large to have the host's memory for all of its bytes.
+/// Whether the buffer is too large to get host memory for all of its bytes.
 bool CoherenceDirectory::is_sparse() const {
-  return external_ == nullptr && size() > host_memory_bytes() / 2;
+  return external_ == nullptr && size() > HostAllocator::capacity() / 2;
 }
 
 void CoherenceDirectory::provide_on_host(Op& op, const Use& use, Step step) {
-  if (is_sparse()) check_host_could_hold(use.region.bytes());
+  if (is_sparse()) HostAllocator::check_fit(use.region.bytes());
   std::unique_lock lock(lock_);
   if (is_host_only()) return;
   const Region whole = linear(0, size());
   const auto has_failed = [](const Cell& cell, const Region&) { return cell.failure != nullptr; };
   const bool is_first_use = !host_;
   Instance& host = locked_host();
-  if (is_first_use && !scheduler_.has_device_memory() && !is_sparse() &&
+  if (is_first_use && !context_.has_device_memory() && !is_sparse() &&
       !cells_.any_of(whole, has_failed)) {
     // The buffer has nowhere else to go, so no later op has to come here.
     if (spec_.is_zeroed) std::memset(host_data_, 0, size());
@@ -115,7 +112,7 @@ void CoherenceDirectory::provide_on_host(Op& op, const Use& use, Step step) {
   provide(op, use, step, host);
 }
 
-/// Makes `instance`, which is of the whole buffer, the only holder of every byte.
+/// Makes `instance`, which covers the whole buffer, the only holder of every byte.
 void CoherenceDirectory::hold_only_in(Instance& instance) {
   joins_.clear();
   cells_.update(linear(0, size()), [&](Cell& cell, const Region&) {
@@ -126,8 +123,8 @@ void CoherenceDirectory::hold_only_in(Instance& instance) {
 
 Instance& CoherenceDirectory::locked_host() {
   if (!host_) {
-    set_host_memory(is_sparse() ? reserve_host_pages(size(), alignment())
-                                : scheduler_.allocate_on_host(size(), alignment()));
+    set_host_memory(is_sparse() ? HostAllocator::reserve(size(), alignment())
+                                : context_.host_allocator().allocate(size(), alignment()));
   }
   return *host_;
 }
@@ -149,8 +146,8 @@ void CoherenceDirectory::simplify(Cell& cell) {
     copy.producer.drop_if_succeeded();
     any_bad |= is_bad(copy);
   }
-  // What a failed transfer or a lost device was to give comes from a good copy. With none, readers
-  // must hear of the failure.
+  // A good copy replaces one whose transfer failed or whose device is lost. If there is no good
+  // copy, the bad ones stay, so that readers fail.
   if (!any_bad) return;
   auto good = cell.copies;
   good.erase_if(is_bad);
@@ -163,31 +160,33 @@ const CoherenceDirectory::Copy* CoherenceDirectory::find_copy(const Cell& cell,
   return copy != cell.copies.end() ? copy : nullptr;
 }
 
-/// The cell's copy in `target`, which is started if there is none.
+/// Returns the cell's copy in `target`. If there is none, this starts the transfer that makes it.
 const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Region& part,
                                                           Instance& target, Op* reader) {
   if (const Copy* copy = find_copy(cell, target)) return *copy;
   note_copy_in(target);
   const int priority = reader != nullptr ? reader->priority() : 0;
   if (cell.is_new) {
-    cell.copies.push_back(
-        {&target, spec_.is_zeroed ? start_zero_fill(scheduler_, target, part, priority) : OpRef()});
+    cell.copies.push_back({&target, spec_.is_zeroed
+                                        ? start_zero_fill(context_.ops(), target, part, priority)
+                                        : OpRef()});
     return cell.copies.back();
   }
 
   // Nearest first: the same device, a peer, the host, and a device that must go through the host.
   const auto distance = [&](const Copy& copy) {
-    if (copy.instance->space() == target.space()) return 0;
-    if (copy.instance->space() == nullptr) return 2;
+    if (copy.instance->owner() == target.owner()) return 0;
+    if (copy.instance->owner() == nullptr) return 2;
     return can_transfer(*copy.instance, target) ? 1 : 3;
   };
   const Copy* source = std::ranges::min_element(cell.copies, {}, distance);
   if (distance(*source) == 3) source = &fetch(cell, part, locked_host(), reader);
-  // The caller's own queue is no producer here. If it writes these bytes, the reader waits for it.
+  // The application's own queue may still be writing wrapped memory, and is not known as a
+  // producer. The reader waits for that queue, so the transfer takes the reader's waits.
   const bool may_be_unwritten =
-      source->instance == external_ && scheduler_.external_buffers().has_outside_work();
+      source->instance == external_ && context_.external_buffers().has_outside_work();
   cell.copies.push_back(
-      {&target, start_transfer(scheduler_, *source->instance, source->producer, target, part,
+      {&target, start_transfer(context_.ops(), *source->instance, source->producer, target, part,
                                priority, may_be_unwritten ? reader : nullptr)});
   return cell.copies.back();
 }
@@ -244,7 +243,7 @@ bool CoherenceDirectory::fetch_through_joins(Op& op, const Use& use, Instance& t
     op.add_dependency(*producer, EdgeKind::kData);
   if (source.failure) {
     op.inherit(source.failure);
-    joins.invalidate(use.region);  // They do not tell of it.
+    joins.invalidate(use.region);  // A cached join would not report the failure.
   }
   return true;
 }
@@ -255,7 +254,7 @@ void CoherenceDirectory::outdate_joins(const Region& region) {
 
 void CoherenceDirectory::note_copy_in(const Instance& instance) {
   if (external_ != nullptr && &instance != external_ && !std::exchange(is_away_, true))
-    scheduler_.external_buffers().note_away(external_data());
+    context_.external_buffers().note_away(external_data());
 }
 
 void CoherenceDirectory::note_external_use(Op& op, const Use& use, Step step,
@@ -263,7 +262,7 @@ void CoherenceDirectory::note_external_use(Op& op, const Use& use, Step step,
   const bool writes = step == Step::kClaim;
   // At home, only a writer on a device counts: a publication must not wait for that op's end.
   const bool counts =
-      &target != external_ || (writes && target.space() != nullptr && use.role == Use::Role::kTask);
+      &target != external_ || (writes && target.owner() != nullptr && use.role == Use::Role::kTask);
   if (!counts) return;
   const MemorySet used = use.role == Use::Role::kPrefetch ? 0 : memory_of(target);
   op.keep(external_uses_->begin_use(use.region, writes, used),
@@ -282,9 +281,10 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
       if (copy.producer) producers.push_back(copy.producer.get());
     }
     return op.add_dependency(
-        *start_zero_fill(scheduler_, target, part, op.priority(), producers, &op), EdgeKind::kData);
+        *start_zero_fill(context_.ops(), target, part, op.priority(), producers, &op),
+        EdgeKind::kData);
   }
-  // If the op ignores failures, its claim is about to drop the copy that tells of this one.
+  // If the op ignores failures, its claim is about to drop the copy that carries this failure.
   if (mode == AccessMode::kReadWrite && !cell.failure && bad != nullptr && bad->producer)
     cell.failure = bad->producer->failure();
   if (cell.failure) op.inherit(cell.failure);
@@ -300,14 +300,15 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
 }
 
 void CoherenceDirectory::claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target) {
-  // Hazards know the tasks; this is for transfers that no task waits for, such as a write-back.
+  // The hazards order the op after tasks. These edges order it after transfers that no task waits
+  // for, such as a write-back.
   for (const Copy& copy : cell.copies) {
     if (copy.producer) op.add_dependency(*copy.producer, EdgeKind::kOrderOnly);
   }
-  // What follows an op on the host is let go only when that has ended. So only a transfer that is
-  // bringing its input stays known, for a publication to wait for.
+  // An op on the host releases its successors only when it has ended, so it need not be noted as a
+  // producer. The transfer of its input stays noted, for a publication to wait for.
   const Copy* const input = is_reading(mode) ? find_copy(cell, target) : nullptr;
-  OpRef producer = target.space() != nullptr ? OpRef(op)
+  OpRef producer = target.owner() != nullptr ? OpRef(op)
                    : input != nullptr        ? input->producer
                                              : OpRef();
   cell.copies.truncate(0);
@@ -317,7 +318,7 @@ void CoherenceDirectory::claim_for(Op& op, AccessMode mode, Cell& cell, Instance
 }
 
 void CoherenceDirectory::mark_failed(const Region& region, const FailureRef& failure) {
-  scheduler_.note_failed_bytes();
+  context_.note_failed_bytes();
   const std::lock_guard lock(lock_);
   cells_.update(region, [&](Cell& cell, const Region&) { cell.failure = failure; });
   outdate_joins(region);
@@ -367,7 +368,8 @@ void CoherenceDirectory::forget_copies_of(const Region& region, MemorySet except
     cell.is_displaced = false;
     const Copy* home = find_copy(cell, *external_);
     if (home == nullptr || (home->producer && home->producer->has_failed())) return;
-    // One that is on its way stays, so that what next touches its instance follows that transfer.
+    // A copy that is on its way stays, so that the next user of its instance waits for the
+    // transfer.
     cell.copies.erase_if([&](const Copy& copy) {
       return copy.instance != external_ && !copy.producer &&
              (memory_of(*copy.instance) & except) == 0;
@@ -416,9 +418,9 @@ void CoherenceDirectory::forget_idle_copies(const Region& region, const FailureR
   });
 }
 
-void CoherenceDirectory::note_pin(std::shared_ptr<MemorySpace> space) {
+void CoherenceDirectory::note_pin(std::shared_ptr<InstanceOwner> owner) {
   const std::lock_guard lock(lock_);
-  pinned_in_.insert(std::move(space));
+  pinned_in_.insert(std::move(owner));
 }
 
 void CoherenceDirectory::displace(const Instance& instance, const Region& region) {
@@ -436,10 +438,10 @@ void CoherenceDirectory::restore(Instance& target, const Region& region) {
   });
 }
 
-/// Keeps the cells few, and `host_only_` true to them.
+/// Merges equal cells, and updates `host_only_`.
 void CoherenceDirectory::note_update(const Instance& target) {
   cells_.tidy(simplify);
-  if (target.space() != nullptr) {
+  if (target.owner() != nullptr) {
     if (is_host_only()) host_only_.store(false, std::memory_order_relaxed);
     return;
   }
@@ -455,36 +457,36 @@ void CoherenceDirectory::note_update(const Instance& target) {
                  (!copy->producer || copy->producer->has_succeeded());
   });
   if (!host_only) return;
-  // From here on the host's ops write with no word to this map.
+  // From here on, ops on the host write without telling the directory.
   hold_only_in(*host_);
   host_only_.store(true, std::memory_order_release);
 }
 
-InstanceRef CoherenceDirectory::find(const MemorySpace& space, const Region& region) {
+InstanceRef CoherenceDirectory::find(const InstanceOwner& owner, const Region& region) {
   const std::lock_guard lock(lock_);
-  const auto index = indices_.find(&space);
+  const auto index = indices_.find(&owner);
   if (index == indices_.end()) return nullptr;
   Instance* const found = index->second.find_at(
       region.offset, [&](const Instance* instance) { return holds(instance->region(), region); });
   return found != nullptr ? found->shared_from_this() : nullptr;
 }
 
-std::vector<InstanceRef> CoherenceDirectory::overlapping(const MemorySpace& space,
+std::vector<InstanceRef> CoherenceDirectory::overlapping(const InstanceOwner& owner,
                                                          const Region& region) {
   std::vector<InstanceRef> found;
   const std::lock_guard lock(lock_);
-  if (const auto index = indices_.find(&space); index != indices_.end()) {
+  if (const auto index = indices_.find(&owner); index != indices_.end()) {
     for (Instance* instance : index->second.overlapping(region))
       found.push_back(instance->shared_from_this());
   }
-  // So that what is made of them does not depend on their addresses.
+  // A fixed order keeps the merging of instances independent of their addresses.
   std::ranges::sort(found, {}, [](const InstanceRef& other) { return other->region().offset; });
   return found;
 }
 
 void CoherenceDirectory::add(InstanceRef instance) {
   const std::lock_guard lock(lock_);
-  RegionIndex<Instance*>& index = indices_.try_emplace(instance->space(), size()).first->second;
+  RegionIndex<Instance*>& index = indices_.try_emplace(instance->owner(), size()).first->second;
   index.insert(instance->region(), instance.get());
   instances_.insert(std::move(instance));
 }
@@ -498,33 +500,20 @@ void CoherenceDirectory::remove(Instance& instance, Instance* merge_target) {
     // Another device's copy that is still on its way may yet fail, and so does not count.
     const bool is_safe =
         cell.is_new || std::ranges::any_of(cell.copies, [&](const Copy& other) {
-          return &other != copy && (!other.producer || other.instance->space() == nullptr);
+          return &other != copy && (!other.producer || other.instance->owner() == nullptr);
         });
     if (merge_target != nullptr ? !cell.is_new : !is_safe) {
       Instance& target = merge_target != nullptr ? *merge_target : locked_host();
       if (find_copy(cell, target) == nullptr) {
         cell.copies.push_back(
-            {&target, start_transfer(scheduler_, instance, copy->producer, target, part, 0)});
+            {&target, start_transfer(context_.ops(), instance, copy->producer, target, part, 0)});
       }
     }
     cell.copies.erase_if([&](const Copy& other) { return other.instance == &instance; });
   });
   joins_.erase(&instance);
-  indices_.at(instance.space()).erase(instance.region(), &instance);
+  indices_.at(instance.owner()).erase(instance.region(), &instance);
   instances_.erase(instance.shared_from_this());
-}
-
-void provide_on_host(Op& op) {
-  op.reopen();
-  try {
-    for_each_data_step(op.uses(), [&](const Use& use, CoherenceDirectory::Step step) {
-      CoherenceDirectory& directory = use.buffer->directory();
-      if (!directory.is_host_only()) directory.provide_on_host(op, use, step);
-    });
-  } catch (...) {
-    op.fail(std::current_exception());
-  }
-  op.commit();
 }
 
 }  // namespace tideline::scheduler

@@ -20,28 +20,30 @@
 
 namespace tideline::scheduler {
 
-/// What a new buffer is.
+class BufferContext;
+
 struct BufferSpec {
   std::size_t size = 0;
   std::size_t alignment = 1;
   bool is_zeroed = true;
-  /// It only names scratch memory of graphs, and never has any of its own.
+  /// The buffer only names a graph's scratch, and never has memory.
   bool is_placeholder = false;
-  /// Memory of the caller's that holds its values, and the device of that; null for the host.
+  /// For a wrapped buffer: the caller's memory, and its owner, which is null for the host.
   std::byte* external_data = nullptr;
-  Device* external_device = nullptr;
+  InstanceOwner* external_owner = nullptr;
   /// The caller leaves that memory alone between write-backs.
   bool is_exclusive = false;
 };
 
-/// The coherence protocol of one buffer: its instances, and for each byte those that hold its
-/// current value. Ops come here only once all that they conflict with have, so the state is that of
-/// the sequential program, and a transfer is made only for bytes that are stale.
+/// The coherence protocol of one buffer: its instances, and for each byte the instances that hold
+/// the current value. An op asks for its data only after all earlier ops that conflict with it have
+/// done so. The directory therefore has the state of the sequential program, and starts a transfer
+/// only for bytes that are stale where they are needed.
 ///
-/// Thread-safe. Members that start ops must be called within a `Trampoline`.
+/// Thread-safe. Members that start ops need a `Trampoline`.
 class CoherenceDirectory {
  public:
-  CoherenceDirectory(Scheduler& scheduler, const BufferSpec& spec);
+  CoherenceDirectory(BufferContext& context, const BufferSpec& spec);
 
   std::size_t size() const { return spec_.size; }
   std::size_t alignment() const { return spec_.alignment; }
@@ -49,35 +51,37 @@ class CoherenceDirectory {
   /// Null unless the buffer is wrapped.
   const std::byte* external_data() const { return spec_.external_data; }
   /// Where a write-back goes; null for the host.
-  Device* home_device() const { return spec_.external_device; }
+  Device* home_device() const {
+    return spec_.external_owner != nullptr ? &spec_.external_owner->device() : nullptr;
+  }
 
   /// The buffer's last handle is gone, so only pending work keeps its memory. That counts towards
   /// the scheduler's `PendingLimit` until the buffer and its instances are freed.
   void count_as_pending();
 
-  /// Drops its references to ops that have ended well.
+  /// Drops the references to ops that have succeeded.
   void forget_ended();
 
-  /// Lets its instances go, as the buffer is gone. `users` are its tasks that have yet to end.
+  /// Gives up the instances, as the buffer is gone. `users` are its tasks that have yet to end.
   void abandon(std::vector<OpRef> users);
 
   /// Whether every byte is current on the host and nowhere else. An op on the host then has nothing
   /// to do here.
   bool is_host_only() const { return host_only_.load(std::memory_order_acquire); }
 
-  /// Whether the host has its instance yet. It orders nothing.
+  /// Whether the host's instance exists yet. This is only a hint.
   bool has_host_memory() const { return has_host_memory_.load(std::memory_order_relaxed); }
 
-  /// Of the host's instance, which is the whole buffer. An op must have been given it.
+  /// The host's instance, which covers the whole buffer. Only for an op that was provided with it.
   std::byte* host_data() const { return host_data_; }
 
   /// An op gets its data in two steps, each for all of its uses: see `for_each_data_step`.
   enum class Step : std::uint8_t {
-    kFetch,  ///< The op follows whatever brings the old contents to its instance.
+    kFetch,  ///< The op waits for whatever brings the old contents to its instance.
     kClaim,  ///< The op's instance becomes the only holder of the bytes, from when the op has run.
   };
 
-  /// Takes one step for a use of `op`, in `target` or on the host. A failed op takes none.
+  /// Takes one step for a use of `op`, in `target` or on the host. A poisoned op takes none.
   void provide(Op& op, const Use& use, Step step, Instance& target);
   void provide_on_host(Op& op, const Use& use, Step step);
 
@@ -91,49 +95,50 @@ class CoherenceDirectory {
   /// Makes all bytes undefined, also those that a failed op was to write. No op uses any.
   void discard();
 
-  /// Of the bytes that are current at home, forgets every other copy.
+  /// Forgets the other copies of the bytes that are current in the caller's memory.
   void forget_copies();
 
   /// Null unless the caller may look at the buffer's memory after any wait, and tasks may use it
   /// elsewhere.
   ExternalUses* external_uses() const { return external_uses_.get(); }
-  /// The two halves of a publication. The first makes `op` follow the write-back of the bytes that
-  /// no op is writing. The second forgets the other copies of those that no op is using; and if the
-  /// first half met a `failure`, bytes that are left with no good copy fail with it.
+  /// The first half of a publication: makes `op` wait for the write-back of the bytes that no op is
+  /// writing.
   void write_back_idle(Op& op, const Region& region);
+  /// The second half: forgets the other copies of the bytes that no op is using. If the first half
+  /// met a `failure`, bytes with no valid copy left are marked with it.
   void forget_idle_copies(const Region& region, const FailureRef& failure);
 
-  /// Tells it that `space` may have pins of it, which must end with it.
-  void note_pin(std::shared_ptr<MemorySpace> space);
+  /// Notes that `owner` may have pins of the buffer, which must end with the buffer.
+  void note_pin(std::shared_ptr<InstanceOwner> owner);
 
-  // The instances on devices. The caller holds the lock of their space.
+  // The instances on devices. The caller holds the lock of their owner.
 
-  /// An instance in `space` that holds `region`, or null.
-  InstanceRef find(const MemorySpace& space, const Region& region);
-  std::vector<InstanceRef> overlapping(const MemorySpace& space, const Region& region);
+  /// An instance of `owner` that holds `region`, or null.
+  InstanceRef find(const InstanceOwner& owner, const Region& region);
+  std::vector<InstanceRef> overlapping(const InstanceOwner& owner, const Region& region);
   void add(InstanceRef instance);
 
-  /// Forgets `instance`. What it holds moves to `merge_target`; or, if that is null, what it alone
-  /// holds moves to the host.
+  /// Forgets `instance`, and moves its current bytes to `merge_target`. If that is null, the bytes
+  /// that no other instance holds move to the host.
   void remove(Instance& instance, Instance* merge_target);
 
-  /// For pinned bytes that move by way of the host. The first notes which of `region` are current
-  /// in `instance`; the second brings those that nothing has written since to `target`.
+  /// Before pinned bytes move by way of the host: notes which of `region` `instance` holds.
   void displace(const Instance& instance, const Region& region);
+  /// Brings the displaced bytes that nothing has written since to `target`.
   void restore(Instance& target, const Region& region);
 
  private:
   struct Copy {
     Instance* instance;
-    OpRef producer;  // The bytes are there once it has run.
+    OpRef producer;  // The bytes are there once this op has run.
     friend bool operator==(const Copy&, const Copy&) = default;
   };
   struct Cell {
     SmallVector<Copy, 2> copies = {};
-    FailureRef failure =
-        nullptr;         // Of the last writer, unless that failed in a queue: see `Copy::producer`.
-    bool is_new = true;  // Nothing has written it, so it is never copied.
-    bool is_displaced = false;  // So no op is writing it, and a fetch needs no hazards.
+    // The last writer's failure. If a writer fails after it is enqueued, only `producer` tells.
+    FailureRef failure = nullptr;
+    bool is_new = true;         // Nothing has written the bytes, so they are never copied.
+    bool is_displaced = false;  // No op is writing the bytes, so a fetch needs no hazards.
     friend bool operator==(const Cell&, const Cell&) = default;
   };
 
@@ -154,7 +159,7 @@ class CoherenceDirectory {
   bool is_sparse() const;
   void note_update(const Instance& target);
 
-  Scheduler& scheduler_;
+  BufferContext& context_;
   const BufferSpec spec_;
   std::atomic<bool> host_only_{false};
   std::atomic<bool> has_host_memory_{false};
@@ -165,15 +170,15 @@ class CoherenceDirectory {
   InstanceRef host_;
   Instance* external_ = nullptr;
   std::set<InstanceRef> instances_;
-  std::map<const MemorySpace*, RegionIndex<Instance*>> indices_;
-  std::set<std::shared_ptr<MemorySpace>> pinned_in_;
+  std::map<const InstanceOwner*, RegionIndex<Instance*>> indices_;
+  std::set<std::shared_ptr<InstanceOwner>> pinned_in_;
   std::size_t host_updates_ = 0;
   /// For each instance, joins of the ops that bring its bytes. They are made only once reads have
   /// visited far more cells than writes have: `read_debt_` counts that.
   std::map<const Instance*, JoinTree<OpRef>> joins_;
   std::size_t read_debt_ = 0;
   std::shared_ptr<ExternalUses> external_uses_;
-  bool is_away_ = false;  // It is wrapped, and `ExternalBuffers` knows that it has other copies.
+  bool is_away_ = false;  // `ExternalBuffers` knows that the buffer has copies away from home.
   PendingLimit::Charge charge_;
 };
 
@@ -189,8 +194,5 @@ void for_each_data_step(std::span<const Use> uses, Visit visit) {
     if (has_data(use) && is_writing(use.mode)) visit(use, CoherenceDirectory::Step::kClaim);
   }
 }
-
-/// Gives `op`, which runs on the host, its data, and arms it again.
-void provide_on_host(Op& op);
 
 }  // namespace tideline::scheduler

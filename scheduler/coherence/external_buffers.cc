@@ -5,7 +5,6 @@
 
 #include "base/errors.h"
 #include "scheduler/coherence/buffer_state.h"
-#include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -22,13 +21,14 @@ class ForgetCopies final : public Body {
 
 OpRef submit_write_back(BufferState& buffer, AccessMode mode, std::span<Op* const> after = {}) {
   const Use use{&buffer, linear(0, buffer.size()), mode, Use::Role::kWriteBack};
-  OpRef op(Op::create<ForgetCopies>({.scheduler = buffer.scheduler(),
+  OpRef op(Op::create<ForgetCopies>({.context = buffer.context().ops(),
                                      .device = buffer.directory().home_device(),
                                      .name = "the write-back of a wrapped buffer",
                                      .ignores_failures = true,
                                      .uses = {&use, 1}},
                                     0, buffer.directory()));
-  buffer.scheduler().submit(*op, {.after = after});
+  for (Op* earlier : after) op->add_dependency(*earlier, EdgeKind::kData);
+  commit_in_order(*op, {&use, 1});
   return op;
 }
 
@@ -94,7 +94,7 @@ void ExternalBuffers::write_back() {
   const std::set<const std::byte*> away = std::exchange(away_, {});
   away_lock.unlock();
   for (const std::byte* address : away) {
-    // As a reader, it leaves unreadable what a failed task wrote.
+    // The write-back only reads, so a failed task's output stays failed.
     if (const auto live = live_.find(address); live != live_.end())
       submit_write_back(*live->second.buffer, AccessMode::kRead);
   }

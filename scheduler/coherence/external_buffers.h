@@ -15,23 +15,23 @@
 
 namespace tideline::scheduler {
 
-/// The buffers whose memory is the caller's. Tasks may leave their current bytes elsewhere, so this
-/// brings them home at `wait_all` and when a buffer is dropped. `Publisher` does it at other waits.
-/// Thread-safe.
+/// The wrapped buffers, whose memory is the caller's. That memory is a buffer's *home*. Tasks may
+/// leave the current bytes elsewhere, so this class writes them back at `wait_all` and when a
+/// buffer is dropped. `Publisher` does so at other waits. Thread-safe.
 class ExternalBuffers {
  public:
-  /// Notes a new buffer, and orders it after those that had its memory before. Throws if one that
-  /// still has a handle overlaps it: nothing would order the tasks of the two.
+  /// Notes a new buffer, and orders it after the buffers that wrapped its memory before. Throws if
+  /// it overlaps a buffer that still has a handle, as nothing would order the tasks of the two.
   void add(const std::shared_ptr<BufferState>& buffer);
 
-  /// The last handle of `buffer` is gone. Returns the op that brings it home for good, if it was
-  /// noted here and the runtime lives. The caller must be within a `Trampoline`.
+  /// The last handle of `buffer` is gone. Returns the op that writes it back for the last time, or
+  /// null if the runtime is gone. Needs a `Trampoline`.
   OpRef give_back(BufferState& buffer);
 
-  /// The buffer at `address` has a copy away from home. It takes only a lock of its own.
+  /// The buffer at `address` has a copy away from home. Any lock may be held.
   void note_away(const std::byte* address);
 
-  /// Submits an op for each such buffer that brings it home, whatever has failed.
+  /// Submits a write-back for each buffer with such a copy, whatever has failed.
   void write_back();
 
   /// While the result lives, work in the caller's own queues may be writing its memory, and ops
@@ -51,7 +51,7 @@ class ExternalBuffers {
   std::atomic<std::size_t> outside_work_{0};
   std::mutex mutex_;
   std::map<const std::byte*, Live> live_;
-  /// By address: the ops that bring home the buffers which had that memory before.
+  /// By address: the last write-backs of the buffers that wrapped that memory before.
   RegionMap<OpRef> returning_{std::numeric_limits<std::ptrdiff_t>::max()};
   SpinLock away_lock_;
   std::set<const std::byte*> away_;

@@ -43,8 +43,8 @@ class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
   void end_promises(const Region& region, MemorySet memories = ~MemorySet{0});
 
   /// For a transfer that reads the caller's memory for a task. If that task is cancelled, its
-  /// waiters must outlast the transfer. The next publication follows it, once the result is
-  /// destroyed.
+  /// waiters must still outlast the transfer. So once the result is destroyed, the next publication
+  /// waits for the transfer.
   [[nodiscard]] std::shared_ptr<void> note_transfer(OpRef transfer);
   std::vector<OpRef> take_orphaned_transfers();
 

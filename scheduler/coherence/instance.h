@@ -6,74 +6,103 @@
 #include <memory>
 #include <vector>
 
-#include <tideline/access.h>
-
-#include "scheduler/memory/reuse_cache.h"
+#include "scheduler/ops/op.h"
 #include "scheduler/regions/region.h"
 
 namespace tideline::scheduler {
 
-class Device;
-class MemorySpace;
 class CoherenceDirectory;
+class Instance;
+using InstanceRef = std::shared_ptr<Instance>;
+
+/// A block of memory, and the enqueued ops that still use it for a buffer that is gone.
+struct MemoryBlock {
+  std::shared_ptr<std::byte> memory;
+  std::vector<OpRef> former_users = {};
+};
+
+/// The memory of one device, as coherence sees it. `MemorySpace` is the implementation.
+class InstanceOwner {
+ public:
+  /// Valid while the runtime lives. The owner itself lasts as long as its instances.
+  virtual Device& device() const = 0;
+
+  /// Makes an instance of memory that belongs to the caller.
+  virtual InstanceRef adopt(CoherenceDirectory& directory, const Region& region,
+                            std::shared_ptr<std::byte> memory) = 0;
+  /// Ends the pins that overlap `region`, and returns them.
+  virtual std::vector<Use> unpin(const CoherenceDirectory& directory, const Region& region) = 0;
+  /// Drops an instance with its contents, because its buffer is gone.
+  virtual void abandon(Instance& instance) = 0;
+  /// Lets an op that is ordered after all `users` of an abandoned instance take over its memory.
+  virtual void offer(const Instance& instance, std::vector<OpRef> users) = 0;
+  /// An evicted or abandoned instance has freed its memory. This takes no lock.
+  virtual void on_freed(const Instance& instance) = 0;
+
+ protected:
+  ~InstanceOwner() = default;
+};
 
 /// Memory for a region of one buffer, on the host or on a device, with the region's rows packed.
-/// Which of its bytes are current is for the buffer's `CoherenceDirectory` to say.
+/// The buffer's `CoherenceDirectory` knows which of its bytes are current.
 ///
-/// Every op that touches it on a device shares it until that op ends, so its memory is freed only
-/// when all queues of all devices are done with it.
+/// Every op that touches an instance on a device shares it until that op ends. So its memory is
+/// freed only when all queues of all devices are done with it.
 class Instance : public std::enable_shared_from_this<Instance> {
  public:
-  /// `region` is normalized. `space` is null on the host.
-  Instance(CoherenceDirectory& directory, const Region& region, MemoryBlock block,
-           std::shared_ptr<MemorySpace> space);
-  ~Instance();
-
-  const Region& region() const { return region_; }
-  MemorySpace* space() const { return space_.get(); }
-  /// Null on the host.
-  Device* device() const;
-
-  /// Makes an op that touches it follow those that still use its memory for another buffer.
-  void clear_way_for(Op& op) const {
-    for (const OpRef& user : former_users_) op.add_dependency(*user, EdgeKind::kOrderOnly);
-  }
-
-  /// Keeps `charge` until its memory is freed. The caller shares the instance.
-  void keep(std::shared_ptr<void> charge) { charge_ = std::move(charge); }
-
-  /// Where a region is that this one `holds`.
-  detail::Binding locate(const Region& part) const {
-    return locate_within(region_, {memory_.get(), region_.width}, part);
-  }
-
- private:
-  friend class MemorySpace;
-  friend class EvictionLru;
-
-  /// Why it is leaving, which tells how soon its memory will be free.
+  /// Why an instance is leaving its device, which tells how soon its memory will be free.
   enum EvictionState : std::uint8_t {
-    kIdle,       // Only its own write-back holds it.
-    kBusy,       // It serves the ops that have it already.
-    kAbandoned,  // The same, and its buffer is gone.
+    kIdle,       ///< Only its own write-back still uses it.
+    kBusy,       ///< It serves the ops that have it already.
+    kAbandoned,  ///< As `kBusy`, and its buffer is gone.
     kEvictionStates,
   };
 
+  /// What the owner notes about an instance. It changes under the owner's lock.
+  struct Bookkeeping {
+    CoherenceDirectory* directory;  ///< Null once the instance is leaving.
+    std::list<Instance*>* list = nullptr;
+    std::list<Instance*>::iterator place = {};
+    std::uint32_t leases = 0;
+    EvictionState eviction_state = kBusy;
+    bool is_new = true;  ///< It has yet to take over from the older instances that it covers.
+  };
+
+  /// `region` is normalized. `owner` is null on the host.
+  Instance(CoherenceDirectory& directory, const Region& region, MemoryBlock block,
+           std::shared_ptr<InstanceOwner> owner)
+      : books{&directory}, region_(region), block_(std::move(block)), owner_(std::move(owner)) {}
+  ~Instance() {
+    block_.memory.reset();
+    if (owner_ && books.directory == nullptr) owner_->on_freed(*this);
+  }
+
+  const Region& region() const { return region_; }
+  const MemoryBlock& block() const { return block_; }
+  /// These two are null on the host.
+  InstanceOwner* owner() const { return owner_.get(); }
+  Device* device() const { return owner_ ? &owner_->device() : nullptr; }
+
+  /// Makes `op`, which touches this instance, wait for the former users of its memory.
+  void order_after_former_users(Op& op) const {
+    for (const OpRef& user : block_.former_users) op.add_dependency(*user, EdgeKind::kOrderOnly);
+  }
+
+  /// Keeps `charge` until the memory is freed. The caller must share the instance.
+  void keep(std::shared_ptr<void> charge) { charge_ = std::move(charge); }
+
+  /// Where `part` is, which the instance's region must hold.
+  Binding locate(const Region& part) const {
+    return locate_within(region_, {block_.memory.get(), region_.width}, part);
+  }
+
+  Bookkeeping books;
+
+ private:
   const Region region_;
-  std::shared_ptr<std::byte> memory_;
-  const std::vector<OpRef> former_users_;
-  const std::shared_ptr<MemorySpace> space_;
+  MemoryBlock block_;
+  const std::shared_ptr<InstanceOwner> owner_;
   std::shared_ptr<void> charge_;
-
-  // These belong to the space, and change under its lock.
-  CoherenceDirectory* directory_;  // Null once it is leaving.
-  std::list<Instance*>* list_ = nullptr;
-  std::list<Instance*>::iterator place_;
-  std::uint32_t leases_ = 0;
-  EvictionState eviction_state_ = kBusy;
-  bool is_new_ = true;  // It has yet to take over from the older instances that it holds.
 };
-
-using InstanceRef = std::shared_ptr<Instance>;
 
 }  // namespace tideline::scheduler

@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/process.h"
 #include "base/registry.h"
 #include "scheduler/coherence/coherence_directory.h"
 #include "scheduler/coherence/external_uses.h"
-#include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
 
-/// Its op follows the write-backs. The rest is in the destructor, which runs after a failure too.
+/// The op waits for the write-backs. The destructor does the rest, since it runs after a failure
+/// too.
 class Publisher::Publication final : public Body {
  public:
   Publication(Publisher& publisher, Callback then, Publication*& self)
@@ -85,12 +86,12 @@ void Publisher::add_due(std::shared_ptr<ExternalUses> buffer) {
   ++unpublished;
 }
 
-OpRef Publisher::find_and_publish(const Scheduler* scheduler) {
+OpRef Publisher::find_and_publish(const OpContext* context) {
   OpRef publication;
   if (was_forked()) return publication;
   const Trampoline scope;
   Registry<Publisher>::for_each([&](Publisher& publisher) {
-    if (&publisher.scheduler_ == scheduler) publication = publisher.publish(nullptr);
+    if (&publisher.context_ == context) publication = publisher.publish(nullptr);
   });
   return publication;
 }
@@ -106,7 +107,7 @@ OpRef Publisher::publish(const Callback& then) {
 
   Publication* body = nullptr;
   Op& op = Op::create<Publication>(
-      {.scheduler = scheduler_, .name = "the write-back of wrapped memory"}, 0, *this, then, body);
+      {.context = context_, .name = "the write-back of wrapped memory"}, 0, *this, then, body);
   unpublished -= buffers.size();
   body->start(op, buffers);
   if (last_) op.add_dependency(*last_, EdgeKind::kData);

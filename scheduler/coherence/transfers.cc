@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include "scheduler/execution/bodies/memory.h"
-#include "scheduler/execution/device.h"
+#include "devices/hal/host_memory.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -42,7 +41,8 @@ class ZeroFill final : public Body {
 
   void execute(Device*, const Binding*) override {
     const Binding to = to_->locate(region_);
-    fill_on_host({to.data, to.pitch, region_.width, region_.rows}, kZero);
+    for (std::size_t row = 0; row < region_.rows; ++row)
+      host_memory::fill(to.data + row * to.pitch, region_.width, kZero);
   }
 
   void encode(Encoder& encoder, const Binding*) override {
@@ -66,11 +66,11 @@ bool can_transfer(const Instance& from, const Instance& to) {
          to.device()->can_read(*from.device());
 }
 
-OpRef start_transfer(Scheduler& scheduler, Instance& from, const OpRef& producer, Instance& to,
+OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, Instance& to,
                      const Region& region, int priority, Op* reader) {
   const bool inwards = to.device() != nullptr;
   Device& device = inwards ? *to.device() : *from.device();
-  OpRef op(Op::create<Transfer>({.scheduler = scheduler,
+  OpRef op(Op::create<Transfer>({.context = context,
                                  .device = &device,
                                  .route = inwards ? Route::kCopyIn : Route::kCopyOut,
                                  .name = inwards ? "a transfer" : "a transfer to the host",
@@ -81,23 +81,23 @@ OpRef start_transfer(Scheduler& scheduler, Instance& from, const OpRef& producer
     device.core().counters().transfers.fetch_add(1, std::memory_order_relaxed);
     device.core().counters().transfer_bytes.fetch_add(region.bytes(), std::memory_order_relaxed);
   }
-  to.clear_way_for(*op);
+  to.order_after_former_users(*op);
   if (producer) op->add_producer(*producer);
   if (reader != nullptr) op->copy_waits(*reader);
   op->commit();
   return op;
 }
 
-OpRef start_zero_fill(Scheduler& scheduler, Instance& to, const Region& region, int priority,
+OpRef start_zero_fill(OpContext& context, Instance& to, const Region& region, int priority,
                       std::span<Op* const> earlier, Op* reader) {
-  OpRef op(Op::create<ZeroFill>({.scheduler = scheduler,
+  OpRef op(Op::create<ZeroFill>({.context = context,
                                  .device = to.device(),
                                  .route = to.device() != nullptr ? Route::kCopyIn : Route::kInline,
                                  .name = "a zero fill",
                                  .priority = priority,
                                  .traffic = {Trace::Kind::kFill, region.bytes()}},
                                 0, to.shared_from_this(), region));
-  to.clear_way_for(*op);
+  to.order_after_former_users(*op);
   for (Op* other : earlier) op->add_dependency(*other, EdgeKind::kOrderOnly);
   if (reader != nullptr) op->copy_waits(*reader);
   op->commit();

@@ -6,22 +6,11 @@
 
 #include "scheduler/coherence/buffer_state.h"
 #include "scheduler/ops/op_memory.h"
-#include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
 
-Housekeeper::Registration Housekeeper::add(BufferState& buffer) {
-  const std::lock_guard lock(mutex_);
-  return buffers_.insert(buffers_.end(), &buffer);
-}
-
-void Housekeeper::remove(Registration registration) {
-  const std::lock_guard lock(mutex_);
-  buffers_.erase(registration);
-}
-
 bool Housekeeper::look(Deadline now) {
-  const bool has_failures = scheduler_.failures().warn_of_overdue(now);
+  const bool has_failures = buffers_.ops().failures().warn_of_overdue(now);
   return trim_when_calm(now) || has_failures;
 }
 
@@ -30,13 +19,10 @@ bool Housekeeper::trim_when_calm(Deadline now) {
   constexpr std::chrono::milliseconds kCalm{400};  // A program that goes on needs the memory again.
   if (wants_trim_.exchange(false)) calm_since_ = now;
   if (!calm_since_) return false;
-  if (!scheduler_.pending_limit().has_few_tasks()) calm_since_ = now;
+  if (!buffers_.ops().pending_limit().has_few_tasks()) calm_since_ = now;
   if (now - *calm_since_ < kCalm) return true;
   calm_since_.reset();
-  {
-    const std::lock_guard lock(mutex_);
-    for (BufferState* buffer : buffers_) buffer->forget_ended_ops();
-  }
+  buffers_.for_each_buffer([](BufferState& buffer) { buffer.forget_ended_ops(); });
   trim_op_memory();
   malloc_trim(0);
   return false;

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "scheduler/diagnostics/deadlock.h"
-#include "scheduler/scheduler.h"
+#include "scheduler/diagnostics/nested_wait.h"
+#include "scheduler/execution/dispatcher.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -14,41 +14,57 @@ namespace {
 constexpr std::size_t kMostNamed = 3;
 constexpr std::size_t kMostInCycle = 20;
 
+/// What an op that has no unmet dependency is doing.
+std::string status_of(Op& op) {
+  switch (op.state()) {
+    case Op::State::kPending:
+      return op.route() == Route::kWorker ? "is ready, and waits for a thread" : "is ready";
+    case Op::State::kStarted: {
+      const std::optional<std::string> awaited = op.waits_for();
+      const std::string doing = awaited ? "waits for " + *awaited : "is running";
+      return op.is_asked_to_stop() ? doing + ", and was asked to stop" : doing;
+    }
+    case Op::State::kEnqueued:
+      return str_format("is in the device's queue, with timeline value {}", op.value());
+    case Op::State::kCancelled:
+      return "was cancelled";
+    default:
+      return "is ending";
+  }
+}
+
 }  // namespace
 
-WaitForGraph::WaitForGraph(Scheduler& scheduler, bool with_waits_inside_tasks)
-    : time_point_waits_(scheduler.time_point_waits().closed()) {
-  const auto open = scheduler.keep_devices_open();
+WaitForGraph::WaitForGraph(OpContext& context, bool with_nested_waits)
+    : time_point_waits_(context.time_point_waits().pending()) {
+  Dispatcher& dispatcher = Dispatcher::of(context);
+  const auto open = context.keep_devices_open();
   for (const auto& [op, point] : time_point_waits_) index_of(*op);
-  for (const std::unique_ptr<Device>& device : scheduler.devices()) add_device(*device);
-  for (const OpRef& op : scheduler.deferred_submitter().ops())
+  for (const std::unique_ptr<Device>& device : context.devices()) add_device(*device);
+  for (const OpRef& op : dispatcher.deferred_submitter().ops())
     add(*op, "waits for a call of the driver, which may wait for all kernels that are running");
-  if (with_waits_inside_tasks) {
-    for (const auto& [waiter, awaited] : waits_inside_tasks(scheduler)) add_wait(*waiter, *awaited);
+  if (with_nested_waits) {
+    for (const auto& [waiter, awaited] : NestedWait::all(context)) add_wait(*waiter, *awaited);
   }
-  for (const std::unique_ptr<Device>& device : scheduler.devices()) {
-    if (device->memory() != nullptr) add_memory(*device->memory());
+  for (const std::unique_ptr<Device>& device : context.devices()) {
+    if (MemorySpace* space = dispatcher.memory_space(*device)) add_memory(space->reclaimer());
   }
   add_successors();
   add_time_point_waits();
 }
 
-std::string WaitForGraph::explain(Scheduler& scheduler, std::size_t most_lines) {
-  for (const std::shared_ptr<Watched>& watched : scheduler.watchdog().watched()) {
-    const Trampoline scope;
-    watched->expose();
-  }
-  return WaitForGraph(scheduler).text(most_lines);
+std::string WaitForGraph::explain(OpContext& context, std::size_t most_lines) {
+  return WaitForGraph(context).text(most_lines);
 }
 
-std::vector<WaitForGraph::PendingWait> WaitForGraph::unsatisfiable_waits(Scheduler& scheduler) {
-  if (!scheduler.time_point_waits().oldest()) return {};
-  // A survey can miss an op that is moving, so it takes two alike.
-  const std::vector<PendingWait> before = WaitForGraph(scheduler).find_unsatisfiable();
-  std::vector<PendingWait> gates = WaitForGraph(scheduler).find_unsatisfiable();
-  if (!std::ranges::equal(gates, before, {}, &PendingWait::first, &PendingWait::first))
-    gates.clear();
-  return gates;
+std::vector<WaitForGraph::PendingWait> WaitForGraph::unsatisfiable_waits(OpContext& context) {
+  if (!context.time_point_waits().oldest()) return {};
+  // A snapshot can miss an op that is moving, so two must agree.
+  const std::vector<PendingWait> before = WaitForGraph(context).find_unsatisfiable();
+  std::vector<PendingWait> waits = WaitForGraph(context).find_unsatisfiable();
+  if (!std::ranges::equal(waits, before, {}, &PendingWait::first, &PendingWait::first))
+    waits.clear();
+  return waits;
 }
 
 std::size_t WaitForGraph::index_of(Op& op) {
@@ -70,16 +86,16 @@ void WaitForGraph::add_wait(Op& op, Op& other) {
 }
 
 void WaitForGraph::add_device(Device& device) {
-  for (const OpRef& op : device.outstanding_ops()) add(*op, op->status());
+  for (const OpRef& op : outstanding_ops(device)) add(*op, status_of(*op));
   for (const auto& queue : device.queues().all()) {
     queue->for_each_retry(
         [&](Job& job) { add(static_cast<Op&>(job), "waits for room in the device's queue"); });
   }
 }
 
-/// The only waits so far are those inside tasks.
-void WaitForGraph::add_memory(MemorySpace& memory) {
-  const MemorySpace::Waiters waiters = memory.waiters();
+/// The only waits in the graph so far must be the nested ones.
+void WaitForGraph::add_memory(Reclaimer& reclaimer) {
+  const Reclaimer::Waiters waiters = reclaimer.waiters();
   std::vector<std::size_t> holders;
   holders.reserve(waiters.holders.size());
   for (const OpRef& holder : waiters.holders) holders.push_back(index_of(*holder));
@@ -118,7 +134,7 @@ void WaitForGraph::add_time_point_waits() {
     Wait wait{
         {}, str_format("value {} of a timeline that is at {}", point.value, point.signal->value())};
     auto signaller = signallers.lower_bound({point.signal.get(), point.value});
-    // So that the time stays linear. Any of the rest could only come by signalling out of order.
+    // The bound keeps the time linear. Later signallers could help only by signalling out of order.
     for (; signaller != signallers.end() && signaller->first.first == point.signal.get() &&
            wait.others.size() < kMostLines;
          ++signaller) {
@@ -158,11 +174,11 @@ std::string WaitForGraph::text(std::size_t most_lines) const {
 std::vector<WaitForGraph::PendingWait> WaitForGraph::find_unsatisfiable() const {
   const std::vector<bool> stuck = find_stuck();
   std::vector<PendingWait> unsatisfiable;
-  for (const PendingWait& gate : time_point_waits_) {
-    const std::size_t index = indices_.at(gate.first.get());
+  for (const PendingWait& pending : time_point_waits_) {
+    const std::size_t index = indices_.at(pending.first.get());
     const auto has_no_source = [](const Wait& wait) { return wait.others.empty(); };
     if (stuck[index] || std::ranges::any_of(entries_[index].waits, has_no_source))
-      unsatisfiable.push_back(gate);
+      unsatisfiable.push_back(pending);
   }
   return unsatisfiable;
 }

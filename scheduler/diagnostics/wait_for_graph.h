@@ -10,23 +10,22 @@
 
 namespace tideline::scheduler {
 
-class MemorySpace;
+class Reclaimer;
 
-/// What each pending op of a scheduler waits for. It is a snapshot of a graph that may be moving.
+/// What each pending op of a runtime waits for. This is a snapshot of a graph that may be moving.
 class WaitForGraph {
  public:
   using PendingWait = std::pair<OpRef, TimePoint>;
   static constexpr std::size_t kMostLines = 200;
 
-  explicit WaitForGraph(Scheduler& scheduler, bool with_waits_inside_tasks = true);
+  explicit WaitForGraph(OpContext& context, bool with_nested_waits = true);
 
-  /// The cycles, and then a line for each op, with the roots first. It takes runs apart, to name
-  /// their tasks.
-  static std::string explain(Scheduler& scheduler, std::size_t most_lines = kMostLines);
+  /// A cycle if there is one, and then a line for each op, with the roots first.
+  static std::string explain(OpContext& context, std::size_t most_lines = kMostLines);
 
-  /// The gates of each op that waits for a value which no pending task signals, or that a cycle
-  /// holds back. Oldest first, and none while that is changing.
-  static std::vector<PendingWait> unsatisfiable_waits(Scheduler& scheduler);
+  /// The time point waits of the ops that are in a cycle, or that wait for a value which no pending
+  /// task signals. Oldest first. It returns none while the graph is changing.
+  static std::vector<PendingWait> unsatisfiable_waits(OpContext& context);
 
   /// The cycle that keeps `op` from ever ending, or any cycle if that is null. Empty if there is
   /// none. A value that a pending task is to signal is taken to come from nowhere else.
@@ -35,10 +34,10 @@ class WaitForGraph {
  private:
   std::string text(std::size_t most_lines) const;
 
-  /// It waits for any one of `others`; or, if there are none, for something outside.
+  /// A wait for any one of `others`; or, if there are none, for something outside the runtime.
   struct Wait {
     std::vector<std::size_t> others;
-    std::string what = {};  // If empty: the end of that one.
+    std::string what = {};  // If empty, the wait is for the other op's end.
   };
   struct Entry {
     OpRef op;
@@ -50,7 +49,7 @@ class WaitForGraph {
   void add(Op& op, std::string reason);
   void add_wait(Op& op, Op& other);
   void add_device(Device& device);
-  void add_memory(MemorySpace& memory);
+  void add_memory(Reclaimer& reclaimer);
   void add_successors();
   void add_time_point_waits();
   std::vector<bool> find_stuck() const;

@@ -4,8 +4,6 @@
 #include <utility>
 
 #include "base/logging.h"
-#include "scheduler/diagnostics/wait_for_graph.h"
-#include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -17,8 +15,8 @@ constexpr Deadline::duration kLongestPause = 32ms;
 
 }  // namespace
 
-Watchdog::Watchdog(Scheduler& scheduler, std::chrono::milliseconds patience)
-    : scheduler_(scheduler), patience_(std::min<std::chrono::milliseconds>(patience, 24h)) {
+Watchdog::Watchdog(OpContext& context, std::chrono::milliseconds patience)
+    : context_(context), patience_(std::min<std::chrono::milliseconds>(patience, 24h)) {
   const std::lock_guard lock(mutex_);
   thread_.start();
 }
@@ -51,6 +49,14 @@ std::vector<std::shared_ptr<Watched>> Watchdog::watched() {
   return alive;
 }
 
+std::string Watchdog::explain(std::size_t most_lines) {
+  for (const std::shared_ptr<Watched>& entry : watched()) {
+    const Trampoline scope;
+    entry->expose();
+  }
+  return WaitForGraph::explain(context_, most_lines);
+}
+
 void Watchdog::run() {
   Deadline::duration pause = kShortestPause;
   std::unique_lock lock(mutex_);
@@ -78,15 +84,15 @@ void Watchdog::run() {
 void Watchdog::look_for_stall(Deadline now) {
   if (patience_ <= 0ms) return;
   std::uint64_t progress = unnumbered_progress_;
-  for (const std::unique_ptr<Device>& device : scheduler_.devices()) {
+  for (const std::unique_ptr<Device>& device : context_.devices()) {
     progress += device->current_timeline() + device->signal().value();
   }
-  if (std::exchange(progress_, progress) != progress || scheduler_.quiescence().is_empty()) {
+  if (std::exchange(progress_, progress) != progress || context_.quiescence().is_empty()) {
     progress_time_ = now;
     has_logged_ = false;
   } else if (now - progress_time_ >= patience_ && !std::exchange(has_logged_, true)) {
     log(LogLevel::kWarning, "no task has started or ended for {} ms:\n{}", patience_.count(),
-        WaitForGraph::explain(scheduler_));
+        explain());
   }
 }
 

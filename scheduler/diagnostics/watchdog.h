@@ -9,15 +9,16 @@
 #include <tideline/deadline.h>
 
 #include "base/threading/service_thread.h"
+#include "scheduler/diagnostics/wait_for_graph.h"
 
 namespace tideline::scheduler {
 
-class Scheduler;
+class OpContext;
 
-/// Work that may need a look from outside when it does not get on.
+/// Something that the `Watchdog` polls, because no event tells when it needs attention.
 class Watched {
  public:
-  /// Returns whether it wants to be looked at again. The caller is within a `Trampoline`.
+  /// Returns whether to keep polling. Called within a `Trampoline`.
   virtual bool look(Deadline now) = 0;
 
   /// Turns all that it holds back by other means into links, which a survey can follow. The caller
@@ -28,21 +29,24 @@ class Watched {
   ~Watched() = default;
 };
 
-/// A thread that looks at what is `Watched`, every millisecond at first and then less often, and
-/// that logs a long stall of its scheduler once. Thread-safe.
+/// A thread that polls what is `Watched`, every millisecond at first and then less often. It also
+/// logs a long stall of its runtime, once. Thread-safe.
 class Watchdog {
  public:
   /// With a `patience` of 0, no stall is logged. Throws if the thread cannot start.
-  Watchdog(Scheduler& scheduler, std::chrono::milliseconds patience);
+  Watchdog(OpContext& context, std::chrono::milliseconds patience);
   ~Watchdog() { stop(); }
 
   void watch(std::weak_ptr<Watched> watched);
-  /// Makes it look soon, for news at something that it watches already.
+  /// Makes the thread poll soon, because something that it watches has changed.
   void wake();
   std::vector<std::shared_ptr<Watched>> watched();
   void stop();
 
-  /// From `look`: tasks have begun that take no value of a timeline.
+  /// As `Runtime::explain`.
+  std::string explain(std::size_t most_lines = WaitForGraph::kMostLines);
+
+  /// From `look`: tasks of a piece have begun, which no timeline shows.
   void note_progress() { ++unnumbered_progress_; }
 
  private:
@@ -50,7 +54,7 @@ class Watchdog {
   void run();
   void look_for_stall(Deadline now);
 
-  Scheduler& scheduler_;
+  OpContext& context_;
   const std::chrono::milliseconds patience_;
 
   std::uint64_t progress_ = 0;
@@ -61,7 +65,7 @@ class Watchdog {
   std::mutex mutex_;
   std::vector<std::weak_ptr<Watched>> watched_;
   bool has_news_ = false;
-  bool is_alert_ = false;  // It will look soon, and need not be woken.
+  bool is_alert_ = false;  // The thread will poll soon, and need not be woken.
   ServiceThread thread_{"tideline-watch", mutex_, [this] { run(); }};
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
+#include "base/threading/later.h"
 
 namespace tideline::scheduler {
 
@@ -16,22 +17,6 @@ void DeferredSubmitter::Entry::wait() const {
   if (stall_guard != nullptr) stall_guard->wait_until_open();
 }
 
-/// A charge for the calling thread. As a job of its `Trampoline`, it runs once the caller has let
-/// go of its locks and of its pass through the turnstile.
-class DeferredSubmitter::InlineCharge final : public Job {
- public:
-  explicit InlineCharge(Entry entry) : charge_(std::move(entry)) {}
-
- private:
-  void run() noexcept override {
-    charge_.wait();
-    Trampoline::defer(*charge_.op);
-    delete this;
-  }
-
-  const Entry charge_;
-};
-
 void DeferredSubmitter::take(Op& op, DriverStallGuard* stall_guard,
                              std::function<void()> blocking_call) {
   Entry entry{&op, stall_guard, std::move(blocking_call)};
@@ -43,7 +28,11 @@ void DeferredSubmitter::take(Op& op, DriverStallGuard* stall_guard,
   } catch (const Error& error) {
     log(LogLevel::kInfo, "{} waits for the driver on its caller's thread: {}", op.label(),
         error.what());
-    Trampoline::defer(*new InlineCharge(std::move(entry)));
+    // By then the caller has released its locks and its share of the stall guard.
+    later([entry = std::move(entry)] {
+      entry.wait();
+      Trampoline::defer(*entry.op);
+    });
   }
 }
 

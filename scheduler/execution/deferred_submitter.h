@@ -11,19 +11,20 @@
 
 namespace tideline::scheduler {
 
-/// A thread that waits for a stalled driver, so that no submitter or worker has to. It starts with
-/// its first op. If the system refuses the thread, the caller waits after all. Thread-safe.
+/// A thread that waits for a stalled driver, so that no submitter or worker has to. The thread
+/// starts with its first op. If the system refuses the thread, the caller waits after all.
+/// Thread-safe.
 class DeferredSubmitter {
  public:
-  /// Takes over an op that the caller has as a job. It calls `blocking_call` if there is one, whose
-  /// exception fails the op, and runs the op again once `stall_guard` is open or null.
-  /// The caller must be within a `Trampoline`.
+  /// Takes over a ready op. The thread makes `blocking_call`, if there is one, whose exception
+  /// fails the op. It then advances the op once `stall_guard` is open or null. Needs a
+  /// `Trampoline`.
   void take(Op& op, DriverStallGuard* stall_guard, std::function<void()> blocking_call = nullptr);
 
   std::vector<OpRef> ops();
   bool is_idle();
 
-  /// It must have no op left, and gets none after this.
+  /// No op may be waiting, and none may come afterwards.
   void stop() { thread_.stop(); }
 
  private:
@@ -35,13 +36,12 @@ class DeferredSubmitter {
     /// Returns once the op can run again.
     void wait() const;
   };
-  class InlineCharge;
 
   void serve();
 
   std::mutex mutex_;           // No other lock is taken under it.
   std::deque<Entry> entries_;  // The first stays while it is being served.
-  ServiceThread thread_{"tideline-deputy", mutex_, [this] { serve(); }};
+  ServiceThread thread_{"tideline-submit", mutex_, [this] { serve(); }};
 };
 
 }  // namespace tideline::scheduler

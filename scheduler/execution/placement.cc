@@ -56,7 +56,7 @@ struct Inputs {
   }
 };
 
-Inputs survey(const Demand& demand, bool with_data) {
+Inputs find_inputs(const Demand& demand, bool with_data) {
   Inputs inputs;
   for (const Op* op : demand.after) inputs.follow(op);
   for (const Use& use : demand.uses) {
@@ -86,8 +86,7 @@ Inputs survey(const Demand& demand, bool with_data) {
 /// How long the task keeps the whole of `device` busy.
 double occupancy(const Device& device, const Demand& demand, double bytes) {
   const auto units = static_cast<double>(device.properties().compute_units);
-  if (demand.seconds >= 0)
-    return device.memory() != nullptr ? demand.seconds : demand.seconds / units;
+  if (demand.seconds >= 0) return device.has_own_memory() ? demand.seconds : demand.seconds / units;
   return kTaskSeconds +
          serial_seconds(demand.work_items, bytes) /
              parallelism(device.properties().compute_units, device.executor() == nullptr);
@@ -103,9 +102,10 @@ double free_from(const Device& device, double time) {
 
 }  // namespace
 
-Booking place(std::span<Device* const> candidates, const Demand& demand) {
+Booking place(const Dispatcher& dispatcher, std::span<Device* const> candidates,
+              const Demand& demand) {
   constexpr double kLongest = 1e4;  // So that no sum of nanoseconds overflows.
-  const Inputs inputs = survey(demand, /*with_data=*/candidates.size() > 1);
+  const Inputs inputs = find_inputs(demand, /*with_data=*/candidates.size() > 1);
   Booking best;
   std::pair least_cost(true, std::numeric_limits<double>::infinity());
   for (Device* device : candidates) {
@@ -113,7 +113,8 @@ Booking place(std::span<Device* const> candidates, const Demand& demand) {
     const double finish = std::max(free_from(*device, inputs.time), inputs.ready) +
                           inputs.seconds_to_reach(*device) + seconds;
     std::pair cost(false, finish);  // Whether it lacks room, and the time.
-    if (MemorySpace* memory = device->memory(); memory != nullptr && memory->has_pins()) {
+    if (MemorySpace* memory = dispatcher.memory_space(*device);
+        memory != nullptr && memory->has_pins()) {
       // Pinned bytes that are used elsewhere will have to come back.
       const auto pinned = static_cast<double>(memory->pinned_bytes_of(demand.uses));
       cost = {!memory->fits_beside_pins(demand.uses), finish - pinned / kLinkBytesPerSecond};

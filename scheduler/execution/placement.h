@@ -3,12 +3,12 @@
 #include <cstddef>
 #include <span>
 
-#include "scheduler/execution/device.h"
+#include "scheduler/execution/dispatcher.h"
 #include "scheduler/ops/op.h"
 
-/// Chooses a device for an eager task: the one where it is estimated to end first, given what each
-/// was booked for, what the task follows, and the bytes that would have to move. One
-/// whose pins leave no room for it comes last.
+/// Chooses the device on which an eager task is estimated to end first, from the devices' loads,
+/// the task's predecessors, and the bytes that would have to move. A device whose pins leave no
+/// room for the task comes last.
 namespace tideline::scheduler {
 
 /// What is known of a task before it has a device.
@@ -25,7 +25,8 @@ struct Booking {
 };
 
 /// Picks one of `candidates`, of which there is at least one. Thread-safe.
-Booking place(std::span<Device* const> candidates, const Demand& demand);
+Booking place(const Dispatcher& dispatcher, std::span<Device* const> candidates,
+              const Demand& demand);
 
 /// Counts `op` into its device's load until it ends.
 void book(Op& op, const Estimate& estimate);

@@ -6,7 +6,6 @@
 
 #include "base/logging.h"
 #include "scheduler/coherence/coherence_directory.h"
-#include "scheduler/execution/device.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -16,29 +15,29 @@ constexpr std::size_t kNoBound = std::numeric_limits<std::size_t>::max();
 }  // namespace
 
 void EvictionLru::move(Instance& instance, List& list, List::iterator place) {
-  list.splice(place, *instance.list_, instance.place_);
-  instance.list_ = &list;
+  list.splice(place, *instance.books.list, instance.books.place);
+  instance.books.list = &list;
 }
 
 void EvictionLru::add(Instance& instance) {
-  instance.list_ = &by_age_;
-  instance.place_ = by_age_.insert(by_age_.end(), &instance);
+  instance.books.list = &by_age_;
+  instance.books.place = by_age_.insert(by_age_.end(), &instance);
 }
 
 void EvictionLru::touch(Instance& instance) {
-  if (instance.list_ == &by_age_) move(instance, by_age_, by_age_.end());
+  if (instance.books.list == &by_age_) move(instance, by_age_, by_age_.end());
 }
 
 void EvictionLru::lease(Instance& instance) {
-  if (instance.leases_++ != 0) return;
+  if (instance.books.leases++ != 0) return;
   leased_bytes_ += instance.region().bytes();
   move(instance, leased_, leased_.end());
 }
 
 void EvictionLru::end_lease(Instance& instance) {
-  if (--instance.leases_ != 0) return;
+  if (--instance.books.leases != 0) return;
   leased_bytes_ -= instance.region().bytes();
-  if (instance.list_ != nullptr) move(instance, by_age_, by_age_.end());
+  if (instance.books.list != nullptr) move(instance, by_age_, by_age_.end());
 }
 
 void EvictionLru::keep_for_good(Instance& instance) {
@@ -50,7 +49,8 @@ void EvictionLru::reconsider_pinned() {
   while (!pinned_.empty()) move(*pinned_.back(), by_age_, by_age_.begin());
 }
 
-/// Whether only its residence has it. It is a hint, as a transfer may take it at any time.
+/// Whether only its directory holds the instance. This is a hint: a transfer may take it at any
+/// time.
 bool EvictionLru::is_idle(const Instance& instance) {
   return instance.weak_from_this().use_count() == 1;
 }
@@ -64,7 +64,7 @@ std::size_t EvictionLru::evict_oldest(std::size_t bytes, std::size_t most_passed
     Instance& instance = **next++;
     if (!may_go(instance)) {
       --most_passed;
-    } else if (!pins_.in_force(*instance.directory_, instance.region()).empty()) {
+    } else if (!pins_.in_force(*instance.books.directory, instance.region()).empty()) {
       move(instance, pinned_, pinned_.end());
     } else {
       evicted += instance.region().bytes();
@@ -100,9 +100,9 @@ bool EvictionLru::displace(
   const std::size_t before = pinned_.size();
   for (auto next = pinned_.begin(); next != pinned_.end();) {
     Instance& instance = **next++;
-    const std::vector<Use> pins = pins_.in_force(*instance.directory_, instance.region());
+    const std::vector<Use> pins = pins_.in_force(*instance.books.directory, instance.region());
     if (!chosen(instance, pins)) continue;
-    for (const Use& pin : pins) instance.directory_->displace(instance, pin.region);
+    for (const Use& pin : pins) instance.books.directory->displace(instance, pin.region);
     evict(instance);
   }
   return pinned_.size() != before;
@@ -113,21 +113,21 @@ void EvictionLru::evict(Instance& instance) {
   const Instance::EvictionState eviction_state =
       is_idle(instance) ? Instance::kIdle : Instance::kBusy;
   const InstanceRef kept = instance.shared_from_this();
-  instance.directory_->remove(instance, nullptr);
+  instance.books.directory->remove(instance, nullptr);
   mark_leaving(instance, eviction_state);
   evictions_.fetch_add(1, std::memory_order_relaxed);
 }
 
 void EvictionLru::retire(Instance& instance, Instance& merge_target) {
-  instance.directory_->remove(instance, &merge_target);
+  instance.books.directory->remove(instance, &merge_target);
   mark_leaving(instance, Instance::kBusy);
 }
 
 void EvictionLru::mark_leaving(Instance& instance, Instance::EvictionState eviction_state) {
-  instance.list_->erase(instance.place_);
-  instance.list_ = nullptr;
-  instance.directory_ = nullptr;
-  instance.eviction_state_ = eviction_state;
+  instance.books.list->erase(instance.books.place);
+  instance.books.list = nullptr;
+  instance.books.directory = nullptr;
+  instance.books.eviction_state = eviction_state;
   leaving_[eviction_state] += instance.region().bytes();
 }
 
@@ -138,7 +138,7 @@ std::size_t EvictionLru::leaving() const {
 }
 
 void EvictionLru::on_freed(const Instance& instance, DeviceMemory& memory) {
-  memory.settle(leaving_[instance.eviction_state_], instance.region().bytes());
+  memory.settle(leaving_[instance.books.eviction_state], instance.region().bytes());
 }
 
 }  // namespace tideline::scheduler

@@ -18,7 +18,7 @@ Footprint::Footprint(std::span<const Use> uses) {
     return std::pair(uses[use].buffer, uses[use].region.offset);
   });
 
-  // A sweep along each storage. Pieces before `open` end before the present use begins.
+  // A sweep along each buffer. Parts before `open` end before the present use begins.
   std::size_t open = 0;
   for (const std::uint32_t use : order) {
     Part part{uses[use].buffer, normalized(uses[use].region)};
@@ -26,8 +26,8 @@ Footprint::Footprint(std::span<const Use> uses) {
                                    end_of(parts[open].region) <= part.region.offset)) {
       ++open;
     }
-    // The new piece is numbered `parts.size()`. Each that it meets joins it, and gives up its slot
-    // to the last one.
+    // The new part is numbered `parts.size()`. Each part that it overlaps is merged into it, and
+    // the last part moves into the gap.
     bool joined = false;
     for (std::size_t other = parts.size(); other-- > open;) {
       if (!may_overlap(parts[other].region, uses[use].region)) continue;
@@ -35,7 +35,7 @@ Footprint::Footprint(std::span<const Use> uses) {
       const auto last = static_cast<std::uint32_t>(parts.size() - 1);
       parts[other] = parts[last];
       parts.truncate(last);
-      // In the usual case, the uses of the one that joins have the right number already.
+      // In the usual case, the uses of the merged part have the right number already.
       if (!std::exchange(joined, true) && other == last) continue;
       for (std::uint32_t& index : part_of_use) {
         if (index == other || index == last + 1) {

@@ -5,12 +5,12 @@
 #include <span>
 
 #include "base/small_vector.h"
-#include "scheduler/ops/op.h"
+#include "scheduler/coherence/instance.h"
 
 namespace tideline::scheduler {
 
-/// What an op needs in a device's memory. Uses that overlap must share memory, so they are one
-/// piece.
+/// What an op needs in a device's memory. Uses that overlap must share memory, so they form one
+/// *part*.
 struct Footprint {
   struct Part {
     BufferState* buffer;
@@ -21,7 +21,7 @@ struct Footprint {
   Footprint() = default;
   explicit Footprint(std::span<const Use> uses);
 
-  /// Lays the pieces out one after another, calls `visit(index, offset)` for each, and returns the
+  /// Lays the parts out one after another, calls `visit(index, offset)` for each, and returns the
   /// size of the whole.
   template <class Visit>
   std::size_t lay_out(Visit visit) const {
@@ -34,7 +34,7 @@ struct Footprint {
     return end;
   }
 
-  /// Of that whole.
+  /// The size and the alignment of that layout.
   std::size_t bytes() const {
     return lay_out([](std::size_t, std::size_t) {});
   }
@@ -47,7 +47,10 @@ struct Footprint {
   static std::size_t aligned(std::size_t offset, const Part& part);
 };
 
-/// Their sum, whether they overlap or not.
+/// An instance for each part of a footprint.
+using Instances = SmallVector<InstanceRef, 4>;
+
+/// The sum of their sizes, whether they overlap or not.
 std::size_t bytes_of(std::span<const Use> uses);
 
 }  // namespace tideline::scheduler

@@ -1,5 +1,3 @@
-// How ops get their instances.
-
 #include "scheduler/memory/memory_space.h"
 
 #include <algorithm>
@@ -9,7 +7,6 @@
 #include "base/arithmetic.h"
 #include "base/errors.h"
 #include "scheduler/coherence/buffer_state.h"
-#include "scheduler/execution/device.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -28,13 +25,13 @@ std::vector<Use> joined(std::span<const Use> uses, const std::vector<Use>& more)
 
 }  // namespace
 
-/// The hold of a task on a worker on its instances. It ends with the task.
+/// Keeps the instances of a task on a worker from being evicted, until the task ends.
 class MemorySpace::Lease {
  public:
   /// The space's lock must be held here, and not when this is destroyed.
   Lease(MemorySpace& space, Op& op, Instances instances)
       : space_(space),
-        holder_(space.holders_.insert(space.holders_.end(), &op)),
+        holder_(space.lease_holders_.insert(space.lease_holders_.end(), &op)),
         instances_(std::move(instances)) {
     for (const InstanceRef& instance : instances_) space_.lru_.lease(*instance);
   }
@@ -43,8 +40,8 @@ class MemorySpace::Lease {
     const std::lock_guard lock(space_.mutex_);
     for (const InstanceRef& instance : instances_) space_.lru_.end_lease(*instance);
     instances_.reset();  // Under the lock, so that they are idle for whoever looks next.
-    space_.holders_.erase(holder_);
-    space_.note_relief();
+    space_.lease_holders_.erase(holder_);
+    space_.reclaimer_.note_release();
   }
 
  private:
@@ -53,10 +50,9 @@ class MemorySpace::Lease {
   Instances instances_;
 };
 
-MemorySpace::MemorySpace(Device& device, DeviceMemory& memory, bool has_limit)
+MemorySpace::MemorySpace(Device& device)
     : device_(device),
-      memory_(memory.shared_from_this()),
-      has_limit_(has_limit),
+      memory_(device.core().memory().shared_from_this()),
       lru_(pins_, device.core().counters().evictions) {}
 
 bool MemorySpace::could_fit(std::span<const Use> uses) const {
@@ -77,7 +73,7 @@ std::size_t MemorySpace::bytes_needed(std::span<const Use> uses) const {
 void MemorySpace::check_fit(std::span<const Use> uses) const {
   if (could_fit(uses)) return;
   raise(ErrorCode::kOutOfMemory, "its data takes {} bytes, and the device's {} is {} bytes",
-        bytes_needed(uses), has_limit_ ? "memory limit" : "memory", capacity());
+        bytes_needed(uses), device_.has_memory_limit() ? "memory limit" : "memory", capacity());
 }
 
 bool MemorySpace::fits_beside_pins(std::span<const Use> uses) {
@@ -86,7 +82,8 @@ bool MemorySpace::fits_beside_pins(std::span<const Use> uses) {
   return most_bytes_with_pins(uses) <= capacity();
 }
 
-/// It counts all pins, and twice what two of them share, but its cost follows the uses.
+/// An upper bound, whose cost does not grow with the number of pins. It counts bytes that two pins
+/// share twice.
 std::size_t MemorySpace::most_bytes_with_pins(std::span<const Use> uses) const {
   const std::vector<Use> near = pins_.overlapping(uses);
   return bytes_needed(joined(uses, near)) + pins_.bytes() - bytes_of(near);
@@ -109,8 +106,8 @@ void MemorySpace::provide(Op& op) {
   op.reopen();
   try {
     Instances instances;
-    if (!find_or_make(op, footprint, instances, /*may_allocate=*/!turn_ && waiting_.empty()))
-      return line_up(op);
+    if (!find_or_make(op, footprint, instances, /*may_allocate=*/reclaimer_.is_idle()))
+      return reclaimer_.enqueue(op);
     bring_data(op, uses, footprint, instances);
   } catch (...) {
     op.fail(std::current_exception());
@@ -118,7 +115,8 @@ void MemorySpace::provide(Op& op) {
   op.commit();
 }
 
-/// Whatever it finds or makes becomes the most recently used, also if it does not get them all.
+/// Returns whether it got an instance for every part. Even if not, the instances that it found or
+/// made become the most recently used.
 bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instances& instances,
                                bool may_allocate) {
   bool complete = true;
@@ -139,9 +137,9 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
   return complete;
 }
 
-/// Makes the least that will hold `uses` and the `displaced` pins, or nothing. A piece with a pin
-/// gets a block of its own, as it stays, unless all are to be one. The others share one, which
-/// nothing can fragment.
+/// Makes the smallest instances that hold `uses` and the `displaced` pins, or makes nothing and
+/// returns false. A part with a pin stays for long, so it gets a block of its own unless
+/// `as_one_block`. The other parts share one block, which rules out fragmentation.
 bool MemorySpace::make_afresh(std::span<const Use> uses, const std::vector<Use>& displaced,
                               bool as_one_block) {
   const Footprint all(joined(uses, displaced));
@@ -154,13 +152,13 @@ bool MemorySpace::make_afresh(std::span<const Use> uses, const std::vector<Use>&
     if (part.buffer->directory().find(*this, part.region)) continue;
     (is_apart[index] ? groups.emplace_back() : groups.front()).parts.push_back(part);
   }
-  std::erase_if(groups, [](const Footprint& composite) { return composite.parts.empty(); });
+  std::erase_if(groups, [](const Footprint& group) { return group.parts.empty(); });
 
   // The largest first, as an allocator may take more than it needs for a small one.
   std::ranges::sort(groups, std::greater(), &Footprint::bytes);
   std::vector<std::shared_ptr<std::byte>> blocks;
-  for (const Footprint& composite : groups) {
-    if (!blocks.emplace_back(try_allocate(composite.bytes(), composite.alignment()))) return false;
+  for (const Footprint& group : groups) {
+    if (!blocks.emplace_back(try_allocate(group.bytes(), group.alignment()))) return false;
   }
   for (std::size_t id = 0; id < groups.size(); ++id) {
     groups[id].lay_out([&](std::size_t index, std::size_t offset) {
@@ -187,15 +185,15 @@ void MemorySpace::restore(const std::vector<Use>& pins) const {
   }
 }
 
-/// The region of a new instance for `part`. It takes in those that it mostly overlaps, as a block
-/// does when it is next used with its halo, and leaves alone its mere neighbours.
+/// The region of a new instance for `part`. It takes in the instances that it mostly overlaps, as
+/// when a block is next used with its halo, and leaves mere neighbours alone.
 Region MemorySpace::widen(const Footprint::Part& part) const {
   CoherenceDirectory& directory = part.buffer->directory();
   Region region = part.region;
-  const std::size_t granule = has_limit_ ? kAlignment : kRoomyGranule;
+  const std::size_t granule = device_.has_memory_limit() ? kAlignment : kRoomyGranule;
   if (directory.size() <= granule) return linear(0, directory.size());
   for (const InstanceRef& other : directory.overlapping(*this, region)) {
-    if (other->leases_ != 0) continue;
+    if (other->books.leases != 0) continue;
     const Region both = hull(region, other->region(), directory.size());
     if (both.bytes() <= (region.bytes() + other->region().bytes()) / 4 * 3) region = both;
   }
@@ -211,7 +209,7 @@ std::shared_ptr<std::byte> MemorySpace::try_allocate(std::size_t bytes, std::siz
     return memory_->take(bytes, std::max(alignment, kAlignment), MemoryKind::kDevice);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kOutOfMemory) throw;
-    refusal_ = std::current_exception();
+    last_refusal_ = std::current_exception();
     return nullptr;
   }
 }
@@ -240,24 +238,26 @@ void MemorySpace::bring_data(Op& op, std::span<const Use> uses, const Footprint&
                          : nullptr;
   for (const std::uint32_t part : footprint.part_of_use) {
     InstanceRef instance = part != Footprint::kNoPart ? instances[part] : nullptr;
-    op.instances().push_back(lease ? InstanceRef(lease, instance.get()) : std::move(instance));
+    op.device_state().instances.push_back(lease ? InstanceRef(lease, instance.get())
+                                                : std::move(instance));
   }
   pins_.enforce(op);
   for_each_data_step(uses, [&](const Use& use, CoherenceDirectory::Step step) {
-    use.buffer->directory().provide(op, use, step, *op.instances()[&use - uses.data()]);
+    use.buffer->directory().provide(op, use, step,
+                                    *op.device_state().instances[&use - uses.data()]);
   });
-  // Only now, so that what the op overwrites is not moved first.
+  // Coalescing comes after the claims, so that bytes which the op overwrites are not moved first.
   for (const InstanceRef& instance : instances) {
-    instance->clear_way_for(op);
-    if (std::exchange(instance->is_new_, false)) coalesce_into(*instance);
+    instance->order_after_former_users(op);
+    if (std::exchange(instance->books.is_new, false)) coalesce_into(*instance);
   }
 }
 
 void MemorySpace::coalesce_into(Instance& merge_target) {
-  if (merge_target.directory_ == nullptr) return;
+  if (merge_target.books.directory == nullptr) return;
   for (const InstanceRef& other :
-       merge_target.directory_->overlapping(*this, merge_target.region())) {
-    if (other.get() != &merge_target && other->leases_ == 0 &&
+       merge_target.books.directory->overlapping(*this, merge_target.region())) {
+    if (other.get() != &merge_target && other->books.leases == 0 &&
         holds(merge_target.region(), other->region()))
       lru_.retire(*other, merge_target);
   }
@@ -274,29 +274,28 @@ void MemorySpace::settle(const PinRef& pin, bool has_arrived) {
   pins_.settle(pin, has_arrived);
   if (has_arrived) return;
   lru_.reconsider_pinned();
-  note_relief();
+  reclaimer_.note_release();
 }
 
 std::vector<Use> MemorySpace::unpin(const CoherenceDirectory& directory, const Region& region) {
   const std::lock_guard lock(mutex_);
   std::vector<Use> ended = pins_.remove(directory, region);
   lru_.reconsider_pinned();
-  note_relief();
+  reclaimer_.note_release();
   return ended;
 }
 
 void MemorySpace::abandon(Instance& instance) {
   const std::lock_guard lock(mutex_);
-  if (instance.directory_ != nullptr) lru_.abandon(instance);
+  if (instance.books.directory != nullptr) lru_.abandon(instance);
 }
 
 void MemorySpace::offer(const Instance& instance, std::vector<OpRef> users) {
-  users.insert(users.end(), instance.former_users_.begin(), instance.former_users_.end());
+  users.insert(users.end(), instance.block().former_users.begin(),
+               instance.block().former_users.end());
   const std::lock_guard lock(mutex_);
-  if (instance.eviction_state_ == Instance::kAbandoned)
-    reuse_cache_.add(instance.memory_, instance.region().bytes(), std::move(users));
+  if (instance.books.eviction_state == Instance::kAbandoned)
+    reuse_cache_.add(instance.block().memory, instance.region().bytes(), std::move(users));
 }
-
-void MemorySpace::on_freed(const Instance& instance) { lru_.on_freed(instance, *memory_); }
 
 }  // namespace tideline::scheduler

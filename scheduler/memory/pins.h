@@ -14,28 +14,28 @@ namespace tideline::scheduler {
 
 class CoherenceDirectory;
 
-/// Bytes that a device is to keep. It says nothing of which instance has them.
+/// Bytes that a device is to keep. A pin does not say which instance has them.
 struct Pin {
   Use use;
-  const Op* op = nullptr;  ///< The one that brings them, until that has its memory.
+  const Op* op = nullptr;  ///< The op that brings the bytes, until that op has its memory.
   bool has_arrived = false;
 };
 
 using PinRef = std::shared_ptr<Pin>;
 
-/// The pins of one device. Placement counts a pin from its submission, but it is in force only from
-/// when its op has memory, so that it keeps none from the tasks before it. Not thread-safe.
+/// The pins of one device. Placement counts a pin from its submission. The pin is *in force* only
+/// once its op has memory, so that it takes no memory from earlier tasks. Not thread-safe.
 class Pins {
  public:
-  /// The sum of all. Any thread may read it, as a hint.
+  /// The total size of the pins. Any thread may read it, as a hint.
   std::size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
 
   void add(const PinRef& pin, const Op& op);
   /// Puts the pin of `op` in force, if it has one.
   void enforce(const Op& op);
-  /// Its op is ending. It stays if its bytes have arrived, and it is not there already.
+  /// The pin's op is ending. The pin stays if its bytes have arrived and no equal pin exists.
   void settle(const PinRef& pin, bool has_arrived);
-  /// Ends those that overlap `region`, and returns them.
+  /// Ends the pins that overlap `region`, and returns them.
   std::vector<Use> remove(const CoherenceDirectory& directory, const Region& region);
 
   std::vector<Use> overlapping(std::span<const Use> uses) const;

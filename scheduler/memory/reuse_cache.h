@@ -5,19 +5,13 @@
 #include <memory>
 #include <vector>
 
-#include "scheduler/ops/op.h"
+#include "scheduler/coherence/instance.h"
 
 namespace tideline::scheduler {
 
-/// A block of a device's memory, and the enqueued ops that use it for a buffer that is gone.
-struct MemoryBlock {
-  std::shared_ptr<std::byte> memory;
-  std::vector<OpRef> former_users = {};
-};
-
 /// Blocks that return to the allocator once their last users have ended. An op that is ordered
-/// after those can have one sooner, so a loop over temporary buffers needs few blocks however far
-/// its submission runs ahead. Not thread-safe.
+/// after those users can take a block sooner, so a loop over temporary buffers needs few blocks
+/// however far its submission runs ahead. Not thread-safe.
 class ReuseCache {
  public:
   void add(const std::shared_ptr<std::byte>& memory, std::size_t bytes, std::vector<OpRef> users);

@@ -49,7 +49,7 @@ void FailureLog::collect_until(Deadline time) {
   }
 }
 
-/// Unlocks.
+/// Releases `lock` before it logs.
 void FailureLog::warn(std::unique_lock<std::mutex>& lock) {
   const FailureRef first = std::move(first_overdue_);
   const std::size_t count = std::exchange(overdue_, 0);

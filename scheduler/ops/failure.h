@@ -23,13 +23,13 @@ struct Failure {
   const Error error;
   /// If the task failed because a wait inside it threw: the first failure in that chain of waits.
   const std::shared_ptr<Failure> root;
-  /// Whether a wait has thrown it. It orders nothing.
+  /// Whether a wait has thrown this failure.
   std::atomic<bool> seen{false};
 };
 
 using FailureRef = std::shared_ptr<Failure>;
 
-/// What a task's waiters and signals get. Tasks behind those signals find the first cause in it.
+/// What a task's waiters and signals get. Tasks that wait for those signals inherit its failure.
 class TaskError final : public Error {
  public:
   TaskError(const std::string& message, FailureRef failure)
@@ -48,7 +48,7 @@ class FailureLog {
   /// `on_news` is called when `warn_of_overdue` has something to look at again.
   explicit FailureLog(std::function<void()> on_news) : on_news_(std::move(on_news)) {}
 
-  /// Notes a new first cause. Nobody has to hear of a cancellation.
+  /// Makes a new first cause. A cancellation is not logged, since nobody has to hear of it.
   FailureRef add(const Error& error) { return add(std::make_shared<Failure>(error)); }
 
   /// The same for `error`, which the op with `label` has met.
@@ -62,7 +62,7 @@ class FailureLog {
   /// at.
   bool warn_of_overdue(Deadline now);
 
-  /// The same for all that are left, at once.
+  /// Logs one warning for all failures that are still unseen, however recent.
   void warn_of_rest();
 
  private:
@@ -78,7 +78,7 @@ class FailureLog {
   const std::function<void()> on_news_;
   std::mutex mutex_;
   std::deque<FailureRef> failures_;  // For `take_unseen`.
-  std::deque<Recent> recent_;        // Those that a wait may be about to throw.
+  std::deque<Recent> recent_;        // Failures that a wait may be about to throw.
   FailureRef first_overdue_;
   std::size_t overdue_ = 0;
   Deadline last_warning_ = {};

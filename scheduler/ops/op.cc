@@ -1,19 +1,11 @@
-// An op's creation, and its links to others.
-
 #include "scheduler/ops/op.h"
 
-#include <algorithm>
 #include <limits>
-#include <mutex>
 
-#include "base/arithmetic.h"
-#include "base/errors.h"
 #include "base/label.h"
-#include "base/threading/cache_line.h"
-#include "scheduler/execution/device.h"
-#include "scheduler/ops/op_memory.h"
-#include "scheduler/ops/time_point_waits.h"
-#include "scheduler/scheduler.h"
+#include "base/logging.h"
+#include "base/process.h"
+#include "base/threading/later.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -23,10 +15,13 @@ std::uint16_t kept_size(std::string_view name) {
       std::min<std::size_t>(name.size(), std::numeric_limits<std::uint16_t>::max()));
 }
 
-bool is_queued(Route route) { return route >= Route::kCompute; }
-bool is_transfer(Route route) { return route >= Route::kCopyIn; }
+bool passes_failures(EdgeKind kind) {
+  return kind == EdgeKind::kData || kind == EdgeKind::kStatusOnly;
+}
 
 }  // namespace
+
+// Creation.
 
 [[gnu::flatten]] Op* Op::allocate(const OpSpec& spec, std::size_t body_size) {
   const bool has_tiles = PackedUses::has_tiles(spec.uses);
@@ -42,13 +37,13 @@ bool is_transfer(Route route) { return route >= Route::kCopyIn; }
 
 Op::Op(const OpSpec& spec, bool has_tiles)
     : Job(spec.priority),
-      trace_id_(spec.scheduler.tracer().on_created(spec)),
+      trace_id_(spec.context.tracer().on_created(spec)),
       route_(spec.route),
       is_task_(spec.is_task),
       ignores_failures_(spec.ignores_failures),
       asks_admission_(spec.asks_admission),
       has_tiles_(has_tiles),
-      scheduler_(spec.scheduler),
+      context_(spec.context),
       device_(spec.device),
       location_(spec.location),
       use_count_(static_cast<std::uint32_t>(spec.uses.size())),
@@ -65,144 +60,16 @@ Op::~Op() { delete details_.load(std::memory_order_relaxed); }
   free_op_memory(this, bytes);
 }
 
-Op::Details& Op::details() {
-  Details* details = details_.load(std::memory_order_acquire);
-  if (details != nullptr) return *details;
+Op::Details& Op::make_details() {
   auto made = std::make_unique<Details>();
-  return details_.compare_exchange_strong(details, made.get()) ? *made.release() : *details;
-}
-
-SmallVector<Use, 8> Op::uses() const {
-  SmallVector<Use, 8> uses;
-  uses.reserve(use_count_);
-  while (uses.size() < use_count_) uses.push_back(packed_uses()[uses.size()]);
-  return uses;
-}
-
-std::string Op::label() const {
-  const std::string_view name(name_memory(), name_size_);
-  const std::string_view device = device_ != nullptr ? std::string_view(device_->name()) : "";
-  return is_task_ ? task_label(name, location_, device)
-                  : scheduler::label(std::string(name), location_, device);
-}
-
-bool Op::can_wait_on_device_for(const Op& earlier) const {
-  return is_queued(route_) && is_queued(earlier.route_) &&
-         device_->wait_domain() == earlier.device_->wait_domain();
-}
-
-void Op::add_dependency(Op& earlier, EdgeKind kind) {
-  new_edges_ += add_edge_from(earlier, kind) ? 1 : 0;
-}
-
-void Op::add_producer(Op& producer) {
-  details().writer = is_transfer(producer.route_) ? producer.details().writer : OpRef(producer);
-  add_dependency(producer, EdgeKind::kData);
-}
-
-void Op::add_late_dependency(Op& earlier, EdgeKind kind) {
-  add_hold();
-  if (!add_edge_from(earlier, kind)) pending_count_.fetch_sub(1, std::memory_order_relaxed);
-}
-
-/// Returns whether that makes one more thing that holds it back.
-bool Op::add_edge_from(Op& earlier, EdgeKind kind) {
-  if (&earlier == this || earlier.has_succeeded()) return false;
-  if (trace_id_ != 0 && kind != EdgeKind::kLifetime)
-    scheduler_.tracer().on_linked(earlier.trace_id_, trace_id_);
-  if (!is_queued(earlier.route_)) {
-    const std::lock_guard lock(earlier.lock_);
-    if (earlier.state_.load(std::memory_order_relaxed) <= State::kStarted)
-      return earlier.add_successor(*this, kind);
-  }
-  return add_edge_slowly(earlier, kind);
-}
-
-/// `lock_` must be held. Returns whether `op` is a new one.
-inline bool Op::add_successor(Op& op, EdgeKind kind) {
-  // Uses of one task often lead to the same op; the stronger link is the lower one.
-  const bool is_new = successors_.empty() || &successors_.back().op() != &op;
-  if (is_new) {
-    successors_.push_back({op, kind});
-  } else {
-    successors_.back() = {op, std::min(kind, successors_.back().kind())};
-  }
-  return is_new;
-}
-
-/// The rest of `add_edge_from`, which also copes with an op that is in a queue, ending or
-/// cancelled.
-[[gnu::noinline]] bool Op::add_edge_slowly(Op& earlier, EdgeKind kind) {
-  std::unique_lock lock(earlier.lock_);
-  const State state = earlier.state_.load(std::memory_order_relaxed);
-  const bool on_device = can_wait_on_device_for(earlier);
-  if (kind == EdgeKind::kLifetime && state == State::kEnqueued) return false;
-  const bool is_let_go = (on_device && state == State::kEnqueued) ||
-                         (kind == EdgeKind::kStatusOnly && state == State::kCancelled);
-  bool is_new = false;
-  if (state < State::kSucceeded && !is_let_go) {
-    is_new = earlier.add_successor(*this, kind);
-    kind = earlier.successors_.back().kind();
-    if (!on_device && kind != EdgeKind::kLifetime && is_queued(earlier.route_)) earlier.want_end();
-    // A cancelled op may stay for long, and what needs it need not.
-    if (state != State::kCancelled) return is_new;
-  }
-  const bool inherits =
-      passes_failures(kind) && earlier.is_poisoned_.load(std::memory_order_relaxed);
-  const FailureRef failure = inherits ? earlier.details().failure : nullptr;
-  DeviceQueue* queue = state == State::kEnqueued ? earlier.details().queue : nullptr;
-  lock.unlock();
-  if (queue != nullptr) add_wait({queue, earlier.value()}, earlier.details().depth);
-  if (failure) inherit_from(earlier);
-  if (failure && (is_new || failure->is_cancellation())) skip_if_poisoned();
-  return is_new;
-}
-
-bool Op::is_ordered_after(const Op& other) const {
-  const State state = other.state_.load(std::memory_order_acquire);
-  if (state != State::kEnqueued) return state >= State::kSucceeded;
-  if (!is_queued(route_)) return false;
-  const DeviceQueue* queue = other.details_.load(std::memory_order_relaxed)->queue;
-  return std::ranges::any_of(details_.load(std::memory_order_relaxed)->waits, [&](QueuePoint wait) {
-    return wait.queue == queue && wait.value >= other.value();
-  });
-}
-
-void Op::copy_waits(Op& other) {
-  if (!can_wait_on_device_for(other)) return;
-  std::unique_lock lock(other.lock_);
-  const SmallVector<QueuePoint, 2> waits = other.details().waits;
-  const std::uint64_t depth = other.details().depth;
-  lock.unlock();
-  for (const QueuePoint& point : waits) add_wait(point, depth);
-}
-
-void Op::add_wait(QueuePoint point, std::uint64_t depth) {
-  const std::lock_guard lock(lock_);
-  details().depth = std::max(details().depth, depth);
-  auto& waits = details().waits;
-  auto* const known = std::ranges::find(waits, point.queue, &QueuePoint::queue);
-  if (known == waits.end()) return waits.push_back(point);
-  known->value = std::max(known->value, point.value);
-}
-
-/// `lock_` must be held, which keeps the op from ending and so its queue alive.
-void Op::want_end() {
-  awaited_.store(true, std::memory_order_relaxed);
-  if (state_.load(std::memory_order_relaxed) == State::kEnqueued)
-    details().queue->request_completion_event(value());
-}
-
-void Op::keep(std::shared_ptr<void> object, Until until) {
-  const std::lock_guard lock(lock_);
-  if (until == Until::kEndOrCancellation && state_.load() == State::kCancelled) return;
-  details().kept.emplace_back(std::move(object), until);
+  Details* known = nullptr;
+  return details_.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
 void Op::add_signal(TimePoint point, bool is_users) {
-  details().has_users_signal |= is_users;
-  details().signals.push_back(std::move(point));
-  awaited_.store(true, std::memory_order_relaxed);
+  details().signals.has_users |= is_users;
+  details().signals.points.push_back(std::move(point));
+  is_awaited_.store(true, std::memory_order_relaxed);
 }
 
 void Op::when_done(TimelineSignal::Callback callback) {
@@ -211,78 +78,175 @@ void Op::when_done(TimelineSignal::Callback callback) {
   add_signal({std::move(signal), 1});
 }
 
+void Op::set_composite(std::shared_ptr<CompositeOp> composite) {
+  details().composite = std::move(composite);
+  is_composite_ = true;
+}
+
+void Op::keep(std::shared_ptr<void> object, Until until) {
+  const std::lock_guard lock(lock_);
+  if (until == Until::kEndOrCancellation && state_.load() == State::kCancelled) return;
+  details().kept.emplace_back(std::move(object), until);
+}
+
+void Op::commit_as_running() {
+  pending_count_.store(0, std::memory_order_relaxed);
+  state_.store(State::kStarted, std::memory_order_relaxed);
+  step_ = Step::kExecute;
+  is_deferred_ = true;
+  details().deferral.count.store(1);
+  context_.quiescence().add_active(1);
+  device_->core().timeline().take(*this);
+}
+
+// Edges.
+
+void Op::add_producer(Op& producer) {
+  details().failure.writer =
+      is_transfer(producer.route_) ? producer.details().failure.writer : OpRef(producer);
+  add_dependency(producer, EdgeKind::kData);
+}
+
+void Op::add_late_dependency(Op& earlier, EdgeKind kind) {
+  add_hold();
+  if (!add_edge(earlier, kind)) pending_count_.fetch_sub(1, std::memory_order_relaxed);
+}
+
+/// The rest of `add_edge`, for a predecessor that goes to a queue, is ending or was cancelled.
+[[gnu::noinline]] bool Op::add_edge_slowly(Op& earlier, EdgeKind kind) {
+  std::unique_lock lock(earlier.lock_);
+  const State state = earlier.state_.load(std::memory_order_relaxed);
+  const bool on_device = can_wait_on_device_for(earlier);
+  if (kind == EdgeKind::kLifetime && state == State::kEnqueued) return false;
+  const bool is_released = (on_device && state == State::kEnqueued) ||
+                           (kind == EdgeKind::kStatusOnly && state == State::kCancelled);
+  bool is_new = false;
+  if (state < State::kSucceeded && !is_released) {
+    is_new = earlier.add_successor(*this, kind);
+    kind = earlier.successors_.back().kind();
+    if (!on_device && kind != EdgeKind::kLifetime && is_queued(earlier.route_))
+      earlier.request_completion_event();
+    // A cancelled predecessor may stay for long, so this op inherits its failure now.
+    if (state != State::kCancelled) return is_new;
+  }
+  const FailureRef failure = passes_failures(kind) ? earlier.failure() : nullptr;
+  const DeviceState* const enqueued = state == State::kEnqueued ? &earlier.device_state() : nullptr;
+  lock.unlock();
+  if (enqueued != nullptr) add_wait({enqueued->queue, earlier.value()}, enqueued->depth);
+  if (failure) inherit_from(earlier);
+  if (failure && (is_new || failure->is_cancellation())) skip_if_poisoned();
+  return is_new;
+}
+
 void Op::add_time_point_wait(std::shared_ptr<TimePointWait> wait) {
   ++new_edges_;
   const std::lock_guard lock(lock_);
   details().time_point_waits.push_back(std::move(wait));
 }
 
+/// A poisoned op touches no data, so it need not wait for its time points.
 void Op::end_time_point_waits() {
   std::unique_lock lock(lock_);
-  const std::vector<std::shared_ptr<TimePointWait>> time_point_waits =
-      std::exchange(details().time_point_waits, {});
+  const auto waits = std::exchange(details().time_point_waits, {});
   lock.unlock();
-  for (const std::shared_ptr<TimePointWait>& wait : time_point_waits) wait->open(nullptr);
+  for (const std::shared_ptr<TimePointWait>& wait : waits) wait->end(nullptr);
 }
 
-void Op::set_composite(std::shared_ptr<CompositeOp> composite) {
-  details().composite = std::move(composite);
-  is_composite_ = true;
+// Waits on the device.
+
+bool Op::can_wait_on_device_for(const Op& earlier) const {
+  return is_queued(route_) && is_queued(earlier.route_) &&
+         device_->wait_domain() == earlier.device_->wait_domain();
 }
 
-void Op::adopt_running_code() {
-  pending_count_.store(0, std::memory_order_relaxed);
-  state_.store(State::kStarted, std::memory_order_relaxed);
-  step_ = Step::kExecute;
-  is_deferred_ = true;
-  details().deferrals.store(1);
-  scheduler_.quiescence().add_active(1);
-  device_->core().timeline().take(*this);
+void Op::add_wait(QueuePoint point, std::uint64_t depth) {
+  const std::lock_guard lock(lock_);
+  DeviceState& own = device_state();
+  own.depth = std::max(own.depth, depth);
+  auto* const known = std::ranges::find(own.waits, point.queue, &QueuePoint::queue);
+  if (known == own.waits.end()) return own.waits.push_back(point);
+  known->value = std::max(known->value, point.value);
 }
 
-void Op::reopen() { pending_count_.store(kBuilding, std::memory_order_relaxed); }
-
-void Op::commit() {
-  if (is_poisoned_.load()) end_time_point_waits();
-  const std::uint32_t links = std::exchange(new_edges_, 0);
-  if (decrement_pending(kBuilding - links)) scheduler_.quiescence().add_active(1);
+void Op::copy_waits(Op& other) {
+  if (!can_wait_on_device_for(other)) return;
+  std::unique_lock lock(other.lock_);
+  const SmallVector<QueuePoint, 2> waits = other.device_state().waits;
+  const std::uint64_t depth = other.device_state().depth;
+  lock.unlock();
+  for (const QueuePoint& point : waits) add_wait(point, depth);
 }
 
-void Op::release_hold() {
-  if (decrement_pending(1)) scheduler_.quiescence().add_active(1);
+bool Op::is_ordered_after(const Op& other) const {
+  const State state = other.state();
+  if (state != State::kEnqueued) return state >= State::kSucceeded;
+  if (!is_queued(route_)) return false;
+  const DeviceQueue* queue = other.find_device_state()->queue;
+  return std::ranges::any_of(find_device_state()->waits, [&](QueuePoint wait) {
+    return wait.queue == queue && wait.value >= other.value();
+  });
 }
 
-/// Defers the op if nothing holds it back any more. Returns whether that makes it active, which the
-/// caller must count before its `Trampoline` ends.
-bool Op::decrement_pending(std::uint32_t count) {
-  // Acquire and release: the op sees all that those before it did.
-  if (pending_count_.fetch_sub(count, std::memory_order_acq_rel) != count) return false;
-  Trampoline::defer(*this);
-  if (is_counted_as_active_) return false;
-  return is_counted_as_active_ = true;
+/// `lock_` must be held, which keeps the op from ending and so keeps its queue alive.
+void Op::request_completion_event() {
+  is_awaited_.store(true, std::memory_order_relaxed);
+  if (state_.load(std::memory_order_relaxed) == State::kEnqueued)
+    device_state().queue->request_completion_event(value());
 }
 
-FailureRef Op::failure() {
-  if (!is_poisoned_.load(std::memory_order_acquire)) return nullptr;
-  return details().failure;  // It never changes once it is set.
+void Op::on_enqueued(QueuePoint point) noexcept {
+  Successors released;
+  {
+    const std::lock_guard lock(lock_);
+    device_state().queue = point.queue;
+    // The successors of a poisoned op wait for its end, which marks its outputs as failed.
+    if (is_poisoned_.load(std::memory_order_relaxed))
+      return point.queue->request_completion_event(point.value);
+    state_.store(State::kEnqueued, std::memory_order_release);  // For `is_ordered_after`.
+    successors_.erase_if([&](const Successor& successor) {
+      const bool goes =
+          successor.kind() == EdgeKind::kLifetime || successor.op().can_wait_on_device_for(*this);
+      if (goes) released.push_back(successor);
+      return goes;
+    });
+    if (is_awaited_.load(std::memory_order_relaxed))
+      point.queue->request_completion_event(point.value);
+  }
+  std::int64_t activated = 0;
+  for (const Successor& successor : released) {
+    if (successor.kind() != EdgeKind::kLifetime)
+      successor.op().add_wait(point, device_state().depth);
+    activated += successor.op().decrement_pending(1) ? 1 : 0;
+  }
+  context_.quiescence().add_active(activated);
+  if (log_enabled(LogLevel::kTrace)) log(LogLevel::kTrace, "{} has value {}", label(), value());
 }
 
-/// `earlier` has a failure. A transfer may meet a device's fault before the writer of its bytes
-/// does, so only now can it be told whether those were good.
+bool Op::is_watched() const noexcept {
+  // A transfer exists so that another queue can wait for it.
+  return is_transfer(route_) || is_awaited_.load(std::memory_order_relaxed) ||
+         shares_.load(std::memory_order_relaxed) >= kHandle;
+}
+
+// Failure and cancellation.
+
+/// `earlier` is poisoned. A task that ignores failures still fails if a transfer has lost valid
+/// bytes. A transfer may meet a device's fault before the bytes' writer does, so their validity is
+/// judged only now.
 void Op::inherit_from(Op& earlier) {
-  const auto has_lost_good_bytes = [&] {
+  const auto has_lost_valid_bytes = [&] {
     if (!is_transfer(earlier.route_)) return false;
-    const OpRef& writer = earlier.details().writer;
-    return !writer || !writer->failure();
+    const OpRef& writer = earlier.details().failure.writer;
+    return !writer || !writer->is_poisoned();
   };
-  if (!ignores_failures_ || (is_task_ && has_lost_good_bytes())) take_failure(earlier.failure());
+  if (!ignores_failures_ || (is_task_ && has_lost_valid_bytes())) take_failure(earlier.failure());
 }
 
 void Op::take_failure(const FailureRef& failure) {
   {
     const std::lock_guard lock(lock_);
     if (is_poisoned_.load()) return;
-    details().failure = failure;
+    details().failure.cause = failure;
     is_poisoned_.store(true);
   }
   end_time_point_waits();
@@ -290,16 +254,231 @@ void Op::take_failure(const FailureRef& failure) {
 
 void Op::fail(ErrorCode code, const std::exception_ptr& error) {
   if (is_poisoned_.load()) return;
-  FailureRef failure = scheduler_.failures().add(code, label(), error);
+  FailureRef failure = context_.failures().add(code, label(), error);
   const std::lock_guard lock(lock_);
   if (is_poisoned_.load()) return;
-  details().failure = std::move(failure);
-  details().failure_is_own = true;
+  details().failure.cause = std::move(failure);
+  details().failure.is_own = true;
   is_poisoned_.store(true);
 }
 
 void Op::fail_as_stopped() {
   fail(std::make_exception_ptr(Error(ErrorCode::kCancelled, "it was cancelled after its start")));
+}
+
+bool Op::cancel(std::string_view reason) {
+  if (!is_done()) check_process();
+  const Trampoline scope;
+  if (is_composite_) return composite()->cancel();
+  if (skip_now(str_format(" was cancelled{}", reason))) return true;
+  asked_to_stop_.store(true, std::memory_order_relaxed);
+  std::unique_lock lock(lock_);
+  const auto* action = has_details() && !is_done() ? details().deferral.on_cancel.get() : nullptr;
+  lock.unlock();
+  return action != nullptr && (*action)();
+}
+
+bool Op::acknowledge_stop() {
+  if (!is_asked_to_stop()) return false;
+  details().deferral.has_acknowledged_stop.store(true);
+  return true;
+}
+
+void Op::on_cancel(std::function<bool()> action) {
+  auto owned = std::make_unique<const std::function<bool()>>(std::move(action));
+  const std::lock_guard lock(lock_);
+  details().deferral.on_cancel = std::move(owned);
+}
+
+void Op::skip(const FailureRef& failure) {
+  inherit(failure);
+  skip_now(" was skipped");
+}
+
+/// For an op that depends on a cancelled one. Both may keep their places for long, and their
+/// waiters should not have to wait for that.
+void Op::skip_if_poisoned() {
+  if (is_poisoned_.load() && !is_composite_)
+    later([op = OpRef(*this)] { op->skip_now(" was skipped"); });
+}
+
+/// Makes the op done for its handles and signals, and skips its dependants. Returns false, and does
+/// nothing, if the op has started.
+bool Op::skip_now(std::string_view outcome) {
+  std::optional<QuiescenceCounter::Hold> hold;  // For the successors that are released below.
+  std::vector<TimePoint> signals;
+  std::vector<std::pair<OpRef, EdgeKind>> dependants;
+  {
+    const std::lock_guard lock(lock_);
+    if (state_.load() != State::kPending) return false;
+    hold.emplace(context_.quiescence());
+    FailureState& failure = details().failure;
+    const std::string message = label() + std::string(outcome);
+    if (!failure.cause) {
+      failure.cause = std::make_shared<Failure>(Error(ErrorCode::kCancelled, message));
+      failure.is_own = true;
+    }
+    const std::string cause = failure.cause->error.what();
+    failure.error = std::make_exception_ptr(
+        TaskError(failure.is_own ? cause : message + ": " + cause, failure.cause));
+    signals.swap(details().signals.points);
+    for (auto& [object, until] : details().kept) {
+      if (until == Until::kEndOrCancellation) object.reset();
+    }
+    successors_.erase_if([&](const Successor& successor) {
+      if (passes_failures(successor.kind()))
+        dependants.emplace_back(successor.op(), successor.kind());
+      return successor.kind() == EdgeKind::kStatusOnly;
+    });
+    is_poisoned_.store(true);
+    state_.store(State::kCancelled);
+    body().on_skipped();
+  }
+
+  for (const TimePoint& point : signals) {
+    if (point.signal->value() < point.value) point.signal->fail(error());
+  }
+  done_.notify();
+  for (const auto& [op, kind] : dependants) {
+    op->inherit(failure());
+    kind == EdgeKind::kStatusOnly ? op->release_hold() : op->skip_if_poisoned();
+  }
+  end_time_point_waits();
+  return true;
+}
+
+// Starting and ending.
+
+bool Op::start() {
+  const std::lock_guard lock(lock_);
+  if (state_.load(std::memory_order_relaxed) == State::kPending)
+    state_.store(State::kStarted, std::memory_order_relaxed);
+  // The op's end will change its successors, which are likely in their submitter's cache.
+  if (route_ == Route::kWorker) {
+    for (const Successor& successor :
+         std::span(successors_).first(std::min<std::size_t>(successors_.size(), 4)))
+      prefetch_for_writing(&successor.op(), 4 * kCacheLine);
+  }
+  return !is_poisoned_.load(std::memory_order_relaxed);
+}
+
+void Op::defer_end() {
+  // Only the body's own thread can make the first call.
+  if (is_deferred_) return void(++details().deferral.count);
+  is_deferred_ = true;
+  details().deferral.count.store(2);
+}
+
+void Op::release_end() {
+  if (details().deferral.count.fetch_sub(1) != 1) return;
+  if (trace_id_ != 0) context_.tracer().on_released(trace_id_);
+  const Trampoline scope;
+  body().~Body();
+  context_.runner().finish(*this);
+}
+
+void Op::set_waits_for(std::string what) {
+  auto text = std::make_unique<std::string>(std::move(what));
+  const std::lock_guard lock(lock_);
+  details().deferral.waits_for.swap(text);
+}
+
+std::optional<std::string> Op::waits_for() {
+  const std::lock_guard lock(lock_);
+  if (!has_details() || !details().deferral.waits_for) return std::nullopt;
+  return *details().deferral.waits_for;
+}
+
+/// The rest of `begin_ending`, for an op with details.
+void Op::drop_kept(State before) {
+  if (details().deferral.has_acknowledged_stop.load()) fail_as_stopped();
+  device_state().instances.reset();
+  std::unique_lock lock(lock_);
+  if (before != State::kCancelled) state_.store(State::kEnding, std::memory_order_relaxed);
+  const auto kept = std::move(details().kept);
+  lock.unlock();
+}
+
+std::exception_ptr Op::settle_error() {
+  if (!is_poisoned_.load()) return nullptr;
+  FailureState& failure = details().failure;
+  const std::string cause = failure.cause->error.what();
+  const char* const outcome =
+      is_composite_ || is_deferred_ ? " did not finish: " : " was skipped: ";
+  return failure.error = std::make_exception_ptr(
+             TaskError(failure.is_own ? cause : label() + outcome + cause, failure.cause));
+}
+
+void Op::retire() {
+  const FailureRef failure = this->failure();
+  std::unique_lock lock(lock_);
+  const bool has_told_successors = state_.load(std::memory_order_relaxed) == State::kCancelled;
+  const State last = failure ? State::kFailed : State::kSucceeded;
+  const bool has_sleepers = has_sleepers_;
+  has_sleepers ? state_.store(last) : state_.store(last, std::memory_order_release);
+  const Successors successors = std::move(successors_);
+  lock.unlock();
+  if (has_sleepers) done_.notify();
+
+  std::int64_t activated = 0;
+  for (const Successor& successor : successors) {
+    if (failure && passes_failures(successor.kind())) {
+      successor.op().inherit_from(*this);
+      // A run or a repetition that is cancelled ends without passing through `skip_now`.
+      if (!has_told_successors && failure->is_cancellation()) successor.op().skip_if_poisoned();
+    }
+    activated += successor.op().decrement_pending(1) ? 1 : 0;
+  }
+  QuiescenceCounter& quiescence = context_.quiescence();
+  if (is_counted_as_pending_) context_.pending_limit().end_task();
+  release(kReference);
+  quiescence.add_active(activated - 1);
+}
+
+bool Op::poll() {
+  const State state = state_.load();
+  if (state >= State::kCancelled) return true;
+  check_process();
+  // In a signal's callback, the thread that is ending the op may be this one.
+  if (state == State::kEnding && !Trampoline::active()) return sleep_until_done(kNoDeadline);
+  if (is_queued(route_)) {
+    const std::lock_guard lock(lock_);
+    request_completion_event();
+  }
+  return false;
+}
+
+bool Op::sleep_until_done(Deadline deadline) {
+  const auto done = [&] { return is_done(); };
+  if (spin_for_result(done, deadline)) return true;
+  // The flag spares all other ops a fence at their end. Either `retire` sees the flag, or this
+  // thread sees the final state from here on.
+  {
+    const std::lock_guard lock(lock_);
+    has_sleepers_ = true;
+  }
+  return done_.sleep(done, deadline);
+}
+
+// Queries.
+
+std::shared_ptr<OpContext> Op::context_if_pending() {
+  const std::lock_guard lock(lock_);
+  return is_done() ? nullptr : context_.shared_from_this();
+}
+
+SmallVector<Use, 8> Op::uses() const {
+  SmallVector<Use, 8> uses;
+  uses.reserve(use_count_);
+  while (uses.size() < use_count_) uses.push_back(use(uses.size()));
+  return uses;
+}
+
+std::string Op::label() const {
+  const std::string_view name(name_memory(), name_size_);
+  const std::string_view device = device_ != nullptr ? std::string_view(device_->name()) : "";
+  return is_task_ ? task_label(name, location_, device)
+                  : scheduler::label(std::string(name), location_, device);
 }
 
 std::vector<OpRef> Op::successors() {
@@ -312,9 +491,17 @@ std::vector<OpRef> Op::successors() {
 
 std::vector<TimePoint> Op::signals() {
   const std::lock_guard lock(lock_);
-  const Details* details = details_.load(std::memory_order_acquire);
-  return details != nullptr && state_.load() < State::kEnding ? details->signals
-                                                              : std::vector<TimePoint>();
+  if (!has_details() || state_.load() >= State::kEnding) return {};
+  return details().signals.points;
+}
+
+std::vector<OpRef> outstanding_ops(const Device& device) {
+  std::vector<OpRef> ops;
+  device.core().timeline().for_each_outstanding([&](PendingValue& pending_value) {
+    // The user's own queues have work on this timeline too.
+    if (auto* op = dynamic_cast<Op*>(&static_cast<Work&>(pending_value))) ops.emplace_back(*op);
+  });
+  return ops;
 }
 
 }  // namespace tideline::scheduler

@@ -1,21 +1,20 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <optional>
-#include <source_location>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include <tideline/access.h>
 #include <tideline/timeline_signal.h>
 
 #include "base/arithmetic.h"
@@ -25,43 +24,24 @@
 #include "base/threading/job.h"
 #include "base/threading/spin_lock.h"
 #include "base/threading/waiting.h"
-#include "devices/submission/device_queue.h"
 #include "scheduler/ops/body.h"
 #include "scheduler/ops/composite_op.h"
-#include "scheduler/ops/failure.h"
+#include "scheduler/ops/op_context.h"
 #include "scheduler/ops/op_memory.h"
-#include "scheduler/ops/tracer.h"
-#include "scheduler/ops/use.h"
-#include "scheduler/regions/region.h"
+#include "scheduler/ops/op_spec.h"
 
 namespace tideline::scheduler {
 
-class Device;
-class TimePointWait;
 class Instance;
-class Op;
-class Scheduler;
 
-/// Where an op's body runs.
-enum class Route : std::uint8_t {
-  kInline,   ///< On whichever thread finds it ready. Never user code.
-  kWorker,   ///< On its device's executor.
-  kCompute,  ///< In one of its device's queues, as are the next two.
-  kCopyIn,
-  kCopyOut,
-};
-
-/// Why an op follows another.
+/// Why an op depends on a predecessor. A lower value is a stronger edge.
 enum class EdgeKind : std::uint8_t {
-  kData,        ///< It is skipped if the other fails.
-  kOrderOnly,   ///< It only must not come first.
-  kLifetime,    ///< It only waits until the other has ended or is enqueued.
-  kStatusOnly,  ///< As `kData`, for one that touches no data: a cancellation lets it go at once.
+  kData,       ///< The op is skipped if the predecessor fails.
+  kOrderOnly,  ///< The op runs after the predecessor, whether that fails or not.
+  kLifetime,   ///< The op waits only until the predecessor has ended or is enqueued.
+  /// As `kData`, for an op that touches no data, so a cancelled predecessor releases it at once.
+  kStatusOnly,
 };
-
-inline bool passes_failures(EdgeKind kind) {
-  return kind == EdgeKind::kData || kind == EdgeKind::kStatusOnly;
-}
 
 /// What placement expects of a task, in seconds of the steady clock.
 struct Estimate {
@@ -71,32 +51,7 @@ struct Estimate {
   std::int64_t nanoseconds() const { return static_cast<std::int64_t>(seconds * 1e9F) + 1; }
 };
 
-/// What an op of the scheduler's own does to memory, as a trace shows it.
-struct Traffic {
-  Trace::Kind kind = Trace::Kind::kWork;
-  std::size_t bytes = 0;
-  std::size_t tasks = 1;  ///< For `kWork`: a piece of a plan has several.
-};
-
-struct OpSpec {
-  Scheduler& scheduler;
-  Device* device = nullptr;
-  Route route = Route::kInline;
-  /// Messages call a task by its name and location, and any other op by its name alone.
-  bool is_task = false;
-  std::string_view name = {};
-  std::source_location location = {};
-  int priority = 0;
-  /// It runs even if what it needs has failed; but no task does if a transfer has, unless the
-  /// op that put those bytes on a device failed too.
-  bool ignores_failures = false;
-  bool asks_admission = false;  ///< See `Body::admit`.
-  bool is_join = false;         ///< It only passes waits on, so a trace does not show it.
-  std::span<const Use> uses = {};
-  Traffic traffic = {};
-};
-
-/// Shares an op. It does not count as a handle.
+/// A counted reference to an op. Unlike a `Task` handle, it does not ask for a completion event.
 class OpRef {
  public:
   OpRef() = default;
@@ -115,160 +70,229 @@ class OpRef {
   Op* get() const { return op_; }
   friend bool operator==(const OpRef&, const OpRef&) = default;
 
-  /// Lets go of an op that nothing need follow any more.
   void drop_if_succeeded();
 
  private:
   Op* op_ = nullptr;
 };
 
-/// A node of the graph: a task, a transfer, or other work of the scheduler's own. One block of
-/// memory holds it, its uses, its name and its body: four cache lines for a `call` with two slices.
+/// A node of the dependency graph: a task, a transfer, or other work of the scheduler's own. This
+/// class is the node's state machine and its edges. The `OpRunner` does the work.
 ///
-/// The thread that creates an op links it to what it follows, and arms it. Once all those have let
-/// it go, it gets its data, for which it may follow transfers, and is handed to its device. An op
-/// lets another go when it ends, or as soon as it is enqueued if the other's queue can wait for it.
+/// The thread that creates an op adds its dependencies and commits it. The op is *ready* once every
+/// predecessor has released it. A predecessor does so when it ends, or as soon as it is enqueued if
+/// the op's queue can wait for it on the device. An op is *poisoned* once it has a failure, its own
+/// or an inherited one. A poisoned op keeps its place in the order, and its body does not run.
 ///
-/// Lock order: hazards of storages (by address); memory space; residence of one storage; queue; op.
-/// No thread holds the locks of two ops.
+/// One block of memory holds the op, its uses, its name and its body: four cache lines for a `call`
+/// with two slices.
+///
+/// Lock order: hazards of buffers (by address), memory space, coherence directory, queue, op. No
+/// thread holds the locks of two ops.
 class Op final : public Job, public Work {
  public:
-  /// Creates an op whose body is a `BodyType`, which has `Body` as its first base, followed in
-  /// memory by `tail` bytes of its own. It must be armed, and then keeps itself alive until it
-  /// ends.
+  /// It only moves forwards.
+  enum class State : std::uint8_t {
+    kPending,
+    kStarted,
+    kEnqueued,
+    kEnding,     ///< Raising its timelines. A thread that has seen those waits out this state.
+    kCancelled,  ///< Done for its handles, while it still waits for its predecessors.
+    kSucceeded,
+    kFailed,
+  };
+
+  /// What the runner does when it next has the op.
+  enum class Step : std::uint8_t { kGetData, kDispatch, kExecute };
+
+  /// The state of an op on a device with memory or queues of its own.
+  struct DeviceState {
+    SmallVector<QueuePoint, 2> waits;  ///< The latest predecessor in each queue.
+    std::uint64_t depth = 0;           ///< See `QueueSelector`.
+    DeviceQueue* queue = nullptr;      ///< Set when the op is enqueued.
+    /// Where the device keeps each use; null for an empty use.
+    SmallVector<std::shared_ptr<Instance>, 4> instances;
+    std::unique_ptr<Tracer::Timing> timing;
+  };
+
+  /// The timeline values that an op raises when it ends, or fails if it fails.
+  struct Signals {
+    std::vector<TimePoint> points;
+    bool has_users = false;  ///< The user can learn of the op's end from one of them.
+  };
+
+  /// Creates an op whose body is a `BodyType`, followed in memory by `tail` bytes of the body's
+  /// own. The op must be committed, and then keeps itself alive until it ends.
   template <class BodyType, class... Arguments>
   static Op& create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments);
 
-  // Building. Only the thread that owns the op, between its creation or `hold` and `commit`.
+  // Building. Only for the thread that owns the op, from `create` or `reopen` until `commit`.
 
-  void add_dependency(Op& earlier, EdgeKind kind);
-  /// For a transfer: it needs `producer`, which writes its bytes or is a transfer of them too.
+  void add_dependency(Op& earlier, EdgeKind kind) { new_edges_ += add_edge(earlier, kind) ? 1 : 0; }
+  /// For a transfer: depends on the op that writes its source, which may be a transfer too.
   void add_producer(Op& producer);
-  /// Waits on the device for all that `other` does so far, if their queues can share waits.
+  /// Adds the device waits that `other` has so far, if the two ops share a wait domain.
   void copy_waits(Op& other);
-  /// Through a signal that `is_users`, the user learns of the op's end: see `Publisher`.
-  void add_signal(TimePoint point, bool is_users = false);
-  /// Calls `callback` when its signals are raised or failed, which a cancellation does at once.
-  void when_done(TimelineSignal::Callback callback);
-  /// Counts a gate among what holds it back, until `release_hold`.
+  /// The op stays pending until `wait` calls `release_hold`.
   void add_time_point_wait(std::shared_ptr<TimePointWait> wait);
+  void add_signal(TimePoint point, bool is_users = false);
+  /// Calls `callback` after the signals that were added before. A cancellation calls it at once.
+  void when_done(TimelineSignal::Callback callback);
   void set_estimate(const Estimate& estimate) {
     finish_ = estimate.finish;
     seconds_ = estimate.seconds;
   }
   void set_number(std::uint64_t number) { details().number = number; }
-  /// Makes it the marker of `composite`; or, if it is a task, the handle.
+  /// Makes the op stand for the tasks of `composite`, as their summary op or their handle.
   void set_composite(std::shared_ptr<CompositeOp> composite);
-  /// Counts it among its scheduler's pending tasks, until it ends.
-  void count_as_pending() { is_counted_as_pending_ = true; }
-  /// About how much memory it takes.
-  std::size_t bytes() const {
-    return cache_lines_ * kCacheLine + (route_ >= Route::kCompute ? sizeof(Details) : 0);
+  /// Counts the op, and `extra_bytes` that it keeps, towards the `PendingLimit` until it ends.
+  void count_as_pending(std::size_t extra_bytes = 0) {
+    is_counted_as_pending_ = true;
+    const std::size_t bytes = cache_lines_ * kCacheLine + (is_queued(route_) ? sizeof(Details) : 0);
+    if (auto charge = context_.pending_limit().add_task(bytes + extra_bytes))
+      keep(std::move(charge));
   }
-  /// In place of `commit`: it stands for user code that runs already, and ends at `release_end`.
-  void adopt_running_code();
-  /// Ends the building. The caller must be within a `Trampoline`.
-  void commit();
+  /// Ends the building. Needs a `Trampoline`.
+  void commit() {
+    if (is_poisoned_.load()) end_time_point_waits();
+    if (decrement_pending(kBuilding - std::exchange(new_edges_, 0)))
+      context_.quiescence().add_active(1);
+  }
+  /// In place of `commit`: the op stands for user code that is running, and ends at `release_end`.
+  void commit_as_running();
 
-  // Getting data. For its memory space, once the op has asked it.
+  // Running. Only for the thread that has the ready op.
 
-  SmallVector<Use, 8> uses() const;
-  /// Where its device keeps each use; null for an empty one.
-  SmallVector<std::shared_ptr<Instance>, 4>& instances() { return details().instances; }
-  /// Whether it would start after the end of `other` even with no link to it. It may miss that.
+  Step step() const { return step_; }
+  void set_step(Step step) { step_ = step; }
+  Body& body() { return *std::launder(static_cast<Body*>(body_memory())); }
+  DeviceState& device_state() { return details().device; }
+  /// Null if the op has never had a `device_state`.
+  const DeviceState* find_device_state() const {
+    const Details* details = details_.load(std::memory_order_relaxed);
+    return details != nullptr ? &details->device : nullptr;
+  }
+  /// Starts building again, so that the op can depend on the transfers of its data.
+  void reopen() { pending_count_.store(kBuilding, std::memory_order_relaxed); }
+  /// Whether the op would start after the end of `other` with no further edge. It may miss that.
   bool is_ordered_after(const Op& other) const;
-  /// Starts building again, so that it can follow transfers.
-  void reopen();
+  /// Returns whether the body may run. From here on, a cancellation cannot skip the op.
+  bool start();
+  /// Called when the body has returned. Returns false if the op ends only at a `release_end`.
+  bool may_end() { return !is_deferred_ || details().deferral.count.fetch_sub(1) == 1; }
+  bool is_deferred() const { return is_deferred_; }
 
-  // Thread-safe.
+  /// Ending, first step: drops what the op keeps, and returns the state that it had.
+  State begin_ending() {
+    const State before = state_.load(std::memory_order_relaxed);
+    has_details() ? drop_kept(before) : state_.store(State::kEnding, std::memory_order_relaxed);
+    return before;
+  }
+  /// Whether the op may have signals or a failure.
+  bool has_details() const { return details_.load(std::memory_order_acquire) != nullptr; }
+  Signals take_signals() { return std::exchange(details().signals, {}); }
+  /// Fixes and returns the error that the op's waiters get, which is null unless it is poisoned.
+  std::exception_ptr settle_error();
+  /// Ending, last step: wakes the op's waiters and releases its successors. The op and its context
+  /// may be gone afterwards. Needs a `Trampoline`.
+  void retire();
+
+  // Everything below is thread-safe.
+
+  /// Adds one more thing that the op waits for, until `release_hold`. The op must be held already.
+  void add_hold() { pending_count_.fetch_add(1, std::memory_order_relaxed); }
+  void release_hold() {
+    if (decrement_pending(1)) context_.quiescence().add_active(1);
+  }
+  /// As `add_dependency`, for a committed op that is held.
+  void add_late_dependency(Op& earlier, EdgeKind kind);
+  bool is_held() const { return pending_count_.load() != 0; }
 
   enum class Until : std::uint8_t { kEnd, kEndOrCancellation };
-  /// Destroys `object` before anyone can see the op end. At a cancellation the op's lock is held
-  /// then.
+  /// Destroys `object` before anyone can see the op end. At a cancellation, the destructor runs
+  /// under the op's lock.
   void keep(std::shared_ptr<void> object, Until until = Until::kEnd);
 
-  /// Each makes it fail, unless it has a failure already. What user code throws is its own affair,
-  /// even an `Error` from a wait of its own, so that gives `kTaskFailed`.
-  void fail(const std::exception_ptr& error) { fail(code_of(error), error); }
+  /// Poisons the op with a failure of its own, unless it is poisoned already.
   void fail(ErrorCode code, const std::exception_ptr& error);
-
-  /// Makes an op that has started end as a cancelled one.
+  void fail(const std::exception_ptr& error) { fail(code_of(error), error); }
+  /// Makes an op that has started end as cancelled.
   void fail_as_stopped();
-  bool is_poisoned() const { return is_poisoned_.load(); }
-  FailureRef failure();
+  /// Poisons the op with a predecessor's failure, unless it ignores failures.
   void inherit(const FailureRef& failure) {
     if (!ignores_failures_) take_failure(failure);
   }
-  /// These two are for a caller who knows that something holds it back: one more thing, until
-  /// `release_hold`, and one more link.
-  void add_hold() { pending_count_.fetch_add(1, std::memory_order_relaxed); }
-  void add_late_dependency(Op& earlier, EdgeKind kind);
-  /// Removes one thing that holds it back, and starts it if that was the last.
-  void release_hold();
+  bool is_poisoned() const { return is_poisoned_.load(); }
+  FailureRef failure() { return is_poisoned() ? details().failure.cause : nullptr; }
+  /// What the waiters of a poisoned op get, once it is done.
+  std::exception_ptr error() { return details().failure.error; }
 
-  /// From its body: it ends only after as many calls of `release_end`, which may be on any thread.
-  void defer_end();
-  /// What `status` says from then on.
-  void set_waits_for(std::string what);
-  /// See `Completion::waits_for_peer`.
-  void set_waits_for_peer();
-  bool waits_for_peer() const;
-  void release_end();
-  /// Sets what `cancel` does once it has started, which returns whether it skipped anything.
-  void on_cancel(std::function<bool()> action);
-
-  /// Nothing need follow it any more.
-  bool has_succeeded() const { return state_.load(std::memory_order_acquire) == State::kSucceeded; }
-  bool has_failed() const { return state_.load(std::memory_order_acquire) == State::kFailed; }
-  bool is_retired() const { return state_.load(std::memory_order_acquire) >= State::kSucceeded; }
-
-  /// Its waiters need not wait any more.
-  bool is_done() const { return state_.load() >= State::kCancelled; }
-
-  /// The members of `Task`. The first and the third also wait for the `Publisher`.
-  bool wait(Deadline deadline);
-  /// As `wait`, whether it failed or not.
-  bool await(Deadline deadline);
-  bool is_seen_done();
+  /// As `Task::cancel`. `reason` ends the error's message.
   bool cancel(std::string_view reason);
-  /// Treats it as one that needs a task that was cancelled with `failure`. The caller must be
-  /// within a `Trampoline`.
+  /// Skips the op as if it depended on a task that was cancelled with `failure`. Needs a
+  /// `Trampoline`.
   void skip(const FailureRef& failure);
-  /// Whether `cancel` was called after it had started.
+  /// Sets what `cancel` does once the op has started. `action` returns whether it skipped anything.
+  void on_cancel(std::function<bool()> action);
+  /// Whether `cancel` was called after the op had started.
   bool is_asked_to_stop() const { return asked_to_stop_.load(std::memory_order_relaxed); }
-  /// The same, for the user's code. Code that hears of the request may leave its work half done, so
-  /// the op then ends as cancelled.
+  /// The same question, from user code. Code that hears of the request may leave its work half
+  /// done, so the op then ends as cancelled.
   bool acknowledge_stop();
-  /// Its scheduler, unless it has ended; then that may be gone.
-  std::shared_ptr<Scheduler> scheduler_if_pending();
 
-  Scheduler& scheduler() const { return scheduler_; }
+  /// From the body: the op ends only after as many calls of `release_end`, on any thread.
+  void defer_end();
+  void release_end();
+  /// What a deferred op says that it waits for.
+  void set_waits_for(std::string what);
+  std::optional<std::string> waits_for();
+  /// See `Completion::waits_for_peer`.
+  void set_waits_for_peer() { details().deferral.waits_for_peer.store(true); }
+  bool waits_for_peer() { return has_details() && details().deferral.waits_for_peer.load(); }
+
+  State state() const { return state_.load(std::memory_order_acquire); }
+  bool has_succeeded() const { return state() == State::kSucceeded; }
+  bool has_failed() const { return state() == State::kFailed; }
+  /// Whether the op has succeeded or failed, and has released its successors.
+  bool is_retired() const { return state() >= State::kSucceeded; }
+  /// Whether the op is retired or cancelled, so that its handles need not wait.
+  bool is_done() const { return state_.load() >= State::kCancelled; }
+  /// As `is_done`. If the op is not done, this also asks its queue to report its end promptly.
+  bool poll();
+  /// Waits until the op is done, well or not. Returns false if `deadline` comes first.
+  bool await(Deadline deadline) { return poll() || sleep_until_done(deadline) || poll(); }
+
+  OpContext& context() const { return context_; }
+  /// Null once the op is done, as its context may be gone then.
+  std::shared_ptr<OpContext> context_if_pending();
   Device* device() const { return device_; }
   Route route() const { return route_; }
   bool is_task() const { return is_task_; }
   bool ignores_failures() const { return ignores_failures_; }
+  bool asks_admission() const { return asks_admission_; }
   trace::Id trace_id() const { return trace_id_; }
   Estimate estimate() const { return {finish_, seconds_}; }
   std::optional<std::uint64_t> number() { return details().number; }
   CompositeOp* composite() const {
     return is_composite_ ? details_.load(std::memory_order_relaxed)->composite.get() : nullptr;
   }
-  Op& acting_op(bool exactly) { return body().acting_op(*this, exactly); }
+  std::size_t use_count() const { return use_count_; }
+  Use use(std::size_t index) const { return PackedUses(tail(), has_tiles_)[index]; }
+  SmallVector<Use, 8> uses() const;
 
-  /// What messages call it.
+  /// What messages call the op.
   std::string label() const;
-  /// What it is doing, if nothing holds it back.
-  std::string status();
   std::vector<OpRef> successors();
+  /// The time points that the op has yet to signal.
   std::vector<TimePoint> signals();
 
   /// The op whose body the calling thread runs as a worker, or null.
-  static Op* current();
-  /// Makes an op the current one, for a thread that helps with its body.
+  static Op* current() { return current_op; }
+  /// Makes an op the current one while it lives.
   class Running {
    public:
-    explicit Running(Op& op);
-    ~Running();
+    explicit Running(Op& op) : outer_(std::exchange(current_op, &op)) {}
+    ~Running() { current_op = outer_; }
     Running(const Running&) = delete;
     Running& operator=(const Running&) = delete;
 
@@ -276,10 +300,10 @@ class Op final : public Job, public Work {
     Op* outer_;
   };
 
-  // Ownership. The high half of the count is the `Task` handles, which want an exact end.
+  // Ownership. The high half of the count is for `Task` handles, which want a completion event.
   static constexpr std::uint64_t kReference = 1;
   static constexpr std::uint64_t kHandle = (std::uint64_t{1} << 32) + kReference;
-  /// Before the op is submitted, when no other thread knows of it.
+  /// Only before the op is submitted, while no other thread knows of it.
   void add_first_handle() { shares_.store(kReference + kHandle, std::memory_order_relaxed); }
   void retain(std::uint64_t share) { shares_.fetch_add(share, std::memory_order_relaxed); }
   void release(std::uint64_t share) {
@@ -289,21 +313,7 @@ class Op final : public Job, public Work {
  private:
   friend class HazardRef;
 
-  /// What others see. It changes under `lock_`, and only forwards.
-  enum class State : std::uint8_t {
-    kPending,
-    kStarted,
-    kEnqueued,
-    kEnding,     // It is raising its timelines, so whoever saw those must find it done.
-    kCancelled,  // Done for its handles. It keeps its place in the order until it is let go.
-    kSucceeded,
-    kFailed,
-  };
-
-  /// What `run` does next. Only the thread that has the op as a job touches it.
-  enum class Step : std::uint8_t { kGetData, kDispatch, kExecute };
-
-  /// A follower and its link, in one word.
+  /// A successor and the kind of its edge, in one word.
   class Successor {
    public:
     Successor(Op& op, EdgeKind kind)
@@ -314,40 +324,41 @@ class Op final : public Job, public Work {
    private:
     std::uintptr_t word_;
   };
-
   using Successors = SmallVector<Successor, 4, OpAllocator<Successor>>;
 
-  /// What a plain task on the CPU has no use for.
+  struct FailureState {
+    FailureRef cause;  // It never changes once it is set.
+    bool is_own = false;
+    std::exception_ptr error;
+    OpRef writer;  // For a transfer: the op that wrote the bytes, if that may fail.
+  };
+
+  struct DeferralState {
+    std::atomic<std::uint32_t> count{0};  // With one for the body, until that returns.
+    std::atomic<bool> waits_for_peer{false};
+    std::atomic<bool> has_acknowledged_stop{false};
+    std::unique_ptr<std::string> waits_for;
+    std::unique_ptr<const std::function<bool()>> on_cancel;  // It never changes once it is set.
+  };
+
+  /// State that a plain task on the CPU does not need, allocated at its first use.
   struct Details {
     static void* operator new(std::size_t bytes) { return allocate_op_memory(bytes); }
     static void operator delete(void* block) { free_op_memory(block, sizeof(Details)); }
 
-    SmallVector<QueuePoint, 2> waits;  // The last of each queue that it follows.
-    std::uint64_t depth = 0;  // As in `QueueSelector`: the greatest of those, and at last its own.
-    DeviceQueue* queue = nullptr;
-    SmallVector<std::shared_ptr<Instance>, 4> instances;
-    std::vector<TimePoint> signals;
+    DeviceState device;
+    Signals signals;
+    FailureState failure;
+    DeferralState deferral;
     std::vector<std::shared_ptr<TimePointWait>> time_point_waits;
-    std::shared_ptr<CompositeOp> composite;
     std::vector<std::pair<std::shared_ptr<void>, Until>> kept;
-    bool has_users_signal = false;
-    std::atomic<std::uint32_t> deferrals{0};  // With one for the body itself, until that returns.
-    std::unique_ptr<std::string> waits_for;
-    std::unique_ptr<const std::function<bool()>> on_cancel;  // It never changes once it is set.
-    std::atomic<bool> waits_for_peer{false};
-    std::atomic<bool> has_acknowledged_stop{false};
-    std::unique_ptr<Tracer::Timing> timing;
+    std::shared_ptr<CompositeOp> composite;
     std::optional<std::uint64_t> number;  // From a `Sequence`.
-    FailureRef failure;
-    bool failure_is_own = false;
-    OpRef writer;               // Of a transfer's bytes, if that may fail.
-    std::exception_ptr report;  // What its waiters get, once it is done.
   };
 
-  /// Stands for the links that are still being made, so that none of them can start the op early.
+  /// Part of the pending count while an op is being built, so that no predecessor can start it.
   static constexpr std::uint32_t kBuilding = std::uint32_t{1} << 31;
 
-  // Creation and the graph, in op.cc.
   static Op* allocate(const OpSpec& spec, std::size_t body_size);
   static std::size_t bytes_before_body(std::size_t uses, bool has_tiles, std::size_t name_size) {
     return PackedUses::bytes(uses, has_tiles) + round_up(name_size, alignof(Op));
@@ -355,66 +366,54 @@ class Op final : public Job, public Work {
   Op(const OpSpec& spec, bool has_tiles);
   ~Op();
   void destroy() noexcept;
-  Details& details();
-  /// What follows it in its block: its uses, its name and its body.
+  Details& details() {
+    Details* const details = details_.load(std::memory_order_acquire);
+    return details != nullptr ? *details : make_details();
+  }
+  Details& make_details();
+  /// The rest of the op's block: its uses, its name and its body.
   std::byte* tail() const {
     return reinterpret_cast<std::byte*>(const_cast<Op*>(this)) + sizeof(Op);
   }
-  PackedUses packed_uses() const { return {tail(), has_tiles_}; }
   char* name_memory() const {
     return reinterpret_cast<char*>(tail() + PackedUses::bytes(use_count_, has_tiles_));
   }
   void* body_memory() const {
     return tail() + bytes_before_body(use_count_, has_tiles_, name_size_);
   }
-  Body& body() { return *std::launder(static_cast<Body*>(body_memory())); }
-  bool add_edge_from(Op& earlier, EdgeKind kind);
+
+  bool add_edge(Op& earlier, EdgeKind kind);
   bool add_edge_slowly(Op& earlier, EdgeKind kind);
   bool add_successor(Op& op, EdgeKind kind);
+  [[nodiscard]] bool decrement_pending(std::uint32_t count);
   bool can_wait_on_device_for(const Op& earlier) const;
   void add_wait(QueuePoint point, std::uint64_t depth);
-  [[nodiscard]] bool decrement_pending(std::uint32_t count);
+  void request_completion_event();
+  void end_time_point_waits();
   void inherit_from(Op& earlier);
   void take_failure(const FailureRef& failure);
-  void want_end();
-  void end_time_point_waits();
-
-  // Running and ending, in op_run.cc.
-  void run() noexcept override;
-  bool has_device_memory() const;
-  DriverStallGuard* stall_guard() const;
-  bool lacks_host_memory() const;
-  bool is_all_on_host() const;
-  void dispatch();
-  [[nodiscard]] bool prepare_for(DeviceQueue& queue);
-  bool start();
-  [[nodiscard]] bool execute();
-  void execute_checked();
-  SmallVector<Binding, 8> bindings() const;
-  void encode(Encoder& encoder) noexcept override;
-  void encode_body(Encoder& encoder);
-  trace::Outcome outcome(bool has_started) const;
-  void on_enqueued(QueuePoint point) noexcept override;
-  bool is_watched() const noexcept override;
-  void on_end(const std::exception_ptr& fault) noexcept override;
-  void end();
-  void mark_outputs_failed(const FailureRef& failure) const;
-  void await_predecessors_ends();
-  void report();
-
-  // Handles, in op_handle.cc.
-  bool poll();
-  bool wait_until_done(Deadline deadline);
   void skip_if_poisoned();
   bool skip_now(std::string_view outcome);
+  void drop_kept(State before);
+  bool sleep_until_done(Deadline deadline);
+
+  void run() noexcept override { context_.runner().advance(*this); }
+  void encode(Encoder& encoder) noexcept override { context_.runner().encode(*this, encoder); }
+  void on_enqueued(QueuePoint point) noexcept override;
+  bool is_watched() const noexcept override;
+  void on_end(const std::exception_ptr& fault) noexcept override {
+    context_.runner().on_queue_end(*this, fault);
+  }
+
+  static inline constinit thread_local Op* current_op = nullptr;
 
   // These four fill the padding of `Work`.
   SpinLock lock_;
-  std::atomic<State> state_{State::kPending};
-  bool has_sleepers_ = false;  // On `done_`. It changes under `lock_`.
+  std::atomic<State> state_{State::kPending};  // It changes under `lock_`.
+  bool has_sleepers_ = false;                  // On `done_`. It changes under `lock_`.
   EventCount done_;
 
-  // A link reads no further than this cache line.
+  // Adding an edge from this op reads no further than this cache line.
   std::atomic<std::uint64_t> shares_{kReference};
   Successors successors_;
   std::atomic<std::uint32_t> pending_count_{kBuilding};
@@ -426,26 +425,34 @@ class Op final : public Job, public Work {
   const bool asks_admission_ : 1;
   const bool has_tiles_ : 1;
   bool is_composite_ : 1 = false;
-  std::atomic<bool> awaited_{false};      // Something on the host waits for its end.
-  std::atomic<bool> is_poisoned_{false};  // It has a failure.
+  std::atomic<bool> is_awaited_{false};  // Something on the host waits for the op's end.
+  std::atomic<bool> is_poisoned_{false};
   std::atomic<bool> asked_to_stop_{false};
 
   std::atomic<Details*> details_{nullptr};  // Owned. Its fields change under `lock_`.
-  Scheduler& scheduler_;
+  OpContext& context_;
   Device* const device_;
   const std::source_location location_;
   double finish_ = 0;
   float seconds_ = 0;
-  std::uint32_t new_edges_ = 0;  // Made while building.
+  std::uint32_t new_edges_ = 0;  // Those added since the building began.
   const std::uint32_t use_count_;
   const std::uint16_t name_size_;
-  std::uint8_t cache_lines_ = 0;  // Of its block, up to 255.
-  // Only the thread that builds or runs it changes these.
+  std::uint8_t cache_lines_ = 0;  // The size of the op's block, up to 255.
+  // Only the thread that builds or runs the op changes these.
   Step step_ : 2 = Step::kGetData;
   bool is_counted_as_pending_ : 1 = false;
   bool is_deferred_ : 1 = false;
   bool is_counted_as_active_ : 1 = false;
 };
+
+/// The op of the task that the calling worker runs. See `Body::acting_op`.
+inline Op& current_task(bool exactly) {
+  return Op::current()->body().acting_op(*Op::current(), exactly);
+}
+
+/// The ops that have a value of the device's timeline and have not ended, oldest first.
+std::vector<OpRef> outstanding_ops(const Device& device);
 
 inline OpRef::OpRef(Op& op) : op_(&op) { op.retain(Op::kReference); }
 
@@ -461,14 +468,6 @@ inline void OpRef::drop_if_succeeded() {
   if (op_ != nullptr && op_->has_succeeded()) *this = {};
 }
 
-/// Waits until wrapped memory shows what the tasks of `scheduler` that have ended wrote, and throws
-/// if that fails. In a `native` function or a signal's callback it only starts the transfers.
-void wait_for_publication(const Scheduler* scheduler);
-
-/// Throws if the calling thread is in a `native` function or a signal's callback. Work that is
-/// ready may be waiting for that to return.
-void refuse_wait_in_callback();
-
 template <class BodyType, class... Arguments>
 Op& Op::create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments) {
   static_assert(alignof(BodyType) <= alignof(Op));
@@ -480,6 +479,43 @@ Op& Op::create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments) {
     throw;
   }
   return *op;
+}
+
+// The rest is the fast path of a submission, which must be inlined into the dependency analysis.
+
+/// Returns whether the op now waits for one more predecessor.
+inline bool Op::add_edge(Op& earlier, EdgeKind kind) {
+  if (&earlier == this || earlier.has_succeeded()) return false;
+  if (trace_id_ != 0 && kind != EdgeKind::kLifetime)
+    context_.tracer().on_dependency(earlier.trace_id_, trace_id_);
+  if (!is_queued(earlier.route_)) {
+    const std::lock_guard lock(earlier.lock_);
+    if (earlier.state_.load(std::memory_order_relaxed) <= State::kStarted)
+      return earlier.add_successor(*this, kind);
+  }
+  return add_edge_slowly(earlier, kind);
+}
+
+/// Returns whether `op` is a new successor. `lock_` must be held.
+inline bool Op::add_successor(Op& op, EdgeKind kind) {
+  // Several uses of one task often lead to the same predecessor. The strongest edge counts.
+  const bool is_new = successors_.empty() || &successors_.back().op() != &op;
+  if (is_new) {
+    successors_.push_back({op, kind});
+  } else {
+    successors_.back() = {op, std::min(kind, successors_.back().kind())};
+  }
+  return is_new;
+}
+
+/// Hands the op to the `Trampoline` if it is now ready. Returns whether the op has become active,
+/// which the caller must tell the `QuiescenceCounter` before its `Trampoline` ends.
+inline bool Op::decrement_pending(std::uint32_t count) {
+  // Acquire and release, so that the op sees everything that its predecessors did.
+  if (pending_count_.fetch_sub(count, std::memory_order_acq_rel) != count) return false;
+  Trampoline::defer(*this);
+  if (is_counted_as_active_) return false;
+  return is_counted_as_active_ = true;
 }
 
 }  // namespace tideline::scheduler

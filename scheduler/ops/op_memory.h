@@ -4,7 +4,7 @@
 
 namespace tideline::scheduler {
 
-/// A thread keeps some freed blocks of each size up to this.
+/// Each thread caches freed blocks of every size up to this one.
 inline constexpr std::size_t kLargestKeptOp = 1024;
 
 /// Memory for ops, which one thread allocates and another frees. That is the slow case of malloc.
@@ -16,7 +16,7 @@ void free_op_memory(void* block, std::size_t bytes) noexcept;
 /// Frees the memory that no op uses, apart from what other threads keep at hand.
 void trim_op_memory();
 
-/// For what goes the same way as an op does.
+/// For an op's own containers, which are also allocated and freed on different threads.
 template <class T>
 struct OpAllocator {
   T* allocate(std::size_t count) { return static_cast<T*>(allocate_op_memory(count * sizeof(T))); }

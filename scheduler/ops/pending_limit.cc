@@ -132,10 +132,10 @@ void PendingLimit::review(bool has_waited) {
 bool PendingLimit::is_stuck(Pace& pace, Deadline now) const {
   if (quiescence_.is_quiet()) return true;
   const Deadline::duration waited = now - pace.last_change;
-  if (pace.all_tasks_waited || (waited >= kLeastPatience && now >= pace.next_survey)) {
+  if (pace.all_tasks_waited || (waited >= kLeastPatience && now >= pace.next_scan)) {
     pace.all_tasks_waited = hooks_.all_tasks_wait();
-    // The survey costs a step for each task that is ready.
-    pace.next_survey = now + 100 * (Deadline::clock::now() - now);
+    // The scan costs a step for each task that is ready.
+    pace.next_scan = now + 100 * (Deadline::clock::now() - now);
   }
   return pace.all_tasks_waited || waited >= std::max(kLeastPatience, 4 * pace.recent_gap);
 }

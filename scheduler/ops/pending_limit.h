@@ -63,7 +63,7 @@ class PendingLimit {
  private:
   enum Quantity : std::uint8_t { kTasks, kTaskBytes, kDataBytes, kQuantities };
 
-  /// Its atomics are sequentially consistent, as the conditions of an `EventCount`.
+  /// The atomics are sequentially consistent, as an `EventCount` needs for its conditions.
   struct Meter {
     bool has_room() const { return used.load() < ceiling.load(); }
     /// Waking a submitter at this point lets it submit a batch before it pauses again.
@@ -79,7 +79,7 @@ class PendingLimit {
     std::int64_t most_net_ends = 0;
     Deadline last_end = Deadline::clock::now();
     Deadline last_change = last_end;  // The last end, or the last time that more was let in.
-    Deadline next_survey = {};
+    Deadline next_scan = {};
     Deadline::duration recent_gap = {};  // Between ends, which is about how long tasks take.
     bool all_tasks_waited = false;
   };
@@ -101,12 +101,12 @@ class PendingLimit {
   const QuiescenceCounter& quiescence_;
   const Hooks hooks_;
   const bool counts_tasks_;
-  /// Some meter has reached its limit lately. It is a hint that each `add` beyond the limit renews.
+  /// Whether some meter has reached its limit lately. Each `add` beyond a limit renews this hint.
   std::atomic<bool> is_tight_{false};
 
   alignas(64) std::array<Meter, kQuantities> meters_;
   std::atomic<bool> has_burst_{false};
-  /// While it is tight: the tasks that have ended, less those that tasks have submitted. So a task
+  /// While `is_tight_`: the tasks that have ended, less those that tasks have submitted. So a task
   /// that only submits its own successor is no progress.
   std::atomic<std::int64_t> net_ends_{0};
   std::mutex mutex_;  // Guards the rest, and changes of the ceilings.

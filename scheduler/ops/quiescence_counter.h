@@ -8,15 +8,16 @@
 
 namespace tideline::scheduler {
 
-/// Tells when a scheduler has nothing left to do, without counting its tasks.
+/// Tells when a runtime has nothing left to do, without counting its tasks.
 ///
-/// Every pending op is active (all that it follows has let it go), is behind a closed gate, or
-/// follows one that is. So only those two are counted, and an op that ends and releases one other
-/// touches no counter at all. Whatever releases an op counts it before ceasing to count itself.
+/// An op is *active* from when it is ready until it is retired. Every pending op is active, waits
+/// for a time point, or depends on an op that does one of these. So only active ops and time point
+/// waits are counted, and an op that ends and releases exactly one successor touches no counter.
+/// An op counts the successors that it releases before it stops counting itself.
 class QuiescenceCounter {
  public:
-  /// Counts as an active op while it lives. It is for whoever holds an op back with no link or
-  /// gate, and must begin while some op is pending.
+  /// Counts as an active op while it lives, for code that holds an op with neither an edge nor a
+  /// time point wait. It must be created while some op is pending.
   class Hold {
    public:
     explicit Hold(QuiescenceCounter& quiescence) : quiescence_(&quiescence) {
@@ -32,9 +33,7 @@ class QuiescenceCounter {
   };
 
   void add_active(std::int64_t ops) noexcept { add(ops); }
-  void add_time_point_waits(std::int64_t time_point_waits) noexcept {
-    add(time_point_waits * kTimePointWait);
-  }
+  void add_time_point_waits(std::int64_t waits) noexcept { add(waits * kTimePointWait); }
 
   /// Whether no op is active.
   bool is_quiet() const { return count_.load() % kTimePointWait == 0; }
@@ -42,12 +41,14 @@ class QuiescenceCounter {
     return changed.wait([&] { return is_quiet(); }, deadline);
   }
 
+  /// Whether no op is pending.
   bool is_empty() const { return count_.load() == 0; }
   bool wait_until_empty(Deadline deadline) const {
     return changed.wait([&] { return is_empty(); }, deadline);
   }
 
-  /// Waits for a condition on these counts and on others, whose changes are followed by `notify`.
+  /// Waits for a condition on these counts and on other state. Whoever changes that other state
+  /// must call `notify`.
   template <class Predicate>
   static bool wait(Predicate ready, Deadline deadline) {
     return changed.wait(ready, deadline);
@@ -61,7 +62,7 @@ class QuiescenceCounter {
     if (amount != 0 && (count_.fetch_add(amount) + amount) % kTimePointWait == 0) changed.notify();
   }
 
-  /// Shared by all schedulers, because one may be destroyed as soon as its count is 0.
+  /// Shared by all runtimes, because a runtime may be destroyed as soon as its count is 0.
   static inline EventCount changed;
 
   alignas(64) std::atomic<std::int64_t> count_{0};

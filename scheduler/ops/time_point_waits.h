@@ -9,22 +9,24 @@
 
 #include <tideline/timeline_signal.h>
 
-#include "scheduler/ops/op.h"
 #include "timeline/host_signal.h"
 
 namespace tideline::scheduler {
 
+class Op;
+class OpRef;
 class TimePointWaits;
 
-/// Holds an op back until a time point. The signal's callback may keep it beyond its scheduler, so
-/// once it is open it refers to nothing.
+/// Holds an op on the host until a timeline reaches a value. The signal's callback may keep this
+/// object beyond its runtime, so after `end` it uses none of its references.
 class TimePointWait {
  public:
   TimePointWait(TimePointWaits& owner, Op& op, TimePoint point)
       : owner_(owner), op_(op), point_(std::move(point)) {}
 
-  /// Lets the op go; it is skipped if `error` is not null. Only the first call counts. Thread-safe.
-  void open(const std::exception_ptr& error);
+  /// Releases the op, which is skipped if `error` is not null. Only the first call counts.
+  /// Thread-safe.
+  void end(const std::exception_ptr& error);
 
  private:
   friend class TimePointWaits;
@@ -33,24 +35,24 @@ class TimePointWait {
   TimePoint point_;
   std::list<std::shared_ptr<TimePointWait>>::iterator position_;
   HostSignal::Subscription subscription_;  // It changes under the lock of `owner_`.
-  std::atomic<bool> opened_{false};
+  std::atomic<bool> has_ended_{false};
 };
 
-/// A scheduler's closed gates. Thread-safe.
+/// The time points that a runtime's ops are waiting for. Thread-safe.
 class TimePointWaits {
  public:
-  /// Holds back `op`, which is being built, until `point`.
-  void close(Op& op, const TimePoint& point);
+  /// Holds `op`, which is being built, until `point`.
+  void add(Op& op, const TimePoint& point);
 
   /// Oldest first.
-  std::vector<std::pair<OpRef, TimePoint>> closed() const;
-  /// The op behind the oldest, if there is one.
+  std::vector<std::pair<OpRef, TimePoint>> pending() const;
+  /// The op with the oldest wait, or null.
   OpRef oldest() const;
 
  private:
   friend class TimePointWait;
   mutable std::mutex mutex_;
-  std::list<std::shared_ptr<TimePointWait>> time_point_waits_;
+  std::list<std::shared_ptr<TimePointWait>> waits_;
 };
 
 }  // namespace tideline::scheduler

@@ -5,7 +5,6 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
-#include "scheduler/execution/device.h"
 #include "scheduler/trace/assembly.h"
 
 namespace tideline::scheduler {
@@ -18,7 +17,7 @@ constexpr std::size_t kMostTraceBytes = std::size_t{16} << 30;
 /// A device's clock may wrap within minutes, so a longer gap is not measured by it.
 constexpr std::chrono::seconds kLongestGap{10};
 
-/// A piece on the host shows only as those of its tasks that it ran, which may be none.
+/// A trace shows the tasks that a piece on the host ran, and not the piece itself.
 bool is_shown(const OpSpec& spec) {
   if (spec.is_join) return false;
   if (spec.route == Route::kWorker && spec.asks_admission) return spec.is_task;
@@ -80,15 +79,15 @@ trace::Id Tracer::describe(const OpSpec& spec) noexcept {
       spec.name);
 }
 
-void Tracer::on_linked(trace::Id earlier, trace::Id later) noexcept {
-  // Two tiles may conflict in each row, and each of those makes the same link again.
+void Tracer::on_dependency(trace::Id earlier, trace::Id later) noexcept {
+  // Two tiles may conflict in each row, and each row adds the same edge again.
   thread_local std::uint64_t recent[64] = {};
-  const std::uint64_t kind = std::uint64_t{earlier} << 32 | later;
-  if (earlier == 0 || std::exchange(recent[earlier * 0x9e3779b1U >> 26], kind) == kind) return;
+  const std::uint64_t edge = std::uint64_t{earlier} << 32 | later;
+  if (earlier == 0 || std::exchange(recent[earlier * 0x9e3779b1U >> 26], edge) == edge) return;
   log_.append(trace::Dependencies{.to = later}, std::span(&earlier, 1));
 }
 
-void Tracer::on_gate_opened(trace::Id op) noexcept {
+void Tracer::on_time_point_reached(trace::Id op) noexcept {
   log_.append(trace::Event{.op = op, .time = trace::now(), .frees = trace::Event::Frees::kStart});
 }
 

@@ -13,22 +13,19 @@
 
 #include <tideline/trace.h>
 
-#include "devices/submission/device_queue.h"
+#include "scheduler/ops/op_spec.h"
 #include "scheduler/trace/log.h"
 
 namespace tideline::scheduler {
 
-class Device;
-struct OpSpec;
-
-/// Writes down what a scheduler's ops do. An op asks for an id when it is made, and calls the other
-/// hooks only if it got one; so with tracing off it pays for a few branches. The hooks take no lock
-/// but their own and a ledger's, which are the last in any order. Thread-safe.
+/// Records what a runtime's ops do. An op asks for an id when it is created, and calls the other
+/// hooks only if it got one, so with tracing off it pays for a few branches. The hooks take only
+/// the tracer's lock and an allocator's, which come last in the lock order. Thread-safe.
 class Tracer {
  public:
-  explicit Tracer(const std::vector<std::unique_ptr<Device>>& devices) : devices_(devices) {}
+  explicit Tracer(const Devices& devices) : devices_(devices) {}
 
-  /// The members of `Runtime`.
+  /// As `Runtime::start_trace` and `Runtime::stop_trace`.
   void start(const TraceOptions& options);
   Trace stop();
   /// Drops a trace that nobody stopped, before the devices close.
@@ -38,17 +35,15 @@ class Tracer {
   bool splits_plans() const { return is_on() && splits_plans_.load(std::memory_order_relaxed); }
 
   trace::Id on_created(const OpSpec& spec) noexcept { return is_on() ? describe(spec) : 0; }
-  /// `later` has to wait for `earlier`.
-  [[gnu::noinline]] void on_linked(trace::Id earlier, trace::Id later) noexcept;
-  /// A signal has let it go.
-  void on_gate_opened(trace::Id op) noexcept;
-  /// Its body had deferred its end until now.
+  [[gnu::noinline]] void on_dependency(trace::Id earlier, trace::Id later) noexcept;
+  void on_time_point_reached(trace::Id op) noexcept;
+  /// The op's body had deferred its end until now.
   void on_released(trace::Id op) noexcept;
 
-  /// Its body has run on this thread, from `start` until now. This comes before its end.
+  /// The op's body has run on this thread, from `start` until now. Called before the op ends.
   void on_ran(trace::Id op, trace::Ticks start, trace::Outcome outcome) noexcept;
 
-  /// The same for one task of a piece, which `waits` for others of it.
+  /// One task of a piece. `waits` has the indices of its predecessors in that piece.
   struct Part {
     std::uint32_t index;
     std::string_view name;
@@ -58,13 +53,13 @@ class Tracer {
   void on_ran(trace::Id piece, trace::Ticks start, trace::Outcome outcome,
               const Part& part) noexcept;
 
-  /// The device's clock on both sides of an op's commands. It is kept until the op has ended.
+  /// The device's clock before and after an op's commands. The op keeps this until it has ended.
   struct Timing {
     trace::Ticks enqueued = trace::now();
     std::unique_ptr<backend::Timestamp> start;
     std::unique_ptr<backend::Timestamp> end;
   };
-  /// On the queue's thread, unless the device has faulted.
+  /// Called on the queue's completion thread, unless the device has faulted.
   void on_ended(trace::Id op, const Device& device, const DeviceQueue& queue, Timing& timing,
                 trace::Outcome outcome) noexcept;
 
@@ -80,7 +75,7 @@ class Tracer {
 
   [[gnu::noinline]] trace::Id describe(const OpSpec& spec) noexcept;
 
-  const std::vector<std::unique_ptr<Device>>& devices_;
+  const Devices& devices_;
   trace::Log log_;
   std::atomic<bool> splits_plans_{false};
 

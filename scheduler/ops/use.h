@@ -14,13 +14,13 @@ namespace tideline::scheduler {
 
 class BufferState;
 
-/// Bytes that an op reads or writes. Unless the region is empty, the storage outlives the op's run.
+/// Bytes that an op reads or writes. Unless the region is empty, the buffer outlives the op's work.
 struct Use {
   enum class Role : std::uint8_t {
     kTask,
-    kPrefetch,   ///< It brings the bytes for a later task.
-    kWriteBack,  ///< It hands the bytes back to the caller, who may change them.
-    kNoData,     ///< It only orders the op, or needs memory in one piece.
+    kPrefetch,   ///< The op brings the bytes for a later task.
+    kWriteBack,  ///< The op hands the bytes back to the caller, who may change them.
+    kNoData,     ///< The use only orders the op, or asks for contiguous memory.
   };
 
   bool moves_data() const { return role != Role::kNoData; }
@@ -63,8 +63,8 @@ class PackedUses {
   }
 
  private:
-  static constexpr std::uint64_t kOffsetMask =
-      (std::uint64_t{1} << 48) - 1;  // No buffer is larger.
+  // No buffer is larger.
+  static constexpr std::uint64_t kOffsetMask = (std::uint64_t{1} << 48) - 1;
 
   struct Row {
     BufferState* buffer;

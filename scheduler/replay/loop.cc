@@ -110,7 +110,7 @@ class Loop final : public Body {
       round_.previous = std::move(marker);
       SmallVector<Use, 1> flag;
       if (budget_.flag()) flag.push_back(round_.table->use_of(*budget_.flag()));
-      Op& verdict = Op::create<Verdict>({.scheduler = op_->scheduler(),
+      Op& verdict = Op::create<Verdict>({.context = op_->context(),
                                          .name = "the end of a round",
                                          .location = round_.location,
                                          .asks_admission = true,
@@ -145,17 +145,17 @@ OpRef submit_loop(const RunSpec& spec, const Repetition& repetition) {
     }
   }
   Scheduler& scheduler = spec.plan->scheduler();
-  OpRef op(Op::create<Loop>({.scheduler = scheduler,
+  OpRef op(Op::create<Loop>({.context = scheduler,
                              .is_task = true,
                              .name = spec.name,
                              .location = spec.location,
                              .asks_admission = true,
                              .uses = uses},
                             0, spec, repetition));
-  scheduler.count_pending(*op, spec.edges.bytes());
+  op->count_as_pending(spec.edges.bytes());
   if (spec.numbers) spec.numbers->lose_rest_after(*op);
   if (spec.previous) op->add_dependency(*spec.previous, EdgeKind::kOrderOnly);
-  scheduler.submit(*op, spec.edges, uses);
+  scheduler.submit(*op, uses, spec.edges);
   return op;
 }
 

@@ -29,13 +29,13 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
     planning::DeviceModel& model = machine.devices.emplace_back(planning::DeviceModel{
         .name = device->name(),
         .memory = device->memory_set(),
-        .capacity = device->memory() != nullptr ? device->memory()->capacity() : 0,
+        .capacity = device->has_own_memory() ? scheduler.memory_space(*device)->capacity() : 0,
         .threads = device->executor() != nullptr ? static_cast<std::uint32_t>(units) : 0,
         .parallelism = parallelism(units, device->executor() == nullptr),
         .to_host = {link.latency, link.bytes_per_second},
         .is_lost = device->is_lost()});
     for (const std::unique_ptr<Device>& other : scheduler.devices()) {
-      model.can_read.push_back(device->memory() != nullptr && other->memory() != nullptr &&
+      model.can_read.push_back(device->has_own_memory() && other->has_own_memory() &&
                                device->can_read(*other));
     }
   }
@@ -87,7 +87,7 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
   }
   InFlightSlot& first = next_slot();
   for (planning::PieceId id = 0; id < layout().pieces.size(); ++id) {
-    if (layout().pieces[id].size() != 1 && device_of(id).memory() != nullptr) prepare(first, id);
+    if (layout().pieces[id].size() != 1 && device_of(id).has_own_memory()) prepare(first, id);
   }
 }
 
@@ -117,7 +117,8 @@ InFlightSlot& Plan::next_slot() {
   const planning::ScratchBlocks& scratch = layout().scratch;
   for (const planning::Slot& block : scratch.blocks) {
     in_flight->scratch.push_back(BufferState::create(
-        scheduler_, {.size = block.size, .alignment = block.alignment, .is_zeroed = false}));
+        scheduler_->buffers(),
+        {.size = block.size, .alignment = block.alignment, .is_zeroed = false}));
   }
   std::vector<BindingTable::Target> targets;
   targets.reserve(scratch.of_slot.size());

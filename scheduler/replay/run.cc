@@ -74,18 +74,18 @@ Run::Ops Run::submit(const RunSpec& spec) {
 void Run::create_ops(const RunSpec& spec, bool follows_previous) {
   const std::shared_ptr<Run> self = shared_from_this();
   handle_ = OpRef(Op::create<Body>(
-      {.scheduler = scheduler_, .is_task = true, .name = spec.name, .location = spec.location}, 0));
+      {.context = scheduler_, .is_task = true, .name = spec.name, .location = spec.location}, 0));
   handle_->set_composite(self);
   handle_->add_hold();
   if (spec.loop == nullptr) {
     constexpr std::size_t kBytesPerOp = 1024;  // With its uses and its share of the run.
-    scheduler_.count_pending(
-        *handle_, (2 + plan_->layout().pieces.size()) * kBytesPerOp + spec.edges.bytes());
+    handle_->count_as_pending((2 + plan_->layout().pieces.size()) * kBytesPerOp +
+                              spec.edges.bytes());
   }
   scheduler_.add_edges(*handle_, {.signals = spec.edges.signals});
 
   marker_ = OpRef(Op::create<Notice>(
-      {.scheduler = scheduler_, .name = "the end of a run", .location = spec.location}, 0, self,
+      {.context = scheduler_, .name = "the end of a run", .location = spec.location}, 0, self,
       [](const std::shared_ptr<Run>& run) { run->finish(); }));
   marker_->set_composite(self);
   marker_->add_dependency(*handle_, EdgeKind::kOrderOnly);
@@ -96,7 +96,7 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
                                  ? "a run's start"
                                  : "the start of " + task_label(spec.name, {});
     start_ = OpRef(
-        Op::create<Notice>({.scheduler = scheduler_, .name = name, .location = spec.location}, 0,
+        Op::create<Notice>({.context = scheduler_, .name = name, .location = spec.location}, 0,
                            self, [](const std::shared_ptr<Run>& run) { run->take_turn(); }));
     awaits_turn_ = follows_previous;
     if (plan_->ignores_failures())
@@ -111,7 +111,7 @@ void Run::create_ops(const RunSpec& spec, bool follows_previous) {
   if (!spec.edges.after.empty()) {
     // A cancelled task may keep its place for long, and the run's waiters need not wait for that.
     Op& lookout = Op::create<Notice>(
-        {.scheduler = scheduler_, .name = "the start of a run", .location = spec.location}, 0, self,
+        {.context = scheduler_, .name = "the start of a run", .location = spec.location}, 0, self,
         [](const std::shared_ptr<Run>& run) {
           const std::lock_guard lock(run->mutex_);
           if (run->start_ && run->start_->failure()) run->take_apart();
@@ -191,7 +191,7 @@ void Run::link_pieces_to(const HazardCell<HazardRef>& cell, planning::SlotId slo
 bool Run::admit(PieceId piece, Op& op) {
   const std::lock_guard lock(mutex_);
   if (is_apart_) return false;
-  MemorySpace* memory = op.device()->memory();
+  MemorySpace* memory = scheduler_.memory_space(*op.device());
   if (op.failure() || needs_unreadable_data(op) || delays_publication(op) ||
       (memory != nullptr && !memory->fits_beside_pins(op.uses()))) {
     take_apart();
@@ -212,7 +212,7 @@ bool Run::admit(PieceId piece, Op& op) {
 /// Whether a piece needs a lost device, or bytes that a failure has left unreadable. Such a piece
 /// would fail as a whole, and spoil what only its other tasks touch.
 bool Run::needs_unreadable_data(const Op& op) const {
-  if (!scheduler_.has_failed_bytes() &&
+  if (!scheduler_.buffers().has_failed_bytes() &&
       std::ranges::none_of(scheduler_.devices(), &Device::is_lost))
     return false;
   return op.device()->is_lost() || std::ranges::any_of(op.uses(), [](const Use& use) {
@@ -224,7 +224,7 @@ bool Run::needs_unreadable_data(const Op& op) const {
 /// Whether a piece on the host uses wrapped memory of a device. Its tasks' followers may end before
 /// the piece does, while their inputs still count as in use.
 bool Run::delays_publication(const Op& op) const {
-  return scheduler_.publisher().has_buffers() && op.device()->memory() == nullptr &&
+  return scheduler_.buffers().publisher().has_buffers() && !op.device()->has_own_memory() &&
          !op.is_task() && std::ranges::any_of(op.uses(), [](const Use& use) {
            const CoherenceDirectory& directory = use.buffer->directory();
            return directory.external_uses() != nullptr && directory.home_device() != nullptr;

@@ -64,7 +64,7 @@ OpRef Run::stand_in_for(NodeId node) {
   OpSpec spec = spec_of(node);
   spec.uses = uses;
   OpRef op(Op::create<Body>(spec, 0));
-  op->adopt_running_code();
+  op->commit_as_running();
   handle_->add_late_dependency(*op, EdgeKind::kData);
   return stand_ins_[node] = op;
 }

@@ -39,7 +39,7 @@ class Run::NodeBody final : public Body {
   }
 
   bool admit(Op& op) override { return run_->admit(piece_, op); }
-  void on_given_up() override { run_->note_skip(piece_ != kNone); }
+  void on_skipped() override { run_->note_skip(piece_ != kNone); }
 
   void execute(Device* device, const Binding* of_uses) override {
     const Deadline start = run_->measurements_ != nullptr ? Deadline::clock::now() : Deadline();
@@ -92,7 +92,7 @@ class Run::QueuedPiece final : public Body {
   QueuedPiece(std::shared_ptr<Run> run, PieceId id) : run_(std::move(run)), id_(id) {}
 
   bool admit(Op& op) override { return run_->admit(id_, op); }
-  void on_given_up() override { run_->note_skip(/*is_of_piece=*/true); }
+  void on_skipped() override { run_->note_skip(/*is_of_piece=*/true); }
 
   std::function<void()> prepare(DeviceQueue& queue, const Binding* places) override {
     if (!cache().recording) return [this] { run_->plan_->prepare(*run_->in_flight_slot_, id_); };
@@ -135,7 +135,7 @@ class Run::HostPiece final : public Body, private Lanes::Client {
     if (run_->admit(id_, op)) op_ = &op;
     return op_ != nullptr;
   }
-  void on_given_up() override { run_->note_skip(/*is_of_piece=*/true); }
+  void on_skipped() override { run_->note_skip(/*is_of_piece=*/true); }
 
   void execute(Device* device, const Binding*) override {
     std::unique_lock lock(run_->mutex_);
@@ -230,7 +230,7 @@ SmallVector<Use, 8> Run::uses_of(NodeId node, Extent extent) const {
 OpSpec Run::spec_of(NodeId node) const {
   const planning::Node& recorded = plan_->graph().nodes[node];
   Device& device = plan_->device_of(plan_->layout().piece_of[node]);
-  return {.scheduler = scheduler_,
+  return {.context = scheduler_,
           .device = &device,
           .route = recorded.is_user_code && device.executor() != nullptr ? Route::kWorker
                                                                          : device.compute_route(),
@@ -261,7 +261,7 @@ Op& Run::create_piece_op(PieceId id) {
   }
   for (const planning::Access& access : piece.accesses) uses.push_back(table_->use_of(access));
   Device& device = plan_->device_of(id);
-  const OpSpec spec{.scheduler = scheduler_,
+  const OpSpec spec{.context = scheduler_,
                     .device = &device,
                     .route = device.compute_route(),
                     .name = plan_->name_of(id),
@@ -269,7 +269,7 @@ Op& Run::create_piece_op(PieceId id) {
                     .asks_admission = true,
                     .uses = uses,
                     .traffic = {.tasks = piece.size()}};
-  if (device.memory() == nullptr) return Op::create<HostPiece>(spec, 0, shared_from_this(), id);
+  if (!device.has_own_memory()) return Op::create<HostPiece>(spec, 0, shared_from_this(), id);
   return Op::create<QueuedPiece>(spec, 0, shared_from_this(), id);
 }
 

@@ -112,7 +112,8 @@ void Run::resolve(Waiter waiter) {
       const PieceRun& piece = pieces_[id];
       if (piece.state == PieceState::kFinal) return void(is_exact &= !piece.op->failure());
       if (piece.lanes && piece.lanes->is_done(layout.position_of[node] - layout.pieces[id].begin)) {
-        if (op.trace_id() != 0) scheduler_.tracer().on_linked(piece.op->trace_id(), op.trace_id());
+        if (op.trace_id() != 0)
+          scheduler_.tracer().on_dependency(piece.op->trace_id(), op.trace_id());
         return;
       }
       if (last_open == kNone || id > last_open) last_open = id;
@@ -207,7 +208,7 @@ bool Run::look(Deadline now) {
       resolve_all(piece.waiters);
     }
     left += tasks;
-    patience += tasks * (plan_->device_of(id).memory() != nullptr ? 20us : 2us);
+    patience += tasks * (plan_->device_of(id).has_own_memory() ? 20us : 2us);
   }
   if (std::exchange(last_left_, left) != left) {
     last_progress_ = now;

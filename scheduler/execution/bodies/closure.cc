@@ -6,7 +6,6 @@
 #include "base/floating_point.h"
 #include "base/threading/job.h"
 #include "base/threading/tbb_arena.h"
-#include "scheduler/execution/device.h"
 
 namespace tideline::scheduler {
 

@@ -5,8 +5,6 @@
 #include <new>
 #include <utility>
 
-#include "scheduler/execution/device.h"
-
 namespace tideline::scheduler {
 
 LaunchBody::LaunchBody(std::shared_ptr<const backend::Function> function, const Grid& grid,

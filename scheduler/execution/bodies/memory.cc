@@ -14,13 +14,6 @@ void copy_on_host(const StridedCopy& copy) {
 
 }  // namespace
 
-void fill_on_host(const StridedFill& fill, std::span<const std::byte> pattern) {
-  if (fill.width == 0) return;
-  for (std::size_t row = 0; row < fill.rows; ++row) {
-    host_memory::fill(static_cast<std::byte*>(fill.to) + row * fill.pitch, fill.width, pattern);
-  }
-}
-
 template <class Copy>
 void CopyBody::copy_with(const Binding* bindings, Copy copy) const {
   const Binding& shape = bindings[bindings[0].rows != 1 ? 0 : 1];
@@ -48,7 +41,8 @@ FillBody::FillBody(std::span<const std::byte> pattern) {
 }
 
 void FillBody::execute(Device*, const Binding* bindings) {
-  fill_on_host({bindings->data, bindings->pitch, bindings->width, bindings->rows}, pattern_);
+  for (std::size_t row = 0; row < bindings->rows && bindings->width != 0; ++row)
+    host_memory::fill(bindings->data + row * bindings->pitch, bindings->width, pattern_);
 }
 
 void FillBody::encode(Encoder& encoder, const Binding* bindings) {

@@ -80,6 +80,4 @@ class DownloadBody final : public Body {
   std::byte* to_;
 };
 
-void fill_on_host(const StridedFill& fill, std::span<const std::byte> pattern);
-
 }  // namespace tideline::scheduler

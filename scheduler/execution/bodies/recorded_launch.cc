@@ -5,7 +5,6 @@
 
 #include "devices/core/kernel_variants.h"
 #include "devices/hal/launch.h"
-#include "scheduler/execution/device.h"
 
 namespace tideline::scheduler {
 

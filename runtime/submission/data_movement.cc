@@ -1,13 +1,10 @@
-// The members of Runtime that make buffers and move their data.
+#include "runtime/submission/data_movement.h"
 
-#include <cstdint>
-#include <optional>
 #include <utility>
-
-#include <tideline/runtime.h>
 
 #include "runtime/submission/checks.h"
 #include "scheduler/coherence/buffer_state.h"
+#include "scheduler/diagnostics/waits.h"
 #include "scheduler/execution/bodies/memory.h"
 
 namespace tideline {
@@ -27,14 +24,14 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
                   view.region.bytes() / view.element_size, bytes / view.element_size);
   }
   const Trampoline scope;
-  scheduler::OpRef op(Op::create<Body>({.scheduler = scheduler,
+  scheduler::OpRef op(Op::create<Body>({.context = scheduler,
                                         .name = name,
                                         .location = location,
                                         .uses = {&use, 1},
                                         .traffic = {Trace::Kind::kTransfer, bytes}},
                                        0, std::move(argument)));
-  scheduler.count_pending(*op);
-  scheduler.submit(*op);
+  op->count_as_pending();
+  scheduler.submit(*op, {&use, 1});
   return op;
 }
 
@@ -61,90 +58,61 @@ class PinBody final : public scheduler::Body {
   bool has_arrived_ = false;
 };
 
-void check_within_block(const void* data, std::size_t count, std::size_t element_size) {
-  const std::optional<PointerInfo> block = query_pointer(data);
-  if (!block) return;
-  const auto left = static_cast<std::size_t>(static_cast<const std::byte*>(block->base) +
-                                             block->size - static_cast<const std::byte*>(data));
-  if (count <= left / element_size) return;
-  throw_invalid("cannot wrap {} elements of {} bytes at {}: its block of {} ends after {} bytes",
-                count, element_size, data, block->device.name(), left);
+/// Submits an op that the user gets a handle of.
+Task submit_with_handle(scheduler::Scheduler& scheduler, Op& op, const scheduler::Use& use) {
+  op.add_first_handle();
+  auto task = detail::Internals::make<Task>(&op);
+  op.count_as_pending();
+  const Trampoline scope;
+  scheduler.submit(op, {&use, 1});
+  return task;
 }
 
 }  // namespace
 
-detail::View Runtime::create_buffer(std::size_t count, std::size_t element_size,
-                                    std::size_t alignment, bool is_zeroed) {
-  return create_view(*scheduler_, count, element_size,
-                     {.alignment = alignment, .is_zeroed = is_zeroed});
-}
-
-detail::View Runtime::wrap_bytes(DeviceContext* device, void* data, std::size_t count,
-                                 std::size_t element_size, std::size_t alignment,
-                                 bool is_exclusive) {
-  scheduler::Device* home = device != nullptr ? &device_of(*scheduler_, *device) : nullptr;
-  if (data == nullptr && count != 0)
-    throw_invalid("cannot wrap {} elements at a null pointer", count);
-  if (reinterpret_cast<std::uintptr_t>(data) % alignment != 0) {
-    throw_invalid("cannot wrap {}: its elements need an alignment of {} bytes", data, alignment);
-  }
-  check_process();
-  check_within_block(data, count, element_size);
-  return create_view(
-      *scheduler_, count, element_size,
-      {.alignment = alignment,
-       .external_data = static_cast<std::byte*>(data),
-       .external_device = home != nullptr && home->memory() != nullptr ? home : nullptr,
-       .is_exclusive = is_exclusive});
-}
-
-Task Runtime::bring(const detail::View& view, DeviceContext* device,
-                    std::source_location location) {
-  scheduler::Use use = use_of(*scheduler_, view, AccessMode::kRead);
+Task submit_prefetch(scheduler::Scheduler& scheduler, const detail::View& view,
+                     DeviceContext* device, std::source_location location) {
+  scheduler::Use use = use_of(scheduler, view, AccessMode::kRead);
   const scheduler::CoherenceDirectory& directory = use.buffer->directory();
   scheduler::Device* target =
-      device != nullptr ? &device_of(*scheduler_, *device) : directory.home_device();
-  if (target != nullptr && target->memory() != nullptr) target->memory()->check_fit({&use, 1});
+      device != nullptr ? &device_of(scheduler, *device) : directory.home_device();
+  if (target != nullptr && target->has_own_memory())
+    scheduler.memory_space(*target)->check_fit({&use, 1});
   use.role = device != nullptr ? Role::kPrefetch : Role::kWriteBack;
   // The caller may change its memory next, which is a write like any other.
   if (device == nullptr && directory.external_data() != nullptr) use.mode = AccessMode::kReadWrite;
   if (auto* const uses = directory.external_uses(); uses != nullptr && !use.region.empty())
     device != nullptr ? uses->note_prefetch(use.region, target->memory_set())
                       : uses->end_promises(use.region);
-  // In a queue, it is something that the caller's own queue can wait for with no help from the
-  // host.
+  // A write-back to a device goes through a queue, so that the caller's own queue can wait for it
+  // on the device.
   const bool is_queued = device == nullptr && target != nullptr;
   const auto route = is_queued ? target->compute_route() : scheduler::Route::kInline;
 
-  scheduler_->wait_for_room();
-  Op& op = Op::create<scheduler::Body>({.scheduler = *scheduler_,
+  scheduler.wait_for_room();
+  Op& op = Op::create<scheduler::Body>({.context = scheduler,
                                         .device = target,
                                         .route = route,
                                         .name = device != nullptr ? "a prefetch" : "a write-back",
                                         .location = location,
                                         .uses = {&use, 1}},
                                        0);
-  op.add_first_handle();
-  auto task = detail::Internals::make<Task>(&op);
-  scheduler_->count_pending(op);
-  const Trampoline scope;
-  scheduler_->submit(op);
-  return task;
+  return submit_with_handle(scheduler, op, use);
 }
 
-Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
-                        std::source_location location) {
-  scheduler::Use use = use_of(*scheduler_, view, AccessMode::kRead);
+Task submit_pin(scheduler::Scheduler& scheduler, const detail::View& view, DeviceContext& device,
+                std::source_location location) {
+  scheduler::Use use = use_of(scheduler, view, AccessMode::kRead);
   use.role = Role::kPrefetch;
-  scheduler::Device& target = device_of(*scheduler_, device);
-  scheduler::MemorySpace* const space = target.memory();
+  scheduler::Device& target = device_of(scheduler, device);
+  scheduler::MemorySpace* const space = scheduler.memory_space(target);
   if (space == nullptr || use.region.empty() || use.buffer->directory().home_device() == &target)
-    return bring(view, &device, location);
+    return submit_prefetch(scheduler, view, &device, location);
   space->check_fit({&use, 1});
 
-  scheduler_->wait_for_room();
+  scheduler.wait_for_room();
   const auto pin = std::make_shared<scheduler::Pin>(scheduler::Pin{use});
-  Op& op = Op::create<PinBody>({.scheduler = *scheduler_,
+  Op& op = Op::create<PinBody>({.context = scheduler,
                                 .device = &target,
                                 .name = "a pin",
                                 .location = location,
@@ -153,42 +121,37 @@ Task Runtime::pin_bytes(const detail::View& view, DeviceContext& device,
   space->pin(pin, op);
   if (auto* const uses = use.buffer->directory().external_uses())
     uses->note_pin(use.region, target.memory_set());
-  op.add_first_handle();
-  auto task = detail::Internals::make<Task>(&op);
-  scheduler_->count_pending(op);
-  const Trampoline scope;
-  scheduler_->submit(op);
-  return task;
+  return submit_with_handle(scheduler, op, use);
 }
 
-void Runtime::unpin_bytes(const detail::View& view, DeviceContext& device) {
-  const scheduler::Use use = use_of(*scheduler_, view, AccessMode::kRead);
-  scheduler::MemorySpace* const space = device_of(*scheduler_, device).memory();
+void end_pins(scheduler::Scheduler& scheduler, const detail::View& view, DeviceContext& device) {
+  const scheduler::Use use = use_of(scheduler, view, AccessMode::kRead);
+  scheduler::MemorySpace* const space = scheduler.memory_space(device_of(scheduler, device));
   if (space == nullptr || use.region.empty()) return;
   for (const scheduler::Use& pin : space->unpin(use.buffer->directory(), use.region))
     end_promise(pin, *space);
   // The caller may have seen the last user end already, and look at its memory next.
   if (use.buffer->directory().external_uses() != nullptr)
-    scheduler::wait_for_publication(scheduler_.get());
+    scheduler::wait_for_publication(&scheduler);
 }
 
-void Runtime::upload_bytes(const detail::View& view, std::span<const std::byte> bytes,
-                           std::source_location location) {
+void submit_upload(scheduler::Scheduler& scheduler, const detail::View& view,
+                   std::span<const std::byte> bytes, std::source_location location) {
   check_process();
-  scheduler_->wait_for_room();
+  scheduler.wait_for_room();
   const auto source = std::make_shared<scheduler::UploadBody::Source>(bytes);
-  submit_host_copy<scheduler::UploadBody>(*scheduler_, "an upload", location, view,
+  submit_host_copy<scheduler::UploadBody>(scheduler, "an upload", location, view,
                                           AccessMode::kDiscard, bytes.size(), source);
-  source->give_back(scheduler_->pending_limit());
+  source->give_back(scheduler.pending_limit());
 }
 
-void Runtime::download_bytes(const detail::View& view, std::span<std::byte> bytes,
-                             std::source_location location) {
-  scheduler::refuse_wait_in_callback();
+void run_download(scheduler::Scheduler& scheduler, const detail::View& view,
+                  std::span<std::byte> bytes, std::source_location location) {
+  scheduler::check_may_wait();
   const scheduler::OpRef op = submit_host_copy<scheduler::DownloadBody>(
-      *scheduler_, "a download", location, view, AccessMode::kRead, bytes.size(), bytes.data());
+      scheduler, "a download", location, view, AccessMode::kRead, bytes.size(), bytes.data());
   try {
-    op->wait(kNoDeadline);
+    scheduler::wait_for_task(*op, kNoDeadline);
   } catch (...) {
     op->cancel("");  // If the wait was refused, the op must not write to `bytes` later.
     throw;

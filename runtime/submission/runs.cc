@@ -1,4 +1,4 @@
-#include "runtime/graph/runs.h"
+#include "runtime/submission/runs.h"
 
 #include <utility>
 

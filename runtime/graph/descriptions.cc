@@ -1,17 +1,21 @@
-// Graphs and plans in Graphviz's language.
+#include "runtime/graph/descriptions.h"
 
-#include <string>
-
-#include <tideline/graph.h>
-#include <tideline/plan.h>
+#include <tideline/device_context.h>
 
 #include "base/errors.h"
+#include "base/label.h"
 #include "base/text.h"
-#include "runtime/graph/recorder.h"
 #include "scheduler/planning/dependencies.h"
 
 namespace tideline {
 namespace {
+
+std::string join(const std::vector<std::size_t>& numbers) {
+  std::string text;
+  for (const std::size_t number : numbers)
+    text += str_format("{}{}", text.empty() ? "" : ", ", number);
+  return text;
+}
 
 std::string dot_node(std::size_t id, std::string_view name) {
   return str_format("t{} [label=\"{}\"];\n", id, dot_label(name.empty() ? "task" : name));
@@ -19,13 +23,9 @@ std::string dot_node(std::size_t id, std::string_view name) {
 
 }  // namespace
 
-std::string Graph::dot() const {
-  std::unique_lock lock = recorder().lock();
-  std::shared_ptr<const scheduler::Recorded> recorded = recorder_->snapshot();
-  lock.unlock();
-  recorded = flatten(std::move(recorded));
-  const planning::Dependencies dependencies = find_dependencies(recorded->graph);
-  const planning::Graph graph = recorded->graph.with(dependencies.added);
+std::string to_dot(const planning::Graph& recorded) {
+  const planning::Dependencies dependencies = find_dependencies(recorded);
+  const planning::Graph graph = recorded.with(dependencies.added);
   const planning::CsrLists& edges = dependencies.predecessors;
   std::string text = "digraph tasks {\n  node [shape=box];\n";
   for (planning::NodeId node = 0; node < graph.size(); ++node) {
@@ -36,8 +36,8 @@ std::string Graph::dot() const {
   return text + "}\n";
 }
 
-std::string Plan::dot() const {
-  const auto [pieces, tasks, makespan] = layout();
+std::string to_dot(const PlanLayout& layout) {
+  const auto& [pieces, tasks, makespan] = layout;
   std::string text = "digraph plan {\n  compound=true;\n  newrank=true;\n  node [shape=box];\n";
   for (std::size_t id = 0; id < pieces.size(); ++id) {
     const PlanLayout::Piece& piece = pieces[id];
@@ -55,6 +55,25 @@ std::string Plan::dot() const {
     }
   }
   return text + "}\n";
+}
+
+std::string describe_pieces(const PlanLayout& layout) {
+  const auto& [pieces, tasks, makespan] = layout;
+  std::string text;
+  for (const PlanLayout::Piece& piece : pieces) {
+    text += str_format("piece {} on {}", &piece - pieces.data(), piece.device->name());
+    if (!piece.waits.empty()) text += ", after piece " + join(piece.waits);
+    if (piece.incoming_bytes != 0) text += str_format(", receives {} bytes", piece.incoming_bytes);
+    text += str_format(": {}\n", piece.method);
+    for (const std::size_t index : piece.tasks) {
+      const PlanLayout::Task& task = tasks[index];
+      text += str_format("  {}: {}, in lane {}", index,
+                         scheduler::task_label(task.name, task.location), task.lane);
+      if (!task.waits.empty()) text += ", after " + join(task.waits);
+      text += str_format("; {}\n", task.reason);
+    }
+  }
+  return text;
 }
 
 }  // namespace tideline

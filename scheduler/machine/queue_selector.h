@@ -10,41 +10,42 @@
 #include <vector>
 
 #include "devices/submission/device_queue.h"
-#include "scheduler/ops/op.h"
+#include "scheduler/machine/route.h"
 
 namespace tideline::scheduler {
 
-/// A device's queues, and the choice among them. One that works on the host's memory has none.
+/// A device's queues, and the choice among them. A device that works on the host's memory has none.
 ///
-/// Work is enqueued long before it can start, and holds up all that is behind it. To foresee that,
-/// each piece of work has a *depth*: when it would end if each took one unit of time. Depths are
-/// hints, and order nothing. Thread-safe.
+/// Work is enqueued long before it can start, and holds up everything behind it in its queue. To
+/// foresee such delays, each op has a *depth*: the time at which it would end if every op took one
+/// unit of time. Depths are only hints. Thread-safe.
 class QueueSelector {
  public:
   /// Throws if the device cannot compute.
   explicit QueueSelector(DeviceCore& device);
 
-  /// `depth` is that of the deepest of `waits`, and becomes that of the work itself.
+  /// On entry, `depth` is the greatest depth among `waits`. On return, it is the work's own.
   DeviceQueue& choose(Route route, std::span<const QueuePoint> waits, std::uint64_t& depth);
   void note_end(std::uint64_t depth) {
     if (depth > now_.load(std::memory_order_relaxed)) now_.store(depth, std::memory_order_relaxed);
   }
 
-  /// Those for computing come first.
+  /// The compute queues come first.
   const std::vector<std::unique_ptr<DeviceQueue>>& all() const { return queues_; }
 
   /// As in "compute 0" and "copy in".
   std::string name_of(const DeviceQueue& queue) const;
 
  private:
-  /// A copy queue for transfers that wait for another queue, and would hold up those that need not.
+  /// A copy queue for transfers that wait for another queue. In an ordinary copy queue, they would
+  /// hold up transfers that could start at once.
   struct DependentCopyQueue {
-    // What its last transfer waits for.
+    // The point that the queue's last transfer waits for.
     std::atomic<const DeviceQueue*> awaited{nullptr};
     std::atomic<std::uint64_t> value{0};
   };
 
-  // Positions among the queues, behind the `computing_` ones.
+  // Indices into `queues_`.
   std::size_t copy_in() const { return computing_; }
   std::size_t copy_out() const { return computing_ + 1; }
   std::size_t first_dependent_copy() const { return computing_ + 2; }
@@ -54,7 +55,7 @@ class QueueSelector {
   /// The depth from which a queue could take up more work.
   std::uint64_t free_at(std::size_t queue) const;
 
-  std::size_t computing_ = 0;
+  std::size_t computing_ = 0;  // The number of compute queues.
   std::vector<std::unique_ptr<DeviceQueue>> queues_;
   std::vector<std::atomic<std::uint64_t>> last_depths_;  // By queue.
   std::array<DependentCopyQueue, 2> dependent_copies_;

@@ -2,77 +2,76 @@
 
 #include <atomic>
 #include <cstddef>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <span>
 #include <vector>
 
 #include <tideline/device_context.h>
 
 #include "devices/core/peers.h"
 #include "devices/submission/device_queue.h"
-#include "scheduler/dependencies/hazards.h"
-#include "scheduler/execution/queue_selector.h"
-#include "scheduler/memory/memory_space.h"
-#include "scheduler/ops/op.h"
+#include "scheduler/machine/queue_selector.h"
+#include "scheduler/machine/route.h"
+#include "scheduler/regions/hazard_cell.h"
 
 namespace tideline::scheduler {
 
-/// A context that a scheduler runs work on, with the queues and the memory for that. Thread-safe.
+/// A device of a runtime: a `DeviceContext` with the queues that the scheduler uses. Thread-safe.
 class Device final : public DeviceContext {
  public:
-  /// `index` is its position among its scheduler's devices.
+  /// `index` is the device's position in its runtime's list.
   Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t index);
 
   using DeviceContext::after_wait;
 
   DeviceCore& core() const { return detail::Internals::core(*this); }
   std::size_t index() const { return index_; }
+  /// Queues of devices with the same wait domain can wait for each other without the host.
   const void* wait_domain() const { return wait_domain_; }
   /// See `backend::Device::stall_guard`.
   DriverStallGuard* stall_guard() const { return stall_guard_; }
-  /// Null unless it runs C++ code.
+  /// Null unless the device runs C++ code.
   backend::HostExecutor* executor() const { return executor_; }
-  /// Null if its tasks work on the host's memory.
-  MemorySpace* memory() const { return memory_.get(); }
+  /// False if the device's tasks work on the host's memory.
+  bool has_own_memory() const { return memory_set_ != kHostMemory; }
+  bool has_memory_limit() const { return has_memory_limit_; }
   MemorySet memory_set() const { return memory_set_; }
 
-  /// Whether it is a `sim` device in checking mode. Its tasks then run on workers, which can look
-  /// at their bytes before and after.
+  /// Whether this is a `sim` device in checking mode. Its tasks then run on workers, which can
+  /// compare their bytes before and after.
   bool checks_accesses() const { return checks_accesses_; }
 
-  /// Whether work in its queues has faulted. It is a hint for where to put work and to get data.
+  /// Whether work in the device's queues has faulted. This is a hint for where to put work and
+  /// where to get data.
   bool is_lost() const { return is_lost_.load(std::memory_order_relaxed); }
-  /// Notes a fault, and returns it with the names of the tasks that were in flight at the first.
-  std::exception_ptr note_fault(const std::exception_ptr& fault);
+  /// Marks the device as lost. Returns `explain()`, which is called only for the first fault.
+  std::exception_ptr note_fault(const std::function<std::exception_ptr()>& explain);
 
-  /// Where its launches, copies and fills go.
+  /// Where the device's launches, copies and fills go.
   Route compute_route() const {
-    return memory_ && !checks_accesses_ ? Route::kCompute : Route::kWorker;
+    return has_own_memory() && !checks_accesses_ ? Route::kCompute : Route::kWorker;
   }
   QueueSelector& queues() { return queues_; }
   const QueueSelector& queues() const { return queues_; }
 
-  /// Whether its queues can copy from the memory of `other`.
+  /// Whether this device's queues can copy from the memory of `other`.
   bool can_read(const Device& other) const { return readable_[other.index_]; }
-  /// Sets that for each device of its scheduler, before any op is made.
+  /// Sets `can_read` for each device of the runtime, before any op is made.
   void set_readable(std::vector<bool> readable) { readable_ = std::move(readable); }
 
-  /// Runs a launch to its end on its executor, with this thread's help.
+  /// Runs a launch to its end on the device's executor, with the calling thread's help.
   void launch_here(const backend::Function& function, const Grid& grid,
                    const ArgumentBlock& arguments);
 
-  /// The ops that have a value of its timeline and have not ended, oldest first.
-  std::vector<OpRef> outstanding_ops();
-
-  /// Its copies from the host, as measured when this is first called.
-  const LinkSpeed& link_speed();
-
-  /// Calls `function` on this thread, with objects that no other call uses meanwhile.
+  /// Calls `function` on this thread, with queue-local objects that no other call uses meanwhile.
   void call_native(const std::function<void(NativeContext&)>& function);
 
-  /// What placement has given it, by the steady clock. These order nothing.
+  /// The speed of copies from the host. The first call measures it.
+  const LinkSpeed& link_speed();
+
+  /// The work that placement has given the device, by the steady clock. Both are only hints.
   std::atomic<double> booked_until{0};
   std::atomic<std::int64_t> pending_nanoseconds{0};
 
@@ -82,9 +81,9 @@ class Device final : public DeviceContext {
   DriverStallGuard* const stall_guard_;
   backend::HostExecutor* const executor_;
   const MemorySet memory_set_;
+  const bool has_memory_limit_;
   const bool checks_accesses_;
   std::atomic<bool> is_lost_{false};
-  std::shared_ptr<MemorySpace> memory_;
   std::vector<bool> readable_;
 
   QueueSelector queues_;
@@ -96,5 +95,7 @@ class Device final : public DeviceContext {
   std::exception_ptr fault_;
   std::vector<std::unique_ptr<QueueLocals>> idle_locals_;
 };
+
+using Devices = std::vector<std::unique_ptr<Device>>;
 
 }  // namespace tideline::scheduler

@@ -1,6 +1,5 @@
-#include "scheduler/execution/device.h"
+#include "scheduler/machine/device.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/errors.h"
@@ -26,12 +25,9 @@ Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t
       stall_guard_(core().backend().stall_guard()),
       executor_(core().backend().executor()),
       memory_set_(core().has_own_memory() ? MemorySet{2} << index % 63 : kHostMemory),
+      has_memory_limit_(options.memory_limit != 0),
       checks_accesses_(options.sim.check && spec.backend == Backend::kSim),
-      queues_(open_queues(core())) {
-  if (!core().has_own_memory()) return;
-  memory_ = std::make_shared<MemorySpace>(*this, core().memory(), options.memory_limit != 0);
-  core().memory().set_pressure_handler(memory_);
-}
+      queues_(open_queues(core())) {}
 
 void Device::launch_here(const backend::Function& function, const Grid& grid,
                          const ArgumentBlock& arguments) {
@@ -40,37 +36,16 @@ void Device::launch_here(const backend::Function& function, const Grid& grid,
   executor_->run(function, grid, arguments.data());
 }
 
-std::exception_ptr Device::note_fault(const std::exception_ptr& fault) {
-  constexpr std::size_t kMostNamed = 8;
+std::exception_ptr Device::note_fault(const std::function<std::exception_ptr()>& explain) {
   const std::lock_guard lock(mutex_);
-  if (fault_) return fault_;
   is_lost_.store(true, std::memory_order_relaxed);
-  const std::vector<OpRef> ops = outstanding_ops();
-  std::string names;
-  for (const OpRef& op : std::span(ops).first(std::min(ops.size(), kMostNamed))) {
-    names += (names.empty() ? "" : ", ") + op->label();
-  }
-  if (ops.size() > kMostNamed) names += str_format(" and {} more", ops.size() - kMostNamed);
-  return fault_ = std::make_exception_ptr(
-             Error(code_of(fault),
-                   str_format("{}. The fault came with this in flight: {}. "
-                              "RuntimeOptions::synchronous pins it on one task",
-                              describe(fault), names),
-                   fault));
-}
-
-std::vector<OpRef> Device::outstanding_ops() {
-  std::vector<OpRef> ops;
-  core().timeline().for_each_outstanding([&](PendingValue& pending_value) {
-    // The user's own queues have work on this timeline too.
-    if (auto* op = dynamic_cast<Op*>(&static_cast<Work&>(pending_value))) ops.emplace_back(*op);
-  });
-  return ops;
+  if (!fault_) fault_ = explain();
+  return fault_;
 }
 
 const LinkSpeed& Device::link_speed() {
   std::call_once(link_measured_, [&] {
-    if (memory_) link_speed_ = measure_link(core());
+    if (has_own_memory()) link_speed_ = measure_link(core());
   });
   return link_speed_;
 }

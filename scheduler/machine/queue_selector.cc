@@ -1,4 +1,4 @@
-#include "scheduler/execution/queue_selector.h"
+#include "scheduler/machine/queue_selector.h"
 
 #include <algorithm>
 #include <ranges>
@@ -45,7 +45,7 @@ std::uint64_t QueueSelector::free_at(std::size_t queue) const {
 std::size_t QueueSelector::for_computing(std::span<const QueuePoint> waits,
                                          std::uint64_t ready) const {
   // While one queue keeps up, others would only add events and waits, which cost as much as a small
-  // kernel. It must not be given a wait that may be long.
+  // kernel. Such a queue must not be given a wait that may be long.
   for (std::size_t index = 0; index < computing_; ++index) {
     const DeviceQueue& queue = *queues_[index];
     const auto may_be_long = [&](const QueuePoint& wait) {
@@ -54,8 +54,9 @@ std::size_t QueueSelector::for_computing(std::span<const QueuePoint> waits,
     };
     if (queue.keeps_up() && std::ranges::none_of(waits, may_be_long)) return index;
   }
-  // Otherwise it goes right behind a predecessor, or into an empty queue, or where it starts first.
-  // Of those that are free in time it takes the last, and leaves the others for more urgent work.
+  // Otherwise the work goes right behind a predecessor, or into an empty queue, or where it starts
+  // first. Among the queues that are free in time it takes the one that is free last, which leaves
+  // the others for more urgent work.
   return std::ranges::min(std::views::iota(std::size_t{0}, computing_), {}, [&](std::size_t index) {
     const DeviceQueue& queue = *queues_[index];
     const auto wait = std::ranges::find(waits, &queue, &QueuePoint::queue);
@@ -70,7 +71,7 @@ std::size_t QueueSelector::for_copying(std::size_t direct, std::span<const Queue
     return point.queue != queues_[direct].get() && point.value > point.queue->last_ended();
   });
   if (wait == waits.end()) return direct;
-  // It goes behind what it has to wait for anyway, or else where the least is in its way.
+  // The transfer goes behind work that it has to wait for anyway, or else into the emptiest queue.
   const std::size_t best = std::ranges::min(
       std::views::iota(std::size_t{0}, dependent_copies_.size()), {}, [&](std::size_t index) {
         const DependentCopyQueue& dependent = dependent_copies_[index];

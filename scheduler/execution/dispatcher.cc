@@ -1,0 +1,317 @@
+#include "scheduler/execution/dispatcher.h"
+
+#include <mutex>
+#include <string>
+
+#include "base/errors.h"
+#include "base/logging.h"
+#include "scheduler/coherence/buffer_state.h"
+#include "scheduler/execution/access_check.h"
+
+namespace tideline::scheduler {
+namespace {
+
+using Step = Op::Step;
+
+/// The worker is finishing its op, and will look for a job as soon as its `Trampoline` is empty.
+constinit thread_local bool is_between_jobs = false;
+
+template <class Predicate>
+bool any_buffer_of(const Op& op, Predicate predicate) {
+  for (std::size_t index = 0; index < op.use_count(); ++index) {
+    const Use use = op.use(index);
+    if (!use.region.empty() && predicate(use.buffer->directory(), use)) return true;
+  }
+  return false;
+}
+
+/// The counterpart of `MemorySpace::provide` for an op that works on the host's memory.
+void provide_on_host(Op& op) {
+  op.reopen();
+  try {
+    for_each_data_step(op.uses(), [&](const Use& use, CoherenceDirectory::Step step) {
+      CoherenceDirectory& directory = use.buffer->directory();
+      if (!directory.is_host_only()) directory.provide_on_host(op, use, step);
+    });
+  } catch (...) {
+    op.fail(std::current_exception());
+  }
+  op.commit();
+}
+
+/// Where each use of `op` is, once the op has its data.
+SmallVector<Binding, 8> bindings_of(const Op& op) {
+  SmallVector<Binding, 8> result;
+  const Op::DeviceState* const state = op.find_device_state();
+  const bool on_host = state == nullptr || state->instances.empty();
+  while (result.size() < op.use_count()) {
+    const Use use = op.use(result.size());
+    if (use.region.empty() || (on_host && !use.moves_data())) {
+      result.push_back({nullptr, use.region.pitch, use.region.width, use.region.rows});
+    } else if (on_host) {
+      result.push_back({use.buffer->directory().host_data() + use.region.offset, use.region.pitch,
+                        use.region.width, use.region.rows});
+    } else {
+      result.push_back(state->instances[result.size()]->locate(use.region));
+    }
+  }
+  return result;
+}
+
+[[gnu::noinline]] void execute_checked(Op& op) {
+  const SmallVector<Binding, 8> bindings = bindings_of(op);
+  const SmallVector<Use, 8> declared = op.is_task() ? op.uses() : SmallVector<Use, 8>();
+  const AccessCheck check(declared, bindings);
+  op.body().execute(op.device(), bindings.data());
+  if (!op.is_deferred()) check.verify();
+}
+
+trace::Outcome outcome_of(const Op& op, bool has_started) {
+  if (!has_started) return trace::Outcome::kSkipped;
+  return op.is_poisoned() ? trace::Outcome::kFailed : trace::Outcome::kSucceeded;
+}
+
+/// Runs the op's body on this thread and destroys it. Returns false, and keeps the body, if the
+/// op's end is deferred.
+bool execute(Op& op) {
+  const trace::Ticks began = op.trace_id() != 0 ? trace::now() : 0;
+  const bool has_started = op.start();
+  Device* const device = op.device();
+  try {
+    if (has_started) {
+      device != nullptr && device->checks_accesses()
+          ? execute_checked(op)
+          : op.body().execute(device, bindings_of(op).data());
+    }
+  } catch (...) {
+    // Whatever user code throws is that task's own failure, even an `Error` from a wait inside it.
+    Op::current() == &op ? op.fail(ErrorCode::kTaskFailed, std::current_exception())
+                         : op.fail(std::current_exception());
+  }
+  if (op.trace_id() != 0)
+    op.context().tracer().on_ran(op.trace_id(), began, outcome_of(op, has_started));
+  if (!op.may_end()) return false;
+  op.body().~Body();
+  return true;
+}
+
+void encode_body(Op& op, Encoder& encoder) {
+  if (op.trace_id() == 0) return op.body().encode(encoder, bindings_of(op).data());
+  op.context().tracer().sample_memory(*op.device());
+  Tracer::Timing& timing = *(op.device_state().timing = std::make_unique<Tracer::Timing>());
+  timing.start = encoder.timestamp();
+  op.body().encode(encoder, bindings_of(op).data());
+  timing.end = encoder.timestamp();
+}
+
+/// A fault arrives late, so its message names all the ops that may have caused it.
+std::exception_ptr with_ops_in_flight(const std::exception_ptr& fault, const Device& device) {
+  constexpr std::size_t kMostNamed = 8;
+  const std::vector<OpRef> ops = outstanding_ops(device);
+  std::string names;
+  for (const OpRef& op : std::span(ops).first(std::min(ops.size(), kMostNamed)))
+    names += (names.empty() ? "" : ", ") + op->label();
+  if (ops.size() > kMostNamed) names += str_format(" and {} more", ops.size() - kMostNamed);
+  return std::make_exception_ptr(Error(code_of(fault),
+                                       str_format("{}. The fault came with this in flight: {}. "
+                                                  "RuntimeOptions::synchronous pins it on one task",
+                                                  describe(fault), names),
+                                       fault));
+}
+
+/// Raises the timelines, or fails them if `error` is not null. If a timeline refuses its value,
+/// this returns the reason and leaves the rest.
+std::exception_ptr raise_or_fail(std::span<const TimePoint> points,
+                                 const std::exception_ptr& error) {
+  for (const TimePoint& point : points) {
+    try {
+      if (!error) point.signal->signal(point.value);
+      // A timeline that has reached the value already is not failed.
+      if (error && point.signal->value() < point.value) point.signal->fail(error);
+    } catch (...) {
+      if (!error) return std::current_exception();
+      log(LogLevel::kError, "a signal could not be failed with \"{}\": {}", describe(error),
+          describe(std::current_exception()));
+    }
+  }
+  return nullptr;
+}
+
+[[gnu::noinline]] void mark_outputs_failed(Op& op) {
+  for (const Use& use : op.uses()) {
+    if (is_writing(use.mode) && !use.region.empty())
+      use.buffer->directory().mark_failed(use.region, op.failure());
+  }
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(BufferContext& buffers, bool is_synchronous)
+    : context_(buffers.ops()), buffers_(buffers), is_synchronous_(is_synchronous) {
+  for (const std::unique_ptr<Device>& device : context_.devices()) {
+    spaces_.push_back(device->has_own_memory() ? std::make_shared<MemorySpace>(*device) : nullptr);
+    if (spaces_.back()) device->core().memory().set_pressure_handler(spaces_.back());
+  }
+  context_.set_runner(*this);
+}
+
+void Dispatcher::add_signals(Op& op, std::span<const TimePoint> signals) {
+  for (const TimePoint& point : signals) op.add_signal(point, /*is_users=*/true);
+  if (!is_queued(op.route())) return;
+  ++queued_signallers_;
+  op.when_done([this](const std::exception_ptr&) { --queued_signallers_; });
+}
+
+void Dispatcher::advance(Op& op) noexcept {
+  if (op.step() == Step::kExecute) {
+    const bool has_ended = [&] {
+      const Op::Running running(op);
+      return execute(op);
+    }();
+    if (has_ended) {
+      const Trampoline scope;
+      finish(op);
+      is_between_jobs = true;
+    }
+    is_between_jobs = false;
+    return;
+  }
+
+  DriverStallGuard* const stall_guard = this->stall_guard(op);
+  const DriverStallGuard::TryShared access(stall_guard);
+  if (!access) return deferred_submitter_.take(op, stall_guard);
+
+  if (op.step() == Step::kGetData) {
+    if (op.asks_admission() && !op.body().admit(op)) {
+      op.start();
+      op.body().~Body();
+      return finish(op);
+    }
+    op.set_step(Step::kDispatch);
+    if (op.use_count() != 0 && !op.is_poisoned()) {
+      if (op.device() != nullptr && op.device()->has_own_memory())
+        return memory_space(*op.device())->provide(op);
+      const auto is_elsewhere = [](const CoherenceDirectory& directory, const Use&) {
+        return !directory.is_host_only();
+      };
+      if (any_buffer_of(op, is_elsewhere)) return provide_on_host(op);
+    }
+  }
+  dispatch(op);
+}
+
+/// The stall guard of the driver that the op's next step may call, or null.
+DriverStallGuard* Dispatcher::stall_guard(const Op& op) const {
+  if (op.device() != nullptr && op.device()->has_own_memory()) return op.device()->stall_guard();
+  const auto needs_allocation = [](const CoherenceDirectory& directory, const Use& use) {
+    return use.moves_data() && !directory.has_host_memory();
+  };
+  DriverStallGuard* const of_host = buffers_.host_allocator().stall_guard();
+  return of_host != nullptr && op.step() == Step::kGetData && any_buffer_of(op, needs_allocation)
+             ? of_host
+             : nullptr;
+}
+
+void Dispatcher::dispatch(Op& op) {
+  const bool is_poisoned = op.is_poisoned();
+  Device* const device = op.device();
+  // Even a poisoned op goes through a queue if it waits for queued work, since its successors count
+  // on being ordered after that work.
+  if (is_queued(op.route()) && !(is_poisoned && op.device_state().waits.empty())) {
+    Op::DeviceState& state = op.device_state();
+    DeviceQueue& queue = device->queues().choose(op.route(), state.waits, state.depth);
+    if (!op.asks_admission() || is_poisoned || prepare(op, queue))
+      queue.submit(op, state.waits, /*retry=*/&op);
+  } else if (op.route() == Route::kWorker && !is_poisoned) {
+    op.set_step(Step::kExecute);
+    device->core().timeline().take(op);
+    is_between_jobs ? device->executor()->submit_continuation(op) : device->executor()->submit(op);
+  } else if (execute(op)) {
+    finish(op);
+  }
+}
+
+/// Returns false if the deferred submitter has taken the op over.
+bool Dispatcher::prepare(Op& op, DeviceQueue& queue) {
+  std::function<void()> blocking_call;
+  try {
+    blocking_call = op.body().prepare(queue, bindings_of(op).data());
+  } catch (...) {
+    op.fail(std::current_exception());
+  }
+  if (!blocking_call) return true;
+  deferred_submitter_.take(op, op.device()->stall_guard(), std::move(blocking_call));
+  return false;
+}
+
+void Dispatcher::encode(Op& op, Encoder& encoder) noexcept {
+  try {
+    if (!op.start()) return;
+    if (!is_synchronous_) return encode_body(op, encoder);
+    // One lock serves all devices, since a fault on one device may take others with it.
+    static std::mutex one_at_a_time;
+    const std::lock_guard lock(one_at_a_time);
+    encode_body(op, encoder);
+    encoder.synchronize();
+  } catch (...) {
+    op.fail(std::current_exception());
+  }
+}
+
+void Dispatcher::on_queue_end(Op& op, const std::exception_ptr& fault) noexcept {
+  Device& device = *op.device();
+  Op::DeviceState& state = op.device_state();
+  device.queues().note_end(state.depth);
+  if (fault) {
+    op.fail(device.note_fault([&] { return with_ops_in_flight(fault, device); }));
+  } else if (buffers_.publisher().has_buffers() ||
+             queued_signallers_.load(std::memory_order_relaxed) != 0) {
+    // The op's predecessors in other queues have run, but their queues may not have noticed yet. A
+    // publication needs them to end first, and so do two tasks that raise one timeline in turn.
+    for (const QueuePoint& wait : state.waits) {
+      if (wait.queue != state.queue) state.queue->await_end_of(wait, op.value());
+    }
+  }
+  if (const auto timing = std::move(state.timing); timing && timing->end && !fault)
+    context_.tracer().on_ended(op.trace_id(), device, *state.queue, *timing, outcome_of(op, true));
+  op.body().~Body();
+  finish(op);
+}
+
+void Dispatcher::finish(Op& op) noexcept {
+  const Op::State before = op.begin_ending();
+  if (const Estimate estimate = op.estimate(); estimate.finish != 0)
+    op.device()->pending_nanoseconds.fetch_sub(estimate.nanoseconds(), std::memory_order_relaxed);
+  if (op.value() != 0) op.device()->core().timeline().end(op);
+  if (op.has_details()) {
+    if (before != Op::State::kCancelled) report(op);  // A cancellation has reported already.
+    // Once an op is enqueued, later ops may have claimed its outputs. They learn of its failure
+    // from the coherence directory's producers. An op that was not admitted has no outputs.
+    if (op.is_poisoned() && before != Op::State::kEnqueued && op.step() != Step::kGetData)
+      mark_outputs_failed(op);
+  }
+  op.retire();
+}
+
+/// Raises or fails the op's signals, and settles what its waiters will get.
+void Dispatcher::report(Op& op) {
+  const std::exception_ptr error = op.settle_error();
+  const Op::Signals signals = op.take_signals();
+  if (signals.points.empty()) return;
+  if (signals.has_users && Publisher::has_work() &&
+      buffers_.publisher().publish_before(
+          [op = OpRef(op), points = signals.points, error](const std::exception_ptr& failure) {
+            const std::exception_ptr refusal = raise_or_fail(points, error ? error : failure);
+            if (!refusal) return;
+            op->context().failures().add(code_of(refusal), op->label(), refusal);
+            raise_or_fail(points, refusal);
+          })) {
+    return;
+  }
+  if (const std::exception_ptr refusal = raise_or_fail(signals.points, error)) {
+    op.fail(refusal);
+    raise_or_fail(signals.points, op.settle_error());
+  }
+}
+
+}  // namespace tideline::scheduler

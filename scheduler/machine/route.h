@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+namespace tideline::scheduler {
+
+/// Where an op's body runs.
+enum class Route : std::uint8_t {
+  kInline,   ///< On whichever thread finds the op ready. Never for user code.
+  kWorker,   ///< On a worker thread of the op's device.
+  kCompute,  ///< In a compute queue of the op's device.
+  kCopyIn,   ///< In a copy queue, towards the op's device.
+  kCopyOut,  ///< In a copy queue, from the op's device to the host.
+};
+
+constexpr bool is_queued(Route route) { return route >= Route::kCompute; }
+constexpr bool is_transfer(Route route) { return route >= Route::kCopyIn; }
+
+}  // namespace tideline::scheduler
