@@ -62,7 +62,7 @@ class ArenaAllocator final : public Allocator {
     upstream_->deallocate(reinterpret_cast<void*>(unused));
   }
 
-  // Its one block would only have to be taken again.
+  // Keeps the arena's own block, because the next allocation would have to take it again.
   void trim_kind(MemoryKind kind) override { others_->trim_kind(kind); }
 
   std::size_t largest_free_block(MemoryKind kind) const override {

@@ -52,8 +52,8 @@ std::size_t BlockIndex::largest() const {
 
 Block* BlockIndex::find(std::size_t size) const {
   const auto [power, step] = bin_of(size);
-  // A block of the request's own list may be too small. Trying its head serves the commonest case,
-  // a size that was just freed; any block of a later list fits.
+  // Any block of a later list fits, but one in the request's own list may be too small. The head of
+  // the own list is tried first, for the commonest case: a size that was just freed.
   if (Block* head = lists_[power][step]; head != nullptr && head->size >= size) return head;
   if (const std::uint64_t steps = bits_above(steps_[power], step)) {
     return lists_[power][std::countr_zero(steps)];

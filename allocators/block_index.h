@@ -7,7 +7,7 @@
 
 namespace tideline {
 
-/// A stretch of a pool's chunk. The record is on the host, because the memory may not be.
+/// A range of a pool's chunk. The record is on the host, which may be unable to touch the range.
 struct Block {
   std::byte* address = nullptr;
   std::size_t size = 0;
@@ -30,10 +30,11 @@ class BlockIndex {
   void erase(Block& block);
   bool empty() const { return powers_ == 0; }
 
-  /// A block of at least `size` bytes and not much more, or null. It stays in the index.
+  /// Finds a block of at least `size` bytes and not much more, or null. The block stays in the
+  /// index.
   Block* find(std::size_t size) const;
 
-  /// The size of the largest, or 0. It searches one list.
+  /// The size of the largest block, or 0. It searches one list.
   std::size_t largest() const;
 
  private:
@@ -49,7 +50,7 @@ class BlockIndex {
   std::array<std::array<Block*, 1U << kStepBits>, 64> lists_{};
 };
 
-/// A `BlockIndex` for each tier, so that a search can leave out the large chunks.
+/// A `BlockIndex` for each tier of chunk sizes, so that a search can leave out the large chunks.
 class TieredIndex {
  public:
   static constexpr unsigned kTopTier = 63;
@@ -57,7 +58,8 @@ class TieredIndex {
   void insert(Block& block);
   void erase(Block& block);
 
-  /// The best fit for `size` in the tiers up to `top_tier`, or null. It stays in the index.
+  /// Finds the best fit for `size` in the tiers up to `top_tier`, or null. The block stays in the
+  /// index.
   Block* find(std::size_t size, unsigned top_tier) const;
 
   std::size_t largest() const;

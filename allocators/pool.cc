@@ -28,30 +28,33 @@ unsigned tier_of(std::size_t chunk) { return static_cast<unsigned>(std::bit_widt
 struct Heap {
   const MemoryKind kind;
   TieredIndex free = {};
-  std::vector<Block*> chunks = {};  // The lowest block of each, which owns those above it.
+  std::vector<Block*> chunks = {};  // The lowest block of each chunk. It owns the blocks above it.
   std::size_t reserved = 0;
   std::size_t live = 0;
   std::size_t peak_live = 0;
 
-  /// One thread grows it at a time, or another might be refused the room that it is about to add.
-  /// Taken before the pool's lock.
+  /// Lets one thread at a time grow the heap. Otherwise a second thread could run out of memory
+  /// while the first is adding room. Taken before the pool's lock.
   std::mutex growth = {};
 
-  /// A chunk that any block may keep from a trim. Device memory may be capped, at no less than the
-  /// peak so far; the other kinds are plentiful, and slow to get.
+  /// The size of a chunk so small that even one tiny live block may keep it from being trimmed. For
+  /// device memory it follows the peak so far, which is a lower bound on any memory limit. The
+  /// other kinds are plentiful, and slow to get.
   std::size_t small_chunk() const {
     constexpr std::size_t kLeast = 4 << 10;
     constexpr std::size_t kMost = 2 << 20;
     return kind == MemoryKind::kDevice ? std::clamp(peak_live / 64, kLeast, kMost) : kMost;
   }
 
-  /// One live block keeps its whole chunk, so that should not be far larger than it is.
+  /// One live block keeps its whole chunk from being trimmed, so the chunk should not be far
+  /// larger.
   std::size_t largest_chunk_for(std::size_t bytes) const {
     return std::max(64 * bytes, small_chunk());
   }
 
-  /// How large a new chunk should be. Blocks merge only within a chunk, so one that just fits its
-  /// first block is of little use later; but no more than a quarter is added on speculation.
+  /// Blocks merge only within a chunk, so a chunk that just fits its first block is of little use
+  /// later. A new chunk is therefore larger, but grows the heap by at most a quarter on
+  /// speculation.
   std::size_t new_chunk_size(std::size_t bytes) const {
     const std::size_t scale = std::min(reserved, 4 * live);
     const std::size_t preferred =
@@ -146,7 +149,7 @@ class PoolAllocator final : public Allocator {
     Heap* heap;
   };
 
-  /// A free block for the request, out of the index; or null.
+  /// Removes a free block for the request from the index. Returns null if there is none.
   static Block* take(Heap& heap, std::size_t bytes, std::size_t alignment) {
     const std::size_t padded = bytes + alignment - kGranule;
     Block* block = heap.free.find(padded, tier_of(heap.largest_chunk_for(bytes)));
@@ -154,7 +157,8 @@ class PoolAllocator final : public Allocator {
     return block;
   }
 
-  /// A block from a new chunk; or, if there can be none, from any chunk that a trim would not free.
+  /// Returns a block from a new chunk. If the upstream allocator is out of memory, it falls back on
+  /// a chunk of any size that is in use, which a trim could not free.
   Block* grow(Heap& heap, std::size_t bytes, std::size_t alignment,
               std::unique_lock<SpinLock>& lock) {
     lock.unlock();
@@ -229,10 +233,10 @@ class PoolAllocator final : public Allocator {
 
   const std::shared_ptr<Allocator> upstream_;
   mutable SpinLock lock_;
-  std::unique_ptr<Block> spare_;  // The record that the last merge left over.
+  std::unique_ptr<Block> spare_;  // Left over from the last merge, for the next split.
   std::array<Heap, 3> heaps_{{{MemoryKind::kDevice}, {MemoryKind::kHost}, {MemoryKind::kShared}}};
   std::unordered_map<void*, Live> live_;
-  decltype(live_)::node_type spare_entry_;  // The entry that the last free left over.
+  decltype(live_)::node_type spare_entry_;  // Left over from the last free, for reuse.
 };
 
 }  // namespace

@@ -7,7 +7,8 @@
 
 namespace tideline {
 
-/// Refuses what no allocator could serve. Sizes that pass can be padded and rounded freely.
+/// Throws for a request that no allocator could serve. A size that passes can be padded and rounded
+/// without overflow.
 inline void check_request(std::size_t bytes, std::size_t alignment) {
   constexpr std::size_t kAddressSpace = std::size_t{1} << 56;
   if (!std::has_single_bit(alignment) || alignment > kAddressSpace) {

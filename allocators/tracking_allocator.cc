@@ -71,7 +71,7 @@ void* TrackingAllocator::allocate(std::size_t bytes, std::size_t alignment, Memo
   }
 }
 
-/// Gets a block, checks it, and enters it in the books.
+/// Gets a block from the inner allocator, checks it, and records it.
 void* TrackingAllocator::take(std::size_t bytes, std::size_t alignment, MemoryKind kind) {
   void* base = nullptr;
   timed([&] { base = inner_->allocate(std::max<std::size_t>(bytes, 1), alignment, kind); });

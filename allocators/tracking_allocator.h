@@ -15,18 +15,19 @@
 
 namespace tideline {
 
-/// Keeps the books of another allocator. It refuses a wrong call before that one sees it, so every
-/// allocator gives the same errors, a user's too. Thread-safe.
+/// Wraps another allocator, records its live blocks, and counts them. It rejects a wrong call
+/// before the inner allocator sees it, so all allocators give the same errors, a user's too.
+/// Thread-safe.
 class TrackingAllocator final : public Allocator {
  public:
   struct Options {
-    std::string owner = {};  ///< For messages.
-    std::size_t limit = 0;   ///< On the live bytes of device memory; 0 is none.
+    std::string owner = {};  ///< The device's name, for messages.
+    std::size_t limit = 0;   ///< The most live bytes of device memory; 0 is no limit.
     bool is_timed = false;
   };
 
   struct Totals {
-    std::array<std::size_t, 3> live = {};  ///< By `MemoryKind`, as is the next.
+    std::array<std::size_t, 3> live = {};  ///< Indexed by `MemoryKind`, as is `peak`.
     std::array<std::size_t, 3> peak = {};
     std::uint64_t allocations = 0;
     std::uint64_t frees = 0;
@@ -34,7 +35,7 @@ class TrackingAllocator final : public Allocator {
   };
 
   TrackingAllocator(std::shared_ptr<Allocator> inner, Options options);
-  /// Frees what is still live.
+  /// Frees the blocks that are still live.
   ~TrackingAllocator() override;
 
   void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
@@ -45,7 +46,7 @@ class TrackingAllocator final : public Allocator {
     return inner_->largest_free_block(kind);
   }
 
-  /// As `deallocate`, and tells what the block was.
+  /// Like `deallocate`, and returns the description of the block.
   BlockInfo release(void* block);
 
   /// The live block that `pointer` points into.
@@ -66,12 +67,14 @@ class TrackingAllocator final : public Allocator {
 
   mutable SpinLock lock_;
   Blocks blocks_;
-  Blocks::node_type spare_;  // So that a free and the next allocation cost no `malloc`.
+  // A map node for reuse, so that a free and the next allocation cost no `malloc`.
+  Blocks::node_type spare_;
   Totals totals_;
-  std::size_t reserved_ = 0;  // Towards the limit: live, or in a call of `inner_`.
+  // Bytes that count towards the limit: those that are live, and those in a call of `inner_`.
+  std::size_t reserved_ = 0;
 };
 
-/// The figures of a device whose allocator has the books `top`, and its driver `driver`.
+/// A device's statistics, from the trackers around its allocator (`top`) and around its driver.
 MemoryStatistics statistics_of(const TrackingAllocator& top, const TrackingAllocator& driver);
 
 }  // namespace tideline

@@ -10,7 +10,8 @@
 
 namespace tideline {
 
-/// `fmt::format` without its header, which takes a second to compile in each file that has it.
+/// `fmt::format` without <fmt/format.h>, which takes a second to compile in each file that includes
+/// it.
 std::string str_vformat(fmt::string_view pattern, fmt::format_args args);
 
 template <class... Args>
@@ -26,7 +27,7 @@ template <class... Args>
   vraise(code, pattern, fmt::make_format_args(args...));
 }
 
-/// Throws for a call that was wrong.
+/// Throws `kInvalidArgument`, for a call that was wrong.
 template <class... Args>
 [[noreturn]] void throw_invalid(fmt::format_string<Args...> pattern, Args&&... args) {
   vraise(ErrorCode::kInvalidArgument, pattern, fmt::make_format_args(args...));

@@ -18,17 +18,19 @@ class FloatingPointMode {
     return mode;
   }
 
-  /// Gives the calling thread this mode. Writing the registers is slow, so they are written only
-  /// if the mode differs. That clears the flags, since a raised x87 flag traps once it is unmasked.
+  /// Gives the calling thread this mode. Writing the registers is slow, so they are written only if
+  /// the mode differs. A write clears the exception flags, because a raised x87 flag traps once it
+  /// is unmasked.
   void apply() const noexcept {
     if (of_this_thread() == *this) [[likely]]
       return;
     asm volatile("ldmxcsr %0; fnclex; fldcw %1" : : "m"(sse_), "m"(x87_) : "memory");
   }
 
-  /// Gives the calling thread the default mode, and leaves the flags unspecified. This is for the
-  /// end of every task: reading MXCSR takes some processors 4 ns, and writing what it already holds
-  /// almost nothing. So the value has the flag for inexact results, which nearly every task raises.
+  /// Gives the calling thread the default mode, and leaves the exception flags unspecified. It runs
+  /// after every task, so it does not read MXCSR: a read takes some processors 4 ns, while a write
+  /// of an unchanged value is almost free. To keep the value unchanged, it sets the flag for
+  /// inexact results, which nearly every task raises.
   static void reset() noexcept {
     static constexpr std::uint32_t kInexact = 0x20;
     static constexpr FloatingPointMode kDefault;

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-/// What messages call a piece of work. An empty `device` is left out, and so is an unknown
-/// location.
+/// Labels that name a piece of work in messages. An empty `device` or an unknown location is left
+/// out.
 namespace tideline::scheduler {
 
 /// As in `main.cc:12`.

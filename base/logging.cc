@@ -20,7 +20,7 @@ spdlog::level::level_enum to_spdlog(LogLevel level) {
                                  : static_cast<spdlog::level::level_enum>(level);
 }
 
-/// Hands each message to the user's sink, or else to standard error.
+/// Forwards each message to the user's sink, or to standard error if there is none.
 class ForwardingSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   void set(LogSink sink) {

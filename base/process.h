@@ -6,16 +6,16 @@
 namespace tideline {
 
 namespace detail {
-inline std::atomic<bool> forked{false};  // Written only in a child, which has one thread then.
+inline std::atomic<bool> forked{false};  // Written only in a new child, which has one thread.
 [[noreturn]] void throw_forked();
 }  // namespace detail
 
 /// A child of `fork` has none of its parent's threads, cannot use its drivers, and may find any
-/// lock taken. So if one of these is alive at a fork, all of Tideline is out of use in the child,
-/// and destructors there leave things as they are.
+/// lock taken. So if a `ForkGuard` is alive at a fork, the child cannot use Tideline, and
+/// destructors in the child do nothing.
 class ForkGuard {
  public:
-  /// Throws in such a child.
+  /// Throws `kUnavailable` in such a child.
   ForkGuard();
   ~ForkGuard();
   ForkGuard(const ForkGuard&) = delete;
@@ -28,7 +28,7 @@ inline void check_process() {
   if (was_forked()) detail::throw_forked();
 }
 
-/// Keeps the objects from ever being destroyed.
+/// Leaks the objects on purpose, so that their destructors never run.
 template <class... Owners>
 void abandon(Owners... owners) {
   (new Owners(std::move(owners)), ...);  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)

@@ -5,7 +5,7 @@
 
 namespace tideline {
 
-/// The live objects of one type in the process, of which there are few. Thread-safe.
+/// A process-wide list of the live objects of one type. It suits a few objects only. Thread-safe.
 template <class T>
 class Registry {
  public:
@@ -19,7 +19,7 @@ class Registry {
     std::erase(state().objects, &object);
   }
 
-  /// None is removed meanwhile.
+  /// No object is removed during the call.
   template <class Visit>
   static void for_each(Visit visit) {
     const std::lock_guard lock(state().mutex);

@@ -10,8 +10,8 @@ namespace tideline {
 class SharedLibrary {
  public:
   enum class Lifetime {
-    kProcess,  ///< Stays mapped, as a driver with threads and exit handlers of its own must.
-    kObject,   ///< Is unloaded with this object.
+    kProcess,  ///< The library stays mapped, as a driver with threads and exit handlers must.
+    kObject,   ///< The library is unloaded with this object.
   };
 
   /// Opens the first of `names` that loads. Throws `kUnavailable` with the loader's reason.
@@ -24,7 +24,7 @@ class SharedLibrary {
     return reinterpret_cast<Pointer>(address_of(symbol));
   }
 
-  /// As `find`, but throws `kUnavailable` if the library lacks the symbol.
+  /// Like `find`, but throws `kUnavailable` if the library lacks the symbol.
   template <class Pointer>
   Pointer require(const char* symbol) const {
     if (auto pointer = find<Pointer>(symbol)) return pointer;

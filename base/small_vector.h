@@ -9,13 +9,13 @@
 
 namespace tideline {
 
-/// A vector that holds its first `N` elements in itself. Its own state is one word, where Boost's
-/// and Abseil's take up to three, and several of these are in every task and every tracked region.
+/// A vector that stores its first `N` elements inline. Its overhead is one word, against up to
+/// three in Boost and Abseil, which matters because every task and tracked region has several.
 template <class T, std::uint32_t N, class Allocator = std::allocator<T>>
 class SmallVector {
  public:
   SmallVector() noexcept {}
-  // It delegates, so that the destructor runs if a copy throws.
+  // Delegating makes the destructor run if copying an element throws.
   SmallVector(const SmallVector& other) : SmallVector() {
     for (const T& item : other) push_back(item);
   }
@@ -47,8 +47,8 @@ class SmallVector {
     ++size_;
   }
 
-  /// Builds the element in its place, which spares a large one a copy through the stack. The
-  /// arguments must not refer to elements.
+  /// Builds the element in place, which saves a copy through the stack. The arguments must not
+  /// refer to elements of this vector.
   template <class... Arguments>
   T& emplace_back(Arguments&&... arguments) {
     if (size_ == capacity_) [[unlikely]]
@@ -85,7 +85,7 @@ class SmallVector {
   }
 
  private:
-  /// Apart, so that what calls it is small enough to be inlined.
+  /// Not inlined, so that its callers stay small enough to be inlined.
   [[gnu::noinline]] void move_to_heap(std::size_t capacity) {
     T* heap = Allocator().allocate(capacity);
     const std::uint32_t size = size_;
@@ -96,7 +96,7 @@ class SmallVector {
     capacity_ = static_cast<std::uint32_t>(capacity);
   }
 
-  /// This must have been reset.
+  /// Moves the elements of `other` into this vector, which must have been reset.
   void take(SmallVector& other) noexcept {
     if (other.capacity_ == N) {
       std::uninitialized_move(other.begin(), other.end(), inline_);

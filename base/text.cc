@@ -27,7 +27,7 @@ Character first_character(std::string_view text) {
     if ((next & 0xc0) != 0x80) return {};
     code = code << 6 | (next & 0x3f);
   }
-  constexpr char32_t kLeast[] = {0x80, 0x800, 0x10000};  // Below these, there is a shorter form.
+  constexpr char32_t kLeast[] = {0x80, 0x800, 0x10000};  // Lower codes have a shorter encoding.
   const bool is_surrogate = code >= 0xd800 && code < 0xe000;
   if (code < kLeast[length - 2] || code > 0x10ffff || is_surrogate) return {};
   return {code, length};

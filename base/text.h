@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-/// Any bytes, such as a task's name, made to stay text in some other language.
+/// Escapes arbitrary bytes, such as a task's name, for output in a terminal or in another language.
 namespace tideline {
 
 /// For a terminal: control characters, characters that reorder text, and bytes that are not UTF-8
@@ -14,7 +14,8 @@ std::string printable(std::string_view text);
 /// not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 
-/// What goes between the quotes of a Graphviz label to show `printable(text)`, or its start.
+/// The text between the quotes of a Graphviz label that shows `printable(text)`. Long text is cut
+/// off.
 std::string dot_label(std::string_view text);
 
 }  // namespace tideline

@@ -44,7 +44,7 @@ BackendInfo discover(Backend backend) {
   return info;
 }
 
-/// The back end's devices. If it has none, throws for a user who asked for `wanted`.
+/// The back end's devices. If there are none, throws an error that quotes `wanted`.
 std::vector<DeviceInfo> require_devices(Backend backend, std::string_view wanted) {
   BackendInfo info = discover(backend);
   if (info.devices.empty()) {
@@ -112,7 +112,7 @@ std::shared_ptr<backend::Device> open_device(const DeviceSpec& spec,
   if (spec.part != 0 && spec.part >= spec.parts) {
     throw_invalid("a device of {} parts has no part {}", spec.parts, spec.part);
   }
-  // There are as many sim devices as anyone asks for.
+  // A sim device exists for every ordinal.
   if (spec.backend != Backend::kSim) {
     const std::vector<DeviceInfo> devices = require_devices(spec.backend, spec.name());
     if (spec.ordinal >= devices.size()) {

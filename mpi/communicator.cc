@@ -52,7 +52,7 @@ void check_thread_level() {
 }
 
 std::shared_ptr<ProgressEngine> make_engine(MPI_Comm communicator, std::size_t chunk_bytes) {
-  // The checks come first: after the rendezvous, other ranks count on this one.
+  // The checks come first: after the rendezvous, other ranks rely on this rank.
   detail::check_usable(communicator);
   check_thread_level();
   detail::rendezvous(communicator, detail::CollectiveCall::kCommunicator);
@@ -61,7 +61,7 @@ std::shared_ptr<ProgressEngine> make_engine(MPI_Comm communicator, std::size_t c
   return engine;
 }
 
-/// The body of a task, which ends when the action does.
+/// The body of a communicating task. It defers the task's end until the action has ended.
 void start(ProgressEngine& engine, const Action& action, const ElementType& type,
            std::span<std::byte> data) {
   detail::Operation operation{action, this_task::number(), data.data(), data.size(), type};
@@ -103,7 +103,8 @@ class Communicator::State {
   auto submit(detail::Builder auto& task, const Action& action, const ElementType& type,
               Access data) const {
     check(action);
-    // Its body only starts the action, and another rank may be waiting for that.
+    // The priority is the highest: the body only starts the action, and another rank may be
+    // waiting.
     return task.on(host_)
         .priority(std::numeric_limits<int>::max())
         .cost(std::chrono::microseconds(5))

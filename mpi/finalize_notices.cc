@@ -8,7 +8,7 @@
 namespace tideline::mpi::detail {
 namespace {
 
-/// What `ranks` of `from` are in `to`, with `MPI_UNDEFINED` for those that are not in it.
+/// Translates `ranks` of `from` into ranks of `to`, with `MPI_UNDEFINED` for those not in `to`.
 std::vector<int> translate(const std::vector<int>& ranks, MPI_Comm from, MPI_Comm to) {
   std::vector<int> translated(ranks.size());
   if (ranks.empty()) return translated;
@@ -45,7 +45,8 @@ void FinalizeNotices::Connection::receive_notices() {
 }
 
 bool FinalizeNotices::needs(MPI_Comm communicator) {
-  // Spawned processes may disconnect and finalize long before this one, so none waits for them.
+  // Spawned processes may disconnect and finalize long before this one, so no rank waits for their
+  // notices.
   if (!is_within(communicator, MPI_COMM_WORLD)) return false;
   const std::lock_guard lock(mutex_);
   return std::ranges::none_of(connections_, [&](const Connection& connection) {

@@ -9,8 +9,8 @@
 
 namespace tideline::mpi::detail {
 
-/// Tells other ranks when this one calls `MPI_Finalize`, and hears the same from them. A notice is
-/// an empty message on a duplicate that is kept for that, so the application never receives one.
+/// Notifies other ranks when this rank calls `MPI_Finalize`, and receives their notices. A notice
+/// is an empty message on a private communicator, so the application never receives it.
 /// Thread-safe.
 class FinalizeNotices {
  public:
@@ -22,7 +22,8 @@ class FinalizeNotices {
   /// A rank of `communicator` whose notice has come, if there is one.
   std::optional<int> finalized_rank(MPI_Comm communicator);
 
-  /// For `MPI_Finalize`: sends this rank's notices, and returns once all other ranks' have come.
+  /// For `MPI_Finalize`: sends this rank's notices, and returns once the notices of all other ranks
+  /// have come.
   void exchange();
 
  private:

@@ -9,7 +9,7 @@ namespace {
 /// What `MPI_Finalize` ends: the engines that have not been joined, and the notices.
 class ProcessState {
  public:
-  /// It is never destroyed, since a program may exit without `MPI_Finalize` while engines run.
+  /// Never destroyed, because a program may exit without `MPI_Finalize` while engines run.
   static ProcessState& get() {
     static ProcessState& state = *new ProcessState;
     return state;
@@ -42,9 +42,11 @@ class ProcessState {
 
   void end_all() {
     const std::lock_guard lock(mutex_);
-    // Other ranks may have theirs in another order.
+    // Abandon in all engines before joining any: other ranks may have their engines in another
+    // order.
     for (const auto& engine : engines_) engine->abandon_all("it called MPI_Finalize first");
-    // A rank that waits for this one in a rendezvous ends its engines only after the notice.
+    // The notices come before the joins: a rank that waits for this rank in a rendezvous ends its
+    // engines only after the notice.
     notices_.exchange();
     for (const auto& engine : engines_) engine->join();
     engines_.clear();

@@ -7,8 +7,8 @@
 
 namespace tideline::mpi::detail {
 
-/// Keeps an engine until it is over. `MPI_Finalize` has it give up all that has not started, and
-/// waits for that.
+/// Keeps an engine alive until it is over. `MPI_Finalize` makes the engine abandon every number
+/// that has not started, and waits for it.
 void keep_until_over(const std::shared_ptr<ProgressEngine>& engine);
 
 /// The notices of this process, which `MPI_Finalize` exchanges.

@@ -12,7 +12,7 @@
 namespace tideline::mpi {
 namespace {
 
-/// This rank's place among those of its machine.
+/// This rank's index among the ranks of its machine.
 std::size_t local_rank(MPI_Comm communicator) {
   const detail::PrivateCommunicator all(communicator);
   MPI_Comm machine = MPI_COMM_NULL;

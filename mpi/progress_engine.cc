@@ -16,12 +16,14 @@ namespace {
 using namespace std::chrono_literals;
 
 // MPI has no way to sleep until a message comes. So the thread polls for `kSpinTime` after each
-// event, and then pauses for a share of the time since, which bounds the delay that it adds.
+// event, and then pauses for a fraction of the time since that event, which bounds the delay that
+// it adds.
 constexpr Protocol::Clock::duration kSpinTime = 1ms;
 constexpr int kPausesInAWait = 16;
 constexpr Protocol::Clock::duration kLongestPause = 4ms;
 
-/// MPI may copy or reduce within a call. With more than this pending, no worker makes one.
+/// MPI may copy or reduce data within any call. With more bytes than this pending, workers leave
+/// all MPI calls to the engine's thread.
 constexpr std::size_t kMostBytesForWorkers = 256 << 10;
 
 }  // namespace
@@ -47,7 +49,7 @@ void ProgressEngine::start(Operation operation) {
     delete ended;
   });
   if (!post(shared)) return shared->fail_as_late();
-  // Taking a turn here saves the wait for a thread, which is long if all CPUs are computing.
+  // Polling here saves waking the engine's thread, which is slow if all CPUs are computing.
   if (is_light) {
     const std::unique_lock protocol_lock(protocol_mutex_, std::try_to_lock);
     if (protocol_lock && protocol_ && advance() == Protocol::State::kIdle) return;
@@ -70,7 +72,7 @@ bool ProgressEngine::is_over() {
   return is_over_;
 }
 
-/// Returns false if it is too late.
+/// Queues a command. Returns false if the engine is over.
 bool ProgressEngine::post(Command command) {
   const std::lock_guard lock(mutex_);
   if (!is_over_) commands_.push_back(std::move(command));

@@ -13,8 +13,8 @@
 
 namespace tideline::mpi::detail {
 
-/// Drives a `Protocol` with a thread of its own, until every rank has given up or ended every
-/// number. Thread-safe.
+/// Polls a `Protocol` on a thread of its own. The engine is over once every rank has ended or
+/// abandoned every number of every channel. Thread-safe.
 class ProgressEngine {
  public:
   /// Collective.
@@ -23,15 +23,15 @@ class ProgressEngine {
   int rank() const { return rank_; }
   int ranks() const { return ranks_; }
 
-  /// From the body of the operation's task.
+  /// Starts an operation. Call it from the body of the operation's task.
   void start(Operation operation);
-  /// It does not block.
+  /// Reports numbers whose tasks will never start. It does not block.
   void abandon(Abandoned abandoned);
-  /// The same, for all that has not started.
+  /// Abandons every number that has not started.
   void abandon_all(const char* why);
 
   bool is_over();
-  /// Waits until it is over. It must be called once, before the destructor.
+  /// Waits until the engine is over. Call it exactly once, before the destructor.
   void join() { thread_.join(); }
 
  private:
@@ -44,10 +44,10 @@ class ProgressEngine {
 
   int rank_ = 0;
   int ranks_ = 0;
-  std::atomic<std::size_t> pending_bytes_{0};  // It is a hint, and orders nothing.
+  std::atomic<std::size_t> pending_bytes_{0};  // A hint, which orders nothing.
 
-  /// Tasks end under it, and so all that follows from that runs under it. Only the engine's own
-  /// thread ever waits for it. It is taken before `mutex_`.
+  /// Guards `protocol_`. Tasks end while it is held, so everything that their ends trigger runs
+  /// under it too. Only the engine's own thread ever blocks on it. Taken before `mutex_`.
   std::mutex protocol_mutex_;
   std::unique_ptr<Protocol> protocol_;
   std::vector<Command> taken_;

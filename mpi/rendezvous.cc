@@ -31,8 +31,8 @@ void await_all_ranks(MPI_Comm communicator, const char* call_name) {
 #endif
   MPI_Request barrier = MPI_REQUEST_NULL;
   for (int has_ended = 0; has_ended == 0; std::this_thread::yield()) {
-    // MPI cannot cancel a barrier, so one that has started stays pending. No later collective on
-    // this communicator could end anyway.
+    // MPI cannot cancel a barrier, so a started barrier stays pending. No later collective on this
+    // communicator could end anyway.
     if (const std::optional<int> rank = finalize_notices().finalized_rank(communicator)) {
       throw Error(ErrorCode::kUnavailable,
                   fmt::format("{} needs every rank, and rank {} has called MPI_Finalize", call_name,
@@ -50,8 +50,8 @@ void rendezvous(MPI_Comm communicator, CollectiveCall call) {
   const int index = static_cast<int>(call);
   await_all_ranks(communicator, kCallNames[index]);
 
-  // No rank leaves this reduction before all have left the barrier. So none can take the notice of
-  // a rank that has been here for that of one that never came.
+  // No rank leaves this reduction before all have left the barrier. So a rank that finalizes after
+  // this rendezvous is never mistaken for a rank that did not come.
   struct Located {
     int value;
     int rank;

@@ -29,9 +29,8 @@ void send_clock_readings(const PrivateCommunicator& all) {
   }
 }
 
-/// This rank's clock less that of `rank`. Each reading lies between a question and its answer,
-/// which bounds that. If the bounds allow one clock for both, as on one machine, it is taken to be
-/// so.
+/// This rank's clock minus the clock of `rank`. Each remote reading lies between a request and its
+/// reply, which bounds the offset. If the bounds include 0, as on one machine, the result is 0.
 Trace::Time measure_clock_offset(const PrivateCommunicator& all, int rank) {
   std::int64_t least = std::numeric_limits<std::int64_t>::min();
   std::int64_t most = std::numeric_limits<std::int64_t>::max();

@@ -9,8 +9,8 @@
 
 namespace tideline {
 
-/// A host signal that follows the tickets. It looks at them when it is read or waited for, so work
-/// that nobody waits for ends without touching it.
+/// A host signal that computes its value from the pending values when it is read or awaited. So
+/// work that nobody awaits ends without touching the signal.
 class DeviceTimeline::OwnSignal final : public HostSignal {
  public:
   explicit OwnSignal(std::shared_ptr<PendingValues> pending_values)
@@ -43,7 +43,8 @@ DeviceTimeline::~DeviceTimeline() {
 
 void DeviceTimeline::end(PendingValue& pending) {
   const std::uint64_t bound = pending_->end(pending);
-  // A waiter sets `least_awaited` and then locks each ring. So it sees this end, or is seen here.
+  // A waiter sets `least_awaited` and then locks each shard. So either the waiter sees that this
+  // value has ended, or this thread sees the waiter.
   if (bound > (own_signal_ != nullptr ? own_signal_->least_awaited() : 0)) publish();
 }
 
@@ -72,8 +73,8 @@ void DeviceTimeline::publish() {
     own_signal_->raise_to(value);
     return;
   }
-  // Publishers race, and a user's signal refuses a lower value. The lock is recursive because the
-  // signal's callbacks may end more work.
+  // The lock orders the publishers, because a user's signal rejects a lower value. It is recursive
+  // because the signal's callbacks may end more work.
   const Trampoline scope;
   const std::lock_guard lock(publishing_);
   try {

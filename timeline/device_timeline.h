@@ -12,12 +12,12 @@
 
 namespace tideline {
 
-/// A device's counter and its signal. Values are taken in order and end in any order; the signal
-/// stands at the highest value with nothing outstanding up to it. Thread-safe.
+/// A device's counter and its signal. Work takes values in order and ends them in any order. The
+/// signal stands at the highest value up to which all work has ended. Thread-safe.
 class DeviceTimeline {
  public:
-  /// Continues from the value of the user's `signal`, or from 0 on a signal of its own if that is
-  /// null.
+  /// Continues from the value of the user's `signal`. If `signal` is null, starts a new signal at
+  /// 0.
   explicit DeviceTimeline(std::shared_ptr<TimelineSignal> signal);
   /// Fails the signal, so that nobody waits for a value that will never be taken.
   ~DeviceTimeline();
@@ -25,16 +25,16 @@ class DeviceTimeline {
   TimelineSignal& signal() const { return *signal_; }
   std::uint64_t last_taken() const { return pending_->last_taken(); }
 
-  /// Gives `pending` the next value. It must stay where it is until `end`.
+  /// Gives `pending` the next value. The object must not move until `end`.
   std::uint64_t take(PendingValue& pending) { return pending_->take(pending); }
   void end(PendingValue& pending);
 
-  /// Calls `visit` for each ticket given to `take` that has not ended. None ends meanwhile.
+  /// Calls `visit` for each value from `take` that has not ended. No value ends during the call.
   void for_each_outstanding(const std::function<void(PendingValue&)>& visit) {
     pending_->for_each(visit);
   }
 
-  /// Values that users take and end themselves.
+  /// For the values that users take and end themselves.
   std::uint64_t take_for_user();
   void end_user_values(std::uint64_t up_to);
 
@@ -44,7 +44,7 @@ class DeviceTimeline {
   void publish();
 
   const std::shared_ptr<PendingValues>
-      pending_;  // Shared with its own signal, which may outlive it.
+      pending_;  // Shared with `own_signal_`, which may outlive this object.
   const std::shared_ptr<OwnSignal> own_signal_;  // Null if `signal_` is the user's.
   const std::shared_ptr<TimelineSignal> signal_;
   std::recursive_mutex publishing_;

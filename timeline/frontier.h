@@ -5,14 +5,14 @@
 
 namespace tideline {
 
-/// Names a queue, for the life of the process.
+/// Identifies a queue. An id is never reused within a process.
 enum class QueueId : std::uint64_t {};
 
 QueueId next_queue_id();
 
-/// What is known to be done before some point: for each queue, its highest such value. A queue that
-/// waits for an event learns the frontier of that event, so it can drop every wait that this
-/// implies. Not thread-safe.
+/// A vector clock over queues: for each queue, the highest value that is known to end before some
+/// point. A queue that waits for an event merges the event's frontier into its own, and can then
+/// drop every wait that the frontier covers. Not thread-safe.
 class Frontier {
  public:
   bool covers(QueueId queue, std::uint64_t value) const;
@@ -25,7 +25,7 @@ class Frontier {
     std::uint64_t value;
   };
 
-  /// Forgetting is safe, as it costs a needless wait at most, and queues may come and go for ever.
+  /// Bounds the size while queues come and go. Dropping an entry costs a needless wait at most.
   static constexpr std::size_t kMaxEntries = 256;
 
   std::vector<Entry> entries_;  // Sorted by queue.

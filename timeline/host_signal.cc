@@ -40,7 +40,7 @@ std::uint64_t HostSignal::current_word() const {
 std::uint64_t HostSignal::do_value() const {
   const std::uint64_t value = current_word();
   if (!failed_.load()) return value;
-  // A signal that raced with the failure may have moved the word, and counts for nothing.
+  // A `signal` that raced with the failure may have raised `word_`, and does not count.
   const std::lock_guard lock(mutex_);
   return failed_at_;
 }
@@ -69,7 +69,7 @@ void HostSignal::do_fail(std::exception_ptr error) {
     const std::lock_guard lock(mutex_);
     if (error_) return;
     error_ = std::move(error);
-    // The flag comes first, so `failed_at_` covers every value that anyone has seen without it.
+    // The flag is set first, so `failed_at_` covers every value that a reader saw before the flag.
     failed_.store(true);
     failed_at_ = current_word();
   }
@@ -109,7 +109,7 @@ void HostSignal::release_waiters() {
     }
     least_awaited_.store(waiters_.empty() ? kNobody : waiters_.begin()->first.value);
   }
-  // Tasks that one signal releases start together, and so by priority.
+  // One scope for all callbacks, so the tasks that they release start in order of priority.
   const Trampoline scope;
   for (const auto& [subscription, callback] : released) {
     try {
@@ -151,7 +151,7 @@ bool HostSignal::do_wait(std::uint64_t value, Deadline deadline) const {
     lock.unlock();
     sleeper->sleep(deadline);
     lock.lock();
-    // Only a failure or a reached value takes an entry out, so here it is still in the map.
+    // Only a failure or a reached value removes an entry, so `entry` is still valid in this branch.
     if (!error_ && word_.load() < value) {
       waiters_.erase(entry);
       return false;

@@ -14,11 +14,11 @@
 
 namespace tideline {
 
-/// A thread that waits for signals. Each has a futex of its own, so a signal wakes only those whose
-/// value it reaches.
+/// A thread that waits for signals. Each sleeper has its own futex, so a signal wakes only the
+/// sleepers whose values it reaches.
 class Sleeper {
  public:
-  /// A callback that wakes it. A host signal drops one whose sleeper is gone.
+  /// A callback that wakes the sleeper. A host signal drops a waker whose sleeper is gone.
   struct Waker {
     std::weak_ptr<Sleeper> sleeper;
     void operator()(const std::exception_ptr&) const;
@@ -38,25 +38,25 @@ class HostSignal : public TimelineSignal {
  public:
   explicit HostSignal(std::uint64_t initial_value) : word_(initial_value) {}
 
-  /// Names a callback that waits for a value.
+  /// Identifies a callback that waits for a value.
   struct Subscription {
     std::uint64_t value = 0;
     std::uint64_t serial = 0;
     friend auto operator<=>(const Subscription&, const Subscription&) = default;
   };
 
-  /// As `when_reached`, for a callback that `unsubscribe` can take back.
+  /// Like `when_reached`, but `unsubscribe` can remove the callback again.
   Subscription subscribe(std::uint64_t value, Callback callback);
   /// Drops the callback, unless it was called or is about to be.
   void unsubscribe(const Subscription& subscription);
 
-  /// Raises the timeline to `value` if it is lower, for publishers that race with each other.
-  /// Returns the value that it had.
+  /// Raises the timeline to at least `value`, and returns the previous value. Unlike `signal`, it
+  /// accepts a lower value, for publishers that race with each other.
   std::uint64_t raise_to(std::uint64_t value);
 
  protected:
-  /// The value, for a signal that is not raised at each step but works it out when it is asked.
-  /// Such a one must still call `raise_to` whenever it may have reached `least_awaited`.
+  /// A subclass may compute the value on demand here, in place of raising it at each step. It must
+  /// still call `raise_to` whenever the value may have reached `least_awaited`.
   virtual std::uint64_t unpublished_value() const { return 0; }
   std::uint64_t least_awaited() const { return least_awaited_.load(); }
 
@@ -70,8 +70,8 @@ class HostSignal : public TimelineSignal {
   using Waiters = std::map<Subscription, Callback>;
   static constexpr std::uint64_t kNobody = std::numeric_limits<std::uint64_t>::max();
 
-  /// Adds a waiter; `mutex_` must be held. If its wait is over already, returns `end()` and
-  /// leaves `callback` alone.
+  /// Adds a waiter; `mutex_` must be held. If `value` is reached or the timeline has failed,
+  /// returns `end()` and does not consume `callback`.
   Waiters::iterator add_waiter(std::uint64_t value, Callback& callback) const;
   std::uint64_t current_word() const;
   void release_waiters();
@@ -86,9 +86,9 @@ class HostSignal : public TimelineSignal {
   mutable std::mutex mutex_;
   mutable Waiters waiters_;
   mutable std::uint64_t last_serial_ = 0;
-  mutable std::size_t prune_at_ = 0;  // The number of waiters at which to drop dead alarms.
+  mutable std::size_t prune_at_ = 0;  // The number of waiters at which to drop expired wakers.
   std::exception_ptr error_;
-  std::uint64_t failed_at_ = 0;  // The value for good, once `error_` is set.
+  std::uint64_t failed_at_ = 0;  // The final value, once `error_` is set.
 };
 
 }  // namespace tideline

@@ -16,7 +16,8 @@ PendingValues::PendingValues(std::uint64_t last_taken) : counter_(last_taken) {
 
 std::uint64_t PendingValues::take(PendingValue& pending, std::size_t shard) {
   auto& [shard_lock, head] = shards_[shard];
-  // Counting under the lock keeps the ring in order, and lets `reached` find each value so far.
+  // Counting under the lock keeps the shard sorted, and lets `reached` find every value taken so
+  // far.
   const std::lock_guard lock(shard_lock);
   pending.shard_ = static_cast<std::uint8_t>(shard);
   pending.previous_ = head.previous_;

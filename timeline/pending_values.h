@@ -11,7 +11,7 @@
 
 namespace tideline {
 
-/// A value of a `DeviceTimeline` that was taken and has not ended. It lives in the work itself.
+/// A value of a `DeviceTimeline` that was taken and has not ended. The work embeds it.
 class PendingValue {
  public:
   /// 0 until a value is taken.
@@ -25,9 +25,9 @@ class PendingValue {
   std::uint8_t shard_ = 0;
 };
 
-/// A counter, and the values taken from it that have not ended. They are kept in a ring for each
-/// taking thread, so that threads share no lock; in return `reached` has to look at every ring.
-/// Thread-safe.
+/// A counter, and the values taken from it that have not ended. Each thread that takes values lists
+/// them in its own shard, so that threads share no lock. In return, `reached` must visit every
+/// shard. Thread-safe.
 class PendingValues {
  public:
   static constexpr std::uint64_t kNone = std::numeric_limits<std::uint64_t>::max();
@@ -36,28 +36,29 @@ class PendingValues {
 
   std::uint64_t last_taken() const { return counter_.load(); }
 
-  /// Gives `pending` the next value. It must stay where it is until `end`.
+  /// Gives `pending` the next value. The object must not move until `end`.
   std::uint64_t take(PendingValue& pending) { return take(pending, thread_number() % kUserShard); }
-  /// The same, for a ticket that `for_each` is to leave out.
+  /// Like `take`, for a value that `for_each` leaves out.
   std::uint64_t take_for_user(PendingValue& pending) { return take(pending, kUserShard); }
 
-  /// Returns a bound: only values below it can have been reached by this. It is 0 unless the ticket
-  /// was the oldest of its ring, and then the value of the next one there, or `kNone`.
+  /// Ends a value, and returns a bound: this call can have raised `reached` only to values below
+  /// the bound. If the ended value was the oldest of its shard, the bound is the shard's next
+  /// value, or `kNone`. Otherwise the bound is 0.
   std::uint64_t end(PendingValue& pending);
 
-  /// The highest value with nothing outstanding up to it.
+  /// The highest value up to which all values have ended.
   std::uint64_t reached();
 
-  /// Calls `visit` for each ticket, by value. None ends meanwhile.
+  /// Calls `visit` for each pending value, in rising order. No value ends during the call.
   void for_each(const std::function<void(PendingValue&)>& visit);
 
  private:
   static constexpr std::size_t kUserShard = 16;
 
-  /// No thread holds the locks of two, except in the order of `shards_`.
+  /// A thread that locks several shards does so in the order of `shards_`.
   struct alignas(kCacheLine) Shard {
     SpinLock lock;
-    PendingValue head;  // The others follow in order of value. Its own is `kNone`.
+    PendingValue head;  // The sentinel of a circular list in rising order. Its value is `kNone`.
   };
 
   std::uint64_t take(PendingValue& pending, std::size_t shard);

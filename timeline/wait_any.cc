@@ -32,7 +32,7 @@ std::optional<std::size_t> wait_any_until(std::span<const TimePoint> points, Dea
   }
   if (const auto index = first_reached()) return index;
   for (const TimePoint& point : points) {
-    if (point.signal->wait_until(point.value, Deadline())) break;  // It throws if that has failed.
+    if (point.signal->wait_until(point.value, Deadline())) break;  // Throws if it has failed.
   }
   return first_reached();
 }

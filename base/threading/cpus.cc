@@ -100,8 +100,8 @@ struct ProcessCpus {
   const ProcessCpus* inherited = nullptr;  // Keeps a parent's record from looking like a leak.
 };
 
-/// A child of `fork` looks again, since its parent may have given it CPUs of its own. It takes no
-/// lock, which such a child could find taken.
+/// A child of `fork` queries the CPUs again, because its parent may have given it other CPUs. This
+/// takes no lock, because the child could inherit the lock in a locked state.
 const ProcessCpus& process_cpus() {
   static constinit std::atomic<const ProcessCpus*> current{nullptr};
   const ProcessCpus* known = current.load();

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kDrainTimeout{100};
 
-/// That of the calling thread's innermost pass.
+/// The guard of the calling thread's innermost `TryShared`.
 thread_local DriverStallGuard* innermost_shared = nullptr;
 
 }  // namespace

@@ -9,17 +9,17 @@
 
 namespace tideline {
 
-/// Keeps threads that must not wait out of a driver while it stalls.
+/// A reader-writer guard that keeps threads which must not block out of a driver while it stalls.
 ///
-/// Some calls of a driver wait for every running kernel, and hold a lock meanwhile that each launch
-/// and allocation needs. Whoever makes one closes the turnstile first. Thread-safe.
+/// Some driver calls wait for every running kernel, and meanwhile hold a driver lock that each
+/// launch and allocation needs. A thread holds `Exclusive` around such a call. Thread-safe.
 class DriverStallGuard {
  public:
-  /// The calling thread's way through, which it gets unless the turnstile is closed. It never
-  /// waits.
+  /// Shared access for the calling thread. It never waits: if an `Exclusive` exists, it converts to
+  /// false.
   class TryShared {
    public:
-    /// With no turnstile, there is nothing in the way.
+    /// Always succeeds if `stall_guard` is null.
     explicit TryShared(DriverStallGuard* stall_guard) noexcept {
       if (stall_guard != nullptr) enter(*stall_guard);
     }
@@ -40,8 +40,9 @@ class DriverStallGuard {
     bool is_blocked_ = false;
   };
 
-  /// Keeps it closed while it lives. It first gives the other threads that have a pass time to
-  /// leave, but not for ever: one may need a lock that the caller holds.
+  /// Makes each new `TryShared` fail while this object lives. The constructor waits for other
+  /// threads to release their shared access, but only up to a timeout, because such a thread may
+  /// need a lock that the caller holds.
   class Exclusive {
    public:
     explicit Exclusive(DriverStallGuard& stall_guard);
@@ -64,8 +65,8 @@ class DriverStallGuard {
     return shards_[thread_number() % shards_.size()].shared_holders;
   }
 
-  // Sequentially consistent: each side counts itself and then looks for the other, so at least one
-  // sees the other.
+  // Sequentially consistent: a shared and an exclusive holder each raise their own count and then
+  // read the other count, so at least one of them sees the other.
   std::array<Shard, 16> shards_;
   std::atomic<std::uint32_t> exclusive_holders_{0};
   EventCount changed_;

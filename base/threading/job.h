@@ -7,7 +7,7 @@
 
 namespace tideline {
 
-/// Something to run later. It is in at most one `JobQueue` at a time, which does not own it.
+/// Work to run later. A job is in at most one `JobQueue` at a time, and the queue does not own it.
 class Job {
  public:
   virtual void run() noexcept = 0;
@@ -23,8 +23,8 @@ class Job {
   int priority_;
 };
 
-/// Jobs by falling priority, and in order of arrival within one. Those of priority 0, the usual
-/// kind, cost no allocation and constant time. Not thread-safe.
+/// A queue of jobs, by falling priority and then by arrival. A job of priority 0, the usual kind,
+/// costs no allocation and constant time. Not thread-safe.
 class JobQueue {
  public:
   bool empty() const { return size_ == 0; }
@@ -38,7 +38,7 @@ class JobQueue {
     tail_ = &job;
   }
 
-  /// Appends all jobs of `other`, whose priorities must be 0, in constant time.
+  /// Moves all jobs of `other` to this queue, in constant time. Their priorities must be 0.
   void splice(JobQueue& other) {
     if (other.empty()) return;
     (head_ == nullptr ? head_ : tail_->next_) = std::exchange(other.head_, nullptr);
@@ -88,9 +88,9 @@ class JobQueue {
   std::uint64_t arrivals_ = 0;
 };
 
-/// Runs continuations in a loop on the calling thread. One piece of work often makes the next one
-/// ready; deferring that to the thread's outermost scope keeps it outside of every lock that was
-/// taken within the scope, and keeps chains of any length off the stack.
+/// A scope that runs deferred jobs in a loop on the calling thread. Finishing one job often makes
+/// the next ready. Deferring the next job to the thread's outermost scope runs it outside of every
+/// lock that was taken within the scope, and keeps long chains from growing the stack.
 class Trampoline {
  public:
   Trampoline() noexcept;
@@ -104,11 +104,11 @@ class Trampoline {
 
   /// Whether the calling thread is within a scope.
   static bool active() noexcept;
-  /// The same, counting one that it has paused.
+  /// Like `active`, but a paused scope counts too.
   static bool entered() noexcept;
 
-  /// Leaves the scopes for a while, for user code that may wait for work that it starts. No lock
-  /// may be held.
+  /// Suspends the calling thread's scopes, for user code that may wait for work that it starts. The
+  /// caller must hold no lock.
   class Pause {
    public:
     Pause() noexcept;

@@ -7,7 +7,7 @@
 namespace tideline::scheduler {
 
 /// Calls `action` at the end of the caller's `Trampoline`, outside of whatever locks are held now.
-/// It must not throw, and is destroyed once it has returned.
+/// The action must not throw, and is destroyed after its call.
 template <class Action>
 void later(Action action) {
   class Call final : public Job {

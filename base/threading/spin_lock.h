@@ -7,9 +7,9 @@ namespace tideline {
 /// Tells the core that this thread spins.
 inline void cpu_relax() noexcept { __builtin_ia32_pause(); }
 
-/// A one-byte lock for sections of a few instructions. Unlocking is a plain store, which makes it
-/// half the price of a mutex. A waiter spins, then yields, then sleeps, so the holder always gets a
-/// CPU.
+/// A one-byte lock for sections of a few instructions. Unlocking is a plain store, so the lock
+/// costs half as much as a mutex. A waiter spins, then yields, then sleeps, so the holder always
+/// gets a CPU.
 class SpinLock {
  public:
   void lock() noexcept {

@@ -9,8 +9,8 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
 
-// Null unless the program has ThreadSanitizer, which cannot see how TBB orders its threads. So this
-// file is not instrumented, and tells it of each hand-off.
+// These functions are null unless the program has ThreadSanitizer. The sanitizer cannot see how TBB
+// orders its threads, so this file is not instrumented, and reports each hand-off through them.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_release(void* address);
 extern "C" [[gnu::weak, gnu::visibility("default")]] void __tsan_acquire(void* address);
@@ -35,7 +35,7 @@ constinit thread_local tbb::task_group_context* task_context = nullptr;
 void run_in_own_context(const std::function<void()>& task) {
   tbb::task_group_context context(tbb::task_group_context::isolated);
   tbb::task_group_context* const outer = std::exchange(task_context, &context);
-  // `tbb::task_group` would say this better, but needs a newer library than oneTBB 2021.8.
+  // `tbb::task_group` would be clearer, but needs a newer library than oneTBB 2021.8.
   tbb::parallel_for(Range(0, 1), [&](const Range&) { task(); }, tbb::simple_partitioner(), context);
   task_context = outer;
 }
@@ -54,7 +54,7 @@ struct TbbArena::Tbb {
   bool is_stopped = false;
 };
 
-// The one slot beyond the threads' is the visitor's.
+// The extra slot is for a thread that calls `parallel_for` from outside.
 TbbArena::TbbArena(std::size_t threads)
     : tbb_(std::make_unique<Tbb>(static_cast<int>(threads) + 1)) {}
 
@@ -100,7 +100,7 @@ void TbbArena::clear_cancellation() noexcept {
 
 void TbbArena::parallel_for(std::size_t count,
                             const std::function<void(std::size_t, std::size_t)>& body) {
-  // A second visitor would take the slot of a thread that has yet to join.
+  // A second outside caller would take the slot of a thread that has not joined yet.
   std::unique_lock outside(tbb_->outside_caller, std::defer_lock);
   if (served_arena != this && !outside.try_lock()) return body(0, count);
 
@@ -108,7 +108,8 @@ void TbbArena::parallel_for(std::size_t count,
   char end = 0;
   tsan_release(&start);
   tbb_->arena.execute([&] {
-    // Isolated, so that this launch does not end late for having helped another.
+    // Isolation keeps this thread from running another launch's tasks, which would delay this
+    // launch.
     tbb::this_task_arena::isolate([&] {
       tbb::parallel_for(Range(0, count), [&](const Range& part) {
         tsan_acquire(&start);

@@ -81,7 +81,7 @@ std::size_t main_stack_limit() { return stack_limit(/*if_unlimited=*/256 * kMiB)
 Thread::Thread(const char* name, std::function<void()> body, Stack stack) {
   [[maybe_unused]] static const int registered =
       pthread_atfork(nullptr, nullptr, unblock_signals_in_child);
-  available_cpus();  // The first call allocates, which the new thread could not report.
+  available_cpus();  // Its first call allocates, and the new thread could not report a failure.
 
   const bool is_worker = stack == Stack::kWorker;
   const std::size_t wanted = is_worker ? 2 * main_stack_limit() : stack_limit(kUsualStackLimit);
@@ -102,7 +102,7 @@ Thread::Thread(const char* name, std::function<void()> body, Stack stack) {
     raise(ErrorCode::kUnavailable, "cannot start the thread {} with a stack of {} MiB: {}", name,
           std::min(wanted, usual) / kMiB, std::generic_category().message(error));
   }
-  std::ignore = start.release();  // The thread owns it now.
+  std::ignore = start.release();  // The thread owns `start` now.
   handle_ = handle;
 }
 

@@ -11,13 +11,14 @@
 
 namespace tideline {
 
-/// Every thread of Tideline is one of these. It starts within a `ThreadStartScope`, and may run on
-/// all of the process's CPUs. A process that it forks starts with those signals unblocked.
+/// The class of all threads of the core library. A thread starts within a `ThreadStartScope`, and
+/// may run on all of the process's CPUs. A process that the thread forks has its signals unblocked
+/// again.
 class Thread {
  public:
   enum class Stack {
-    kService,  ///< The main thread's limit.
-    kWorker,   ///< Twice that, for a thread that runs tasks.
+    kService,  ///< As large as the main thread's stack limit.
+    kWorker,   ///< Twice as large, for a thread that runs tasks.
   };
 
   Thread() = default;
@@ -30,11 +31,11 @@ class Thread {
   }
   ~Thread() { join(); }
 
-  /// Whether it was started, and has been neither joined nor detached.
+  /// Whether the thread was started, and has been neither joined nor detached.
   explicit operator bool() const { return handle_.has_value(); }
   bool is_current() const { return handle_ && pthread_equal(*handle_, pthread_self()) != 0; }
 
-  /// Each does nothing if there is no thread. A thread must not join itself.
+  /// Both do nothing if there is no thread. A thread must not join itself.
   void join() noexcept;
   void detach() noexcept;
 
@@ -42,8 +43,8 @@ class Thread {
   std::optional<pthread_t> handle_;
 };
 
-/// The main thread's stack limit in bytes, which is half of a worker's stack. No limit counts as
-/// 256 MiB, and a limit below 2 MiB as 2 MiB.
+/// The main thread's stack limit in bytes, which is half of a worker's stack. An unlimited stack
+/// counts as 256 MiB, and a limit below 2 MiB as 2 MiB.
 std::size_t main_stack_limit();
 
 }  // namespace tideline

@@ -22,8 +22,8 @@ inline sigset_t asynchronous_signals() {
 }
 
 /// A new thread inherits its creator's signal mask and floating-point mode. Within this scope the
-/// calling thread blocks asynchronous signals and has the default mode, so a thread that a driver
-/// starts meanwhile does too. Faults and the timers of profilers are not blocked.
+/// calling thread blocks asynchronous signals and has the default mode, so a thread that it or a
+/// driver starts meanwhile inherits both. Faults and the timers of profilers are not blocked.
 class ThreadStartScope {
  public:
   ThreadStartScope() noexcept {

@@ -18,7 +18,8 @@ namespace {
 
 thread_local SleepObserver* current_observer = nullptr;
 
-/// Long enough for a queue's thread to wake up, and to end the work that it has polled for.
+/// Long enough for a queue's completion thread to wake up, and to retire the work that it polled
+/// for.
 constexpr std::chrono::microseconds kAnnouncementTime{250};
 
 std::atomic<Deadline::rep> polled_until{0};  // Only a hint.
@@ -34,7 +35,8 @@ SleepScope::SleepScope(std::nothrow_t) : observer_(current_observer) {
   current_observer = nullptr;
 }
 
-// The object is whole once the other constructor returns, so a throw here runs the destructor.
+// The object is fully constructed once the delegated constructor returns, so a throw here runs the
+// destructor.
 SleepScope::SleepScope() : SleepScope(std::nothrow) {
   if (observer_ == nullptr || !observer_->is_starved()) return;
   raise(ErrorCode::kUnavailable,
@@ -60,7 +62,7 @@ bool may_keep_spinning(Deadline end) noexcept {
 }
 
 void nap() noexcept {
-  const timespec time{0, 50'000};  // The kernel's timer slack adds as much.
+  const timespec time{0, 50'000};  // The kernel's timer slack adds another 50 us.
   nanosleep(&time, nullptr);
 }
 
@@ -75,8 +77,8 @@ bool EventCount::sleep_on(std::uint32_t seen, Deadline deadline) noexcept {
 }
 
 void EventCount::wake() noexcept {
-  // Adding one to an odd word clears the bit and counts the notification. Whoever changed the word
-  // first does the waking.
+  // Adding one to an odd word clears the bit and counts the notification. If the exchange fails,
+  // the thread that changed the word first wakes the sleepers.
   std::uint32_t word = word_.load();
   if ((word & 1) != 0 && word_.compare_exchange_strong(word, word + 1)) {
     syscall(SYS_futex, &word_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);

@@ -11,28 +11,29 @@
 
 namespace tideline {
 
-/// Told when a thread goes to sleep in one of Tideline's waits. A worker pool is one: it lends a
-/// spare thread for that time.
+/// Is notified when a thread sleeps in one of Tideline's waits. A worker pool uses this to run a
+/// compensation thread during the sleep.
 class SleepObserver {
  public:
   virtual void before_sleep() = 0;
   virtual void after_sleep() noexcept = 0;
-  /// Between those two: whether the observer is left with no thread for its work.
+  /// Whether the observer has no thread left for its work. Call it during a sleep.
   virtual bool is_starved() { return false; }
 
-  /// Sets the calling thread's observer, and returns the one that it had.
+  /// Sets the calling thread's observer, and returns the previous one.
   static SleepObserver* install(SleepObserver* observer) noexcept;
 
  protected:
   ~SleepObserver() = default;
 };
 
-/// Brackets a sleep for the calling thread's observer. Nested scopes count once.
+/// Reports a sleep to the calling thread's `SleepObserver`. Nested scopes count once.
 class SleepScope {
  public:
   /// Throws `kUnavailable` if the observer `is_starved`, since the sleep might never end.
   SleepScope();
-  /// For a sleep that ends without the observer's help, or that has no way to fail.
+  /// Never throws. Use it if the sleep ends without the observer's threads, or if the caller cannot
+  /// report a failure.
   explicit SleepScope(std::nothrow_t);
   ~SleepScope();
   SleepScope(const SleepScope&) = delete;
@@ -45,8 +46,8 @@ class SleepScope {
 /// How long a waiter spins before it sleeps: about the cost of a sleep and a wake-up.
 inline constexpr std::chrono::microseconds kSpinTime{30};
 
-/// How long threads spin for work on a GPU. Waking from the driver's sleep and then from the
-/// waiter's can take 300 us, which after this long is a few per cent.
+/// How long threads spin for the end of work on a GPU. Waking first from the driver's sleep and
+/// then from the waiter's can take 300 us, which is only a few per cent of a wait longer than this.
 inline constexpr std::chrono::milliseconds kPollTime{5};
 
 /// Lets other threads have this CPU, if any want it.
@@ -68,8 +69,8 @@ bool spin_until(Predicate ready, Deadline deadline = kNoDeadline) {
   return ready();
 }
 
-/// While one of these lives, some thread spins for a result, so workers do not put jobs off to
-/// batch them. It is only a hint.
+/// Counts the threads that spin for a result, with one object for each. While there is any, workers
+/// do not delay jobs to batch them. It is only a hint.
 class SpinWaiters {
  public:
   SpinWaiters() noexcept { count.fetch_add(1, std::memory_order_relaxed); }
@@ -83,15 +84,16 @@ class SpinWaiters {
   alignas(64) static inline std::atomic<int> count{0};
 };
 
-/// Says that a thread polls a GPU for a result, or is about to. It holds for a moment.
+/// Announces that a thread polls a GPU for a result, or is about to. It expires after 250 us.
 void announce_polling() noexcept;
 
-/// Whether that holds, and the calling thread may go on spinning for the result until `end`. One
-/// with an observer may not: what it waits for may need the thread that its sleep would bring.
+/// Whether a GPU is being polled and `end` has not passed, so that the calling thread may spin on.
+/// A thread with a `SleepObserver` may not: the awaited work may need the compensation thread that
+/// only a sleep starts.
 bool may_keep_spinning(Deadline end) noexcept;
 
-/// As `spin_until`, for something that other threads bring about. While a GPU is polled, it goes on
-/// for up to `kPollTime`.
+/// Like `spin_until`, for a result that other threads produce. The caller counts among the
+/// `SpinWaiters`, and spins for up to `kPollTime` while a GPU is being polled.
 template <class Predicate>
 bool spin_for_result(Predicate ready, Deadline deadline) {
   if (ready()) return true;
@@ -103,7 +105,8 @@ bool spin_for_result(Predicate ready, Deadline deadline) {
   return false;
 }
 
-/// Sleeps for about 100 us, for a thread that keeps an eye on busy ones. Its observer is not told.
+/// Sleeps for about 100 us, between two checks on busy threads. The `SleepObserver` is not
+/// notified.
 void nap() noexcept;
 
 /// Lets threads sleep until a condition on other atomics holds. It is one futex word: bit 0 says
@@ -119,7 +122,7 @@ class EventCount {
     return spin_for_result(ready, deadline) || sleep(ready, deadline);
   }
 
-  /// As `wait`, but it sleeps even if that leaves a worker pool with no thread.
+  /// Like `wait`, but it sleeps even if that leaves a worker pool with no thread.
   template <class Predicate>
   bool wait(std::nothrow_t, Predicate ready, Deadline deadline = kNoDeadline) {
     if (spin_for_result(ready, deadline)) return true;
@@ -127,7 +130,7 @@ class EventCount {
     return sleep(ready, deadline);
   }
 
-  /// As `wait`, with no spinning first.
+  /// Like `wait`, with no spinning first.
   template <class Predicate>
   bool sleep(Predicate ready, Deadline deadline = kNoDeadline) {
     if (deadline != kNoDeadline && Deadline::clock::now() >= deadline) return ready();
@@ -139,7 +142,7 @@ class EventCount {
     }
   }
 
-  /// Wakes every sleeper. With none, it costs one load.
+  /// Wakes every sleeper. With no sleeper, it costs one load.
   void notify() noexcept {
     if ((word_.load() & 1) != 0) wake();
   }

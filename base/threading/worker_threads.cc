@@ -39,7 +39,7 @@ bool WorkerThreads::has_current() {
 }
 
 void WorkerThreads::retire(std::list<Thread>::iterator self) {
-  Thread previous;  // It is joined after the lock is released.
+  Thread previous;  // Declared first, so that it is joined after the lock is released.
   const std::lock_guard lock(mutex_);
   previous = std::exchange(last_ended_, std::move(*self));
   running_.erase(self);
@@ -47,7 +47,7 @@ void WorkerThreads::retire(std::list<Thread>::iterator self) {
 }
 
 void WorkerThreads::join() noexcept {
-  Thread last;  // It is joined after the lock is released.
+  Thread last;  // Declared first, so that it is joined after the lock is released.
   std::unique_lock lock(mutex_);
   all_ended_.wait(lock, [&] { return running_.empty(); });
   last = std::move(last_ended_);

@@ -11,8 +11,8 @@
 
 namespace tideline {
 
-/// Threads with a worker's stack, which start and end at any time and can all be joined.
-/// Thread-safe.
+/// A set of threads with a worker's stack size. They may start and end at any time, and `join`
+/// waits for all of them. Thread-safe.
 class WorkerThreads {
  public:
   explicit WorkerThreads(const char* name) : name_(name) {}
@@ -20,13 +20,13 @@ class WorkerThreads {
 
   /// Throws `kUnavailable` if the system refuses.
   void start(std::function<void()> body);
-  /// Returns false instead, and logs a warning the first time.
+  /// Like `start`, but returns false on failure, and logs a warning the first time.
   bool try_start(std::function<void()> body) noexcept;
 
-  /// Whether the calling thread is one of them.
+  /// Whether the calling thread is in the set.
   bool has_current();
 
-  /// Waits until all have exited, and so have destroyed their thread-local objects too.
+  /// Waits until all threads have exited, which includes destroying their thread-local objects.
   void join() noexcept;
 
  private:
@@ -38,7 +38,7 @@ class WorkerThreads {
   std::mutex mutex_;
   std::condition_variable all_ended_;
   std::list<Thread> running_;
-  Thread last_ended_;  // Each thread that ends joins the one before, which frees that one's stack.
+  Thread last_ended_;  // Each thread that ends joins the previous one, to free that thread's stack.
 };
 
 }  // namespace tideline

@@ -14,7 +14,8 @@
 
 namespace tideline {
 
-/// What a `DeviceContext` and its queues share, and what the scheduler works with. Thread-safe.
+/// The state of an open device, which its `DeviceContext`, its queues and the scheduler share.
+/// Thread-safe.
 class DeviceCore {
  public:
   /// The fields of `DeviceStatistics`. They order nothing, so they are relaxed.
@@ -40,14 +41,14 @@ class DeviceCore {
   DeviceTimeline& timeline() { return timeline_; }
   Counters& counters() { return counters_; }
 
-  /// Whether its tasks work on memory other than the host's.
+  /// Whether the device's tasks work on memory other than the host's.
   bool has_own_memory() const { return spec_.backend != Backend::kCpu; }
 
   bool can_wait_for(const DeviceCore& other) const {
     return device_->wait_domain() == other.device_->wait_domain();
   }
 
-  /// Whether the driver says that its queues can copy from and to the memory of `other`.
+  /// Whether the driver says that this device's queues can copy from and to the memory of `other`.
   bool claims_access_to(const DeviceCore& other) const {
     return can_wait_for(other) && device_->enable_access(*other.device_);
   }

@@ -52,7 +52,8 @@ void MemoryUser::start_tracking() { Registry<MemoryUser>::add(*this); }
 
 void MemoryUser::stop_tracking() { Registry<MemoryUser>::remove(*this); }
 
-/// Those that it waits for share it, and the last to let go passes the block on.
+/// A free that waits for queues or for a time point. Each of them holds a reference, and dropping
+/// the last reference moves the free to its next stage.
 struct DeviceMemory::PendingFree {
   PendingFree(std::shared_ptr<DeviceMemory> owner, void* address, bool waits_for_a_time_point)
       : memory(std::move(owner)),
@@ -119,7 +120,7 @@ DeviceMemory::DeviceMemory(const DeviceSpec& spec, const std::shared_ptr<backend
       driver_tracker_(std::make_shared<TrackingAllocator>(
           std::make_shared<DriverAllocator>(device),
           TrackingAllocator::Options{spec.name(), limit, /*is_timed=*/true})),
-      // The limit holds here too, for an allocator that has its memory from elsewhere.
+      // The limit applies here too, for a user's allocator that gets its memory elsewhere.
       tracker_(make_allocator(spec, factory, driver_tracker_), {spec.name(), factory ? limit : 0}) {
   Registry<DeviceMemory>::add(*this);
 }
@@ -145,7 +146,7 @@ detail::OwnedBlock DeviceMemory::allocate(std::size_t count, std::size_t element
 
 void* DeviceMemory::allocate_with_retries(std::size_t bytes, std::size_t alignment, MemoryKind kind,
                                           bool waits_for_frees) {
-  // Other threads' frees must not keep a hopeless request trying for good.
+  // Bounds the retries, or other threads' frees could keep an impossible request trying for ever.
   constexpr int kMostRetries = 100;
   for (int retries = 0;;) {
     const std::uint64_t seen = changes();
@@ -171,7 +172,7 @@ void* DeviceMemory::allocate_with_retries(std::size_t bytes, std::size_t alignme
 
 bool DeviceMemory::has_room_coming(std::size_t bytes, MemoryKind kind, const Shortage& shortage) {
   if (shortage.may_end_with(shortage.queued)) return true;
-  // In a callback, this thread may be the one that has to see an eviction through.
+  // Within a callback, waiting could deadlock: the eviction may need this thread to go on.
   if (kind == MemoryKind::kDevice && !Trampoline::active()) {
     const std::shared_ptr<MemoryPressureHandler> handler = pressure_handler_.lock();
     if (handler && handler->make_room(bytes, shortage)) return true;
@@ -190,7 +191,7 @@ Shortage DeviceMemory::shortage(std::size_t bytes, MemoryKind kind) const {
   Shortage result;
   if (kind == MemoryKind::kDevice)
     result.shortfall = std::max(tracker_.totals().live[index] + bytes, capacity_) - capacity_;
-  // Each is read before the one that it turns into.
+  // Read in the order of a free's stages, so that a free which moves on meanwhile is not missed.
   result.promised = kind_states_[index].promised.load();
   result.queued = kind_states_[index].queued.load();
   result.wants_trim = result.shortfall == 0 && !is_trimmed(kind);

@@ -20,7 +20,8 @@
 
 namespace tideline {
 
-/// A queue whose work may use any `Allocation`, as nothing tells which.
+/// A user's queue, as the freeing of memory sees it. Tideline cannot tell which allocations the
+/// queue's work uses, so each free waits for every busy queue.
 class MemoryUser {
  public:
   struct Point {
@@ -28,97 +29,102 @@ class MemoryUser {
     std::uint64_t value;
   };
 
-  /// Whether it has work that has not ended.
+  /// Whether the queue has work that has not ended.
   virtual bool is_busy() const = 0;
-  /// Keeps `object` until its work so far has ended, and returns that point.
+  /// Keeps `object` alive until the queue's work so far has ended, and returns the point of that
+  /// work.
   virtual Point keep(std::shared_ptr<void> object) = 0;
 
  protected:
   ~MemoryUser() = default;
 
-  /// Between these two calls, every free asks it.
+  /// Between these two calls, every free of an `Allocation` consults this queue.
   void start_tracking();
   void stop_tracking();
 };
 
-/// What stands between a request that was refused and its memory.
+/// Why an allocation failed, and which pending events could still let it succeed.
 struct Shortage {
   std::size_t shortfall = 0;  ///< At least so many live bytes must be freed.
   std::size_t queued = 0;     ///< Bytes of dropped `Allocation`s that wait for queues.
-  std::size_t promised = 0;   ///< And of those that wait for a time point, which may never come.
+  /// Bytes of `Allocation`s that wait for a time point, which may never be reached.
+  std::size_t promised = 0;
   bool is_trimming = false;
-  bool wants_trim = false;  ///< What the allocator keeps may be enough.
+  bool wants_trim = false;  ///< Releasing the allocator's cached memory may be enough.
 
   bool may_end_with(std::size_t freed) const { return freed != 0 && freed >= shortfall; }
 };
 
-/// Holds device memory that it can do without: a runtime's buffers.
+/// An owner of device memory that can release some on request: a runtime, with its buffers.
 class MemoryPressureHandler {
  public:
-  /// Starts to free about `bytes`, and returns whether any are on their way.
+  /// Starts to free about `bytes`, and returns whether any memory is being freed.
   virtual bool make_room(std::size_t bytes, const Shortage& shortage) = 0;
 
  protected:
   ~MemoryPressureHandler() = default;
 };
 
-/// One device's allocator, its books, and the frees that are pending. Users and the tenant meet
-/// here: each waits for the other's frees. It lasts as long as any of its blocks. Thread-safe.
+/// One device's allocator, its statistics, and its pending frees. Users' `Allocation`s and the
+/// `MemoryPressureHandler` both allocate here, and each waits for the other's frees. The object
+/// lives as long as any of its blocks. Thread-safe.
 class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
  public:
-  /// Whether new work is ordered after a point already.
+  /// Whether the work that will use a new block is already ordered after a point.
   using Follows = std::function<bool(const MemoryUser::Point&)>;
 
   DeviceMemory(const DeviceSpec& spec, const std::shared_ptr<backend::Device>& device,
                const AllocatorFactory& factory, std::size_t limit);
   ~DeviceMemory();
 
-  /// If memory is short it trims, and waits for no free.
+  /// The public allocator. If memory is short, it trims, but waits for no pending free.
   Allocator& allocator() { return public_allocator_; }
   MemoryStatistics statistics() const { return statistics_of(tracker_, *driver_tracker_); }
   TrackingAllocator::Totals totals() const { return tracker_.totals(); }
   std::optional<PointerInfo> find(const void* pointer) const;
-  /// Its limit, or else all of the device's memory.
+  /// The memory limit, or else all of the device's memory.
   std::size_t capacity() const { return capacity_; }
 
   // For `Allocation`s.
 
-  /// If memory is short, it trims, waits for the frees that are pending, and turns to the tenant.
-  /// With `follows`, it first looks among those frees for one that it need not wait for.
+  /// If memory is short, trims, waits for pending frees, and asks the pressure handler for room.
+  /// With `follows`, it first tries to reuse a block whose free is pending on work that the caller
+  /// follows.
   detail::OwnedBlock allocate(std::size_t count, std::size_t element_size, std::size_t alignment,
                               MemoryKind kind, const Follows& follows = nullptr);
 
   /// Frees `block` after the work that the queues have now.
   void free_after_queues(void* block) noexcept;
-  /// The same, once `point` is reached.
+  /// Frees `block` as `free_after_queues` does, once `point` is reached.
   void free_after(void* block, const TimePoint& point);
 
-  // For the tenant, which must not wait where it allocates.
+  // For the `MemoryPressureHandler`, which must not block when it allocates.
 
-  /// Before any other thread knows of this.
+  /// Call it before any other thread uses this object.
   void set_pressure_handler(std::weak_ptr<MemoryPressureHandler> handler) {
     pressure_handler_ = std::move(handler);
   }
 
-  /// One attempt, which gives nothing back to the driver. Its free is not announced.
+  /// Makes one attempt to allocate, with no trim. Freeing the block does not `announce`.
   std::shared_ptr<std::byte> take(std::size_t bytes, std::size_t alignment, MemoryKind kind);
   Shortage shortage(std::size_t bytes, MemoryKind kind) const;
   /// Whether nothing was freed since the last trim began.
   bool is_trimmed(MemoryKind kind) const {
     return kind_states_.at(static_cast<std::size_t>(kind)).is_trimmed.load();
   }
-  /// It may wait for the device.
+  /// Returns cached memory to the driver, which may wait for the device.
   void trim(MemoryKind kind);
 
-  /// It rises whenever room may have come. A refusal is final only if this was the same before the
-  /// attempt, and after a look at what is pending.
+  /// A counter that rises whenever memory may have become free. A failed allocation is final only
+  /// if the counter is the same before the attempt and after a check of what is pending.
   std::uint64_t changes() const { return user_frees_.load() + announcements_.load(); }
   std::uint64_t user_frees() const { return user_frees_.load(); }
   /// Returns false if `deadline` came first.
   bool wait_for_change(std::uint64_t seen, Deadline deadline = kNoDeadline);
   void announce() { count(announcements_); }
-  /// Takes what has come back from a count of what is `pending`. That is announced before, for one
-  /// who finds none pending and would give up, and after, for one who finds some and would sleep.
+  /// Subtracts `amount` from a count of `pending` memory, and announces a change twice. The first
+  /// announcement stops a thread that finds nothing pending from giving up. The second wakes a
+  /// thread that found something pending and went to sleep.
   void settle(std::atomic<std::size_t>& pending, std::size_t amount);
 
  private:
@@ -137,7 +143,7 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
     DeviceMemory& memory_;
   };
 
-  /// Of one `MemoryKind`.
+  /// The pending frees of one `MemoryKind`, in bytes as in `Shortage`.
   struct KindState {
     std::atomic<std::size_t> queued{0};
     std::atomic<std::size_t> promised{0};

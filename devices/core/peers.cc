@@ -16,7 +16,7 @@ using Sample = std::vector<std::uint32_t>;
 constexpr std::size_t kWords = 1024;
 constexpr std::size_t kBytes = kWords * sizeof(std::uint32_t);
 
-/// Memory that goes past the device's allocator, so that it leaves no trace there.
+/// Allocates straight from the driver, so that the device's statistics do not change.
 std::shared_ptr<std::byte> take_memory(const DeviceCore& device, std::size_t bytes,
                                        MemoryKind kind) {
   return {static_cast<std::byte*>(device.backend().allocate(bytes, 256, kind)),
@@ -37,7 +37,7 @@ void run(backend::Queue& queue, Commands commands) {
   }
 }
 
-/// A sample in a device's memory, and room for those of its peers.
+/// A test pattern in a device's memory, and room for the patterns of its peers.
 class Probe {
  public:
   Probe(const DeviceCore& device, std::size_t index, std::size_t peers)
@@ -48,7 +48,7 @@ class Probe {
     run(*queue_, [&] { copy(sample_.data(), memory_.get(), kBytes); });
   }
 
-  /// Whether the sample of each of `peers` arrives intact.
+  /// Whether the pattern of each of `peers` arrives intact.
   std::vector<bool> fetch(const std::vector<const Probe*>& peers) {
     Sample arrived(peers.size() * kWords);
     std::byte* const room = memory_.get() + kBytes;

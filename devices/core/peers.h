@@ -8,10 +8,10 @@
 
 namespace tideline {
 
-/// For each device, and each other, whether the first can copy from the memory of the second.
+/// Returns a matrix in which `[i][j]` says whether device i can copy from the memory of device j.
 ///
 /// Drivers of both vendors have been seen to claim peer access and deliver wrong bytes. So each
-/// claim is tried with a small copy, and one that does not hold is logged and not believed.
+/// claim is tested with a small copy, and a false claim is logged and ignored.
 std::vector<std::vector<bool>> probe_peers(std::span<const DeviceCore* const> devices);
 
 struct LinkSpeed {
@@ -19,8 +19,8 @@ struct LinkSpeed {
   double bytes_per_second = std::numeric_limits<double>::infinity();
 };
 
-/// Times a small and a large copy from pinned memory to the device, for a few milliseconds. If they
-/// cannot be made, it gives the figures of a typical link.
+/// Times a small and a large copy from pinned memory to the device, for a few milliseconds. If the
+/// copies fail, it returns the figures of a typical link.
 LinkSpeed measure_link(const DeviceCore& device);
 
 }  // namespace tideline

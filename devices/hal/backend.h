@@ -24,11 +24,11 @@ namespace tideline::level_zero {
 class Context;
 }
 
-/// What a back end implements: the thinnest useful cover of its driver. Timelines, bounds on work
-/// in flight, argument checks and the choice of where to put events are shared, and lie above it.
+/// The interface that a back end implements, as a thin layer over its driver. The layers above it
+/// provide timelines, limits on work in flight, argument checks and the placing of events.
 ///
-/// Everything reports failure by throwing `Error`, and destructors never throw. Each object keeps
-/// alive what it needs, so they can be destroyed in any order, on any thread.
+/// Every function reports failure by throwing `Error`, and destructors never throw. Each object
+/// keeps alive what it needs, so objects can be destroyed in any order, on any thread.
 namespace tideline::backend {
 
 struct Parameter {
@@ -36,11 +36,11 @@ struct Parameter {
     kValue,
     kPointer,
     kLocal,    ///< A `__local` pointer. It takes no argument, and gets `Grid::local_bytes`.
-    kUnknown,  ///< A value or a pointer: PTX tells sizes only.
+    kUnknown,  ///< A value or a pointer: PTX gives only the size.
   };
   Kind kind = Kind::kValue;
   std::size_t size = 0;
-  std::size_t offset = 0;  ///< Of its bytes within a launch's packed arguments.
+  std::size_t offset = 0;  ///< The offset of its bytes within a launch's packed arguments.
   KernelArgument::Number number = KernelArgument::Number::kUnknown;
 };
 
@@ -50,10 +50,11 @@ struct FunctionInfo {
   std::size_t argument_bytes = 0;  ///< The size of the packed arguments.
   std::size_t max_group_size = 0;
   std::optional<Dim3> required_group_size = {};
-  std::size_t max_local_bytes = 0;  ///< What is left for `Grid::local_bytes`.
-  /// It is a C++ callable of the user's, which may throw or block.
+  std::size_t max_local_bytes = 0;  ///< The limit on `Grid::local_bytes`.
+  /// The function is a user's C++ callable, which may throw or block.
   bool is_user_code = false;
-  /// Its portable source, as its back end can compile it into another kernel; null if it cannot.
+  /// The function's portable source, if its back end can compile that source into another kernel;
+  /// otherwise null.
   std::shared_ptr<const std::string> source = nullptr;
 };
 
@@ -69,31 +70,33 @@ class Function {
 
 using Functions = std::vector<std::shared_ptr<const Function>>;
 
-/// A point in a queue. It is destroyed only after it has happened and every queue that waited for
-/// it has gone past that wait, or after a fault, so a back end can recycle it then. Thread-safe.
+/// A point in a queue. An event is destroyed only after it has happened and every queue that waited
+/// for it has passed that wait, or after a fault. So a back end can recycle the event then.
+/// Thread-safe.
 class Event {
  public:
   virtual ~Event() = default;
 
-  /// Whether it has happened. Then the host sees what came before it. Throws after a fault.
+  /// Whether the event has happened. If so, the host sees the writes of all earlier work. Throws
+  /// after a fault.
   virtual bool query() = 0;
 
-  /// Sleeps, using no CPU, until it has happened. Throws after a fault.
+  /// Sleeps, using no CPU, until the event has happened. Throws after a fault.
   virtual void wait() = 0;
 };
 
-/// A reading of the device's clock. It can be used, and is destroyed, only after a later event of
-/// its queue has happened; it is also destroyed after a fault.
+/// A reading of the device's clock. It is used and destroyed only after a later event of its queue
+/// has happened, except that a fault also destroys it.
 class Timestamp {
  public:
   virtual ~Timestamp() = default;
 
-  /// `earlier` is of the same queue.
+  /// `earlier` must come from the same queue.
   virtual std::chrono::nanoseconds since(const Timestamp& earlier) const = 0;
 };
 
-/// What takes commands: a queue, or something that keeps them for later. One thread calls it at a
-/// time.
+/// Receives commands: either a queue, or a recorder that keeps them for later. One thread calls it
+/// at a time.
 class CommandSink {
  public:
   virtual ~CommandSink() = default;
@@ -104,7 +107,7 @@ class CommandSink {
   virtual void launch(const Function& function, const Grid& grid,
                       std::span<const std::byte> arguments) = 0;
 
-  /// It is not empty. Each side is this device's memory, a peer's, or any host memory.
+  /// The copy is not empty. Each side is this device's memory, a peer's memory, or any host memory.
   virtual void copy(const StridedCopy& copy) = 0;
 
   /// `pattern` lasts for this call only. Its size is a power of two, is at most `max_fill_pattern`,
@@ -112,21 +115,22 @@ class CommandSink {
   virtual void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) = 0;
   virtual std::size_t max_fill_pattern() const = 0;
 
-  /// These stand for commands that are empty now. A recording may keep a place for them.
+  /// These three stand for commands that are empty this time. A recording may keep placeholders for
+  /// them.
   virtual void skip_launch(const Function&, const Grid&, std::span<const std::byte>) {}
   virtual void skip_copy() {}
   virtual void skip_fill() {}
 
-  /// Makes later work follow the earlier work. What is always in order has nothing to do.
+  /// Makes later work follow the earlier work. A sink that is always in order does nothing.
   virtual void barrier() {}
 
   /// Calls `function` with the vendor's handle of the queue, and the device's context current.
   virtual void with_native(const std::function<void(void* handle)>& function) = 0;
 };
 
-/// A queue, which is in order unless its options let it be otherwise. No call waits for the device,
-/// and all work starts with no further call once it is followed by an event. One thread calls it at
-/// a time, and it is idle when destroyed.
+/// A queue, which is in order unless its options say otherwise. No call waits for the device. Once
+/// an event is recorded, all earlier work starts with no further call. One thread calls the queue
+/// at a time, and the queue is idle when it is destroyed.
 class Queue : public CommandSink {
  public:
   /// An event that follows all work so far.
@@ -135,15 +139,15 @@ class Queue : public CommandSink {
   /// Makes later work wait for an event of another queue in the same `Device::wait_domain`.
   virtual void wait(Event& event) = 0;
 
-  /// Reads the clock between the work so far and the later work. The queue is in order.
+  /// Reads the clock between the work so far and the later work. The queue must be in order.
   virtual std::unique_ptr<Timestamp> timestamp() = 0;
 
-  /// After a call has failed: blocks until the device no longer touches the memory of this queue's
-  /// work, as far as the driver can tell. No more work follows.
+  /// Called after a failure. Blocks until the device no longer touches the memory of this queue's
+  /// work, as far as the driver can tell. The queue gets no more work afterwards.
   virtual void quiesce() noexcept = 0;
 };
 
-/// Tasks, and the edges between them.
+/// The tasks that a `Recording` replays, with their commands and the edges between them.
 class CommandGraph {
  public:
   virtual std::size_t size() const = 0;
@@ -158,34 +162,35 @@ class CommandGraph {
   ~CommandGraph() = default;
 };
 
-/// A wish to run a script round after round, with no help from the host.
+/// A request to run a command graph for several rounds, with no help from the host.
 struct Rounds {
   std::size_t most = 1;
-  /// In the device's memory. No round follows one that leaves any of these bytes set.
+  /// A stop flag in the device's memory. No further round starts once a round leaves any of its
+  /// bytes set.
   std::span<const std::byte> flag = {};
-  std::span<const std::uint32_t> flag_writers = {};  ///< The tasks that may write them.
+  std::span<const std::uint32_t> flag_writers = {};  ///< The tasks that may write the flag.
 };
 
 struct Replayed {
-  std::size_t commands = 0;  ///< That the driver holds for it.
-  std::size_t rounds = 1;    ///< That will run unless the flag stops them.
+  std::size_t commands = 0;  ///< How many commands the replay adds to the queue's load.
+  std::size_t rounds = 1;    ///< How many rounds will run, unless the flag stops them.
 };
 
-/// A script in the form that its device runs fastest. The terms are those of
-/// devices/submission/recording.h.
+/// A command graph in the form that its device runs fastest. devices/submission/recording.h has the
+/// contract of each member.
 class Recording {
  public:
   virtual ~Recording() = default;
 
   virtual void prepare(const CommandGraph&) {}
 
-  /// Returns whether it needs `instantiate`.
+  /// Returns whether the recording needs `instantiate`.
   virtual bool update(Queue& queue, const CommandGraph& command_graph,
                       std::span<const std::uint32_t> changed) = 0;
   virtual void instantiate() {}
 
-  /// Enqueues the script, which has tasks. If it returns nothing, it has enqueued nothing, and the
-  /// tasks must go one by one this time.
+  /// Enqueues the graph, which has at least one task. If it returns nothing, it has enqueued
+  /// nothing, and the caller must submit the tasks one by one this time.
   virtual std::optional<Replayed> replay(Queue& queue, const CommandGraph& command_graph,
                                          const Rounds& rounds) = 0;
 
@@ -195,14 +200,15 @@ class Recording {
 /// The threads of a device that runs C++ code. Thread-safe.
 class HostExecutor {
  public:
-  /// Runs `job` on one of the threads, by priority. It must live until then.
+  /// Runs `job` on one of the threads, by priority. The job must live until it has run.
   virtual void submit(Job& job) = 0;
 
-  /// As `submit`, for a job that the caller's job made ready as its last act. If the caller is one
-  /// of the threads, it may run `job` next, with no hand-off.
+  /// Like `submit`, for a job that the caller's own job made ready as its last action. If the
+  /// caller is one of the executor's threads, it may run `job` next, with no hand-off.
   virtual void submit_continuation(Job& job) = 0;
 
-  /// Runs a launch to its end, spread over the threads. The terms are those of `Queue::launch`.
+  /// Runs a launch to its end, spread over the threads. The preconditions are those of
+  /// `Queue::launch`.
   virtual void run(const Function& function, const Grid& grid, const std::byte* arguments) = 0;
 
  protected:
@@ -219,14 +225,15 @@ class Device {
   /// Equal for devices whose queues can wait for each other's events.
   virtual const void* wait_domain() const = 0;
 
-  /// Its driver's, which is never destroyed. Null if no call of that holds up other threads.
+  /// The guard of the device's driver, which is never destroyed. Null if no call of that driver
+  /// blocks other threads.
   virtual DriverStallGuard* stall_guard() const { return nullptr; }
 
   /// Equal for devices that can launch each other's functions, while those functions live.
   virtual const void* function_domain() const = 0;
 
   /// Whether this device's queues can copy from and to the memory of `peer`, another device of the
-  /// same wait domain. If so, makes that work.
+  /// same wait domain. If so, enables that access.
   virtual bool enable_access(Device& peer) = 0;
 
   /// `bytes` is not 0, and `alignment` is any power of two. Throws `kOutOfMemory`.
@@ -236,18 +243,18 @@ class Device {
 
   virtual std::unique_ptr<Queue> create_queue(const QueueOptions& options) = 0;
 
-  /// Null if the device has no faster way than its queues.
+  /// Null if the device has no faster way to replay than its queues.
   virtual std::unique_ptr<Recording> create_recording(const ReplayOptions&) { return nullptr; }
 
-  /// The image's kernels in the order of their definitions, compiled if it is source. Nothing if
-  /// the format is another back end's.
+  /// The image's kernels in the order of their definitions, compiled if the image is source.
+  /// Returns nothing if the format belongs to another back end.
   virtual std::optional<Functions> load(const Image& image) = 0;
 
   /// Null unless the device runs C++ code.
   virtual HostExecutor* executor() { return nullptr; }
 
-  /// Says that its queues are gone and that no more work comes, so it can end its threads. Its
-  /// memory and its functions may live on.
+  /// Called when the device's queues are gone and no more work comes, so that the device can end
+  /// its threads. Its memory and its functions may live on.
   virtual void close() noexcept {}
 };
 
@@ -260,8 +267,9 @@ struct OpenOptions {
 
 /// A back end's entry points. Thread-safe.
 struct Driver {
-  /// Its whole devices, by ordinal. With none, throws `kUnavailable` and tells apart a missing
-  /// library, a library with no driver or device, and a driver that failed to start.
+  /// The back end's whole devices, by ordinal. If there are none, throws `kUnavailable` with a
+  /// message that tells apart a missing library, a library with no driver or device, and a driver
+  /// that failed to start.
   std::vector<DeviceProperties> (*discover)();
 
   /// Opens a device that `discover` listed, or a part of one.

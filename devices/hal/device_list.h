@@ -23,7 +23,7 @@ struct DeviceRange {
   std::size_t parts = 0;
 };
 
-/// Parses a list with commas between its entries. It looks at no device.
+/// Parses a list with commas between its entries. It does not check that the devices exist.
 std::vector<DeviceRange> parse_device_list(std::string_view list);
 
 }  // namespace tideline

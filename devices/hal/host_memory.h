@@ -5,7 +5,7 @@
 
 #include <tideline/queue.h>
 
-/// Memory operations on the calling thread.
+/// Operations on host memory, which run on the calling thread.
 namespace tideline::host_memory {
 
 /// Throws `kOutOfMemory`.

@@ -11,11 +11,11 @@
 namespace tideline {
 namespace {
 
-/// How long the thread leaves a queue alone that nobody waits for. Its driver calls would slow down
-/// the launches, and waking it for each would cost more than the launch.
+/// How long the thread sleeps between checks of a queue that nobody waits for. More frequent driver
+/// calls would slow down the launches, and waking the thread would cost more than a launch.
 constexpr std::chrono::microseconds kIdleInterval{250};
 
-/// Fewer pieces of work in a round tell nothing of how long each takes.
+/// With fewer pieces of work in a round, the thread cannot tell how long each takes.
 constexpr std::size_t kLeastBurst = 6;
 
 /// The value of the last of `events` that has happened. The first of them must have happened.
@@ -28,7 +28,7 @@ std::uint64_t last_reached(const std::vector<EventRef>& events) {
       (events[middle]->event->query() ? good : end) = middle;
     }
   } catch (const Error&) {
-    // What came before the fault has ended well. The next round meets the fault again.
+    // The work before the fault has succeeded. The next round meets the fault again.
     return events[good]->value;
   }
   return events[good]->value;
@@ -59,9 +59,9 @@ void CompletionThread::run() {
     return queue_.last_value() > queue_.last_ended() || closing_.load();
   };
   std::vector<EventRef> events;
-  std::uint64_t seen = 0;  // The last value, a round ago.
+  std::uint64_t seen = 0;  // The queue's last value in the previous round.
   for (bool was_awaited = false;;) {
-    // Whoever waited for the last work will likely wait for the next, and soon.
+    // A thread that waited for the last work will likely wait for the next work soon.
     if (was_awaited) spin_until([&] { return is_awaited(); });
     if (!is_awaited()) {
       request_arrived_.sleep([&] { return is_awaited() || closing_.load(); },
@@ -79,14 +79,15 @@ void CompletionThread::run() {
     if (queue_.in_flight_.empty()) return;
     const std::uint64_t seen_before = std::exchange(seen, queue_.last_value());
     if (queue_.events_.empty() && queue_.tail_lacks_event()) {
-      // In a burst, the next work brings the event. Recording it here would make its submitter
-      // sleep.
+      // In a burst, let the next submission record the event. Recording it here would hold the
+      // lock, and put the submitter to sleep.
       if (!was_awaited && keeps_up() && seen != seen_before && queue_.eager_events_ == 0) {
         queue_.eager_events_ = 1;
         continue;
       }
       queue_.record_event();
-      // After a nap, one query will do for this event; now, it would take a sleep and an interrupt.
+      // After `kIdleInterval`, one query will find the event done. Waiting for it now would cost a
+      // sleep and an interrupt.
       if (!was_awaited && keeps_up()) continue;
     }
     if (queue_.events_.empty()) {  // Only a queue with a fault has work and no event.
@@ -114,11 +115,11 @@ void CompletionThread::run() {
   }
 }
 
-/// Returns whether it took more than a moment.
+/// Waits for an event. Returns whether the wait took longer than `kSpinTime`.
 bool CompletionThread::await(const RecordedEvent& recorded, Deadline busy_since) {
   const auto has_happened = [&] { return recorded.event->query(); };
   const Deadline start = Deadline::clock::now();
-  // A queue that has long been busy, and has more to do, loses nothing by a late look.
+  // Spinning does not pay for a queue that has long been busy and has more work behind the event.
   const auto is_urgent = [&] {
     const Deadline since = recorded.value == queue_.last_value() ? start : busy_since;
     return spins_ && is_awaited() && Deadline::clock::now() < since + kPollTime;

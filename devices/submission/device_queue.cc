@@ -13,11 +13,12 @@ namespace {
 /// A CUDA launch blocks once a stream holds about 1,024 commands.
 constexpr std::size_t kMaxLoad = 512;
 
-/// An event at least this often, so that a full queue drains in steps and never runs dry.
+/// Events come at least this often, so that a full queue drains in steps and never runs empty.
 constexpr std::size_t kMaxCommandsPerEvent = kMaxLoad / 4;
 
-/// An event that is recorded late makes its waiter wait for more than it needs. So the first work
-/// of an idle queue is marked unasked, and so is what follows a wait that found no event.
+/// An event that is recorded late makes its waiter wait for more work than it needs. So the queue
+/// records events eagerly for the first work after it was idle, and after a wait that found no
+/// event at its exact value.
 constexpr std::size_t kEagerEventsAfterIdle = 3;
 constexpr std::size_t kEagerEventsAfterMiss = 16;
 
@@ -72,7 +73,8 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   return value;
 }
 
-/// Also decides on an event for the work before, which must come ahead of the waits.
+/// Enqueues the waits that the frontier does not cover. It first decides whether the previous work
+/// needs an event, which must come ahead of the waits.
 void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
                                 std::unique_lock<std::mutex>& lock) {
   const auto is_implied = [&](const QueuePoint& point) {
@@ -112,7 +114,7 @@ void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
   }
 }
 
-/// The first event at or after `value`; null if that work has ended well.
+/// The first event at or after `value`; null if that work has ended without a fault.
 EventRef DeviceQueue::event_for(std::uint64_t value) {
   const std::lock_guard lock(mutex_);
   if (value <= last_good_) return nullptr;
@@ -148,14 +150,14 @@ void DeviceQueue::set_fault(std::exception_ptr fault) {
 void DeviceQueue::await_end_of(const QueuePoint& point, std::uint64_t own_value) {
   DeviceQueue& other = *point.queue;
   if (other.last_ended() >= point.value) return;
-  // The other queue's thread may in turn be waiting for work that this one has just ended.
+  // Publishes this queue's progress first, because the other queue's thread may be waiting for it.
   last_ended_.store(own_value - 1);
   work_ended_.notify();
   other.request_completion_event(point.value);
   other.work_ended_.wait([&] { return other.last_ended() >= point.value; });
 }
 
-/// Ends all work up to a value. Unlocks.
+/// Ends all work up to a value, and releases `lock`.
 void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault,
                          std::unique_lock<std::mutex>& lock) {
   const Trampoline scope;
@@ -172,7 +174,8 @@ void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault,
     released.push_back(std::move(kept_.front().second));
   }
   load_.store(load() - freed, std::memory_order_relaxed);
-  // A retry may go elsewhere, so an empty queue cannot count on more work to wake the rest.
+  // A retry may choose another queue, so an empty queue runs all retries: no later work may come to
+  // wake them.
   for (std::size_t i = 0; !retries_.empty() && (i < freed || in_flight_.empty()); ++i) {
     const std::lock_guard retries_lock(retries_mutex_);
     Trampoline::defer(retries_.pop());
@@ -187,7 +190,7 @@ void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault,
 }
 
 /// Fails the device's signal and all work in flight, once the device is done with that work's
-/// memory. It unlocks.
+/// memory. Releases `lock`.
 void DeviceQueue::retire_with_fault(std::unique_lock<std::mutex>& lock) {
   const std::uint64_t last = last_value();
   const std::exception_ptr fault = fault_;

@@ -29,52 +29,54 @@ struct QueuePoint {
   std::uint64_t value = 0;
 };
 
-/// Something for a `DeviceQueue`. It must live from `submit` until `on_end`.
+/// A piece of work for a `DeviceQueue`. It must live from `submit` until `on_end`.
 class Work : public PendingValue {
  public:
   /// These three are called with the queue's lock held.
   virtual void encode(Encoder& encoder) noexcept = 0;
   virtual void on_enqueued(QueuePoint point) noexcept = 0;
-  /// Whether someone may wait for exactly this work, so that it needs an event of its own.
+  /// Whether someone may wait for exactly this work, which then needs its own event.
   virtual bool is_watched() const noexcept = 0;
 
-  /// Called on the queue's own thread, within a `Trampoline`. It must end the ticket.
+  /// Called on the queue's `CompletionThread`, within a `Trampoline`. It must end the work's value
+  /// on the device's timeline.
   virtual void on_end(const std::exception_ptr& fault) noexcept = 0;
 
  protected:
   ~Work() = default;
 };
 
-/// An event ends a batch, and keeps the work after it from overlapping the work before it.
+/// Events are costly on a batched queue, where an event ends the batch, and on an out-of-order
+/// queue, where an event keeps later work from overlapping earlier work.
 inline bool events_are_cheap(const QueueOptions& options) {
   return options.in_order && !options.batched;
 }
 
-/// A back end's queue on its device's timeline. It gives each piece of work a value, makes it wait
-/// for other queues, and has a thread that sees it end. Thread-safe.
+/// Puts a back end's queue on its device's timeline. It gives each piece of work a value and makes
+/// the work wait for other queues. Its `CompletionThread` detects when the work ends. Thread-safe.
 ///
-/// An event costs a tenth of a launch, so one is recorded only where someone may wait. That is
-/// decided as late as possible: when the next work comes, or when the thread finds nothing else to
+/// An event costs a tenth of a launch, so the queue records one only where someone may wait. It
+/// decides as late as possible: when the next work comes, or when the thread has no other event to
 /// wait for.
 ///
-/// After a failed driver call, this queue's work from then on ends with that fault.
+/// After a failed driver call, all of the queue's remaining and later work ends with that fault.
 class DeviceQueue {
  public:
   DeviceQueue(DeviceCore& device, const QueueOptions& options);
-  /// Waits for its work. No other queue may still be given waits for it.
+  /// Waits for the queue's work. No other queue may be given a wait for this queue any more.
   ~DeviceQueue();
 
   DeviceCore& device() const { return device_; }
   QueueId id() const { return id_; }
   const backend::Queue& backend() const { return *queue_; }
 
-  /// Enqueues `work` behind `waits`, which are points of this wait domain, and returns its value.
-  /// If `retry` is not null and the queue is full, it returns 0 instead, and runs `retry` once
-  /// there is room; so the driver never blocks. The caller must be within a `Trampoline`.
+  /// Enqueues `work` behind `waits`, which are points of this wait domain, and returns the work's
+  /// value. If the queue is full and `retry` is not null, it returns 0 instead, and runs `retry`
+  /// once there is room, so that the driver never blocks. The caller must be within a `Trampoline`.
   std::uint64_t submit(Work& work, std::span<const QueuePoint> waits, Job* retry = nullptr);
 
-  /// Calls `use(encoder)` between two pieces of work, unless the queue has failed. It must enqueue
-  /// nothing.
+  /// Calls `use(encoder)` between two pieces of work, unless the queue has failed. `use` must
+  /// enqueue nothing.
   template <class Use>
   void with_encoder(Use use) {
     const std::lock_guard lock(mutex_);
@@ -82,7 +84,7 @@ class DeviceQueue {
     if (!fault_) use(encoder);
   }
 
-  /// The value of the last work so far, and that of the last that has ended; 0 for none.
+  /// The values of the last work that was submitted, and of the last that has ended; 0 for none.
   std::uint64_t last_value() const { return last_value_.load(); }
   std::uint64_t last_ended() const { return last_ended_.load(); }
 
@@ -90,34 +92,35 @@ class DeviceQueue {
   std::size_t load() const { return load_.load(std::memory_order_relaxed); }
 
   /// Whether work comes in a burst, and the device ends it as fast as it comes. It is a hint, and
-  /// up to `kIdleInterval` old.
+  /// may be 250 us old.
   bool keeps_up() const { return completions_.keeps_up(); }
 
-  /// Says that someone waits for `value`. Otherwise its end is noticed up to `kIdleInterval` late.
-  /// It takes no lock.
+  /// Tells the queue that someone waits for `value`, whose end is otherwise noticed up to 250 us
+  /// late. It takes no lock.
   void request_completion_event(std::uint64_t value) noexcept { completions_.request(value); }
 
-  /// For `Work::on_end` of this queue's work at `own_value`: waits until the work at `point`, which
-  /// it has waited for on the device, has ended too.
+  /// Blocks until the work at `point`, in another queue, has been retired. Call it from
+  /// `Work::on_end` of this queue's work at `own_value`, which must have waited for `point` on the
+  /// device.
   void await_end_of(const QueuePoint& point, std::uint64_t own_value);
 
-  /// Keeps `object` until the work so far has ended, and returns that point.
+  /// Keeps `object` alive until the work so far has ended, and returns the point of that work.
   MemoryUser::Point keep(std::shared_ptr<void> object);
 
-  /// Whether later work follows a point of another queue, through the waits so far.
+  /// Whether the waits so far already order this queue's later work after `point` of another queue.
   bool has_waited_for(const MemoryUser::Point& point);
 
-  /// Calls `visit` for each job that waits for room. None runs meanwhile.
+  /// Calls `visit` for each job that waits for room. No such job runs during the call.
   void for_each_retry(const std::function<void(Job&)>& visit);
 
-  /// Records an event behind all work so far, so that a driver that batches it starts it. Throws
+  /// Records an event behind all work so far, which makes a batching driver start that work. Throws
   /// the queue's fault if it has one.
   void flush();
 
-  /// Waits for all work so far to end, well or not, and returns its last value.
+  /// Waits for all work so far to end, with or without a fault, and returns its last value.
   std::uint64_t drain() noexcept;
 
-  /// As `drain`, and throws the queue's fault if some of that work met it.
+  /// Like `drain`, and throws the queue's fault if any of that work failed.
   void synchronize();
 
  private:
@@ -157,14 +160,16 @@ class DeviceQueue {
   std::deque<Entry> in_flight_;
   std::deque<EventRef> events_;
   std::shared_ptr<const Frontier> frontier_ = std::make_shared<Frontier>();
-  std::deque<std::pair<std::uint64_t, std::shared_ptr<void>>> kept_;  // Each until a value.
-  /// It changes under both locks. A stalled driver can keep `mutex_` taken, but not this one.
+  // With the value to keep each until.
+  std::deque<std::pair<std::uint64_t, std::shared_ptr<void>>> kept_;
+  /// `retries_` changes under both this mutex and `mutex_`. A stalled driver can keep `mutex_`
+  /// locked, but never this mutex.
   std::mutex retries_mutex_;
   JobQueue retries_;
   std::size_t commands_since_event_ = 0;
-  std::size_t eager_events_ = 0;  // How many more pieces of work each get an event unasked.
+  std::size_t eager_events_ = 0;  // How many more pieces of work get an event even if nobody asks.
   std::uint64_t last_good_ = 0;   // The last value that ended with no fault.
-  Deadline busy_since_;           // When it was last given work while it had none.
+  Deadline busy_since_;           // When the queue last went from empty to busy.
   std::exception_ptr fault_;
 
   // Sequentially consistent, because they are conditions of event counts.

@@ -53,7 +53,7 @@ void Encoder::fill_row(std::byte* to, std::size_t bytes, std::span<const std::by
     ++commands_;
     return sink_.fill(to, bytes, pattern.first(word));
   }
-  // Otherwise: one element word by word, and then the filled part doubles.
+  // Otherwise, write one element word by word, and then double the filled part with copies.
   for (std::size_t offset = 0; offset < pattern.size(); offset += word) {
     ++commands_;
     sink_.fill(to + offset, word, pattern.subspan(offset, word));

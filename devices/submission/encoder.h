@@ -14,7 +14,7 @@
 
 namespace tideline {
 
-/// `rows` stretches of `width` bytes, each `pitch` after the one before.
+/// Fills `rows` rows of `width` bytes, each `pitch` bytes after the previous row.
 struct StridedFill {
   void* to = nullptr;
   std::size_t pitch = 0;
@@ -22,8 +22,8 @@ struct StridedFill {
   std::size_t rows = 1;
 };
 
-/// Writes one piece of work into a back end's queue. It takes what a back end need not: empty work,
-/// and fills of any shape and pattern.
+/// Writes one piece of work into a back end's queue. It handles the cases that back ends need not:
+/// empty commands, and fills of any shape and pattern.
 class Encoder {
  public:
   Encoder(backend::Queue& queue, DeviceCore& device, QueueLocals& locals)
@@ -43,13 +43,13 @@ class Encoder {
 
   /// How many commands the driver was given.
   std::size_t commands() const { return commands_; }
-  /// How many kernels they launch.
+  /// How many of those commands are launches.
   std::size_t launches() const { return launches_; }
 
  private:
   friend class Recording;
 
-  /// Writes for a recording.
+  /// An encoder that writes into a recording, and has no queue.
   Encoder(backend::CommandSink& sink, DeviceCore& device, QueueLocals& locals)
       : sink_(sink), device_(device), locals_(locals) {}
 

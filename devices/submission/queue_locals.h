@@ -25,7 +25,7 @@ class QueueLocals {
 
   bool empty() const { return objects_.empty(); }
 
-  /// Destroys the newest first, as it may use the older ones.
+  /// Destroys the newest object first, because it may use the older ones.
   void clear() {
     while (!objects_.empty()) objects_.pop_back();
   }

@@ -4,7 +4,8 @@
 
 namespace tideline {
 
-/// A script as a back end reads it. It counts the launches of the tasks that are read.
+/// Adapts a command graph for a back end, and counts the launches of each task that the back end
+/// reads.
 class Recording::BackendView final : public backend::CommandGraph {
  public:
   BackendView(Recording& recording, DeviceCore& device, QueueLocals& locals,
@@ -30,7 +31,7 @@ class Recording::BackendView final : public backend::CommandGraph {
   const tideline::CommandGraph& command_graph_;
 };
 
-/// Null if there is nothing to record, or no way to.
+/// The back end's recording. Null if the graph is empty, or if the device has no recordings.
 backend::Recording* Recording::recorded_on(DeviceCore& device, const CommandGraph& command_graph) {
   if (!recorded_ && command_graph.size() != 0)
     recorded_ = device.backend().create_recording(options_);

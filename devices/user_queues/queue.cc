@@ -12,7 +12,7 @@
 namespace tideline {
 namespace {
 
-/// Walks the rows of both sides in the order of their addresses, while both have some left.
+/// Walks the rows of source and destination in order of address, until either side runs out.
 bool sides_overlap(const StridedCopy& copy) {
   if (copy.width == 0 || copy.rows == 0) return false;
   auto from = reinterpret_cast<std::uintptr_t>(copy.from);

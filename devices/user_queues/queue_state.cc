@@ -7,7 +7,7 @@
 namespace tideline {
 namespace {
 
-/// The times of operations that overlap would mean nothing.
+/// Profiling forces order, because the times of overlapping operations would mean nothing.
 QueueOptions in_order_if_profiling(QueueOptions options) {
   options.in_order |= options.profiling;
   return options;
@@ -18,7 +18,7 @@ QueueOptions in_order_if_profiling(QueueOptions options) {
 /// One operation of the queue. It deletes itself when it ends.
 class QueueState::Operation final : public Work {
  public:
-  /// Enqueues one, and throws what `write` throws.
+  /// Enqueues an operation, and rethrows any exception of `write`.
   static std::uint64_t submit(QueueState& state, const Write& write, bool is_timed,
                               std::shared_ptr<const void> kept, std::span<const QueuePoint> waits) {
     const Trampoline scope;
@@ -30,7 +30,7 @@ class QueueState::Operation final : public Work {
   }
 
  private:
-  /// What lasts only until the operation is enqueued.
+  /// The state that is needed only until the operation is enqueued.
   struct Call {
     const Write& write;
     bool is_timed;

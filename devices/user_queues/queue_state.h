@@ -13,7 +13,7 @@
 
 namespace tideline {
 
-/// What is behind a user's `Queue`. Thread-safe.
+/// The state behind a user's `Queue`. Thread-safe.
 class QueueState final : private MemoryUser {
  public:
   using Write = std::function<void(Encoder&)>;
@@ -25,7 +25,7 @@ class QueueState final : private MemoryUser {
   const QueueOptions& options() const { return options_; }
   DeviceQueue& queue() { return queue_; }
 
-  /// Enqueues what `write` writes, and returns its value. `kept` lives until the work ends.
+  /// Enqueues the commands of `write`, and returns their value. `kept` lives until the work ends.
   std::uint64_t submit(const Write& write, std::shared_ptr<const void> kept = nullptr);
 
   /// Enqueues a barrier that also waits for `point`.
@@ -47,7 +47,8 @@ class QueueState final : private MemoryUser {
 
   std::mutex timings_mutex_;
   std::vector<Timing> timings_;
-  // Each timestamp is measured from the one before, so the clock may wrap any number of times.
+  // Each timestamp is measured from the previous timestamp, so the clock may wrap any number of
+  // times.
   Timestamp last_timestamp_;
   std::chrono::nanoseconds last_time_ = {};
   std::exception_ptr timing_error_;

@@ -19,10 +19,10 @@ class UserQueues {
 
   Queue create(const QueueOptions& options);
 
-  /// The queue of the context's blocking calls, which is made at first use.
+  /// The queue for the context's blocking calls. It is made at first use.
   Queue& blocking();
 
-  /// Waits for all that still exist, and then throws the first one's fault, if any has one.
+  /// Waits for all queues that still exist, and then throws the first fault among them, if any.
   void synchronize();
 
  private:

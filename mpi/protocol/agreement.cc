@@ -22,7 +22,7 @@ std::string describe(const Agreement::Intent& intent) {
                      8 * element_size);
 }
 
-/// MPI's own buffers need not be aligned for what it knows as bytes.
+/// Copies each element, because MPI need not align a datatype that it knows only as bytes.
 void merge_agreements(void* from, void* into, int* count, MPI_Datatype*) {
   for (std::size_t offset = 0; offset < *count * sizeof(Agreement); offset += sizeof(Agreement)) {
     Agreement agreement;
@@ -43,7 +43,7 @@ Agreement Agreement::of(const Operation& operation, int rank) {
 }
 
 void Agreement::merge(const Agreement& other) {
-  // The longest refusal, and of those the lowest rank's.
+  // The longest refusal wins, and among equals that of the lowest rank.
   if (std::tie(other.refused_until, refuser) > std::tie(refused_until, other.refuser)) {
     refused_until = other.refused_until;
     refuser = other.refuser;

@@ -12,7 +12,8 @@
 
 namespace tideline::mpi::detail {
 
-/// What ranks say before a collective. Votes merge in an all-reduce, so that all learn the same.
+/// What a rank declares before a collective. An all-reduce merges the declarations, so that all
+/// ranks reach the same result.
 struct Agreement {
   /// What one rank is about to do.
   struct Intent {
@@ -29,12 +30,12 @@ struct Agreement {
     int rank = 0;
   };
 
-  /// If not 0, `refuser` takes part in no collective from this one up to that number.
+  /// If not 0, `refuser` takes part in no collective from the present number up to this number.
   std::uint64_t refused_until = 0;
   int refuser = 0;
   Intent least = {};
   Intent greatest = {};
-  /// The buffers with the least and the greatest type. They hold raw bytes only if all do.
+  /// The buffers with the least and the greatest type. They are raw bytes only if all buffers are.
   RankContents least_type = {};
   RankContents greatest_type = {};
 
@@ -46,7 +47,7 @@ struct Agreement {
   CauseRef difference() const;
 };
 
-/// MPI's handles for merging votes.
+/// MPI's datatype and operator for merging agreements.
 class AgreementOp {
  public:
   AgreementOp();
@@ -54,7 +55,7 @@ class AgreementOp {
   AgreementOp(const AgreementOp&) = delete;
   AgreementOp& operator=(const AgreementOp&) = delete;
 
-  /// Once the request has ended, `agreement` is that of all ranks.
+  /// Starts the all-reduce. Once the request has ended, `agreement` is merged over all ranks.
   MPI_Request start(Agreement& agreement, MPI_Comm communicator) const;
 
  private:

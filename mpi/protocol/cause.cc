@@ -21,7 +21,7 @@ class RankError final : public Error {
   CauseRef first_;
 };
 
-/// The cause that came from a rank, if `error` or one behind it has one.
+/// The cause from another rank, if `error` or an error in its chain of causes has one.
 CauseRef find_cause(std::exception_ptr error) {
   while (error) {
     try {

@@ -15,15 +15,16 @@ namespace tideline::mpi::detail {
 
 /// Starts collectives in the order of their numbers. Not thread-safe.
 ///
-/// For each number, the ranks vote. If they agree, the data moves, while the next vote may begin.
-/// If a rank refuses, it broadcasts the cause, and all skip what it refused. Every step follows
-/// from the merged vote, so all ranks make the same calls to MPI in the same order.
+/// For each number, the ranks first merge an `Agreement`. If they agree, the data moves, while the
+/// next agreement may begin. If a rank refuses, it broadcasts the cause, and all ranks skip the
+/// numbers that it refused. Every step follows from the merged agreement, so all ranks make the
+/// same MPI calls in the same order.
 class Collectives {
  public:
   Collectives(MPI_Comm communicator, int rank, Transfers& transfers);
 
   void start(const OperationRef& operation);
-  /// Those of the numbers that have not started never will.
+  /// Refuses those of `numbers` that have not started, because they never will.
   void abandon(Range numbers, const CauseRef& cause);
   /// Ends the waiting operations whose tasks were asked to stop.
   void honour_cancellations();
@@ -32,7 +33,7 @@ class Collectives {
   bool poll();
 
   bool needs_polling() const { return step_ != Step::kNone || !waiting_.empty(); }
-  /// Whether some rank has refused all numbers that are left, and no task is to hear of that.
+  /// Whether some rank has refused all remaining numbers, and no local task is left to be told.
   bool is_over() const { return next_ == kEndless && not_started_.empty(); }
 
  private:
@@ -60,17 +61,18 @@ class Collectives {
   const AgreementOp agreement_op_;
   const Operators operators_;
 
-  /// The numbers that have neither started nor been given up, with the cause if they were skipped.
+  /// The numbers that have neither started nor been abandoned, with the cause if they were skipped.
   RangeMap<CauseRef> not_started_;
   WaitingOperations waiting_;
-  std::map<std::uint64_t, Refusal> refusals_;  // This rank's, by their first numbers.
+  std::map<std::uint64_t, Refusal> refusals_;  // This rank's, by first number.
 
-  std::uint64_t next_ = 0;  // The number of the vote.
+  std::uint64_t next_ = 0;  // The number of the present or next agreement.
   Step step_ = Step::kNone;
   MPI_Request request_ = MPI_REQUEST_NULL;
   Agreement agreement_;
   PackedCause cause_;
-  /// A vote cannot be taken back. So if its task is cancelled, the rank goes on with this copy.
+  /// An agreement cannot be withdrawn. So if the task is cancelled during one, the rank goes on
+  /// with this copy of the task's buffer.
   std::shared_ptr<std::byte[]> scratch_;
 };
 

@@ -85,7 +85,8 @@ void Messages::start_long_sends() {
 }
 
 void Messages::on_data(const Mailbox::ControlMessage& message) {
-  // It is null if its cancellation crossed the data, which must then be taken and dropped.
+  // Null if the receive was cancelled while the data was on its way. The data must then be received
+  // and dropped.
   const OperationRef receive =
       waiting_.take({Kind::kReceive, message.sender}, message.header.numbers.lower());
   if (!receive) withdrawn_.erase({message.sender, message.header.numbers.lower()});

@@ -14,28 +14,28 @@
 
 namespace tideline::mpi::detail {
 
-/// Matches sends and receives by their numbers. Not thread-safe.
+/// Matches sends and receives by their numbers, in a rendezvous protocol. Not thread-safe.
 ///
-/// A receive that starts tells the sender so, with its size and type. Once the send has started
-/// too, it answers with the data. Either side may say instead that it takes no part, and why. So
+/// A receive that starts sends `kReady` to the sender, with its size and type. Once the send has
+/// started too, the sender answers with the data. Either side may instead refuse, with a cause. So
 /// nothing is sent before there is room for it, and MPI matches chunks in the order of the answers,
-/// with one tag for all. Each receive that has started gets an answer, even if it has withdrawn
+/// with one tag for all. Each receive that has started gets an answer, even if it was cancelled
 /// since.
 class Messages {
  public:
   Messages(MPI_Comm communicator, int rank, int ranks, Transfers& transfers);
 
   void start(const OperationRef& operation);
-  /// Those of the numbers that have not started never will.
+  /// Refuses those of `numbers` that have not started, because they never will.
   void abandon(Channel channel, Range numbers, const CauseRef& cause);
   /// Ends the waiting operations whose tasks were asked to stop.
   void honour_cancellations();
 
-  /// Returns whether a note came or left.
+  /// Returns whether a control message came or left.
   bool poll();
 
   bool needs_polling() const;
-  /// Whether it has given up or ended every number, and so has every other rank.
+  /// Whether this rank and every other rank have ended or abandoned every number.
   bool is_over() const { return has_sent_last_ && open_peers_ == 0 && mailbox_.is_flushed(); }
 
  private:
@@ -61,14 +61,14 @@ class Messages {
   const int ranks_;
   Transfers& transfers_;
   Mailbox mailbox_;
-  /// By channel, the numbers that have neither started nor been given up.
+  /// By channel, the numbers that have neither started nor been abandoned.
   std::vector<RangeMap<PeerState>> not_started_;
   WaitingOperations waiting_;
-  std::deque<OperationRef> long_sends_;  // They are matched, and wait for room in `transfers_`.
-  /// The senders and numbers of receives that were cancelled before their answers. Those may be
-  /// data, whose sends cannot end unless this rank polls.
+  std::deque<OperationRef> long_sends_;  // Matched sends that wait for room in `transfers_`.
+  /// The senders and numbers of receives that were cancelled before their answers came. An answer
+  /// may be data, whose send cannot end unless this rank polls.
   std::set<std::pair<int, std::uint64_t>> withdrawn_;
-  int open_peers_;  // Those that may still send a note.
+  int open_peers_;  // The ranks that have not sent `kLast`.
   bool is_closing_ = false;
   bool has_sent_last_ = false;
 };

@@ -14,15 +14,15 @@
 
 namespace tideline::mpi::detail {
 
-/// The actions that share a sequence of numbers: the collectives, or the sends to one rank, or the
-/// receives from one.
+/// The actions that share a sequence of numbers: all collectives, or the sends to one rank, or the
+/// receives from one rank.
 struct Channel {
   Kind kind;
   int peer = 0;
 
   bool is_collective() const { return kind >= Kind::kBroadcast; }
 
-  /// Channels have the indices up to `count(ranks)`.
+  /// The number of channels. Their indices start at 0.
   static std::size_t count(int ranks) { return 2 * static_cast<std::size_t>(ranks) + 1; }
   static Channel at(std::size_t index);
   std::size_t index() const;
@@ -45,7 +45,7 @@ struct Contents {
 struct Operation {
   Action action;
   std::uint64_t number = 0;
-  std::byte* data = nullptr;  ///< It is written only if the task may.
+  std::byte* data = nullptr;  ///< Written only if the task may write.
   std::size_t bytes = 0;
   ElementType type = {};
   Completion completion = {};
@@ -55,11 +55,11 @@ struct Operation {
 
   /// As in "message 3 from rank 1".
   std::string name() const;
-  /// What it waits for at its start.
+  /// What the operation waits for at its start, for `explain`.
   std::string first_wait() const;
 
   void fail(CauseRef cause) { completion.fail(error_for(name(), std::move(cause))); }
-  /// For one whose number was given up before it started.
+  /// Fails an operation whose number was abandoned before the operation started.
   void fail_as_late();
 };
 

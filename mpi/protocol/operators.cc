@@ -9,7 +9,7 @@
 namespace tideline::mpi::detail {
 namespace {
 
-/// It gives the same bits for the signed type.
+/// An unsigned sum has the same bits as a wrapping signed sum, so this serves both.
 template <class Unsigned>
 void add_and_wrap(void* from, void* into, int count) {
   const auto* term = static_cast<const Unsigned*>(from);

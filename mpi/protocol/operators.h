@@ -6,7 +6,7 @@
 
 namespace tideline::mpi::detail {
 
-/// A commutative operator of our own.
+/// Owns a user-defined, commutative MPI operator.
 class Operator {
  public:
   explicit Operator(MPI_User_function* function) { MPI_Op_create(function, 1, &handle_); }
@@ -20,7 +20,7 @@ class Operator {
   MPI_Op handle_ = MPI_OP_NULL;
 };
 
-/// What MPI needs to know about an all-reduce.
+/// Chooses the MPI datatype and operator of an all-reduce.
 class Operators {
  public:
   Operators();

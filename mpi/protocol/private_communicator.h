@@ -6,11 +6,11 @@
 
 namespace tideline::mpi::detail {
 
-/// Throws unless MPI is running, and `communicator` is one of a single group.
+/// Throws unless MPI is running and `communicator` is an intracommunicator.
 void check_usable(MPI_Comm communicator);
 
-/// A duplicate of an application's communicator. Any error of MPI's on it ends the job, since MPI's
-/// state is undefined after one. So calls on it need no check.
+/// A duplicate of an application's communicator. Any MPI error on the duplicate ends the job,
+/// because MPI's state is undefined after an error. So calls on it need no check.
 struct PrivateCommunicator {
   /// Collective, as is `least_of`.
   explicit PrivateCommunicator(MPI_Comm original);

@@ -28,7 +28,7 @@ Protocol::State Protocol::poll() {
   if (now >= next_cancellation_check_) {
     messages_.honour_cancellations();
     collectives_.honour_cancellations();
-    // That visits every waiting operation, so it gets a small share of the time.
+    // The check visits every waiting operation, so it is limited to a small share of the time.
     next_cancellation_check_ =
         now + std::max<Clock::duration>(std::chrono::milliseconds(1), 20 * (Clock::now() - now));
   }

@@ -10,22 +10,22 @@
 
 namespace tideline::mpi::detail {
 
-/// Numbers of a channel whose tasks will not start, unless they have.
+/// Numbers of a channel whose tasks will never start, except for those that have started already.
 struct Abandoned {
   Channel channel;
   Range numbers;
   CauseRef cause;
 };
 
-/// All that one rank of a communicator says and hears. No member waits for another rank, apart from
-/// the constructor. Not thread-safe.
+/// One rank's side of all messages and collectives of a communicator. Only the constructor waits
+/// for other ranks. Not thread-safe.
 class Protocol {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// What it needs next.
+  /// What the protocol needs next.
   enum class State {
-    kIdle,     ///< Nothing, until it is given more.
+    kIdle,     ///< Nothing, until the next `accept`.
     kWaiting,  ///< To be polled now and then.
     kMoving,   ///< To be polled all the time.
     kOver,     ///< To be destroyed.
@@ -38,7 +38,7 @@ class Protocol {
   void accept(const Abandoned& abandoned);
 
   State poll();
-  /// When it last accepted or heard something.
+  /// When it last accepted something or made progress.
   Clock::time_point last_event() const { return last_event_; }
 
  private:
@@ -48,7 +48,7 @@ class Protocol {
   Collectives collectives_;
   bool has_accepted_ = false;
   Clock::time_point last_event_;
-  Clock::time_point next_cancellation_check_;  // For cancellations.
+  Clock::time_point next_cancellation_check_;
 };
 
 }  // namespace tideline::mpi::detail

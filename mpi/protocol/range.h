@@ -17,7 +17,8 @@ using Range = boost::icl::right_open_interval<std::uint64_t>;
 
 inline Range numbers_from(std::uint64_t first) { return {first, kEndless}; }
 
-/// A value for each of some numbers. A number with a default value is present like any other.
+/// Maps ranges of numbers to values. Unlike ICL's default map, it keeps entries with a default
+/// value.
 template <class Value>
 using RangeMap =
     boost::icl::interval_map<std::uint64_t, Value, boost::icl::partial_enricher, std::less,

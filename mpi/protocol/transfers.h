@@ -10,7 +10,8 @@
 namespace tideline::mpi::detail {
 
 /// The data that is on its way through MPI, in chunks whose counts fit an `int`. Every rank that a
-/// transfer needs has agreed to it, so it ends as long as it is polled. Not thread-safe.
+/// transfer needs has agreed to it, so the transfer ends as long as `poll` is called. Not
+/// thread-safe.
 class Transfers {
  public:
   using Post = std::function<void(std::byte* chunk, int count, MPI_Request* request)>;
@@ -18,7 +19,8 @@ class Transfers {
   explicit Transfers(std::size_t chunk_bytes) : chunk_bytes_(chunk_bytes) {}
 
   bool empty() const { return requests_.empty(); }
-  /// Whether a transfer that can wait should start. Each call to MPI takes longer the more it has.
+  /// Whether a transfer that can wait should start now. Each MPI call slows down as requests pile
+  /// up.
   bool has_room() const { return requests_.size() < 64; }
 
   /// Calls `post` for each chunk of whole elements, in order, and `done` once all have ended.

@@ -19,7 +19,7 @@ class WaitingOperations {
     operations_.emplace(Key(operation->channel().index(), operation->number), operation);
   }
 
-  /// These two give null if it is not there.
+  /// These two return null if no such operation waits.
   Operation* find(Channel channel, std::uint64_t number) const {
     const auto entry = operations_.find({channel.index(), number});
     return entry != operations_.end() ? entry->second.get() : nullptr;
@@ -35,7 +35,7 @@ class WaitingOperations {
     for (; entry != end; entry = operations_.erase(entry)) entry->second->fail(cause);
   }
 
-  /// Cancels those whose tasks were asked to stop, each after `withdraw(operation)`.
+  /// Cancels the operations whose tasks were asked to stop, and first calls `withdraw` on each.
   template <class Withdraw>
   void honour_cancellations(Withdraw withdraw) {
     std::erase_if(operations_, [&](const auto& entry) {

@@ -9,7 +9,7 @@ namespace {
 
 using Level = std::span<const TaskId>;
 
-/// Lays work end to end, and tells where the middle of each piece falls, from 0 to 1.
+/// A running sum of work. `add` returns where the middle of the added work falls, from 0 to 1.
 struct RunningShare {
   double total = 0;
   double added = 0;
@@ -21,13 +21,13 @@ struct RunningShare {
   }
 };
 
-/// Shares levels among the groups, in proportion to how fast each gets through the tasks.
+/// Divides each level among the groups, in proportion to how fast each group runs the tasks.
 class GroupCutter {
  public:
   explicit GroupCutter(const Model& model) : model_(model), rates_(model.groups()) {}
 
   void cut(Level level, std::span<GroupId> groups) {
-    // A group that needs longer for one task than the machine for the level would hold all up.
+    // Leave out a group that needs longer for one task than the machine needs for the whole level.
     double level_time = 0;
     for (const TaskId task : level) level_time += shared_time(task, kInfinity);
 
@@ -40,8 +40,9 @@ class GroupCutter {
   }
 
  private:
-  /// The task's time if it could be split among the groups that run it within `limit`, or as fast
-  /// as any. It is 0 if that leaves nothing to choose. Sets `rates_` to their tasks a unit of time.
+  /// The task's time if it could be split among the groups that run it within `limit`, or among the
+  /// fastest groups if none does. Returns 0 if that leaves no choice. Sets `rates_` to each group's
+  /// tasks per unit of time.
   double shared_time(TaskId task, double limit) {
     double least = kInfinity;
     for (GroupId group = 0; group < model_.groups(); ++group) {

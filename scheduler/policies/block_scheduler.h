@@ -10,14 +10,16 @@
 
 namespace tideline::policies {
 
-/// Schedules a graph as one would a loop nest by hand. A level is the tasks at one depth, by id.
-/// Each level is cut into contiguous blocks of equal time, one for each processor, so tasks that
-/// were recorded side by side stay together, on the same processor at every level.
+/// Schedules a graph as a programmer would partition a loop nest. A level is the tasks at one
+/// depth, in order of id. Each level is cut into contiguous blocks of equal time, one for each
+/// processor. So tasks that were recorded side by side stay together, on the same processor at
+/// every level.
 class BlockScheduler {
  public:
   explicit BlockScheduler(const Model& model);
 
-  /// Each task's processor. With `only`, other groups get just the tasks that it cannot run.
+  /// Returns each task's processor. With `only`, other groups get just the tasks that this group
+  /// cannot run.
   std::vector<ProcessorId> cut(std::optional<GroupId> only = std::nullopt) const;
 
   /// Overwrites `schedule` with one that runs the tasks on `processors`, level by level.

@@ -1,4 +1,4 @@
-// Each bound makes the problem easier: transfers are free, and a task takes its least time.
+// Each bound relaxes the problem: transfers are free, and a task takes its least time.
 
 #include "scheduler/policies/bounds.h"
 
@@ -18,8 +18,9 @@ struct Idleness {
   double reach = 0;
 };
 
-/// No task can run nearer to that end than its distance. Even if all did, too few may be running.
-/// The result starts at nothing, and rises in both time and reach.
+/// The idle time that the edges force at one end of any schedule. No task can run nearer to that
+/// end than its distance, and even at those times too few tasks may be running to fill the
+/// processors. The result starts at zero, and rises in both time and reach.
 std::vector<Idleness> forced_idleness(std::vector<double> distances,
                                       std::span<const double> durations, double processors) {
   std::vector<double> ends(distances.size());
@@ -68,7 +69,7 @@ double precedence_bound(const Model& model) {
   const double apart = std::max(critical_path, work / processors);
   double idle = 0;
   for (const Idleness& first : at_start) {
-    // The two add up only if they cannot overlap.
+    // The idle times at the two ends add up only if they cannot overlap.
     while (at_end.size() > 1 && first.reach + at_end.back().reach > apart) at_end.pop_back();
     idle = std::max(idle, first.time + at_end.back().time);
   }

@@ -11,8 +11,8 @@
 namespace tideline::policies {
 namespace {
 
-/// PEFT's optimistic cost table. At `task * groups + group` it has the time from the task's end
-/// there to the end of the graph, if no task ever had to wait for a processor.
+/// PEFT's optimistic cost table. At `task * groups + group` it has the time from the task's end on
+/// that group to the end of the graph, if no task ever had to wait for a processor.
 std::vector<double> optimistic_costs(const Model& model) {
   const std::size_t groups = model.groups();
   const Link link = model.mean_link();

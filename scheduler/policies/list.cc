@@ -9,7 +9,8 @@
 namespace tideline::policies {
 namespace {
 
-/// The processor of the predecessor that ends last. If several do, one that is free from then on.
+/// The processor of the predecessor that ends last. A tie goes to a processor that is free from
+/// then on.
 std::optional<ProcessorId> preferred_processor(TaskId task, const Model& model,
                                                const Schedule& schedule,
                                                std::span<const Timetable> timetables) {

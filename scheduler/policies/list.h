@@ -10,17 +10,17 @@
 namespace tideline::policies {
 
 struct ListOptions {
-  /// How many idle gaps of each group it remembers, to fill them with later tasks. The bound keeps
-  /// the time for a huge graph from being quadratic.
+  /// How many idle gaps of each group to remember, for later tasks to fill. The bound keeps the
+  /// time for a huge graph from being quadratic.
   std::size_t gaps = 4096;
-  /// At `task * groups + group`, what to add to a finish time when groups are compared. It must be
-  /// finite for some group that can run the task. May be empty.
+  /// At `task * groups + group`, what to add to a finish time when groups are compared. A task's
+  /// penalty must be finite for some group that can run the task. May be empty.
   std::span<const double> penalties = {};
 };
 
-/// Takes the tasks in `order`, which has each after its predecessors, and puts each where it ends
-/// first; in a tie, behind its last predecessor. Overwrites `schedule`, which has the right size,
-/// and returns a count of its steps.
+/// List scheduling: takes the tasks in `order`, which is topological, and puts each where it ends
+/// first. A tie goes to the processor of the task's last predecessor. Overwrites `schedule`, which
+/// must have the right size, and returns the number of steps that it took.
 std::uint64_t schedule_list(const Model& model, std::span<const TaskId> order,
                             const ListOptions& options, Schedule& schedule);
 

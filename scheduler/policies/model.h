@@ -11,15 +11,15 @@
 
 namespace tideline::policies {
 
-/// A graph on a machine: how long everything takes. The machine and the graph's arrays must outlive
-/// it.
+/// The time of every task and transfer of a graph on a machine. The machine and the graph's arrays
+/// must outlive the model.
 class Model {
  public:
   /// Throws an `Error` if the problem is malformed.
   Model(const TaskGraph& graph, const Machine& machine);
 
-  /// The same with time running backwards, given the graph's successors. There, a task's
-  /// predecessors have higher ids.
+  /// The same model with time running backwards, given the graph's successors. In the mirror, a
+  /// task's predecessors have higher ids.
   Model mirrored(const Edges& successors) const;
 
   TaskId tasks() const { return tasks_; }
@@ -41,10 +41,10 @@ class Model {
     return graph_.predecessors.bytes.empty() ? 0 : graph_.predecessors.bytes[edge];
   }
 
-  /// Empty if there are none.
+  /// Empty if the graph has no priorities.
   std::span<const std::int32_t> priorities() const { return graph_.priorities; }
 
-  /// `kInfinity` if the task cannot run there.
+  /// `kInfinity` if the task cannot run on that group.
   double duration(TaskId task, GroupId id) const {
     const double factor = look_up(graph_.factors, task, id, 1);
     if (factor == kInfinity) return kInfinity;  // Even if the cost is 0.
@@ -54,14 +54,15 @@ class Model {
   /// The first of the groups on which the task is shortest.
   GroupId fastest_group(TaskId task) const;
   double least_duration(TaskId task) const { return duration(task, fastest_group(task)); }
-  /// Over the processors that can run the task.
+  /// The mean over the processors that can run the task.
   double mean_duration(TaskId task) const;
 
   bool has_links() const { return groups_ > 1 && !machine_->links.empty(); }
-  /// Over the pairs of processors in different groups.
+  /// The mean over all pairs of processors in different groups.
   Link mean_link() const;
 
-  /// When the task could start on a group, were it idle. `schedule` has its predecessors.
+  /// When the task could start on a group, if the group were idle. `schedule` must have the task's
+  /// predecessors.
   double ready_time(TaskId task, GroupId id, const Schedule& schedule) const {
     double ready = 0;
     for (const std::uint32_t edge : edges_into(task)) {
@@ -92,7 +93,7 @@ class Model {
   GroupId groups_;
   bool is_mirrored_ = false;
   std::vector<GroupId> processor_groups_;
-  std::vector<ProcessorId> first_processors_;  // And then the number of processors.
+  std::vector<ProcessorId> first_processors_;  // By group, followed by the number of processors.
 };
 
 /// The edges of a graph, by the task that they leave.

@@ -34,7 +34,7 @@ std::vector<TaskId> order_by_rank(const Model& model, std::span<double> ranks) {
   };
   std::vector<TaskId> order(model.tasks());
   std::iota(order.begin(), order.end(), TaskId{0});
-  // A graph that was recorded step by step often is.
+  // A graph that was recorded step by step is often sorted already.
   if (!std::ranges::is_sorted(order, goes_first)) std::ranges::stable_sort(order, goes_first);
   return order;
 }

@@ -5,15 +5,14 @@
 
 #include "scheduler/policies/model.h"
 
-/// Orders for a list schedule. Each has every task after its predecessors, and breaks ties by
-/// priority and then by id.
+/// Orders for list scheduling. Each is topological, and breaks ties by priority and then by id.
 namespace tideline::policies {
 
 /// By falling upward rank: the longest path from a task's start to the end, at mean times.
 /// `ranks` is scratch memory, with room for each task.
 std::vector<TaskId> order_by_rank(const Model& model, std::span<double> ranks);
 
-/// Of the tasks whose predecessors are in the order, the most urgent comes next.
+/// The next task is always the most urgent of those whose predecessors are all in the order.
 std::vector<TaskId> order_by_urgency(const Model& model, const Edges& successors,
                                      std::span<const double> urgencies);
 

@@ -8,7 +8,7 @@
 namespace tideline::policies {
 
 /// Gives each task a processor and a time. The result depends on the arguments alone. Throws an
-/// `Error` if they are malformed, or if some task can run nowhere.
+/// `Error` if the arguments are malformed, or if some task can run nowhere.
 Schedule place(const TaskGraph& graph, const Machine& machine, Policy policy = Policy::kDefault);
 
 /// No schedule is shorter than this, rounding aside. Throws as `place` does.

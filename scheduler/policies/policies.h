@@ -6,7 +6,7 @@
 /// One function for each `Policy`.
 namespace tideline::policies {
 
-/// A list schedule or a schedule of blocks, whichever is better in length and locality together.
+/// A list schedule or a `BlockScheduler`'s schedule, whichever is better in length and locality.
 Schedule place_quickly(const Model& model);
 
 /// Topcuoglu, Hariri and Wu, 2002.
@@ -15,7 +15,7 @@ Schedule place_by_heft(const Model& model);
 /// Arabnejad and Barbosa, 2014.
 Schedule place_by_peft(const Model& model);
 
-/// Never longer than any of the others.
+/// A local search. Its schedule is never longer than that of any other policy.
 Schedule place_by_search(const Model& model);
 
 }  // namespace tideline::policies

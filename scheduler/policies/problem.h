@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-/// What a placement policy is given. Times and sizes are in any units, the same throughout.
+/// The input of a placement policy. Times and sizes may be in any consistent units.
 namespace tideline::policies {
 
 using TaskId = std::uint32_t;
@@ -19,9 +19,9 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// The edges of task t are those from `offsets[t]` up to `offsets[t + 1]`.
 struct Edges {
-  std::span<const std::uint32_t> offsets = {};  ///< One more than there are tasks.
+  std::span<const std::uint32_t> offsets = {};  ///< One more entry than there are tasks.
   std::span<const TaskId> tasks = {};           ///< The other end of each edge.
-  std::span<const double> bytes = {};           ///< What each carries. If empty, nothing.
+  std::span<const double> bytes = {};           ///< The bytes of each edge. If empty, 0.
 };
 
 /// A number for each task and group. Tasks that are alike can share a row.
@@ -36,12 +36,13 @@ struct GroupTable {
 ///
 /// and it cannot run there if the factor or the input time is `kInfinity`.
 struct TaskGraph {
-  Edges predecessors = {};             ///< Each has a lower id than its task.
+  Edges predecessors = {};             ///< A predecessor has a lower id than its task.
   std::span<const double> costs = {};  ///< If empty, each is 1.
   GroupTable factors = {};             ///< If empty, each is 1.
-  /// The time to bring what a task reads that comes over no edge. If empty, each is 0.
+  /// The time to fetch the inputs that no edge carries. If empty, each is 0.
   GroupTable input_times = {};
-  /// Of two tasks that a policy finds equally urgent, the higher goes first. May be empty.
+  /// Of two tasks that a policy finds equally urgent, the one of higher priority goes first. May be
+  /// empty.
   std::span<const std::int32_t> priorities = {};
 
   std::size_t size() const {
@@ -49,13 +50,14 @@ struct TaskGraph {
   }
 };
 
-/// Equal processors, between which transfers are free: a device.
+/// A device: equal processors, between which transfers are free.
 struct ProcessorGroup {
   std::uint32_t processors = 1;
   double speed = 1;
 };
 
-/// An edge from one group to another delays its task. Transfers do not slow each other.
+/// The interconnect between two groups. An edge across it delays the edge's target task. Transfers
+/// do not slow each other.
 struct Link {
   double latency = 0;
   double bandwidth = kInfinity;

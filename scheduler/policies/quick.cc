@@ -1,6 +1,6 @@
-// The default policy. A list schedule suits irregular graphs, but deals a regular one out like
-// cards, so that most edges join two processors. Blocks do the opposite. Both are cheap, so it
-// tries both.
+// The default policy. List scheduling suits irregular graphs, but scatters a regular graph, so that
+// most edges join two processors. `BlockScheduler` has the opposite strengths. Both are cheap, so
+// the policy tries both.
 
 #include <algorithm>
 #include <functional>
@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kGaps = 16;
 
 /// An edge between processors costs a wait and a cache miss, which the model leaves out. If every
-/// edge is one, a schedule counts as longer by this share.
+/// edge crosses, a schedule counts as longer by this share.
 constexpr double kCrossingPenalty = 0.25;
 
 constexpr double kGoodEnough = 1.02;
@@ -36,8 +36,8 @@ double score(const Model& model, const Schedule& schedule) {
   return schedule.makespan * (1 + kCrossingPenalty * share);
 }
 
-/// Whether a list schedule has little left to gain over blocks with this score. It heeds
-/// priorities better, so it gets its turn if they differ.
+/// Whether a list schedule has little left to gain over blocks with this score. List scheduling
+/// heeds priorities better, so it is always tried if priorities differ.
 bool is_good_enough(const Model& model, double score) {
   const auto priorities = model.priorities();
   return score <= capacity_bound(model) * kGoodEnough &&
@@ -62,7 +62,8 @@ GroupId strongest_group(const Model& model) {
 
 Schedule place_quickly(const Model& model) {
   const BlockScheduler blocks(model);
-  // All trials share it: to run a cut again is cheaper than to fault in a second schedule.
+  // All trials share one schedule: rerunning a cut costs less than the page faults of a second
+  // schedule.
   Schedule schedule(model.tasks());
 
   // Where transfers are slow, one group alone beats any way of sharing the work.

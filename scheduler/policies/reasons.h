@@ -7,7 +7,7 @@
 
 namespace tideline::policies {
 
-/// Why a task is on its group: what the best of the others offers.
+/// Why a task is on its group, compared with the best other group.
 struct Reason {
   enum class Kind {
     kOnlyChoice,  ///< It can run on no other group.
@@ -16,8 +16,8 @@ struct Reason {
   };
 
   Kind kind = Kind::kOnlyChoice;
-  /// Where it would end first if it alone were moved into idle time of another group, and when.
-  /// These mean nothing for `kOnlyChoice`.
+  /// The other group on which the task would end first if it alone were moved into idle time there,
+  /// and that end. They mean nothing for `kOnlyChoice`.
   GroupId runner_up = 0;
   double runner_up_end = kInfinity;
 };

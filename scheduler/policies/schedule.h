@@ -19,8 +19,8 @@ struct Schedule {
   friend bool operator==(const Schedule&, const Schedule&) = default;
 };
 
-/// Every task, after its predecessors and after the earlier tasks of its processor. That is the
-/// order of the ids where they allow it, and otherwise the order of the starts.
+/// An order with every task after its predecessors and after the earlier tasks of its processor. It
+/// is the order of the ids if that order qualifies, and otherwise the order of the starts.
 std::vector<TaskId> execution_order(const Schedule& schedule);
 
 /// The group of each processor.

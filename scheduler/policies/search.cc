@@ -1,6 +1,6 @@
-// An iterated local search. A round disturbs the current schedule and packs it twice: against the
-// end, taking the last task first, and then back against the start. Each packing closes gaps that
-// the one before could not see.
+// An iterated local search. Each round perturbs the current schedule and packs it twice: backwards
+// against the end, and then forwards against the start. Each packing closes gaps that the previous
+// packing left.
 
 #include <algorithm>
 #include <cstdint>
@@ -21,7 +21,7 @@ constexpr std::uint64_t kBudget = TIDELINE_SEARCH_BUDGET;
 #else
 constexpr std::uint64_t kBudget = 30'000'000;
 #endif
-/// To order a task and to book it.
+/// The steps that it takes to order and to book one task.
 constexpr std::uint64_t kStepsPerTask = 40;
 /// After so many rounds with no gain, the search goes on from a worse schedule.
 constexpr std::uint64_t kMostIdleRounds = 200;
@@ -72,7 +72,7 @@ class Search {
  private:
   /// Leaves a neighbour of `schedule` in `forward_`.
   void repack(const Schedule& schedule) {
-    // Mostly a nudge, and now and then a shuffle of tasks that are far apart.
+    // The noise is mostly small, and now and then large enough to swap tasks that are far apart.
     const double strength = random_.fraction();
     const double noise = schedule.makespan * strength * strength * strength / 2;
     for (TaskId task = 0; task < model_.tasks(); ++task) {
@@ -93,8 +93,8 @@ class Search {
     steps_ += kStepsPerTask * model.tasks();
   }
 
-  /// The earliest finish is not always the best place. So most tasks are held where they are, some
-  /// are left to choose, and one is sent to a random group, with some of its neighbours.
+  /// The earliest finish is not always the best place. So most tasks are held on their groups, some
+  /// may choose freely, and one task moves to a random group, with some of its neighbours.
   void choose_groups(const Schedule& schedule) {
     const double strength = random_.fraction();
     const double share_to_free = strength * strength * strength;

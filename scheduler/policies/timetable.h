@@ -9,21 +9,21 @@
 
 namespace tideline::policies {
 
-/// When the processors of one group are idle: from the end of their last tasks, and in gaps before.
+/// The idle times of one group's processors: after each processor's last task, and in earlier gaps.
 class Timetable {
  public:
-  /// A place for a task. It holds until the next `book`.
+  /// A place for a task. It is valid until the next `book`.
   struct Slot {
     double start = 0;
     ProcessorId processor = 0;
     std::optional<std::uint32_t> gap = std::nullopt;
   };
 
-  /// It remembers the latest `gaps` gaps at least, and twice as many at most.
+  /// Remembers at least the latest `gaps` gaps, and at most twice as many.
   Timetable(ProcessorId first, std::uint32_t processors, std::size_t gaps);
 
-  /// The earliest slot from `ready` on. Of equally early ones it takes the end of `preferred`, else
-  /// a gap, else the end that leaves the shortest gap.
+  /// The earliest slot from `ready` on. A tie goes to the end of `preferred`, else to a gap, else
+  /// to the processor's end that leaves the shortest gap.
   Slot find(double ready, double duration, std::optional<ProcessorId> preferred = std::nullopt);
 
   void book(const Slot& slot, double end);
@@ -31,7 +31,7 @@ class Timetable {
   /// The end of the processor's last task.
   double free_from(ProcessorId processor) const { return free_from_[processor - first_]; }
 
-  /// How many gaps it has looked at.
+  /// How many gaps `find` has examined.
   std::uint64_t steps() const { return steps_; }
 
  private:
@@ -39,7 +39,7 @@ class Timetable {
     double from;
     ProcessorId processor;
 
-    /// The lowest processor comes last among equals, where a search for a time ends up.
+    /// Among equal times the lowest processor sorts last, which is where `upper_bound` finds it.
     bool operator<(const Tail& other) const {
       return from < other.from || (from == other.from && processor > other.processor);
     }
@@ -55,7 +55,7 @@ class Timetable {
   ProcessorId first_;
   std::size_t gaps_to_keep_;
   std::vector<double> free_from_;  // By processor.
-  std::vector<Tail> tails_;        // The same, sorted.
+  std::vector<Tail> tails_;        // `free_from_`, sorted by time.
   std::vector<Gap> gaps_;          // Sorted by their ends.
   std::uint64_t steps_ = 0;
 };

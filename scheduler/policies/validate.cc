@@ -15,7 +15,7 @@ void expect_optional(std::size_t size, std::size_t expected, const char* what) {
   throw_invalid("there are {} {}, but {} are needed", size, what, expected);
 }
 
-/// Returns the largest.
+/// Throws unless all values are from 0 to `limit`. Returns the largest value.
 double expect_within(std::span<const double> values, double limit, const char* what) {
   double largest = 0;
   for (const double value : values) {

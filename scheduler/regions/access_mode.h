@@ -4,7 +4,7 @@
 
 namespace tideline::scheduler {
 
-/// Whether the task depends on the old contents, and so is skipped if their writer fails.
+/// Whether a task depends on the old contents, and so is skipped if their writer fails.
 constexpr bool is_reading(AccessMode mode) {
   return mode == AccessMode::kRead || mode == AccessMode::kReadWrite;
 }

@@ -26,7 +26,7 @@ bool extends_down(const Patch& a, const Patch& b) {
          a.entry->equals(*b.entry);
 }
 
-/// Makes one patch of each run that extends down.
+/// Merges each vertical run of patches for which `extends_down` holds.
 void join_stacks(Patches& patches) {
   sort_down_columns(patches);
   Patch* last = patches.begin();
@@ -90,14 +90,15 @@ class StripCutter {
     return strip;
   }
 
-  Open open_;  // The strips that have no bottom yet, under their left edges.
+  Open open_;  // The strips that have no bottom yet, by left edge.
   Patches strips_;
 };
 
-/// What a cut leaves of some pieces on one side of a box: teeth that all stand on that edge.
+/// What a cut leaves of some entries on one side of a box: rectangles that all touch that edge of
+/// the box, like the bars of a histogram.
 ///
-/// Equal neighbours among them are cut anew, so that a later box meets few of them whichever way it
-/// runs. Else each would pay for every cut that was ever made across its way.
+/// Neighbours with equal values are cut anew, so that a later box meets few of them, whether it is
+/// wide or tall. Otherwise each later box would pay for every earlier cut that crosses it.
 class EdgeRemnants {
  public:
   /// `[begin, end)` is along the edge, and `depth` away from it.
@@ -105,8 +106,7 @@ class EdgeRemnants {
     if (depth != 0) remnants_.push_back({begin, end, depth, entry});
   }
 
-  /// Appends at most a patch for each tooth, with the box that `place(begin, end, near, far)`
-  /// gives.
+  /// Appends at most one patch for each remnant, with the box from `place(begin, end, near, far)`.
   template <class Place>
   void cut(Patches& patches, Place place) {
     std::ranges::sort(remnants_, {}, &Remnant::begin);
@@ -129,8 +129,9 @@ class EdgeRemnants {
     BoxMap::Entry* entry;
   };
 
-  /// Of each run that reaches beyond `base`, it takes the strip that all share, and then the widest
-  /// box that finishes the middle tooth. What remains lies to one side of that tooth.
+  /// For each run of remnants deeper than `base`, emits the strip that all of them share, and then
+  /// the widest box that completes the middle remnant. The rest lies to one side of that remnant,
+  /// and is cut recursively.
   template <class Emit>
   static void cut_beyond(std::size_t base, const Remnant* begin, const Remnant* end, Emit& emit) {
     const auto reaches_beyond = [&](const Remnant& remnant) { return remnant.depth > base; };
@@ -193,7 +194,7 @@ Patches merged(const Patches& within, const Box& box) {
     patches.push_back({box, within[0].entry});
     return patches;
   }
-  // A sweep is worth its cost only if some two share a whole edge.
+  // A sweep is worth its cost only if two patches share a whole edge.
   patches = within;
   if (std::ranges::adjacent_find(patches, extends_right) == patches.end()) {
     sort_down_columns(patches);

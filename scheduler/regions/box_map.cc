@@ -95,7 +95,7 @@ BoxMap::Patches BoxMap::isolate(const Box& box) {
   });
   if (cut.empty()) return within;
 
-  // The inner parts come first, so each keeps the piece that `within` names.
+  // The inner parts come first in `patches`, so each reuses the entry that `within` names.
   Patches patches = with_remnants(cut, box);
   replace(cut, patches);
   return within;

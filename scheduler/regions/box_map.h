@@ -10,14 +10,14 @@
 
 namespace tideline::scheduler {
 
-/// A buffer seen as a matrix, and covered with rectangles that each have a value.
+/// A buffer seen as a matrix, and covered with rectangular entries that each have a value.
 ///
-/// A slice, or a tile of the matrix's pitch, costs a search of a `BoxTree` and the pieces that it
-/// touches. Cuts end at the edges of the piece that they divide, so no other piece pays for them. A
-/// tile of another pitch is taken row by row. Not thread-safe.
+/// A slice, or a tile of the matrix's pitch, costs one search of a `BoxTree` plus the entries that
+/// it touches. A cut ends at the edges of the entry that it divides, so it affects no other entry.
+/// A tile of another pitch is handled row by row. Not thread-safe.
 class BoxMap {
  public:
-  /// A class derived from it holds the value.
+  /// A subclass holds the value.
   class Entry : public BoxTree::Leaf {
    public:
     virtual ~Entry() = default;
@@ -26,29 +26,29 @@ class BoxMap {
 
    private:
     friend BoxMap;
-    bool is_reused_ = false;  // Within `replace`: some patch has taken it.
+    bool is_reused_ = false;  // Within `replace`: a patch has taken this entry.
   };
 
-  /// A box, and a piece whose value it is to have.
+  /// A box, and the entry whose value the box is to have.
   struct Patch {
     Box box;
     Entry* entry;
   };
   using Patches = SmallVector<Patch, 16>;
 
-  /// It has no pieces until they are added.
+  /// The map is empty until `add` covers it.
   explicit BoxMap(std::size_t pitch) : pitch_(pitch) {}
   ~BoxMap();
 
   std::size_t pitch() const { return pitch_; }
   std::size_t entries() const { return tree_.size(); }
-  /// Whether the bytes of some piece are not contiguous.
+  /// Whether the bytes of some entry are not contiguous.
   bool has_tiles() const { return tiles_ != 0; }
 
-  /// Covers `region`, which nothing does yet, with copies of `value`.
+  /// Covers `region` with copies of `value`. No entry may overlap the region yet.
   void add(const Region& region, const Entry& value);
 
-  /// These two are as in `RegionMap`.
+  /// See the members of `RegionMap` with these names.
   void update(const Region& region, const std::function<void(Entry&, const Region&)>& visit);
   bool any_of(const Region& region,
               const std::function<bool(const Entry&, const Region&)>& predicate) const;
@@ -58,11 +58,11 @@ class BoxMap {
   void insert(Entry& entry, const Box& box) noexcept;
   void erase(Entry& entry) noexcept;
 
-  /// Cuts the pieces that stick out of `box`, and returns those within.
+  /// Cuts the entries that stick out of `box`, and returns the entries inside it.
   Patches isolate(const Box& box);
 
-  /// Lays `patches` over the area of the pieces in `old`. Each of those becomes the first patch
-  /// that names it, or is destroyed. If it throws, nothing has changed.
+  /// Replaces the entries of `old` with `patches`, which cover the same area. Each old entry is
+  /// reused by the first patch that names it, or is destroyed. If this throws, nothing has changed.
   void replace(const Patches& old, Patches& patches);
 
   const std::size_t pitch_;

@@ -8,7 +8,8 @@ namespace {
 
 constexpr std::array kEdges = {&Box::right, &Box::left, &Box::bottom, &Box::top};
 
-/// The rank of the highest bit in which they differ. Bit `b` of edge `e` has rank `4 * b + e + 1`.
+/// The rank of the highest bit in which two boxes differ. Bit `b` of edge `e` has rank `4 * b + e +
+/// 1`.
 unsigned rank_of_difference(const Box& a, const Box& b) {
   const std::array bits = {a.right ^ b.right, a.left ^ b.left, a.bottom ^ b.bottom, a.top ^ b.top};
   const auto bit = static_cast<unsigned>(std::bit_width(bits[0] | bits[1] | bits[2] | bits[3])) - 1;
@@ -17,7 +18,7 @@ unsigned rank_of_difference(const Box& a, const Box& b) {
   return 4 * bit + edge + 1;
 }
 
-/// Whether they agree in all bits of a higher rank than `rank`.
+/// Whether two boxes agree in all bits of a higher rank than `rank`.
 bool agree_above(const Box& a, const Box& b, unsigned rank) {
   const auto high_bits = [&](unsigned edge) {
     return (a.*kEdges[edge] ^ b.*kEdges[edge]) >> (rank + 3 - edge) / 4;
@@ -49,7 +50,8 @@ void BoxTree::insert(Leaf& leaf, const Box& box) noexcept {
     root_ = &added;
     return;
   }
-  // Each edge of a hull is that of a box under it, so it has the high bits that those all share.
+  // Each edge of a fork's box is the edge of a leaf under it, so the fork's box has the high bits
+  // that all of those leaves share.
   Node* sibling = root_;
   while (agree_above(box, sibling->box, sibling->rank)) {
     sibling->box = box_around(sibling->box, box);
@@ -78,7 +80,7 @@ void BoxTree::erase(Leaf& leaf) noexcept {
     const Box tight = box_around(fork->children[0]->box, fork->children[1]->box);
     if (std::exchange(fork->box, tight) == tight) break;
   }
-  // The leaf takes its own fork away, so the freed one stands in for that.
+  // The leaf's embedded fork leaves the tree with it, so the freed fork takes that fork's place.
   if (leaf.fork_.rank == 0) return;
   link_to(leaf.fork_) = &freed;
   freed = leaf.fork_;

@@ -18,24 +18,25 @@ constexpr bool overlap(const Box& a, const Box& b) {
   return a.top < b.bottom && b.top < a.bottom && a.left < b.right && b.left < a.right;
 }
 
-/// Of two that overlap.
+/// The boxes must overlap.
 constexpr Box intersection(const Box& a, const Box& b) {
   return {std::max(a.top, b.top), std::min(a.bottom, b.bottom), std::max(a.left, b.left),
           std::min(a.right, b.right)};
 }
 
-/// Distinct boxes, with edges below 2^63, found by what they overlap.
+/// A spatial index of distinct boxes, whose edges are below 2^63.
 ///
-/// It is a radix tree over the interleaved bits of a box's four edges, and each fork knows the hull
-/// of what lies under it. Boxes of like shape and place so share a branch, however long and thin
-/// they are, and no order of changes can unbalance it. A search looks at about log n others, or at
-/// the root of n if it runs across a field of small boxes.
+/// It is a radix tree over the interleaved bits of a box's four edges, and each fork stores the
+/// bounding box of its subtree. So boxes of similar shape and position share a branch, however long
+/// and thin they are, and no order of changes can unbalance the tree. A search visits about log n
+/// boxes beside its results, or the square root of n if it crosses a field of small boxes.
 ///
-/// It owns nothing and never allocates: each leaf brings a fork with it. Not thread-safe.
+/// The tree owns nothing and never allocates, because each leaf embeds one fork. Not thread-safe.
 class BoxTree {
   struct Node {
     Box box = {};
-    unsigned rank = 0;  // Of the bit that parts the children. 0 in a leaf and in an unused fork.
+    // The rank of the bit that separates the children. 0 in a leaf and in an unused fork.
+    unsigned rank = 0;
     std::array<Node*, 2> children = {};
     Node* parent = nullptr;
   };
@@ -51,7 +52,7 @@ class BoxTree {
 
    private:
     friend BoxTree;
-    Node fork_;  // If it is in use, it is above this leaf.
+    Node fork_;  // If the fork is in use, it is an ancestor of this leaf.
   };
 
   BoxTree() = default;
@@ -63,14 +64,14 @@ class BoxTree {
   void insert(Leaf& leaf, const Box& box) noexcept;
   void erase(Leaf& leaf) noexcept;
 
-  /// Calls `predicate(leaf)` for those that overlap `box` until it returns true, and returns
-  /// whether it did. The order depends only on the boxes.
+  /// Calls `predicate(leaf)` for the leaves that overlap `box` until a call returns true, and
+  /// returns whether one did. The order depends only on the boxes.
   template <class Predicate>
   bool any_of(const Box& box, Predicate predicate) const {
     return root_ != nullptr && overlap(root_->box, box) && any_under(root_, box, predicate);
   }
 
-  /// Removes all, and calls `dispose(leaf)` for each, which may destroy it.
+  /// Removes all leaves, and calls `dispose(leaf)` for each, which may destroy the leaf.
   template <class Dispose>
   void clear(Dispose dispose) noexcept {
     if (root_ != nullptr) clear_under(*root_, dispose);
@@ -95,7 +96,7 @@ class BoxTree {
   template <class Dispose>
   static void clear_under(Node& node, Dispose& dispose) {
     if (node.rank == 0) return dispose(static_cast<Leaf&>(node));
-    // The fork may go with one of its leaves.
+    // Copied, because disposing of a leaf may destroy this fork.
     const std::array<Node*, 2> children = node.children;
     for (Node* child : children) clear_under(*child, dispose);
   }

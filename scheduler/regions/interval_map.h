@@ -12,8 +12,8 @@
 
 namespace tideline::scheduler {
 
-/// A buffer seen as one row, and cut into ranges that each have a `Cell`. It is the quick form of a
-/// `RegionMap`, whose functions say what these do. Not thread-safe.
+/// A buffer seen as one row, and cut into ranges that each have a `Cell`. It is the fast,
+/// one-dimensional form of `RegionMap`, which documents the members. Not thread-safe.
 template <class Cell>
 class IntervalMap {
  public:
@@ -22,7 +22,7 @@ class IntervalMap {
 
   std::size_t cells() const { return ranges_.size(); }
 
-  /// Of the bytes `[begin, end)`.
+  /// Updates the bytes `[begin, end)`.
   template <class Visit>
   void update(std::size_t begin, std::size_t end, Visit& visit) {
     constexpr std::size_t kQuickToSearch = 4;
@@ -64,10 +64,10 @@ class IntervalMap {
     std::size_t begin;
     Cell cell;
   };
-  using Ranges = std::map<std::size_t, Range>;  // Each under its end.
+  using Ranges = std::map<std::size_t, Range>;  // By the end of each range.
   using Position = typename Ranges::iterator;
 
-  /// Ranges that were lately found. Programs come back to the same few offsets, and a search of the
+  /// A cache of recent look-ups. Programs come back to the same few offsets, and a search of the
   /// tree mispredicts a branch at most levels.
   class LookupCache {
    public:
@@ -93,7 +93,7 @@ class IntervalMap {
     std::array<Position, 64> found_;
   };
 
-  /// Returns the lower part. `range` stays the upper one.
+  /// Splits a range at `offset`, and returns the lower part. `range` stays the upper part.
   [[gnu::noinline]] Position cut(Position range, std::size_t offset) {
     const Position lower = ranges_.emplace_hint(range, offset, range->second);
     range->second.begin = offset;

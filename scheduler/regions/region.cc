@@ -9,20 +9,20 @@ namespace {
 
 using Signed = std::ptrdiff_t;
 
-/// Where a region lies, in the rows and columns of another.
+/// The offset of one region from another, in rows and columns.
 struct Shift {
   Signed rows;
   Signed columns;
 };
 
-/// The pitch by which both can be seen as rectangles, or 0 if there is none.
+/// The pitch by which both regions can be seen as rectangles, or 0 if there is none.
 std::size_t common_pitch(const Region& a, const Region& b) {
   if (a.rows == 1) return b.rows != 1 && a.width <= b.pitch ? b.pitch : 0;
   if (b.rows == 1) return b.width <= a.pitch ? a.pitch : 0;
   return a.pitch == b.pitch ? a.pitch : 0;
 }
 
-/// The position at which `b` meets `a`, if it does. Rows wrap, so there are two to try.
+/// The offset at which `b` overlaps `a`, if it does. Rows wrap, so there are two offsets to try.
 std::optional<Shift> meeting(const Region& a, const Region& b, Signed pitch) {
   const Signed distance = Signed(b.offset) - Signed(a.offset);
   const Signed column = (distance % pitch + pitch) % pitch;

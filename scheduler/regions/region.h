@@ -25,17 +25,19 @@ constexpr Region normalized(const Region& region) {
   return is_contiguous(region) ? linear(region.offset, region.width * region.rows) : region;
 }
 
-/// Whether they share a byte. Tiles of two pitches cost a step for each row of the one with fewer.
+/// Whether two regions share a byte. Tiles of different pitches cost a step for each row of the
+/// tile with fewer rows.
 bool may_overlap(const Region& first, const Region& second);
 
-/// A small region that holds two that may overlap, within a buffer of `size` bytes.
+/// A small region that contains two regions which may overlap, within a buffer of `size` bytes.
 Region hull(const Region& first, const Region& second, std::size_t size);
 
-/// Whether `inner` lies within `outer`, which is normalized, such that its rows stay evenly spaced
-/// when those of `outer` are packed.
+/// Whether `inner` lies within `outer`, and its rows stay evenly spaced when the rows of `outer`
+/// are packed. `outer` must be normalized.
 bool holds(const Region& outer, const Region& inner);
 
-/// Where `part` is, if `outer` holds it and lies at `base`, with rows `base.pitch` apart.
+/// The address of `part` within `outer`, which `holds` it and is stored at `base`, with rows
+/// `base.pitch` apart.
 inline detail::Binding locate_within(const Region& outer, const detail::Binding& base,
                                      const Region& part) {
   const std::size_t distance = part.offset - outer.offset;

@@ -15,8 +15,9 @@ class RegionFinder {
  public:
   explicit RegionFinder(std::span<const Region> regions);
 
-  /// Calls `visit(index)` once for each that overlaps `region`. It may for others too, if they or
-  /// `region` run over the end of a row or are tiles of another pitch than the first.
+  /// Calls `visit(index)` once for each region that overlaps `region`. There may be false positives
+  /// if either region runs over the end of a row, or is a tile of another pitch than the list's
+  /// first tile.
   template <class Visit>
   void for_each_near(const Region& region, Visit visit) const {
     tree_.any_of(bounds_of(region), [&](const BoxTree::Leaf& leaf) {
@@ -26,14 +27,14 @@ class RegionFinder {
   }
 
  private:
-  /// The regions that have one box.
+  /// The regions that have the same bounding box.
   struct Bucket : BoxTree::Leaf {
     std::span<const std::uint32_t> indices;
   };
 
   Box bounds_of(const Region& region) const;
 
-  std::size_t pitch_ = PTRDIFF_MAX;  // With no tile, all is in one row.
+  std::size_t pitch_ = PTRDIFF_MAX;  // With no tile, the whole buffer is one row.
   std::vector<std::uint32_t> indices_;
   std::vector<Bucket> buckets_;
   BoxTree tree_;

@@ -9,9 +9,9 @@
 
 namespace tideline::scheduler {
 
-/// Items that each cover a region of one buffer, and may overlap. A search costs what shares bytes
-/// with it, whatever the sizes and shapes of the rest. `Item` is small and ordered. Not
-/// thread-safe.
+/// An index of items that each cover a region of one buffer, and may overlap. The cost of a search
+/// depends only on the items that overlap the searched region. `Item` must be small and ordered.
+/// Not thread-safe.
 template <class Item>
 class RegionIndex {
  public:
@@ -27,7 +27,7 @@ class RegionIndex {
     });
   }
 
-  /// The newest that has the byte at `offset` and is `wanted`, or else `Item()`.
+  /// The newest item that covers the byte at `offset` and is `wanted`, or else `Item()`.
   template <class Predicate>
   Item find_at(std::size_t offset, Predicate wanted) const {
     Item found{};
@@ -39,7 +39,7 @@ class RegionIndex {
     return found;
   }
 
-  /// Each once, in order.
+  /// The items that overlap `region`, sorted and without duplicates.
   std::vector<Item> overlapping(const Region& region) const {
     std::vector<Item> items;
     cells_.inspect(region, [&](const Cell& cell, std::size_t) {

@@ -11,13 +11,13 @@
 
 namespace tideline::scheduler {
 
-/// Gives every byte of a buffer a `Cell`, and keeps one for each rectangle of equal ones.
+/// Maps every byte of a buffer to a `Cell`, and stores one cell for each rectangle of equal cells.
 ///
-/// The buffer is one row until a tile is updated, and then a matrix with that tile's pitch. A slice
-/// or a tile of that pitch costs the cells that it touches, whatever its number of rows. A tile of
-/// another pitch is taken row by row.
+/// The buffer is one row until a tile is updated, and then a matrix with that tile's pitch. A
+/// slice, or a tile of that pitch, costs the cells that it touches, whatever its number of rows. A
+/// tile of another pitch is handled row by row.
 ///
-/// `Cell` is copyable and has `==`. Not thread-safe.
+/// `Cell` must be copyable and have `==`. Not thread-safe.
 template <class Cell>
 class RegionMap {
  public:
@@ -30,18 +30,18 @@ class RegionMap {
   /// Whether a tile has been updated.
   bool is_matrix() const { return matrix_ != nullptr; }
 
-  /// Calls `visit(cell, part)` for cells that together are exactly `region`, by offset if that is
-  /// contiguous. Neighbours among them that it leaves equal are merged, where that makes them
-  /// fewer.
-  /// `visit` must not change the map. If memory runs out, each byte keeps its cell, visited or not.
+  /// Calls `visit(cell, part)` for cells that together cover exactly `region`, in order of offset
+  /// if the region is contiguous. Visited neighbours that end up equal are merged, if that gives
+  /// fewer cells. `visit` must not change the map. If memory runs out, every byte still has a cell,
+  /// visited or not.
   template <class Visit>
   void update(const Region& region, Visit visit) {
     if (!matrix_ && is_contiguous(region)) return row_.update(region.offset, end_of(region), visit);
     update_matrix(region, visit);
   }
 
-  /// Whenever the cells have doubled, calls `simplify(cell)` for each and merges the equal ones. So
-  /// their number follows what sets them apart, at a constant cost for each one made.
+  /// If the number of cells has doubled since the last tidy, calls `simplify(cell)` for each cell
+  /// and merges equal cells. That keeps the map near its least size, at a constant amortised cost.
   template <class Simplify>
   void tidy(Simplify simplify) {
     if (!is_untidy()) return;
@@ -50,7 +50,7 @@ class RegionMap {
   }
   bool is_untidy() const { return cells() >= kFewCells + 2 * tidy_cells_; }
 
-  /// Merges what is equal, and calls `visit(cell, part)` for each cell, by offset.
+  /// Merges equal cells, and calls `visit(cell, part)` for each cell, in order of offset.
   template <class Visit>
   void for_each_merged(Visit visit) {
     if (size_ == 0) return;
@@ -67,14 +67,15 @@ class RegionMap {
     });
   }
 
-  /// Calls `visit(cell)` for those cells, to change each as a whole.
+  /// Calls `visit(cell)` for each cell that overlaps `region`. It does not cut cells, so a change
+  /// affects the whole cell.
   template <class Visit>
   void for_each_uncut(const Region& region, Visit visit) {
     inspect(region, [&](const Cell& cell, std::size_t) { visit(const_cast<Cell&>(cell)); });
   }
 
-  /// Calls `predicate(cell, part)` for those cells until it returns true, and returns whether it
-  /// did.
+  /// Calls `predicate(cell, part)` for the cells that overlap `region` until a call returns true,
+  /// and returns whether one did.
   template <class Predicate>
   bool any_of(const Region& region, Predicate predicate) const {
     if (!matrix_) return row_.any_of(region, predicate);
@@ -105,7 +106,8 @@ class RegionMap {
     });
   }
 
-  /// Takes a new pitch, unless some cell is a true rectangle of the present one.
+  /// Rebuilds the map with a new pitch, unless some cell is a non-contiguous tile of the present
+  /// pitch.
   void try_pitch(std::size_t pitch) {
     if (matrix_ && matrix_->has_tiles()) return;
     auto matrix = std::make_unique<BoxMap>(pitch);

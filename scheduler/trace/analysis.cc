@@ -13,7 +13,7 @@ namespace {
 
 using Time = Trace::Time;
 
-/// The union of some stretches of time, which are added by rising start.
+/// The union of intervals of time, which must be added in order of start.
 class Coverage {
  public:
   void add(Time start, Time end) {
@@ -24,7 +24,7 @@ class Coverage {
     }
   }
 
-  /// How much of it lies before `time`.
+  /// The length of the union before `time`.
   Time before(Time time) const {
     const auto next = std::ranges::upper_bound(intervals_, time, {}, &Interval::start);
     if (next == intervals_.begin()) return {};
@@ -48,8 +48,8 @@ std::vector<std::size_t> spans_by(const Trace& trace, Time Trace::Span::* time) 
   return order;
 }
 
-/// Each step goes to a span that is earlier in the order of ends, so it ends whatever the waits
-/// are.
+/// Each step goes to a span that is earlier in the order of ends, so the search ends even if the
+/// waits form a cycle.
 std::vector<std::size_t> critical_path(const Trace& trace) {
   const std::vector<std::size_t> by_end = spans_by(trace, &Trace::Span::end);
   // A rank is a position in that order, from 1; 0 is none.

@@ -21,28 +21,28 @@ constexpr std::size_t kNoSpan = ~std::size_t{0};
 /// How far a core may read the clock ahead of the instructions before it.
 constexpr Time kReadAhead{1000};
 
-/// An op, or a part of one.
+/// An op, or a part: one task of a plan's piece.
 struct Vertex {
-  std::optional<Submitted> submitted;  // A part has its piece's.
+  std::optional<Submitted> submitted;  // A part uses the record of its piece.
   std::string_view name;
   std::source_location location;
   std::vector<Vertex*> waits;
   Vertex* piece = nullptr;
   bool has_parts = false;
   Time ready = {};
-  Time released = {};          // Something from outside held up its end until then.
-  std::size_t last = kNoSpan;  // The span that ended last, of those that its end waits for.
+  Time released = {};          // An outside event delayed its end until then.
+  std::size_t last = kNoSpan;  // Of the spans that its end waits for, the last to end.
 };
 
-/// A vertex's turn on a thread or in a queue.
+/// One execution of a vertex, on a thread or in a queue.
 struct Execution {
-  Time start;  // In a queue: when it was enqueued. So it comes after all that it waits for.
+  Time start;  // In a queue: the time of enqueueing, so it sorts after all that it waits for.
   Time end;
   Vertex* vertex;
   Outcome outcome;
   std::uint32_t place;          // Its thread or its queue.
-  QueueClock* clock = nullptr;  // Of its queue.
-  std::size_t index = 0;        // In that.
+  QueueClock* clock = nullptr;  // The clock of its queue, if any.
+  std::size_t index = 0;        // Its index in `clock`.
 };
 
 class Assembly {
@@ -70,7 +70,8 @@ class Assembly {
   }
 
  private:
-  /// The device, whether it is a thread, and which. Tracks are in this order.
+  /// The device, whether the track is a thread, and the thread's or queue's number. Tracks are
+  /// sorted by this key.
   using TrackKey = std::tuple<DeviceIndex, bool, std::uint32_t>;
 
   struct Track {
@@ -183,7 +184,8 @@ class Assembly {
     return trace_.spans[a].end < trace_.spans[b].end ? b : a;
   }
 
-  /// Makes its span, or lets it pass on the wait that ended last.
+  /// Makes the span of an execution. A hidden or skipped vertex gets no span, and only passes on
+  /// its last predecessor.
   void take(const Execution& execution) {
     Vertex& vertex = *execution.vertex;
     Vertex& owner = vertex.piece != nullptr ? *vertex.piece : vertex;
@@ -195,7 +197,7 @@ class Assembly {
     for (const Vertex* earlier : (vertex.waits.empty() ? owner : vertex).waits) {
       ready = std::max(ready, earlier->has_parts ? Time{} : earlier->released);
       if (earlier->last == kNoSpan) continue;
-      // What follows a cancelled op need not wait for all that this would have.
+      // The successor of a cancelled op need not have waited for that op's predecessors.
       if (execution.clock == nullptr &&
           trace_.spans[earlier->last].end > execution.start + kReadAhead)
         continue;
@@ -221,7 +223,8 @@ class Assembly {
     return tracks_.try_emplace(key, Track{tracks_.size()}).first->second;
   }
 
-  /// Threads come and go, so each keeps its track only while no other has taken it.
+  /// Threads come and go, so they share tracks. A thread keeps its track while no other thread has
+  /// it.
   Track& track_of_thread(DeviceIndex device, const Execution& execution) {
     std::uint32_t& place = last_places_[{device, execution.place}];
     for (std::uint32_t next = 0; track_at({device, true, place}).end > execution.start;)
@@ -262,7 +265,7 @@ class Assembly {
     for (Trace::Span& span : trace_.spans) span.track = positions[span.track];
   }
 
-  /// Leaves out one that is 0 throughout.
+  /// Adds a counter, unless it is 0 throughout.
   void add_counter(std::size_t device, const char* name, std::size_t Memory::* field) {
     std::vector<Trace::Sample> changes;
     for (const Memory& sample : samples_[device]) {

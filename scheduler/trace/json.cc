@@ -13,7 +13,7 @@
 namespace tideline {
 namespace {
 
-/// Rises when a key of ours goes away or changes its meaning.
+/// The version rises when one of Tideline's keys goes away or changes its meaning.
 constexpr std::string_view kJsonFormat = "tideline-trace-1";
 
 class ChromeWriter {
@@ -21,7 +21,7 @@ class ChromeWriter {
   explicit ChromeWriter(const Trace& trace) : trace_(trace) {}
 
   std::string write() && {
-    // Older versions of Perfetto know the format only by this start.
+    // Older versions of Perfetto recognise the format only by this prefix.
     text_ = R"({"traceEvents":[)";
     write_tracks();
     for (const Trace::Span& span : trace_.spans) write(span);
@@ -48,7 +48,7 @@ class ChromeWriter {
     (text_ += fields) += '}';
   }
 
-  /// Viewers take all ids from one space, so those of devices come after those of tracks.
+  /// Viewers take all ids from one space, so the ids of devices come after the ids of tracks.
   std::size_t id_of_device(const std::string& process, const std::string& device) {
     const auto [entry, is_new] =
         devices_.try_emplace({process, device}, trace_.tracks.size() + devices_.size() + 1);
@@ -86,7 +86,8 @@ class ChromeWriter {
                    details));
   }
 
-  /// An arrow's end belongs to the span around its time, and only the middle is surely in one.
+  /// A viewer attaches an arrow's end to the span at that time, and only a span's middle is sure to
+  /// lie inside it.
   void write_arrow(std::size_t id, const char* phase, const Trace::Span& span) {
     add(str_format(R"({},"name":"wait","cat":"wait","id":{},{},"ts":{})", phase, id + 1,
                    track_ids_[span.track], moment(span.start + (span.end - span.start) / 2)));

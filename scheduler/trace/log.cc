@@ -11,7 +11,7 @@ namespace {
 
 std::atomic<std::uint64_t> sessions{0};
 
-/// It goes on rising, so that an op of one session is none of another.
+/// It is never reset, so ids of different sessions differ.
 std::atomic<Id> next_id{1};
 
 Trace::Time steady_time() { return std::chrono::steady_clock::now().time_since_epoch(); }
@@ -31,7 +31,7 @@ Ticks now() noexcept {
 }
 
 Moment Moment::now() {
-  // The best of a few, as the thread may lose its CPU between two readings.
+  // Take the tightest of a few attempts, because the thread may lose its CPU between two readings.
   Moment best;
   Ticks least = ~Ticks{0};
   for (int attempt = 0; attempt < 4; ++attempt) {
@@ -84,7 +84,7 @@ Page* Log::find_page(std::uint64_t session, std::size_t bytes) {
   if (session != session_.load(std::memory_order_relaxed) || !contents_) return nullptr;
   Writer& writer = writers_[std::this_thread::get_id()];
   const bool has_page = writer.session == session;
-  // It may have written to another runtime's log in between.
+  // The thread may still have room, if it only wrote to another runtime's log in between.
   if (has_page && writer.page->has_room(bytes)) return writer.page.get();
   if (blank_.empty()) {
     session_.store(0, std::memory_order_relaxed);

@@ -26,19 +26,19 @@ struct Page {
   static constexpr std::size_t room_for(std::size_t bytes) {
     return (bytes + kUnit - 1) / kUnit * kUnit;
   }
-  /// For its writer.
+  /// Only the page's writer may call it.
   bool has_room(std::size_t size) const {
     return used.load(std::memory_order_relaxed) + size <= kBytes;
   }
   Id id_at(std::size_t offset) const { return first_id + static_cast<Id>(offset / kUnit); }
 
   Id first_id = 0;
-  std::uint32_t thread = 0;          ///< In the order in which threads first wrote.
-  std::atomic<std::size_t> used{0};  ///< Released by the writer, with the records.
+  std::uint32_t thread = 0;          ///< Threads are numbered as they first write.
+  std::atomic<std::size_t> used{0};  ///< A release store publishes the records.
   alignas(kUnit) std::byte bytes[kBytes] = {};
 };
 
-/// One moment by both clocks.
+/// One moment, read from both the cheap clock and the steady clock.
 struct Moment {
   static Moment now();
 
@@ -58,16 +58,16 @@ struct Contents {
 /// new page. Thread-safe.
 class Log {
  public:
-  /// It is relaxed, as `append` checks again under the lock before it takes a page.
+  /// A relaxed read is enough, because `append` checks again under the lock before it takes a page.
   bool is_open() const { return session_.load(std::memory_order_relaxed) != 0; }
 
-  /// Returns false if it was opened already, and not closed. It touches all of its memory now, as a
-  /// page fault costs as much as many records.
+  /// Starts recording, or returns false if the log is already open. It touches all of its memory
+  /// now, because a page fault costs as much as many records.
   bool open(std::size_t bytes);
-  /// Nothing if it was not opened.
+  /// Stops recording, and returns the records. Returns nothing if the log was not opened.
   std::optional<Contents> close();
 
-  /// Returns where the record is, or 0 if the log is closed or full. A long name is cut short.
+  /// Returns the record's id, or 0 if the log is closed or full. A long name is cut short.
   template <class Record>
   Id append(Record record, std::string_view name = {}) noexcept {
     name = name.substr(0, kLongestName);
@@ -78,16 +78,16 @@ class Log {
     record.header.size = sizeof(Record);
     record.header.name_size = static_cast<std::uint16_t>(name.size());
     std::byte* const place = page->bytes + offset;
-    // The page is cold, and the caller's next atomic operation would wait for these stores.
+    // Prefetch, because the page is cold, and the caller's next atomic would wait for these stores.
     __builtin_prefetch(page->bytes + (offset + 256) % Page::kBytes, /*for writing*/ 1);
-    // With memcpy it would go by way of the stack, where wide loads wait for narrow stores.
+    // `memcpy` would copy the record through the stack, where wide loads wait for narrow stores.
     new (place) Record(record);
     name.copy(reinterpret_cast<char*>(place + sizeof(Record)), name.size());
     page->used.store(offset + size, std::memory_order_release);
     return page->id_at(offset);
   }
 
-  /// In as many records as it takes.
+  /// Appends the predecessors `from`, in as many records as they need.
   void append(const Dependencies& dependencies, std::span<const std::uint32_t> from) noexcept {
     std::string_view bytes(reinterpret_cast<const char*>(from.data()), from.size_bytes());
     for (; !bytes.empty(); bytes.remove_prefix(std::min(bytes.size(), kLongestName)))
@@ -97,7 +97,7 @@ class Log {
  private:
   static constexpr std::size_t kLongestName = 1024;
 
-  /// The page that this thread wrote to last. It is good only while that session lasts.
+  /// The page that this thread wrote to last. It is valid only while that session lasts.
   struct LastPage {
     std::uint64_t session;
     Page* page;
@@ -122,7 +122,7 @@ class Log {
 
   std::atomic<std::uint64_t> session_{0};  // Unique in the process; 0 while it takes no records.
 
-  std::mutex mutex_;  // No other is taken under it.
+  std::mutex mutex_;  // No other lock is taken under it.
   std::optional<Contents> contents_;
   std::vector<std::shared_ptr<Page>> blank_;
   std::map<std::thread::id, Writer> writers_;

@@ -9,12 +9,12 @@
 
 namespace tideline::trace {
 
-/// Brings one queue's work from its device's clock onto the host's.
+/// Translates the times of one queue's work from its device's clock to the host's clock.
 ///
-/// A device tells only lengths and gaps. No work starts before it was enqueued, or before the end
-/// of what it waits for, and work on an idle queue starts just after that. So each piece of work
-/// goes as early as those bounds allow: its own, and through the gaps those of all the others. A
-/// bound weakens with distance, as the two clocks drift apart.
+/// A device reports only the lengths of work and the gaps between. No work starts before it was
+/// enqueued, or before the end of what it waits for, and work on an idle queue starts just after
+/// that. So each piece of work is placed as early as its own bounds allow, and as the bounds of all
+/// other work allow through the gaps. A bound weakens with distance, because the clocks drift.
 class QueueClock {
  public:
   using Time = Trace::Time;
@@ -22,17 +22,17 @@ class QueueClock {
   struct Work {
     Time earliest;
     Time latest_end;
-    Time gap;  ///< From the end of the work before; negative if it is unknown.
+    Time gap;  ///< The time since the end of the previous work; negative if unknown.
     Time length;
   };
 
-  /// In the queue's order. Returns its index.
+  /// Adds the next work in the queue's order, and returns its index.
   std::size_t add(const Work& work) {
     work_.push_back(work);
     return work_.size() - 1;
   }
 
-  /// After the last `add`: lets each bound hold for the work before it too.
+  /// Applies each bound to the earlier work too. Call it after the last `add`.
   void propagate_bounds() {
     for (std::size_t index = work_.size(); index-- > 1;) {
       const Work& later = work_[index];
@@ -43,7 +43,8 @@ class QueueClock {
     }
   }
 
-  /// Then for each in order: its start and end, given the end of what it waits for.
+  /// Returns the start and the end of a piece of work, given the end of what it waits for. Call it
+  /// for each index in order, after `propagate_bounds`.
   std::pair<Time, Time> place(std::size_t index, Time waits_until) {
     const Work& work = work_[index];
     const Time gap = std::max(work.gap, Time{});

@@ -5,7 +5,7 @@
 
 #include <tideline/trace.h>
 
-/// What the readers of a `Trace` share.
+/// The functions that read a `Trace`.
 namespace tideline::trace {
 
 /// Throws if an index is out of range, or if a span ends before it starts.

@@ -6,7 +6,7 @@
 
 #include <tideline/trace.h>
 
-/// What threads write down while tracing is on. Each record starts with its type, and may be
+/// The records that threads write while tracing is on. Each record starts with its type, and may be
 /// followed by a name.
 namespace tideline::trace {
 
@@ -14,7 +14,7 @@ namespace tideline::trace {
 using Ticks = std::uint64_t;
 Ticks now() noexcept;
 
-/// Names an op by where its `Submitted` is in the log. An op that is not traced has 0.
+/// Identifies an op by the position of its `Submitted` record. An op that is not traced has 0.
 using Id = std::uint32_t;
 
 /// A position among the scheduler's devices.
@@ -33,7 +33,7 @@ enum class Type : std::uint8_t {
 
 struct Header {
   Type type;
-  std::uint8_t size = 0;  ///< Of the record, without its name. The log sets both sizes.
+  std::uint8_t size = 0;  ///< The record's size without its name. The log sets both sizes.
   std::uint16_t name_size = 0;
 };
 
@@ -41,21 +41,21 @@ struct Submitted {
   Header header = {Type::kSubmitted};
   DeviceIndex device;
   Trace::Kind kind;
-  bool is_shown;  ///< If not, it only passes waits on.
+  bool is_shown;  ///< If false, the op gets no span, and only passes waits on.
   Ticks time;
   std::size_t amount;  ///< The tasks of `Trace::Kind::kWork`, and otherwise the bytes.
   std::source_location location;
 };
 
-/// `to` waits for those whose numbers follow the record, in place of a name. They are ops, or else
-/// parts of `piece`.
+/// `to` waits for the numbers that follow the record, in place of a name. The numbers are ids of
+/// ops, or, if `piece` is not 0, indices of that piece's parts.
 struct Dependencies {
   Header header = {Type::kDependencies};
   Id piece = 0;
   std::uint32_t to;
 };
 
-/// Something from outside, which held up the op's start or its end, has come.
+/// An outside event has happened, for which the op's start or end was waiting.
 struct Event {
   enum class Frees : std::uint8_t { kStart, kEnd };
 
@@ -87,16 +87,16 @@ struct RanPart {
   std::source_location location;
 };
 
-/// An op has ended in a device's queue. Those of one queue are in order.
+/// An op has ended in a device's queue. The records of one queue are in order.
 struct Queued {
   Header header = {Type::kQueued};
   Id op;
-  std::uint32_t queue;  ///< A position among its device's.
+  std::uint32_t queue;  ///< A position among its device's queues.
   Outcome outcome;
   Ticks enqueued;
   Ticks seen;  ///< When the host saw it end.
-  /// By the device's clock, in nanoseconds: from the end of the queue's op before, or negative if
-  /// that is unknown; and its own length.
+  /// In nanoseconds of the device's clock: the time since the end of the queue's previous op, which
+  /// is negative if unknown, and the op's own length.
   std::int64_t gap;
   std::int64_t length;
 };

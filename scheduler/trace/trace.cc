@@ -1,4 +1,4 @@
-// Checking, merging and packing a Trace.
+// The members of `Trace`.
 
 #include <algorithm>
 #include <type_traits>
@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view kPackMark = "tideline trace 2";
 constexpr std::string_view kFirstPackMark = "tideline trace 1";
 
-/// Calls `visit` with all the fields of a part of a trace, const or not.
+/// Calls `visit` with the fields that version 1 packs, for a const or mutable part of a trace.
 template <class Part, class Visit>
 void visit_fields(Part& part, Visit visit) {
   using Plain = std::remove_const_t<Part>;

@@ -132,7 +132,7 @@ TEST(Shortage, NoAllocationWaitsForFreesThatWouldNotDo) {
   done->signal(1);
 }
 
-/// Gives `next`, whatever it is asked for.
+/// Returns `next`, whatever the request is.
 class Careless final : public Allocator {
  public:
   void* allocate(std::size_t, std::size_t, MemoryKind) override { return next; }

@@ -74,7 +74,7 @@ ze_result_t copy_region(ze_command_list_handle_t list, void* to, const ze_copy_r
                    to_region->width, to_region->height, {signal, count, waits});
 }
 
-/// Reads the pattern when it runs: the specification does not promise a copy.
+/// The command reads the pattern when it runs: the specification does not promise a copy.
 ze_result_t fill(ze_command_list_handle_t handle, void* to, const void* pattern, std::size_t size,
                  std::size_t bytes, ze_event_handle_t signal, std::uint32_t count,
                  ze_event_handle_t* waits) {

@@ -55,7 +55,7 @@ class DriverControl final : public Control {
 
   std::size_t live_objects() override {
     const std::lock_guard lock(state().mutex);
-    // The driver and its devices alone have no parent.
+    // Only the driver and its devices have no parent.
     return std::ranges::count_if(state().objects,
                                  [](const auto& entry) { return entry.second->parent != nullptr; });
   }
@@ -76,7 +76,8 @@ const pid_t kLoadingProcess = getpid();
   const std::lock_guard lock(state().mutex);
   state().current_call = "exit";
   require(leaked == 0, "leaks", std::to_string(leaked) + " objects were not destroyed");
-  // The loader's leak checker counts only the destruction of these. `run` makes up for that.
+  // The loader's leak checker counts the destruction of these objects and not their creation. `run`
+  // corrects for that.
   const char* checker = std::getenv("ZEL_ENABLE_BASIC_LEAK_CHECKER");
   if (checker != nullptr && std::string_view(checker) == "1") {
     std::fprintf(stderr, "zeEventCounterBasedCreate = %" PRIu64 "\n", state().counter_events_made);

@@ -13,7 +13,7 @@ namespace tideline::test_driver {
 
 struct Failure {
   std::string function = {};
-  std::uint64_t skipped = 0;  ///< How many calls of it succeed first.
+  std::uint64_t skipped = 0;  ///< How many calls of the function succeed first.
   std::uint64_t times = 1;
   ze_result_t result = ZE_RESULT_ERROR_UNKNOWN;
 };
@@ -24,9 +24,9 @@ class Control {
   /// How often each function has been called, by name.
   virtual std::map<std::string, std::uint64_t> calls() = 0;
 
-  /// Orders a failure, in place of any earlier one. A call that destroys something still does so.
+  /// Injects a failure, in place of any earlier one. A call that destroys something still does so.
   virtual void fail(const Failure& failure) = 0;
-  /// Ends the failure, and returns how many calls met it.
+  /// Ends the failure, and returns how many calls hit it.
   virtual std::uint64_t stop_failing() = 0;
 
   /// What the newest queue or immediate list was made with.

@@ -167,8 +167,8 @@ void create_context(ze_driver_handle_t driver, const ze_context_desc_t*,
 
 void destroy_context(ze_context_handle_t context) { destroy(get<Context>(context)); }
 
-// The old profile tells a hang only by the context. The others tell it only by the device, as
-// Intel's driver does.
+// The old profile reports a hang only in the context's status. The other profiles report it only in
+// the device's status, as Intel's driver does.
 
 ze_result_t get_context_status(ze_context_handle_t context) {
   const bool tells = get<Context>(context).is_lost() && !profile().has_extensions();

@@ -14,7 +14,7 @@ inline constexpr std::uint32_t kLocalBytes = 64 << 10;
 
 struct Device : Object {
   DeviceModel model;
-  std::uint32_t index = 0;  ///< Of the whole device, within its driver.
+  std::uint32_t index = 0;  ///< The whole device's index within its driver.
   std::uint32_t part = 0;   ///< 0 for a whole device; sub-devices count from 1.
   std::vector<ze_device_handle_t> sub_devices;
   std::size_t allocated = 0;

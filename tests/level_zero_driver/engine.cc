@@ -25,7 +25,7 @@ void count_uses(const Command& command, int change) {
 Engine::Engine(Context& context, const Device& device, const ze_command_queue_desc_t& description)
     : context_(context),
       device_(device),
-      // The default mode is the driver's choice, and this is the worse one.
+      // The default mode is the driver's choice, and synchronous is the less forgiving choice.
       is_synchronous_(description.mode != ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS),
       thread_([this] { serve(); }) {
   engines().insert(this);
@@ -51,7 +51,8 @@ void Engine::submit(const Command& command) {
   count_uses(command, 1);
   pending_.push_back(pending);
   work_came_.notify_one();
-  if (!command.follows_earlier) state().progress.notify_all();  // It may pass a blocked command.
+  // It may overtake a blocked command.
+  if (!command.follows_earlier) state().progress.notify_all();
 }
 
 std::shared_ptr<Signal> Engine::submit_wait(const Event& event) const {

@@ -12,7 +12,7 @@
 namespace tideline::test_driver {
 
 struct Command {
-  /// Called under the lock, which it releases for anything long. May be empty.
+  /// Called under the lock, and releases the lock for anything long. May be empty.
   std::function<void()> action = nullptr;
   std::vector<std::shared_ptr<Event>> waits = {};
   std::shared_ptr<Event> signals = nullptr;
@@ -20,7 +20,7 @@ struct Command {
   Unflushed writes = {};
   bool follows_earlier = false;
   bool precedes_later = false;
-  /// It flushes all caches when it ends, as the end of a regular list does.
+  /// The command flushes all caches when it ends, as the end of a regular list does.
   bool flushes = false;
 };
 
@@ -29,14 +29,14 @@ struct Command {
 class Engine {
  public:
   Engine(Context& context, const Device& device, const ze_command_queue_desc_t& description);
-  /// It must be idle, and is destroyed under the lock.
+  /// The engine must be idle, and the lock must be held.
   ~Engine();
 
   bool is_idle() const { return pending_.empty(); }
   void submit(const Command& command);
   ze_result_t synchronize(std::uint64_t timeout);
 
-  /// What a call that has submitted commands does last, and returns.
+  /// The last step of a call that has submitted commands. Returns that call's result.
   ze_result_t end_submission() {
     return is_synchronous_ ? synchronize(UINT64_MAX) : ZE_RESULT_SUCCESS;
   }
@@ -68,7 +68,7 @@ class Engine {
   std::thread thread_;
 };
 
-/// Forgets what hung devices will never run, so that all of it can be destroyed.
+/// Drops the commands that hung devices will never run, so that their objects can be destroyed.
 void drop_commands_of_hung_contexts();
 
 }  // namespace tideline::test_driver

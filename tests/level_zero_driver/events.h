@@ -19,7 +19,7 @@ struct Unflushed {
 struct Signal {
   bool has_happened = false;
   bool is_submitted = false;
-  const void* engine = nullptr;  ///< That it was submitted to, and that engine's device.
+  const void* engine = nullptr;  ///< The engine that it was submitted to, and that engine's device.
   const Device* device = nullptr;
   Unflushed hidden = {};  ///< What its scope left unflushed.
 };
@@ -28,8 +28,8 @@ struct Event : Object {
   Context* context = nullptr;
   bool is_counter_based = false;
   bool is_host_visible = false;
-  std::vector<const Device*> devices;  ///< That may use it; empty for all.
-  std::uint32_t index = 0;             ///< In its pool.
+  std::vector<const Device*> devices;  ///< The devices that may use it; empty for all.
+  std::uint32_t index = 0;             ///< Its index in its pool.
   ze_event_scope_flags_t signal_scope = 0;
   ze_event_scope_flags_t wait_scope = 0;
   std::shared_ptr<Signal> signal = std::make_shared<Signal>();

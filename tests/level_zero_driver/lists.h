@@ -13,7 +13,8 @@ struct List : Object {
   Device* device = nullptr;
   std::uint32_t ordinal = 0;
   bool is_in_order = false;
-  std::unique_ptr<Engine> engine;  ///< An immediate list has one. A regular list has the rest.
+  /// Only for an immediate list. The other members are for a regular list.
+  std::unique_ptr<Engine> engine;
   std::vector<Command> commands;
   bool is_closed = false;
 };

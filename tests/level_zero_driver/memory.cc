@@ -10,10 +10,10 @@ namespace tideline::test_driver {
 namespace {
 
 constexpr std::size_t kPageBytes = 4096;
-/// New memory is not zero. Filling all of a huge block would make it real.
+/// New memory is not zero. Filling all of a huge block would commit its pages.
 constexpr std::size_t kMostGarbage = 1 << 20;
 
-// In the usual model, a thread's first use would call `malloc`, within the signal handler.
+// In the default TLS model, a thread's first use would call `malloc` within the signal handler.
 [[gnu::tls_model("initial-exec")]] thread_local KernelAccess* running_kernel = nullptr;
 struct sigaction earlier_handler;
 
@@ -43,7 +43,8 @@ void on_fault(int signal, siginfo_t* fault, void*) {
     }
     usleep(1000);
   }
-  sigaction(signal, &earlier_handler, nullptr);  // It is not ours, and will happen again.
+  // The fault is not the driver's, and will be raised again.
+  sigaction(signal, &earlier_handler, nullptr);
 }
 
 void watch_for_faults() {

@@ -30,8 +30,8 @@ struct Reach {
 /// Checks that a command of `device` may use `bytes` at `address`.
 Reach reach(const Context& context, const Device& device, const void* address, std::size_t bytes);
 
-/// While it lives, the calling thread runs a kernel, which may follow pointers that were not its
-/// arguments if it asked for that. Made and destroyed under the lock.
+/// While this object lives, the calling thread runs a kernel. The kernel may follow pointers that
+/// were not its arguments if it asked for indirect access. Made and destroyed under the lock.
 class KernelAccess {
  public:
   KernelAccess(const Context& context, const Device& device, bool indirect);

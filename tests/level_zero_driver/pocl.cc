@@ -96,7 +96,7 @@ std::string validate(const std::string& spirv, spv_target_env rules = SPV_ENV_OP
   }
   spvDiagnosticDestroy(diagnostic);
   spvContextDestroy(context);
-  // Its rules for OpenCL know nothing of this optional feature.
+  // The validator's rules for OpenCL do not know this optional feature.
   const bool retry =
       rules == SPV_ENV_OPENCL_2_2 && problem.starts_with("spirv-val: Capability Int64Atomics");
   return retry ? validate(spirv, SPV_ENV_UNIVERSAL_1_2) : problem;

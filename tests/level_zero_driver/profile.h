@@ -17,7 +17,7 @@ struct DeviceModel {
 
 enum class Peers { kNone, kWork, kCorrupt };
 
-/// What the driver poses as.
+/// The driver version and the hardware that the test driver imitates.
 struct Profile {
   ze_api_version_t version = ZE_API_VERSION_1_15;
   std::vector<DeviceModel> devices = {};

@@ -35,7 +35,7 @@ struct Object {
   virtual ~Object() = default;
   Object* parent = nullptr;
   std::size_t children = 0;
-  std::size_t pending_uses = 0;  ///< By commands that were submitted and have not ended.
+  std::size_t pending_uses = 0;  ///< Uses by commands that were submitted and have not ended.
   bool is_in_call = false;
 };
 
@@ -44,7 +44,7 @@ struct State {
   /// A command has ended, or the devices were hung or resumed.
   std::condition_variable_any progress;
   std::unordered_map<const void*, std::shared_ptr<Object>> objects;
-  /// These keep the storage of destroyed objects, so that no handle comes twice.
+  /// These keep the storage of destroyed objects, so that no handle is reused.
   std::vector<std::weak_ptr<Object>> destroyed;
   std::mt19937 random;
   bool paused = false;

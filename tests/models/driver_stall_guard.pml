@@ -1,40 +1,40 @@
-/* The turnstile of a driver (base/threading/driver_stall_guard.cc), with no limit on the time to leave. Two threads
-   each try for a pass twice while two others close it. No thread with a pass is in the driver while
-   that stalls, and each closure gets its turn.
+/* DriverStallGuard (base/threading/driver_stall_guard.cc), with no timeout on draining. Two threads
+   each try twice for shared access while two others take exclusive access. No thread with shared
+   access is in the driver during a stall, and each exclusive access is granted.
    Faults: 1 2 */
 
-byte passes[2];  /* A shard for each thread. */
-byte closures, in_driver, stalling;
+byte shared[2];  /* A shard for each thread. */
+byte exclusive, in_driver, stalling;
 
 active [2] proctype submitter() {
   byte round;
-  bool is_refused;
+  bool is_blocked;
   for (round : 1 .. 2) {
-#if FAULT == 1  /* It looks before it counts itself. */
-    is_refused = closures != 0;
-    passes[_pid]++;
+#if FAULT == 1  /* The submitter reads the exclusive count before it counts itself. */
+    is_blocked = exclusive != 0;
+    shared[_pid]++;
 #else
-    passes[_pid]++;
-    is_refused = closures != 0;
+    shared[_pid]++;
+    is_blocked = exclusive != 0;
 #endif
     if
-    :: is_refused
+    :: is_blocked
     :: else -> in_driver++; assert(stalling == 0); in_driver--
     fi;
-    passes[_pid]--
+    shared[_pid]--
   }
 }
 
-active [2] proctype closer() {
-#if FAULT == 2  /* It waits before it counts itself. */
-  passes[0] == 0; passes[1] == 0;
-  closures++;
+active [2] proctype staller() {
+#if FAULT == 2  /* The staller waits before it counts itself. */
+  shared[0] == 0; shared[1] == 0;
+  exclusive++;
 #else
-  closures++;
-  passes[0] == 0; passes[1] == 0;
+  exclusive++;
+  shared[0] == 0; shared[1] == 0;
 #endif
   stalling++;
   assert(in_driver == 0);
   stalling--;
-  closures--
+  exclusive--
 }

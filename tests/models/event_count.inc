@@ -1,7 +1,8 @@
-/* EventCount of base/threading/waiting.h, on a futex that may also wake a thread for no reason. Each statement
-   is one sequentially consistent access. A process that uses it has a local `byte seen`. */
+/* EventCount (base/threading/waiting.h), on a futex that may also wake a thread spuriously. Each
+   statement is one sequentially consistent access. A process that uses these macros must have a
+   local `byte seen`. */
 
-/* At most one wake-up comes for no reason, and none is owed, so none can hide a lost one. */
+/* At most one wake-up is spurious, and it need not come, so it cannot hide a lost wake-up. */
 byte spurious_left = 1;
 
 typedef EventCount {
@@ -12,7 +13,7 @@ typedef EventCount {
 inline ec_sleep(count, ready) {
   do
   :: atomic { count.word = count.word | 1; seen = count.word };
-#if FAULT != 1  /* It does not look again after it has set the bit. */
+#if FAULT != 1  /* The sleeper does not check the condition again after it has set the bit. */
      if
      :: ready -> break
      :: else

@@ -1,4 +1,5 @@
-/* No wake-up is lost: two threads raise a count, and two sleep until it has their value.
+/* An EventCount loses no wake-up: two threads raise a count, and two sleep until the count has
+   their value.
    Faults: 1 2 */
 
 #include "event_count.inc"
@@ -14,7 +15,7 @@ active [2] proctype waiter() {
 
 active [2] proctype notifier() {
   byte seen;
-#if FAULT == 2  /* It notifies before it writes. */
+#if FAULT == 2  /* The notifier notifies before it writes. */
   ec_notify(changed);
   value++
 #else

@@ -1,6 +1,6 @@
-/* HostSignal of timeline/host_signal.cc: two signals and a failure race with two waits and a reader.
-   Every wait ends; one succeeds exactly if its value counts as reached; and a value that anyone has
-   seen stays good. A waiter sleeps on an EventCount of its own, which is a flag here.
+/* HostSignal (timeline/host_signal.cc): two signals and a failure race with two waits and a reader.
+   Every wait ends, a wait succeeds exactly if its value counts as reached, and a value that anyone
+   has seen stays reached. A waiter sleeps on its own EventCount, which is a flag here.
    Faults: 1 2 */
 
 #define NOBODY 255
@@ -36,7 +36,7 @@ active [2] proctype waiter() {
   byte value = _pid + 1;
   bool sleeps;
   lock();
-#if FAULT == 1  /* It looks at the word before it says that it waits. */
+#if FAULT == 1  /* The waiter reads the word before it sets least_awaited. */
   sleeps = !error && word < value;
   least_awaited = (value < least_awaited -> value : least_awaited);
 #else
@@ -81,7 +81,7 @@ active proctype failer() {
   :: skip
   :: lock();
      error = true;
-#if FAULT == 2  /* It reads the word before it sets the flag. */
+#if FAULT == 2  /* The failer reads the word before it sets the flag. */
      failed_at = word;
      failed = true;
 #else

@@ -1,6 +1,7 @@
-/* Lanes of scheduler/replay/host/lanes.cc, on a diamond: 0 before 1 and 2, and those before 3. Workers
-   come and give up at any moment, a helper may rest and come back, and the run may be taken apart. Each node runs at most once, after
-   those that it waits for; the piece ends once, with no node running and none left over.
+/* Lanes (scheduler/replay/host/lanes.cc), on a diamond: node 0 precedes 1 and 2, which precede 3.
+   Workers join and leave at any moment, a helper may rest and come back, and the run may withdraw
+   its nodes. Each node runs at most once, after its predecessors. The piece ends once, with no node
+   running and none left over.
    Faults: 1 2 3 */
 
 #define FREE 0
@@ -11,7 +12,7 @@
 
 byte timeline[4], runs[4];
 bool withdrawn[4];
-byte workers = 1, running, finished, impatience = 2, naps = 1;
+byte workers = 1, running, finished, misses = 2, naps = 1;
 
 inline work() {
   for (node : 0 .. 3) {
@@ -32,7 +33,7 @@ inline work() {
        :: else
        fi
     :: !(timeline[node] == FREE && IS_READY(node))
-    :: atomic { impatience > 0 -> impatience-- }  /* Its search was too early or too narrow. */
+    :: atomic { misses > 0 -> misses-- }  /* The worker misses a ready node. */
     fi
   }
 }
@@ -40,7 +41,7 @@ inline work() {
 inline serve() {
   do
   :: if
-     :: rests -> rests = false  /* If it is the last, it has to resume. */
+     :: rests -> rests = false  /* The last worker must resume. */
      :: else -> work()
      fi;
      atomic { was_last = workers == 1; workers-- };

@@ -1,5 +1,5 @@
-/* Launcher of devices/backends/cuda/launcher.cc: each launch is made directly or handed to a helper through a
-   ring. The stream gets them all, in order, and both threads end.
+/* Launcher (devices/backends/cuda/launcher.cc): each launch is made directly, or handed to a helper
+   thread through a ring buffer. The stream gets all launches in order, and both threads end.
    Faults: 1 2 3 */
 
 #include "event_count.inc"
@@ -32,7 +32,7 @@ active proctype submitter() {
        ec_sleep(progressed, handed - launched < SLOTS);
        slots[handed % SLOTS] = launch;
        handed++;
-#if FAULT != 2  /* It trusts that the helper still listens. */
+#if FAULT != 2  /* The submitter assumes that the helper still listens. */
        ec_notify(wanted)
 #endif
     :: true ->

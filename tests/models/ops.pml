@@ -1,6 +1,7 @@
-/* An op's count of blockers (scheduler/ops/op.cc) and the scheduler's Activity (scheduler/ops/quiescence_counter.h).
-   One op is linked to two that may end at any moment. It starts once, after both; and wait_all
-   returns, and only when all three have ended. A thread that waits for the first of them wakes.
+/* An op's pending count (scheduler/ops/op.cc) and the scheduler's QuiescenceCounter
+   (scheduler/ops/quiescence_counter.h). One op depends on two predecessors that may end at any
+   moment. The op starts once, after both. wait_all returns, and only when all three ops have ended.
+   A thread that waits for the first predecessor wakes.
    Faults: 1 2 3 4 */
 
 #include "event_count.inc"
@@ -8,80 +9,80 @@
 #define BUILDING 128
 
 EventCount changed, done;
-byte activity = 2;  /* The two that are running. */
-byte blockers = BUILDING;
-bool locked[2], ended[2], has_follower[2], has_sleepers[2];
+byte active_ops = 2;  /* The two predecessors. */
+byte pending_count = BUILDING;
+bool locked[2], ended[2], has_successor[2], has_sleepers[2];
 byte starts;
-bool submitted, follower_ended;
+bool submitted, successor_ended;
 
 inline add_active(amount) {
-  atomic { activity = activity + (amount); is_zero = activity == 0 };
+  atomic { active_ops = active_ops + (amount); is_zero = active_ops == 0 };
   if
   :: amount != 0 && is_zero -> ec_notify(changed)
   :: else
   fi
 }
 
-inline drop_blockers(count) {
-  atomic { is_last = blockers == (count); blockers = blockers - (count) }
+inline decrement_pending(count) {
+  atomic { is_last = pending_count == (count); pending_count = pending_count - (count) }
 }
 
-inline run_follower() {
+inline run_successor() {
   assert(ended[0] && ended[1]);
   starts++;
-  follower_ended = true;
+  successor_ended = true;
   add_active(-1)
 }
 
-active [2] proctype earlier() {
+active [2] proctype predecessor() {
   byte seen;
-  bool follows, notifies, is_last, is_zero;
+  bool releases, notifies, is_last, is_zero;
   atomic { !locked[_pid] -> locked[_pid] = true };
   notifies = has_sleepers[_pid];
   ended[_pid] = true;
-  follows = has_follower[_pid];
+  releases = has_successor[_pid];
   locked[_pid] = false;
   if
   :: notifies -> ec_notify(done)
   :: else
   fi;
   if
-  :: follows -> drop_blockers(1)
+  :: releases -> decrement_pending(1)
   :: else
   fi;
-#if FAULT == 2  /* It ceases to count before it counts what it lets go. */
+#if FAULT == 2  /* The op stops counting before it counts the successor that it releases. */
   add_active(-1);
   add_active(is_last);
 #else
   add_active((is_last - 1));
 #endif
   if
-  :: is_last -> run_follower()
+  :: is_last -> run_successor()
   :: else
   fi
 }
 
 active proctype submitter() {
-  byte seen, links, i;
+  byte seen, edges, i;
   bool is_last, is_zero;
   for (i : 0 .. 1) {
     atomic { !locked[i] -> locked[i] = true };
     if
     :: ended[i]
     :: else ->
-#if FAULT == 3  /* It links with no lock. */
+#if FAULT == 3  /* The submitter adds the edge with no lock. */
        locked[i] = false;
 #endif
-       has_follower[i] = true;
-       links++
+       has_successor[i] = true;
+       edges++
     fi;
     locked[i] = false
   };
-  drop_blockers(BUILDING - links);
+  decrement_pending(BUILDING - edges);
   add_active(is_last);
   submitted = true;
   if
-  :: is_last -> run_follower()
+  :: is_last -> run_successor()
   :: else
   fi
 }
@@ -89,13 +90,13 @@ active proctype submitter() {
 active proctype wait_all() {
   byte seen;
   submitted;
-  ec_sleep(changed, activity == 0);
-  assert(follower_ended && starts == 1)
+  ec_sleep(changed, active_ops == 0);
+  assert(successor_ended && starts == 1)
 }
 
 active proctype waiter() {
   byte seen;
-#if FAULT == 4  /* It says that it sleeps with no lock. */
+#if FAULT == 4  /* The waiter sets has_sleepers with no lock. */
   has_sleepers[0] = true;
 #else
   atomic { !locked[0] -> has_sleepers[0] = true };

@@ -1,18 +1,18 @@
-/* A device's timeline (timeline/pending_values.cc, device_timeline.cc), which is computed only when someone
-   asks. Three values are taken into two rings and end in any order. A wait for any of them ends, and
-   only once nothing up to it is outstanding. A step under a ring's lock is atomic here.
+/* A device's timeline (timeline/pending_values.cc, device_timeline.cc), whose value is computed on
+   demand. Three values are taken into two shards and end in any order. A wait for any of them ends,
+   and only once all values up to it have ended. A step under a shard's lock is atomic here.
    Faults: 1 2 */
 
 #define NOBODY 254
 #define NONE 255
-#define OLDEST(r) (ring[1] == r -> 1 : (ring[2] == r -> 2 : (ring[3] == r -> 3 : NONE)))
+#define OLDEST(r) (shard[1] == r -> 1 : (shard[2] == r -> 2 : (shard[3] == r -> 3 : NONE)))
 
 byte counter, least_awaited = NOBODY;
-byte ring[4];  /* By value: the ring that it is outstanding in, or 0. */
+byte shard[4];  /* By value: the shard in which it is pending, or 0. */
 bool woken;
 
 inline find_reached() {
-#if FAULT == 1  /* It reads the counter after the rings. */
+#if FAULT == 1  /* The counter is read after the shards. */
   reached = NONE;
 #else
   reached = counter;
@@ -26,10 +26,10 @@ inline find_reached() {
 
 active [3] proctype work() {
   byte own = 1 + _pid % 2, value, bound, reached;
-  d_step { counter++; value = counter; ring[value] = own };
+  d_step { counter++; value = counter; shard[value] = own };
   d_step {
     bound = OLDEST(own) == value;
-    ring[value] = 0;
+    shard[value] = 0;
     bound = (bound -> OLDEST(own) : 0)
   };
   if
@@ -43,7 +43,7 @@ active [3] proctype work() {
 active proctype waiter() {
   byte value, reached;
   select (value : 1 .. 3);
-#if FAULT == 2  /* It looks before it says that it waits. */
+#if FAULT == 2  /* The waiter computes the value before it sets least_awaited. */
   find_reached();
   least_awaited = value;
 #else

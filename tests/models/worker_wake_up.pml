@@ -1,23 +1,24 @@
-/* How a job finds a worker in devices/backends/cpu/worker_pool.cc. A submitter takes the pool's lock only if a
-   hint says that no worker is bound to look; workers give up looking at any moment. Every job runs.
+/* How a job finds a worker in devices/backends/cpu/worker_pool.cc. A submitter takes the pool's
+   lock only if a hint says that no worker is sure to look for the job, and workers may stop looking
+   at any moment. Every job runs.
    Faults: 1 2 */
 
 #define THREADS 2
-#define PUBLISH wants_notice = idle == 0 && coming == 0 && awake < THREADS
+#define UPDATE_HINT needs_wake_up = idle == 0 && starting == 0 && awake < THREADS
 
-byte backlog, done, awake, idle, coming, enqueued;
-bool locked, wants_notice = true;
-byte impatience = 2;
+byte queued, done, awake, idle, starting, enqueued;
+bool locked, needs_wake_up = true;
+byte timeouts = 2;
 
 inline lock() { atomic { !locked -> locked = true } }
 
-/* It unlocks. */
-inline recruit() {
-  PUBLISH;
+/* Releases the lock. */
+inline wake_workers() {
+  UPDATE_HINT;
   if
-  :: awake + coming < THREADS && backlog > idle + coming ->
-     coming++;
-     PUBLISH;
+  :: awake + starting < THREADS && queued > idle + starting ->
+     starting++;
+     UPDATE_HINT;
      locked = false;
      enqueued++
   :: else -> locked = false
@@ -25,15 +26,15 @@ inline recruit() {
 }
 
 active [2] proctype submitter() {
-#if FAULT == 1  /* It reads the hint before the job is there. */
+#if FAULT == 1  /* The submitter reads the hint before it queues the job. */
   if
-  :: wants_notice -> backlog++; lock(); recruit()
-  :: else -> backlog++
+  :: needs_wake_up -> queued++; lock(); wake_workers()
+  :: else -> queued++
   fi
 #else
-  backlog++;
+  queued++;
   if
-  :: wants_notice -> lock(); recruit()
+  :: needs_wake_up -> lock(); wake_workers()
   :: else
   fi
 #endif
@@ -45,34 +46,34 @@ end:
   do
   :: atomic { enqueued > 0 -> enqueued-- };
      lock();
-     coming--;
+     starting--;
      awake++;
      do
      :: idle++;
-        PUBLISH;
+        UPDATE_HINT;
         locked = false;
         if
-        :: atomic { has_job = backlog > 0; backlog = backlog - has_job }
-        :: atomic { impatience > 0 -> impatience--; has_job = false }
+        :: atomic { has_job = queued > 0; queued = queued - has_job }
+        :: atomic { timeouts > 0 -> timeouts--; has_job = false }
         fi;
         lock();
         idle--;
         if
-        :: has_job -> recruit(); done++; lock()
+        :: has_job -> wake_workers(); done++; lock()
         :: else -> break
         fi
      od;
      awake--;
-#if FAULT == 2  /* It leaves with no last look. */
-     PUBLISH;
+#if FAULT == 2  /* The worker leaves without a last check for jobs. */
+     UPDATE_HINT;
      locked = false
 #else
-     recruit()
+     wake_workers()
 #endif
   od
 }
 
-active proctype judge() {
+active proctype checker() {
   timeout;
   assert(done == 2)
 }

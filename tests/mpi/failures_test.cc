@@ -155,7 +155,8 @@ TEST_F(Failures, AReceiveThatWaitsCanBeCancelled) {
       EXPECT_ERROR(kCancelled, receive.wait(), "cancelled");
     }
     barrier();
-    // An idle rank has not yet heard of that, so it mostly sends its data, which is then dropped.
+    // An idle rank has not yet heard of the cancellation, so it mostly sends its data, which is
+    // then dropped.
     try {
       if (rank == 0) comm->send(rt.task(), rt.buffer(values(rank, count)), next).wait();
     } catch (const Error& error) {
@@ -170,7 +171,7 @@ TEST_F(Failures, AReceiveThatWaitsCanBeCancelled) {
 
 TEST_F(Failures, ASendEndsThoughTheRankThatCancelledItsReceiveHasNothingLeftToDo) {
   SKIP_ALONE();
-  // In one chunk, it is too long for MPI to send without the receiver.
+  // In one chunk, the message is too long for MPI to send without the receiver.
   const Communicator unchunked(rt);
   const Buffer<int> data = rt.buffer<int>(1 << 18);
   if (rank == 1) {
@@ -303,7 +304,8 @@ TEST_F(Shutdown, AMessageThatWaitsKeepsNoGateFromBeingCancelled) {
     const auto heard = make_host_signal();
     for (int i = 0; i < 3; ++i)
       tasks.push_back(local.receive(brief.task(), brief.buffer<int>(1), previous));
-    // This is behind a signal too, and must be spared, as a pending task raises that.
+    // This task waits for a signal too, but must not be cancelled, because a pending task raises
+    // that signal.
     tasks.push_back(brief.task().after(heard->at(1)).call([] {}));
     brief.task().after(tasks[0]).always().signals(heard->at(1)).call([] {});
     local.send(brief.task().after(gate->at(1)), brief.buffer<int>(1), next);

@@ -28,7 +28,7 @@ using Plans = Ranks;
 using Traces = Ranks;
 
 TEST_F(Messages, CarrySlicesOfAnySizeFromDeviceToDevice) {
-  // 992 integers are the most that travel in a note.
+  // 992 integers are the most that travel in a control message.
   for (const std::size_t count : {0, 1, 992, 993, 100'000}) {
     const Buffer<int> out = rt.buffer<int>(count + 2).slice(1, count);
     const Buffer<int> in = rt.buffer<int>(count + 2);
@@ -124,7 +124,7 @@ TEST_F(Messages, HoldUpNoneBetweenOthersWhileARankIsAwayFromMpi) {
   MPI_Win_shared_query(window, 0, &bytes, &unit, static_cast<void*>(&is_done));
   barrier();
 
-  // Rank 0 takes in none of the notes about these until the others are done.
+  // Rank 0 receives none of the control messages for these until the other ranks are done.
   const Buffer<int> many = rt.buffer<int>(3000);
   for (std::size_t i = 0; rank == 1 && i < many.size(); ++i)
     comm->receive(rt.task(), many.slice(i, 1), 0);
@@ -220,7 +220,7 @@ TEST_F(Messages, LeaveAsynchronousSignalsToTheApplicationsThreads) {
 }
 
 TEST_F(Messages, CostNoCpuWhenNoneIsPending) {
-  // A cancelled receive is pending until its sender has heard of that.
+  // A cancelled receive is pending until its sender has heard of the cancellation.
   const Task receive = comm->receive(rt.task(), one(0), previous);
   await_explanation("waits for message");
   receive.cancel();
@@ -249,7 +249,7 @@ TEST_F(Collectives, BroadcastFromEachRoot) {
 
 TEST_F(Collectives, ReduceEachTypeInEachWay) {
   const auto check = [&]<class T>(T) {
-    // Rank 0's is -1, which is the greatest of an unsigned type.
+    // Rank 0's value is -1, which is the greatest value of an unsigned type.
     const auto of = [](int which) { return static_cast<T>(which == 0 ? -1 : which + 1); };
     std::vector<T> expected(4, of(0));
     for (int other = 1; other < size; ++other) {
@@ -315,7 +315,7 @@ TEST_F(Collectives, RoundToNearestWhateverModeTheCommunicatorWasMadeIn) {
 TEST_F(Collectives, WrapEachIntegerThatOverflows) {
   const auto check = [&]<class T>(T) {
     constexpr T kLarge = std::numeric_limits<T>::max() - 2;
-    // Long enough for vector instructions, with a rest.
+    // Long enough for vector instructions, with a remainder.
     const Buffer<T> sum = rt.buffer(std::vector(203, kLarge));
     const Buffer<T> product = rt.buffer(std::vector(203, kLarge));
     comm->all_reduce(rt.task(), sum, Reduction::kSum);

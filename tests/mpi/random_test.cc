@@ -12,7 +12,8 @@
 namespace tideline::mpi::test {
 namespace {
 
-/// Two of each, so that most messages fit. They travel in a note, at once, and after a handshake.
+/// Two of each, so that most messages fit. The lengths travel in a control message, in an eager MPI
+/// message, and after a handshake.
 constexpr std::array<std::size_t, 6> kLengths = {3, 3, 1000, 1000, 17'000, 17'000};
 
 struct Step {
@@ -21,11 +22,11 @@ struct Step {
   std::size_t buffer;
   int to_rank;
   std::size_t to_buffer;
-  unsigned value;  // To set; 0 makes that fail.
+  unsigned value;  // The value to set; 0 makes the step fail.
   std::size_t communicator;
 };
 
-/// Element i of a buffer is i + 1 times its value, which it lacks after a failure.
+/// Element i of a buffer is i + 1 times the buffer's value. After a failure it has no value.
 class Model {
  public:
   using Value = std::optional<unsigned>;
@@ -34,7 +35,7 @@ class Model {
 
   Value& at(int rank, std::size_t buffer) { return values_[rank][buffer]; }
 
-  /// Returns whether the step ends well.
+  /// Returns whether the step succeeds.
   bool take(const Step& step) {
     Value value = at(step.rank, step.buffer);
     switch (step.kind) {

@@ -26,12 +26,12 @@ class Ranks : public testing::Test {
  protected:
   /// So small that a message of `kLong` has many chunks, and no multiple of an element's size.
   static constexpr std::size_t kChunkBytes = 1001;
-  static constexpr std::size_t kShort = 3;  ///< Integers that travel in one note.
+  static constexpr std::size_t kShort = 3;  ///< Integers that fit in a control message.
   static constexpr std::size_t kLong = 5000;
 
   static void SetUpTestSuite() { start_mpi(); }
 
-  /// What `from` has to tell.
+  /// The values that rank `from` sends.
   static std::vector<int> values(int from, std::size_t count) {
     std::vector<int> result(count);
     std::iota(result.begin(), result.end(), 100'000 * (from + 1));

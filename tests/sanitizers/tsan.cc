@@ -7,9 +7,9 @@
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {
 
-/// These order their threads with atomics that it cannot see. `called_from_lib` drops only the
-/// calls of the C library that one of them makes itself, so our code is checked even on their
-/// threads and in their callbacks.
+/// These libraries order their threads with atomics that the sanitizer cannot see.
+/// `called_from_lib` drops only the calls of the C library that one of them makes itself, so our
+/// code is checked even on their threads and in their callbacks.
 ///
 /// Add no other kind: `race:` matches any frame of a stack, ours among them. Nor will the option
 /// `ignore_noninstrumented_modules` do, which on Linux drops our own `memcpy` and `delete` too.

@@ -81,14 +81,15 @@ class Pending {
 int start(const Access& access, const MPI_Request* request, const auto& post) {
   access.show();
   const int result = post();
-  // Those that end at once all have the same handle.
+  // All requests that end at once have the same handle.
   int has_ended = 0;
   PMPI_Request_get_status(*request, &has_ended, MPI_STATUS_IGNORE);
   has_ended != 0 ? access.show() : Pending().put(*request, access);
   return result;
 }
 
-/// They are taken out first, since another thread may get a handle as soon as its request ends.
+/// The requests are removed first, since another thread may get a handle as soon as its request
+/// ends.
 int test(const MPI_Request* requests, int count, const auto& call) {
   std::vector<std::optional<Access>> accesses(count);
   for (int i = 0; i < count; ++i) accesses[i] = Pending().take(requests[i]);

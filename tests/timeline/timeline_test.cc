@@ -57,7 +57,7 @@ TEST(HostSignal, AValueInTimeCountsThoughTheWakeUpIsLate) {
     const Deadline deadline = deadline_after(5ms);
     Deadline signalled;
     std::latch has_returned(1);
-    // This is called ahead of the waiter's wake-up, and holds it back.
+    // This callback runs ahead of the waiter's wake-up, and delays it.
     signal->when_reached(value, [&](const std::exception_ptr&) {
       signalled = Deadline::clock::now();
       has_returned.wait();

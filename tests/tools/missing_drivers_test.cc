@@ -38,7 +38,8 @@ constexpr Lack kLacks[] = {
 class MissingDrivers : public testing::TestWithParam<Lack> {
  protected:
   static Outcome invoke_lacking(const std::string& arguments) {
-    // ASan wants to be the first library, but this one takes over no allocation.
+    // ASan wants to be the first library, but the preloaded library replaces no allocation
+    // function.
     const std::string preload =
         "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 "
         "LD_PRELOAD=tests/tools/missing_drivers.so ";

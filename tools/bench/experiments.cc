@@ -17,7 +17,7 @@ bool is_same_model(const DeviceContext* a, const DeviceContext* b) {
   return a->spec().backend == b->spec().backend && a->properties().name == b->properties().name;
 }
 
-/// Repeats `round` for about `seconds`, after once to warm up, and returns what it returns.
+/// Calls `round` once to warm up, repeats it for about `seconds`, and returns its results.
 std::vector<double> sample(double seconds, const std::function<double()>& round) {
   constexpr std::size_t kFewestRounds = 3;
   const Deadline end = deadline_after(std::chrono::duration<double>(seconds));
@@ -27,7 +27,8 @@ std::vector<double> sample(double seconds, const std::function<double()>& round)
   return samples;
 }
 
-/// Seconds a task. The graph grows until its start and its end count for little, time permitting.
+/// Measures the seconds per task. As far as time permits, the graph grows until its start and its
+/// end count for little.
 Spread time_tasks(const Submitter& submitter, const Devices& devices, Mode mode, Shape shape,
                   std::uint32_t iterations, double seconds) {
   // A driver takes longer to prepare a replay than to run it many times.
@@ -65,8 +66,8 @@ Result find_metg(const Submitter& submitter, DeviceContext* device, Mode mode, s
   return {.value = curve.metg() * 1e6, .curve = curve};
 }
 
-/// From the submission of a task on each of `devices`, which reads what the one before wrote, to
-/// the end of the wait for the last.
+/// Times a chain with one task on each of `devices`, in which each task reads what the previous
+/// task wrote: from the first submission to the end of the wait for the last task.
 Result time_latency(const Submitter& submitter, const Devices& devices, double seconds) {
   Runtime& runtime = submitter.runtime();
   const TaskGraph graph({Pattern::kNoComm, 1, static_cast<std::uint32_t>(devices.size())});
@@ -83,7 +84,7 @@ Result time_latency(const Submitter& submitter, const Devices& devices, double s
   return {.value = Spread::of(samples) * 1e6, .p99 = quantile(samples, 0.99) * 1e6};
 }
 
-/// Null stands for the host.
+/// A null device stands for the host.
 Result time_transfer(Runtime& runtime, DeviceContext* from, DeviceContext* to, double seconds) {
   constexpr std::size_t kBytes = 64 << 20;
   const Buffer<std::uint32_t> data = runtime.buffer<std::uint32_t>(kBytes / 4);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::int64_t kRadix = 3;
 
-/// True for about a quarter of all arguments, and always the same ones.
+/// A fixed pseudo-random choice, which is true for about a quarter of all arguments.
 bool is_drawn(std::int64_t step, std::int64_t point, std::int64_t neighbour) {
   std::uint64_t hash = 0;
   for (const std::int64_t part : {step, point, neighbour}) {
@@ -19,7 +19,7 @@ bool is_drawn(std::int64_t step, std::int64_t point, std::int64_t neighbour) {
   return hash % 4 == 0;
 }
 
-/// They may be out of range, and may repeat.
+/// The points that point `i` may read. They may be out of range, and may repeat.
 std::vector<std::int64_t> candidates(Pattern pattern, std::int64_t width, std::int64_t step,
                                      std::int64_t i) {
   std::vector<std::int64_t> points;

@@ -21,7 +21,7 @@ enum class Pattern {
   kRandomNearest,
 };
 
-/// Task Bench's `nearest` is the stencil at its default radix, which is the one used here.
+/// Task Bench's `nearest` is the stencil at its default radix, and these graphs use that radix.
 inline constexpr std::array kPatterns = {
     Pattern::kTrivial, Pattern::kNoComm,        Pattern::kStencil, Pattern::kPeriodic,
     Pattern::kSweep,   Pattern::kTree,          Pattern::kFft,     Pattern::kAllToAll,

@@ -14,10 +14,11 @@ enum class Mode { kEager, kReplay };
 
 inline const char* to_string(Mode mode) { return mode == Mode::kEager ? "eager" : "replay"; }
 
-/// Submits or records the tasks of graphs: a `call` on the CPU, and a launch on any other device.
+/// Submits or records the tasks of benchmark graphs: a `call` on the CPU, and a launch on any other
+/// device.
 class Submitter {
  public:
-  /// The runtime must outlive it.
+  /// The runtime must outlive the submitter.
   explicit Submitter(Runtime& runtime);
 
   Runtime& runtime() const { return runtime_; }

@@ -33,7 +33,7 @@ double quantile(std::vector<double> samples, double share) {
 }
 
 Spread Curve::metg() const {
-  // Interpolation need not keep the three in order.
+  // Interpolation need not keep the median and the quartiles in order.
   const double median = metg_of(*this, &Spread::median);
   return {std::min(median, metg_of(*this, &Spread::low)), median,
           std::max(median, metg_of(*this, &Spread::high))};

@@ -13,7 +13,7 @@ double seconds_of(Action action) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// The value below which lies `share` of the samples, of which there must be some.
+/// The value below which a fraction `share` of the samples lies. There must be a sample.
 double quantile(std::vector<double> samples, double share);
 
 /// A median between its quartiles.
@@ -31,7 +31,7 @@ struct Spread {
 /// How the efficiency of a scheduler falls as its tasks shrink.
 struct Curve {
   struct Point {
-    double iterations;   ///< Of each task.
+    double iterations;   ///< The iterations of each task.
     Spread granularity;  ///< The wall time x the workers / the tasks, in seconds.
   };
 
@@ -43,7 +43,7 @@ struct Curve {
   }
 
   /// METG(50%): the least granularity that keeps half of the peak rate, interpolated on a
-  /// logarithmic axis. It is infinite if none does.
+  /// logarithmic axis. It is infinite if no granularity does.
   Spread metg() const;
 };
 

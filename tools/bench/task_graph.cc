@@ -43,7 +43,7 @@ double compute_rate(std::size_t threads) {
       });
     }
   } catch (...) {
-    // Those that did start must not wait for the others.
+    // The threads that did start must not wait for the missing ones.
     for (std::size_t missing = team.size(); missing < threads; ++missing)
       between_rounds.arrive_and_drop();
     throw;

@@ -13,15 +13,15 @@ namespace tideline::bench {
 /// What a task writes. perform.cl has the same layout.
 struct alignas(64) Cell {
   std::uint32_t stamp = 0;      ///< What its readers expect, from `stamp_of`.
-  std::uint32_t run = 0;        ///< Of its last writer, from 0.
+  std::uint32_t run = 0;        ///< The run of its last writer, from 0.
   std::uint32_t next_step = 0;  ///< The step whose tasks may read it.
   std::uint32_t writes = 0;
-  std::uint32_t wrong_inputs = 0;  ///< That its writers have met.
+  std::uint32_t wrong_inputs = 0;  ///< How many wrong inputs its writers have met.
 };
 
 struct TaskInfo {
   std::uint32_t step = 0;
-  std::uint32_t iterations = 0;  ///< Of `compute`.
+  std::uint32_t iterations = 0;  ///< How many iterations of `compute` it does.
   std::uint32_t output = 0;      ///< This and the inputs are indices of cells.
   std::uint32_t input_count = 0;
   std::array<Range, 3> inputs = {};
@@ -31,10 +31,10 @@ struct TaskInfo {
 void compute(std::size_t iterations);
 
 /// How many iterations of `compute` a thread does in a second, at best, while `threads` run it.
-/// Those that share a core, or a quota of CPU time, are slower than one alone.
+/// Threads that share a core, or a quota of CPU time, are slower than one alone.
 double compute_rate(std::size_t threads = 1);
 
-/// Tells an input from another cell, and from the same one in another step or run.
+/// A value that identifies a cell, a step and a run, so that a task can check its inputs.
 constexpr std::uint32_t stamp_of(std::uint32_t run, std::uint32_t step, std::uint32_t cell) {
   return run * 0x9e3779b1 + step * 0x85ebca6b + cell;
 }
@@ -42,7 +42,7 @@ constexpr std::uint32_t stamp_of(std::uint32_t run, std::uint32_t step, std::uin
 /// The body of a task, whoever schedules it. Each input is a span of cells.
 template <class... Inputs>
 void perform(const TaskInfo& task, Cell& output, Inputs... inputs) {
-  // A cell's first writer in a run finds it as a later step, or the same one, left it.
+  // A new run has begun if the cell was last written by this step or by a later one.
   const std::uint32_t run = output.run + (output.next_step > task.step ? 1 : 0);
   std::uint32_t wrong = 0;
   const Range* range = task.inputs.data();
@@ -86,8 +86,8 @@ class TaskGraph {
   const std::vector<TaskInfo>& tasks() const { return tasks_; }
   void set_iterations(std::size_t task, std::uint32_t count) { tasks_[task].iterations = count; }
 
-  /// For schedulers that infer none: the tasks that each must follow. They are those of the
-  /// pattern, and the last users of the cell that it overwrites.
+  /// Each task's predecessors, for schedulers that do not infer them: the predecessors of the
+  /// pattern, and the last users of the cell that the task overwrites.
   std::vector<std::vector<std::uint32_t>> edges() const;
 
   /// Throws unless each task has run `runs` times on `cells`, and always had the right inputs.

@@ -30,7 +30,7 @@ namespace {
 
 using bench::Experiment;
 
-/// Its number changes when a figure of an older report would no longer mean the same.
+/// The format's number changes when a figure of an older report would no longer mean the same.
 constexpr std::string_view kReportFormat = "tideline-bench-1";
 
 constexpr std::size_t kDefaultWidth = 16;
@@ -40,14 +40,14 @@ constexpr double kDefaultBenchSeconds = 20;
 /// than this, the fewest rounds of the rows `all` take minutes.
 constexpr std::size_t kMaxCopiesInAStep = 1 << 16;
 
-/// More time than this, for each unit of an experiment's weight, makes no figure better.
+/// More time than this for each unit of an experiment's weight does not improve a figure.
 constexpr double kEnoughSeconds = 0.3;
 
 std::string name_of(const Experiment& experiment) {
   return experiment.devices + " " + experiment.measure;
 }
 
-/// Three digits, and never an exponent.
+/// Formats with at least three significant digits, and never an exponent.
 std::string format_figure(double value) {
   if (!std::isfinite(value)) return "none";
   const int digits = value > 0 ? static_cast<int>(std::floor(std::log10(value))) + 1 : 1;
@@ -66,8 +66,8 @@ std::string hardware_of(const Json& device) {
                      device.at("compute_units").get<std::size_t>());
 }
 
-/// The medians of an earlier report, to set beside those of one that begins as `heading`. It says
-/// on standard error where their hardware differs.
+/// The medians of an earlier report, for comparison with the new report that begins with `heading`.
+/// The constructor prints on standard error where the hardware of the two reports differs.
 class Baseline {
  public:
   Baseline(const std::string& path, const Json& heading) {
@@ -202,7 +202,7 @@ class BenchCommand final : public Command {
 
   ExitStatus run(OutputFormat format) override {
     const std::size_t width = width_.value_or(kDefaultWidth);
-    // A report may replace the one that it is compared with, and a drawing may not.
+    // The new report may overwrite the report that it is compared with, but the SVG may not.
     check_outputs({{"--svg", svg_}}, compare_);
     check_outputs({{"--svg", svg_}, {"--report", report_}});
     const std::unique_ptr<Runtime> runtime =

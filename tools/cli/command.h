@@ -16,8 +16,9 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Where a command declares what it takes. Each variable is set before the command runs, and keeps
-/// its value if the option is not given. This keeps CLI11, which is slow to compile, in one file.
+/// The interface through which a command declares its options. Each variable is set before the
+/// command runs, and keeps its value if the option is not given. The interface keeps CLI11, which
+/// is slow to compile, in one file.
 class Options {
  public:
   /// The least and the greatest value.
@@ -44,8 +45,8 @@ class Options {
 
 enum class OutputFormat { kText, kJson };
 
-/// A command of `tideline`. To add one, give it a file, declare its factory below, and list that in
-/// main.cc.
+/// A command of `tideline`. To add one, give it a file, declare its factory below, and list the
+/// factory in main.cc.
 class Command {
  public:
   virtual ~Command() = default;
@@ -53,7 +54,8 @@ class Command {
   /// Every command also takes --json.
   virtual void declare(Options&) {}
 
-  /// Prints its result on standard output: with `kJson`, one object and nothing else.
+  /// Runs the command, and prints the result on standard output: with `kJson`, one object and
+  /// nothing else.
   virtual ExitStatus run(OutputFormat format) = 0;
 };
 

@@ -90,7 +90,7 @@ class Cli11Options final : public Options {
   }
 
  private:
-  /// CLI11's own conversion would take 010 for eight.
+  /// CLI11's own conversion would read 010 as octal.
   template <class T>
   CLI::Option* add_numeric(const char* flag, std::optional<T>& value, Range range,
                            const std::string& help) {
@@ -124,7 +124,7 @@ ExitStatus parse_and_run(int argc, char** argv) {
     commands.emplace_back(parser, entry.make()).second->declare(options);
     parser->add_flag("--json", json, "Print the result as JSON");
   }
-  // Set last, or each command would inherit it.
+  // Set last, or each command would inherit the footer.
   app.footer(kFooter);
 
   try {
@@ -142,7 +142,8 @@ ExitStatus parse_and_run(int argc, char** argv) {
   return ExitStatus::kBadInput;
 }
 
-/// A message can quote arguments and files. Only its line ends are let through, for compiler logs.
+/// Prints an error. A message can quote arguments and files, so control characters are escaped,
+/// except for the line ends that compiler logs need.
 ExitStatus report(std::string_view message, ExitStatus status) {
   std::string safe = "tideline: ";
   for (std::size_t start = 0; start < message.size();) {

@@ -16,7 +16,7 @@ void print_json(const Json& result) {
 }
 
 void print_table(const std::vector<std::vector<std::string>>& rows) {
-  // A longer cell pushes only its own row aside.
+  // A longer cell does not widen its column, and shifts only its own row.
   constexpr std::size_t kWidest = 80;
   std::vector<std::size_t> widths;
   for (const std::vector<std::string>& row : rows) {

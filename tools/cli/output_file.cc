@@ -22,8 +22,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Equal for all paths to one file. A file that does not exist yet has its directory's device and
-/// inode, and its name there.
+/// Identifies a file, whichever path leads to it. A file that does not exist yet has its
+/// directory's device and inode, and its name in that directory.
 struct FileIdentity {
   dev_t device;
   ino_t inode;
@@ -45,9 +45,8 @@ std::string quote_path(const std::string& path) { return '"' + graphs::printable
   throw UsageError(fmt::format("cannot write {}: {}", quote_path(path), reason));
 }
 
-/// The directory entry that a new version of the file at `path` takes. It is empty for what can
-/// only be written in place: a pipe, a device, or an open file that has no name, as /dev/fd/3 may
-/// be.
+/// The directory entry to replace for the file at `path`. It is empty for a file that can only be
+/// written in place: a pipe, a device, or an open file with no name, as /dev/fd/3 may be.
 std::optional<fs::path> entry_to_replace(const std::string& path) {
   // This throws for a cycle of links, so the loop below ends.
   const fs::file_status status = fs::status(path);
@@ -73,7 +72,8 @@ FileIdentity check_writable(const std::string& path) {
   return existing.value_or(FileIdentity{directory.st_dev, directory.st_ino, entry.filename()});
 }
 
-/// What the command prints there would go to the old version of a file that is replaced.
+/// Throws if standard output or error goes to the output file. Once the file is replaced, what the
+/// command prints would go to the old version.
 void check_apart_from_streams(const OutputOption& output) {
   if (!fs::is_regular_file(output.path)) return;
   for (const auto& [stream, name] :

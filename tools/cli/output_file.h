@@ -11,12 +11,12 @@ struct OutputOption {
   std::string path;
 };
 
-/// Throws a `UsageError` if an output cannot be written, or if by any path or link it is the same
-/// file as `input`, as another output or as standard output or error. `input` may be empty. A
-/// command calls this before its work, and no file changes.
+/// Throws a `UsageError` if an output cannot be written, or if any path or link makes it the same
+/// file as `input`, another output, standard output or standard error. `input` may be empty. A
+/// command calls this before its work. It changes no file.
 void check_outputs(std::initializer_list<OutputOption> outputs, const std::string& input = {});
 
-/// Replaces a regular file as a whole, and writes straight to a pipe or a device. It follows
+/// Replaces a regular file atomically, and writes straight to a pipe or a device. It follows
 /// symbolic links, and throws a `UsageError` if it fails.
 void write_output(const std::string& path, const std::string& content);
 

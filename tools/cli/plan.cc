@@ -28,7 +28,7 @@ namespace {
 using policies::Reason;
 using policies::TaskId;
 
-/// For a file with no network. It is not this machine's count, so that answers agree everywhere.
+/// The processors for a file with no network. The number is fixed, so all machines give one answer.
 constexpr std::uint32_t kDefaultProcessors = 4;
 
 constexpr std::pair<const char*, Policy> kPolicies[] = {{"default", Policy::kDefault},
@@ -49,7 +49,7 @@ struct Planned {
   std::vector<std::string> devices = {};
   policies::Schedule schedule{};
   double lower_bound = 0;
-  /// Empty if the devices are equal. If not, each is a group of its own.
+  /// Empty if the devices are equal. Otherwise each device is its own group.
   std::vector<Reason> reasons = {};
 };
 
@@ -146,7 +146,8 @@ class PlanCommand final : public Command {
     const policies::Machine& machine = problem.machine();
     result.devices = problem.device_names();
     result.schedule = policies::place(graph, machine, policy);
-    // The two add up the same times in different orders, so rounding could put the bound above.
+    // The bound and the makespan add the same times in different orders, so rounding could put the
+    // bound above the makespan.
     result.lower_bound = std::min(makespan_bound(graph, machine), result.schedule.makespan);
     if (machine.groups.size() > 1) result.reasons = explain(graph, machine, result.schedule);
   }

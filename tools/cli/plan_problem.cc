@@ -11,7 +11,8 @@ namespace {
 
 using policies::kInfinity;
 
-/// Makes each of the `count` by `count` times that of the quickest route (Floyd and Warshall).
+/// Replaces each time in a `count` x `count` matrix with the time of the quickest route (Floyd and
+/// Warshall).
 void shorten_routes(std::vector<double>& times, std::size_t count) {
   for (std::size_t via = 0; via < count; ++via) {
     for (std::size_t from = 0; from < count; ++from) {
@@ -86,7 +87,8 @@ void PlanProblem::use_network(const graphs::TaskGraph& file) {
     machine_.links = link_nodes(file.network);
   }
 
-  // No speed applies to a listed time, so it goes in as an input time. Other tasks share row 0.
+  // No speed applies to a listed time, so the time is passed as an input time. Other tasks share
+  // row 0.
   node_times_.resize(count);
   node_time_rows_.resize(file.tasks.size());
   for (graphs::TaskIndex task = 0; task < file.tasks.size(); ++task) {

@@ -15,11 +15,11 @@ inline constexpr std::uint32_t kMaxPlanProcessors = 1024;
 /// A graph file and a machine, as the placement policies take them.
 class PlanProblem {
  public:
-  /// The machine is so many equal processors with free transfers, or else the file's network.
+  /// The machine is `processors` equal processors with free transfers, or else the file's network.
   /// Throws a `UsageError` if that network cannot be used.
   PlanProblem(const graphs::TaskGraph& file, std::optional<std::uint32_t> processors);
 
-  /// It has the file's task indices as ids.
+  /// The graph's task ids are the file's task indices.
   policies::TaskGraph graph() const;
   const policies::Machine& machine() const { return machine_; }
   /// By processor.

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kRedrawInterval{250};
 
-/// A line that wrapped could not be wiped.
+/// The limit on the line's width. A line that wrapped could not be erased.
 std::size_t widest_line() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? size.ws_col - 1 : 79;
@@ -46,7 +46,7 @@ void Progress::draw(const std::stop_token& stop) {
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     const std::string line =
         fmt::format("[{:.1f} s] {}{}", elapsed.count(), activity_, detail_ ? detail_() : "");
-    // The cursor goes back to the line's start, so that a warning takes its place.
+    // The cursor goes back to the line's start, so that a warning overwrites the line.
     std::fputs(("\x1b[K" + line.substr(0, widest_line()) + '\r').c_str(), stderr);
     has_drawn = true;
   }

@@ -8,14 +8,14 @@
 namespace tideline::cli {
 
 /// One line on standard error that says what a long command is doing. It shows only on a terminal,
-/// and is wiped when this is destroyed.
+/// and the destructor erases it.
 class Progress {
  public:
   Progress();
 
   bool is_shown() const { return thread_.joinable(); }
 
-  /// `detail` is called on another thread, until the next call of this or the end.
+  /// `detail` is called on another thread, until the next `show` or the destructor.
   void show(std::string activity, std::function<std::string()> detail = nullptr);
 
  private:

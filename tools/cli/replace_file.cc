@@ -56,8 +56,8 @@ class TemporaryFile {
     std::raise(signal);
   }
 
-  /// Static, since a signal handler may read it on any thread. A path that does not fit is one
-  /// byte too long for `open`, which then fails.
+  /// Static, because a signal handler may read it on any thread. A path that does not fit is cut to
+  /// one byte more than `open` takes, so `open` fails.
   static inline std::array<char, PATH_MAX + 1> name = {};
 
   int descriptor_ = -1;
@@ -69,7 +69,8 @@ class TemporaryFile {
 void replace_file(const std::filesystem::path& path, std::string_view content) {
   const TemporaryFile file(path.parent_path());
   if (struct stat old = {}; stat(path.c_str(), &old) == 0) {
-    // Only root may give a file away, and some file systems have neither owners nor permissions.
+    // Failures are ignored: only root may change an owner, and some file systems have neither
+    // owners nor permissions.
     std::ignore = fchown(file.descriptor(), old.st_uid, old.st_gid);
     std::ignore = fchmod(file.descriptor(), old.st_mode & ACCESSPERMS);
   }

@@ -38,7 +38,7 @@ std::string operating_system() {
   return fmt::format("{} {} {}", system.sysname, system.release, system.machine);
 }
 
-/// Text is printed as it comes, so that a driver's crash leaves the name of the check behind.
+/// The report. Text is printed at once, so that a driver's crash leaves the check's name visible.
 class Report {
  public:
   explicit Report(OutputFormat format) : is_text_(format == OutputFormat::kText) {
@@ -129,7 +129,8 @@ class SelftestCommand final : public Command {
     return specs;
   }
 
-  /// Work that hangs cannot be recalled, and its queue cannot be closed, so it ends the process.
+  /// A check that times out ends the process, because hung work cannot be cancelled and its queue
+  /// cannot be closed.
   void run_check(conformance::Runner& runner, const Check& check, Report& report) const {
     const std::chrono::duration<double> timeout(timeout_.value_or(kDefaultTimeout));
     std::future<Result> result = std::async(std::launch::async, [&] { return runner.run(check); });

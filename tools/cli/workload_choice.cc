@@ -95,7 +95,7 @@ WorkloadChoice::Factory WorkloadChoice::resolve(const workloads::Usage& usage) c
     check_limits(demand_of(options), usage);
     return [options](Runtime& runtime) { return make_pipeline(runtime, options); };
   }
-  // A misspelt workload is reported as that, and not by its flags.
+  // Read first, so that a misspelt workload is reported as such, and not through its flags.
   graphs::TaskGraph graph = read_file(name_);
   allow_only({"--seconds", "--bytes"});
   const workloads::GraphOptions options{seconds_.value_or(kGraph.seconds),

@@ -25,8 +25,8 @@ class WorkloadChoice {
   /// The path of the graph file, or empty for a workload.
   std::string input_path() const;
 
-  /// Checks the flags and the limits and reads the file, which needs no device; throws `UsageError`
-  /// if any is wrong. The factory can be called once.
+  /// Checks the flags and the limits, and reads the file, with no device. Throws `UsageError` if
+  /// any of them is wrong. The factory may be called once.
   Factory resolve(const workloads::Usage& usage) const;
 
  private:

@@ -6,7 +6,7 @@
 
 namespace tideline::conformance {
 
-// One for each file of checks.
+// Each function returns the checks of one file.
 std::vector<Check> memory_checks();
 std::vector<Check> transfer_checks();
 std::vector<Check> launch_checks();

@@ -32,7 +32,8 @@ Result Runner::run(const Check& check) {
   } catch (const Skip& skipped) {
     return {Outcome::kSkipped, skipped.what()};
   } catch (const std::exception& error) {
-    // A failed timeline or a value that was never ended would fail the next check too.
+    // Reopen the device, because a failed timeline or a value that never ended would fail the next
+    // check too.
     target_.reset();
     return {Outcome::kFailed, error.what()};
   }

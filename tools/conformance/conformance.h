@@ -18,7 +18,7 @@ struct Check {
   std::function<void(Fixture&)> run;
 };
 
-/// In a stable order, the most basic first.
+/// All checks in a stable order, the most basic first.
 std::vector<Check> all_checks();
 
 enum class Outcome { kPassed, kFailed, kSkipped };
@@ -34,7 +34,7 @@ class Runner {
   explicit Runner(const DeviceSpec& spec);
   ~Runner();
 
-  /// Skips if the machine has no such device.
+  /// Skips the check if the machine has no such device.
   Result run(const Check& check);
 
  private:

@@ -17,7 +17,7 @@ void blocking_calls(Fixture& fixture) {
   expect_equal("an empty download", device.download(words, 0), {});
 }
 
-/// A value that the caller holds stops the signal, and must not stop this wait.
+/// A value that the caller has not ended holds the signal back, but must not block `synchronize`.
 void all_queues(Fixture& fixture) {
   DeviceContext& device = fixture.device();
   auto* words = fixture.allocate<std::uint32_t>(2, MemoryKind::kHost);
@@ -25,7 +25,7 @@ void all_queues(Fixture& fixture) {
   const std::uint64_t held = device.next_timeline();
   fixture.launch_slow(fixture.queue(), 9, words);
   fixture.launch_slow(fixture.add_queue({.batched = true}), 10, words + 1);
-  device.create_queue();  // One that is gone by then.
+  device.create_queue();  // This queue is destroyed at once.
   device.synchronize();
   const Words seen(words, words + 2);
   device.signal_completion(held);

@@ -25,7 +25,7 @@ inline void skip_unless(bool applies, const std::string& reason) {
   if (!applies) throw Skip(reason);
 }
 
-/// Runs `action`, and skips if it needs something that this machine lacks.
+/// Runs `action`, and skips the check if the action needs something that this machine lacks.
 void skip_if_unavailable(const std::function<void()>& action);
 
 using Place = std::source_location;

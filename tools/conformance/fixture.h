@@ -36,8 +36,8 @@ class DeviceUnderTest {
   std::map<std::pair<Library, Form>, Program> programs_;
 };
 
-/// The queues and the memory of one check. However that ends, its work ends before its memory is
-/// freed.
+/// The queues and the memory of one check. However the check ends, its work ends before its memory
+/// is freed.
 class Fixture {
  public:
   explicit Fixture(DeviceUnderTest& target) : target_(target) { add_queue(QueueKind::kCompute); }
@@ -52,15 +52,15 @@ class Fixture {
     return queues_.emplace_back(device().create_queue(options));
   }
 
-  /// Kernels are prebuilt unless this says otherwise.
+  /// Chooses the form of later kernels. The default is prebuilt.
   void take_kernels_from(Form form) { form_ = form; }
   Kernel kernel(Library library, std::string_view name) {
     return target_.program(library, form_).kernel(name);
   }
-  /// One of kernels/basic.cl.
+  /// A kernel of kernels/basic.cl.
   Kernel kernel(std::string_view name);
 
-  /// Skips if the device has no memory of that kind.
+  /// Skips the check if the device has no memory of that kind.
   void* allocate_bytes(std::size_t bytes, std::size_t alignment, MemoryKind kind);
 
   template <class T>

@@ -40,7 +40,7 @@ void allocation(Fixture& fixture, MemoryKind kind) {
   }
 }
 
-/// The host writes, a kernel changes it in place, and the host reads, with no copy.
+/// The host writes memory, a kernel changes it in place, and the host reads it, with no copy.
 void used_in_place(Fixture& fixture, MemoryKind kind) {
   constexpr std::uint32_t kCount = 64 * 100;
   auto* words = fixture.allocate<std::uint32_t>(kCount, kind);

@@ -41,7 +41,7 @@ void unordered_fill(Fixture& fixture) {
          "a fill left other bytes than its pattern");
 }
 
-/// Nobody flushes, and the batch waits for another queue.
+/// A batch must start even if nobody flushes, and even if it waits for another queue.
 void batch_starts_unasked(Fixture& fixture) {
   Queue& queue = fixture.add_queue({.kind = QueueKind::kCopy, .batched = true});
   auto* words = fixture.upload(Words(2));

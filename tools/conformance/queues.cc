@@ -51,7 +51,7 @@ void wait_between(Fixture& fixture, QueueKind kind) {
   expect_equal("what the waiting queue read", fixture.download(words + 1, 1), {slow_result(2)});
 }
 
-/// The middle queue has nothing but a wait, which the last one must inherit.
+/// The middle queue has nothing but a wait, which the last queue must inherit.
 void transitive_wait(Fixture& fixture) {
   Queue& middle = fixture.add_queue(QueueKind::kCopy);
   Queue& last = fixture.add_queue(QueueKind::kCompute);

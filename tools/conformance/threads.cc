@@ -55,7 +55,7 @@ void one_kernel(Fixture& fixture, std::size_t queue_count) {
   expect_equal("the launches' results", fixture.download(words, expected.size()), expected);
 }
 
-/// Takes a block through its life. `step` runs each part of it, on a thread of its choice.
+/// Takes a block from allocation to free. `step` runs each stage, on a thread of its choice.
 void use_in_steps(Fixture& fixture, const std::function<void(const std::function<void()>&)>& step) {
   Allocator& allocator = fixture.device().allocator();
   std::uint32_t* word = nullptr;

@@ -46,7 +46,7 @@ void user_values(Fixture& fixture) {
   expect(device.wait_for(third, 0s), "a value that was ended is not reached");
 }
 
-/// Neither a faster queue nor the user can end a value that is a slow kernel's.
+/// Neither a faster queue nor the user can end a value that belongs to a slow kernel.
 void slow_before_fast(Fixture& fixture) {
   Queue& fast = fixture.add_queue(QueueKind::kCompute);
   auto* out = fixture.allocate<std::uint32_t>(1, MemoryKind::kHost);
@@ -88,7 +88,7 @@ void wait_before_work(Fixture& fixture) {
   expect_equal("what an early waiter saw", seen, slow_result(9));
 }
 
-/// Nobody waits on the device, flushes or polls.
+/// The signal must rise even if nobody waits on the device, flushes or polls.
 void progress_unasked(Fixture& fixture) {
   const auto called = make_host_signal();
   fixture.device().signal().when_reached(fixture.device().current_timeline() + 1,

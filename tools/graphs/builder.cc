@@ -104,7 +104,7 @@ std::vector<TaskIndex> GraphBuilder::topological_order() const {
   std::partial_sum(first.begin(), first.end(), first.begin());
   for (const Edge& edge : edges_) successors[--first[edge.source]] = edge.target;
 
-  // Of the tasks that are ready, the least id goes first; the shorter one, so that 9 precedes 10.
+  // Of the ready tasks, the least id goes first. Shorter ids are less, so that 9 precedes 10.
   const auto later = [&](TaskIndex left, TaskIndex right) {
     const std::string& a = tasks_[left].id;
     const std::string& b = tasks_[right].id;

@@ -10,7 +10,7 @@
 namespace tideline::graphs {
 
 /// Takes tasks and edges in a file's order, and makes the checks that all formats share. Each
-/// failed check throws a `Problem`. Its indices count the tasks as they were added.
+/// failed check throws a `Problem`. Task indices here follow the order of `add_task`.
 class GraphBuilder {
  public:
   TaskIndex add_task(Task task, Line line);
@@ -25,11 +25,12 @@ class GraphBuilder {
   /// Edges between the same two tasks become one, with the sum of their sizes.
   void add_edge(Edge edge, Line line);
 
-  /// Orders the tasks, or names a cycle.
+  /// Sorts the tasks topologically, or throws a `Problem` that names a cycle.
   TaskGraph finish(Format format) &&;
 
  private:
-  /// Of a table with open addressing. With a node for each id, cache misses took half of the time.
+  /// A slot of a hash table with open addressing. With a node-based map, cache misses took half of
+  /// the time.
   struct Slot {
     static constexpr TaskIndex kFree = ~TaskIndex{0};
 
@@ -37,7 +38,7 @@ class GraphBuilder {
     TaskIndex task = kFree;
   };
 
-  /// The slot that has this id, or the free one where it belongs.
+  /// The slot that has this id, or the free slot where the id belongs.
   std::size_t slot_of(std::string_view id, std::uint32_t hash) const;
   void grow_table();
   std::vector<TaskIndex> topological_order() const;

@@ -8,10 +8,10 @@
 /// A reader for each format. Each throws a `Problem` for a file that is wrong.
 namespace tideline::graphs {
 
-/// Takes the result of `decode_text`.
+/// `text` is the result of `decode_text`.
 TaskGraph parse_stg(std::string_view text, Warnings& warnings);
 
-/// The next three take the whole document. This one reads WfFormat 1.5.
+/// The next three take the whole document. `parse_wfformat` reads WfFormat 1.5.
 TaskGraph parse_wfformat(JsonValue root, Warnings& warnings);
 
 /// Reads WfFormat 1.0 to 1.4.

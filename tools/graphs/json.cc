@@ -11,10 +11,11 @@
 namespace tideline::graphs {
 namespace {
 
-/// How far the parser has read, which it does not tell by itself.
+/// How far the parser has read, which the parser does not report.
 struct ReadPosition {
   std::uint32_t line_ends = 0;
-  /// Of the last character that was not a line end: a number ends only when the next one is read.
+  /// The line of the last character that was not a line end. The parser reports a number only after
+  /// it has read the next character.
   Line line = Line{1};
 };
 
@@ -72,8 +73,9 @@ class JsonDocument::Parser final : public nlohmann::json::json_sax_t {
   bool parse_error(std::size_t position, const std::string&,
                    const nlohmann::json::exception& error) override {
     if (position > text_.size()) throw_at(position_.line, "the JSON is cut off");
-    // As in "[json.exception.parse_error.101] parse error at line 1, column 2: syntax error while
-    // parsing value - invalid literal; last read: '...'", where what it read has any length.
+    // The message is like "[json.exception.parse_error.101] parse error at line 1, column 2: syntax
+    // error while parsing value - invalid literal; last read: '...'", and its last part has any
+    // length.
     std::string_view reason = error.what();
     const std::size_t dash = reason.find(" - ");
     reason.remove_prefix(dash == std::string_view::npos ? reason.find(' ') + 1 : dash + 3);
@@ -112,7 +114,7 @@ class JsonDocument::Parser final : public nlohmann::json::json_sax_t {
   JsonDocument& document_;
   std::string_view text_;
   ReadPosition position_;
-  std::string key_;                // Of the next value.
+  std::string key_;                // The key of the next value.
   std::vector<std::size_t> open_;  // The arrays and objects around the next value.
 };
 

@@ -31,10 +31,10 @@ class JsonDocument {
   /// The children of a node follow it, each with its own descendants.
   struct Node {
     Kind kind;
-    mutable bool is_known;  // Whether a reader has asked for this member of an object.
+    mutable bool is_known;  // Whether a reader has looked up this member of an object.
     Line line;
     std::uint32_t end;     // The node after its last descendant.
-    std::uint32_t offset;  // In `strings_`, of its key and then its text.
+    std::uint32_t offset;  // Where its key, and then its text, is in `strings_`.
     std::uint32_t key_size;
     std::uint32_t text_size;
   };
@@ -55,12 +55,12 @@ class JsonValue {
   /// The key of an object's member, as the file spells it.
   std::string_view key() const;
 
-  /// A member of an object, which is known from then on. Its key may be in another letter case, and
-  /// may join its words otherwise, as "input_files" does for "inputFiles". A member that is null
+  /// Looks up a member of an object, and marks the member as known. Its key may differ in letter
+  /// case and in word separators, as "input_files" does from "inputFiles". A member that is null
   /// counts as missing.
   std::optional<JsonValue> find(std::string_view name) const;
   JsonValue at(std::string_view name) const;
-  /// The members of an object that are not known.
+  /// The members of an object that no `find` has looked up.
   std::vector<JsonValue> unknown_members() const;
 
   /// Whether `matches` holds for a key, a string or a number at any depth within this value.
@@ -73,7 +73,7 @@ class JsonValue {
 
   /// A string or a number as text, so that either can stand for the other.
   std::string_view text() const;
-  /// As `parse_quantity`.
+  /// The value as a cost, a size or a speed. See `parse_quantity`.
   double quantity(std::string_view what, std::string_view whose) const;
 
  private:

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-/// Beyond these a file is refused. docs/command-line.md states them.
+/// A file that exceeds one of these limits is rejected. docs/command-line.md lists them.
 namespace tideline::graphs {
 
 inline constexpr std::size_t kMaxFileBytes = std::size_t{1} << 30;
@@ -13,7 +13,7 @@ inline constexpr std::size_t kMaxJsonDepth = 200;
 
 /// The largest cost, size or speed. Sums of them stay finite.
 inline constexpr double kMaxQuantity = 1e100;
-/// The least speed. A cost or a size over it stays finite too.
+/// The least speed. A cost or a size divided by it stays finite too.
 inline constexpr double kMinSpeed = 1e-100;
 
 }  // namespace tideline::graphs

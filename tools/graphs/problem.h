@@ -23,7 +23,7 @@ template <class... Args>
   throw Problem(line, pattern, fmt::make_format_args(args...));
 }
 
-/// The places where a file that is accepted may not say what its author meant.
+/// Collects the places where an accepted file may not say what its author meant.
 class Warnings {
  public:
   template <class... Args>

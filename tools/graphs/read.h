@@ -16,14 +16,15 @@ class FileError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Gets a message, in the form of a `FileError`'s, for each place where a file that is accepted may
-/// not say what its author meant.
+/// Receives a message, in the form of a `FileError`, for each place where an accepted file may not
+/// say what its author meant.
 using WarningHandler = std::function<void(const std::string&)>;
 
-/// Reads an STG, WfFormat or DAGBench file, which may be a pipe. The content tells the format.
+/// Reads an STG, WfFormat or DAGBench file, which may be a pipe. The format is detected from the
+/// content.
 TaskGraph read_graph(const std::string& path, const WarningHandler& warn = nullptr);
 
-/// The same for a file's bytes. Messages call it `name`.
+/// Like `read_graph`, for a file's bytes. Messages call the file `name`.
 TaskGraph parse_graph(std::string bytes, std::string_view name,
                       const WarningHandler& warn = nullptr);
 

@@ -85,8 +85,8 @@ class StgParser {
   }
 
  private:
-  /// How predecessors are written. A file keeps to one way, so a wrong count cannot pass for
-  /// another.
+  /// How predecessors are written. A file must keep to one layout, so that a wrong count is not
+  /// mistaken for another layout.
   enum class Layout {
     kUnknown,
     kIds,         // On the task's row.
@@ -175,8 +175,8 @@ class StgParser {
   }
 
   /// The count may or may not include the dummy entry and exit, so a file that lost its last two
-  /// rows has as many as one that counts them all. With an entry and no exit, the file is taken to
-  /// be whole only if one real task stands in for the exit.
+  /// rows has as many rows as a whole file that counts the dummies. With an entry and no exit, the
+  /// file is taken to be whole only if one real task stands in for the exit.
   void check_count(std::uint64_t declared, Line count_line, Warnings& warnings) const {
     const std::size_t found = builder_.size();
     const bool lacks_exit = has_entry_ && !has_exit_;

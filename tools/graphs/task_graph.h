@@ -18,12 +18,12 @@ using TaskIndex = std::uint32_t;
 
 struct Task {
   std::string id = {};
-  /// Its time on a node of speed 1, or the mean of `node_times`.
+  /// The task's time on a node of speed 1, or the mean of `node_times`.
   double cost = 0;
-  /// Its time on each node of the network, if the file lists that.
+  /// The task's time on each node of the network, if the file lists those.
   std::vector<double> node_times = {};
-  double input_size = 0;   ///< What it reads that comes over no edge.
-  double output_size = 0;  ///< What it writes; at least the size of each edge from it.
+  double input_size = 0;   ///< The size of the inputs that no edge carries.
+  double output_size = 0;  ///< The size of its output; at least that of each edge from it.
 
   friend bool operator==(const Task&, const Task&) = default;
 };
@@ -37,8 +37,8 @@ struct Edge {
   friend bool operator==(const Edge&, const Edge&) = default;
 };
 
-/// The machine that a file describes. A time is a cost over a node's speed, or a size over a
-/// link's.
+/// The machine that a file describes. A time is a cost divided by a node's speed, or a size divided
+/// by a link's speed.
 struct Network {
   struct Node {
     std::string name = {};
@@ -46,7 +46,7 @@ struct Network {
 
     friend bool operator==(const Node&, const Node&) = default;
   };
-  /// It serves both directions. Its ends are positions in `nodes`, and may be the same.
+  /// A link in both directions. Its ends are positions in `nodes`, and may be equal.
   struct Link {
     std::size_t first = 0;
     std::size_t second = 0;
@@ -65,10 +65,10 @@ struct Network {
 /// not negative.
 struct TaskGraph {
   Format format = Format::kStg;
-  /// Each comes after all that it depends on. The order follows from ids and edges alone, so it is
-  /// the same however the file is arranged.
+  /// In topological order. The order follows from ids and edges alone, so it is the same however
+  /// the file is arranged.
   std::vector<Task> tasks = {};
-  /// By target and then by source, with at most one between two tasks.
+  /// Sorted by target and then by source, with at most one edge between two tasks.
   std::vector<Edge> edges = {};
   Network network = {};
 

@@ -39,7 +39,8 @@ void unify_line_ends(std::string& text) {
 }  // namespace
 
 std::string decode_text(std::string bytes) {
-  // Every format starts with an ASCII character, so a zero gives away UTF-16 that has no mark.
+  // Every format starts with an ASCII character, so a zero byte reveals UTF-16 with no byte-order
+  // mark.
   if (bytes.size() >= 2) {
     if (bytes.starts_with("\xfe\xff") || bytes[0] == '\0') {
       bytes = from_utf16(bytes, /*big_endian=*/true);

@@ -8,7 +8,8 @@
 #include "tools/graphs/json.h"
 
 /// A reader ignores the keys that it does not know. These checks find such keys that probably hold
-/// part of the graph under another name. A reader makes them once it has read all that it knows.
+/// part of the graph under another name. A reader runs the checks after it has looked up all of its
+/// keys.
 namespace tideline::graphs {
 
 /// The objects of a document in which its author may have put the edges.
@@ -18,9 +19,9 @@ struct EdgePlaces {
   std::span<const JsonValue> outer;  ///< The objects around `parent_of_tasks`.
 };
 
-/// Refuses a graph with no edges by an unknown key that may hold them: any list beside the tasks,
-/// an object there that names a task, or a list in the other places that names a task. `edge_key`
-/// is the format's own key for edges.
+/// Throws if the graph has no edges, and an unknown key may hold them: any list beside the tasks,
+/// an object beside the tasks that names a task, or a list in the other places that names a task.
+/// `edge_key` is the format's own key for edges.
 void check_unread_edges(const GraphBuilder& builder, const EdgePlaces& places,
                         std::string_view edge_key);
 

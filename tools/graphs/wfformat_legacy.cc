@@ -54,8 +54,8 @@ class LegacyWorkflowParser {
     return found != tasks_named_.end() && found->second > 1;
   }
 
-  /// A task goes by its name. Nextflow gives all tasks of a process one name, so those go by
-  /// "NAME_ID", as they do in WfFormat 1.5.
+  /// A task's id is its name. Nextflow gives all tasks of a process one name, so such tasks get the
+  /// id "NAME_ID", as in WfFormat 1.5.
   std::string id_of(JsonValue entry) const {
     std::string name(entry.at("name").text());
     const std::optional<JsonValue> id = is_shared(name) ? entry.find("id") : std::nullopt;
@@ -104,7 +104,7 @@ class LegacyWorkflowParser {
     }
   }
 
-  /// Empty if several tasks have the name.
+  /// The task with this name. Empty if several tasks have the name.
   std::optional<TaskIndex> task_called(JsonValue name) {
     if (!is_shared(name.text())) return builder_.find(name.text(), name.line());
     if (!std::exchange(has_warned_of_shared_name_, true)) {

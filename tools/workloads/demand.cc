@@ -8,7 +8,7 @@
 namespace tideline::workloads {
 namespace {
 
-/// A recorded task with its part of the plan, rounded up from what `heat` takes.
+/// The memory of a recorded task and its part of the plan, rounded up from what `heat` takes.
 constexpr double kBytesPerRecordedTask = 1024;
 
 void require_host_memory(double bytes) {

@@ -5,14 +5,14 @@
 
 namespace tideline::workloads {
 
-/// Beyond these a command is refused. docs/command-line.md states them.
+/// A command that exceeds one of these limits is rejected. docs/command-line.md lists them.
 inline constexpr std::size_t kMaxRuns = 1'000'000;
 inline constexpr double kMaxTasksInARun = 1e7;
 inline constexpr double kMaxTasksInAllRuns = 1e9;
 inline constexpr double kMaxOperationsInAllRuns = 1e13;
 
-/// What one run of a workload takes, as its options alone tell. The counts are doubles, since
-/// their products can overflow 64 bits.
+/// The resources of one run of a workload, computed from its options alone. The counts are doubles,
+/// because their products can overflow 64 bits.
 struct Demand {
   double host_bytes = 0;
   double tasks = 0;
@@ -30,8 +30,8 @@ class OverLimit : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Throws an `Error` with `kOutOfMemory` if the host has too little memory, before the kernel would
-/// end the process for that. Throws `OverLimit`, with the limit, if the runs would be too long.
+/// Throws an `Error` with `kOutOfMemory` if the host has too little memory, so that the kernel does
+/// not kill the process. Throws `OverLimit`, with the limit, if the runs would be too long.
 void check_demand(const Demand& demand, const Usage& usage);
 
 }  // namespace tideline::workloads

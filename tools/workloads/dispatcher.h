@@ -20,21 +20,21 @@ struct TaskOptions {
   DeviceContext* device = nullptr;
   int priority = 0;
   std::optional<std::chrono::duration<double>> cost = std::nullopt;
-  bool is_counted = true;  ///< If not, it only serves the workload's own tasks.
+  bool is_counted = true;  ///< False for a helper of the workload's own tasks.
   std::source_location location = std::source_location::current();
 };
 
 /// Submits or records the tasks of one run, and counts where they go.
 ///
 /// The first tasks go one to each device, whatever their options say. A run is also a check of the
-/// devices, and placement alone would rightly leave some of them out of a small graph.
+/// devices, and placement alone would leave some devices unused by a small graph.
 class Dispatcher {
  public:
-  /// Submits tasks as they come, and shows them to `meter` if there is one.
+  /// Submits tasks as they come, and adds them to `meter` unless it is null.
   Dispatcher(Runtime& runtime, ProgressMeter* meter)
       : runtime_(runtime), meter_(meter), counts_(runtime.devices().size()) {}
 
-  /// Records them.
+  /// Records tasks in `graph`.
   Dispatcher(Runtime& runtime, Graph graph)
       : runtime_(runtime), graph_(std::move(graph)), counts_(runtime.devices().size()) {}
 
@@ -52,10 +52,10 @@ class Dispatcher {
     graph_ ? add(*graph_) : add(runtime_);
   }
 
-  /// Asks for a result on the host as soon as it is there.
+  /// Copies a result to the host as soon as it is computed.
   void write_back(const Buffer<std::uint32_t>& result);
 
-  /// Plans what was recorded.
+  /// Compiles the recorded tasks.
   Plan compile();
   /// Submits one run of that plan.
   void replay(const Plan& plan) const;

@@ -98,7 +98,7 @@ class GraphWorkload final : public Workload {
     return job;
   }
 
-  /// For a kernel that takes `slots` inputs.
+  /// The arguments for a kernel that takes `slots` inputs.
   Args arguments(const HashJob& job, const Buffer<std::uint64_t>& output,
                  std::span<const HashGraph::Input> inputs, std::size_t slots) const {
     Args args;
@@ -131,7 +131,7 @@ class GraphWorkload final : public Workload {
   void calibrate(double target) {
     double total_cost = 0;
     for (const graphs::Task& task : graph_.tasks) total_cost += task.cost;
-    // So little counts as nothing, which keeps the quotient finite.
+    // A tiny total counts as 0, which keeps the quotient finite.
     if (target == 0 || total_cost < 1e-100) return;
     seconds_per_step_ = time_a_step();
     const double serial_scale = target / seconds_per_step_ / total_cost;

@@ -1,11 +1,11 @@
 // A task of a graph file: it hashes its inputs, works for its cost, and fills its output from the
-// hash. It is launched as one group. Each work-item is a lane with a stretch of every buffer to
-// itself, so none waits for another. hash_job.h has the same on the host.
+// hash. It is launched as one group. Each work-item is a lane with its own range of every buffer,
+// so no lane waits for another. hash_job.h computes the same on the host.
 
 typedef struct {
   ulong seed;
   ulong steps;
-  uint output_words;  // For each lane, as are the next.
+  uint output_words;  // For each lane, as is `input_words`.
   uint input_words[16];
 } Job;
 

@@ -12,7 +12,7 @@ double size_scale(const graphs::TaskGraph& graph, std::size_t bytes) {
   double total = 0;
   for (const graphs::Task& task : graph.tasks) total += task.input_size + task.output_size;
   for (const graphs::Edge& edge : graph.edges) total += edge.size;
-  // So little counts as nothing, which keeps the quotient finite.
+  // A tiny total counts as 0, which keeps the quotient finite.
   if (total < 1e-100) return 0;
   const double scale = static_cast<double>(bytes) / total;
   return graph.format == graphs::Format::kWfFormat ? std::min(scale, 1.0) : scale;

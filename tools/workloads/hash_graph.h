@@ -17,14 +17,14 @@ struct HashGraph {
   };
 
   enum class Role : std::uint8_t {
-    kSource,  ///< Makes the data that tasks read and that comes over no edge.
+    kSource,  ///< Makes the inputs that no edge carries.
     kGather,  ///< Hashes some inputs of a task that has more than a kernel takes.
     kTask,
   };
 
   struct Launch {
     Role role = Role::kTask;
-    graphs::TaskIndex task = 0;  ///< Which it is, or serves.
+    graphs::TaskIndex task = 0;  ///< The task that it runs, or serves.
     std::uint32_t output_words = 1;
     std::vector<Input> inputs = {};  ///< At most `HashJob::kMaxInputs`, of earlier launches.
   };

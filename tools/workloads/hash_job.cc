@@ -8,7 +8,8 @@ std::uint64_t stir(std::uint64_t hash) {
   return hash ^ (hash >> 32);
 }
 
-/// A step is x -> ax + c. Two of them are again of that form, so they can be doubled.
+/// Applies `steps` steps of x -> ax + c. Two steps are again of that form, so the step can be
+/// doubled.
 std::uint64_t leap(std::uint64_t x, std::uint64_t steps) {
   for (std::uint64_t a = 6364136223846793005, c = 1; steps != 0; steps /= 2, c += a * c, a *= a) {
     if (steps % 2 != 0) x = a * x + c;

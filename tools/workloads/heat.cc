@@ -69,7 +69,7 @@ class Heat final : public Workload {
     }
   }
 
-  /// Bit for bit, since a halo that is one step late is wrong by very little.
+  /// Compares bit for bit, because a halo that is one step late is wrong by very little.
   std::optional<std::string> check() override {
     const std::vector<float> result = runtime_.download(plates_[steps_ % 2]);
     const auto [found, expected] = std::ranges::mismatch(result, expected_);
@@ -83,7 +83,8 @@ class Heat final : public Workload {
   void submit_block(Dispatcher& dispatcher, std::size_t step, std::size_t i, std::size_t j) const {
     const std::uint32_t rows = extent(i);
     const std::uint32_t columns = extent(j);
-    // What is read overlaps the neighbouring blocks. That alone orders the tasks and moves halos.
+    // The tile that a task reads overlaps the neighbouring blocks. That overlap alone orders the
+    // tasks and moves the halos.
     const std::size_t corner = (i * side_ + j) * tile_;
     const Tile<float> from = plates_[step % 2].tile(corner, rows + 2, columns + 2, side_);
     const Tile<float> to = plates_[1 - step % 2].tile(corner + side_ + 1, rows, columns, side_);

@@ -39,7 +39,7 @@ class Pipeline final : public Workload {
             {{"bytes", bytes}, {"chunks", chunks_}, {"steps", steps_}}};
   }
 
-  /// Each run has other inputs, so what an earlier one left on a device is wrong for it.
+  /// Each run has new inputs, so stale data from an earlier run gives a wrong result.
   void reset() override {
     std::iota(host_.begin(), host_.end(), ++first_input_);
     runtime_.upload(input_, host_);
@@ -59,7 +59,7 @@ class Pipeline final : public Workload {
   }
 
   std::optional<std::string> check() override {
-    // All the steps together are again one of the form x -> ax + c.
+    // All the steps together are again one step of the form x -> ax + c.
     Word a = 1;
     Word c = 0;
     for (Word step = 0; step < steps_; ++step) {

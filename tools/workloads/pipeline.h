@@ -9,9 +9,9 @@
 namespace tideline::workloads {
 
 struct PipelineOptions {
-  std::size_t bytes = 64 << 20;  ///< Of all chunks together. It is rounded up to whole words.
+  std::size_t bytes = 64 << 20;  ///< The size of all chunks, rounded up to whole words.
   std::size_t chunks = 32;
-  std::size_t steps = 16;  ///< Of work on each word.
+  std::size_t steps = 16;  ///< Steps of work on each word.
 };
 
 Demand demand_of(const PipelineOptions& options);

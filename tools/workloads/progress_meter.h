@@ -9,13 +9,13 @@
 
 namespace tideline::workloads {
 
-/// Tells how far a run has come. A handle costs an event on a GPU, so it keeps those of only a few
-/// evenly spaced tasks. Thread-safe.
+/// Estimates how far a run has come. A task's handle costs an event on a GPU, so the meter keeps
+/// the handles of only a few evenly spaced tasks. Thread-safe.
 class ProgressMeter {
  public:
   struct Reading {
     std::size_t submitted = 0;
-    double ended = 0;  ///< An estimate of their share.
+    double ended = 0;  ///< The estimated share that has ended.
   };
 
   void add(const Task& task) {

@@ -27,7 +27,7 @@ class Workload {
   /// Sets up the inputs of a run. After this, `check` fails until the run has been done.
   virtual void reset() = 0;
 
-  /// Gives the tasks of one run, which are the same each time.
+  /// Submits the tasks of one run, which are the same each time.
   virtual void submit(Dispatcher& dispatcher) = 0;
 
   /// Compares the result with a reference that uses no device. Returns where they first differ.
@@ -36,7 +36,7 @@ class Workload {
 
 struct RunOptions {
   bool is_traced = false;
-  ProgressMeter* meter = nullptr;  ///< It is shown the tasks of an eager run.
+  ProgressMeter* meter = nullptr;  ///< It is given the tasks of an eager run.
 };
 
 struct Run {
@@ -48,7 +48,7 @@ struct Run {
 /// Resets the workload, runs it and waits. Throws if a task failed.
 Run run_once(Runtime& runtime, Workload& workload, const RunOptions& options = {});
 
-/// The tasks of one run.
+/// Records the tasks of one run.
 Graph record(Runtime& runtime, Workload& workload);
 
 /// A workload that is recorded and compiled.
@@ -57,7 +57,7 @@ class Replayer {
   Replayer(Runtime& runtime, Workload& workload);
 
   const Plan& plan() const { return plan_; }
-  /// As `run_once`.
+  /// Like `run_once`, with the plan.
   Run run(const RunOptions& options = {}) const;
 
  private:

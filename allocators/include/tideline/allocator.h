@@ -11,30 +11,31 @@ namespace tideline {
 
 enum class MemoryKind {
   kDevice,  ///< The device's own memory. The host must not touch it.
-  kHost,    ///< Pinned host memory, which the device can copy to and from while the host goes on.
-  kShared,  ///< Memory that both can touch, which the driver migrates.
+  kHost,    ///< Pinned host memory, which the device can copy to and from asynchronously.
+  kShared,  ///< Memory that host and device can both touch. The driver migrates it.
 };
 
-/// Where a device's memory comes from. It needs to know nothing of queues: Tideline gives a block
-/// back only when all work is done with it. It is called from many threads at once.
+/// The source of a device's memory. An allocator needs no knowledge of queues, because Tideline
+/// frees a block only when all work on it has ended. Many threads call an allocator at once.
 class TIDELINE_API Allocator {
  public:
   virtual ~Allocator();
 
-  /// `alignment` is a power of two. Throws `kOutOfMemory`, and never returns null. It need not give
-  /// back what it keeps: Tideline then calls `trim_kind` on a thread that may wait, and asks again.
+  /// `alignment` is a power of two. Throws `kOutOfMemory`, and never returns null. It may throw
+  /// while it still caches memory: Tideline then calls `trim_kind` on a thread that may block, and
+  /// tries again.
   virtual void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) = 0;
 
   /// `block` is a live result of `allocate`.
   virtual void deallocate(void* block) = 0;
 
-  /// Gives back the memory that is kept for later.
+  /// Releases cached memory.
   virtual void trim() {}
 
-  /// The same, when only memory of `kind` is short.
+  /// Like `trim`, when only memory of `kind` is short.
   virtual void trim_kind(MemoryKind /*kind*/) { trim(); }
 
-  /// The most that it could give with nothing more from the driver. It is only for statistics.
+  /// The largest block that is available without a driver call. It is used only for statistics.
   virtual std::size_t largest_free_block(MemoryKind /*kind*/) const { return 0; }
 };
 
@@ -42,10 +43,10 @@ class TIDELINE_API Allocator {
 /// them, and keeps the chunks until a trim. Small blocks stay out of much larger chunks.
 TIDELINE_API std::shared_ptr<Allocator> make_pool_allocator(std::shared_ptr<Allocator> upstream);
 
-/// Takes one block of `capacity` bytes of device memory at first use, and never more. Blocks lie in
-/// it one after another, and their room comes back from the top, as those above are freed too. It
-/// suits work in phases, with no driver call after the first. Other kinds of memory come from a
-/// pool.
+/// An allocator that takes one block of `capacity` bytes of device memory at first use, and never
+/// more. It allocates from that block like a stack: freed space is reusable once all later
+/// allocations are freed too. It suits work in phases, and makes no driver call after the first.
+/// Other kinds of memory come from a pool.
 TIDELINE_API std::shared_ptr<Allocator> make_arena_allocator(std::shared_ptr<Allocator> upstream,
                                                              std::size_t capacity);
 
@@ -59,7 +60,7 @@ struct BlockInfo {
 
 /// Bytes of one kind of memory.
 struct MemoryUsage {
-  std::size_t live = 0;    ///< Given out, and not yet back with the allocator.
+  std::size_t live = 0;    ///< Allocated, and not yet returned to the allocator.
   std::size_t cached = 0;  ///< Taken from the driver and not live.
   std::size_t peak = 0;    ///< The most that was ever taken from the driver at once.
   std::size_t peak_live = 0;
@@ -72,7 +73,7 @@ struct MemoryStatistics {
   MemoryUsage shared = {};
   std::uint64_t allocations = 0;
   std::uint64_t frees = 0;
-  std::uint64_t driver_calls = 0;             ///< To allocate or to free.
+  std::uint64_t driver_calls = 0;             ///< Calls that allocated or freed memory.
   std::chrono::nanoseconds driver_time = {};  ///< Spent in those calls.
 };
 

@@ -7,7 +7,8 @@ namespace tideline {
 using Deadline = std::chrono::steady_clock::time_point;
 inline constexpr Deadline kNoDeadline = Deadline::max();
 
-/// The time `timeout` from now. A timeout too long to represent, such as `hours::max()`, is none.
+/// The time `timeout` from now. A timeout too long to represent, such as `hours::max()`, gives
+/// `kNoDeadline`.
 template <class Rep, class Period>
 Deadline deadline_after(std::chrono::duration<Rep, Period> timeout) {
   using Seconds = std::chrono::duration<double>;

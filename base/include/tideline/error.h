@@ -19,8 +19,8 @@ enum class ErrorCode {
   kDeadlock,  ///< The wait could never have ended.
 };
 
-/// Every error that Tideline throws. Misuse throws at the call; a task's failure is thrown by
-/// whoever waits for it.
+/// Every error that Tideline throws. Misuse throws at the call; a task's failure is thrown by each
+/// wait for that task.
 class TIDELINE_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message, std::exception_ptr cause = nullptr);
@@ -28,7 +28,7 @@ class TIDELINE_API Error : public std::runtime_error {
 
   ErrorCode code() const noexcept { return code_; }
 
-  /// The exception that this one reports, for `std::rethrow_exception`; null if there is none.
+  /// The exception that caused this error, for `std::rethrow_exception`; null if there is none.
   const std::exception_ptr& cause() const noexcept { return cause_; }
 
  private:

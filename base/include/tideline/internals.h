@@ -2,11 +2,10 @@
 
 #include <utility>
 
-/// Nothing in `tideline::detail` is for programs to name, and any release may change it.
+/// Programs must not use `tideline::detail`, and any release may change it.
 namespace tideline::detail {
 
-/// The library's way to the private members of the API's classes, each of which has this as a
-/// friend.
+/// Gives the library access to the private members of the API's classes, which name it as a friend.
 struct Internals {
   template <class Handle, class... Parts>
   static Handle make(Parts&&... parts) {

@@ -17,7 +17,8 @@ ArenaThreads::ArenaThreads(std::size_t limit, SleepObserver& observer)
       least_(std::min(limit, available_cpus())),
       observer_(observer),
       arena_(std::in_place, limit) {
-  // The first thread also initializes the arena, which captures its default floating-point mode.
+  // The first thread also initializes the arena, which captures that thread's default
+  // floating-point mode.
   const auto outcome = std::make_shared<std::promise<void>>();
   std::future<void> has_joined = outcome->get_future();
   threads_.start([this, outcome] {

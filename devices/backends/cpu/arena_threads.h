@@ -11,27 +11,27 @@
 
 namespace tideline::cpu {
 
-/// An `TbbArena` and the threads that serve it. One thread starts at once, so enqueued work runs
-/// even if the system refuses all others. Thread-safe.
+/// A `TbbArena` and the threads that serve it. One thread starts at once, so enqueued work runs
+/// even if the system refuses all other threads. Thread-safe.
 class ArenaThreads {
  public:
   /// There will be at most `limit` threads, each with `observer` as its `SleepObserver`. Throws if
-  /// the first cannot start.
+  /// the first thread cannot start.
   ArenaThreads(std::size_t limit, SleepObserver& observer);
   ~ArenaThreads() { close(); }
 
   /// Valid until `close`.
   TbbArena& arena() { return *arena_; }  // NOLINT(bugprone-unchecked-optional-access)
 
-  /// Asks for `count` threads, and for no fewer than there are CPUs, since any task may start a TBB
-  /// algorithm. The caller starts at most one, and each new thread starts the next.
+  /// Grows to `count` threads, and to at least one for each CPU, because any task may start a TBB
+  /// algorithm. The caller starts at most one thread, and each new thread starts the next.
   void grow_to(std::size_t count) noexcept;
 
   /// How many threads have joined the arena.
   std::size_t size() const { return joined_.load(); }
   bool has_current() { return threads_.has_current(); }
 
-  /// Ends the threads and lets go of TBB. No work may be left.
+  /// Ends the threads and destroys the arena. No work may be left.
   void close() noexcept;
 
  private:

@@ -59,7 +59,7 @@ const void* Device::wait_domain() const { return &kDomain; }
 const void* Device::function_domain() const { return &kDomain; }
 
 void* Device::allocate(std::size_t bytes, std::size_t alignment, MemoryKind) {
-  // The system might grant more, and end the process when it is used.
+  // The system might overcommit, and then kill the process when it touches the memory.
   if (bytes > properties_.max_allocation) {
     raise(ErrorCode::kOutOfMemory, "the host cannot give {} bytes: it has {}", bytes,
           properties_.max_allocation);

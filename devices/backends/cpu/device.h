@@ -11,7 +11,7 @@ namespace tideline::cpu {
 /// The host's properties, with `threads` compute units.
 DeviceProperties host_properties(std::size_t threads);
 
-/// Runs everything on a pool of its own, with as many threads as it has compute units.
+/// A device that runs all work on its own `WorkerPool`, with a thread for each compute unit.
 class Device : public backend::Device {
  public:
   explicit Device(DeviceProperties properties);

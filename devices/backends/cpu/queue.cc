@@ -44,7 +44,8 @@ class Timestamp final : public backend::Timestamp {
   const std::shared_ptr<Clock::time_point> time_ = std::make_shared<Clock::time_point>();
 };
 
-/// Runs commands one at a time. It is a job only while it has one that can run.
+/// Runs commands one at a time, in order. It is queued as a job only while a command is ready to
+/// run.
 class Strand final : public Job, public std::enable_shared_from_this<Strand> {
  public:
   /// Something to do, or a point to wait for.
@@ -55,7 +56,7 @@ class Strand final : public Job, public std::enable_shared_from_this<Strand> {
 
   backend::HostExecutor& executor() const { return *executor_; }
 
-  /// Reaches a value for each event, and fails with the first command that throws.
+  /// A signal that reaches a value for each event, and fails with the first command that throws.
   TimelineSignal& progress() const { return *progress_; }
 
   void push(Command command) {
@@ -104,7 +105,7 @@ class Strand final : public Job, public std::enable_shared_from_this<Strand> {
 
   std::mutex mutex_;
   std::deque<Command> commands_;
-  std::shared_ptr<Strand> self_;  // Set while it runs, is about to, or waits for a point.
+  std::shared_ptr<Strand> self_;  // Keeps the strand alive while it is queued, runs or waits.
 };
 
 class Queue final : public backend::Queue {

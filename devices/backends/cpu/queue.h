@@ -8,13 +8,13 @@
 
 namespace tideline::cpu {
 
-/// For a queue that misbehaves on purpose. Each is called unless it is empty.
+/// Hooks with which the `sim` back end injects faults and delays. An empty hook is not called.
 struct QueueHooks {
-  /// When a launch, a copy or a fill is given; `kernel` is empty for the last two. If it throws,
-  /// the command is refused. What it returns, unless empty, is called just ahead of the command's
-  /// work, and if that throws, the queue has faulted.
+  /// Called when a launch, a copy or a fill is enqueued; `kernel` is empty for a copy or a fill. If
+  /// the hook throws, the command is rejected. If it returns a function, that function is called
+  /// just before the command runs, and faults the queue if it throws.
   std::function<std::function<void()>(std::string_view kernel)> on_command = nullptr;
-  /// In order with the work.
+  /// Called after each copy has run, before the next command.
   std::function<void(const StridedCopy&)> after_copy = nullptr;
 };
 

@@ -11,21 +11,21 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// More workers than this share lines, which keeps a look at all of them short.
+/// More workers than this share queues, which keeps a scan of all queues short.
 constexpr std::size_t kMostWorkerQueues = 32;
 
-/// One worker gets through jobs that are shorter than this faster than two do.
+/// One worker runs jobs shorter than this faster than two workers do.
 constexpr auto kTinyJob = 1000ns;
 
-/// After a batch of tiny jobs, a worker waits this long for each before it looks for more. So a
-/// submitter that is any faster makes the batches grow, and one job alone is hardly delayed.
+/// After a batch of tiny jobs, a worker waits this long for each job of the batch before it fetches
+/// more. So the batches grow if the submitter is any faster, while a single job is hardly delayed.
 constexpr auto kBatchDelayPerJob = 1500ns;
 constexpr Deadline::duration kMostBatchDelay = 100us;
 
-/// A line stays with its keeper for this many times its patience.
+/// A lease lasts this many times the batch delay.
 constexpr int kLeaseFactor = 4;
 
-/// A line this long is worth sharing whatever its jobs are.
+/// A queue this long is worth stealing from, even if its jobs are tiny.
 constexpr std::size_t kLongQueue = 64;
 constexpr std::size_t kMostStolen = 16;
 
@@ -38,7 +38,7 @@ void WorkQueues::Queue::push(Job& job) {
   jobs.push(job);
   if (job.priority() != 0)
     top_priority.store(std::max(jobs.top_priority(), kNoJob + 1), std::memory_order_relaxed);
-  // Only the first job needs what `WorkQueues::size` promises.
+  // Only the first job needs the sequential consistency that `WorkQueues::size` promises.
   jobs.size() == 1 ? size.store(1) : size.store(jobs.size(), std::memory_order_relaxed);
 }
 
@@ -92,7 +92,7 @@ bool WorkQueues::Consumer::is_leased(const Queue& queue, Deadline now) const {
 }
 
 bool WorkQueues::Consumer::steal(Deadline now, bool has_waited) {
-  // It begins behind the line that it last took from, so that each has its turn.
+  // The scan starts after the last victim, so that each queue gets its turn.
   for (std::size_t left = owner_.queues_.size(); left != 0; --left) {
     if (++victim_ == owner_.queues_.size()) victim_ = 0;
     Queue& queue = owner_.queues_[victim_];

@@ -17,26 +17,28 @@
 
 namespace tideline::cpu {
 
-/// The jobs that wait for a pool's workers. Each worker, and each thread that submits from outside,
-/// has a line of its own, so they share no lock; only jobs with a priority share a line.
+/// The work-stealing queues of a worker pool. Each worker, and each outside thread that submits,
+/// has its own queue, so they share no lock. Only jobs with a priority share one queue.
 ///
-/// A job that changes cores costs several cache misses, which is more than a tiny one takes. So a
-/// worker that gets through tiny jobs keeps its line to itself, and comes for those of a submitter
-/// in batches. Once it meets a long job, others take over its line within microseconds, and the
-/// submitter's when its lease on that ends. Thread-safe.
+/// Moving a job to another core costs several cache misses, which is more than a tiny job (under 1
+/// us) takes. So a worker with tiny jobs takes a lease on its own queue and on its submitter's
+/// queue, and fetches the submitter's jobs in batches. Once that worker meets a long job, other
+/// workers steal from its queue within microseconds, and from the submitter's queue when the lease
+/// ends. Thread-safe.
 class WorkQueues {
  public:
   class Consumer;
 
   explicit WorkQueues(std::size_t threads);
 
-  /// `consumer` is the calling thread's, or null. Returns `then()`, which is called while the job
-  /// cannot be taken.
+  /// Queues `job`. `consumer` belongs to the calling thread, or is null. Returns `then()`, which is
+  /// called before any worker can take the job.
   template <class Then>
   auto push(Job& job, const Consumer* consumer, Then then);
 
-  /// Either this counts some job of each line that has one, or the `then` of the line's first job
-  /// sees what the caller wrote before with sequential consistency.
+  /// The number of waiting jobs. For each queue that has jobs, one of two things holds, by
+  /// sequential consistency: this count includes at least one of them, or the `then` of the queue's
+  /// first job sees what the caller wrote before this call.
   std::size_t size() const;
 
  private:
@@ -47,13 +49,13 @@ class WorkQueues {
     void push(Job& job);
     Job& pop();
 
-    SpinLock lock;  // No thread holds two.
+    SpinLock lock;  // No thread holds the locks of two queues.
     JobQueue jobs;
 
-    // The rest is read without the lock, as hints.
+    // The remaining members are hints, which are read without the lock.
     alignas(kCacheLine) std::atomic<std::size_t> size{0};
     std::atomic<int> top_priority{kNoJob};
-    std::atomic<std::uint32_t> started{0};  // Jobs, by the workers whose own line it is.
+    std::atomic<std::uint32_t> started{0};  // How many jobs its owners have started.
     std::atomic<const Consumer*> lease_holder{nullptr};
     std::atomic<Deadline> leased_until{Deadline()};
     std::atomic<std::size_t> consumers{0};
@@ -61,11 +63,11 @@ class WorkQueues {
 
   std::size_t worker_queue_count() const { return queues_.size() / 2; }
 
-  std::vector<Queue> queues_;  // The workers', and then as many for submitters.
+  std::vector<Queue> queues_;  // The workers' queues, and then as many for submitters.
   Queue prioritized_;
 };
 
-/// One worker's way to take jobs. Not thread-safe.
+/// One worker's handle for taking jobs. Not thread-safe.
 class WorkQueues::Consumer {
  public:
   explicit Consumer(WorkQueues& owner);
@@ -73,10 +75,10 @@ class WorkQueues::Consumer {
   Consumer(const Consumer&) = delete;
   Consumer& operator=(const Consumer&) = delete;
 
-  /// The next job of its own line, or one that ranks higher; null if there is none.
+  /// Takes a job of positive priority, or else the next job of the worker's own queue, or null.
   Job* pop();
 
-  /// Whether `job` may run ahead of all that wait.
+  /// Whether `job` may run ahead of all waiting jobs.
   bool may_run_next(const Job& job) const {
     return job.priority() >=
            std::max(owner_.prioritized_.top_priority.load(std::memory_order_relaxed), 0);
@@ -88,19 +90,20 @@ class WorkQueues::Consumer {
                         std::memory_order_relaxed);
   }
 
-  /// Moves jobs of one other line to its own, and returns whether it found any. One that
-  /// `has_waited` also helps a worker that has tiny jobs and cannot keep up.
+  /// Moves jobs from one other queue to the worker's own queue, and returns whether it found any.
+  /// With `has_waited`, it also steals from a worker that has tiny jobs and cannot keep up.
   bool steal(Deadline now, bool has_waited = false);
 
-  /// A job with a priority below 0, unless any other waits.
+  /// Takes a job of negative priority, but only if no other kind of job waits.
   Job* pop_low_priority();
 
-  /// Says that it has run dry. Returns how long to leave a submitter alone, who is likely to bring
-  /// more tiny jobs meanwhile.
+  /// Call it when the worker's own queue is empty. If the batch was a submitter's tiny jobs, this
+  /// takes a lease, and returns how long to let the next batch grow. Otherwise it returns 0.
   Deadline::duration end_batch(Deadline now);
   void begin_batch(Deadline now) { batch_start_ = now; }
 
-  /// Whether, since the last call, it has left jobs to others or seen them run many.
+  /// Whether, since the last call, `steal` has left jobs to their worker, or has seen other workers
+  /// start jobs at the rate of tiny jobs.
   bool has_seen_tiny_jobs(Deadline now);
 
  private:
@@ -111,16 +114,16 @@ class WorkQueues::Consumer {
 
   WorkQueues& owner_;
   Queue* own_;
-  Queue* batch_source_ = nullptr;  // The submitter's line from which its batch came.
+  Queue* batch_source_ = nullptr;  // The submitter's queue that the batch came from.
   std::size_t batch_ = 0;
   Deadline batch_start_ = Deadline::clock::now();
-  std::size_t victim_ = 0;  // Where the next look begins.
+  std::size_t victim_ = 0;  // The queue after which the next `steal` begins.
 
   struct Sample {
     std::uint32_t started;
     Deadline time;
   };
-  SmallVector<Sample, 16> samples_;  // The last of each worker's line.
+  SmallVector<Sample, 16> samples_;  // The last sample of each worker's queue.
   std::size_t jobs_seen_ = 0;
   bool has_left_jobs_ = false;
   Deadline watching_since_ = batch_start_;

@@ -19,13 +19,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How many jobs a worker runs before it gives those in other lines, and behind a chain, a turn.
+/// After this many jobs, a worker steals once and queues its continuation, so that neither other
+/// queues nor the jobs behind a chain of continuations starve.
 constexpr std::size_t kJobsBetweenSteals = 64;
 
-/// How often an idle worker looks for a job. Each look takes cache lines from those at work.
+/// How often an idle worker looks for a job. Each look takes cache lines from the busy workers.
 constexpr auto kPollInterval = 1us;
 
-/// How often a spare thread checks that the workers are not stuck, or that it is still needed.
+/// How often a compensation thread checks whether the workers are stuck, and whether it is needed.
 constexpr auto kCompensatorInterval = 50ms;
 
 Job* look_for_job(WorkQueues::Consumer& consumer, Deadline now, bool has_waited) {
@@ -34,7 +35,8 @@ Job* look_for_job(WorkQueues::Consumer& consumer, Deadline now, bool has_waited)
   return job != nullptr ? job : consumer.pop_low_priority();
 }
 
-/// Looks for `kSpinTime`, beginning after `batch_delay` unless someone waits.
+/// Polls for a job for `kSpinTime`. It starts after `batch_delay`, or at once if a thread spins for
+/// a result.
 Job* spin_for_job(WorkQueues::Consumer& consumer, Deadline now, Deadline::duration batch_delay) {
   const Deadline begin = now + batch_delay;
   while (now < begin + kSpinTime) {
@@ -47,7 +49,8 @@ Job* spin_for_job(WorkQueues::Consumer& consumer, Deadline now, Deadline::durati
   return nullptr;
 }
 
-/// Looks between naps, as long as other workers are busy with tiny jobs.
+/// Checks for a job about every 100 us, as long as other workers are busy with tiny jobs. So a
+/// second worker steps in when the first meets a long job or falls behind.
 Job* watch_for_job(WorkQueues::Consumer& consumer) {
   for (;;) {
     nap();
@@ -59,7 +62,7 @@ Job* watch_for_job(WorkQueues::Consumer& consumer) {
 
 }  // namespace
 
-/// A thread, while it works for a pool.
+/// The state of a thread while it runs a pool's jobs.
 class WorkerPool::Worker final : public SleepObserver {
  public:
   static thread_local Worker* current;
@@ -105,7 +108,7 @@ class WorkerPool::Worker final : public SleepObserver {
 
   WorkerPool& pool;
   WorkQueues::Consumer consumer;
-  Deadline::duration batch_delay = {};  // When it last ran dry.
+  Deadline::duration batch_delay = {};  // The result of the last `end_batch`.
   Job* continuation = nullptr;
   bool asleep = false;
 
@@ -127,7 +130,7 @@ void WorkerPool::close() noexcept {
   if (was_forked()) return abandon(shared_from_this());
   if (is_closed_.load()) return;
   if (arena_threads_.has_current() || compensation_threads_.has_current()) {
-    // A job has dropped the device, and a thread cannot wait for itself.
+    // A job has dropped the last reference to the device, and a thread cannot join itself.
     try {
       Thread("tideline-close", [self = shared_from_this()] { self->close(); }).detach();
     } catch (const Error& error) {
@@ -149,7 +152,7 @@ void WorkerPool::close() noexcept {
 
 void WorkerPool::submit(Job& job) {
   const Worker* const worker = calling_worker();
-  // Once the job can be taken, it may end, and the pool's owner let go of the pool.
+  // Once a worker can take the job, the job may end and the pool's owner may release the pool.
   const std::shared_ptr<WorkerPool> self =
       queues_.push(job, worker != nullptr ? &worker->consumer : nullptr,
                    [&] { return needs_wake_up_.load() ? shared_from_this() : nullptr; });
@@ -198,7 +201,8 @@ bool WorkerPool::is_starved() {
 }
 
 void WorkerPool::add_sleeper(Lock& lock) {
-  // One thread stays awake even if no job waits yet: a later submitter could not report a refusal.
+  // Keep one thread awake even if no job waits yet: a later submitter could not report that the
+  // system refuses a thread.
   if (++asleep_ >= thread_count()) start_compensator();
   wake_workers(lock, threads_);
 }
@@ -218,7 +222,8 @@ void WorkerPool::update_hints() {
 
 void WorkerPool::wake_workers(Lock& lock, std::size_t most) {
   update_hints();
-  // The arena's threads may be the ones that sleep, so with a sleeper only spares are sure to come.
+  // The sleepers may be the arena's own threads, so while any thread sleeps, only a compensation
+  // thread is sure to come.
   const std::size_t looking = asleep_ != 0 ? idle_ : idle_ + starting_;
   const std::size_t room = asleep_ != 0 ? 1 : threads_ - std::min(awake_ + starting_, threads_);
   if (room == 0 || looking >= most) return lock.unlock();
@@ -234,7 +239,8 @@ void WorkerPool::wake_workers(Lock& lock, std::size_t most) {
   } else if (start_compensator() || starting_ != 0) {
     lock.unlock();
   } else {
-    // Some thread is not asleep. If that is no spare, it comes through the arena.
+    // No compensation thread could start, so the thread that is still awake must come through the
+    // arena.
     enqueue_workers(lock, 1);
   }
 }
@@ -263,7 +269,7 @@ bool WorkerPool::start_compensator() {
   return true;
 }
 
-/// A number that changes if any worker that is awake uses the CPU.
+/// The CPU time of the awake workers. It changes whenever any of them makes progress.
 std::chrono::nanoseconds WorkerPool::total_cpu_time() const {
   std::chrono::nanoseconds total{};
   for (const Worker* worker : workers_) {
@@ -307,7 +313,7 @@ void WorkerPool::work(Lock& lock) {
     while (awake_ <= threads_ + extra_workers_) {
       Job* const job = idle(worker, lock);
       if (job == nullptr) break;
-      // Tiny jobs need only one more worker, to watch.
+      // Tiny jobs need only one more worker, for `watch_for_job`.
       wake_workers(lock, worker.batch_delay.count() != 0 ? 1 : threads_);
       run_jobs(*job, worker);
       lock.lock();
@@ -315,7 +321,7 @@ void WorkerPool::work(Lock& lock) {
     --awake_;
     std::erase(workers_, &worker);
   }
-  // A job may have come that counted on this worker.
+  // A job may have arrived whose submitter relied on this worker to see it.
   wake_workers(lock, 1);
   lock.lock();
 }
@@ -333,7 +339,7 @@ void WorkerPool::run_jobs(Job& first, Worker& worker) {
   }
 }
 
-/// Null if it is to go idle.
+/// Returns null if the worker should go idle.
 Job* WorkerPool::next_job(Worker& worker) {
   if (worker.continuation != nullptr && worker.consumer.may_run_next(*worker.continuation))
     return std::exchange(worker.continuation, nullptr);
@@ -344,13 +350,13 @@ Job* WorkerPool::next_job(Worker& worker) {
 }
 
 void WorkerPool::steal(Worker& worker) {
-  // Whoever went away while the jobs were between lines did not count them.
+  // A worker that left while the stolen jobs were between two queues did not count them.
   if (!worker.consumer.steal(Deadline::clock::now()) || !needs_wake_up_.load()) return;
   Lock lock(lock_);
   wake_workers(lock, threads_);
 }
 
-/// Null if it is to leave. Returns with `lock` held.
+/// Looks for a job, and returns null if the worker should leave. Returns with `lock` held.
 Job* WorkerPool::idle(Worker& worker, Lock& lock) {
   ++idle_;
   update_hints();

@@ -20,11 +20,11 @@ namespace tideline::cpu {
 /// Runs jobs by priority, at most `threads` at once. Workers are tasks of a TBB arena that each
 /// take jobs until none is left, so a job costs no TBB task of its own.
 ///
-/// A job that sleeps in one of Tideline's waits does not count: a spare thread takes its place, and
-/// nothing runs on its stack. It goes on as soon as it wakes, even above `threads`, because it may
-/// hold a lock that the others need.
+/// A job that sleeps in one of Tideline's waits does not count towards `threads`. A compensation
+/// thread takes its place, and nothing else runs on the sleeper's stack. The job resumes as soon as
+/// it wakes, even above `threads`, because it may hold a lock that other jobs need.
 ///
-/// The pool's threads do not keep it alive, so its owner must `close` it.
+/// The pool's threads do not keep the pool alive, so the owner must `close` it.
 class WorkerPool final : public backend::HostExecutor,
                          public std::enable_shared_from_this<WorkerPool>,
                          private SleepObserver {
@@ -48,28 +48,28 @@ class WorkerPool final : public backend::HostExecutor,
   Worker* calling_worker() const;
   bool has_room() const { return awake_ < threads_ + extra_workers_; }
 
-  /// These observe an arena's thread that is no worker now. It runs a part of a TBB algorithm that
-  /// a job has started, and may wait there as a job does.
+  /// These observe an arena thread that is not a `Worker`. Such a thread runs part of a TBB
+  /// algorithm that a job has started, and may sleep there as a job does.
   void before_sleep() override;
   void after_sleep() noexcept override;
   bool is_starved() override;
-  /// What those share with a worker's. The first unlocks, and for the second the lock is held.
+  /// Count a sleeping thread of either kind. Both need the lock, and `add_sleeper` releases it.
   void add_sleeper(Lock& lock);
   void remove_sleeper();
 
-  /// Brings the hints up to date.
+  /// Recomputes `needs_wake_up_` and `is_oversubscribed_`.
   void update_hints();
-  /// Gets workers for up to `most` of the jobs that wait, as far as there is room. Unlocks.
+  /// Starts workers for up to `most` waiting jobs, within the limit on workers. Releases `lock`.
   void wake_workers(Lock& lock, std::size_t most);
-  /// Unlocks.
+  /// Enqueues `count` workers as tasks of the arena. Releases `lock`.
   void enqueue_workers(Lock& lock, std::size_t count);
-  /// Returns false if the system refuses. The lock is held.
+  /// Starts a compensation thread, or returns false if the system refuses. The lock must be held.
   bool start_compensator();
   void compensate();
   std::size_t thread_count() const { return arena_threads_.size() + compensators_; }
   std::chrono::nanoseconds total_cpu_time() const;
 
-  /// Takes jobs until there is no job or no room. Returns with `lock` held.
+  /// Runs jobs until none is left or too many workers are awake. Returns with `lock` held.
   void work(Lock& lock);
   void run_jobs(Job& first, Worker& worker);
   Job* next_job(Worker& worker);
@@ -81,27 +81,28 @@ class WorkerPool final : public backend::HostExecutor,
   WorkerThreads compensation_threads_{"tideline-spare"};
   WorkQueues queues_;
 
-  /// For who works. A job that finds a worker in place does not take it. Taken before any line's.
+  /// Guards the counts below. A submission skips this lock if a worker is sure to see the job.
+  /// Taken before the lock of any queue.
   alignas(64) SpinLock lock_;
   std::size_t awake_ = 0;              // Workers that run a job or look for one.
-  std::size_t idle_ = 0;               // Those of them that look.
-  std::size_t starting_ = 0;           // Enqueued in the arena, and not yet started.
+  std::size_t idle_ = 0;               // Awake workers that look for a job.
+  std::size_t starting_ = 0;           // Workers that are enqueued in the arena.
   std::size_t asleep_ = 0;             // Threads that sleep in a wait.
-  std::size_t compensators_ = 0;       // Spare threads.
-  std::size_t idle_compensators_ = 0;  // Those of them that are not working.
+  std::size_t compensators_ = 0;       // Compensation threads.
+  std::size_t idle_compensators_ = 0;  // Compensation threads that are not working.
   std::size_t extra_workers_ = 0;      // Workers allowed beyond `threads_`; see `compensate`.
-  bool has_watcher_ = false;  // An idle worker naps, ready to step in for one with tiny jobs.
+  bool has_watcher_ = false;           // An idle worker is in `watch_for_job`.
   std::vector<Worker*> workers_;
   EventCount compensator_wanted_;
   std::atomic<std::size_t> compensator_requests_{0};
-  std::atomic<std::size_t> enqueuers_{0};  // Threads that have left the lock to call the arena.
+  std::atomic<std::size_t> enqueuers_{0};  // Threads that have released the lock to call the arena.
   std::atomic<bool> is_closed_{false};
 
   // Written under `lock_`, and read without it.
-  /// No worker is bound to look at the backlog, so a new job must `wake_workers`. It is
-  /// sequentially consistent, as `WorkQueues::size` asks.
+  /// No worker is sure to look at the queues, so a new job must call `wake_workers`. It is
+  /// sequentially consistent, as `WorkQueues::size` requires.
   alignas(64) std::atomic<bool> needs_wake_up_{true};
-  std::atomic<bool> is_oversubscribed_{false};  // More workers are awake than there is room for.
+  std::atomic<bool> is_oversubscribed_{false};  // More workers are awake than the limit allows.
 };
 
 }  // namespace tideline::cpu

@@ -18,8 +18,9 @@ namespace {
 
 constexpr std::size_t kDriverAlignment = 256;
 
-/// The driver maps streams onto 8 hardware queues by default; these and the copy queues fit. Twice
-/// as many gain 7% on a tiled Cholesky, but streams that share a queue hold each other up.
+/// The driver maps streams onto 8 hardware queues by default, which fit the compute and copy
+/// queues. Twice as many gain 7% on a tiled Cholesky, but streams that share a hardware queue block
+/// each other.
 constexpr std::size_t kComputeQueues = 4;
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace {
 
 constexpr CUgraphNodeType kCaptured = CU_GRAPH_NODE_TYPE_GRAPH;
 
-/// Unlike its handle, it is never used again.
+/// Unlike a stream's handle, its id is never reused.
 unsigned long long id_of(CUstream stream) {
   unsigned long long id = 0;
   TIDELINE_CUDA(cuStreamGetId, stream, &id);
@@ -44,9 +44,10 @@ class Graph::Builder final : public NodeWriter {
     graph_.starts_.push_back(graph_.nodes_.size());
   }
 
-  /// It captures into the graph itself, as a child graph may not allocate, and cuBLAS does.
+  /// Captures into the graph itself, because a child graph may not allocate memory, and cuBLAS
+  /// does.
   void with_native(const std::function<void(void*)>& function) override {
-    // What is local to a queue counts on the queue's order.
+    // Captured tasks stay in order, because the objects of `NativeContext::local` rely on that.
     if (last_captured_ != nullptr) follow(last_captured_);
     drop_duplicates();
     // The relaxed mode lets `function` make a library's handle, and leaves other threads alone.
@@ -75,7 +76,8 @@ class Graph::Builder final : public NodeWriter {
   CUgraph handle() const { return graph_.graph_.get(); }
   void follow(CUgraphNode node) { tail_.push_back(node); }
 
-  /// The driver refuses them. The order of edges stays the same in every build, for `adopt`.
+  /// The driver rejects duplicate edges. Their order stays the same in every build, as `adopt`
+  /// needs.
   void drop_duplicates() {
     if (tail_.size() < 2) return;
     seen_.clear();
@@ -109,7 +111,7 @@ class Graph::Builder final : public NodeWriter {
     tail_ = {added};
   }
 
-  /// One node that stands for all of the tail.
+  /// Returns one node that ends after all of `tail_`.
   CUgraphNode join() {
     drop_duplicates();
     if (tail_.size() != 1) {
@@ -122,9 +124,9 @@ class Graph::Builder final : public NodeWriter {
 
   Graph& graph_;
   CUstream stream_;
-  std::unordered_map<CUgraphNode, std::size_t> kernels_;  // The positions of the enabled ones.
-  std::vector<CUgraphNode> tail_;                         // What the next node follows.
-  std::vector<CUgraphNode> ends_;                         // Of each task so far.
+  std::unordered_map<CUgraphNode, std::size_t> kernels_;  // The positions of enabled kernels.
+  std::vector<CUgraphNode> tail_;                         // The next node's predecessors.
+  std::vector<CUgraphNode> ends_;                         // The last node of each task so far.
   std::set<CUgraphNode> seen_;
   CUgraphNode last_captured_ = nullptr;
 };
@@ -235,8 +237,8 @@ void Graph::instantiate() {
 std::size_t Graph::launch(CUstream stream) {
   instantiate();
   TIDELINE_CUDA(cuGraphLaunch, executable_.get(), stream);
-  // A stream of an H100 took 510 launches of a small graph before it blocked, 241 of one with 4,096
-  // nodes, and 22 if it changed each time. This is twice what that suggests.
+  // A stream of an H100 took 510 launches of a small graph before it blocked, 241 of a graph with
+  // 4,096 nodes, and 22 if that graph changed each time. This is twice the load that those suggest.
   return 4 + nodes_.size() / 1024 + (std::exchange(has_changed_, false) ? nodes_.size() / 40 : 0);
 }
 

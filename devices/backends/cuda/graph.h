@@ -13,40 +13,43 @@
 
 namespace tideline::cuda {
 
-/// A script as a CUDA Graph with its true edges. The context must be current for every member, and
-/// a change or the destructor leaves the launches so far as they are.
+/// A command graph as a CUDA Graph with the same edges. The context must be current for every
+/// member. Neither an update nor the destructor affects the launches so far.
 class Graph {
  public:
   enum class Edges {
     kPlain,
-    /// Also programmatic ones, into portable kernels of one group that follow just one kernel. They
-    /// start while that runs, and wait inside.
+    /// Also programmatic edges, into each portable kernel of one group that follows exactly one
+    /// kernel. Such a kernel starts early, while its predecessor runs, and waits on the device.
     kProgrammatic,
   };
 
-  /// Captures the script's native commands on `stream`.
+  /// Builds the graph, and captures native commands on `stream`.
   Graph(Context& context, const backend::CommandGraph& command_graph, CUstream stream, Edges edges);
 
-  /// What a graph for the same script should have: plain ones, once they have hindered an update.
+  /// The edges that a rebuilt graph should have: `kPlain`, once a programmatic edge has prevented
+  /// an update.
   Edges edges() const { return edges_; }
 
-  /// Captured work may use what belongs to its stream, such as the workspace of a cuBLAS handle.
+  /// Whether the graph may be launched on `stream`. Captured work is tied to its stream, because it
+  /// may use that stream's resources, such as the workspace of a cuBLAS handle.
   bool runs_on(CUstream stream) const;
 
-  /// The driver stalls if that takes more branches or kernels than it has ever held at once.
+  /// The driver stalls if the graph has more branches or kernels than it has ever held at once.
   void instantiate();
   bool is_instantiated() const { return executable_ != nullptr; }
 
-  /// Rewrites the nodes of some tasks, once it is instantiated. If the driver cannot, it returns
-  /// false, and this graph must not be launched unless `adopt` succeeds.
+  /// Rewrites the nodes of some tasks in the instantiated graph. Returns false if the driver
+  /// cannot, and the graph must then not be launched unless `adopt` succeeds.
   bool update(Context& context, const backend::CommandGraph& command_graph,
               std::span<const std::uint32_t> changed);
 
-  /// Takes on the commands of `other`, if the driver can, which costs less than to instantiate
-  /// that.
+  /// Updates this graph to the commands of `other`, which costs less than instantiating `other`.
+  /// Returns false if the driver cannot.
   bool adopt(const Graph& other);
 
-  /// Instantiates it if need be. Returns how many commands it counts for in the stream.
+  /// Launches the graph, and instantiates it first if needed. Returns how many commands the launch
+  /// adds to the queue's load.
   std::size_t launch(CUstream stream);
 
  private:
@@ -55,10 +58,10 @@ class Graph {
 
   struct Node {
     CUgraphNode handle;
-    CUgraphNodeType type;  ///< Captured work counts as one node, of the type of a graph.
+    CUgraphNodeType type;  ///< Captured work counts as one node, of the child graph type.
     bool is_enabled;
     bool is_early = false;        ///< A programmatic edge ends here.
-    bool precedes_early = false;  ///< One starts here.
+    bool precedes_early = false;  ///< A programmatic edge starts here.
   };
   struct Destroy {
     void operator()(CUgraph graph) const;
@@ -73,7 +76,7 @@ class Graph {
   std::unique_ptr<std::remove_pointer_t<CUgraph>, Destroy> graph_;
   std::unique_ptr<std::remove_pointer_t<CUgraphExec>, Destroy> executable_;
   std::vector<Node> nodes_;
-  std::vector<std::size_t> starts_ = {0};  // Of each task's nodes.
+  std::vector<std::size_t> starts_ = {0};  // Where each task's nodes start.
   bool has_changed_ = false;               // Since the last launch.
   std::optional<unsigned long long> captured_on_;
   Edges edges_;

@@ -9,9 +9,10 @@
 
 namespace tideline::cuda {
 
-/// Describes each command as a node of a CUDA Graph. An empty command is a node too, since an
-/// executable graph can change its nodes but not gain any: a launch that is not enabled, or a copy
-/// or fill of spare bytes. Those two must stay enabled, or the driver drops the order through them.
+/// Describes each command as a node of a CUDA Graph. An empty command gets a node too, because an
+/// executable graph can change its nodes but not gain any. That node is a disabled launch, or a
+/// copy or fill of placeholder bytes. Copies and fills must stay enabled, or the driver drops the
+/// ordering through them.
 class NodeWriter : public backend::CommandSink {
  public:
   void launch(const backend::Function& function, const Grid& grid,
@@ -28,7 +29,7 @@ class NodeWriter : public backend::CommandSink {
   explicit NodeWriter(Context& context) : context_(context) {}
 
  private:
-  /// What `node` points to lasts for this call only. `kernel` is null unless it is a launch.
+  /// What `node` points to lasts for this call only. `kernel` is null unless the node is a launch.
   virtual void put(CUgraphNodeParams& node, const Function* kernel, bool is_enabled) = 0;
 
   void put_kernel(const backend::Function& function, const Grid& grid, const std::byte* arguments,

@@ -24,7 +24,7 @@ class Queue final : public backend::Queue {
   void quiesce() noexcept override;
   void with_native(const std::function<void(void*)>& function) override;
 
-  /// The stream, once it has every launch so far.
+  /// Returns the stream, once the launcher has handed it every launch so far.
   CUstream stream() {
     launcher_.drain();
     return stream_.get();

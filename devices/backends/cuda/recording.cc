@@ -8,8 +8,8 @@
 namespace tideline::cuda {
 namespace {
 
-/// A whole script may lose a little as a resident kernel, since then a loop stays on the device. A
-/// stretch must pay for the two launches that it adds.
+/// A whole graph may be a little slower as a resident kernel, because a loop then stays on the
+/// device. A segment must pay for the two launches that it adds.
 constexpr resident::Microseconds kLeastGainOfWhole{-10};
 constexpr resident::Microseconds kLeastGainOfStretch{8};
 
@@ -115,7 +115,7 @@ backend::Replayed Recording::run(Part& part, CUstream stream,
 
 std::string Recording::method() const {
   std::string obstacle = obstacle_;
-  std::size_t tasks = 0;  // That are resident.
+  std::size_t tasks = 0;  // How many tasks are resident.
   for (const Part& part : parts_) {
     if (!part.resident) continue;
     if (part.resident->obstacle().empty()) tasks += part.tasks.size();

@@ -14,8 +14,8 @@
 
 namespace tideline::cuda {
 
-/// A script as one resident kernel. Failing that, its long stretches of small kernels are resident,
-/// and what lies between them is CUDA Graphs.
+/// Replays a command graph as one resident kernel if possible. Otherwise, long segments of small
+/// kernels become resident kernels, and the tasks between them become CUDA Graphs.
 class Recording final : public backend::Recording {
  public:
   Recording(std::shared_ptr<resident::Executors> executors, const ReplayOptions& options)
@@ -32,12 +32,12 @@ class Recording final : public backend::Recording {
   std::string method() const override;
 
  private:
-  /// Tasks that are launched as one: as a resident kernel until something speaks against that, and
-  /// then as a CUDA Graph.
+  /// Consecutive tasks that are launched together: as a resident kernel until an obstacle arises,
+  /// and from then on as a CUDA Graph.
   struct Part {
     resident::Stretch tasks;
     std::unique_ptr<resident::Replay> resident = nullptr;
-    std::vector<Graph> graphs = {};  // One, or if it has captured work, one for each stream.
+    std::vector<Graph> graphs = {};  // One graph, or with captured work one for each stream.
   };
 
   std::vector<Part> resident_parts(const backend::CommandGraph& command_graph);
@@ -52,8 +52,9 @@ class Recording final : public backend::Recording {
   const std::shared_ptr<resident::Executors> executors_;
   Context& context_;
   const ReplayOptions options_;
-  std::vector<Part> parts_;  // In order, once it is prepared.
-  std::string obstacle_;     // Why the whole was not resident then, if the options allowed it.
+  std::vector<Part> parts_;  // In order. `prepare` fills it.
+  // Why `prepare` could not make all tasks resident, if the options allowed it.
+  std::string obstacle_;
 };
 
 }  // namespace tideline::cuda

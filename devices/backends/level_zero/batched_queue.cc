@@ -15,8 +15,8 @@ struct BatchedQueue::Batch {
   OwnedFence fence;
 };
 
-/// The command queue, and its batches that have ended. Events share it, as they may outlive the
-/// `BatchedQueue` and a fence must not outlive its command queue. Thread-safe.
+/// Owns the command queue, and the finished batches for reuse. Events share the store, because they
+/// may outlive the `BatchedQueue` and a fence must not outlive its command queue. Thread-safe.
 class BatchedQueue::BatchStore {
  public:
   explicit BatchStore(const Setup& setup) : setup_(setup), queue_(setup.create_command_queue()) {}
@@ -68,14 +68,15 @@ class BatchedQueue::BatchEvent final : public Event {
   ~BatchEvent() override {
     if (!batch_) return;
     try {
-      wait();  // A later batch may have been seen to end, and only its own fence frees a list.
+      // A later batch may have been seen to end, but only its own fence makes a list reusable.
+      wait();
       store_->give_back(std::move(batch_));
     } catch (const Error& error) {
       log(LogLevel::kDebug, "a Level Zero list is not used again: {}", error.what());
     }
   }
 
-  /// Ends `batch` with this event, and takes it over once the queue has it.
+  /// Appends this event to `batch` and executes it. Takes the batch only if that succeeds.
   void execute(std::unique_ptr<Batch>& batch) {
     ze_command_list_handle_t list = batch->list.get();
     append_to(list);

@@ -6,8 +6,9 @@
 
 namespace tideline::level_zero {
 
-/// A command queue. Commands gather in a regular list, which is executed at the next event. The
-/// host waits for the list's fence, and other queues for an ordinary event at its end.
+/// A queue on a Level Zero command queue. It collects commands in a regular list, and executes the
+/// list at the next event. The host waits for the list's fence, and other queues wait for an
+/// ordinary event at the list's end.
 class BatchedQueue final : public Queue {
  public:
   explicit BatchedQueue(const Setup& setup);

@@ -11,7 +11,7 @@
 namespace tideline::level_zero {
 namespace {
 
-/// The tasks by their distance from a root. Those of one level need no order among themselves.
+/// Groups the tasks by their distance from a root. The tasks of one level are independent.
 std::vector<std::vector<std::size_t>> levels_of(const backend::CommandGraph& command_graph) {
   std::vector<std::vector<std::size_t>> levels;
   std::vector<std::size_t> depths(command_graph.size());
@@ -35,7 +35,7 @@ OwnedList create_list(const Context& context, const Hardware& hardware, const Qu
 
 }  // namespace
 
-/// The list is not in order: barriers part the levels, and the commands of one task.
+/// The list is not in order, so barriers separate the levels, and the commands within a task.
 class ClosedList::Writer final : public backend::CommandSink {
  public:
   explicit Writer(ClosedList& owner) : owner_(owner) {}
@@ -136,7 +136,7 @@ void ClosedList::run(Queue& queue) {
     queue.wait(end_);
     resumed_.append_to(immediate);
   } catch (const Error&) {
-    // The work must not outlast its place in the queue.
+    // Wait here, or the list could still run after the queue has reported its work as ended.
     api().zeFenceHostSynchronize(fence_.get(), UINT64_MAX);
     throw;
   }

@@ -11,24 +11,24 @@
 
 namespace tideline::level_zero {
 
-/// A script in a regular command list, for one run at a time.
+/// A command graph in a regular command list, for one run at a time.
 ///
-/// Only a command queue can execute such a list on every driver, so a run takes a detour from its
-/// immediate list: that signals `start_`, the list runs on the companion and signals `end_`, and
-/// the immediate list waits for that and signals `resumed_`.
+/// Only a command queue can execute such a list on every driver, so the immediate list hands each
+/// run off. The immediate list signals `start_`. The regular list then runs on the queue's
+/// `replay_queue` and signals `end_`. The immediate list waits for `end_`, and signals `resumed_`.
 class ClosedList {
  public:
   ClosedList(std::shared_ptr<Context> context, const Hardware& hardware, const QueueGroup& group);
-  /// The queue of its last run has gone past that run.
+  /// The queue of the last run must have passed that run.
   ~ClosedList();
 
-  /// Whether the device is done with the list and its events. The other members need that.
+  /// Whether the device is done with the list and its events. `record` and `run` require that.
   bool is_idle();
 
-  /// Returns false for a script with a native command, which needs an immediate list.
+  /// Returns false for a graph with a native command, which needs an immediate list.
   bool record(const backend::CommandGraph& command_graph);
 
-  /// `queue` is not batched.
+  /// `queue` must not be batched.
   void run(Queue& queue);
 
   std::size_t commands() const { return commands_; }
@@ -46,9 +46,9 @@ class ClosedList {
   FillPatterns patterns_;
   OwnedList list_;
   std::size_t commands_ = 0;
-  std::shared_ptr<CommandQueue> replay_queue_;  // The fence's.
+  std::shared_ptr<CommandQueue> replay_queue_;  // The queue that `fence_` belongs to.
   OwnedFence fence_;
-  /// A run that failed half way leaves the events in use for good.
+  /// `kBroken`: a run failed half way, and its events can never be reused.
   enum class State { kIdle, kRunning, kBroken } state_ = State::kIdle;
 };
 

@@ -44,7 +44,7 @@ void* Device::allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind
     raise(ErrorCode::kUnavailable, "{} has no shared memory", device.name);
   }
   const std::size_t slack = alignment > kLargestDriverAlignment ? alignment : 0;
-  // Host memory is not the device's to limit, if the driver can be asked to look away.
+  // The device's limit need not apply to host memory, if the driver has relaxed limits.
   const bool is_unlimited = kind == MemoryKind::kHost && context_->features().has_relaxed_limits;
   const std::size_t limit = is_unlimited ? PTRDIFF_MAX : device.max_allocation;
   if (bytes > limit || slack > limit - bytes) {

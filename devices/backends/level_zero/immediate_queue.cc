@@ -13,7 +13,7 @@ OwnedList create_list(const Queue::Setup& setup) {
   if (setup.list_is_in_order()) description.flags = ZE_COMMAND_QUEUE_FLAG_IN_ORDER;
   auto list = TIDELINE_ZE_CREATE(OwnedList, zeCommandListCreateImmediate, setup.context->handle(),
                                  setup.hardware.handle, &description);
-  // This check of the validation layer takes a new immediate list for closed.
+  // The validation layer's lifetime check mistakes a new immediate list for a closed one.
   if (std::getenv("ZE_ENABLE_HANDLE_LIFETIME")) TIDELINE_ZE_CALL(zeCommandListReset, list.get());
   return list;
 }
@@ -33,7 +33,7 @@ std::unique_ptr<Event> ImmediateQueue::submit(FillPatterns& patterns) {
 }
 
 void ImmediateQueue::drain() {
-  // This way needs no new event, which may be the very thing that the driver has run out of.
+  // Synchronizing the list needs no new event, and the driver may have run out of events.
   if (setup().context->features().has_list_synchronize()) {
     return TIDELINE_ZE_CALL(zeCommandListHostSynchronize, list(), UINT64_MAX);
   }

@@ -16,7 +16,7 @@
 
 namespace tideline::level_zero {
 
-/// `copy` is as for `backend::CommandSink`. It may take several commands.
+/// Appends a copy as for `backend::CommandSink::copy`. It may take several commands.
 void append_copy(ze_command_list_handle_t list, const StridedCopy& copy, bool by_rows = false);
 
 /// Appends a fill. It reads a copy of `pattern` that is added to `kept`, which must outlive the
@@ -29,8 +29,8 @@ struct CommandQueue {
   OwnedCommandQueue handle;
 };
 
-/// Appends commands to a list, which a subclass provides and gets to the device. Where the driver
-/// has no in-order lists, barriers keep the order.
+/// The base of both kinds of queue. It appends commands to a list, which a subclass provides and
+/// submits. If the driver has no in-order lists, barriers keep the order.
 class Queue : public backend::Queue {
  public:
   struct Setup {
@@ -42,7 +42,7 @@ class Queue : public backend::Queue {
     bool list_is_in_order() const {
       return options.in_order && context->features().has_in_order_lists();
     }
-    /// For an asynchronous queue or immediate list, with no flags.
+    /// The descriptor of an asynchronous queue or immediate list, with no flags.
     ze_command_queue_desc_t description() const;
     OwnedCommandQueue create_command_queue() const;
   };
@@ -72,16 +72,16 @@ class Queue : public backend::Queue {
  private:
   /// The list that takes commands now.
   virtual ze_command_list_handle_t list() = 0;
-  /// Gets the commands so far to the device, followed by an event, which takes over `patterns`.
+  /// Submits the commands so far, followed by an event that takes over `patterns`.
   virtual std::unique_ptr<Event> submit(FillPatterns& patterns) = 0;
-  /// Blocks until the device has ended what it was given.
+  /// Blocks until the device has ended all submitted commands.
   virtual void drain() = 0;
 
-  /// The list, ready for a command that follows the earlier ones if it must.
+  /// Returns the list for the next command, after a barrier if the order needs one.
   ze_command_list_handle_t next();
 
-  /// Throws if the device cannot reach one side of a copy. Returns whether it can take that as a
-  /// region.
+  /// Throws if the device cannot reach one side of a copy. Returns whether that side can be copied
+  /// as a region.
   bool check_side(const void* first, std::size_t pitch, const StridedCopy& copy);
 
   const Setup setup_;
@@ -89,7 +89,7 @@ class Queue : public backend::Queue {
 
   std::map<ze_device_handle_t, bool> can_reach_;
   bool needs_barrier_ = false;
-  FillPatterns patterns_;  // Of the fills since the last event.
+  FillPatterns patterns_;  // The patterns of the fills since the last event.
   const std::shared_ptr<TimestampStore> timestamps_;
   std::shared_ptr<CommandQueue> replay_queue_;
 };

@@ -5,11 +5,11 @@
 namespace tideline::level_zero {
 namespace {
 
-/// What a run puts into the immediate list.
+/// The commands that a run appends to the immediate list.
 constexpr std::size_t kHandOffCommands = 3;
 
-/// A closed list fills no ring, however long it is. It counts for this much at most, so that a
-/// queue holds enough of them never to run dry, and no more.
+/// A closed list takes no room in the driver's ring buffer, however long it is. It adds at most
+/// this much to a queue's load, so that the queue holds just enough lists never to run empty.
 constexpr std::size_t kMostListCommands = 128;
 
 }  // namespace

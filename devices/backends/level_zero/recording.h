@@ -9,8 +9,8 @@
 
 namespace tideline::level_zero {
 
-/// A closed list can be neither changed nor executed while it runs, so there are as many as there
-/// were ever replays in flight.
+/// Replays a command graph as a `ClosedList`. A list can be neither changed nor executed again
+/// while it runs, so the recording keeps as many copies as there were ever replays in flight.
 class Recording final : public backend::Recording {
  public:
   Recording(std::shared_ptr<Context> context, const Hardware& hardware)

@@ -47,10 +47,11 @@ class TIDELINE_API OwnedBlock {
 
 }  // namespace detail
 
-/// Owns an array in a device's memory, whose elements start undefined. It may outlive its context.
+/// Owns an array in a device's memory. The elements start undefined. An allocation may outlive its
+/// context.
 ///
-/// It can be dropped while work still uses it, and that never blocks: the memory is reused only
-/// after all that any `Queue` of any device had been given by then.
+/// An allocation may be dropped while work still uses it, and dropping never blocks. The memory is
+/// reused only after all work has ended that was in any `Queue` of any device at the time.
 template <class T>
 class Allocation {
  public:
@@ -62,8 +63,8 @@ class Allocation {
 
   void reset() { block_ = {}; }
 
-  /// As `reset`, for memory that work outside of any `Queue` uses until `point`. Whoever cannot
-  /// do without that memory waits for it.
+  /// Like `reset`, for memory that work outside of any `Queue` uses until `point`. A later
+  /// allocation that needs the memory waits for `point`.
   void free_after(const TimePoint& point) { block_.free_after(point); }
 
  private:
@@ -78,7 +79,8 @@ struct PointerInfo : BlockInfo {
   DeviceSpec device = {};
 };
 
-/// The block that `pointer` points into, if any context's allocator gave that out. Thread-safe.
+/// The block that `pointer` points into, if any context's allocator allocated that block.
+/// Thread-safe.
 TIDELINE_API std::optional<PointerInfo> query_pointer(const void* pointer);
 
 }  // namespace tideline

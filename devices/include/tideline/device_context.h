@@ -32,24 +32,25 @@ namespace level_zero {
 class Context;
 }
 
-/// Makes a device's allocator. `driver` takes each block straight from the device's driver, and
-/// may itself be the result; a free may then wait for the device.
+/// Makes a device's allocator. `driver` takes each block straight from the device's driver. The
+/// factory may return `driver` itself, but a free may then wait for the device.
 using AllocatorFactory = std::function<std::shared_ptr<Allocator>(
     const DeviceSpec& device, std::shared_ptr<Allocator> driver)>;
 
 struct DeviceOptions {
   /// If empty, the allocator is a pool.
   AllocatorFactory allocator = nullptr;
-  /// The signal that the context raises as work ends; its values go on from the one that it has.
-  /// If null, the context makes its own.
+  /// The signal that the context raises as work ends. The timeline continues from the signal's
+  /// present value. If null, the context makes its own signal.
   std::shared_ptr<TimelineSignal> signal = nullptr;
-  /// For `cpu`: how many tasks may run at once. 0 is as many as the process has CPUs for.
+  /// For `cpu`: how many tasks may run at once. 0 means one for each CPU of the process.
   std::size_t threads = 0;
-  /// The most bytes of `MemoryKind::kDevice` to take, if the device has its own. 0 is no limit.
+  /// The most bytes of `MemoryKind::kDevice` to take, if the device has its own memory. 0 is no
+  /// limit.
   std::size_t memory_limit = 0;
   SimOptions sim = {};
-  /// For `ze`: a context from <tideline/level_zero.h>. If null, the one that its driver's devices
-  /// share.
+  /// For `ze`: a context from <tideline/level_zero.h>. If null, the device uses the context that
+  /// all devices of its driver share.
   std::shared_ptr<level_zero::Context> level_zero_context = nullptr;
 };
 
@@ -67,7 +68,7 @@ struct DeviceStatistics {
 /// One device: its timeline, its allocator and its queues. It needs no `Runtime`. Thread-safe.
 ///
 /// Every piece of work takes the next value of the timeline when it is handed to a queue. The
-/// signal stands at the highest value with nothing outstanding up to it.
+/// signal stands at the highest value up to which all work has ended.
 class TIDELINE_API DeviceContext {
  public:
   /// Opens one device, such as "cpu", "ze:1" or "cuda:0".
@@ -83,18 +84,19 @@ class TIDELINE_API DeviceContext {
   const DeviceProperties& properties() const;
   DeviceStatistics statistics() const;
 
-  /// Whether this device's copies can reach the memory of `other`. It tries one.
+  /// Whether this device can copy from and to the memory of `other`. It makes a test copy to find
+  /// out.
   bool can_access(const DeviceContext& other) const;
 
   TimelineSignal& signal() const;
-  /// Takes the next value for work of the caller's own. The first is 1.
+  /// Takes the next timeline value for the caller's own work. The first value is 1.
   std::uint64_t next_timeline();
-  /// The last value that anyone took.
+  /// The last timeline value that was taken, by the caller or by a queue.
   std::uint64_t current_timeline() const;
   /// Ends every value up to `value` that was taken with `next_timeline`.
   void signal_completion(std::uint64_t value);
 
-  /// Returns once `value` has been taken and nothing up to it is outstanding. Throws if the device
+  /// Returns once `value` has been taken and all work up to it has ended. Throws if the device
   /// faulted before that.
   void wait_for(std::uint64_t value) const { wait_until(value, kNoDeadline); }
   template <class Rep, class Period>
@@ -102,11 +104,13 @@ class TIDELINE_API DeviceContext {
     return wait_until(value, deadline_after(timeout));
   }
 
-  /// The device's allocator, behind checks and statistics. Its `deallocate` takes effect at once.
+  /// The device's allocator, wrapped in checks and statistics. Its `deallocate` frees at once, and
+  /// does not wait for queues.
   Allocator& allocator() const;
 
-  /// Each takes `count` elements of one `MemoryKind`, at any power-of-two alignment. If memory is
-  /// short, it trims, waits for the frees that are pending, and evicts a runtime's buffers.
+  /// These three allocate `count` elements of one `MemoryKind`, at any power-of-two alignment. If
+  /// memory is short, they trim the allocator, wait for pending frees, and evict a runtime's
+  /// buffers.
   template <class T = std::byte>
   Allocation<T> alloc_device(std::size_t count, std::size_t alignment = alignof(T)) {
     return detail::Internals::make<Allocation<T>>(
@@ -123,7 +127,7 @@ class TIDELINE_API DeviceContext {
         allocate(count, sizeof(T), alignment, MemoryKind::kShared));
   }
 
-  /// Gives the allocator's cached memory back to the driver, which may wait for the device.
+  /// Returns the allocator's cached memory to the driver. The driver may wait for the device.
   void trim() { allocator().trim(); }
 
   Queue create_queue(const QueueOptions& options = {});
@@ -132,8 +136,8 @@ class TIDELINE_API DeviceContext {
   /// of it failed.
   void synchronize();
 
-  /// These three are for small programs. Each returns when its work has ended, and follows no work
-  /// of any `Queue`.
+  /// These three are for small programs. Each returns when its work has ended, and is not ordered
+  /// after the work of any `Queue`.
   template <std::ranges::contiguous_range Range>
   void upload(std::ranges::range_value_t<Range>* to, const Range& values) {
     copy_and_wait(std::ranges::data(values), to, std::ranges::size(values));
@@ -158,7 +162,8 @@ class TIDELINE_API DeviceContext {
   Program load(const Image& image) const { return load(std::vector{image}); }
 
  protected:
-  /// Sets what a successful `wait_for` does last. A runtime brings wrapped memory up to date there.
+  /// Sets an action that runs at the end of each successful `wait_for`. A runtime uses it to bring
+  /// wrapped memory up to date.
   void after_wait(std::function<void()> action) { after_wait_ = std::move(action); }
 
  private:

@@ -17,12 +17,12 @@ enum class Backend { kCpu, kSim, kLevelZero, kCuda };
 /// "cpu", "sim", "ze" or "cuda", as in device names.
 TIDELINE_API const char* to_string(Backend backend);
 
-/// Which device a context is.
+/// Identifies a device, or a part of one.
 struct TIDELINE_API DeviceSpec {
   Backend backend = Backend::kCpu;
-  std::size_t ordinal = 0;  ///< It counts through all drivers of the back end.
+  std::size_t ordinal = 0;  ///< Counts through the devices of all drivers of the back end.
   std::size_t part = 0;     ///< Which part of a split device.
-  std::size_t parts = 0;    ///< How many parts it was split into; 0 for a whole device.
+  std::size_t parts = 0;    ///< How many parts the device was split into; 0 for a whole device.
 
   /// As in "cpu", "cuda:0" and "cuda:0.3".
   std::string name() const;
@@ -54,8 +54,9 @@ struct DeviceProperties {
   std::size_t compute_units = 0;  ///< Threads, multiprocessors or Xe cores.
   std::vector<std::size_t> sub_group_sizes = {};
 
-  std::size_t compute_queues = 0;  ///< How many can usefully run at once. 0 if it cannot compute.
-  std::size_t copy_queues = 0;     ///< 0 if copies go through the compute queues.
+  /// How many compute queues can usefully run at once. 0 if the device cannot run kernels.
+  std::size_t compute_queues = 0;
+  std::size_t copy_queues = 0;  ///< 0 if copies go through the compute queues.
 
   bool fp16 = false;
   bool fp64 = false;
@@ -63,7 +64,7 @@ struct DeviceProperties {
   bool device_memory = false;  ///< Whether each `MemoryKind` can be allocated.
   bool host_memory = false;
   bool shared_memory = false;
-  bool integrated = false;  ///< Its memory is the host's.
+  bool integrated = false;  ///< The device shares the host's memory.
 
   /// The parts that the hardware has, such as a GPU's tiles. With two, "ze:0/2" selects them.
   std::vector<DeviceProperties> sub_devices = {};
@@ -82,11 +83,11 @@ struct DeviceInfo {
 struct BackendInfo {
   Backend backend = Backend::kCpu;
   std::vector<DeviceInfo> devices = {};
-  std::string problem = {};  ///< Why it has no device; empty if it has some.
+  std::string problem = {};  ///< Why the back end has no device; empty if it has some.
 };
 
-/// Every back end with its whole devices, in a stable order. Of the `sim` devices, which exist in
-/// any number, it lists the first. Thread-safe.
+/// Every back end with its whole devices, in a stable order. Any number of `sim` devices can be
+/// opened, but only the first is listed. Thread-safe.
 TIDELINE_API std::vector<BackendInfo> discover();
 
 }  // namespace tideline

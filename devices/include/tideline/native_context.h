@@ -26,13 +26,13 @@ class TIDELINE_API NativeContext {
  public:
   const DeviceSpec& device() const { return device_; }
 
-  /// Each throws on a device of another back end. The list is an in-order immediate one.
+  /// Both throw on a device of another back end. The list is an in-order immediate list.
   CUstream_st* cuda_stream() const;
   _ze_command_list_handle_t* level_zero_list() const;
 
-  /// This queue's one `T`, which `factory()` makes at first use: a cuBLAS handle, say. No other
-  /// task uses it during this call. It is destroyed with the queue, with the device's context
-  /// current.
+  /// This queue's one object of type `T`, such as a cuBLAS handle, which `factory()` makes at first
+  /// use. No other task uses the object during this call. It is destroyed with the queue, while the
+  /// device's context is current.
   template <class T, class Factory>
   T& local(Factory&& factory) {
     return *static_cast<T*>(

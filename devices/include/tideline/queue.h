@@ -22,7 +22,7 @@ enum class QueueKind {
   kCopy,     ///< Copies and fills only, on a copy engine if the device has one.
 };
 
-/// Whose work a busy device starts first. It is a hint, and orders nothing.
+/// A hint about which queue's work a busy device starts first. It guarantees no order.
 enum class QueuePriority { kLow = -1, kNormal = 0, kHigh = 1 };
 
 struct QueueOptions {
@@ -30,17 +30,18 @@ struct QueueOptions {
   /// If false, operations that no `barrier` separates may overlap and run in any order.
   bool in_order = true;
   QueuePriority priority = QueuePriority::kNormal;
-  /// Times each operation on the device, for `take_timings`. They then run in order.
+  /// Times each operation on the device, for `take_timings`. The operations then run in order.
   bool profiling = false;
-  /// Lets operations gather, and go to the driver together: on Level Zero, as a regular command
-  /// list with a fence. They go at `flush` and `synchronize`, and else a little later by
-  /// themselves.
+  /// Collects operations, and hands them to the driver together: on Level Zero, as a regular
+  /// command list with a fence. A batch is submitted at `flush` or `synchronize`, or else
+  /// automatically after a short delay.
   bool batched = false;
 };
 
-/// When an operation ran, by the device's clock, since the start of its queue's first one.
+/// When an operation ran, by the device's clock, counted from the start of the queue's first
+/// operation.
 struct Timing {
-  std::uint64_t value = 0;  ///< That the operation took from the timeline.
+  std::uint64_t value = 0;  ///< The operation's timeline value.
   std::chrono::nanoseconds start = {};
   std::chrono::nanoseconds end = {};
 };
@@ -74,7 +75,8 @@ struct KernelArgument {
   }
 };
 
-/// `rows` stretches of `width` bytes. A pitch is the bytes from one row's start to the next's.
+/// Copies `rows` rows of `width` bytes. A pitch is the distance in bytes between the starts of two
+/// rows.
 struct StridedCopy {
   const void* from = nullptr;
   std::size_t from_pitch = 0;
@@ -84,9 +86,9 @@ struct StridedCopy {
   std::size_t rows = 1;
 };
 
-/// A queue of one device, for work with no scheduler: the caller orders it, and keeps memory that
-/// is no `Allocation` alive until it has ended. Each operation returns at once, with the value that
-/// it took from the device's timeline, and operations end in the order of those values.
+/// A queue of one device, for work with no scheduler. The caller orders the work, and keeps any
+/// memory that is not an `Allocation` alive until the work has ended. Each operation returns at
+/// once with its value on the device's timeline, and operations end in the order of those values.
 /// Thread-safe.
 class TIDELINE_API Queue {
  public:
@@ -104,8 +106,8 @@ class TIDELINE_API Queue {
   std::uint64_t launch_with(const Kernel& kernel, const Grid& grid,
                             std::span<const KernelArgument> arguments);
 
-  /// Copies between any two places that the device can reach, and refuses two that overlap. With
-  /// host memory that is not `MemoryKind::kHost`, the driver may block.
+  /// Copies between any two places that the device can reach, and throws if they overlap. With host
+  /// memory that is not `MemoryKind::kHost`, the driver may block.
   std::uint64_t copy(const void* from, void* to, std::size_t bytes) {
     return copy({from, bytes, to, bytes, bytes, 1});
   }
@@ -119,21 +121,21 @@ class TIDELINE_API Queue {
   /// Writes `pattern`, of any size, `count` times.
   std::uint64_t fill_bytes(void* to, std::size_t count, std::span<const std::byte> pattern);
 
-  /// Device memory for later work of this queue, and for work that follows that. It may be a block
-  /// that was dropped, and that earlier work is still using.
+  /// Allocates device memory in stream order: for later work of this queue, and for work that is
+  /// ordered after that work. The block may be a dropped one that earlier work still uses.
   template <class T = std::byte>
   Allocation<T> alloc_device(std::size_t count, std::size_t alignment = alignof(T)) {
     return detail::Internals::make<Allocation<T>>(allocate(count, sizeof(T), alignment));
   }
 
-  /// Makes later work of this queue wait, on the device, for what `other` has been given so far.
-  /// The two must be under one driver.
+  /// Makes later work of this queue wait, on the device, for all work that is in `other` so far.
+  /// Both queues must be under one driver.
   std::uint64_t wait_for(const Queue& other);
 
   /// Makes later operations follow the earlier ones, on a queue that is not in order.
   std::uint64_t barrier() { return wait_for(*this); }
 
-  /// Hands over the operations that have gathered, and does not wait for them.
+  /// Submits the operations of the present batch, and does not wait for them.
   void flush();
 
   /// Waits for the work that was given so far, and throws if any of it failed.

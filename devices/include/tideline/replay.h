@@ -6,10 +6,9 @@ namespace tideline {
 
 /// How a GPU runs its part of a plan. The results are the same either way.
 enum class ReplayMethod {
-  kAutomatic,  ///< Resident for small kernels, and by the driver elsewhere.
+  kAutomatic,  ///< A resident kernel for small kernels, and the driver for the rest.
   kDriver,     ///< Always as a CUDA Graph or a closed Level Zero list.
-  kResident,   ///< Inside one kernel wherever that is possible, which takes portable kernels on
-               ///< CUDA.
+  kResident,   ///< A resident kernel wherever possible: for portable kernels on CUDA.
 };
 
 struct ReplayOptions {

@@ -15,8 +15,8 @@ struct SimCommand {
 
 enum class SimFault {
   kNone,
-  kRefuse,      ///< The driver turns the command down. Its task fails, and the device goes on.
-  kLoseDevice,  ///< It is accepted, and faults when it runs. The device does no more work.
+  kRefuse,      ///< The driver rejects the command. Its task fails, and the device goes on.
+  kLoseDevice,  ///< The command is accepted, and faults when it runs. The device does no more work.
 };
 
 /// How `sim` devices behave. They run on the CPU, with queues and memory of their own as a GPU has,
@@ -25,11 +25,11 @@ struct SimOptions {
   /// Each launch, copy and fill first sleeps for a random time up to this.
   std::chrono::microseconds max_delay = {};
   std::uint64_t seed = 0;
-  /// Without it, data goes from one `sim` device to another through the host.
+  /// If false, data goes from one `sim` device to another through the host.
   bool peer_access = true;
   /// Copies from a peer arrive damaged, as with some real drivers.
   bool corrupt_peer_copies = false;
-  /// Decides the fate of each command. It is called from any thread, and must not call Tideline.
+  /// Chooses the fault of each command. It is called from any thread, and must not call Tideline.
   std::function<SimFault(const SimCommand&)> inject = nullptr;
   /// Fails a task that changes what it declared read-only, or leaves unwritten part of a view that
   /// it promised to overwrite.

@@ -44,7 +44,7 @@ struct MatchedAs<std::array<T, N>> : MatchedAs<T> {};
 enum class Kind : std::uint8_t { kSend, kReceive, kBroadcast, kAllReduce };
 enum class Number : std::uint8_t { kUnsigned, kSigned, kFloat };
 
-/// What a task does with its bytes.
+/// What a communicating task does with its buffer.
 struct Action {
   Kind kind = Kind::kSend;
   Reduction reduction = Reduction::kSum;  ///< These three are for an all-reduce.
@@ -58,7 +58,8 @@ struct Action {
 }  // namespace detail
 
 struct CommunicatorOptions {
-  /// The most bytes to give MPI in one call, from 8 to just under 2 GiB. All ranks use the least.
+  /// The most bytes to give MPI in one call, from 8 to just under 2 GiB. All ranks use the smallest
+  /// value that any of them gives.
   std::size_t chunk_bytes = std::size_t{1} << 30;
 };
 
@@ -69,17 +70,19 @@ struct CommunicatorOptions {
 ///
 /// The n-th send to a rank matches that rank's n-th receive from this one, and the n-th collective
 /// matches every rank's n-th, all counted at submission. If a task is skipped or cancelled, or if
-/// the sizes or the element types differ, those that it matches fail with the cause. A buffer of
+/// the sizes or the element types differ, the matching tasks fail with the cause. A buffer of
 /// `std::byte`, `char` or `unsigned char` matches any type. Thread-safe.
 class TIDELINE_API Communicator {
  public:
-  /// Collective. It works on a duplicate of `communicator`. Throws unless MPI was initialised with
-  /// `MPI_THREAD_MULTIPLE`, and `runtime` has a `cpu` device, where the tasks get their data. It
-  /// makes tasks only for that runtime and its graphs, and only while that lives.
+  /// Collective. The communicator works on a duplicate of `communicator`. Throws unless MPI was
+  /// initialised with `MPI_THREAD_MULTIPLE` and `runtime` has a `cpu` device, where the tasks get
+  /// their data. The communicator makes tasks only for that runtime and its graphs, and only while
+  /// the runtime lives.
   explicit Communicator(Runtime& runtime, MPI_Comm communicator = MPI_COMM_WORLD,
                         const CommunicatorOptions& options = {});
-  /// It does not wait. Tasks that were submitted go on, and other ranks' tasks that none of them
-  /// matches fail. It may come before or after the runtime's end, and `MPI_Finalize`.
+  /// Does not wait. Submitted tasks go on, and tasks of other ranks fail if no submitted task
+  /// matches them. The destructor may run before or after the runtime's destructor, and before or
+  /// after `MPI_Finalize`.
   ~Communicator();
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
@@ -87,7 +90,7 @@ class TIDELINE_API Communicator {
   int rank() const;
   int size() const;
 
-  /// Reads `data`. As with `MPI_Ssend`, it does not end before the receive has started.
+  /// Reads `data`. As with `MPI_Ssend`, the task does not end before the receive has started.
   template <class T>
   auto send(detail::Builder auto task, const Buffer<T>& data, int to) const {
     return submit(task, {.kind = Kind::kSend, .rank = to}, type_of<T>(), read(data));
@@ -107,8 +110,8 @@ class TIDELINE_API Communicator {
                           : submit(task, action, type_of<T>(), write(data, discard));
   }
 
-  /// Replaces each element of `data` with its reduction over all ranks. It is an integer, whose
-  /// sums and products wrap, a float or a double. A minimum or maximum is NaN if any rank has one.
+  /// Replaces each element of `data` with its reduction over all ranks. `T` is a float, a double,
+  /// or an integer, whose sums and products wrap. A minimum or maximum is NaN if any rank has one.
   template <detail::Reducible T>
   auto all_reduce(detail::Builder auto task, const Buffer<T>& data, Reduction reduction) const {
     using enum detail::Number;
@@ -136,18 +139,19 @@ class TIDELINE_API Communicator {
   std::unique_ptr<const State> state_;
 };
 
-// Like making a `Communicator`, the next two throw and name the rank if one makes another of these
-// calls in its place, or has called `MPI_Finalize` since an earlier one.
+// The `Communicator` constructor and the next two functions are collective. Each throws, and names
+// the rank, if a rank makes another of these three calls in its place, or has called `MPI_Finalize`
+// since an earlier such call.
 
-/// A list for `RuntimeOptions::devices`: `cpu`, and last a device for this rank, as in
-/// "cpu,cuda:2". The ranks of one machine take its devices in turn, and share them if they are
-/// more. `kind` is "cuda", "ze", "sim" or "cpu"; if empty, it is the first of those that the
-/// machine has, and never "sim". Collective.
+/// A list for `RuntimeOptions::devices`: `cpu`, followed by a device for this rank, as in
+/// "cpu,cuda:2". The ranks of one machine take its devices in turn, and share them if there are
+/// more ranks than devices. `kind` is "cuda", "ze", "sim" or "cpu". If it is empty, the first of
+/// "cuda", "ze" and "cpu" that the machine has is used. Collective.
 TIDELINE_API std::string local_devices(std::string_view kind = {},
                                        MPI_Comm communicator = MPI_COMM_WORLD);
 
-/// Gives rank 0 the traces of all ranks as one, on its own clock, and any other rank its own. A
-/// process with no name is called "rank N". Collective.
+/// Returns on rank 0 the traces of all ranks, merged on rank 0's clock, and on any other rank that
+/// rank's own trace. A process with no name is called "rank N". Collective.
 TIDELINE_API Trace merge_traces(Trace trace, MPI_Comm communicator = MPI_COMM_WORLD);
 
 }  // namespace tideline::mpi

@@ -2,7 +2,7 @@
 
 namespace tideline {
 
-/// How a recorded graph's tasks are placed. Each gives the same answer for the same input.
+/// How a recorded graph's tasks are placed. Each policy gives the same answer for the same input.
 enum class Policy {
   kDefault,  ///< Takes near-linear time, and keeps neighbouring tasks together.
   kHeft,     ///< Heterogeneous Earliest Finish Time, with insertion.

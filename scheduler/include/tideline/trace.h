@@ -12,26 +12,26 @@
 namespace tideline {
 
 struct TraceOptions {
-  /// What the trace calls this process, as in "rank 3". It tells merged traces apart.
+  /// The name of this process in the trace, as in "rank 3". It tells merged traces apart.
   std::string process = {};
-  /// The memory to record in, which is taken at the start. Recording ends when it is full. A task
-  /// takes about 100 bytes.
+  /// The memory to record in, which is allocated at the start. Recording ends when the memory is
+  /// full. A task takes about 100 bytes.
   std::size_t max_bytes = std::size_t{64} << 20;
-  /// A GPU replays its piece of a plan whole, which gives one span. With this, plans run task by
-  /// task instead, as fast as eager tasks do.
+  /// A GPU replays its piece of a plan whole, which gives one span. If this is set, plans run task
+  /// by task instead, at the speed of eager tasks.
   bool split_plans = false;
 };
 
-/// What ran where and when, as plain data. `Runtime::stop_trace` gives one. The members that read
-/// it throw if an index is out of range.
+/// What ran where and when, as plain data. `Runtime::stop_trace` gives one. `merge`, `unpack`,
+/// `json` and `report` throw if an index in the data is out of range.
 struct TIDELINE_API Trace {
   /// From the epoch of `std::chrono::steady_clock`, which the processes of one machine share.
   using Time = std::chrono::nanoseconds;
 
   enum class Kind : std::uint8_t {
     kWork,      ///< A task, or a GPU's piece of a plan.
-    kTransfer,  ///< Between memories. Uploads and downloads are on the device "host".
-    kFill,      ///< The zeros of a new buffer.
+    kTransfer,  ///< A copy between memories. Uploads and downloads are on the device "host".
+    kFill,      ///< Filling a new buffer with zeros.
   };
 
   /// A queue or a thread. Its spans do not overlap.
@@ -47,8 +47,8 @@ struct TIDELINE_API Trace {
     std::size_t track = 0;
     Kind kind = Kind::kWork;
     bool has_failed = false;
-    std::size_t bytes = 0;  ///< Of a transfer or a fill.
-    Time ready = {};        ///< It was submitted, and no signal held it back any more.
+    std::size_t bytes = 0;  ///< The size of a transfer or a fill.
+    Time ready = {};        ///< When it had been submitted, and no signal held it back.
     Time start = {};
     Time end = {};
     std::size_t tasks = 1;  ///< How many tasks a `kWork` span ran: all of them for a GPU's piece.
@@ -73,11 +73,11 @@ struct TIDELINE_API Trace {
     std::vector<Sample> samples = {};
   };
 
-  /// Adds all of `other`, with `offset` added to its times. For a trace of another machine, that is
-  /// this machine's clock less that one's.
+  /// Adds all of `other`, with `offset` added to its times. For a trace of another machine,
+  /// `offset` is this machine's clock minus the other machine's.
   void merge(const Trace& other, Time offset = {});
 
-  /// Bytes from which `unpack` makes it again, in a process with the same version of Tideline.
+  /// Serialises the trace, for `unpack` in a process with the same version of Tideline.
   std::string pack() const;
   static Trace unpack(std::string_view bytes);
 

@@ -7,7 +7,7 @@ class Timeline {
   static AXIS = 22;
   static MOST_ARROWS = 200;
 
-  /** It calls `onPoint` with the span under the pointer, or else the selected one, or null. */
+  /** Calls `onPoint` with the span under the pointer, or else the selected one, or null. */
   constructor(canvas, onPoint) {
     this.canvas = canvas;
     this.pen = canvas.getContext("2d");
@@ -73,7 +73,7 @@ class Timeline {
       this.show(from + pixels * this.length / this.width, this.length);
     let drag = null;
     on("wheel", (event) => {
-      if (event.offsetX < Timeline.GUTTER) return;  // Over the names, it scrolls the page.
+      if (event.offsetX < Timeline.GUTTER) return;  // Over the names, the wheel scrolls the page.
       event.preventDefault();
       const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
       this.zoom(Math.exp(event.deltaY * unit / 300), this.timeAt(event.offsetX));
@@ -137,7 +137,7 @@ class Timeline {
     if (this.selected) this.drawSelection(this.selected);
   }
 
-  /** Cuts it short to fit. */
+  /** Draws `text`, cut short to fit in `room` pixels. */
   drawText(text, x, y, room, colour) {
     let shown = text.slice(0, room / 3);
     while (shown && this.pen.measureText(shown).width > room) shown = shown.slice(0, shown.length * 0.85);
@@ -170,7 +170,7 @@ class Timeline {
     }
   }
 
-  /** Spans that share a pixel are drawn as one, as strongly as they fill it. */
+  /** Spans that share a pixel are drawn as one, with an opacity that shows how much they fill. */
   drawLane(row) {
     const { pen, width } = this;
     const { lane } = row;

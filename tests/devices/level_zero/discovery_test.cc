@@ -21,7 +21,7 @@ using testing::HasSubstr;
 /// Runs `check` in a new process, where the driver poses as `profile`.
 void in_child(const char* profile, const std::function<void()>& check) {
   const auto run = [&] {
-    dup2(STDERR_FILENO, STDOUT_FILENO);  // Only that is shown if the child fails.
+    dup2(STDERR_FILENO, STDOUT_FILENO);  // Only standard error is shown if the child fails.
     testing::UnitTest::GetInstance()->listeners().SuppressEventForwarding(false);
     test_driver::pose_as(profile);
     check();

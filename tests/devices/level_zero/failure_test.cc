@@ -47,7 +47,7 @@ int use_queues() {
   return *shared.get() + pinned.get()[1];
 }
 
-/// The same through the scheduler, on two devices and the host.
+/// Like `use_queues`, through the scheduler, on two devices and the host.
 int use_tasks() {
   Runtime rt({.devices = "ze:0-1"});
   const Kernel add = rt.load(level_zero_kernels()).kernel("add");
@@ -64,8 +64,8 @@ bool is_harmless(const std::string& function) {
          function.ends_with("GetStatus") || function == "zeModuleBuildLogGetString";
 }
 
-/// Returns whether the failure was met. It must be told by an error, or by the log if Tideline has
-/// found another way.
+/// Returns whether a call hit the failure. If so, an error must report it, or the log must if
+/// Tideline has worked around it.
 bool expect_right_or_told(const std::function<int()>& program, const Failure& failure) {
   SCOPED_TRACE(failure.function + " after " + std::to_string(failure.skipped));
   std::string detours;

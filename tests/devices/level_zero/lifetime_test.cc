@@ -30,7 +30,7 @@ TEST(LevelZeroLifetime, EveryKindOfQueueAndCommandPasses) {
   for (const QueueOptions& options : {QueueOptions{}, {.in_order = false}, {.batched = true}}) {
     const auto kernels = device->create_queue(options);
     const auto copies = device->create_queue({.kind = QueueKind::kCopy});
-    for (int round = 0; round < 3; ++round) {  // The later ones recycle.
+    for (int round = 0; round < 3; ++round) {  // Later rounds recycle objects.
       kernels->fill(value, sizeof(int), std::as_bytes(std::span(&round, 1)));
       kernels->barrier();
       kernels->launch(*functions.at(0), kSingle, std::as_bytes(std::span(&arguments, 1)));

@@ -1,4 +1,4 @@
-// What queues ask of the driver. Their results are the conformance suite's matter.
+// The driver calls that queues make. The conformance suite checks their results.
 
 #include <chrono>
 #include <string>
@@ -83,8 +83,8 @@ TEST_F(LevelZeroQueue, ASteadyChainOfTasksMakesNothingAndNeverWaits) {
 }
 
 TEST_F(LevelZeroQueue, EventsFollowTheWorkInFlight) {
-  // A million, as on CUDA, would take the test driver half a minute. It looks for leaks itself, at
-  // exit.
+  // A million launches, as on CUDA, would take the test driver half a minute. The driver checks for
+  // leaks at exit.
   const int launches = kSanitized ? 5000 : 20'000;
   Runtime rt({.devices = "ze:0"});
   const Buffer<int> sum = rt.buffer<int>(1);

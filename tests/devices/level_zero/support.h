@@ -19,7 +19,7 @@ using test_driver::control;
 
 inline constexpr Grid kSingle = {.groups = {1}, .group_size = {1}};
 
-/// What the test driver poses as.
+/// The profile of the test driver.
 inline std::string_view profile() {
   const char* name = std::getenv("TIDELINE_TEST_DRIVER");
   return name != nullptr ? name : "";

@@ -1,4 +1,4 @@
-// What only a real NVIDIA GPU shows of a recording.
+// The behaviour of recordings that only a real NVIDIA GPU shows.
 
 #include <atomic>
 #include <chrono>
@@ -63,7 +63,7 @@ class CudaGraph : public testing::TestWithParam<const char*> {
         ++calls;
         EXPECT_EQ(context.local<CUstream>([&] { return context.cuda_stream(); }),
                   context.cuda_stream());
-        // As cuBLAS does, it takes a workspace.
+        // The native task allocates a workspace, as cuBLAS does.
         CUdeviceptr workspace = 0;
         TIDELINE_CUDA(cuMemAllocAsync, &workspace, 4, context.cuda_stream());
         TIDELINE_CUDA(cuMemsetD32Async, workspace, value, 1, context.cuda_stream());

@@ -1,4 +1,4 @@
-// The calls that a recording makes. The test driver ends the process if one breaks a rule.
+// The calls that a recording makes. The test driver ends the process if a call breaks a rule.
 
 #include <tideline/log.h>
 
@@ -40,7 +40,8 @@ TEST_F(ClosedLists, AreRecordedAgainOnlyAfterAChange) {
     player.replay(recording, command_graph, {}, round % 2);
     player.synchronize();
   }
-  // The fence of a list may be a moment behind the queue, and then a second list stands in.
+  // The fence of a list may be a moment behind the queue, and then the recording makes a second
+  // list.
   const std::uint64_t lists = calls("zeCommandListClose");
   EXPECT_LE(calls("zeCommandListAppendLaunchKernel") - before, 2 * command_graph.size());
   command_graph.tasks[2].write = adding(1000);

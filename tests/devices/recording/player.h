@@ -54,7 +54,7 @@ class Player {
     for (DeviceQueue& queue : queues_) queue.drain();
   }
 
-  /// Throws what `write` throws.
+  /// Rethrows any exception of `write`.
   void submit(const Write& write, std::size_t queue = 0) {
     const Trampoline scope;
     std::exception_ptr error;

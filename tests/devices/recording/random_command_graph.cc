@@ -69,7 +69,7 @@ RandomCommandGraph::RandomCommandGraph(DeviceContext& device, const RandomKernel
   device.upload(memory_.data(), values);
 
   const std::size_t reach = 1 + below(kinds_.size());
-  std::uint32_t phase = 0;  // Its first task.
+  std::uint32_t phase = 0;  // The first task of the present phase.
   for (std::size_t task = 0; task < kinds_.size(); ++task) {
     auto& waits = command_graph_.tasks.emplace_back().waits;
     for (std::size_t n = task == 0 ? 0 : below(below(10) == 0 ? 60 : 4); n > 0; --n) {
@@ -110,7 +110,7 @@ std::string RandomCommandGraph::difference_from(RandomCommandGraph& twin) {
                     other[at], descriptions_[at / kRegion]);
 }
 
-/// The region of an ancestor, or the last one, which no task writes.
+/// The region of an ancestor, or the last region, which no task writes.
 const std::uint32_t* RandomCommandGraph::input_of(std::size_t task) {
   std::size_t region = kinds_.size();
   for (std::size_t steps = 1 + below(2); steps > 0 && !command_graph_.waits(task).empty();

@@ -9,7 +9,7 @@
 
 namespace tideline::test {
 
-/// The kernels of random scripts. They come from two sources, whose names and macros clash.
+/// The kernels of random graphs. They come from two sources, whose names and macros clash.
 struct RandomKernels {
   explicit RandomKernels(DeviceContext& device);
 
@@ -57,7 +57,7 @@ class RandomCommandGraph {
   const std::vector<Kind> kinds_;
   Allocation<std::uint32_t> memory_;
   HandMadeGraph command_graph_;
-  std::vector<std::string> descriptions_{kinds_.size()};  // Of all that each task was given.
+  std::vector<std::string> descriptions_{kinds_.size()};  // Everything that each task was given.
 };
 
 }  // namespace tideline::test

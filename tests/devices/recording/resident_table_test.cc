@@ -100,7 +100,7 @@ void check_table(const PretendGraph& command_graph, const resident::Table& table
     layout.pieces[0].lanes.push_back(layout.pieces[0].end = static_cast<unsigned>(graph.size()));
   }
   for (planning::NodeId node = 0; node < graph.size(); ++node) {
-    // Nobody takes work over from these lanes, so their order is a wait.
+    // No lane steals work here, so the order within a lane counts as a wait.
     if (!std::ranges::binary_search(layout.pieces[0].lanes, node)) {
       layout.waits.items.push_back(node - 1);
     }
@@ -233,7 +233,7 @@ TEST(ResidentTable, DividesEveryLocalIdExactly) {
   EXPECT_EQ(wrong, 0);
 }
 
-/// By the definition, for up to 64 tasks.
+/// The expected result, computed from the definition, for up to 64 tasks.
 std::vector<resident::Stretch> stretches_of_one_group(const PretendGraph& command_graph) {
   std::vector<std::uint64_t> ancestors(command_graph.size());
   for (std::size_t task = 0; task < command_graph.size(); ++task) {

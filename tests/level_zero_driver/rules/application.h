@@ -15,8 +15,8 @@
 
 namespace tideline::test_driver {
 
-/// Short ways to make Level Zero's objects, for a process that is about to break a rule. Each does
-/// right by default. Nothing is destroyed.
+/// Short ways to make Level Zero's objects, for a process that is about to break a rule. Each
+/// follows the rules by default. Nothing is destroyed.
 class Application {
  public:
   static constexpr ze_event_scope_flags_t kHost = ZE_EVENT_SCOPE_FLAG_HOST;
@@ -102,7 +102,7 @@ class Application {
     return fence;
   }
 
-  /// It has one place, and serves the current device alone.
+  /// A pool with room for one event, for the current device only.
   ze_event_pool_handle_t pool(std::uint32_t flags = ZE_EVENT_POOL_FLAG_HOST_VISIBLE) {
     const ze_event_pool_desc_t description = {ZE_STRUCTURE_TYPE_EVENT_POOL_DESC, nullptr, flags, 1};
     ze_event_pool_handle_t pool = nullptr;
@@ -193,7 +193,7 @@ class Application {
     return kernel;
   }
 
-  /// It is ready to launch.
+  /// A kernel that is ready to launch.
   ze_kernel_handle_t kernel(const void* argument, const char* name = "store") {
     ze_kernel_handle_t kernel = kernel_of(module(), name);
     ok(zeKernelSetGroupSize(kernel, 1, 1, 1));

@@ -10,7 +10,7 @@
 namespace tideline::policies {
 namespace {
 
-/// The number of groups if there is no such processor.
+/// Returns the number of groups if there is no such processor.
 std::size_t group_of(const Machine& machine, ProcessorId processor) {
   std::size_t group = 0;
   for (; group < machine.groups.size() && processor >= machine.groups[group].processors; ++group) {

@@ -21,7 +21,7 @@ struct Example {
   TaskId size() const { return static_cast<TaskId>(costs.size()); }
   TaskGraph graph() const;
 
-  /// The library's schedule. The test fails if that has a `flaw`, or beats the lower bound.
+  /// The library's schedule. The test fails if the schedule has a `flaw`, or beats the lower bound.
   Schedule place(Policy policy = Policy::kDefault) const;
 
   /// The first rule that the schedule breaks.
@@ -50,7 +50,7 @@ Machine connect(const std::vector<ProcessorGroup>& groups, Link link);
 /// Tasks of cost 1, of which each reads a byte from three neighbours of the step before.
 Example stencil(TaskId width, TaskId steps, const Machine& machine);
 
-/// It uses each feature of a problem at times, with tasks that take no time and many ties.
+/// A random problem. It uses each feature at times, with tasks that take no time and many ties.
 Example random_example(std::uint32_t seed, TaskId tasks);
 
 }  // namespace tideline::policies

@@ -1,4 +1,4 @@
-// What is made of a trace, with times that the test chooses.
+// The analysis and the formats of a trace, with times that the test chooses.
 
 #include <string>
 #include <utility>
@@ -65,7 +65,8 @@ TEST(Analysis, EndsOnWaitsThatFormACycle) {
 }
 
 TEST(QueueClock, TakesItsOffsetFromWorkThatFoundTheQueueIdle) {
-  // The first really starts at 150 us, long after it was enqueued, and only the second shows that.
+  // The first work really starts at 150 us, long after it was enqueued, and only the second shows
+  // that.
   QueueClock clock;
   clock.add({.earliest = 100us, .latest_end = 900us, .gap = -1ns, .length = 10us});
   clock.add({.earliest = 200us, .latest_end = 900us, .gap = 40us, .length = 20us});

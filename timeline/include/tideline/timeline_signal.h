@@ -26,25 +26,25 @@ struct TimePoint {
 };
 
 /// A 64-bit value that only rises. A wait may come before its signal, and a value that was reached
-/// stays good even if the timeline fails later. Every member is thread-safe.
+/// stays reached even if the timeline fails later. Every member is thread-safe.
 ///
 /// A signal must be owned by a `std::shared_ptr`. To write your own, override the protected
 /// members.
 class TIDELINE_API TimelineSignal : public std::enable_shared_from_this<TimelineSignal> {
  public:
-  /// Gets null if the value was reached, and otherwise what the timeline failed with.
+  /// Receives null if the value was reached, and otherwise the timeline's error.
   using Callback = std::function<void(const std::exception_ptr& error)>;
 
   virtual ~TimelineSignal();
 
   std::uint64_t value() const { return do_value(); }
 
-  /// Raises the timeline to `value`. The current value does nothing; a lower one throws, and so
-  /// does a higher one after `fail`.
+  /// Raises the timeline to `value`. Signalling the current value does nothing. A lower value
+  /// throws, and so does a higher value after `fail`.
   void signal(std::uint64_t value) { do_signal(value); }
 
-  /// Ends every present and future wait for a value that is not reached yet, with `error`. The
-  /// first error stands.
+  /// Ends every present and future wait for a value that is not reached yet, with `error`. Later
+  /// calls do not replace the error.
   void fail(std::exception_ptr error);
 
   template <class Exception>
@@ -53,8 +53,8 @@ class TIDELINE_API TimelineSignal : public std::enable_shared_from_this<Timeline
     fail(std::make_exception_ptr(error));
   }
 
-  /// Blocks until `value` is reached. If the timeline fails short of it, throws an `Error`: the one
-  /// given to `fail`, or one whose `cause()` is that exception.
+  /// Blocks until `value` is reached. If the timeline fails before that, throws an `Error`: the
+  /// error that was given to `fail`, or an error whose `cause()` is the exception given to `fail`.
   void wait(std::uint64_t value) const { wait_until(value, kNoDeadline); }
 
   /// Returns false if `value` was not reached in time.
@@ -64,9 +64,9 @@ class TIDELINE_API TimelineSignal : public std::enable_shared_from_this<Timeline
   }
   bool wait_until(std::uint64_t value, Deadline deadline) const;
 
-  /// Calls `callback` once, when `value` is reached or the timeline fails: on the thread that
-  /// brings that about, or at once if it is so already. The callback must not block. What it throws
-  /// on the signalling thread is logged.
+  /// Calls `callback` once, when `value` is reached or the timeline fails. It runs on the thread
+  /// that signals or fails the timeline, or on the calling thread if that has happened already. The
+  /// callback must not block. An exception that it throws on the signalling thread is logged.
   void when_reached(std::uint64_t value, Callback callback) {
     do_when_reached(value, std::move(callback));
   }
@@ -84,11 +84,11 @@ class TIDELINE_API TimelineSignal : public std::enable_shared_from_this<Timeline
 /// A signal that the host raises. Its waiters spin briefly, then sleep on a futex.
 TIDELINE_API std::shared_ptr<TimelineSignal> make_host_signal(std::uint64_t initial_value = 0);
 
-/// Blocks until one of `points` is reached, and returns the index of the first that is. If none is
-/// and one of the timelines has failed, throws as `TimelineSignal::wait` does.
+/// Blocks until one of `points` is reached, and returns the index of the first reached point. If no
+/// point is reached and one of the timelines has failed, throws as `TimelineSignal::wait` does.
 TIDELINE_API std::size_t wait_any(std::span<const TimePoint> points);
 
-/// Each returns nothing if none was reached in time.
+/// These two return nothing if no point was reached in time.
 TIDELINE_API std::optional<std::size_t> wait_any_until(std::span<const TimePoint> points,
                                                        Deadline deadline);
 template <class Rep, class Period>

@@ -37,8 +37,8 @@ Context::Context(const DeviceSpec& spec) {
 }
 
 /// The driver rounds a part's size up and keeps clusters whole, so fewer parts may fit than a
-/// division says. This takes the largest size that gives enough. The same request gives the same
-/// disjoint parts each time, so each context can split for itself.
+/// division says. This function takes the largest size that gives enough parts. The same request
+/// gives the same disjoint parts each time, so each context can split for itself.
 void Context::split(const DeviceSpec& spec) {
   CUdevResource whole{};
   TIDELINE_CUDA(cuDeviceGetDevResource, device_, &whole, CU_DEV_RESOURCE_TYPE_SM);

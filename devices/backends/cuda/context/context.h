@@ -14,10 +14,10 @@
 
 namespace tideline::cuda {
 
-/// Makes a context the calling thread's current one, and puts back the one that it had.
+/// Makes a context current on the calling thread, and restores the previous context at the end.
 class CurrentContext {
  public:
-  /// It does not throw, so destructors can use it. If it fails, so does the next call.
+  /// It does not throw, so destructors can use it. If it fails, the next driver call fails too.
   explicit CurrentContext(CUcontext context) noexcept;
   ~CurrentContext();
   CurrentContext(const CurrentContext&) = delete;
@@ -33,8 +33,8 @@ struct DestroyStream {
 };
 using Stream = std::unique_ptr<std::remove_pointer_t<CUstream>, DestroyStream>;
 
-/// A device's primary context, which the CUDA runtime uses too, or a green context: a share of its
-/// multiprocessors, with the primary context's memory. Thread-safe.
+/// Either a device's primary context, which the CUDA runtime uses too, or a green context, which
+/// has a share of the multiprocessors and the primary context's memory. Thread-safe.
 class Context {
  public:
   explicit Context(const DeviceSpec& spec);
@@ -45,12 +45,12 @@ class Context {
   CUcontext primary() const { return primary_.get(); }
   std::size_t multiprocessors() const { return multiprocessors_; }
 
-  /// Rows that are too far apart for one command are few.
+  /// Whether a copy needs a command for each row. Rows beyond the driver's largest pitch are few.
   bool copies_by_row(const StridedCopy& copy) const {
     return copy.rows == 1 || std::max(copy.from_pitch, copy.to_pitch) > max_pitch_;
   }
 
-  /// Eight bytes of device memory, for commands that only keep a place.
+  /// Eight bytes of device memory, for the placeholder nodes of empty commands.
   CUdeviceptr placeholder();
 
   /// A stream that does not synchronize with the default stream. The context must be current.

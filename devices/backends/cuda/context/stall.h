@@ -6,8 +6,8 @@ namespace tideline::cuda {
 
 inline constinit DriverStallGuard driver_stall_guard;
 
-/// Brackets a call that may wait for every kernel of its context, and that blocks the launches,
-/// events and allocations of all threads meanwhile.
+/// Hold this around a driver call that may wait for every kernel of its context, and that blocks
+/// the launches, events and allocations of all threads meanwhile.
 struct Stall : DriverStallGuard::Exclusive {
   Stall() : Exclusive(driver_stall_guard) {}
 };

@@ -10,7 +10,7 @@
 
 namespace tideline::cuda {
 
-/// An event that keeps time, which the context's recycled events do not.
+/// A CUDA event with timing enabled, which the context's recycled events lack.
 class Timestamp final : public backend::Timestamp {
  public:
   /// `context` must be current.

@@ -91,11 +91,13 @@ struct Api {
 #define TIDELINE_DECLARE(name) decltype(&::name) name = nullptr;
   TIDELINE_CUDA_FUNCTIONS(TIDELINE_DECLARE)
 #undef TIDELINE_DECLARE
-  /// The first version of `cuEventElapsedTime`. The second has the same type, and needs CUDA 12.8.
+  /// The first version of `cuEventElapsedTime`. The second version has the same type, and needs
+  /// CUDA 12.8.
   decltype(&::cuEventElapsedTime) elapsed_time = nullptr;
 };
 
-/// Opens the driver's library at first use. Throws `kUnavailable` if it is missing or too old.
+/// Opens the driver's library at first use. Throws `kUnavailable` if the library is missing or too
+/// old.
 const Api& api();
 
 }  // namespace tideline::cuda

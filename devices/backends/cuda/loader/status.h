@@ -15,7 +15,7 @@ inline void check(CUresult result, const char* call) {
   if (result != CUDA_SUCCESS) throw_status(result, call);
 }
 
-/// For calls that release something. After a fault, and while the process exits, they all fail.
+/// Only logs a failure. Calls that release something all fail after a fault, and at process exit.
 void check_release(CUresult result, const char* call) noexcept;
 
 }  // namespace tideline::cuda

@@ -11,7 +11,7 @@
 
 namespace tideline::level_zero {
 
-/// The memory that Tideline has taken from the driver in one context. Thread-safe.
+/// Finds by address the blocks that Tideline has allocated in one context. Thread-safe.
 class AllocationMap {
  public:
   struct Block {
@@ -25,8 +25,8 @@ class AllocationMap {
   void* remove(const void* pointer);
   std::optional<Block> find(const void* pointer) const;
 
-  /// How many were removed. A command list refers to a block itself, and not to its address, so one
-  /// that was written before this changed may refer to freed memory.
+  /// How many blocks were removed so far. A command list refers to a block and not to its address,
+  /// so a list that was written before this count changed may refer to freed memory.
   std::uint64_t removed() const { return removed_.load(); }
 
  private:

@@ -9,7 +9,8 @@
 namespace tideline::level_zero {
 namespace {
 
-/// The live contexts. It is never destroyed, so that devices can be opened while the process exits.
+/// The live contexts. The registry is never destroyed, so that devices can be opened while the
+/// process exits.
 struct ContextRegistry {
   std::recursive_mutex mutex;
   std::map<ze_driver_handle_t, std::weak_ptr<Context>> shared;

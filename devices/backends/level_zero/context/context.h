@@ -11,17 +11,18 @@
 
 namespace tideline::level_zero {
 
-/// A Level Zero context. Its devices can share memory and wait for each other. Everything that is
-/// made in it holds a share of it, so it is destroyed last. Thread-safe.
+/// A Level Zero context. Its devices can share memory and wait for each other. Every object made in
+/// the context holds a reference to it, so the context is destroyed last. Thread-safe.
 class Context {
  public:
-  /// The context that all devices of `driver` share. It is made anew once nothing uses it, or once
-  /// it has lost a device.
+  /// The context that all devices of `driver` share. A new one is made if the previous context is
+  /// no longer in use, or has lost a device.
   static std::shared_ptr<Context> shared(const InstalledDriver& driver);
 
   static std::shared_ptr<Context> create(const InstalledDriver& driver);
 
-  /// The one object for `handle`. If there is none yet, it does not own the handle.
+  /// The unique `Context` for `handle`. If this call creates the object, it does not own the
+  /// handle.
   static std::shared_ptr<Context> adopt(const InstalledDriver& driver, ze_context_handle_t handle);
 
   /// For the functions above. `owned` is `handle` or null.
@@ -33,11 +34,12 @@ class Context {
   EventStore& events() { return events_; }
   AllocationMap& allocations() { return allocations_; }
 
-  /// Throws if the context or one of its devices is lost. Intel's driver tells a hang only by the
+  /// Throws if the context or one of its devices is lost. Intel's driver reports a hang only in the
   /// device's status.
   void check_status();
 
-  /// Whether a queue has ever failed. Its events may then be dropped before they have happened.
+  /// Whether a queue has ever failed. That queue's events may then be dropped before they have
+  /// happened.
   bool has_failed() const { return has_failed_.load(); }
   void note_failure() { has_failed_.store(true); }
 
@@ -55,7 +57,7 @@ class Context {
   std::atomic<bool> has_failed_{false};
   std::mutex mutex_;
   std::set<ze_device_handle_t> keys_;
-  ze_result_t status_ = ZE_RESULT_SUCCESS;  // A loss is for good.
+  ze_result_t status_ = ZE_RESULT_SUCCESS;  // A lost device stays lost.
 };
 
 }  // namespace tideline::level_zero

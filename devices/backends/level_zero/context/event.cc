@@ -25,7 +25,7 @@ Event::~Event() {
   try {
     if (is_submitted_ && context_->has_failed()) Event::wait();
   } catch (const Error&) {
-    return;  // A list may still refer to the event, so it is not used again.
+    return;  // A list may still refer to the event, so it is not recycled.
   }
   context_->events().give_back(pooled_);
 }
@@ -50,7 +50,7 @@ void Event::wait() {
   while (!query()) {
     const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
     if (waited >= next_status) {
-      // The events of a hung device are merely never ready.
+      // The events of a hung device report no error; they just never become ready.
       context_->check_status();
       next_status = waited + kStatusPeriod;
     }

@@ -12,7 +12,7 @@ namespace tideline::level_zero {
 /// Copies of fill patterns. Level Zero does not say when it reads a pattern.
 using FillPatterns = std::vector<std::vector<std::byte>>;
 
-/// An event on loan from its context.
+/// An event from its context's `EventStore`.
 class Event : public backend::Event {
  public:
   /// `counter_device` is as for `EventStore::take`.
@@ -23,10 +23,11 @@ class Event : public backend::Event {
 
   ze_event_handle_t handle() const { return pooled_.handle; }
 
-  /// Appends the event's signal, behind all that is in `list`.
+  /// Appends a command that signals the event after all earlier commands of `list`.
   void append_to(ze_command_list_handle_t list);
 
-  /// The device has that list. Takes over `patterns`, which its work may still read.
+  /// Call it once that list is submitted. Keeps `patterns` alive, since the list may still read
+  /// them.
   void on_submitted(FillPatterns& patterns) noexcept;
 
   bool query() override;

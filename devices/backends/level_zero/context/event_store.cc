@@ -7,8 +7,8 @@ namespace {
 
 constexpr std::uint32_t kEventsPerPool = 128;
 
-/// Whoever follows an event may be the host, or a peer that reads host memory. This scope includes
-/// the device's.
+/// An event's waiter may be the host, or a peer that reads host memory. The host scope includes the
+/// device scope.
 constexpr ze_event_scope_flags_t kScope = ZE_EVENT_SCOPE_FLAG_HOST;
 
 }  // namespace

@@ -9,12 +9,12 @@
 
 namespace tideline::level_zero {
 
-/// The events of one context. It makes them as they are needed, recycles them, and destroys them
-/// with itself. Each is visible to the host, and flushes and invalidates caches for it.
-/// Thread-safe.
+/// The event pool of one context. It makes events on demand, recycles them, and destroys them in
+/// its destructor. Each event is visible to the host, and flushes and invalidates caches for the
+/// host. Thread-safe.
 class EventStore {
  public:
-  /// An event that is out on loan.
+  /// An event that is in use.
   struct PooledEvent {
     ze_event_handle_t handle = nullptr;
     ze_device_handle_t counter_device = nullptr;
@@ -22,11 +22,11 @@ class EventStore {
 
   explicit EventStore(ze_context_handle_t context) : context_(context) {}
 
-  /// An event that is ready to be signalled: a counter-based one for the in-order lists of
-  /// `counter_device`, or if that is null, an ordinary one for any list.
+  /// Returns an event that is ready to be signalled: a counter-based event for the in-order lists
+  /// of `counter_device`, or an ordinary event for any list if `counter_device` is null.
   PooledEvent take(ze_device_handle_t counter_device);
 
-  /// No list signals or waits for the event any more.
+  /// Recycles an event that no list signals or waits for any more.
   void give_back(const PooledEvent& pooled) noexcept;
 
  private:

@@ -11,8 +11,7 @@
 
 namespace tideline::level_zero {
 
-/// Words of host memory that a device writes its clock to. It allocates them as they are needed,
-/// and recycles them. Thread-safe.
+/// A pool of words in host memory, to which a device writes its clock. Thread-safe.
 class TimestampStore : public std::enable_shared_from_this<TimestampStore> {
  public:
   TimestampStore(std::shared_ptr<Context> context, const Clock& clock);

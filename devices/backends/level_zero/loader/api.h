@@ -8,7 +8,7 @@
 
 namespace tideline::level_zero {
 
-// What every loader has.
+// The functions that every loader has.
 #define TIDELINE_ZE_REQUIRED(X)              \
   X(zeInit)                                  \
   X(zeDriverGet)                             \
@@ -70,7 +70,8 @@ namespace tideline::level_zero {
   X(zeKernelSetGroupSize)                    \
   X(zeKernelSetIndirectAccess)
 
-// What an older loader lacks. That a loader has one says nothing about a driver: check its version.
+// The functions that an older loader lacks. A driver may lack one that the loader has, so check the
+// driver's version too.
 #define TIDELINE_ZE_OPTIONAL(X)   \
   X(zeInitDrivers)                \
   X(zeCommandListHostSynchronize) \
@@ -91,7 +92,7 @@ const Api& api();
 
 template <auto Function>
 struct Destroy {
-  /// Nothing can be done about a failure, which a lost device or an exiting process may cause.
+  /// Ignores failures, which a lost device or an exiting process may cause.
   void operator()(auto* handle) const noexcept { (api().*Function)(handle); }
 };
 

@@ -15,7 +15,8 @@ namespace {
 /// Intel's compute engines report no limit, and longer patterns gain nothing.
 constexpr std::size_t kLongestFillPattern = 128;
 
-/// Properties that an accelerator with no kernels, such as a VPU, need not have: they stay zero.
+/// Queries properties that an accelerator with no kernels, such as a VPU, may lack. They then stay
+/// zero.
 template <class Struct>
 Struct optional_properties(const char* call, ze_result_t (*get)(ze_device_handle_t, Struct*),
                            ze_device_handle_t device, ze_structure_type_t type) {
@@ -124,7 +125,7 @@ void read_queue_groups(Hardware& hardware) {
                   std::clamp<std::size_t>(group.maxMemoryFillPatternSize, 1, kLongestFillPattern)),
               computes};
   }
-  // A VPU has a queue that it calls compute, for graphs of its own; it launches no groups.
+  // A VPU reports a compute queue, but runs only its own kind of graphs there, and no kernels.
   if (hardware.properties.max_group_size == 0) hardware.compute_group.reset();
   // The driver chooses the engine within a group. Kernels of two lists overlap even on one engine.
   hardware.properties.compute_queues = hardware.compute_group ? 2 : 0;

@@ -12,16 +12,16 @@
 
 namespace tideline::level_zero {
 
-/// What a driver says about itself.
+/// The version and the optional features of a driver.
 struct DriverFeatures {
   std::string version = {};
   ze_api_version_t api_version = ZE_API_VERSION_1_0;
-  bool has_relaxed_limits = false;      ///< It allocates more than `maxMemAllocSize` on request.
-  bool has_kernel_group_limit = false;  ///< It tells each kernel's largest group.
-  /// The loader wraps its handles, as it does for older drivers when it has several.
+  bool has_relaxed_limits = false;      ///< It can allocate more than `maxMemAllocSize`.
+  bool has_kernel_group_limit = false;  ///< It reports each kernel's largest group.
+  /// The loader wraps the driver's handles, as it does for older drivers if there are several.
   bool is_wrapped = false;
 
-  // Probing for a call can crash an old driver, so these go by the version that it reports.
+  // Probing for a call can crash an old driver, so these rely on the driver's reported version.
   bool reports_clock_rate() const { return api_version >= ZE_API_VERSION_1_2; }
   bool has_list_synchronize() const {
     return api_version >= ZE_API_VERSION_1_6 && api().zeCommandListHostSynchronize != nullptr;
@@ -32,7 +32,7 @@ struct DriverFeatures {
   }
 };
 
-/// Engines of one kind.
+/// A command queue group: a device's engines of one kind.
 struct QueueGroup {
   std::uint32_t ordinal = 0;
   std::size_t max_fill_pattern = 1;
@@ -52,7 +52,7 @@ struct Hardware {
   std::vector<Hardware> sub_devices = {};
   std::optional<QueueGroup> compute_group = {};
   std::optional<QueueGroup> copy_group = {};  ///< Engines that only copy.
-  std::size_t max_plain_allocation = 0;       ///< A larger one needs relaxed limits.
+  std::size_t max_plain_allocation = 0;       ///< A larger block needs relaxed limits.
   std::uint32_t spirv_version = 0;            ///< As `ZE_MAKE_VERSION` makes it; 0 for none.
   Clock clock = {};
 };

@@ -19,8 +19,8 @@
 namespace tideline::level_zero {
 namespace {
 
-/// The file of a driver that the loader has opened, or "". The loader gives one and the same result
-/// when it finds no driver and when none starts.
+/// The file of a driver that the loader has opened, or "". This tells "no driver" from "no driver
+/// starts", for which the loader gives the same result.
 std::string opened_driver() {
   std::vector<std::string> files;
   dl_iterate_phdr(
@@ -32,7 +32,7 @@ std::string opened_driver() {
   for (const std::string& file : files) {
     void* library = file.empty() ? nullptr : dlopen(file.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (library == nullptr) continue;
-    // The loader and its layers have tables too, and tell their version.
+    // The loader and its layers export such tables too, but also a version function.
     const bool is_driver = dlsym(library, "zeGetGlobalProcAddrTable") != nullptr &&
                            dlsym(library, "zelLoaderGetVersion") == nullptr &&
                            dlsym(library, "zelLoaderGetVersions") == nullptr;
@@ -42,7 +42,8 @@ std::string opened_driver() {
   return "";
 }
 
-/// Old drivers start only through `zeInit`, and future ones may only through `zeInitDrivers`.
+/// Old drivers start only through `zeInit`, and future drivers may start only through
+/// `zeInitDrivers`.
 std::vector<ze_driver_handle_t> start_drivers() {
 #ifdef __SANITIZE_ADDRESS__
   const __lsan::ScopedDisabler unwatched;  // A loader that finds no driver leaks its own tables.
@@ -131,7 +132,7 @@ const Hardware& part_of(const Hardware& whole, const DeviceSpec& spec) {
 }  // namespace
 
 const std::vector<InstalledDriver>& installed_drivers() {
-  // It is never destroyed, as contexts refer to it and may be static themselves.
+  // Never destroyed, because contexts refer to the drivers and may be static themselves.
   static const auto* drivers = new std::vector(inspect_drivers());
   return *drivers;
 }

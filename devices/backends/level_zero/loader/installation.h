@@ -15,8 +15,9 @@ struct InstalledDriver {
   std::vector<Hardware> devices = {};
 };
 
-/// The drivers that have a device, in the loader's order. With none, throws `kUnavailable` and says
-/// why. The first answer stands for the life of the process, so no ordinal ever moves. Thread-safe.
+/// The drivers that have a device, in the loader's order. If there is none, throws `kUnavailable`
+/// with the reason. The first success is cached for the life of the process, so ordinals never
+/// change. Thread-safe.
 const std::vector<InstalledDriver>& installed_drivers();
 
 struct Location {

@@ -24,7 +24,7 @@ inline void check(ze_result_t result, const char* call) {
   }
 }
 
-/// Reads the result of a call that asks whether something has happened.
+/// Returns whether a status query found its event or fence signalled. Throws on a failure.
 inline bool is_ready(ze_result_t result, const char* call) {
   if (result == ZE_RESULT_NOT_READY) return false;
   check(result, call);
@@ -39,8 +39,9 @@ Owner create(const char* call, Function function, Arguments... arguments) {
   return Owner(handle);
 }
 
-/// Calls a function whose last parameters are a count and an array, once for each. The array starts
-/// as copies of `blank`. A driver that does not support the call has nothing to list.
+/// Calls a function whose last parameters are a count and an array, first for the count and then
+/// for the items. The array starts as copies of `blank`. A driver that does not support the call
+/// gives an empty list.
 template <class T, class Function, class... Arguments>
 std::vector<T> enumerate(const char* call, Function function, const T& blank,
                          Arguments... arguments) {
