@@ -6,7 +6,7 @@
 #include "base/errors.h"
 #include "base/logging.h"
 #include "base/process.h"
-#include "base/threading/thread.h"
+#include "base/threading/thread_start_scope.h"
 #include "devices/backends/cpu/driver.h"
 #include "devices/backends/cuda/driver.h"
 #include "devices/backends/level_zero/driver.h"

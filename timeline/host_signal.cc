@@ -1,14 +1,12 @@
 #include "timeline/host_signal.h"
 
 #include <algorithm>
-#include <memory>
 #include <utility>
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
 #include "base/logging.h"
 #include "base/threading/job.h"
-#include "base/threading/waiting.h"
 
 namespace tideline {
 namespace {

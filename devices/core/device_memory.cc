@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "allocators/request.h"
 #include "base/arithmetic.h"

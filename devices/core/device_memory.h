@@ -8,7 +8,6 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include <tideline/allocation.h>
 #include <tideline/device_context.h>

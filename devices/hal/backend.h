@@ -185,13 +185,13 @@ class Recording {
   virtual void prepare(const CommandGraph&) {}
 
   /// Returns whether the recording needs `instantiate`.
-  virtual bool update(Queue& queue, const CommandGraph& command_graph,
+  virtual bool update(Queue& queue, const CommandGraph& graph,
                       std::span<const std::uint32_t> changed) = 0;
   virtual void instantiate() {}
 
   /// Enqueues the graph, which has at least one task. If it returns nothing, it has enqueued
   /// nothing, and the caller must submit the tasks one by one this time.
-  virtual std::optional<Replayed> replay(Queue& queue, const CommandGraph& command_graph,
+  virtual std::optional<Replayed> replay(Queue& queue, const CommandGraph& graph,
                                          const Rounds& rounds) = 0;
 
   virtual std::string method() const = 0;

@@ -9,17 +9,17 @@ namespace tideline {
 class Recording::BackendView final : public backend::CommandGraph {
  public:
   BackendView(Recording& recording, DeviceCore& device, QueueLocals& locals,
-              const tideline::CommandGraph& command_graph)
-      : recording_(recording), device_(device), locals_(locals), command_graph_(command_graph) {}
+              const tideline::CommandGraph& graph)
+      : recording_(recording), device_(device), locals_(locals), graph_(graph) {}
 
-  std::size_t size() const override { return command_graph_.size(); }
+  std::size_t size() const override { return graph_.size(); }
   std::span<const std::uint32_t> waits(std::size_t task) const override {
-    return command_graph_.waits(task);
+    return graph_.waits(task);
   }
 
   void write(std::size_t task, backend::CommandSink& sink) const override {
     Encoder encoder(sink, device_, locals_);
-    command_graph_.encode(task, encoder);
+    graph_.encode(task, encoder);
     recording_.all_launches_ -= std::exchange(recording_.launches_[task], encoder.launches());
     recording_.all_launches_ += encoder.launches();
   }
@@ -28,36 +28,35 @@ class Recording::BackendView final : public backend::CommandGraph {
   Recording& recording_;
   DeviceCore& device_;
   QueueLocals& locals_;
-  const tideline::CommandGraph& command_graph_;
+  const tideline::CommandGraph& graph_;
 };
 
 /// The back end's recording. Null if the graph is empty, or if the device has no recordings.
-backend::Recording* Recording::recorded_on(DeviceCore& device, const CommandGraph& command_graph) {
-  if (!recorded_ && command_graph.size() != 0)
-    recorded_ = device.backend().create_recording(options_);
-  if (recorded_) launches_.resize(command_graph.size());
+backend::Recording* Recording::recorded_on(DeviceCore& device, const CommandGraph& graph) {
+  if (!recorded_ && graph.size() != 0) recorded_ = device.backend().create_recording(options_);
+  if (recorded_) launches_.resize(graph.size());
   return recorded_.get();
 }
 
-void Recording::prepare(DeviceCore& device, const CommandGraph& command_graph) {
+void Recording::prepare(DeviceCore& device, const CommandGraph& graph) {
   const std::lock_guard lock(mutex_);
   QueueLocals unused;
-  if (backend::Recording* recorded = recorded_on(device, command_graph)) {
-    recorded->prepare(BackendView(*this, device, unused, command_graph));
+  if (backend::Recording* recorded = recorded_on(device, graph)) {
+    recorded->prepare(BackendView(*this, device, unused, graph));
   }
 }
 
-bool Recording::update(Encoder& encoder, const CommandGraph& command_graph,
+bool Recording::update(Encoder& encoder, const CommandGraph& graph,
                        std::span<const std::uint32_t> changed) {
   const std::lock_guard lock(mutex_);
-  backend::Recording* recorded = recorded_on(encoder.device_, command_graph);
+  backend::Recording* recorded = recorded_on(encoder.device_, graph);
   if (recorded == nullptr) return false;
   std::vector<std::uint32_t> all;
   if (!std::exchange(is_up_to_date_, false)) {
-    for (std::uint32_t task = 0; task < command_graph.size(); ++task) all.push_back(task);
+    for (std::uint32_t task = 0; task < graph.size(); ++task) all.push_back(task);
     changed = all;
   }
-  const BackendView view(*this, encoder.device_, encoder.locals_, command_graph);
+  const BackendView view(*this, encoder.device_, encoder.locals_, graph);
   const bool would_stall = recorded->update(*encoder.queue_, view, changed);
   is_up_to_date_ = true;
   return would_stall;
@@ -70,11 +69,10 @@ void Recording::instantiate() {
   is_up_to_date_ = true;
 }
 
-std::size_t Recording::replay(Encoder& encoder, const CommandGraph& command_graph,
-                              const Rounds& rounds) {
+std::size_t Recording::replay(Encoder& encoder, const CommandGraph& graph, const Rounds& rounds) {
   const std::lock_guard lock(mutex_);
   if (recorded_) {
-    const BackendView view(*this, encoder.device_, encoder.locals_, command_graph);
+    const BackendView view(*this, encoder.device_, encoder.locals_, graph);
     is_up_to_date_ = false;
     const auto replayed = recorded_->replay(*encoder.queue_, view, rounds);
     is_up_to_date_ = true;
@@ -84,8 +82,7 @@ std::size_t Recording::replay(Encoder& encoder, const CommandGraph& command_grap
       return replayed->rounds;
     }
   }
-  for (std::size_t task = 0; task < command_graph.size(); ++task)
-    command_graph.encode(task, encoder);
+  for (std::size_t task = 0; task < graph.size(); ++task) graph.encode(task, encoder);
   return 1;
 }
 

@@ -44,7 +44,7 @@ class Recording {
 
   /// Chooses the method and compiles what the method needs, which the first replay would do
   /// otherwise. The graph's addresses need not be real yet.
-  void prepare(DeviceCore& device, const CommandGraph& command_graph);
+  void prepare(DeviceCore& device, const CommandGraph& graph);
 
   /// Call it before each `replay`, with an encoder of the same queue. It enqueues nothing. The
   /// graph must have the same size and edges each time. `changed` lists, in rising order, the tasks
@@ -53,8 +53,7 @@ class Recording {
   /// threw, all tasks count as changed.
   ///
   /// Returns whether the replay would stall the driver, unless `instantiate` is called first.
-  bool update(Encoder& encoder, const CommandGraph& command_graph,
-              std::span<const std::uint32_t> changed);
+  bool update(Encoder& encoder, const CommandGraph& graph, std::span<const std::uint32_t> changed);
 
   /// Does the part of a replay that stalls the driver. It may wait for the running kernels, and
   /// holds the driver's `DriverStallGuard` exclusively meanwhile.
@@ -63,8 +62,7 @@ class Recording {
   /// Enqueues the whole graph as one piece of work. Returns how many of `rounds` it has enqueued,
   /// which is at least one. If a flag may stop the rounds, the device's statistics count only the
   /// first round.
-  std::size_t replay(Encoder& encoder, const CommandGraph& command_graph,
-                     const Rounds& rounds = {});
+  std::size_t replay(Encoder& encoder, const CommandGraph& graph, const Rounds& rounds = {});
 
   /// The method that was chosen so far, as in "a CUDA Graph".
   std::string method() const;
@@ -72,7 +70,7 @@ class Recording {
  private:
   class BackendView;
 
-  backend::Recording* recorded_on(DeviceCore& device, const CommandGraph& command_graph);
+  backend::Recording* recorded_on(DeviceCore& device, const CommandGraph& graph);
 
   const ReplayOptions options_;
   mutable std::mutex mutex_;

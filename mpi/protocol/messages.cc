@@ -4,8 +4,6 @@
 #include <cstring>
 #include <memory>
 #include <span>
-#include <string>
-#include <utility>
 
 #include <fmt/format.h>
 

@@ -1,7 +1,6 @@
 // HEFT, and PEFT, which adds a look ahead to it.
 
 #include <algorithm>
-#include <span>
 #include <vector>
 
 #include "scheduler/policies/list.h"

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <fstream>
-#include <new>
 #include <string>
 #include <utility>
 

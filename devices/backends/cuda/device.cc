@@ -1,12 +1,11 @@
 #include "devices/backends/cuda/device.h"
 
 #include <array>
-#include <cstdint>
 #include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
-#include "base/threading/thread.h"
+#include "base/threading/thread_start_scope.h"
 #include "devices/backends/cuda/context/stall.h"
 #include "devices/backends/cuda/kernels/functions.h"
 #include "devices/backends/cuda/loader/status.h"

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "base/small_vector.h"
-#include "devices/backends/cuda/kernels/functions.h"
 
 namespace tideline::cuda {
 namespace {

@@ -12,12 +12,12 @@ namespace tideline::level_zero {
 namespace {
 
 /// Groups the tasks by their distance from a root. The tasks of one level are independent.
-std::vector<std::vector<std::size_t>> levels_of(const backend::CommandGraph& command_graph) {
+std::vector<std::vector<std::size_t>> levels_of(const backend::CommandGraph& graph) {
   std::vector<std::vector<std::size_t>> levels;
-  std::vector<std::size_t> depths(command_graph.size());
-  for (std::size_t task = 0; task < command_graph.size(); ++task) {
+  std::vector<std::size_t> depths(graph.size());
+  for (std::size_t task = 0; task < graph.size(); ++task) {
     std::size_t& depth = depths[task];
-    for (const std::uint32_t earlier : command_graph.waits(task)) {
+    for (const std::uint32_t earlier : graph.waits(task)) {
       depth = std::max(depth, depths[earlier] + 1);
     }
     if (depth == levels.size()) levels.emplace_back();
@@ -40,11 +40,11 @@ class ClosedList::Writer final : public backend::CommandSink {
  public:
   explicit Writer(ClosedList& owner) : owner_(owner) {}
 
-  void write_level(const backend::CommandGraph& command_graph, std::span<const std::size_t> tasks) {
+  void write_level(const backend::CommandGraph& graph, std::span<const std::size_t> tasks) {
     needs_barrier_ = owner_.commands_ != 0;
     for (const std::size_t task : tasks) {
       task_has_begun_ = false;
-      command_graph.write(task, *this);
+      graph.write(task, *this);
     }
   }
   bool met_native() const { return met_native_; }
@@ -100,14 +100,14 @@ bool ClosedList::is_idle() {
   return state_ == State::kIdle;
 }
 
-bool ClosedList::record(const backend::CommandGraph& command_graph) {
+bool ClosedList::record(const backend::CommandGraph& graph) {
   TIDELINE_ZE_CALL(zeCommandListReset, list_.get());
   patterns_.clear();
   commands_ = 0;
   ze_event_handle_t start = start_.handle();
   TIDELINE_ZE_CALL(zeCommandListAppendWaitOnEvents, list_.get(), 1, &start);
   Writer writer(*this);
-  for (const auto& tasks : levels_of(command_graph)) writer.write_level(command_graph, tasks);
+  for (const auto& tasks : levels_of(graph)) writer.write_level(graph, tasks);
   end_.append_to(list_.get());
   TIDELINE_ZE_CALL(zeCommandListClose, list_.get());
   return !writer.met_native();

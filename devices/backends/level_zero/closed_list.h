@@ -26,7 +26,7 @@ class ClosedList {
   bool is_idle();
 
   /// Returns false for a graph with a native command, which needs an immediate list.
-  bool record(const backend::CommandGraph& command_graph);
+  bool record(const backend::CommandGraph& graph);
 
   /// `queue` must not be batched.
   void run(Queue& queue);

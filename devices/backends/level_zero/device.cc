@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "base/threading/thread.h"
+#include "base/threading/thread_start_scope.h"
 #include "devices/backends/level_zero/batched_queue.h"
 #include "devices/backends/level_zero/immediate_queue.h"
 #include "devices/backends/level_zero/kernels/functions.h"

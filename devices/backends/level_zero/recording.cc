@@ -21,7 +21,7 @@ bool Recording::update(backend::Queue&, const backend::CommandGraph&,
 }
 
 std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
-                                                   const backend::CommandGraph& command_graph,
+                                                   const backend::CommandGraph& graph,
                                                    const backend::Rounds&) {
   const std::uint64_t removed = context_->allocations().removed();
   if (std::exchange(allocations_removed_, removed) != removed) outdate_copies();
@@ -31,7 +31,7 @@ std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
 
   ListCopy& copy = idle_copy(target.setup().group);
   if (!copy.is_current) {
-    has_native_ = !copy.list->record(command_graph);
+    has_native_ = !copy.list->record(graph);
     if (has_native_) return std::nullopt;
     copy.is_current = true;
   }

@@ -16,10 +16,9 @@ class Recording final : public backend::Recording {
   Recording(std::shared_ptr<Context> context, const Hardware& hardware)
       : context_(std::move(context)), hardware_(hardware) {}
 
-  bool update(backend::Queue& queue, const backend::CommandGraph& command_graph,
+  bool update(backend::Queue& queue, const backend::CommandGraph& graph,
               std::span<const std::uint32_t> changed) override;
-  std::optional<backend::Replayed> replay(backend::Queue& queue,
-                                          const backend::CommandGraph& command_graph,
+  std::optional<backend::Replayed> replay(backend::Queue& queue, const backend::CommandGraph& graph,
                                           const backend::Rounds& rounds) override;
   std::string method() const override;
 

@@ -79,38 +79,38 @@ class CudaGraph : public testing::TestWithParam<const char*> {
   Allocation<int> memory;
   int* x = nullptr;
   std::atomic<int> instantiations = 0;
-  HandMadeGraph command_graph;
+  HandMadeGraph graph;
 };
 
 TEST_P(CudaGraph, RunsIndependentTasksSideBySide) {
   const Write meet = launch(*device, program.kernel("meet"), {{1}, {1}}, x);
-  command_graph.tasks = {{{}, adding(x + 1, 1)}, {{0}, meet}, {{0}, meet}};
+  graph.tasks = {{{}, adding(x + 1, 1)}, {{0}, meet}, {{0}, meet}};
   Recording recording;
   Player player(*device);
-  player.replay(recording, command_graph);
+  player.replay(recording, graph);
   player.synchronize();
   EXPECT_THAT(device->download(x, 2), ElementsAre(2, 1));
 }
 
 TEST_P(CudaGraph, ChangesInPlaceAlsoFromAndToNothing) {
-  command_graph.tasks = {{{}, nullptr}, {{0}, nullptr}, {{1}, nullptr}};
+  graph.tasks = {{{}, nullptr}, {{0}, nullptr}, {{1}, nullptr}};
   Recording recording;
   Player player(*device);
   int value = 0;
   for (const std::size_t count : {0, 1, 300, 0, 100'000, 7}) {
     int* from = x + ++value;
     int* to = from + kWords / 2;
-    command_graph.tasks[0].write = [&](Encoder& encoder) {
+    graph.tasks[0].write = [&](Encoder& encoder) {
       encoder.fill({.to = from, .width = 4 * count}, std::as_bytes(std::span(&value, 1)));
     };
-    command_graph.tasks[1].write = adding(from, 1, count);
-    command_graph.tasks[2].write = [&](Encoder& encoder) {
+    graph.tasks[1].write = adding(from, 1, count);
+    graph.tasks[2].write = [&](Encoder& encoder) {
       encoder.copy({.from = from, .to = to, .width = 4 * count});
     };
     std::vector<int> expected = device->download(to, count + 1);
     std::fill_n(expected.begin(), count, value);
     expected[0] += static_cast<int>(count);
-    player.replay(recording, command_graph, {0, 1, 2});
+    player.replay(recording, graph, {0, 1, 2});
     player.synchronize();
     EXPECT_TRUE(device->download(to, count + 1) == expected) << count;
     EXPECT_EQ(instantiations, 1) << count;
@@ -120,24 +120,23 @@ TEST_P(CudaGraph, ChangesInPlaceAlsoFromAndToNothing) {
 TEST_P(CudaGraph, CapturesANativeTaskOnceForEachQueueAndChange) {
   int calls = 0;
   const Write nothing = [](Encoder& encoder) { encoder.native([](NativeContext&) {}); };
-  command_graph.tasks = {{{}, adding(x, 1)},
-                         {{0}, setting(x, 5, calls)},
-                         {{1}, nothing},
-                         {{1, 2}, adding(x, 10)},
-                         {{}, adding(x + 1, 1)}};
+  graph.tasks = {{{}, adding(x, 1)},
+                 {{0}, setting(x, 5, calls)},
+                 {{1}, nothing},
+                 {{1, 2}, adding(x, 10)},
+                 {{}, adding(x + 1, 1)}};
   Recording recording;
   Player player(*device);
-  for (std::size_t round = 0; round < 6; ++round)
-    player.replay(recording, command_graph, {}, round % 2);
-  command_graph.tasks[3].write = adding(x, 20);
-  player.replay(recording, command_graph, {3});
+  for (std::size_t round = 0; round < 6; ++round) player.replay(recording, graph, {}, round % 2);
+  graph.tasks[3].write = adding(x, 20);
+  player.replay(recording, graph, {3});
   player.synchronize();
   EXPECT_EQ(calls, 2);
   EXPECT_THAT(device->download(x, 2), ElementsAre(25, 7));
 
-  command_graph.tasks[1].write = setting(x, 6, calls);
-  player.replay(recording, command_graph, {1});
-  player.replay(recording, command_graph, {}, 1);
+  graph.tasks[1].write = setting(x, 6, calls);
+  player.replay(recording, graph, {1});
+  player.replay(recording, graph, {}, 1);
   player.synchronize();
   EXPECT_EQ(calls, 4);
   EXPECT_THAT(device->download(x, 2), ElementsAre(26, 9));
@@ -147,16 +146,16 @@ TEST_P(CudaGraph, OutlivesACaptureThatGoesWrong) {
   const auto native = [](const std::function<void(NativeContext&)>& function) -> Write {
     return [function](Encoder& encoder) { encoder.native(function); };
   };
-  command_graph.tasks = {{{}, adding(x, 1)}, {{0}, nullptr}};
+  graph.tasks = {{{}, adding(x, 1)}, {{0}, nullptr}};
   Recording recording;
   Player player(*device);
-  command_graph.tasks[1].write = native([](NativeContext&) { throw std::runtime_error("no"); });
-  EXPECT_THROW(player.replay(recording, command_graph), std::runtime_error);
-  command_graph.tasks[1].write =
+  graph.tasks[1].write = native([](NativeContext&) { throw std::runtime_error("no"); });
+  EXPECT_THROW(player.replay(recording, graph), std::runtime_error);
+  graph.tasks[1].write =
       native([](NativeContext& context) { api().cuStreamSynchronize(context.cuda_stream()); });
-  EXPECT_ERROR(kDevice, player.replay(recording, command_graph), "capturing a native task");
-  command_graph.tasks[1].write = adding(x, 10);
-  player.replay(recording, command_graph);
+  EXPECT_ERROR(kDevice, player.replay(recording, graph), "capturing a native task");
+  graph.tasks[1].write = adding(x, 10);
+  player.replay(recording, graph);
   player.synchronize();
   EXPECT_THAT(device->download(x, 1), ElementsAre(11));
 }
@@ -164,12 +163,12 @@ TEST_P(CudaGraph, OutlivesACaptureThatGoesWrong) {
 TEST_P(CudaGraph, StaysOnItsOwnMultiprocessors) {
   constexpr std::size_t kGroups = 4096;
   for (std::size_t task = 0; task < 4; ++task) {
-    command_graph.tasks.push_back(
+    graph.tasks.push_back(
         {{}, launch(*device, program.kernel("locate"), {{kGroups}, {256}}, x + task * kGroups)});
   }
   Recording recording;
   Player player(*device);
-  player.replay(recording, command_graph);
+  player.replay(recording, graph);
   player.synchronize();
   const std::vector<int> places = device->download(x, 4 * kGroups);
   EXPECT_EQ(std::set(places.begin(), places.end()).size(), device->properties().compute_units);
@@ -179,23 +178,22 @@ TEST_P(CudaGraph, FillsAQueueWithoutBlocking) {
   const auto flag = device->alloc_host<int>(1);
   for (const std::uint32_t width : {1, 16}) {
     for (const std::uint32_t size : {32, 4096}) {
-      command_graph.tasks.clear();
+      graph.tasks.clear();
       for (std::uint32_t task = 0; task < size; ++task) {
-        command_graph.tasks.push_back({{}, adding(x, 1)});
-        if (task >= width)
-          command_graph.tasks.back().waits = {task - width, task - task % width - 1};
+        graph.tasks.push_back({{}, adding(x, 1)});
+        if (task >= width) graph.tasks.back().waits = {task - width, task - task % width - 1};
       }
       Recording recording;
       Player player(*device);
       // The driver may wait for the GPU when it instantiates and uploads a large graph.
-      player.replay(recording, command_graph);
+      player.replay(recording, graph);
       player.synchronize();
       *flag.data() = 0;
       device->upload(x, std::vector{0});
       player.submit(launch(*device, program.kernel("hold"), {{1}, {1}}, flag.data()));
       std::atomic<int> replays = 0;
       auto filling = std::async(std::launch::async, [&] {
-        for (; player.load() < 512; ++replays) player.replay(recording, command_graph, {0});
+        for (; player.load() < 512; ++replays) player.replay(recording, graph, {0});
       });
       EXPECT_EQ(filling.wait_for(std::chrono::seconds(3)), std::future_status::ready)
           << size << " tasks, " << width << " wide, after " << replays << " replays";

@@ -19,7 +19,7 @@ class ClosedLists : public testing::Test {
     add = device->compile("kernel void main(global int* x, int n) { atomic_add(x, n); }").kernel();
     sum = device->alloc_device<int>(1);
     device->upload(sum.data(), std::vector{0});
-    command_graph.tasks = {{{}, adding(1)}, {{0}, adding(10)}, {{0}, adding(100)}};
+    graph.tasks = {{{}, adding(1)}, {{0}, adding(10)}, {{0}, adding(100)}};
   }
 
   Write adding(int n) { return launch(*device, add, {{1}, {1}}, sum.data(), n); }
@@ -29,7 +29,7 @@ class ClosedLists : public testing::Test {
   std::unique_ptr<DeviceContext> device;
   Kernel add;
   Allocation<int> sum;
-  HandMadeGraph command_graph;
+  HandMadeGraph graph;
 };
 
 TEST_F(ClosedLists, AreRecordedAgainOnlyAfterAChange) {
@@ -37,15 +37,15 @@ TEST_F(ClosedLists, AreRecordedAgainOnlyAfterAChange) {
   Player player(*device);
   const std::uint64_t before = calls("zeCommandListAppendLaunchKernel");
   for (std::size_t round = 0; round < 20; ++round) {
-    player.replay(recording, command_graph, {}, round % 2);
+    player.replay(recording, graph, {}, round % 2);
     player.synchronize();
   }
   // The fence of a list may be a moment behind the queue, and then the recording makes a second
   // list.
   const std::uint64_t lists = calls("zeCommandListClose");
-  EXPECT_LE(calls("zeCommandListAppendLaunchKernel") - before, 2 * command_graph.size());
-  command_graph.tasks[2].write = adding(1000);
-  player.replay(recording, command_graph, {2});
+  EXPECT_LE(calls("zeCommandListAppendLaunchKernel") - before, 2 * graph.size());
+  graph.tasks[2].write = adding(1000);
+  player.replay(recording, graph, {2});
   player.synchronize();
   EXPECT_EQ(calls("zeCommandListClose"), lists + 1);
   EXPECT_EQ(total(), 20 * 111 + 1011);
@@ -54,12 +54,12 @@ TEST_F(ClosedLists, AreRecordedAgainOnlyAfterAChange) {
 TEST_F(ClosedLists, AreRecordedAgainAfterAFreeAsItsAddressMayComeBack) {
   Recording recording;
   Player player(*device);
-  player.replay(recording, command_graph);
+  player.replay(recording, graph);
   player.synchronize();
   device->alloc_device<char>(64 << 20);
   device->allocator().trim();
   const std::uint64_t lists = calls("zeCommandListClose");
-  player.replay(recording, command_graph);
+  player.replay(recording, graph);
   player.synchronize();
   EXPECT_EQ(calls("zeCommandListClose"), lists + 1);
 }
@@ -68,10 +68,10 @@ TEST_F(ClosedLists, AreLeftAloneWhileInFlight) {
   Recording recording;
   Player player(*device);
   control().set_paused(true);
-  player.replay(recording, command_graph);
-  player.replay(recording, command_graph);
-  command_graph.tasks[0].write = adding(1000);
-  player.replay(recording, command_graph, {0}, 1);
+  player.replay(recording, graph);
+  player.replay(recording, graph);
+  graph.tasks[0].write = adding(1000);
+  player.replay(recording, graph, {0}, 1);
   control().set_paused(false);
   player.synchronize();
   EXPECT_EQ(total(), 2 * 111 + 1110);
@@ -82,12 +82,12 @@ TEST_F(ClosedLists, LeaveANativeTaskTheImmediateList) {
   const Write native = [&](Encoder& encoder) {
     encoder.native([&](NativeContext& context) { lists.push_back(context.level_zero_list()); });
   };
-  command_graph.tasks.push_back({{1}, native});
+  graph.tasks.push_back({{1}, native});
   Recording recording;
   Player player(*device);
   player.submit(native);
-  player.replay(recording, command_graph);
-  player.replay(recording, command_graph);
+  player.replay(recording, graph);
+  player.replay(recording, graph);
   player.synchronize();
   EXPECT_EQ(lists, std::vector(3, lists[0]));
   EXPECT_EQ(total(), 222);
@@ -107,8 +107,8 @@ TEST_F(ClosedLists, SurviveEveryFailedCall) {
       player.submit([&](Encoder& encoder) {
         control().fail({function, skipped});
         try {
-          recording.update(encoder, command_graph, {});
-          recording.replay(encoder, command_graph);
+          recording.update(encoder, graph, {});
+          recording.replay(encoder, graph);
         } catch (const Error& error) {
           EXPECT_THAT(error.what(), testing::HasSubstr(function));
           threw = true;
@@ -117,7 +117,7 @@ TEST_F(ClosedLists, SurviveEveryFailedCall) {
       });
       player.synchronize();
       const int before = total();
-      player.replay(recording, command_graph);
+      player.replay(recording, graph);
       player.synchronize();
       EXPECT_EQ(total(), before + 111);
       if (threw) continue;

@@ -64,12 +64,12 @@ class Player {
     if (error) std::rethrow_exception(error);
   }
 
-  void replay(Recording& recording, const CommandGraph& command_graph,
+  void replay(Recording& recording, const CommandGraph& graph,
               const std::vector<std::uint32_t>& changed = {}, std::size_t queue = 0) {
     submit(
         [&](Encoder& encoder) {
-          if (recording.update(encoder, command_graph, changed)) recording.instantiate();
-          recording.replay(encoder, command_graph);
+          if (recording.update(encoder, graph, changed)) recording.instantiate();
+          recording.replay(encoder, graph);
         },
         queue);
   }

@@ -71,13 +71,13 @@ RandomCommandGraph::RandomCommandGraph(DeviceContext& device, const RandomKernel
   const std::size_t reach = 1 + below(kinds_.size());
   std::uint32_t phase = 0;  // The first task of the present phase.
   for (std::size_t task = 0; task < kinds_.size(); ++task) {
-    auto& waits = command_graph_.tasks.emplace_back().waits;
+    auto& waits = graph_.tasks.emplace_back().waits;
     for (std::size_t n = task == 0 ? 0 : below(below(10) == 0 ? 60 : 4); n > 0; --n) {
       waits.push_back(static_cast<std::uint32_t>(task) - 1 - below(std::min(task, reach)));
     }
     if (task != 0 && kinds_[phase] == Kind::kNative) waits.push_back(phase);
     while (kinds_[task] == Kind::kNative && phase < task) waits.push_back(phase++);
-    command_graph_.tasks[task].write = draw(task, kinds_[task]);
+    graph_.tasks[task].write = draw(task, kinds_[task]);
   }
 }
 
@@ -96,7 +96,7 @@ std::vector<std::uint32_t> RandomCommandGraph::change() {
   const std::uint32_t share = below(4) * below(4);
   for (std::uint32_t task = 0; task < kinds_.size(); ++task) {
     if (below(9) >= share) continue;
-    command_graph_.tasks[task].write = draw(task, kinds_[task]);
+    graph_.tasks[task].write = draw(task, kinds_[task]);
     changed.push_back(task);
   }
   return changed;
@@ -113,9 +113,8 @@ std::string RandomCommandGraph::difference_from(RandomCommandGraph& twin) {
 /// The region of an ancestor, or the last region, which no task writes.
 const std::uint32_t* RandomCommandGraph::input_of(std::size_t task) {
   std::size_t region = kinds_.size();
-  for (std::size_t steps = 1 + below(2); steps > 0 && !command_graph_.waits(task).empty();
-       --steps) {
-    region = task = command_graph_.waits(task)[below(command_graph_.waits(task).size())];
+  for (std::size_t steps = 1 + below(2); steps > 0 && !graph_.waits(task).empty(); --steps) {
+    region = task = graph_.waits(task)[below(graph_.waits(task).size())];
   }
   return memory_.data() + region * kRegion;
 }

@@ -33,7 +33,7 @@ class RandomCommandGraph {
   RandomCommandGraph(DeviceContext& device, const RandomKernels& kernels, unsigned seed,
                      Tasks tasks);
 
-  const HandMadeGraph& command_graph() const { return command_graph_; }
+  const HandMadeGraph& graph() const { return graph_; }
 
   /// Gives some tasks other addresses, values and sizes, and returns them.
   std::vector<std::uint32_t> change();
@@ -56,7 +56,7 @@ class RandomCommandGraph {
   std::mt19937 random_;
   const std::vector<Kind> kinds_;
   Allocation<std::uint32_t> memory_;
-  HandMadeGraph command_graph_;
+  HandMadeGraph graph_;
   std::vector<std::string> descriptions_{kinds_.size()};  // Everything that each task was given.
 };
 

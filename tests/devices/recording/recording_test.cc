@@ -42,10 +42,10 @@ class Replay : public testing::TestWithParam<const char*> {
         serial.change();
         const std::uint64_t before = device->statistics().launches;
         player.submit([&](Encoder& encoder) {
-          for (const auto& task : serial.command_graph().tasks) task.write(encoder);
+          for (const auto& task : serial.graph().tasks) task.write(encoder);
         });
         const std::uint64_t between = device->statistics().launches;
-        player.replay(recording, replayed.command_graph(), replayed.change(), random() % 2);
+        player.replay(recording, replayed.graph(), replayed.change(), random() % 2);
         ASSERT_EQ(device->statistics().launches - between, between - before);
         if (round != 7 && random() % 3 != 0) continue;
         player.synchronize();
@@ -96,16 +96,16 @@ TEST_P(Replay, ReadsEveryTaskAgainAfterOneThrew) {
   const auto sum = device->alloc_device<int>(1);
   device->upload(sum.data(), std::vector{0});
   const auto adding = [&](int n) { return launch(*device, add, {{1}, {1}}, sum.data(), n); };
-  HandMadeGraph command_graph;
-  command_graph.tasks = {{{}, adding(1)}, {{0}, adding(10)}};
+  HandMadeGraph graph;
+  graph.tasks = {{{}, adding(1)}, {{0}, adding(10)}};
   Recording recording;
   Player player(*device);
-  player.replay(recording, command_graph);
-  command_graph.tasks[0].write = [](Encoder&) { throw std::runtime_error("no"); };
-  command_graph.tasks[1].write = adding(100);
-  EXPECT_THROW(player.replay(recording, command_graph, {0, 1}), std::runtime_error);
-  command_graph.tasks[0].write = adding(1000);
-  player.replay(recording, command_graph);
+  player.replay(recording, graph);
+  graph.tasks[0].write = [](Encoder&) { throw std::runtime_error("no"); };
+  graph.tasks[1].write = adding(100);
+  EXPECT_THROW(player.replay(recording, graph, {0, 1}), std::runtime_error);
+  graph.tasks[0].write = adding(1000);
+  player.replay(recording, graph);
   player.synchronize();
   EXPECT_THAT(device->download(sum.data(), 1), ElementsAre(1111));
 }

@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "base/threading/thread.h"
+#include "base/threading/thread_start_scope.h"
 #include "devices/backends/level_zero/loader/status.h"
 
 namespace tideline::level_zero {

@@ -13,7 +13,7 @@
 
 #include "base/errors.h"
 #include "base/logging.h"
-#include "base/threading/thread.h"
+#include "base/threading/thread_start_scope.h"
 #include "devices/backends/level_zero/loader/status.h"
 
 namespace tideline::level_zero {
