@@ -13,7 +13,6 @@
 #include "base/errors.h"
 #include "base/logging.h"
 #include "base/threading/cpus.h"
-#include "base/threading/thread_start_scope.h"
 
 namespace tideline {
 namespace {

@@ -7,6 +7,8 @@
 
 #include <pthread.h>
 
+#include "base/threading/thread_start_scope.h"
+
 namespace tideline {
 
 /// The class of all threads of the core library. A thread starts within a `ThreadStartScope`, and
