@@ -1,7 +1,6 @@
 // HEFT, and PEFT, which adds a look ahead to it.
 
 #include <algorithm>
-#include <span>
 #include <vector>
 
 #include "scheduler/policies/list.h"
@@ -11,8 +10,8 @@
 namespace tideline::policies {
 namespace {
 
-/// PEFT's optimistic cost table. At `task * groups + group` it has the time from the task's end
-/// there to the end of the graph, if no task ever had to wait for a processor.
+/// PEFT's optimistic cost table. At `task * groups + group` it has the time from the task's end on
+/// that group to the end of the graph, if no task ever had to wait for a processor.
 std::vector<double> optimistic_costs(const Model& model) {
   const std::size_t groups = model.groups();
   const Link link = model.mean_link();

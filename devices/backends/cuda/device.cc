@@ -1,12 +1,11 @@
 #include "devices/backends/cuda/device.h"
 
 #include <array>
-#include <cstdint>
 #include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
-#include "base/threading/thread.h"
+#include "base/threading/thread_start_scope.h"
 #include "devices/backends/cuda/context/stall.h"
 #include "devices/backends/cuda/kernels/functions.h"
 #include "devices/backends/cuda/loader/status.h"
@@ -18,8 +17,9 @@ namespace {
 
 constexpr std::size_t kDriverAlignment = 256;
 
-/// The driver maps streams onto 8 hardware queues by default; these and the copy queues fit. Twice
-/// as many gain 7% on a tiled Cholesky, but streams that share a queue hold each other up.
+/// The driver maps streams onto 8 hardware queues by default, which fit the compute and copy
+/// queues. Twice as many gain 7% on a tiled Cholesky, but streams that share a hardware queue block
+/// each other.
 constexpr std::size_t kComputeQueues = 4;
 
 }  // namespace

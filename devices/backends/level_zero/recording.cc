@@ -5,11 +5,11 @@
 namespace tideline::level_zero {
 namespace {
 
-/// What a run puts into the immediate list.
+/// The commands that a run appends to the immediate list.
 constexpr std::size_t kHandOffCommands = 3;
 
-/// A closed list fills no ring, however long it is. It counts for this much at most, so that a
-/// queue holds enough of them never to run dry, and no more.
+/// A closed list takes no room in the driver's ring buffer, however long it is. It adds at most
+/// this much to a queue's load, so that the queue holds just enough lists never to run empty.
 constexpr std::size_t kMostListCommands = 128;
 
 }  // namespace
@@ -21,7 +21,7 @@ bool Recording::update(backend::Queue&, const backend::CommandGraph&,
 }
 
 std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
-                                                   const backend::CommandGraph& command_graph,
+                                                   const backend::CommandGraph& graph,
                                                    const backend::Rounds&) {
   const std::uint64_t removed = context_->allocations().removed();
   if (std::exchange(allocations_removed_, removed) != removed) outdate_copies();
@@ -31,7 +31,7 @@ std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
 
   ListCopy& copy = idle_copy(target.setup().group);
   if (!copy.is_current) {
-    has_native_ = !copy.list->record(command_graph);
+    has_native_ = !copy.list->record(graph);
     if (has_native_) return std::nullopt;
     copy.is_current = true;
   }

@@ -9,17 +9,16 @@
 
 namespace tideline::level_zero {
 
-/// A closed list can be neither changed nor executed while it runs, so there are as many as there
-/// were ever replays in flight.
+/// Replays a command graph as a `ClosedList`. A list can be neither changed nor executed again
+/// while it runs, so the recording keeps as many copies as there were ever replays in flight.
 class Recording final : public backend::Recording {
  public:
   Recording(std::shared_ptr<Context> context, const Hardware& hardware)
       : context_(std::move(context)), hardware_(hardware) {}
 
-  bool update(backend::Queue& queue, const backend::CommandGraph& command_graph,
+  bool update(backend::Queue& queue, const backend::CommandGraph& graph,
               std::span<const std::uint32_t> changed) override;
-  std::optional<backend::Replayed> replay(backend::Queue& queue,
-                                          const backend::CommandGraph& command_graph,
+  std::optional<backend::Replayed> replay(backend::Queue& queue, const backend::CommandGraph& graph,
                                           const backend::Rounds& rounds) override;
   std::string method() const override;
 
