@@ -136,7 +136,7 @@ LinkSpeed measure_link(const DeviceCore& device) {
     return {latency, kLarge / std::max(best_time(kLarge) - latency, latency)};
   } catch (const Error& error) {
     log(LogLevel::kInfo, "cannot time the link of {}: {}", device.name(), error.what());
-    return {10e-6, 25e9};
+    return kTypicalLink;
   }
 }
 

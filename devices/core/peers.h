@@ -19,8 +19,10 @@ struct LinkSpeed {
   double bytes_per_second = std::numeric_limits<double>::infinity();
 };
 
+inline constexpr LinkSpeed kTypicalLink{5e-6, 25e9};
+
 /// Times a small and a large copy from pinned memory to the device, for a few milliseconds. If the
-/// copies fail, it returns the figures of a typical link.
+/// copies fail, it returns `kTypicalLink`.
 LinkSpeed measure_link(const DeviceCore& device);
 
 }  // namespace tideline

@@ -11,12 +11,9 @@
 #include "runtime/submission/task_validator.h"
 #include "scheduler/execution/bodies/closure.h"
 #include "scheduler/execution/bodies/memory.h"
-#include "scheduler/execution/bodies/recorded_launch.h"
 
 namespace tideline {
 namespace {
-
-using scheduler::RecordedLaunch;
 
 struct InnerGraph {
   detail::Recorder::Inner graph;
@@ -25,7 +22,7 @@ struct InnerGraph {
 
 }  // namespace
 
-/// Until its body is made, an exception leaves no trace of the task.
+/// Turns a builder and its work into a node. A check that throws leaves the graph as it was.
 class NodeBuilder::Entry : public TaskValidator {
  public:
   template <class Work>
@@ -48,32 +45,22 @@ class NodeBuilder::Entry : public TaskValidator {
   void record(const detail::LaunchWork& work) {
     Signature signature;
     take(work, signature);
-    for (const scheduler::Device* device : devices_) {
-      const backend::Function& function =
-          *detail::Internals::variants(work.kernel).on(device->core());
-      check(function, signature, *device);
-      node_.is_user_code |= function.info().is_user_code;
-    }
-    using Kind = RecordedLaunch::Source::Kind;
-    SmallVector<RecordedLaunch::Source, 16> sources;
-    SmallVector<std::byte, 128> constants;
-    for (const auto& [access, param, value] : work.arguments) {
-      if (access != nullptr) {
-        sources.push_back(
-            {access->view.is_tile ? Kind::kTile : Kind::kSlice, access->view.element_size});
-        continue;
-      }
-      sources.push_back({param != nullptr ? Kind::kParam : Kind::kConstant,
-                         static_cast<std::uint32_t>(value.size)});
-      if (param != nullptr) continue;
-      for (const std::byte byte : std::span(static_cast<const std::byte*>(value.bytes), value.size))
-        constants.push_back(byte);
-    }
     std::array<bool, 3> is_bound{};
     if (const auto* groups = work.groups)
       is_bound = {groups->x.param != nullptr, groups->y.param != nullptr,
                   groups->z.param != nullptr};
-    append<RecordedLaunch>(0, work.kernel, signature.grid, is_bound, sources, constants);
+    std::vector<scheduler::LaunchChoice::Entry> launches;
+    for (const scheduler::Device* device : devices_) {
+      const KernelVariants::FunctionRef& function =
+          detail::Internals::variants(work.kernel).on(device->core());
+      node_.is_user_code |= function->info().is_user_code;
+      scheduler::Body& launch = create<scheduler::LaunchBody>(
+          scheduler::LaunchBody::tail(*function, signature.operands.size()), function,
+          check(*function, signature, *device), signature.arguments, signature.operands, is_bound);
+      if (devices_.size() == 1) return void(append(launch));
+      launches.emplace_back(&device->core(), &launch);
+    }
+    append(create<scheduler::LaunchChoice>(0, std::move(launches)));
   }
 
   void record(const detail::ClosureWork& work) {
@@ -82,21 +69,21 @@ class NodeBuilder::Entry : public TaskValidator {
     node_.is_recordable = spec_.is_capturable;
     node_.is_stateful = work.type.is_stateful;
     const std::size_t tail = scheduler::ClosureBody::tail(work.type);
-    node_.is_stateful ? append<scheduler::StatefulClosureBody>(tail, work.type, work.closure)
-                      : append<scheduler::ClosureBody>(tail, work.type, work.closure);
+    append(node_.is_stateful ? create<scheduler::StatefulClosureBody>(tail, work.type, work.closure)
+                             : create<scheduler::ClosureBody>(tail, work.type, work.closure));
   }
 
   void record(const detail::CopyWork& work) {
     const bool is_staged = take(work);
     if (is_staged) recorder_.recorded().own(operands_.back().view->buffer);
-    const auto operands = append<scheduler::CopyBody>(0, is_staged);
+    const auto operands = append(create<scheduler::CopyBody>(0, is_staged));
     if (work.from.window || work.to.window)
       recorder_.recorded().windowed_copies.push_back({operands[0], operands[1], label()});
   }
 
   void record(const detail::FillWork& work) {
     take(work);
-    append<scheduler::FillBody>(0, work.pattern);
+    append(create<scheduler::FillBody>(0, work.pattern));
   }
 
   void record(const InnerGraph& inner) {
@@ -109,9 +96,13 @@ class NodeBuilder::Entry : public TaskValidator {
   }
 
   template <class Body, class... Arguments>
-  SmallVector<planning::Operand, 8> append(std::size_t tail, Arguments&&... arguments) {
+  scheduler::Body& create(std::size_t tail, Arguments&&... arguments) {
+    return recorder_.recorded().arena().create<Body>(tail, std::forward<Arguments>(arguments)...);
+  }
+
+  SmallVector<planning::Operand, 8> append(scheduler::Body& body) {
     scheduler::Recorded& recorded = recorder_.recorded();
-    node_.body = &recorded.arena().create<Body>(tail, std::forward<Arguments>(arguments)...);
+    node_.body = &body;
     SmallVector<planning::Operand, 8> operands;
     for (const auto& [view, mode, param] : operands_) {
       planning::Operand& operand = operands.emplace_back();

@@ -58,8 +58,7 @@ class TaskBuilder::Submission : public TaskValidator {
   Device& place() {
     if (scheduler_.devices().size() == 1) return *devices_[0];
     const scheduler::Booking booking =
-        scheduler::place(scheduler::Dispatcher::of(scheduler_), devices_,
-                         {uses_, after_, spec_.seconds, work_items_});
+        scheduler::place(scheduler_, devices_, {uses_, after_, spec_.seconds, work_items_});
     estimate_ = booking.estimate;
     devices_.truncate(1);
     return *(devices_[0] = booking.device);
@@ -75,8 +74,8 @@ class TaskBuilder::Submission : public TaskValidator {
     // User code may throw, and an exception in a queue would lose the device.
     const Route route = function->info().is_user_code ? Route::kWorker : device.compute_route();
     return start<scheduler::LaunchBody>(
-        route, scheduler::LaunchBody::tail(*function, signature.element_sizes.size()), function,
-        grid, signature.arguments, signature.element_sizes);
+        route, scheduler::LaunchBody::tail(*function, signature.operands.size()), function, grid,
+        signature.arguments, signature.operands);
   }
 
   Task submit(const detail::ClosureWork& work) {

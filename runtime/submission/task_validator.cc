@@ -83,15 +83,19 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
   static constexpr void* kUnbound = nullptr;
   signature.strides.reserve(work.arguments.size());
   for (const detail::Argument& argument : work.arguments) {
-    if (argument.param != nullptr) add(*argument.param);
+    const auto index = static_cast<std::uint32_t>(signature.arguments.size());
     if (argument.access == nullptr) {
       signature.arguments.push_back(argument.value);
+      if (argument.param == nullptr) continue;
+      add(*argument.param);
+      signature.arguments.back().bytes = (*argument.param)->value.data();
+      signature.operands.push_back({index, 0});
       continue;
     }
     const detail::View& view = argument.access->view;
     add(view, argument.access->mode);
     signature.arguments.push_back(KernelArgument::of(kUnbound));
-    signature.element_sizes.push_back(view.element_size);
+    signature.operands.push_back({index, view.element_size});
     if (!view.is_tile) continue;
     signature.strides.push_back(view.region.pitch / view.element_size);
     signature.arguments.push_back(

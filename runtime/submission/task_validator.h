@@ -10,6 +10,7 @@
 #include "base/errors.h"
 #include "base/small_vector.h"
 #include "runtime/submission/checks.h"
+#include "scheduler/execution/bodies/launch.h"
 
 namespace tideline {
 
@@ -26,11 +27,12 @@ class TaskValidator {
     const detail::ParamRef* param = nullptr;
   };
 
-  /// A launch's arguments as its kernel takes them, with null for each pointer.
+  /// A launch's arguments as its kernel takes them, with null for each pointer and the default
+  /// value for each parameter.
   struct Signature {
     SmallVector<KernelArgument, 16> arguments;
     SmallVector<std::size_t, 8> strides;  ///< `arguments` points into it.
-    SmallVector<std::uint32_t, 8> element_sizes;
+    SmallVector<scheduler::LaunchBody::Operand, 8> operands;
     Grid grid;  ///< The largest grid that a run may give the launch.
   };
 

@@ -7,23 +7,28 @@
 #include <utility>
 
 #include "scheduler/coherence/buffer_state.h"
+#include "scheduler/execution/dispatcher.h"
 #include "scheduler/policies/cost_model.h"
 
 namespace tideline::scheduler {
 namespace {
 
-// Submission cannot stop to measure a link.
-constexpr double kTransferSeconds = 5e-6;
-constexpr double kLinkBytesPerSecond = 25e9;
-
-/// Bytes that are overwritten need not move, but their old place has the memory for them already.
+/// Bytes that are overwritten need not move, but their old device has memory for them already.
 constexpr double kOverwriteWeight = 0.1;
 
 double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-/// The task's data, as far as it is anywhere, and when all that it follows should have ended.
+/// The link by which `device` would get bytes that are in the memories of `holders`.
+policies::Link link_to(const Device& device, MemorySet holders, const Devices& all) {
+  if ((holders & kHostMemory) != 0) return device.speed().to_host;
+  const Device& holder = **std::ranges::find_if(
+      all, [&](const auto& other) { return (holders & other->memory_set()) != 0; });
+  return link_between(holder.speed(), device.speed(), device.can_read(holder));
+}
+
+/// Where the task's data will be, and when its predecessors are expected to have ended.
 struct Inputs {
   struct Part {
     MemorySet holders;
@@ -46,11 +51,11 @@ struct Inputs {
     known->bytes += weighted_bytes;
   }
 
-  double seconds_to_reach(const Device& device) const {
+  double seconds_to_reach(const Device& device, const Devices& all) const {
     double seconds = 0;
     for (const Part& part : parts) {
       if ((part.holders & device.memory_set()) != 0) continue;
-      seconds += kTransferSeconds + part.bytes / kLinkBytesPerSecond;
+      seconds += link_to(device, part.holders, all).time(part.bytes);
     }
     return seconds;
   }
@@ -83,16 +88,19 @@ Inputs find_inputs(const Demand& demand, bool with_data) {
   return inputs;
 }
 
-/// How long the task keeps the whole of `device` busy.
-double occupancy(const Device& device, const Demand& demand, double bytes) {
-  const auto units = static_cast<double>(device.properties().compute_units);
-  if (demand.seconds >= 0) return device.has_own_memory() ? demand.seconds : demand.seconds / units;
-  return kTaskSeconds +
-         serial_seconds(demand.work_items, bytes) /
-             parallelism(device.properties().compute_units, device.executor() == nullptr);
+/// How long the task takes on one processor of `device`.
+double seconds_on(const Device& device, const Demand& demand, double bytes) {
+  constexpr double kLongest = 1e4;  // So that no sum of nanoseconds overflows.
+  const double seconds =
+      demand.seconds >= 0
+          ? demand.seconds
+          : std::max(policies::kLeastTaskSeconds,
+                     policies::serial_seconds(demand.work_items, bytes) / device.speed().width);
+  return std::clamp(seconds, 1e-9, kLongest);
 }
 
-/// The clock corrects for estimates that were too long, and the pending work for those too short.
+/// The clock corrects for estimates that were too long, and the pending work for estimates that
+/// were too short.
 double free_from(const Device& device, double time) {
   const std::int64_t pending = device.pending_nanoseconds.load(std::memory_order_relaxed);
   if (pending == 0) return time;
@@ -102,22 +110,22 @@ double free_from(const Device& device, double time) {
 
 }  // namespace
 
-Booking place(const Dispatcher& dispatcher, std::span<Device* const> candidates,
-              const Demand& demand) {
-  constexpr double kLongest = 1e4;  // So that no sum of nanoseconds overflows.
+Booking place(const OpContext& context, std::span<Device* const> candidates, const Demand& demand) {
   const Inputs inputs = find_inputs(demand, /*with_data=*/candidates.size() > 1);
   Booking best;
   std::pair least_cost(true, std::numeric_limits<double>::infinity());
   for (Device* device : candidates) {
-    const double seconds = std::clamp(occupancy(*device, demand, inputs.bytes), 1e-9, kLongest);
+    // The time for which the task keeps the whole device busy.
+    const double seconds = seconds_on(*device, demand, inputs.bytes) / device->speed().processors;
     const double finish = std::max(free_from(*device, inputs.time), inputs.ready) +
-                          inputs.seconds_to_reach(*device) + seconds;
-    std::pair cost(false, finish);  // Whether it lacks room, and the time.
-    if (MemorySpace* memory = dispatcher.memory_space(*device);
+                          inputs.seconds_to_reach(*device, context.devices()) + seconds;
+    std::pair cost(false, finish);  // Whether the device lacks room, and the time.
+    if (MemorySpace* memory = Dispatcher::of(context).memory_space(*device);
         memory != nullptr && memory->has_pins()) {
       // Pinned bytes that are used elsewhere will have to come back.
       const auto pinned = static_cast<double>(memory->pinned_bytes_of(demand.uses));
-      cost = {!memory->fits_beside_pins(demand.uses), finish - pinned / kLinkBytesPerSecond};
+      cost = {!memory->fits_beside_pins(demand.uses),
+              finish - pinned / device->speed().to_host.bandwidth};
     }
     if (cost >= least_cost) continue;
     least_cost = cost;

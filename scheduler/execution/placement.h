@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <span>
 
-#include "scheduler/execution/dispatcher.h"
 #include "scheduler/ops/op.h"
 
 /// Chooses the device on which an eager task is estimated to end first, from the devices' loads,
@@ -25,8 +24,7 @@ struct Booking {
 };
 
 /// Picks one of `candidates`, of which there is at least one. Thread-safe.
-Booking place(const Dispatcher& dispatcher, std::span<Device* const> candidates,
-              const Demand& demand);
+Booking place(const OpContext& context, std::span<Device* const> candidates, const Demand& demand);
 
 /// Counts `op` into its device's load until it ends.
 void book(Op& op, const Estimate& estimate);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "devices/core/peers.h"
 #include "devices/discovery.h"
 
 namespace tideline::scheduler {
@@ -16,6 +17,15 @@ QueueSelector open_queues(DeviceCore& device) {
   }
 }
 
+policies::DeviceSpeed typical_speed(const Device& device) {
+  auto speed =
+      policies::DeviceSpeed::of(static_cast<std::uint32_t>(device.properties().compute_units),
+                                device.has_own_memory(), device.executor() == nullptr);
+  if (device.has_own_memory())
+    speed.to_host = {kTypicalLink.latency, kTypicalLink.bytes_per_second};
+  return speed;
+}
+
 }  // namespace
 
 Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t index)
@@ -27,7 +37,8 @@ Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t
       memory_set_(core().has_own_memory() ? MemorySet{2} << index % 63 : kHostMemory),
       has_memory_limit_(options.memory_limit != 0),
       checks_accesses_(options.sim.check && spec.backend == Backend::kSim),
-      queues_(open_queues(core())) {}
+      queues_(open_queues(core())),
+      typical_speed_(typical_speed(*this)) {}
 
 void Device::launch_here(const backend::Function& function, const Grid& grid,
                          const ArgumentBlock& arguments) {
@@ -43,11 +54,14 @@ std::exception_ptr Device::note_fault(const std::function<std::exception_ptr()>&
   return fault_;
 }
 
-const LinkSpeed& Device::link_speed() {
+void Device::measure_link() {
+  if (!has_own_memory()) return;
   std::call_once(link_measured_, [&] {
-    if (has_own_memory()) link_speed_ = measure_link(core());
+    const LinkSpeed link = tideline::measure_link(core());
+    measured_speed_ = typical_speed_;
+    measured_speed_.to_host = {link.latency, link.bytes_per_second};
+    speed_.store(&measured_speed_, std::memory_order_release);
   });
-  return link_speed_;
 }
 
 void Device::call_native(const std::function<void(NativeContext&)>& function) {

@@ -10,10 +10,10 @@
 
 #include <tideline/device_context.h>
 
-#include "devices/core/peers.h"
 #include "devices/submission/device_queue.h"
 #include "scheduler/machine/queue_selector.h"
 #include "scheduler/machine/route.h"
+#include "scheduler/policies/cost_model.h"
 #include "scheduler/regions/hazard_cell.h"
 
 namespace tideline::scheduler {
@@ -68,8 +68,10 @@ class Device final : public DeviceContext {
   /// Calls `function` on this thread, with queue-local objects that no other call uses meanwhile.
   void call_native(const std::function<void(NativeContext&)>& function);
 
-  /// The speed of copies from the host. The first call measures it.
-  const LinkSpeed& link_speed();
+  /// For placement. The link to the host is a typical one until `measure_link` has returned.
+  const policies::DeviceSpeed& speed() const { return *speed_.load(std::memory_order_acquire); }
+  /// The first call takes a few milliseconds.
+  void measure_link();
 
   /// The work that placement has given the device, by the steady clock. Both are only hints.
   std::atomic<double> booked_until{0};
@@ -89,7 +91,9 @@ class Device final : public DeviceContext {
   QueueSelector queues_;
 
   std::once_flag link_measured_;
-  LinkSpeed link_speed_;
+  const policies::DeviceSpeed typical_speed_;
+  policies::DeviceSpeed measured_speed_;
+  std::atomic<const policies::DeviceSpeed*> speed_{&typical_speed_};
 
   std::mutex mutex_;
   std::exception_ptr fault_;

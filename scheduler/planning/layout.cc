@@ -42,8 +42,8 @@ class Planner {
     if (graph_.nodes[node].ignores_failures) return true;
     const DeviceModel& device = device_of(node);
     if (device.is_host()) return false;
-    return device.threads != 0 ? graph_.nodes[node].is_user_code
-                               : !graph_.nodes[node].is_recordable;
+    return device.runs_host_code ? graph_.nodes[node].is_user_code
+                                 : !graph_.nodes[node].is_recordable;
   }
 
   /// A node's stage rises with each edge that leaves a piece, so the pieces of one stage have no

@@ -17,10 +17,9 @@ using scheduler::MemorySet;
 struct DeviceModel {
   std::string name = {};
   MemorySet memory = scheduler::kHostMemory;
-  std::size_t capacity = 0;   ///< In bytes; 0 if it works on the host's memory.
-  std::uint32_t threads = 0;  ///< 0 unless it runs C++ code.
-  double parallelism = 1;     ///< As in `cost_model.h`.
-  policies::Link to_host = {};
+  std::size_t capacity = 0;  ///< In bytes; 0 if the device works on the host's memory.
+  bool runs_host_code = false;
+  policies::DeviceSpeed speed = {};
   std::vector<bool> can_read = {};  ///< By device. If empty, none.
 
   bool is_lost = false;

@@ -10,17 +10,10 @@ namespace tideline::planning {
 namespace {
 
 policies::Link link_between(const Machine& machine, DeviceId from, DeviceId to) {
-  const policies::Link& out = machine.devices[from].to_host;
-  const policies::Link& in = machine.devices[to].to_host;
   const std::vector<bool>& can_read = machine.devices[to].can_read;
-  if (!can_read.empty() && can_read[from]) {
-    return {std::max(out.latency, in.latency), std::min(out.bandwidth, in.bandwidth)};
-  }
-  return {out.latency + in.latency, 1 / (1 / out.bandwidth + 1 / in.bandwidth)};
+  return policies::link_between(machine.devices[from].speed, machine.devices[to].speed,
+                                !can_read.empty() && can_read[from]);
 }
-
-/// How many work-items one of the policy's processors does at once.
-double width_of(const DeviceModel& device) { return device.is_host() ? 1 : device.parallelism; }
 
 }  // namespace
 
@@ -39,7 +32,7 @@ Placement::Placement(const Graph& graph, const Dependencies& dependencies, const
 void Placement::describe_machine(const Machine& machine) {
   for (DeviceId from = 0; from < machine.devices.size(); ++from) {
     const DeviceModel& device = machine.devices[from];
-    machine_.groups.push_back({.processors = device.is_host() ? device.threads : 1});
+    machine_.groups.push_back({.processors = device.speed.processors});
     for (DeviceId to = 0; to < machine.devices.size(); ++to) {
       machine_.links.push_back(link_between(machine, from, to));
     }
@@ -57,7 +50,7 @@ void Placement::describe_costs(const Graph& graph, const Machine& machine,
     for (const DeviceId device : graph.choices[choice]) {
       if (is_lost(device) && !has_no_other) continue;
       factors_[2 * choice * devices + device] = 1;
-      factors_[(2 * choice + 1) * devices + device] = 1 / width_of(machine.devices[device]);
+      factors_[(2 * choice + 1) * devices + device] = 1 / machine.devices[device].speed.width;
     }
   }
   costs_.reserve(graph.size());
@@ -67,15 +60,15 @@ void Placement::describe_costs(const Graph& graph, const Machine& machine,
     const bool is_work = node.seconds < 0 || !measurements.empty();
     double cost = node.seconds;
     if (!measurements.empty()) {
-      cost = measurements[id].seconds * width_of(machine.devices[measurements[id].device]);
+      cost = measurements[id].seconds * machine.devices[measurements[id].device].speed.width;
     } else if (is_work) {
       std::size_t bytes = 0;
       for (const std::uint32_t operand : graph.operands_of[id])
         bytes += graph.operands[operand].region.bytes();
-      cost = scheduler::serial_seconds(node.work_items, static_cast<double>(bytes));
+      cost = policies::serial_seconds(node.work_items, static_cast<double>(bytes));
     }
     // Smaller differences are noise, and tasks of equal cost are laid out in tidier blocks.
-    costs_.push_back(std::max(cost, is_work ? scheduler::kTaskSeconds : 1e-9));
+    costs_.push_back(std::max(cost, is_work ? policies::kLeastTaskSeconds : 1e-9));
     factor_rows_.push_back(2 * node.choice + (is_work ? 1 : 0));
   }
 }

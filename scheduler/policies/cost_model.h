@@ -1,21 +1,43 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
-/// The default cost of a task that has no stated or measured cost. These are orders of magnitude,
-/// which only have to rank devices.
-namespace tideline::scheduler {
+#include "scheduler/policies/problem.h"
 
-inline constexpr double kTaskSeconds = 5e-6;
+/// The estimates behind all placement, of eager tasks and of plans. The defaults are orders of
+/// magnitude, which only have to rank devices.
+namespace tideline::policies {
 
-/// The time of a task on one thread of the host.
+/// The least time of a task that has no stated cost. Smaller differences are noise.
+inline constexpr double kLeastTaskSeconds = 5e-6;
+
+/// The time on one thread of the host, for a task that has no stated cost.
 constexpr double serial_seconds(double work_items, double bytes) {
-  return work_items * 10e-9 + bytes * 1e-9;
+  return std::max(kLeastTaskSeconds, work_items * 10e-9 + bytes * 1e-9);
 }
 
-/// How many host threads a device is worth.
-constexpr double parallelism(std::size_t compute_units, bool is_gpu) {
-  return static_cast<double>(compute_units) * (is_gpu ? 8 : 1);
+/// A device as a group of equal processors, each of which runs one task at a time. A task with a
+/// stated cost takes that long on any processor. Any other takes `serial_seconds / width`.
+struct DeviceSpeed {
+  /// The host's threads are a processor each. A device with memory of its own is one processor.
+  static constexpr DeviceSpeed of(std::uint32_t compute_units, bool has_own_memory, bool is_gpu) {
+    if (!has_own_memory) return {.processors = compute_units};
+    return {.width = compute_units * (is_gpu ? 8.0 : 1.0)};
+  }
+
+  std::uint32_t processors = 1;
+  double width = 1;  ///< How many threads of the host one processor is worth.
+  Link to_host = {};
+};
+
+/// The link between two devices. Unless it `is_direct`, the data stops on the host.
+constexpr Link link_between(const DeviceSpeed& from, const DeviceSpeed& to, bool is_direct) {
+  const Link& out = from.to_host;
+  const Link& in = to.to_host;
+  if (is_direct) return {std::max(out.latency, in.latency), std::min(out.bandwidth, in.bandwidth)};
+  return {out.latency + in.latency, 1 / (1 / out.bandwidth + 1 / in.bandwidth)};
 }
 
-}  // namespace tideline::scheduler
+}  // namespace tideline::policies

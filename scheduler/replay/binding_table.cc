@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
-#include "scheduler/execution/bodies/recorded_launch.h"
+#include "scheduler/execution/bodies/launch.h"
 
 namespace tideline::scheduler {
 

@@ -5,7 +5,6 @@
 
 #include "scheduler/coherence/buffer_state.h"
 #include "scheduler/execution/bodies/memory.h"
-#include "scheduler/policies/cost_model.h"
 #include "scheduler/replay/piece_commands.h"
 
 namespace tideline::scheduler {
@@ -24,15 +23,13 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
                                               [](const auto& choice) { return choice.size() > 1; });
   planning::Machine machine;
   for (const std::unique_ptr<Device>& device : scheduler.devices()) {
-    const std::size_t units = device->properties().compute_units;
-    const LinkSpeed link = has_choice ? device->link_speed() : LinkSpeed{};
+    if (has_choice) device->measure_link();
     planning::DeviceModel& model = machine.devices.emplace_back(planning::DeviceModel{
         .name = device->name(),
         .memory = device->memory_set(),
         .capacity = device->has_own_memory() ? scheduler.memory_space(*device)->capacity() : 0,
-        .threads = device->executor() != nullptr ? static_cast<std::uint32_t>(units) : 0,
-        .parallelism = parallelism(units, device->executor() == nullptr),
-        .to_host = {link.latency, link.bytes_per_second},
+        .runs_host_code = device->executor() != nullptr,
+        .speed = device->speed(),
         .is_lost = device->is_lost()});
     for (const std::unique_ptr<Device>& other : scheduler.devices()) {
       model.can_read.push_back(device->has_own_memory() && other->has_own_memory() &&

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include <tideline/grid.h>
 #include <tideline/queue.h>
@@ -13,40 +16,76 @@
 
 namespace tideline::scheduler {
 
-/// A kernel launch. Its values are packed at submission; pointers and strides are filled in once
-/// its data has a place. They lie in the op's memory, behind this.
+/// A kernel launch on one device, eager or recorded. Its arguments are packed once, into memory
+/// behind this object. Each call patches a copy of that block with the values that were not known
+/// then, so any number of threads may call it at once.
 class LaunchBody final : public Body {
  public:
-  /// The bytes that it needs behind itself.
-  static std::size_t tail(const backend::Function& function, std::size_t views) {
-    return views * sizeof(Slot) + function.info().argument_bytes;
+  /// An argument that a binding supplies: a view, or a graph's parameter.
+  struct Operand {
+    std::uint32_t argument;      ///< Its index among the kernel's arguments.
+    std::uint32_t element_size;  ///< 0 for a parameter.
+  };
+
+  /// The bytes that the body needs behind itself.
+  static std::size_t tail(const backend::Function& function, std::size_t operands) {
+    return operands * sizeof(Patch) + function.info().argument_bytes;
   }
 
-  /// `grid` and `arguments` were checked. The n-th pointer among them is the op's n-th use, and
-  /// `element_sizes` has the size of each one's elements.
+  /// `grid` and `arguments` were checked. Each of the `operands` takes the next binding. After
+  /// them, so does each dimension of the grid's groups that `is_bound`.
   LaunchBody(std::shared_ptr<const backend::Function> function, const Grid& grid,
-             std::span<const KernelArgument> arguments,
-             std::span<const std::uint32_t> element_sizes);
+             std::span<const KernelArgument> arguments, std::span<const Operand> operands,
+             std::array<bool, 3> is_bound = {});
 
   void execute(Device* device, const Binding* bindings) override;
   void encode(Encoder& encoder, const Binding* bindings) override;
 
  private:
-  /// Where a use goes among the packed arguments.
-  struct Slot {
-    std::uint32_t pointer_offset;
-    std::uint32_t stride_offset;
-    std::uint32_t stride_size;  // 0 for a slice.
+  /// Where a binding goes in the packed block.
+  struct Patch {
+    std::uint32_t offset;
     std::uint32_t element_size;
+    std::uint32_t stride_offset = 0;
+    std::uint32_t stride_size = 0;  // 0 unless the view is a tile.
   };
 
-  Slot* slots() { return reinterpret_cast<Slot*>(this + 1); }
-  std::byte* values() { return reinterpret_cast<std::byte*>(slots() + views_); }
-  ArgumentBlock bind(const Binding* bindings);
+  Patch* patches() { return reinterpret_cast<Patch*>(this + 1); }
+  std::byte* values() { return reinterpret_cast<std::byte*>(patches() + patch_count_); }
+  ArgumentBlock bind_arguments(const Binding* bindings);
+  Grid bind_grid(const Binding* bindings) const;
 
   const std::shared_ptr<const backend::Function> function_;
   const Grid grid_;
-  std::size_t views_ = 0;
+  const std::uint32_t patch_count_;
+  const std::array<bool, 3> is_bound_;
 };
+
+/// A recorded launch that several devices could run. It has a `LaunchBody` for each of them.
+class LaunchChoice final : public Body {
+ public:
+  using Entry = std::pair<const DeviceCore*, Body*>;
+
+  explicit LaunchChoice(std::vector<Entry> launches) : launches_(std::move(launches)) {}
+
+  void execute(Device* device, const Binding* bindings) override {
+    on(device->core()).execute(device, bindings);
+  }
+  void encode(Encoder& encoder, const Binding* bindings) override {
+    on(encoder.device()).encode(encoder, bindings);
+  }
+
+ private:
+  Body& on(const DeviceCore& device) const;
+
+  const std::vector<Entry> launches_;
+};
+
+/// The value of a bounded parameter.
+inline std::size_t amount_of(std::span<const std::byte> value) {
+  std::size_t amount = 0;
+  std::memcpy(&amount, value.data(), value.size());
+  return amount;
+}
 
 }  // namespace tideline::scheduler

@@ -17,10 +17,10 @@ namespace {
 constexpr std::size_t kSlotSize = 64 * 16;
 
 Machine host_and_two_gpus() {
-  Machine machine{{{.name = "cpu", .threads = 3, .parallelism = 3}}};
+  Machine machine{{{.name = "cpu", .runs_host_code = true, .speed = {.processors = 3}}}};
   for (const MemorySet memory : {2, 4}) {
     machine.devices.push_back(
-        {.name = "gpu", .memory = memory, .capacity = 1 << 30, .to_host = {1e-6, 1e10}});
+        {.name = "gpu", .memory = memory, .capacity = 1 << 30, .speed = {.to_host = {1e-6, 1e10}}});
   }
   return machine;
 }
