@@ -8,8 +8,8 @@
 
 #include <tideline/graph.h>
 
-#include "scheduler/replay/flatten.h"
-#include "scheduler/replay/recorded.h"
+#include "scheduler/recording/flatten.h"
+#include "scheduler/recording/recorded.h"
 #include "scheduler/scheduler.h"
 
 namespace tideline::detail {

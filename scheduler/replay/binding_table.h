@@ -7,7 +7,7 @@
 
 #include "scheduler/ops/op.h"
 #include "scheduler/planning/layout.h"
-#include "scheduler/replay/recorded.h"
+#include "scheduler/recording/recorded.h"
 
 namespace tideline::scheduler {
 

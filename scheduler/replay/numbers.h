@@ -9,7 +9,7 @@
 #include <tideline/sequence.h>
 
 #include "scheduler/ops/op.h"
-#include "scheduler/replay/recorded.h"
+#include "scheduler/recording/recorded.h"
 
 namespace tideline::scheduler {
 

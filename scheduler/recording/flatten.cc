@@ -1,4 +1,4 @@
-#include "scheduler/replay/flatten.h"
+#include "scheduler/recording/flatten.h"
 
 #include <span>
 #include <utility>

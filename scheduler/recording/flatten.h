@@ -3,7 +3,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "scheduler/replay/recorded.h"
+#include "scheduler/recording/recorded.h"
 
 namespace tideline::scheduler {
 

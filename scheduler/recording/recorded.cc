@@ -1,4 +1,4 @@
-#include "scheduler/replay/recorded.h"
+#include "scheduler/recording/recorded.h"
 
 #include <algorithm>
 #include <map>
