@@ -15,6 +15,7 @@
 #include "runtime/graph/recorder.h"
 #include "runtime/submission/checks.h"
 #include "runtime/submission/data_movement.h"
+#include "scheduler/diagnostics/wait_for_graph.h"
 
 namespace tideline {
 namespace {
@@ -75,7 +76,6 @@ class PostponedShutdown final : public scheduler::Watched {
     self_.reset();
     return false;
   }
-  void expose() override {}
 
   std::shared_ptr<scheduler::Scheduler> scheduler_;
   std::shared_ptr<PostponedShutdown> self_;
@@ -196,7 +196,7 @@ Trace Runtime::stop_trace() {
 
 std::string Runtime::explain() const {
   check_process();
-  return scheduler_->watchdog().explain();
+  return scheduler::WaitForGraph(*scheduler_).text();
 }
 
 }  // namespace tideline

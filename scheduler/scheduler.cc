@@ -1,6 +1,5 @@
 #include "scheduler/scheduler.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
@@ -23,8 +22,7 @@ Scheduler::Scheduler(Devices opened, const SchedulerOptions& options)
                        watchdog_.wake();
                      }},
                 /*on_failure=*/[this] { watchdog_.wake(); }),
-      runs_tasks_singly_(options.is_synchronous ||
-                         std::ranges::any_of(devices(), &Device::checks_accesses)),
+      is_synchronous_(options.is_synchronous),
       dispatcher_(buffers_, options.is_synchronous),
       watchdog_(*this, options.stall_warning) {
   std::vector<const DeviceCore*> cores;
@@ -110,6 +108,9 @@ void Scheduler::drain() {
     if (op.cancel(kReason) && cancelled++ == 0) first_cancelled = op.label();
   };
   request_completion_events();
+  come_to_rest();
+  // A run may be holding back a task that could run, and that would signal a time point.
+  if (!quiescence().is_empty()) WaitForGraph(*this).loosen_all();
   // A cancellation may let tasks run that signal other time points, so ops go one at a time.
   for (come_to_rest(); !quiescence().is_empty(); come_to_rest()) {
     if (quiescence().is_quiet()) {
@@ -159,7 +160,7 @@ void Scheduler::warn_at_exit() {
   failures().warn_of_rest();
   if (is_idle) return;
   log(LogLevel::kWarning, "the process exits with tasks pending:\n{}",
-      watchdog_.explain(/*most_lines=*/8));
+      WaitForGraph(*this).text(/*most_lines=*/8));
 }
 
 }  // namespace tideline::scheduler

@@ -54,8 +54,8 @@ class Scheduler final : public OpContext {
   }
   bool is_closed() const { return is_closed_.load(std::memory_order_relaxed); }
 
-  /// Whether each task of a plan must be an op of its own, so that each is checked or traced.
-  bool runs_tasks_singly() { return runs_tasks_singly_ || tracer().splits_plans(); }
+  /// Whether each task of a plan must be an op of its own, so that each is waited for or traced.
+  bool runs_tasks_singly() { return is_synchronous_ || tracer().splits_plans(); }
 
   /// Null if `context` is not one of the scheduler's devices.
   Device* find(const DeviceContext& context) const;
@@ -89,7 +89,7 @@ class Scheduler final : public OpContext {
   void drain();
 
   std::atomic<bool> is_closed_{false};
-  const bool runs_tasks_singly_;
+  const bool is_synchronous_;
   bool was_at_rest_ = false;  // Only a shutdown uses it.
   BufferContext buffers_{*this};
   Dispatcher dispatcher_;

@@ -9,10 +9,10 @@ namespace tideline::scheduler {
 /// Calls `action` at the end of the caller's `Trampoline`, outside of whatever locks are held now.
 /// The action must not throw, and is destroyed after its call.
 template <class Action>
-void later(Action action) {
+void later(Action action, int priority = 0) {
   class Call final : public Job {
    public:
-    explicit Call(Action&& action) : action_(std::move(action)) {}
+    Call(Action&& action, int rank) : Job(rank), action_(std::move(action)) {}
 
     void run() noexcept override {
       action_();
@@ -22,7 +22,7 @@ void later(Action action) {
    private:
     Action action_;
   };
-  Trampoline::defer(*new Call(std::move(action)));
+  Trampoline::defer(*new Call(std::move(action), priority));
 }
 
 }  // namespace tideline::scheduler

@@ -55,7 +55,7 @@ void Graph::precede(Node earlier, Node later) const {
 
 std::string Graph::dot() const { return to_dot(flat_snapshot(recorder())->graph); }
 
-Plan Graph::compile(const PlanOptions& options, std::source_location location) const {
+Plan Graph::compile(const PlanOptions& options) const {
   scheduler::Scheduler& scheduler = recorder().scheduler();
   if (options.max_in_flight == 0) throw_invalid("max_in_flight is 0, so the plan could never run");
   if (options.replay.wait_limit.count() <= 0) {
@@ -75,7 +75,7 @@ Plan Graph::compile(const PlanOptions& options, std::source_location location) c
          static_cast<planning::DeviceId>(device_of(scheduler, *device).index())});
   }
   return Plan({new scheduler::Plan(scheduler.share(), std::move(recorded), std::move(planned),
-                                   options.replay, options.max_in_flight, location),
+                                   options.replay, options.max_in_flight),
                [](scheduler::Plan* plan) {
                  if (!was_forked()) delete plan;
                }});

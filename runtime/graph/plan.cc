@@ -15,10 +15,10 @@ namespace {
 
 constexpr std::string_view kRunName = "run of a plan";
 
-/// Whether a run writes every byte of `use`, which is of `slot`.
-bool writes_all(const planning::Layout& layout, planning::SlotId slot, const scheduler::Use& use) {
+/// Whether a run may write every byte of `use`, which is of `slot`.
+bool writes_all(const scheduler::Plan& plan, planning::SlotId slot, const scheduler::Use& use) {
   scheduler::RegionMap<bool> written(use.buffer->directory().size());
-  for (const auto& [access, memory] : layout.boundary) {
+  for (const auto& [access, memory] : plan.layout().boundary) {
     if (access.slot == slot && access.mode != AccessMode::kRead &&
         scheduler::may_overlap(access.region, use.region))
       written.update(access.region,
@@ -37,10 +37,9 @@ scheduler::Plan& Plan::checked() const {
   return *plan_;
 }
 
-Task Plan::run(std::span<const Substitution> substitutions) const {
+Task Plan::run(std::span<const Substitution> substitutions, std::source_location location) const {
   const scheduler::Plan& plan = checked();
-  return TaskBuilder(plan.scheduler(), std::string(kRunName), plan.location())
-      .run(*this, substitutions);
+  return TaskBuilder(plan.scheduler(), std::string(kRunName), location).run(*this, substitutions);
 }
 
 Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
@@ -52,18 +51,19 @@ Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
 
   const scheduler::Use use = use_of(plan.scheduler(), *flag, AccessMode::kRead);
   const planning::SlotId slot = plan.recorded().find(*use.buffer);
-  if (use.region.empty() || !writes_all(plan.layout(), slot, use))
+  if (use.region.empty() || !writes_all(plan, slot, use))
     throw_invalid("the plan cannot repeat until a flag that its tasks do not write");
   result.flag_ = *flag;
   return result;
 }
 
-std::vector<TaskTime> Plan::profile(std::span<const Substitution> substitutions) const {
+std::vector<TaskTime> Plan::profile(std::span<const Substitution> substitutions,
+                                    std::source_location location) const {
   const scheduler::Plan& plan = checked();
   const auto measurements =
       std::make_shared<std::vector<planning::Measurement>>(plan.recorded().graph.size());
   submit_run({.plan = plan_, .substitutions = substitutions, .measurements = measurements},
-             {std::string(kRunName), plan.location()})
+             {std::string(kRunName), location})
       .wait();
   std::vector<TaskTime> times;
   times.reserve(measurements->size());

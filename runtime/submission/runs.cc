@@ -28,36 +28,31 @@ Task submit_run(const RunRequest& request, const detail::TaskSpec& spec,
   check_substitutions(plan.scheduler(), request.substitutions, /*is_recorded=*/false);
   plan.scheduler().wait_for_room();
 
-  scheduler::OpRef handle;
+  scheduler::RunSpec run{.plan = request.plan,
+                         .table = request.substitutions.empty()
+                                      ? plan.default_table()
+                                      : std::make_shared<scheduler::BindingTable>(
+                                            *plan.default_table(), recorded, request.substitutions),
+                         .name = spec.name,
+                         .location = spec.location,
+                         .priority = spec.priority,
+                         .edges = edges,
+                         .measurements = request.measurements};
+  run.table->check(recorded);
+
   const Trampoline scope;
-  plan.take_slot([&](scheduler::InFlightSlot& in_flight) {
-    scheduler::RunSpec run{.plan = request.plan,
-                           .in_flight = in_flight,
-                           .table = request.substitutions.empty()
-                                        ? in_flight.table
-                                        : std::make_shared<scheduler::BindingTable>(
-                                              *in_flight.table, recorded, request.substitutions),
-                           .previous = in_flight.last,
-                           .name = spec.name,
-                           .location = spec.location,
-                           .priority = spec.priority,
-                           .edges = edges,
-                           .measurements = request.measurements};
-    run.table->check(recorded);
-    if (!recorded.numbered.empty()) {
-      run.numbers =
-          std::make_shared<scheduler::Numbers>(recorded.numbered, request.rounds.value_or(1));
-    }
-    if (!request.rounds) {
-      scheduler::Run::Ops ops = scheduler::Run::submit(run);
-      handle = in_flight.last_handle = std::move(ops.handle);
-      return std::move(ops.marker);
-    }
-    scheduler::Repetition repetition{*request.rounds};
-    if (const detail::View* flag = request.flag)
-      repetition.flag = {recorded.find(*flag->buffer), flag->region};
-    return handle = in_flight.last_handle = scheduler::submit_loop(run, repetition);
-  });
+  // Runs that take numbers must get their slots in the order of those numbers.
+  std::unique_lock<std::mutex> lock;
+  if (!recorded.numbered.empty()) {
+    lock = plan.lock_numbering();
+    run.numbers =
+        std::make_shared<scheduler::Numbers>(recorded.numbered, request.rounds.value_or(1));
+  }
+  scheduler::Repetition repetition{request.rounds.value_or(1)};
+  if (const detail::View* flag = request.flag)
+    repetition.flag = {recorded.find(*flag->buffer), flag->region};
+  const scheduler::OpRef handle =
+      request.rounds ? scheduler::submit_loop(run, repetition) : scheduler::Run::submit(run).handle;
   handle->retain(scheduler::Op::kHandle);
   return detail::Internals::make<Task>(handle.get());
 }

@@ -34,7 +34,7 @@ class BufferContext {
   bool has_failed_bytes() const { return has_failed_bytes_.load(std::memory_order_relaxed); }
   void note_failed_bytes() { has_failed_bytes_.store(true, std::memory_order_relaxed); }
 
-  /// The list of live buffers. Its lock is taken before any lock of a buffer.
+  /// The list of live buffers. `visit` must not wait for the lock of a buffer's hazards.
   Registration add(BufferState& buffer) {
     const std::lock_guard lock(mutex_);
     return buffers_.insert(buffers_.end(), &buffer);

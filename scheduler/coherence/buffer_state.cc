@@ -15,7 +15,7 @@ namespace {
 /// Owns a buffer until its op ends.
 class BufferOwner final : public Body {
  public:
-  BufferOwner(std::unique_ptr<BufferState> buffer, std::shared_ptr<BufferContext> context)
+  BufferOwner(std::shared_ptr<BufferState> buffer, std::shared_ptr<BufferContext> context)
       : buffer_(std::move(buffer)), context_(std::move(context)) {}
   // The buffer may be the last to keep the scheduler, which this op needs until it is retired.
   ~BufferOwner() override {
@@ -23,7 +23,7 @@ class BufferOwner final : public Body {
   }
 
  private:
-  std::unique_ptr<BufferState> buffer_;
+  std::shared_ptr<BufferState> buffer_;
   std::shared_ptr<BufferContext> context_;
 };
 
@@ -47,20 +47,25 @@ BufferState::~BufferState() {
 }
 
 void BufferState::forget_ended_ops() {
-  const std::lock_guard lock(lock_);
+  const std::unique_lock lock(lock_, std::try_to_lock);
+  if (!lock) return;
   hazards_.forget_ended();
   directory_.forget_ended();
 }
 
 std::shared_ptr<BufferState> BufferState::create(BufferContext& context, const BufferSpec& spec) {
-  std::shared_ptr<BufferState> buffer(new BufferState(context, spec), delete_after_users);
-  if (spec.external_data != nullptr && spec.size != 0) context.external_buffers().add(buffer);
-  return buffer;
+  auto buffer = std::make_shared<BufferState>(context, spec);
+  std::shared_ptr<BufferState> handle(
+      buffer.get(), [buffer](BufferState*) mutable { keep_for_users(std::move(buffer)); });
+  if (spec.external_data != nullptr && spec.size != 0) context.external_buffers().add(handle);
+  return handle;
 }
 
-void BufferState::delete_after_users(BufferState* last) {
-  if (was_forked()) return;  // The buffer's locks and memory belong to the parent process.
-  std::unique_ptr<BufferState> buffer(last);
+/// Called when the last handle is gone.
+void BufferState::keep_for_users(std::shared_ptr<BufferState> buffer) {
+  // After a fork, the buffer's locks and memory belong to the parent process.
+  if (was_forked()) return abandon(std::move(buffer));
+  BufferState* const last = buffer.get();
   const bool is_external = last->directory_.external_data() != nullptr;
   const auto pending = [last] {
     // `ExternalBuffers` and the housekeeper reach the buffer without a handle.

@@ -12,12 +12,15 @@
 namespace tideline::scheduler {
 
 /// What the handles of one buffer share: its hazards and its coherence directory. Ops refer to it
-/// without counting. When the last handle goes, it is deleted once all its users have ended or are
-/// enqueued.
-class BufferState {
+/// without counting. When the last handle goes, it lives on until all its users have ended or are
+/// enqueued. A share from `shared_from_this` keeps it alive too, and does not count as a handle.
+class BufferState : public std::enable_shared_from_this<BufferState> {
  public:
   /// Returns the first handle.
   static std::shared_ptr<BufferState> create(BufferContext& context, const BufferSpec& spec);
+
+  /// Only for `create`.
+  BufferState(BufferContext& context, const BufferSpec& spec);
   ~BufferState();
 
   BufferContext& context() const { return *context_; }
@@ -30,12 +33,12 @@ class BufferState {
   SpinLock& lock() { return lock_; }
   Hazards& hazards() { return hazards_; }
 
-  /// Drops the references to ops that have ended.
+  /// Drops the references to ops that have ended, unless the buffer is in use. It never waits for
+  /// `lock`.
   void forget_ended_ops();
 
  private:
-  BufferState(BufferContext& context, const BufferSpec& spec);
-  static void delete_after_users(BufferState* last);
+  static void keep_for_users(std::shared_ptr<BufferState> buffer);
 
   const std::shared_ptr<BufferContext> context_;  // It keeps the whole scheduler alive.
   SpinLock lock_;

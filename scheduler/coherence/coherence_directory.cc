@@ -337,16 +337,39 @@ bool CoherenceDirectory::may_be_unreadable(const Region& region) {
   });
 }
 
-void CoherenceDirectory::discard() {
+FailureRef CoherenceDirectory::failure_in(const Region& region) {
+  FailureRef found;
   const std::lock_guard lock(lock_);
-  if (size() == 0 || is_host_only()) return;
-  joins_.clear();
-  cells_.update(linear(0, size()), [](Cell& cell, const Region&) {
-    cell.copies.erase_if(
-        [](const Copy& copy) { return copy.producer && copy.producer->has_failed(); });
-    cell.failure = nullptr;
-    cell.is_new = true;
-    cell.is_displaced = false;
+  cells_.any_of(region, [&](const Cell& cell, const Region&) {
+    if (cell.failure && (!found || cell.failure->is_cancellation())) found = cell.failure;
+    return found && found->is_cancellation();
+  });
+  return found;
+}
+
+std::vector<std::pair<Region, FailureRef>> CoherenceDirectory::failed_fetches(const Region& region,
+                                                                              MemorySet memory) {
+  std::vector<std::pair<Region, FailureRef>> parts;
+  const std::lock_guard lock(lock_);
+  cells_.any_of(region, [&](const Cell& cell, const Region& part) {
+    for (const Copy& copy : cell.copies) {
+      if (copy.producer && is_transfer(copy.producer->route()) && copy.producer->is_poisoned() &&
+          memory_of(*copy.instance) == memory)
+        parts.emplace_back(part, copy.producer->failure());
+    }
+    return false;
+  });
+  return parts;
+}
+
+void CoherenceDirectory::zero_ahead(const Region& region, Instance& target) {
+  const std::lock_guard lock(lock_);
+  const auto lacks_zeros = [&](const Cell& cell, const Region&) {
+    return cell.is_new && find_copy(cell, target) == nullptr;
+  };
+  if (!spec_.is_zeroed || !cells_.any_of(region, lacks_zeros)) return;
+  cells_.update(region, [&](Cell& cell, const Region& part) {
+    if (cell.is_new) fetch(cell, part, target, nullptr);
   });
 }
 

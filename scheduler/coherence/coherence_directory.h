@@ -92,8 +92,14 @@ class CoherenceDirectory {
   /// Whether some bytes of `region` have failed, or have a copy on or from a lost device.
   bool may_be_unreadable(const Region& region);
 
-  /// Makes all bytes undefined, also those that a failed op was to write. No op uses any.
-  void discard();
+  /// The failure that a reader of `region` would inherit, or null. A cancellation comes first.
+  FailureRef failure_in(const Region& region);
+
+  /// The parts of `region` whose last transfer to `memory` has failed, each with that failure.
+  std::vector<std::pair<Region, FailureRef>> failed_fetches(const Region& region, MemorySet memory);
+
+  /// Starts to zero the bytes of `region` that were never written, in `target`.
+  void zero_ahead(const Region& region, Instance& target);
 
   /// Forgets the other copies of the bytes that are current in the caller's memory.
   void forget_copies();
@@ -182,17 +188,21 @@ class CoherenceDirectory {
   PendingLimit::Charge charge_;
 };
 
-/// Calls `visit(use, step)` for all fetches and then all claims, so that an op's write does not
-/// hide the old contents from its own read. It leaves out empty uses.
+/// Calls `visit(use, step)` for all fetches of `op` and then for all its claims, so that the op's
+/// write does not hide the old contents from its own read. Returns false if the op is to claim
+/// later: see `Admission::kFetchFirst`.
 template <class Visit>
-void for_each_data_step(std::span<const Use> uses, Visit visit) {
+bool for_each_data_step(Op& op, std::span<const Use> uses, Visit visit) {
   const auto has_data = [](const Use& use) { return use.moves_data() && !use.region.empty(); };
   for (const Use& use : uses) {
     if (has_data(use) && needs_contents(use.mode)) visit(use, CoherenceDirectory::Step::kFetch);
   }
+  if (op.step() == Op::Step::kFetchOnly && (op.has_new_edges() || op.is_poisoned())) return false;
+  op.set_step(Op::Step::kDispatch);
   for (const Use& use : uses) {
     if (has_data(use) && is_writing(use.mode)) visit(use, CoherenceDirectory::Step::kClaim);
   }
+  return true;
 }
 
 }  // namespace tideline::scheduler

@@ -19,7 +19,6 @@ class Housekeeper final : public Watched {
   void request_trim() { wants_trim_.store(true); }
 
   bool look(Deadline now) override;
-  void expose() override {}
 
  private:
   bool trim_when_calm(Deadline now);

@@ -53,10 +53,6 @@ WaitForGraph::WaitForGraph(OpContext& context, bool with_nested_waits)
   add_time_point_waits();
 }
 
-std::string WaitForGraph::explain(OpContext& context, std::size_t most_lines) {
-  return WaitForGraph(context).text(most_lines);
-}
-
 std::vector<WaitForGraph::PendingWait> WaitForGraph::unsatisfiable_waits(OpContext& context) {
   if (!context.time_point_waits().oldest()) return {};
   // A snapshot can miss an op that is moving, so two must agree.
@@ -116,9 +112,14 @@ void WaitForGraph::add_successors() {
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     const OpRef op = entries_[index].op;
     for (const OpRef& successor : op->successors()) add_wait(*successor, *op);
-    if (op->composite() == nullptr) continue;
-    for (const auto& [waiter, awaited] : op->composite()->held_back(*op))
-      add_wait(*waiter, *awaited);
+    CompositeOp* const run = op->composite();
+    if (run == nullptr || op->is_task()) continue;  // Each run is found by its summary op.
+    runs_.push_back(run);
+    const CompositeOp::HiddenWaits hidden = run->hidden_waits();
+    for (const auto& [waiter, awaited] : hidden.waits) add_wait(*waiter, *awaited);
+    for (const OpRef& own : hidden.own_ops) {
+      if (own && !own->is_retired()) entries_[index_of(*own)].run = run;
+    }
   }
 }
 
@@ -165,6 +166,13 @@ std::string WaitForGraph::text(std::size_t most_lines) const {
     text += entry.op->label();
     for (const std::string& part : parts) text += (&part == parts.data() ? " " : ", and ") + part;
     text += '\n';
+  }
+  std::size_t lines_left = most_lines - std::min(most_lines, entries_.size());
+  for (CompositeOp* run : runs_) {
+    for (const std::string& line : run->describe_tasks(lines_left)) {
+      text += line + '\n';
+      --lines_left;
+    }
   }
   if (entries_.size() > most_lines)
     text += str_format("and {} more\n", entries_.size() - most_lines);
@@ -214,7 +222,9 @@ std::vector<bool> WaitForGraph::find_stuck() const {
   return stuck;
 }
 
-std::string WaitForGraph::cycle(const Op* op) const {
+/// Each op of the cycle, with its wait for the next.
+std::vector<std::pair<std::size_t, const WaitForGraph::Wait*>> WaitForGraph::find_cycle(
+    const Op* op) const {
   const std::vector<bool> stuck = find_stuck();
   const auto known = indices_.find(op);
   std::size_t start =
@@ -232,15 +242,38 @@ std::string WaitForGraph::cycle(const Op* op) const {
   std::vector<bool> seen(entries_.size());
   for (; !seen[start]; start = unsatisfiable_wait(start).others.front()) seen[start] = true;
 
-  std::string text = "there is a cycle: " + entries_[start].op->label();
-  for (std::size_t index = start, length = 1;; ++length) {
-    const Wait& wait = unsatisfiable_wait(index);
-    index = wait.others.front();
-    text += " waits for " + describe(wait, index);
-    if (index == start) return text;
-    if (length == kMostInCycle) return text + ", and so on";
-    text += ", which";
+  std::vector<std::pair<std::size_t, const Wait*>> steps;
+  for (std::size_t index = start; steps.empty() || index != start;
+       index = steps.back().second->others.front())
+    steps.emplace_back(index, &unsatisfiable_wait(index));
+  return steps;
+}
+
+std::string WaitForGraph::cycle(const Op* op) const {
+  const auto steps = find_cycle(op);
+  if (steps.empty()) return {};
+  std::string text = "there is a cycle: " + entries_[steps.front().first].op->label();
+  for (std::size_t step = 0; step < std::min(steps.size(), kMostInCycle); ++step) {
+    const Wait& wait = *steps[step].second;
+    text +=
+        (step == 0 ? " waits for " : ", which waits for ") + describe(wait, wait.others.front());
   }
+  return steps.size() > kMostInCycle ? text + ", and so on" : text;
+}
+
+bool WaitForGraph::loosen_cycle(const Op* op) const {
+  const Trampoline scope;
+  bool has_changed = false;
+  for (const auto& [index, wait] : find_cycle(op)) {
+    if (entries_[index].run != nullptr)
+      has_changed |= entries_[index].run->loosen(/*lifts_limits=*/true);
+  }
+  return has_changed;
+}
+
+void WaitForGraph::loosen_all() const {
+  const Trampoline scope;
+  for (CompositeOp* run : runs_) run->loosen(/*lifts_limits=*/false);
 }
 
 }  // namespace tideline::scheduler

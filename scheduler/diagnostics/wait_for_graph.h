@@ -21,7 +21,7 @@ class WaitForGraph {
   explicit WaitForGraph(OpContext& context, bool with_nested_waits = true);
 
   /// A cycle if there is one, and then a line for each op, with the roots first.
-  static std::string explain(OpContext& context, std::size_t most_lines = kMostLines);
+  std::string text(std::size_t most_lines = kMostLines) const;
 
   /// The time point waits of the ops that are in a cycle, or that wait for a value which no pending
   /// task signals. Oldest first. It returns none while the graph is changing.
@@ -31,9 +31,13 @@ class WaitForGraph {
   /// none. A value that a pending task is to signal is taken to come from nowhere else.
   std::string cycle(const Op* op) const;
 
- private:
-  std::string text(std::size_t most_lines) const;
+  /// Loosens the runs that the cycle of `op` passes through, which may break the cycle. Returns
+  /// whether any run has changed.
+  bool loosen_cycle(const Op* op) const;
+  /// Makes the tasks of every run wait only for their own predecessors.
+  void loosen_all() const;
 
+ private:
   /// A wait for any one of `others`; or, if there are none, for something outside the runtime.
   struct Wait {
     std::vector<std::size_t> others;
@@ -43,6 +47,7 @@ class WaitForGraph {
     OpRef op;
     std::vector<std::string> reasons = {};
     std::vector<Wait> waits = {};
+    CompositeOp* run = nullptr;  // The run that the op is a part of. Its summary op keeps it alive.
   };
 
   std::size_t index_of(Op& op);
@@ -53,11 +58,13 @@ class WaitForGraph {
   void add_successors();
   void add_time_point_waits();
   std::vector<bool> find_stuck() const;
+  std::vector<std::pair<std::size_t, const Wait*>> find_cycle(const Op* op) const;
   std::vector<PendingWait> find_unsatisfiable() const;
   std::string describe(const Wait& wait, std::size_t other) const;
 
   const std::vector<PendingWait> time_point_waits_;
   std::vector<Entry> entries_;
+  std::vector<CompositeOp*> runs_;
   std::unordered_map<const Op*, std::size_t> indices_;
 };
 

@@ -54,7 +54,8 @@ void wait_checking_cycles(Op* awaited, OpContext* whole,
       continue;
     const Deadline start = Deadline::clock::now();
     // A task whose own wait is in a cycle will throw, which ends the cycle for waiters outside it.
-    const std::string cycle = WaitForGraph(*context, nested.has_value()).cycle(awaited);
+    const WaitForGraph graph(*context, nested.has_value());
+    const std::string cycle = graph.loosen_cycle(awaited) ? "" : graph.cycle(awaited);
     if (!cycle.empty() && cycle == last_cycle) raise(ErrorCode::kDeadlock, "{}", cycle);
     last_cycle = cycle;
     pause = std::max(pause, 100 * (Deadline::clock::now() - start));

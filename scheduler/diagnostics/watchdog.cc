@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/logging.h"
+#include "scheduler/diagnostics/wait_for_graph.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -49,14 +50,6 @@ std::vector<std::shared_ptr<Watched>> Watchdog::watched() {
   return alive;
 }
 
-std::string Watchdog::explain(std::size_t most_lines) {
-  for (const std::shared_ptr<Watched>& entry : watched()) {
-    const Trampoline scope;
-    entry->expose();
-  }
-  return WaitForGraph::explain(context_, most_lines);
-}
-
 void Watchdog::run() {
   Deadline::duration pause = kShortestPause;
   std::unique_lock lock(mutex_);
@@ -92,7 +85,7 @@ void Watchdog::look_for_stall(Deadline now) {
     has_logged_ = false;
   } else if (now - progress_time_ >= patience_ && !std::exchange(has_logged_, true)) {
     log(LogLevel::kWarning, "no task has started or ended for {} ms:\n{}", patience_.count(),
-        explain());
+        WaitForGraph(context_).text());
   }
 }
 

@@ -9,7 +9,6 @@
 #include <tideline/deadline.h>
 
 #include "base/threading/service_thread.h"
-#include "scheduler/diagnostics/wait_for_graph.h"
 
 namespace tideline::scheduler {
 
@@ -20,10 +19,6 @@ class Watched {
  public:
   /// Returns whether to keep polling. Called within a `Trampoline`.
   virtual bool look(Deadline now) = 0;
-
-  /// Turns all that it holds back by other means into links, which a survey can follow. The caller
-  /// is within a `Trampoline`.
-  virtual void expose() = 0;
 
  protected:
   ~Watched() = default;
@@ -40,16 +35,14 @@ class Watchdog {
   void watch(std::weak_ptr<Watched> watched);
   /// Makes the thread poll soon, because something that it watches has changed.
   void wake();
-  std::vector<std::shared_ptr<Watched>> watched();
-  void stop();
 
-  /// As `Runtime::explain`.
-  std::string explain(std::size_t most_lines = WaitForGraph::kMostLines);
+  void stop();
 
   /// From `look`: tasks of a piece have begun, which no timeline shows.
   void note_progress() { ++unnumbered_progress_; }
 
  private:
+  std::vector<std::shared_ptr<Watched>> watched();
   void note_news();
   void run();
   void look_for_stall(Deadline now);

@@ -29,7 +29,7 @@ bool any_buffer_of(const Op& op, Predicate predicate) {
 void provide_on_host(Op& op) {
   op.reopen();
   try {
-    for_each_data_step(op.uses(), [&](const Use& use, CoherenceDirectory::Step step) {
+    for_each_data_step(op, op.uses(), [&](const Use& use, CoherenceDirectory::Step step) {
       CoherenceDirectory& directory = use.buffer->directory();
       if (!directory.is_host_only()) directory.provide_on_host(op, use, step);
     });
@@ -181,13 +181,17 @@ void Dispatcher::advance(Op& op) noexcept {
   const DriverStallGuard::TryShared access(stall_guard);
   if (!access) return deferred_submitter_.take(op, stall_guard);
 
-  if (op.step() == Step::kGetData) {
-    if (op.asks_admission() && !op.body().admit(op)) {
+  if (op.step() != Step::kDispatch) {
+    // An op that has only fetched so far starts over.
+    if (op.step() == Step::kFetchOnly && op.has_details()) op.device_state().instances.reset();
+    const Admission admission = op.asks_admission() ? op.body().admit(op) : Admission::kRun;
+    if (admission == Admission::kWait) return;
+    if (admission == Admission::kDrop) {
       op.start();
       op.body().~Body();
       return finish(op);
     }
-    op.set_step(Step::kDispatch);
+    op.set_step(admission == Admission::kFetchFirst ? Step::kFetchOnly : Step::kDispatch);
     if (op.use_count() != 0 && !op.is_poisoned()) {
       if (op.device() != nullptr && op.device()->has_own_memory())
         return memory_space(*op.device())->provide(op);
@@ -196,6 +200,7 @@ void Dispatcher::advance(Op& op) noexcept {
       };
       if (any_buffer_of(op, is_elsewhere)) return provide_on_host(op);
     }
+    op.set_step(Step::kDispatch);
   }
   dispatch(op);
 }
@@ -287,7 +292,7 @@ void Dispatcher::finish(Op& op) noexcept {
     if (before != Op::State::kCancelled) report(op);  // A cancellation has reported already.
     // Once an op is enqueued, later ops may have claimed its outputs. They learn of its failure
     // from the coherence directory's producers. An op that was not admitted has no outputs.
-    if (op.is_poisoned() && before != Op::State::kEnqueued && op.step() != Step::kGetData)
+    if (op.is_poisoned() && before != Op::State::kEnqueued && op.step() >= Step::kDispatch)
       mark_outputs_failed(op);
   }
   op.retire();

@@ -242,10 +242,17 @@ void MemorySpace::bring_data(Op& op, std::span<const Use> uses, const Footprint&
                                                 : std::move(instance));
   }
   pins_.enforce(op);
-  for_each_data_step(uses, [&](const Use& use, CoherenceDirectory::Step step) {
-    use.buffer->directory().provide(op, use, step,
-                                    *op.device_state().instances[&use - uses.data()]);
-  });
+  const auto instance_of = [&](const Use& use) -> Instance& {
+    return *op.device_state().instances[&use - uses.data()];
+  };
+  for (const Use& use : uses) {
+    if (use.role == Use::Role::kWindowRange)
+      use.buffer->directory().zero_ahead(use.region, instance_of(use));
+  }
+  const auto take_step = [&](const Use& use, CoherenceDirectory::Step step) {
+    use.buffer->directory().provide(op, use, step, instance_of(use));
+  };
+  if (!for_each_data_step(op, uses, take_step)) return;
   // Coalescing comes after the claims, so that bytes which the op overwrites are not moved first.
   for (const InstanceRef& instance : instances) {
     instance->order_after_former_users(op);

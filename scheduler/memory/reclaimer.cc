@@ -149,6 +149,8 @@ bool Reclaimer::attempt(Request& request, Instances& instances) {
   const bool has_room =
       !is_afresh || space_.make_afresh(op.uses(), displaced, request.stage == Stage::kOneBlock);
   if (!space_.find_or_make(op, request.footprint, instances, has_room) || !has_room) return false;
+  // The op claims its outputs at once, since it might be evicted before it could come back.
+  op.set_step(Op::Step::kDispatch);
   space_.bring_data(op, op.uses(), request.footprint, instances);
   space_.restore(displaced);  // Last, so that bytes which the op overwrites do not move.
   return true;

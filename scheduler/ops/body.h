@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 
@@ -11,6 +12,15 @@ namespace tideline::scheduler {
 
 class Op;
 using detail::Binding;
+
+enum class Admission : std::uint8_t {
+  kRun,
+  /// As `kRun`. But if the op has to wait for transfers, it claims no output yet, and asks again
+  /// when it is ready again. So it has changed nothing if one of those transfers fails.
+  kFetchFirst,
+  kWait,  ///< The body has made the op wait for more. The op asks again when it is ready again.
+  kDrop,  ///< The op ends at once, with no data and in no queue.
+};
 
 /// What an op does. At most one of `execute` and `encode` is called, once, with a binding for each
 /// use of the op. If that call throws, the op fails.
@@ -29,9 +39,8 @@ class Body {
   /// For the body of a node that `is_stateful`: a copy for one run to call and change, or null.
   virtual std::shared_ptr<Body> copy_for_run() { return nullptr; }
 
-  /// Called when an op that `asks_admission` is ready. If this returns false, the op ends at once,
-  /// with no data and in no queue.
-  virtual bool admit(Op& /*op*/) { return true; }
+  /// Called when an op that `asks_admission` is ready, before the op gets its data.
+  virtual Admission admit(Op& /*op*/) { return Admission::kRun; }
 
   /// Called before each attempt to give such an op to `queue`. It may return a call that blocks in
   /// the driver, which the `DeferredSubmitter` makes before the next attempt.

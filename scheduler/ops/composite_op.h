@@ -1,45 +1,46 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <utility>
 #include <vector>
 
-#include <tideline/access.h>
-
-#include "scheduler/regions/region.h"
+#include "scheduler/ops/use.h"
 
 namespace tideline::scheduler {
 
 class Op;
 class OpRef;
 
-/// Many tasks that stand in their buffers' hazards as one op, their marker. What conflicts with the
-/// marker does not follow it, but asks the group to find the tasks that it must follow. The marker
-/// ends after all of them, and after all that came before them. Thread-safe.
+/// Many tasks that stand in their buffers' hazards as one *summary op*, which ends after all of
+/// them. An op that conflicts with the summary op does not depend on it. It asks the composite to
+/// find the tasks that it really depends on. `Run` is the implementation. Thread-safe.
 class CompositeOp {
  public:
   virtual ~CompositeOp() = default;
 
-  /// Holds `op` back until it follows each task that conflicts with its access. Something else must
-  /// hold it back now. It takes no lock, and the caller must be within a `Trampoline`.
+  /// Holds `op` until it depends on each task that conflicts with the access. `op` must be held or
+  /// being built. Any lock may be held. Needs a `Trampoline`.
   virtual void order(Op& op, BufferState& buffer, const Region& region, AccessMode mode) = 0;
-
-  /// The same, for an op that needs every task.
+  /// The same, for an op that depends on every task.
   virtual void order_after_all(Op& op) = 0;
-
-  using Writers = std::vector<std::pair<Region, OpRef>>;
-
-  /// Appends the parts of `region` that a failed task wrote last, each with that task or with the
-  /// marker of an earlier group to ask. Returns false once `writers` has over `most`. Its own
-  /// marker has failed.
-  virtual bool find_failed_writers(BufferState& buffer, const Region& region, std::size_t most,
-                                   Writers& writers) = 0;
-
-  /// If `op` is its marker: the ops that it holds back with no link, each with what it waits for.
-  virtual std::vector<std::pair<OpRef, OpRef>> held_back(const Op& op) = 0;
 
   /// Skips each task that can still be skipped, and returns whether there was any.
   virtual bool cancel() = 0;
+
+  /// What a `WaitForGraph` cannot see from the edges.
+  struct HiddenWaits {
+    std::vector<OpRef> own_ops;
+    std::vector<std::pair<OpRef, OpRef>> waits;  ///< Each op with an op that it waits for.
+  };
+  virtual HiddenWaits hidden_waits() = 0;
+  /// A line for each unfinished task that has no op of its own, up to `most` lines.
+  virtual std::vector<std::string> describe_tasks(std::size_t most) = 0;
+
+  /// For a composite that may be in a deadlock: makes each task wait only for its own predecessors.
+  /// With `lifts_limits`, tasks also stop waiting for other runs of their plan, and holding those
+  /// up. Returns whether that changed anything. Needs a `Trampoline`.
+  virtual bool loosen(bool lifts_limits) = 0;
 };
 
 }  // namespace tideline::scheduler

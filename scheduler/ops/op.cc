@@ -362,6 +362,13 @@ bool Op::start() {
   return !is_poisoned_.load(std::memory_order_relaxed);
 }
 
+void Op::suspend() {
+  add_hold();
+  is_counted_as_active_ = false;
+  // Another thread may release the op at once, so the count falls only when this thread is done.
+  later([&quiescence = context_.quiescence()] { quiescence.add_active(-1); });
+}
+
 void Op::defer_end() {
   // Only the body's own thread can make the first call.
   if (is_deferred_) return void(++details().deferral.count);

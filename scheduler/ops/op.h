@@ -103,7 +103,12 @@ class Op final : public Job, public Work {
   };
 
   /// What the runner does when it next has the op.
-  enum class Step : std::uint8_t { kGetData, kDispatch, kExecute };
+  enum class Step : std::uint8_t {
+    kGetData,
+    kFetchOnly,  ///< See `Admission::kFetchFirst`.
+    kDispatch,   ///< From here on, the op is responsible for its outputs.
+    kExecute,
+  };
 
   /// The state of an op on a device with memory or queues of its own.
   struct DeviceState {
@@ -174,6 +179,14 @@ class Op final : public Job, public Work {
   }
   /// Starts building again, so that the op can depend on the transfers of its data.
   void reopen() { pending_count_.store(kBuilding, std::memory_order_relaxed); }
+  bool has_new_edges() const { return new_edges_ != 0; }
+  /// Makes the op wait again, until `release_hold`. It does not count as active meanwhile, so the
+  /// caller must be waiting for some other pending op.
+  void suspend();
+  /// Only before the op gets its data.
+  void replace_buffer(std::size_t use, BufferState& buffer) {
+    PackedUses::replace_buffer(tail(), has_tiles_, use, buffer);
+  }
   /// Whether the op would start after the end of `other` with no further edge. It may miss that.
   bool is_ordered_after(const Op& other) const;
   /// Returns whether the body may run. From here on, a cancellation cannot skip the op.

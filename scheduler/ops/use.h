@@ -21,9 +21,12 @@ struct Use {
     kPrefetch,   ///< The op brings the bytes for a later task.
     kWriteBack,  ///< The op hands the bytes back to the caller, who may change them.
     kNoData,     ///< The use only orders the op, or asks for contiguous memory.
+    /// As `kNoData`, for all that a window may cover. Bytes that were never written are zeroed in
+    /// one fill, so that the windows of later runs need none.
+    kWindowRange,
   };
 
-  bool moves_data() const { return role != Role::kNoData; }
+  bool moves_data() const { return role < Role::kNoData; }
 
   BufferState* buffer;
   Region region;
@@ -50,6 +53,11 @@ class PackedUses {
       if (has_tiles) new (memory + sizeof(Row)) Shape{region.rows, region.pitch};
       memory += bytes(1, has_tiles);
     }
+  }
+
+  static void replace_buffer(std::byte* memory, bool has_tiles, std::size_t index,
+                             BufferState& buffer) {
+    reinterpret_cast<Row*>(memory + bytes(index, has_tiles))->buffer = &buffer;
   }
 
   PackedUses(const std::byte* memory, bool has_tiles) : memory_(memory), has_tiles_(has_tiles) {}

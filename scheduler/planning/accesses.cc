@@ -35,6 +35,21 @@ std::vector<Access> combine(std::span<const Access> accesses, std::span<const Sl
   return combined;
 }
 
+std::vector<Operand> with_fixed_views_combined(std::span<const Operand> operands,
+                                               std::span<const Slot> slots) {
+  std::vector<Access> fixed;
+  for (const Operand& operand : operands) {
+    if (operand.window == kNone) fixed.push_back({operand.slot, operand.region, operand.mode});
+  }
+  std::vector<Operand> result;
+  for (const auto& [slot, region, mode] : combine(fixed, slots))
+    result.push_back({.region = region, .slot = slot, .mode = mode});
+  for (const Operand& operand : operands) {
+    if (operand.window != kNone) result.push_back(operand);
+  }
+  return result;
+}
+
 std::vector<Access> cover(std::vector<Access> accesses, std::span<const Slot> slots) {
   for (Access& access : accesses) access.region = scheduler::normalized(access.region);
   // A hull may reach what neither of its parts did, so this goes on until nothing changes.

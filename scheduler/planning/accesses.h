@@ -13,6 +13,10 @@ namespace tideline::planning {
 /// and a region reads or keeps its old contents only if its first access does.
 std::vector<Access> combine(std::span<const Access> accesses, std::span<const Slot> slots);
 
+/// `combine` for the operands that are no windows, and then the windows as they are.
+std::vector<Operand> with_fixed_views_combined(std::span<const Operand> operands,
+                                               std::span<const Slot> slots);
+
 /// Regions that do not overlap, by slot and offset, such that each of `accesses` is held by one.
 std::vector<Access> cover(std::vector<Access> accesses, std::span<const Slot> slots);
 

@@ -28,6 +28,7 @@ class Planner {
     add_accesses();
     add_boundary();
     add_peak_memory();
+    layout_.predecessors = std::move(edges_);
     return std::move(layout_);
   }
 
@@ -115,31 +116,35 @@ class Planner {
     });
     std::vector<DeviceId> seen(graph_.operands.size(), kNone);
     for (DeviceId device = 0; device < totals.size(); ++device) {
-      std::vector<Access> accesses = distinct_accesses(nodes[device], device, seen);
-      for (Access& access : accesses) {
-        const std::uint32_t block = layout_.scratch.of_slot[access.slot];
-        if (block != kNone) access.slot = static_cast<SlotId>(graph_.slots.size() + block);
+      std::vector<Operand> operands = distinct_operands(nodes[device], device, seen);
+      for (Operand& operand : operands) {
+        const std::uint32_t block = layout_.scratch.of_slot[operand.slot];
+        if (block != kNone) operand.slot = static_cast<SlotId>(graph_.slots.size() + block);
       }
-      totals[device] = bytes_of(places_for(std::move(accesses), slots));
+      totals[device] = bytes_of(places_for(operands, slots));
     }
     return totals;
   }
 
-  /// An access that comes again changes nothing about what `nodes` do together.
-  std::vector<Access> distinct_accesses(std::span<const NodeId> nodes, std::uint32_t stamp,
-                                        std::vector<std::uint32_t>& seen) const {
-    std::vector<Access> accesses;
+  /// The views of `nodes` in order. A view that comes again changes nothing about what they do
+  /// together, and is left out.
+  std::vector<Operand> distinct_operands(std::span<const NodeId> nodes, std::uint32_t stamp,
+                                         std::vector<std::uint32_t>& seen) const {
+    std::vector<Operand> operands;
     for (const NodeId node : nodes) {
       graph_.for_each_access(node, [&](const Operand& operand) {
-        if (std::exchange(seen[&operand - graph_.operands.data()], stamp) == stamp) return;
-        accesses.push_back({operand.slot, operand.region, operand.planned_mode()});
+        if (std::exchange(seen[&operand - graph_.operands.data()], stamp) != stamp)
+          operands.push_back(operand);
       });
     }
-    return accesses;
+    return operands;
   }
 
   /// Views that lie side by side get one place, so that a run has few to look up.
-  static std::vector<Access> places_for(std::vector<Access> accesses, std::span<const Slot> slots) {
+  static std::vector<Access> places_for(std::span<const Operand> operands,
+                                        std::span<const Slot> slots) {
+    std::vector<Access> accesses;
+    for (const Operand& operand : operands) accesses.push_back({operand.slot, operand.region});
     const std::vector<Access> combined = combine(accesses, slots);
     accesses.insert(accesses.end(), combined.begin(), combined.end());
     return cover(std::move(accesses), slots);
@@ -216,17 +221,41 @@ class Planner {
     });
     for (PieceId id = 0; id < layout_.pieces.size(); ++id) {
       Piece& piece = layout_.pieces[id];
-      std::vector<Access> accesses = distinct_accesses(nodes[id], id, seen_);
-      piece.accesses = combine(accesses, graph_.slots);
+      const std::vector<Operand> operands = distinct_operands(nodes[id], id, seen_);
+      piece.accesses = with_fixed_views_combined(operands, graph_.slots);
       if (!machine_.devices[piece.device].is_host())
-        piece.places = places_for(std::move(accesses), graph_.slots);
+        piece.places = places_for(operands, graph_.slots);
     }
   }
 
+  /// The exits count a window as all that it may cover, so they are of no use for its slot.
+  std::vector<bool> add_boundary_with_windows() {
+    std::vector<bool> has_window(graph_.slots.size());
+    for (const Operand& operand : graph_.operands) {
+      if (operand.window != kNone)
+        has_window[operand.slot] = !graph_.slots[operand.slot].is_scratch;
+    }
+    if (std::ranges::count(has_window, true) == 0) return has_window;
+    std::vector<Operand> operands;
+    std::vector<MemorySet> last_memory(graph_.slots.size());
+    for (NodeId node = 0; node < graph_.size(); ++node) {
+      graph_.for_each_access(node, [&](const Operand& operand) {
+        if (!has_window[operand.slot]) return;
+        operands.push_back(operand);
+        last_memory[operand.slot] = device_of(node).memory;
+      });
+    }
+    for (const Operand& access : with_fixed_views_combined(operands, graph_.slots))
+      layout_.boundary.emplace_back(access, last_memory[access.slot]);
+    return has_window;
+  }
+
   void add_boundary() {
+    const std::vector<bool> has_window = add_boundary_with_windows();
     using Cell = std::pair<AccessMode, MemorySet>;
     for (SlotId slot = 0; slot < graph_.slots.size(); ++slot) {
-      if (graph_.slots[slot].is_scratch || dependencies_.exits[slot].empty()) continue;
+      if (graph_.slots[slot].is_scratch || has_window[slot] || dependencies_.exits[slot].empty())
+        continue;
       scheduler::RegionMap<Cell> cells(graph_.slots[slot].size);
       for (const Exit& exit : dependencies_.exits[slot]) {
         const bool writes = exit.writer != kNone;
@@ -240,7 +269,9 @@ class Planner {
       for (const Region& input : dependencies_.overwritten_inputs[slot])
         cells.update(input, [](Cell& cell, const Region&) { cell.first = AccessMode::kReadWrite; });
       cells.for_each_merged([&](const Cell& cell, const Region& part) {
-        if (cell.second != 0) layout_.boundary.push_back({{slot, part, cell.first}, cell.second});
+        if (cell.second != 0)
+          layout_.boundary.emplace_back(Operand{.region = part, .slot = slot, .mode = cell.first},
+                                        cell.second);
       });
     }
   }
@@ -256,7 +287,7 @@ class Planner {
   const Dependencies& dependencies_;
   const Placement& placement_;
   const Machine& machine_;
-  const CsrLists edges_;
+  CsrLists edges_;
   std::vector<PieceId> seen_;  // For each operand, the last piece that was found to have it.
   Layout layout_;
 };

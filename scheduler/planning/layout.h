@@ -28,10 +28,11 @@ struct Piece {
   /// Where each lane begins, from `begin`, and then where the last ends. A lane is what one thread
   /// of the host runs, if nobody takes work over. On other devices there is one.
   std::vector<std::uint32_t> lanes = {};
-  /// What it does to each byte, as one task. No two overlap.
-  std::vector<Access> accesses = {};
-  /// On a device with memory of its own: regions that each hold some of its views whole, by slot
-  /// and offset.
+  /// What the piece does to its data, as one task: its fixed views merged so that no two overlap,
+  /// and then its windows.
+  std::vector<Operand> accesses = {};
+  /// On a device with memory of its own: the regions that the piece needs as contiguous memory, by
+  /// slot and offset. Each view lies within one of them.
   std::vector<Access> places = {};
   std::size_t incoming_bytes = 0;  ///< That its nodes read from those on other devices.
   bool is_last = true;             ///< No piece waits for it.
@@ -47,11 +48,13 @@ struct Layout {
   std::vector<NodeId> order;
   std::vector<std::uint32_t> position_of;
   std::vector<PieceId> piece_of;
-  CsrLists
-      waits;  ///< By position: the nodes of its own piece that it waits for, counted from `begin`.
+  /// By position: the nodes of the same piece that a node waits for, counted from the piece's
+  /// `begin`.
+  CsrLists waits;
+  CsrLists predecessors;  ///< By node, in any piece. Edges that others imply are left out.
 
   /// What a run does to buffers that are not scratch, as one task, and where it leaves the bytes.
-  std::vector<std::pair<Access, MemorySet>> boundary;
+  std::vector<std::pair<Operand, MemorySet>> boundary;
   ScratchBlocks scratch;
   std::vector<std::size_t> peak_memory;  ///< By device.
 };

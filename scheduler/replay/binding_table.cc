@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/execution/bodies/launch.h"
 
 namespace tideline::scheduler {
@@ -20,9 +21,9 @@ BindingTable::BindingTable(const Recorded& recorded, std::vector<Target> targets
 BindingTable::BindingTable(const BindingTable& base, const Recorded& recorded,
                            std::span<const Substitution> substitutions)
     : BindingTable(base) {
-  for (auto& [slot, target] : recorded.retarget(substitutions)) {
+  for (const auto& [slot, target] : recorded.retarget(substitutions)) {
     targets_[slot] = {target.buffer.get(), target.shift};
-    bound_.push_back(std::move(target.buffer));
+    bound_.push_back(target.buffer->shared_from_this());
   }
   for (const Substitution& substitution : substitutions) {
     if (!substitution.param) continue;

@@ -11,7 +11,8 @@
 
 namespace tideline::scheduler {
 
-/// What a graph's slots, parameters and windows stand for in one run. Immutable.
+/// What a graph's slots, parameters and windows stand for in one run. Scratch always stands for the
+/// buffers of the plan's first `InFlightSlot`. Immutable.
 class BindingTable {
  public:
   struct Target {
@@ -19,20 +20,21 @@ class BindingTable {
     std::size_t shift;
   };
 
-  /// As they were recorded. `targets` must live as long as this is used.
+  /// The table of a run with no substitutions. `targets` must live as long as it is used.
   BindingTable(const Recorded& recorded, std::vector<Target> targets);
 
-  /// `base` with substitutions. Throws if they do not fit.
+  /// `base` with substitutions. Throws if they do not fit. The table keeps their buffers alive, but
+  /// not as a handle, so that buffers which only pending runs use count towards the `PendingLimit`.
   BindingTable(const BindingTable& base, const Recorded& recorded,
                std::span<const Substitution> substitutions);
 
-  /// It keeps no bound buffer alive, and is good only for its parameters and windows.
+  /// A table that keeps no bound buffer alive, and is good only for its parameters and windows.
   static std::shared_ptr<const BindingTable> without_buffers(
       const std::shared_ptr<const BindingTable>& table);
 
   const std::vector<Target>& targets() const { return targets_; }
 
-  /// Within its slot, as that was recorded.
+  /// The operand's bytes in this run, within the buffer that was recorded.
   const Region& region_of(const planning::Operand& operand) const {
     return operand.window == planning::kNone ? operand.region : windows_[operand.window];
   }

@@ -9,7 +9,8 @@ namespace tideline::scheduler {
 
 using Bindings = SmallVector<Binding, 8>;
 
-/// Calls `locate(operand, region)` for each of the node's views that has bytes in this run.
+/// Sets `bindings` to those of the node's operands. `locate(operand, region)` gives the binding of
+/// a view that has bytes in this run.
 template <class Locate>
 [[gnu::always_inline]] inline void bind(const planning::Graph& graph, const BindingTable& table,
                                         planning::NodeId node, Bindings& bindings, Locate locate) {
@@ -24,6 +25,16 @@ template <class Locate>
       bindings.emplace_back() = locate(operand, region);
     }
   }
+}
+
+/// `bind` on a device with memory of its own, where a piece's `places` are at `addresses`.
+inline void bind_in_places(const planning::Graph& graph, const BindingTable& table,
+                           planning::NodeId node, std::span<const planning::Access> places,
+                           std::span<const Binding> addresses, Bindings& bindings) {
+  bind(graph, table, node, bindings, [&](const planning::Operand& operand, const Region& region) {
+    const std::size_t index = planning::find_place(places, operand.slot, operand.region);
+    return locate_within(places[index].region, addresses[index], region);
+  });
 }
 
 }  // namespace tideline::scheduler

@@ -7,6 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "scheduler/planning/accesses.h"
+
 namespace tideline::scheduler {
 namespace {
 
@@ -35,29 +37,36 @@ class LastRounds {
 
 class Loop final : public Body {
  public:
-  Loop(const RunSpec& spec, const Repetition& repetition)
+  Loop(const RunSpec& spec, const Repetition& repetition, std::shared_ptr<SlotLease> lease)
       : name_(str_format("a round of {}", spec.name.empty() ? "a repetition" : spec.name)),
-        round_{spec.plan, spec.in_flight, spec.table, {}, name_, spec.location, spec.priority},
-        budget_(repetition) {
-    round_.budget = &budget_;
+        round_{spec.plan, spec.table, name_, spec.location, spec.priority},
+        budget_(repetition),
+        lease_(std::move(lease)) {
     round_.numbers = spec.numbers;
   }
 
-  bool admit(Op& op) override {
-    op_ = round_.loop = &op;
+  ~Loop() override {
+    const Trampoline scope;
+    lease_->release();
+  }
+
+  Admission admit(Op& op) override {
+    if (!lease_->admit(op, /*follows_tail=*/true)) return Admission::kWait;
+    op_ = &op;
+    round_.round_of = &round_of_.emplace(RoundOf{op, lease_, budget_});
     op.on_cancel([rounds = rounds_] { return rounds->cancel(); });
-    return true;
+    return Admission::kRun;
   }
 
   void execute(Device*, const Binding*) override { go_on(/*ended=*/0); }
 
  private:
-  /// Follows a round, reads its flag, and goes on.
-  class Verdict final : public Body {
+  /// Waits for a round, reads the flag, and starts the next round unless the flag is set.
+  class LoopCondition final : public Body {
    public:
-    explicit Verdict(Loop& loop) : loop_(loop) {}
+    explicit LoopCondition(Loop& loop) : loop_(loop) {}
 
-    ~Verdict() override {
+    ~LoopCondition() override {
       Op& op = *loop_.op_;
       if (const FailureRef failure = self_->failure()) {
         op.inherit(failure);
@@ -67,13 +76,13 @@ class Loop final : public Body {
       op.release_end();
     }
 
-    bool admit(Op& op) override {
+    Admission admit(Op& op) override {
       self_ = &op;
       RoundBudget::FlagCopy& copy = loop_.budget_.flag_copy();
-      if (copy.sent_bytes == 0) return true;
+      if (copy.sent_bytes == 0) return Admission::kRun;
       if (!op.failure()) read({copy.memory.get(), copy.sent_bytes});
       copy.sent_bytes = 0;
-      return false;
+      return Admission::kDrop;
     }
 
     void execute(Device*, const Binding* flag) override {
@@ -91,7 +100,7 @@ class Loop final : public Body {
   };
 
   void go_on(std::size_t ended) noexcept {
-    // With no flag to read, the next run waits in the device's queue while one goes on. But a
+    // With no flag to read, the next round waits in the device's queue while one goes on. But a
     // task that ignores failures would run there even if that one failed.
     const std::size_t ahead = budget_.flag() || round_.plan->ignores_failures() ? 1 : 2;
     const std::lock_guard lock(mutex_);
@@ -105,20 +114,22 @@ class Loop final : public Body {
     try {
       if (op_->is_asked_to_stop())
         raise(ErrorCode::kCancelled, "it was cancelled after {} rounds", budget_.taken() - 1);
-      auto [handle, marker] = Run::submit(round_);
+      Op* const previous = previous_ && !previous_->has_succeeded() ? previous_.get() : nullptr;
+      round_.edges.after = {&previous, previous != nullptr ? 1U : 0U};
+      auto [handle, summary] = Run::submit(round_);
       rounds_->add(std::move(handle));
-      round_.previous = std::move(marker);
+      previous_ = std::move(summary);
       SmallVector<Use, 1> flag;
       if (budget_.flag()) flag.push_back(round_.table->use_of(*budget_.flag()));
-      Op& verdict = Op::create<Verdict>({.context = op_->context(),
-                                         .name = "the end of a round",
-                                         .location = round_.location,
-                                         .asks_admission = true,
-                                         .uses = flag},
-                                        0, *this);
+      Op& condition = Op::create<LoopCondition>({.context = op_->context(),
+                                                 .name = "the end of a round",
+                                                 .location = round_.location,
+                                                 .asks_admission = true,
+                                                 .uses = flag},
+                                                0, *this);
       op_->defer_end();
-      verdict.add_dependency(*round_.previous, EdgeKind::kData);
-      verdict.commit();
+      condition.add_dependency(*previous_, EdgeKind::kData);
+      condition.commit();
     } catch (...) {
       op_->fail(std::current_exception());
     }
@@ -128,33 +139,57 @@ class Loop final : public Body {
   RunSpec round_;
   RoundBudget budget_;
   const std::shared_ptr<LastRounds> rounds_ = std::make_shared<LastRounds>();
+  const std::shared_ptr<SlotLease> lease_;
+  std::optional<RoundOf> round_of_;
   Op* op_ = nullptr;
 
   std::mutex mutex_;
-  std::size_t in_flight_ = 0;  // Runs.
+  std::size_t in_flight_ = 0;  // Rounds.
+  OpRef previous_;             // The summary op of the last round.
 };
+
+/// What all the rounds do to buffers that are not scratch, as one task.
+SmallVector<Use, 8> uses_of_loop(const Plan& plan, const BindingTable& table) {
+  SmallVector<Use, 8> uses;
+  for (const auto& [access, memory] : plan.layout().boundary) {
+    if (!plan.has_windows(access.slot)) uses.push_back(table.use_of(access));
+  }
+  // Whether a round reads the old contents of a window depends on where its other windows are.
+  std::vector<planning::Access> near_windows;
+  for (planning::NodeId node = 0; node < plan.graph().size() && !plan.recorded().windows.empty();
+       ++node) {
+    for (const AccessMode mode : kAnalysisOrder) {
+      plan.graph().for_each_access(node, [&](const planning::Operand& operand) {
+        if (operand.mode == mode && plan.has_windows(operand.slot) &&
+            !plan.graph().slots[operand.slot].is_scratch && !table.region_of(operand).empty())
+          near_windows.push_back({operand.slot, table.region_of(operand), mode});
+      });
+    }
+  }
+  for (const planning::Access& access : combine(near_windows, plan.graph().slots))
+    uses.push_back(table.use_of(access));
+  for (Use& use : uses) use.role = Use::Role::kNoData;  // The pieces of each round get their own.
+  return uses;
+}
 
 }  // namespace
 
 OpRef submit_loop(const RunSpec& spec, const Repetition& repetition) {
-  SmallVector<Use, 8> uses;
-  if (repetition.most != 0) {
-    for (const auto& [access, memory] : spec.plan->layout().boundary) {
-      uses.push_back(spec.table->use_of(access));
-      uses.back().role = Use::Role::kNoData;  // The pieces of each round get their own.
-    }
-  }
+  const SmallVector<Use, 8> uses =
+      repetition.most != 0 ? uses_of_loop(*spec.plan, *spec.table) : SmallVector<Use, 8>();
   Scheduler& scheduler = spec.plan->scheduler();
+  const std::shared_ptr<SlotLease> lease =
+      spec.plan->slots().lease(spec.priority, nullptr, /*follows_all=*/spec.numbers != nullptr);
   OpRef op(Op::create<Loop>({.context = scheduler,
                              .is_task = true,
                              .name = spec.name,
                              .location = spec.location,
                              .asks_admission = true,
                              .uses = uses},
-                            0, spec, repetition));
+                            0, spec, repetition, lease));
+  lease->set_owner(op);
   op->count_as_pending(spec.edges.bytes());
   if (spec.numbers) spec.numbers->lose_rest_after(*op);
-  if (spec.previous) op->add_dependency(*spec.previous, EdgeKind::kOrderOnly);
   scheduler.submit(*op, uses, spec.edges);
   return op;
 }

@@ -5,9 +5,9 @@
 
 namespace tideline::scheduler {
 
-/// Submits one task that runs a plan round after round. How many there will be is not known in
-/// advance, so it is ordered with other tasks as a whole, by all that the plan reads and writes.
-/// The caller must be within a `Trampoline`.
+/// Submits one task that runs a plan round after round. The number of rounds is not known in
+/// advance, so the task is ordered with others as a whole, by all that the plan reads and writes.
+/// Needs a `Trampoline`.
 OpRef submit_loop(const RunSpec& spec, const Repetition& repetition);
 
 }  // namespace tideline::scheduler

@@ -11,7 +11,8 @@ namespace {
 /// A device goes through no more rounds than this before the loop can see a cancellation.
 constexpr std::size_t kMostRoundsAtOnce = 1024;
 
-/// Stands for the start of every place before there is one. Nothing is read or written there.
+/// The address of every place while a piece is recorded ahead of its first run. It is never
+/// accessed.
 constexpr std::uintptr_t kPretendAddress = 1 << 20;
 
 }  // namespace
@@ -94,7 +95,7 @@ void PieceCommands::replay(Encoder& encoder, PieceCache& cache, RoundBudget* bud
   budget->flag_copy().sent_bytes = rounds.flag.size();
 }
 
-/// Empty unless the device has all of it in one place.
+/// Returns nothing unless the whole flag lies within one place of the piece.
 std::span<const std::byte> PieceCommands::locate_flag(const planning::Access& flag) const {
   for (std::size_t index = 0; index < places_.size(); ++index) {
     const auto& [slot, region, mode] = piece_.places[index];
@@ -106,16 +107,14 @@ std::span<const std::byte> PieceCommands::locate_flag(const planning::Access& fl
 
 void PieceCommands::encode(std::size_t task, Encoder& encoder) const {
   Bindings bindings;
-  bind(graph_, *table_, node(task), bindings, [&](const Operand& operand, const Region& region) {
-    const std::size_t index = planning::find_place(piece_.places, operand.slot, operand.region);
-    return locate_within(piece_.places[index].region, places_[index], region);
-  });
+  bind_in_places(graph_, *table_, node(task), piece_.places, places_, bindings);
   try {
     graph_.nodes[node(task)].body->encode(encoder, bindings.data());
   } catch (...) {
     const std::exception_ptr error = std::current_exception();
-    throw Error(code_of(error), str_format("{}: {}", graph_.label(node(task)), describe(error)),
-                error);
+    throw TaskRefusal(
+        {code_of(error), str_format("{}: {}", graph_.label(node(task)), describe(error)), error},
+        static_cast<std::uint32_t>(task), encoder);
   }
 }
 

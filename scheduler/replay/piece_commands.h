@@ -12,11 +12,20 @@
 
 namespace tideline::scheduler {
 
-/// A piece of a plan as its device's recording reads it in one run. All that it is given must
-/// outlive it.
+/// Thrown when one task of a piece cannot be written into `encoder`. The message names the task.
+struct TaskRefusal : Error {
+  TaskRefusal(const Error& error, std::uint32_t index, const Encoder& target)
+      : Error(error), task(index), encoder(&target) {}
+
+  std::uint32_t task;
+  const Encoder* encoder;
+};
+
+/// The commands of a piece in one run, as its device's recording reads them. The constructor's
+/// arguments must outlive this object.
 class PieceCommands final : private CommandGraph {
  public:
-  /// `places` tell where the device has each of the piece's.
+  /// `places` tell where the device has each of the piece's places.
   PieceCommands(const Plan& plan, planning::PieceId piece,
                 const std::shared_ptr<const BindingTable>& table, std::span<const Binding> places);
 

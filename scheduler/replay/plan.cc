@@ -8,6 +8,11 @@
 #include "scheduler/replay/piece_commands.h"
 
 namespace tideline::scheduler {
+
+using planning::kNone;
+using planning::NodeId;
+using planning::PieceId;
+
 namespace {
 
 planning::Options with_added_bodies(planning::Options options) {
@@ -50,84 +55,126 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
 }  // namespace
 
 Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded> recorded,
-           planning::Options options, const ReplayOptions& replay, std::size_t max_in_flight,
-           std::source_location location)
+           planning::Options options, const ReplayOptions& replay, std::size_t max_in_flight)
     : scheduler_(std::move(scheduler)),
       recorded_(std::move(recorded)),
       compiled_({recorded_, &recorded_->graph}, describe_machine(*scheduler_, *recorded_),
                 with_added_bodies(std::move(options))),
-      location_(location),
       replay_(replay),
       max_in_flight_(max_in_flight),
       ignores_failures_(std::ranges::any_of(
           graph().nodes, [](const planning::Node& node) { return node.ignores_failures; })),
+      slots_(max_in_flight, *scheduler_, [this] { return make_slot(); }),
+      windows_(graph().slots.size()),
       accesses_(graph().slots.size()) {
-  for (planning::PieceId id = 0; id < layout().pieces.size(); ++id) {
+  const std::vector<std::shared_ptr<BufferState>>& scratch = slots_.first().scratch;
+  for (const auto& block : scratch) scratch_blocks_.emplace(block.get(), scratch_blocks_.size());
+  std::vector<BindingTable::Target> targets;
+  for (const std::uint32_t block : layout().scratch.of_slot)
+    targets.push_back(
+        {(block != kNone ? scratch[block] : recorded_->buffers[targets.size()]).get(), 0});
+  default_table_ = std::make_shared<BindingTable>(*recorded_, std::move(targets));
+
+  for (PieceId id = 0; id < layout().pieces.size(); ++id) {
     const planning::Piece& piece = layout().pieces[id];
-    for (const planning::Access& access : piece.accesses)
-      accesses_[access.slot].push_back({id, &access});
+    for (const planning::Operand& operand : piece.accesses) {
+      accesses_[operand.slot].push_back({id, &operand});
+      if (operand.window == kNone) continue;
+      windows_[operand.slot] =
+          std::max(windows_[operand.slot],
+                   needs_contents(operand.mode) ? Windows::kNeedContents : Windows::kAllDiscard);
+    }
     piece_names_.push_back(piece.size() == 1
                                ? ""
                                : str_format("{} and {} more of a plan",
                                             graph().label(layout().order[piece.begin]),
                                             piece.size() - 1));
+    if (is_replayed(id)) record(slots_.first(), id);
   }
   std::vector<Region> regions;
   for (planning::SlotId slot = 0; slot < graph().slots.size(); ++slot) {
     regions.clear();
-    for (const PieceAccess& entry : accesses_[slot]) regions.push_back(entry.access->region);
+    for (const PieceAccess& entry : accesses_[slot]) regions.push_back(entry.operand->region);
     access_finders_.emplace_back(regions);
     regions.clear();
     for (const planning::Exit& exit : compiled_.dependencies().exits[slot])
       regions.push_back(exit.region);
     exit_finders_.emplace_back(regions);
   }
-  InFlightSlot& first = next_slot();
-  for (planning::PieceId id = 0; id < layout().pieces.size(); ++id) {
-    if (layout().pieces[id].size() != 1 && device_of(id).has_own_memory()) prepare(first, id);
-  }
 }
 
-void Plan::prepare(InFlightSlot& in_flight, planning::PieceId piece) const {
-  PieceCommands::prepare(*this, piece, in_flight.table, replay_, in_flight.pieces[piece]);
-}
-
-std::string Plan::method_of(planning::PieceId piece) const {
-  if (layout().pieces[piece].size() == 1) return "one task";
-  std::unique_lock lock(mutex_);
-  const Recording* const recording = in_flight_slots_.front()->pieces[piece].recording.get();
-  lock.unlock();
-  return recording != nullptr ? recording->method() : "lanes of threads";
-}
-
-InFlightSlot& Plan::next_slot() {
-  const auto is_free = [](const auto& in_flight) {
-    return !in_flight->last || in_flight->last->is_retired() ||
-           in_flight->last_handle->has_succeeded();
-  };
-  if (const auto free = std::ranges::find_if(in_flight_slots_, is_free);
-      free != in_flight_slots_.end())
-    return **free;
-  if (in_flight_slots_.size() == max_in_flight_)
-    return **std::ranges::min_element(in_flight_slots_, {}, &InFlightSlot::last_run);
-  auto in_flight = std::make_unique<InFlightSlot>();
-  const planning::ScratchBlocks& scratch = layout().scratch;
-  for (const planning::Slot& block : scratch.blocks) {
-    in_flight->scratch.push_back(BufferState::create(
+std::unique_ptr<InFlightSlot> Plan::make_slot() const {
+  auto slot = std::make_unique<InFlightSlot>();
+  for (const planning::Slot& block : layout().scratch.blocks) {
+    slot->scratch.push_back(BufferState::create(
         scheduler_->buffers(),
         {.size = block.size, .alignment = block.alignment, .is_zeroed = false}));
   }
-  std::vector<BindingTable::Target> targets;
-  targets.reserve(scratch.of_slot.size());
-  for (const std::uint32_t block : scratch.of_slot) {
-    targets.push_back(
-        {(block != planning::kNone ? in_flight->scratch[block] : recorded_->buffers[targets.size()])
-             .get(),
-         0});
+  slot->pieces = std::vector<PieceCache>(layout().pieces.size());
+  slot->host_addresses = std::vector<std::atomic<std::uintptr_t>>(graph().slots.size());
+  return slot;
+}
+
+void Plan::record(InFlightSlot& slot, PieceId piece) const {
+  PieceCommands::prepare(*this, piece, default_table_, replay_, slot.pieces[piece]);
+}
+
+std::string Plan::method_of(PieceId piece) const {
+  if (is_replayed(piece)) return slots_.first().pieces[piece].recording->method();
+  return layout().pieces[piece].size() == 1 ? "one task" : "lanes of threads";
+}
+
+OpSpec Plan::spec_of_task(NodeId node, int run_priority) const {
+  const planning::Node& task = graph().nodes[node];
+  Device& device = device_of(layout().piece_of[node]);
+  return {.context = *scheduler_,
+          .device = &device,
+          .route = task.is_user_code && device.executor() != nullptr ? Route::kWorker
+                                                                     : device.compute_route(),
+          .is_task = true,
+          .name = graph().name(node),
+          .location = task.location,
+          .priority = task.priority != 0 ? task.priority : run_priority,
+          .asks_admission = true};
+}
+
+OpSpec Plan::spec_of_piece(PieceId id, int run_priority) const {
+  return {.context = *scheduler_,
+          .device = &device_of(id),
+          .route = device_of(id).compute_route(),
+          .name = piece_names_[id],
+          .priority = run_priority,
+          .asks_admission = true,
+          .traffic = {.tasks = layout().pieces[id].size()}};
+}
+
+SmallVector<Use, 8> Plan::uses_of_task(NodeId node, const BindingTable& table) const {
+  SmallVector<Use, 8> uses;
+  for (const std::uint32_t id : graph().operands_of[node]) {
+    if (graph().operands[id].param == kNone) uses.push_back(table.use_of(graph().operands[id]));
   }
-  in_flight->table = std::make_shared<BindingTable>(*recorded_, std::move(targets));
-  in_flight->pieces = std::vector<PieceCache>(layout().pieces.size());
-  return *in_flight_slots_.emplace_back(std::move(in_flight));
+  return uses;
+}
+
+SmallVector<Use, 8> Plan::uses_of_piece(PieceId id, const BindingTable& table) const {
+  const planning::Piece& piece = layout().pieces[id];
+  SmallVector<Use, 8> uses;
+  uses.reserve(piece.places.size() + piece.accesses.size());
+  for (const planning::Access& place : piece.places) {
+    uses.push_back(table.use_of(place.slot, place.region, AccessMode::kRead));
+    uses.back().role = windows_[place.slot] == Windows::kNeedContents ? Use::Role::kWindowRange
+                                                                      : Use::Role::kNoData;
+  }
+  for (const planning::Operand& access : piece.accesses) uses.push_back(table.use_of(access));
+  return uses;
+}
+
+void Plan::bind_scratch(Op& op, const InFlightSlot& slot) const {
+  if (&slot == &slots_.first() || scratch_blocks_.empty()) return;
+  for (std::size_t index = 0; index < op.use_count(); ++index) {
+    const auto block = scratch_blocks_.find(op.use(index).buffer);
+    if (block != scratch_blocks_.end()) op.replace_buffer(index, *slot.scratch[block->second]);
+  }
 }
 
 }  // namespace tideline::scheduler

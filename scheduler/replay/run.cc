@@ -1,300 +1,571 @@
-// How a run starts and ends.
-
 #include "scheduler/replay/run.h"
 
 #include <algorithm>
+#include <chrono>
+#include <climits>
 #include <utility>
 
 #include "base/label.h"
+#include "base/logging.h"
 #include "base/threading/later.h"
-#include "scheduler/coherence/buffer_state.h"
+#include "scheduler/ops/callback_op.h"
+#include "scheduler/replay/piece_bodies.h"
 
 namespace tideline::scheduler {
 
+using planning::kNone;
+using planning::NodeId;
 using planning::PieceId;
+using Phase = PieceState::Phase;
 
-/// Calls a member of the run when its op is let go, whether that is skipped or not.
-class Run::Notice final : public Body {
- public:
-  using Action = void (*)(const std::shared_ptr<Run>&);
+namespace {
 
-  Notice(std::shared_ptr<Run> run, Action action) : run_(std::move(run)), action_(action) {}
-  ~Notice() override { action_(run_); }
+const char* to_string(Run::Cause cause) {
+  constexpr const char* kTexts[] = {"each task must be an op of its own",
+                                    "something has failed",
+                                    "something was cancelled",
+                                    "a task defers its end, or waits for long",
+                                    "a piece cannot get its data as a whole",
+                                    "a task that is ready is held up"};
+  return kTexts[static_cast<int>(cause)];
+}
 
- private:
-  std::shared_ptr<Run> run_;
-  Action action_;
-};
+}  // namespace
+
+// Submission.
+
+Run::Live::Live(const RunSpec& spec)
+    : plan(spec.plan),
+      table(spec.table),
+      numbers(spec.numbers),
+      round(numbers ? numbers->begin_round() : 0) {}
 
 Run::Run(const RunSpec& spec)
     : scheduler_(spec.plan->scheduler()),
+      plan_id_(spec.plan.get()),
       priority_(spec.priority),
-      loop_(spec.loop),
-      budget_(spec.budget),
+      round_of_(spec.round_of),
       measurements_(spec.measurements),
-      round_(spec.numbers ? spec.numbers->begin_round() : 0),
-      plan_(spec.plan),
-      in_flight_slot_(&spec.in_flight),
-      table_(spec.table),
-      numbers_(spec.numbers) {}
+      pieces_in_hand_(spec.plan->layout().pieces.size()),
+      live_(std::make_unique<Live>(spec)),
+      unsettled_(live_->pieces.size()) {}
 
 Run::Ops Run::submit(const RunSpec& spec) {
   const auto run = std::make_shared<Run>(spec);
   const std::lock_guard lock(run->mutex_);
-  const bool follows_previous =
-      spec.previous &&
-      (spec.loop != nullptr ? !spec.previous->has_succeeded() : !spec.previous->is_retired());
-  run->create_ops(spec, follows_previous);
-
-  SmallVector<Use, 8> boundary;
-  if (spec.loop == nullptr) {
-    for (const auto& [access, memory] : spec.plan->layout().boundary)
-      boundary.push_back(spec.table->use_of(access));
+  Live& live = *run->live_;
+  run->create_ops(spec);
+  if (spec.round_of != nullptr) {
+    run->lease_ = spec.round_of->lease;
+    run->link_pieces(spec.edges, nullptr);
+  } else {
+    const SmallVector<Use, 8> uses = live.boundary.uses();
+    const HazardLock hazards(uses);
+    live.boundary.enter_hazards(*live.summary, uses);
+    Run* const elder = run->find_elder();
+    run->lease_ =
+        spec.plan->slots().lease(spec.priority, elder != nullptr ? elder->lease_ : nullptr,
+                                 /*follows_all=*/spec.numbers != nullptr);
+    run->lease_->set_owner(live.handle, run);
+    run->link_pieces(spec.edges, spec.plan->max_in_flight() == 1 ? elder : nullptr);
   }
-  {
-    const HazardLock hazards(boundary);
-    if (spec.loop == nullptr) run->enter_hazards();
-    run->link_pieces(spec, follows_previous);
-    run->handle_->commit();
-    run->marker_->commit();
-  }
-  if (run->pieces_.empty()) run->let_handle_go();
-  if (spec.measurements || spec.numbers || run->scheduler_.runs_tasks_singly()) run->take_apart();
-  if (!run->start_) {
-    // By then all its pieces may have gone to their devices. Waking the watchdog first would delay
-    // them.
-    later([run] {
-      const std::lock_guard lock(run->mutex_);
-      if (run->plan_ && run->unsettled_ != 0) run->scheduler_.watchdog().watch(run);
-    });
-  }
-  return {run->handle_, run->marker_};
+  if (spec.measurements || spec.numbers || run->scheduler_.runs_tasks_singly())
+    run->fall_back_locked(Cause::kRequested);
+  return {live.handle, live.summary};
 }
 
-void Run::create_ops(const RunSpec& spec, bool follows_previous) {
+void Run::create_ops(const RunSpec& spec) {
+  Live& live = *live_;
   const std::shared_ptr<Run> self = shared_from_this();
-  handle_ = OpRef(Op::create<Body>(
+  live.handle = OpRef(Op::create<Body>(
       {.context = scheduler_, .is_task = true, .name = spec.name, .location = spec.location}, 0));
-  handle_->set_composite(self);
-  handle_->add_hold();
-  if (spec.loop == nullptr) {
-    constexpr std::size_t kBytesPerOp = 1024;  // With its uses and its share of the run.
-    handle_->count_as_pending((2 + plan_->layout().pieces.size()) * kBytesPerOp +
-                              spec.edges.bytes());
+  live.handle->set_composite(self);
+  if (unsettled_ != 0) live.handle->add_hold();  // Until it depends on every piece or task.
+  if (spec.round_of == nullptr) {
+    constexpr std::size_t kBytesPerOp = 1024;  // With the op's uses and its share of the run.
+    live.handle->count_as_pending((2 + unsettled_) * kBytesPerOp + spec.edges.bytes());
   }
-  scheduler_.add_edges(*handle_, {.signals = spec.edges.signals});
+  scheduler_.add_edges(*live.handle, {.signals = spec.edges.signals});
 
-  marker_ = OpRef(Op::create<Notice>(
-      {.context = scheduler_, .name = "the end of a run", .location = spec.location}, 0, self,
-      [](const std::shared_ptr<Run>& run) { run->finish(); }));
-  marker_->set_composite(self);
-  marker_->add_dependency(*handle_, EdgeKind::kOrderOnly);
+  live.summary = OpRef(create_callback_op(
+      {.context = scheduler_, .name = "the end of a run", .location = spec.location},
+      [self] { self->finish(); }));
+  live.summary->set_composite(self);
+  live.summary->add_dependency(*live.handle, EdgeKind::kOrderOnly);
 
-  if (follows_previous || !spec.edges.after.empty() || !spec.edges.time_points.empty()) {
-    // A message about a gate names the op that it holds back.
+  // Waking the watchdog would delay the pieces, so this comes last. By then they may all be
+  // enqueued.
+  const auto watch = [self] { later([self] { self->watch_if_unsettled(); }, INT_MIN); };
+  if (spec.edges.after.empty() && spec.edges.time_points.empty()) {
+    watch();
+  } else {
+    // A message about a time point names the op that waits for it.
     const std::string name = spec.edges.time_points.empty()
                                  ? "a run's start"
                                  : "the start of " + task_label(spec.name, {});
-    start_ = OpRef(
-        Op::create<Notice>({.context = scheduler_, .name = name, .location = spec.location}, 0,
-                           self, [](const std::shared_ptr<Run>& run) { run->take_turn(); }));
-    awaits_turn_ = follows_previous;
-    if (plan_->ignores_failures())
-      time_points_.assign(spec.edges.time_points.begin(), spec.edges.time_points.end());
-    scheduler_.add_edges(*start_, {spec.edges.after, spec.edges.time_points});
-    if (follows_previous)
-      start_->add_dependency(*spec.previous,
-                             spec.loop != nullptr ? EdgeKind::kData : EdgeKind::kOrderOnly);
-    handle_->add_dependency(*start_, EdgeKind::kStatusOnly);
-    marker_->add_dependency(*start_, EdgeKind::kOrderOnly);
-  }
-  if (!spec.edges.after.empty()) {
-    // A cancelled task may keep its place for long, and the run's waiters need not wait for that.
-    Op& lookout = Op::create<Notice>(
-        {.context = scheduler_, .name = "the start of a run", .location = spec.location}, 0, self,
-        [](const std::shared_ptr<Run>& run) {
-          const std::lock_guard lock(run->mutex_);
-          if (run->start_ && run->start_->failure()) run->take_apart();
-        });
-    lookout.add_dependency(*start_, EdgeKind::kStatusOnly);
-    lookout.commit();
+    live.start = OpRef(create_callback_op(
+        {.context = scheduler_, .name = name, .location = spec.location}, watch));
+    scheduler_.add_edges(*live.start, {spec.edges.after, spec.edges.time_points});
+    if (live.plan->ignores_failures())
+      live.time_points.assign(spec.edges.time_points.begin(), spec.edges.time_points.end());
+    live.handle->add_dependency(*live.start, EdgeKind::kStatusOnly);
+    live.summary->add_dependency(*live.start, EdgeKind::kOrderOnly);
   }
 
-  unsettled_ = plan_->layout().pieces.size();
-  pieces_.reserve(unsettled_);
-  while (pieces_.size() < unsettled_)
-    pieces_.push_back({OpRef(create_piece_op(static_cast<PieceId>(pieces_.size())))});
-}
-
-void Run::enter_hazards() {
-  for (const auto& [access, memory] : plan_->layout().boundary) {
-    const Use use = table_->use_of(access);
-    use.buffer->hazards().add(
-        *marker_, use, memory, /*is_home=*/false,
-        [&, slot = access.slot](const HazardCell<HazardRef>& cell, Region part) {
-          HazardCell<HazardRef> before;
-          cell.for_each_conflict(use.mode, [&](const HazardRef& op, bool) {
-            if (op->has_succeeded() || op.get() == marker_.get()) return;
-            marker_->add_dependency(*op, EdgeKind::kOrderOnly);
-            HazardRef kept(*op, /*at_home=*/false);
-            &op == &cell.writer ? void(before.writer = std::move(kept))
-                                : before.readers.push_back(std::move(kept));
-          });
-          part.offset -= table_->targets()[slot].shift;
-          if (before.writer || !before.readers.empty())
-            inherited_.push_back({slot, part, std::move(before)});
-        });
+  for (PieceId id = 0; id < live.pieces.size(); ++id) {
+    live.pieces[id].op = OpRef(create_piece_op(self, id, priority_));
+    live.summary->add_dependency(*live.pieces[id].op, EdgeKind::kOrderOnly);
   }
 }
 
-void Run::link_pieces(const RunSpec& spec, bool follows_previous) {
-  // The start waits on the host. With no gate to wait for, a piece goes right behind what the start
-  // follows, on the device; and then it needs no links for the bytes that it has from the run
-  // before.
-  const bool skips_start =
-      spec.edges.time_points.empty() && (!follows_previous || spec.previous->composite());
-  CompositeOp* const previous =
-      skips_start && follows_previous ? spec.previous->composite() : nullptr;
-  const planning::CsrLists& waits = plan_->layout().piece_waits;
-  for (PieceId id = 0; id < pieces_.size(); ++id) {
-    Op& op = *pieces_[id].op;
+/// The latest unfinished run of the same plan that this run conflicts with, or null.
+Run* Run::find_elder() const {
+  Run* elder = nullptr;
+  for (const RunBoundary::Inherited& entry : live_->boundary.inherited()) {
+    entry.cell.for_each_conflict(AccessMode::kWrite, [&](const HazardRef& earlier, bool) {
+      auto* const run = static_cast<Run*>(earlier->composite());
+      if (run == nullptr || run->plan_id_ != plan_id_ || earlier->is_retired()) return;
+      if (elder == nullptr || run->lease_->number() > elder->lease_->number()) elder = run;
+    });
+  }
+  return elder;
+}
+
+/// Gives the pieces their dependencies, and commits all ops. If there is an `elder`, the two runs
+/// cannot overlap anyway. The pieces then wait for all of it, which is cheaper than asking about
+/// each buffer.
+void Run::link_pieces(const Edges& edges, Run* elder) {
+  Live& live = *live_;
+  const planning::CsrLists& waits = live.plan->layout().piece_waits;
+  for (PieceId id = 0; id < live.pieces.size(); ++id) {
+    Op& op = *live.pieces[id].op;
     for (const PieceId earlier : waits[id])
-      op.add_dependency(*pieces_[earlier].op, EdgeKind::kData);
-    if (!start_ || !waits[id].empty()) continue;
-    if (!skips_start) {
-      op.add_dependency(*start_, EdgeKind::kData);
+      op.add_dependency(*live.pieces[earlier].op, EdgeKind::kData);
+    if (!waits[id].empty()) continue;
+    if (elder != nullptr) elder->order_after_all(op);
+    if (!edges.time_points.empty()) {
+      op.add_dependency(*live.start, EdgeKind::kData);
       continue;
     }
-    if (previous != nullptr) previous->order_after_all(op);
-    for (Op* earlier : spec.edges.after) op.add_dependency(*earlier, EdgeKind::kData);
+    // The start op waits on the host. With edges of its own, the piece can wait on the device.
+    for (Op* earlier : edges.after) {
+      earlier->composite() != nullptr ? earlier->composite()->order_after_all(op)
+                                      : op.add_dependency(*earlier, EdgeKind::kData);
+    }
   }
-  for (const auto& [slot, region, cell] : inherited_) {
-    if (previous == nullptr || cell.writer.get() != spec.previous.get() || !cell.readers.empty())
-      link_pieces_to(cell, slot, region);
+  for (const RunBoundary::Inherited& entry : live.boundary.inherited()) {
+    const auto is_covered = [&](const HazardRef& op) {
+      return elder != nullptr && op->composite() == elder;
+    };
+    if (entry.cell.readers.empty() && is_covered(entry.cell.writer)) continue;
+    live.plan->for_each_access_near(entry.slot, entry.region, [&](const Plan::PieceAccess& access) {
+      const Region& region = live.table->region_of(*access.operand);
+      if (region.empty() || !may_overlap(region, entry.region)) return;
+      const Use use = live.table->use_of(entry.slot, entry.region, access.operand->mode);
+      entry.cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs_result) {
+        if (!is_covered(earlier))
+          add_dependency_for(*live.pieces[access.piece].op, *earlier, use, needs_result);
+      });
+    });
   }
-  if (start_) start_->commit();
-  for (const PieceRun& piece : pieces_) piece.op->commit();
+  if (live.start) live.start->commit();
+  for (const PieceState& piece : live.pieces) piece.op->commit();
+  live.handle->commit();
+  live.summary->commit();
 }
 
-/// Makes the pieces that touch `region` follow the earlier ops that `cell` has for it.
-void Run::link_pieces_to(const HazardCell<HazardRef>& cell, planning::SlotId slot,
-                         const Region& region) {
-  plan_->for_each_access_near(slot, region, [&](const Plan::PieceAccess& entry) {
-    if (!may_overlap(entry.access->region, region)) return;
-    const Use use = table_->use_of(slot, region, entry.access->mode);
-    cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs) {
-      follow(*pieces_[entry.piece].op, *earlier, use, needs);
-    });
+// The pieces' progress.
+
+Admission Run::admit_piece(PieceId id, Op& op) {
+  const std::lock_guard lock(mutex_);
+  PieceState& piece = live_->pieces[id];
+  const bool has_fetched = piece.advance(Phase::kAdmitted, Phase::kHeld);
+  if (const FailureRef failure = op.failure()) {
+    // The piece has claimed nothing. If it found no room as a whole, its tasks may one by one.
+    piece.has_failed_fetch = has_fetched;
+    if (has_fetched && failure->error.code() == ErrorCode::kOutOfMemory) failure->seen.store(true);
+    fall_back_locked(Cause::kFailure);
+  }
+  if (live_->fallback) return Admission::kDrop;
+  if (!lease_->admit(op, /*follows_tail=*/plan().layout().piece_waits[id].empty()))
+    return Admission::kWait;
+  plan().bind_scratch(op, slot());
+  if (const std::optional<Cause> cause = reason_not_to_admit(op)) {
+    fall_back_locked(*cause);
+    return Admission::kDrop;
+  }
+  if (std::exchange(is_blocked_, false)) scheduler_.watchdog().wake();
+  if (plan().layout().pieces[id].size() == 1) {
+    make_final(id);
+    return Admission::kRun;
+  }
+  piece.phase = Phase::kAdmitted;
+  return has_fetched ? Admission::kRun : Admission::kFetchFirst;
+}
+
+std::optional<Run::Cause> Run::reason_not_to_admit(const Op& op) const {
+  const Device& device = *op.device();
+  BufferContext& buffers = scheduler_.buffers();
+  const auto any_use = [&](auto predicate) { return std::ranges::any_of(op.uses(), predicate); };
+  // A piece with an unreadable input would fail as a whole, and spoil its other tasks' outputs.
+  if (buffers.has_failed_bytes() || std::ranges::any_of(scheduler_.devices(), &Device::is_lost)) {
+    const auto is_unreadable = [](const Use& use) {
+      return use.moves_data() && is_reading(use.mode) &&
+             use.buffer->directory().may_be_unreadable(use.region);
+    };
+    if (device.is_lost() || any_use(is_unreadable)) return Cause::kFailure;
+  }
+  if (MemorySpace* space = scheduler_.memory_space(device))
+    return space->fits_beside_pins(op.uses()) ? std::nullopt : std::optional(Cause::kData);
+  // A piece on the host would keep a device's wrapped memory in use until its own end, although the
+  // user can see its tasks end earlier.
+  const auto is_wrapped_on_device = [](const Use& use) {
+    const CoherenceDirectory& directory = use.buffer->directory();
+    return directory.external_uses() != nullptr && directory.home_device() != nullptr;
+  };
+  if (buffers.publisher().has_buffers() && !op.is_task() && any_use(is_wrapped_on_device))
+    return Cause::kData;
+  return std::nullopt;
+}
+
+std::shared_ptr<Lanes> Run::start_lanes(PieceId id, Lanes::Client& client) {
+  const std::lock_guard lock(mutex_);
+  PieceState& piece = live_->pieces[id];
+  if (!piece.advance(Phase::kAdmitted, Phase::kRunning)) return nullptr;
+  piece.lanes = std::make_shared<Lanes>(plan().layout(), plan().layout().pieces[id],
+                                        slot().pieces[id].timelines, client,
+                                        *piece.op->device()->executor(), priority_);
+  for (auto waiter = live_->waiters.lower_bound({id, 0});
+       waiter != live_->waiters.end() && waiter->first.first == id; ++waiter)
+    piece.lanes->watch(waiter->first.second);
+  return piece.lanes;
+}
+
+void Run::on_task_done(PieceId id, std::uint32_t index) {
+  const Trampoline scope;
+  const std::lock_guard lock(mutex_);
+  const auto [first, last] = live_->waiters.equal_range({id, index});
+  resolve_again(first, last);
+}
+
+void Run::on_piece_handed_over(PieceId id) {
+  // A piece of one task has been final since its admission.
+  const bool is_single = plan().layout().pieces[id].size() == 1;
+  if (is_single && --pieces_in_hand_ != 0) return;
+  // The piece's op may end first, so this call holds the run open.
+  live_->summary->add_hold();
+  later([this, id, is_single, hold = QuiescenceCounter::Hold(scheduler_.quiescence())] {
+    std::unique_lock lock(mutex_);
+    PieceState& piece = live_->pieces[id];
+    if (piece.phase == Phase::kRefused) fall_back_locked(Cause::kFailure);
+    if (!live_->fallback && piece.phase != Phase::kFinal) make_final(id);
+    const bool is_last = is_single || --pieces_in_hand_ == 0;
+    if (is_last && !live_->fallback && round_of_ == nullptr) lease_->release(last_pieces());
+    Op& summary = *live_->summary;
+    lock.unlock();
+    summary.release_hold();
   });
 }
 
-bool Run::admit(PieceId piece, Op& op) {
-  const std::lock_guard lock(mutex_);
-  if (is_apart_) return false;
-  MemorySpace* memory = scheduler_.memory_space(*op.device());
-  if (op.failure() || needs_unreadable_data(op) || delays_publication(op) ||
-      (memory != nullptr && !memory->fits_beside_pins(op.uses()))) {
-    take_apart();
-    return false;
+void Run::make_final(PieceId id) {
+  Live& live = *live_;
+  live.pieces[id].phase = Phase::kFinal;
+  live.handle->add_late_dependency(*live.pieces[id].op, EdgeKind::kData);
+  const bool is_last = --unsettled_ == 0;
+  resolve_again(live.waiters.lower_bound({id, 0}),
+                is_last ? live.waiters.end() : live.waiters.lower_bound({id + 1, 0}));
+  if (is_last) live.handle->release_hold();
+}
+
+std::vector<OpRef> Run::last_pieces() const {
+  std::vector<OpRef> ops;
+  for (PieceId id = 0; id < live_->pieces.size(); ++id) {
+    if (plan().layout().pieces[id].is_last) ops.push_back(live_->pieces[id].op);
   }
-  handle_->add_late_dependency(op, EdgeKind::kData);
-  const planning::Piece& planned = plan_->layout().pieces[piece];
-  if (memory != nullptr || planned.size() == 1) {
-    make_final(piece);
-  } else {
-    pieces_[piece].state = PieceState::kRunning;
-    pieces_[piece].lanes =
-        std::make_shared<Lanes>(plan_->layout(), planned, in_flight_slot_->pieces[piece].timelines);
-  }
-  return true;
-}
-
-/// Whether a piece needs a lost device, or bytes that a failure has left unreadable. Such a piece
-/// would fail as a whole, and spoil what only its other tasks touch.
-bool Run::needs_unreadable_data(const Op& op) const {
-  if (!scheduler_.buffers().has_failed_bytes() &&
-      std::ranges::none_of(scheduler_.devices(), &Device::is_lost))
-    return false;
-  return op.device()->is_lost() || std::ranges::any_of(op.uses(), [](const Use& use) {
-           return use.moves_data() && is_reading(use.mode) &&
-                  use.buffer->directory().may_be_unreadable(use.region);
-         });
-}
-
-/// Whether a piece on the host uses wrapped memory of a device. Its tasks' followers may end before
-/// the piece does, while their inputs still count as in use.
-bool Run::delays_publication(const Op& op) const {
-  return scheduler_.buffers().publisher().has_buffers() && !op.device()->has_own_memory() &&
-         !op.is_task() && std::ranges::any_of(op.uses(), [](const Use& use) {
-           const CoherenceDirectory& directory = use.buffer->directory();
-           return directory.external_uses() != nullptr && directory.home_device() != nullptr;
-         });
-}
-
-void Run::make_final(PieceId piece) {
-  pieces_[piece].state = PieceState::kFinal;
-  resolve_all(pieces_[piece].waiters);
-  if (--unsettled_ != 0) return;
-  resolve_all(waiting_for_all_);
-  let_handle_go();
-}
-
-void Run::let_handle_go() {
-  if (std::exchange(holds_handle_, false)) handle_->release_hold();
-}
-
-void Run::take_turn() {
-  scheduler_.watchdog().watch(weak_from_this());
-  const std::lock_guard lock(mutex_);
-  awaits_turn_ = false;
-  resolve_all(waiting_for_turn_);
+  return ops;
 }
 
 void Run::finish() {
-  // What these keep may have destructors of the user's, so they go after the lock.
-  std::shared_ptr<Plan> plan;
-  std::shared_ptr<const BindingTable> table;
-  std::shared_ptr<const Numbers> numbers;
-  std::vector<TimePoint> time_points;
-  std::vector<std::shared_ptr<Body>> closure_copies;
+  // It may hold the last reference to closures of the user's, so it is destroyed after the lock.
+  std::unique_ptr<Live> live;
   const std::lock_guard lock(mutex_);
-  FailureRef failure = handle_->failure();
-  if (failure) {
-    take_apart();
-    for (const std::shared_ptr<BufferState>& scratch : in_flight_slot_->scratch)
-      scratch->directory().discard();
-  }
-  if (FailureRef spoilt = settle_scope()) failure = std::move(spoilt);
-  if (failure) marker_->inherit(failure);
-
-  plan = std::move(plan_);
-  table = std::move(table_);
-  numbers = std::move(numbers_);
-  time_points = std::move(time_points_);
-  closure_copies = std::move(closure_copies_);
-  in_flight_slot_ = nullptr;
-  start_ = handle_ = {};
-  failure_ = std::move(failure);
-  marker_ = {};
-  pieces_ = {};
-  inherited_ = {};
-  slots_ = {};
-  node_ops_ = {};
+  live = std::move(live_);
+  failure_ = live->handle->failure();
+  if (failure_) live->summary->inherit(failure_);
+  if (round_of_ == nullptr) lease_->release();
 }
+
+// Later ops.
+
+void Run::order(Op& op, BufferState& buffer, const Region& region, AccessMode mode) {
+  resolve_later(op, {&buffer, region, mode});
+}
+
+void Run::order_after_all(Op& op) { resolve_later(op, {}); }
+
+void Run::resolve_later(Op& op, const Use& use) {
+  later([hold = QuiescenceCounter::Hold(scheduler_.quiescence()), self = shared_from_this(),
+         waiter = Waiter{OpRef(op), use}]() mutable {
+    std::unique_lock lock(self->mutex_);
+    if (self->live_) return self->resolve(std::move(waiter));
+    lock.unlock();
+    // The run has finished, so the op has only a failure to learn of.
+    Op& op = *waiter.op;
+    FailureRef failure = op.ignores_failures() ? nullptr : self->failure_;
+    if (const Use& use = waiter.use; failure && use.buffer != nullptr)
+      failure = is_reading(use.mode) ? use.buffer->directory().failure_in(use.region) : nullptr;
+    if (failure) failure->is_cancellation() ? op.skip(failure) : op.inherit(failure);
+    op.release_hold();
+  });
+  op.add_hold();
+}
+
+/// Gives the waiter its dependencies and releases it, or keeps it for later.
+void Run::resolve(Waiter waiter) {
+  Live& live = *live_;
+  Op& op = *waiter.op;
+  if (waiter.use.buffer == nullptr) {
+    if (live.fallback || live.pieces.empty()) {
+      op.add_late_dependency(*live.summary, EdgeKind::kData);
+    } else if (unsettled_ != 0) {
+      return void(live.waiters.emplace(std::pair(kNone, 0), std::move(waiter)));
+    } else {
+      for (const OpRef& piece : last_pieces()) op.add_late_dependency(*piece, EdgeKind::kData);
+    }
+  } else if (live.fallback) {
+    live.fallback->order(op, waiter.use);
+  } else {
+    // The waiter waits for the latest of its open tasks, after which few others will be open.
+    NodeId latest_open = kNone;
+    SmallVector<std::pair<Op*, EdgeKind>, 4> predecessors;
+    live.boundary.for_each_conflict(waiter.use, [&](NodeId node, EdgeKind kind) {
+      const PieceState& piece = live.pieces.of(node);
+      if (piece.phase == Phase::kFinal) return predecessors.push_back({piece.op.get(), kind});
+      if (piece.phase == Phase::kRunning && live.pieces.has_ended(node)) {
+        if (op.trace_id() != 0)
+          scheduler_.tracer().on_dependency(piece.op->trace_id(), op.trace_id());
+      } else if (latest_open == kNone || node > latest_open) {
+        latest_open = node;
+      }
+    });
+    if (latest_open != kNone) {
+      const std::pair place(plan().layout().piece_of[latest_open],
+                            live.pieces.index_of(latest_open));
+      if (Lanes* const lanes = live.pieces.of(latest_open).lanes.get()) lanes->watch(place.second);
+      return void(live.waiters.emplace(place, std::move(waiter)));
+    }
+    for (const auto& [piece, kind] : predecessors) op.add_late_dependency(*piece, kind);
+  }
+  op.release_hold();
+}
+
+void Run::resolve_again(Waiters::iterator first, Waiters::iterator last) {
+  std::vector<Waiter> waiters;
+  for (auto entry = first; entry != last; ++entry) waiters.push_back(std::move(entry->second));
+  live_->waiters.erase(first, last);
+  for (Waiter& waiter : waiters) resolve(std::move(waiter));
+}
+
+// The fallback.
+
+void Run::fall_back(Cause cause) {
+  const std::lock_guard lock(mutex_);
+  fall_back_locked(cause);
+}
+
+void Run::fall_back_locked(Cause cause) {
+  Live& live = *live_;
+  if (live.fallback) return;
+  if (log_enabled(LogLevel::kDebug))
+    log(LogLevel::kDebug, "{} goes on task by task: {}", live.handle->label(), to_string(cause));
+  std::vector<bool> was_final;
+  for (const PieceState& piece : live.pieces) was_final.push_back(piece.phase == Phase::kFinal);
+  live.fallback = std::make_unique<TaskwiseFallback>(
+      *live.plan, *live.table, live.boundary, live.pieces,
+      TaskwiseFallback::Hooks{[&](NodeId node) -> Op& { return create_fallback_task(node); },
+                              [&](NodeId node) -> Op& { return create_proxy(node); }});
+  resolve_again(live.waiters.begin(), live.waiters.end());
+  if (unsettled_ == 0) return;
+  for (PieceId id = 0; id < live.pieces.size(); ++id) {
+    if (!was_final[id] && live.pieces[id].phase != Phase::kWithdrawn)
+      live.handle->add_late_dependency(*live.pieces[id].op, EdgeKind::kData);
+  }
+  live.handle->release_hold();
+}
+
+Op& Run::create_fallback_task(NodeId node) {
+  Live& live = *live_;
+  const bool is_added = plan().is_added(node);
+  // A task that ignores failures must find its scratch zeroed too.
+  const bool ignores_failures =
+      is_added ? plan().ignores_failures() : plan().graph().nodes[node].ignores_failures;
+  Op& op = create_task_op(shared_from_this(), node, priority_, ignores_failures);
+  if (live.numbers) live.numbers->give(op, plan().compiled().recorded_id(node), live.round);
+  if (live.start) op.add_dependency(*live.start, EdgeKind::kData);
+  if (ignores_failures) scheduler_.add_edges(op, {.time_points = live.time_points});
+  if (!is_added) live.handle->add_late_dependency(op, EdgeKind::kStatusOnly);
+  live.summary->add_late_dependency(op, EdgeKind::kOrderOnly);
+  return op;
+}
+
+Op& Run::create_proxy(NodeId node) {
+  const SmallVector<Use, 8> uses = plan().uses_of_task(node, *table());
+  OpSpec spec = plan().spec_of_task(node, priority_);
+  spec.uses = uses;
+  Op& op = Op::create<Body>(spec, 0);
+  plan().bind_scratch(op, slot());
+  op.commit_as_running();
+  live_->handle->add_late_dependency(op, EdgeKind::kData);
+  return op;
+}
+
+Admission Run::admit_task(Op& op) {
+  if (!lease_->admit(op, /*follows_tail=*/true)) return Admission::kWait;
+  plan().bind_scratch(op, slot());
+  return Admission::kRun;
+}
+
+Op* Run::proxy_of(NodeId node) {
+  const std::lock_guard lock(mutex_);
+  return live_->fallback ? live_->fallback->proxy_of(node) : nullptr;
+}
+
+void Run::keep_for_proxy(NodeId node, const std::shared_ptr<Body>& closure) {
+  const std::lock_guard lock(mutex_);
+  if (live_->fallback && live_->fallback->proxy_of(node) != nullptr) live_->fallback->keep(closure);
+}
+
+void Run::end_returned_proxies() {
+  std::unique_lock lock(mutex_);
+  if (!live_->fallback) return;
+  const std::vector<OpRef> returned = live_->fallback->take_returned_proxies(live_->pieces);
+  lock.unlock();
+  for (const OpRef& proxy : returned) proxy->release_end();
+}
+
+// Cancellation.
 
 bool Run::cancel() {
   std::vector<OpRef> ops;
   {
     const std::lock_guard lock(mutex_);
-    if (!plan_) return false;
-    take_apart();
-    ops = node_ops_;
-    // Once every piece has gone past the start, that holds nothing back.
-    if (start_ && (unsettled_ != 0 || pieces_.empty())) ops.push_back(start_);
+    if (!live_) return false;
+    fall_back_locked(Cause::kCancellation);
+    ops = live_->fallback->ops();
+    // Once every piece has gone past the start op, that op holds nothing back.
+    if (unsettled_ != 0 || live_->pieces.empty()) ops.push_back(live_->start);
   }
   bool has_skipped = false;
   for (const OpRef& op : ops) has_skipped |= op && op->cancel(" with its run");
   return has_skipped;
+}
+
+/// A cancelled op may keep its place for long. Whoever depends on the skipped tasks must hear now.
+void Run::on_skipped(bool is_recorded_task) {
+  later([this, is_recorded_task, hold = QuiescenceCounter::Hold(scheduler_.quiescence()),
+         self = shared_from_this()] {
+    const std::lock_guard lock(mutex_);
+    if (!live_) return;
+    fall_back_locked(Cause::kCancellation);
+    const FailureRef failure = live_->handle->failure();
+    if (!is_recorded_task || !failure) return;
+    if (++skipped_ == 1) live_->summary->skip(failure);
+    if (skipped_ == plan().recorded().graph.size() && live_->start) live_->start->skip(failure);
+  });
+}
+
+// Hangs.
+
+void Run::watch_if_unsettled() {
+  const std::lock_guard lock(mutex_);
+  if (!live_ || live_->fallback || unsettled_ == 0) return;
+  round_of_ != nullptr ? scheduler_.watchdog().watch(weak_from_this()) : lease_->watch();
+}
+
+/// Whether all that is left of the run waits for ops outside it.
+bool Run::is_idle() const {
+  const auto is_active = [](const OpRef& op) { return op && !op->is_held() && !op->is_retired(); };
+  if (live_->fallback && std::ranges::any_of(live_->fallback->ops(), is_active)) return false;
+  return std::ranges::none_of(live_->pieces, is_active, &PieceState::op);
+}
+
+bool Run::look(Deadline now) {
+  const std::lock_guard lock(mutex_);
+  if (!live_) return false;
+  Live& live = *live_;
+  // This run may be waiting, through other tasks, for the earlier run that wants its slot.
+  const bool is_in_the_way = round_of_ == nullptr && lease_->blocks_an_earlier_run();
+  idle_since_ =
+      is_in_the_way && is_idle() ? std::optional(idle_since_.value_or(now)) : std::nullopt;
+  if (idle_since_ && now - *idle_since_ > std::chrono::milliseconds(20)) lease_->excuse();
+
+  if (live.fallback || unsettled_ == 0 || (live.start && !live.start->is_retired()) ||
+      lease_->is_waiting())
+    return is_in_the_way;
+  for (PieceId id = 0; id < live.pieces.size(); ++id) {
+    // The lanes may have missed a watch.
+    if (live.pieces[id].phase == Phase::kRunning)
+      resolve_again(live.waiters.lower_bound({id, 0}), live.waiters.lower_bound({id + 1, 0}));
+  }
+  if (!live.detector)
+    live.detector = std::make_unique<HoldUpDetector>(*live.plan, live.boundary, live.pieces);
+  const HoldUpDetector::Finding finding = live.detector->look(now);
+  if (finding == HoldUpDetector::Finding::kHeldUp) fall_back_locked(Cause::kHeldUp);
+  is_blocked_ = finding == HoldUpDetector::Finding::kBlocked;
+  return is_in_the_way || finding == HoldUpDetector::Finding::kNothingYet;
+}
+
+bool Run::loosen(bool lifts_limits) {
+  const std::lock_guard lock(mutex_);
+  if (!live_) return false;
+  const QuiescenceCounter::Hold hold(scheduler_.quiescence());
+  const bool falls_back = !live_->fallback && unsettled_ != 0;
+  if (falls_back) fall_back_locked(Cause::kHeldUp);
+  return falls_back || (lifts_limits && (lease_->make_eligible() || lease_->excuse()));
+}
+
+Run::HiddenWaits Run::hidden_waits() {
+  HiddenWaits hidden;
+  const std::lock_guard lock(mutex_);
+  if (!live_) return hidden;
+  const Live& live = *live_;
+  hidden.own_ops = {live.handle};
+  for (const PieceState& piece : live.pieces) {
+    hidden.own_ops.push_back(piece.op);
+    if (!live.fallback && piece.phase != Phase::kFinal)
+      hidden.waits.emplace_back(live.handle, piece.op);
+  }
+  if (live.fallback) std::ranges::copy(live.fallback->ops(), std::back_inserter(hidden.own_ops));
+  for (const auto& [task, waiter] : live.waiters)
+    hidden.waits.emplace_back(waiter.op,
+                              task.first != kNone ? live.pieces[task.first].op : live.handle);
+  if (round_of_ != nullptr) hidden.waits.emplace_back(round_of_->loop, live.handle);
+  lease_->add_waits(hidden.waits);
+  return hidden;
+}
+
+std::vector<std::string> Run::describe_tasks(std::size_t most) {
+  std::vector<std::string> lines;
+  const std::lock_guard lock(mutex_);
+  if (!live_ || live_->fallback) return lines;
+  const planning::Layout& layout = plan().layout();
+  const PieceStates& pieces = live_->pieces;
+  const auto label = [&](NodeId node) {
+    return task_label(plan().graph().name(node), plan().graph().nodes[node].location,
+                      plan().device_of(layout.piece_of[node]).name());
+  };
+  for (NodeId node = 0; node < plan().graph().size() && lines.size() < most; ++node) {
+    if (pieces.of(node).op->is_task() || pieces.has_ended(node)) continue;
+    const auto earlier = std::ranges::find_if_not(
+        layout.predecessors[node], [&](NodeId other) { return pieces.has_ended(other); });
+    const bool is_in_lane = pieces.of(node).phase == Phase::kRunning;
+    lines.push_back(label(node) + (earlier != layout.predecessors[node].end()
+                                       ? " waits for " + label(*earlier)
+                                   : !is_in_lane            ? " goes with its piece"
+                                   : pieces.has_begun(node) ? " is running"
+                                                            : " is ready, and waits for a thread"));
+  }
+  return lines;
 }
 
 }  // namespace tideline::scheduler

@@ -1,35 +1,40 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <source_location>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
-#include "scheduler/diagnostics/watchdog.h"
-#include "scheduler/ops/composite_op.h"
+#include "scheduler/replay/hold_up_detector.h"
 #include "scheduler/replay/numbers.h"
+#include "scheduler/replay/piece_states.h"
 #include "scheduler/replay/plan.h"
 #include "scheduler/replay/round_budget.h"
+#include "scheduler/replay/run_boundary.h"
+#include "scheduler/replay/taskwise_fallback.h"
 
 namespace tideline::scheduler {
 
+/// What a round has from its repetition. The repetition outlives the round.
+struct RoundOf {
+  Op& loop;  ///< It stands for the round in the buffers' hazards.
+  std::shared_ptr<SlotLease> lease;
+  RoundBudget& budget;
+};
+
 struct RunSpec {
   std::shared_ptr<Plan> plan;
-  InFlightSlot& in_flight;
   std::shared_ptr<const BindingTable> table;
-  OpRef previous = {};  ///< What had the seat before.
   std::string_view name = {};
   std::source_location location = {};
   int priority = 0;
   Edges edges = {};
-  /// If not null, it is a round of this loop, which stands for it in the buffers' hazards and
-  /// outlives it. It is skipped if `previous` fails.
-  Op* loop = nullptr;
-  RoundBudget* budget = nullptr;  ///< That loop's, which outlives the run.
+  const RoundOf* round_of = nullptr;
   /// If not null, each task runs by itself, and its time goes here, by its recorded id.
   std::shared_ptr<std::vector<planning::Measurement>> measurements = nullptr;
   /// If not null, each task runs by itself, and the numbered ones get the next round of these.
@@ -38,152 +43,134 @@ struct RunSpec {
 
 /// One run of a plan. It behaves as if its tasks had been submitted one by one, and costs far less.
 ///
-/// Each piece is one op, and the run as a whole stands in the buffers' hazards as its marker. That
-/// is exact as long as nothing fails and all goes on. Otherwise the run is *taken apart*: each task
-/// that has not begun becomes an op of its own, in hazards that are private to the run. That
-/// happens when something fails or needs a lost device, on a cancellation, and when the run has
-/// stood still for longer than it costs.
+/// Each piece is one op. The run stands in its buffers' hazards as one summary op, and answers a
+/// later op with just the tasks that the op depends on. When pieces cannot behave as their tasks
+/// would, the run *falls back*: the tasks that have not begun become eager ops. `Cause` lists the
+/// reasons.
+///
+/// Thread-safe. The run's lock is taken before any lock of an op, a buffer or the plan's slots.
 class Run final : public CompositeOp, public Watched, public std::enable_shared_from_this<Run> {
  public:
-  struct Ops {
-    OpRef handle;  ///< It ends with the run's tasks, and fails if any of them does.
-    OpRef marker;
+  enum class Cause : std::uint8_t {
+    kRequested,     ///< Each task is to be timed, traced, numbered or waited for by itself.
+    kFailure,       ///< A task or an input has failed, or a device is lost.
+    kCancellation,  ///< The run or one of its predecessors was cancelled.
+    kOwnOp,         ///< A running task defers its end, or waits inside for long.
+    kData,          ///< A piece cannot get its data as a whole.
+    kHeldUp,        ///< A ready task is held back by what other tasks wait for.
   };
 
-  /// The caller must be within a `Trampoline`.
+  struct Ops {
+    OpRef handle;  ///< It ends with the run's tasks, and fails if any of them does.
+    OpRef summary;
+  };
+
+  /// Needs a `Trampoline`.
   static Ops submit(const RunSpec& spec);
 
+  /// Only for `submit`.
   explicit Run(const RunSpec& spec);
 
   void order(Op& op, BufferState& buffer, const Region& region, AccessMode mode) override;
   void order_after_all(Op& op) override;
-  bool find_failed_writers(BufferState& buffer, const Region& region, std::size_t most,
-                           Writers& writers) override;
-  std::vector<std::pair<OpRef, OpRef>> held_back(const Op& op) override;
   bool cancel() override;
-
+  HiddenWaits hidden_waits() override;
+  std::vector<std::string> describe_tasks(std::size_t most) override;
+  bool loosen(bool lifts_limits) override;
   bool look(Deadline now) override;
-  void expose() override;
+
+  // The rest is for the bodies of the run's ops. The run does not finish while any of those lives.
+
+  const Plan& plan() const { return *live_->plan; }
+  const std::shared_ptr<const BindingTable>& table() const { return live_->table; }
+  InFlightSlot& slot() const { return lease_->slot(); }
+  PieceState& piece(planning::PieceId id) { return live_->pieces[id]; }
+  /// Null unless the run is a round of a repetition.
+  RoundBudget* budget() const { return round_of_ != nullptr ? &round_of_->budget : nullptr; }
+  /// Null unless the tasks are to be timed.
+  std::vector<planning::Measurement>* measurements() const { return measurements_.get(); }
+
+  Admission admit_piece(planning::PieceId id, Op& op);
+  /// For a task of the fallback.
+  Admission admit_task(Op& op);
+  /// Returns null if the piece was withdrawn.
+  std::shared_ptr<Lanes> start_lanes(planning::PieceId id, Lanes::Client& client);
+  /// A task in a lane has ended, for which a later op waits.
+  void on_task_done(planning::PieceId id, std::uint32_t index);
+  /// Called once for each piece, when it is enqueued or has ended. Any lock may be held.
+  void on_piece_handed_over(planning::PieceId id);
+  /// A cancellation has reached a piece, or a task of the fallback. Any lock may be held.
+  void on_skipped(bool is_recorded_task);
+
+  /// Needs a `Trampoline`.
+  void fall_back(Cause cause);
+  /// The proxy op of a task that is running in a lane, or null if the run has not fallen back.
+  Op* proxy_of(planning::NodeId node);
+  /// Keeps `closure` if the task has a proxy op, through which it may have deferred its end.
+  void keep_for_proxy(planning::NodeId node, const std::shared_ptr<Body>& closure);
+  /// Called when a worker leaves the lanes.
+  void end_returned_proxies();
 
  private:
-  class NodeBody;
-  class QueuedPiece;
-  class HostPiece;
-  class Notice;
-
-  enum class PieceState : std::uint8_t {
-    kHeld,
-    kRunning,  // On the host, where the tasks that have not begun can still be taken out of it.
-    kFinal,    // Its op stands for all of its tasks.
-    kWithdrawn,
-  };
-
-  /// What a window counts as: its bytes in this run, or all that it may cover.
-  enum class Extent : std::uint8_t { kExact, kPlanned };
-
-  /// An op from outside that is held back until the tasks that it conflicts with are settled on.
+  /// A later op that is held until it is known which ops stand for the tasks that it depends on.
   struct Waiter {
     OpRef op;
-    Use use;  // With no storage, it waits for all.
+    Use use;  // With no buffer, the op waits for all tasks.
+  };
+  /// By piece and index: the task that each waiter waits for. Those that wait for all come last.
+  using Waiters = std::multimap<std::pair<planning::PieceId, std::uint32_t>, Waiter>;
+
+  /// All that is dropped when the run finishes, since the summary op may stay in hazards for good.
+  struct Live {
+    explicit Live(const RunSpec& spec);
+
+    const std::shared_ptr<Plan> plan;
+    const std::shared_ptr<const BindingTable> table;
+    const std::shared_ptr<Numbers> numbers;
+    const std::size_t round;  // Among those of `numbers`.
+    RunBoundary boundary{*plan, *table};
+    PieceStates pieces{plan->layout()};
+    OpRef start;  // It waits for the run's explicit edges; null if there are none.
+    OpRef handle;
+    OpRef summary;
+    std::vector<TimePoint> time_points;  // The start's, for tasks that ignore its failure.
+    Waiters waiters;
+    std::unique_ptr<HoldUpDetector> detector;
+    std::unique_ptr<TaskwiseFallback> fallback;
   };
 
-  struct PieceRun {
-    OpRef op;
-    PieceState state = PieceState::kHeld;
-    bool has_started = false;  // Its lanes have, so its data has come to the host.
-    std::shared_ptr<Lanes> lanes = nullptr;
-    std::vector<Waiter> waiters = {};
-
-    bool awaits_data() const { return state == PieceState::kRunning && !has_started; }
-  };
-
-  /// What some bytes' hazards were before the run.
-  struct Inherited {
-    planning::SlotId slot;
-    Region region;  // Within the slot.
-    HazardCell<HazardRef> cell;
-  };
-
-  // Starting and ending, in run.cc.
-  void create_ops(const RunSpec& spec, bool follows_previous);
-  void enter_hazards();
-  void link_pieces(const RunSpec& spec, bool follows_previous);
-  void link_pieces_to(const HazardCell<HazardRef>& cell, planning::SlotId slot,
-                      const Region& region);
-  bool admit(planning::PieceId piece, Op& op);
-  bool needs_unreadable_data(const Op& op) const;
-  bool delays_publication(const Op& op) const;
-  void make_final(planning::PieceId piece);
-  void let_handle_go();
-  void take_turn();
+  // All but `resolve_later`, `watch_if_unsettled` and `finish` need the lock.
+  void create_ops(const RunSpec& spec);
+  Run* find_elder() const;
+  void link_pieces(const Edges& edges, Run* elder);
+  std::optional<Cause> reason_not_to_admit(const Op& op) const;
+  void make_final(planning::PieceId id);
+  std::vector<OpRef> last_pieces() const;
+  void fall_back_locked(Cause cause);
+  Op& create_fallback_task(planning::NodeId node);
+  Op& create_proxy(planning::NodeId node);
+  void resolve_later(Op& op, const Use& use);
+  void resolve(Waiter waiter);
+  void resolve_again(Waiters::iterator first, Waiters::iterator last);
+  void watch_if_unsettled();
+  bool is_idle() const;
   void finish();
 
-  // The ops of pieces and of single tasks, in run_bodies.cc.
-  Op& create_piece_op(planning::PieceId id);
-  Op& create_node_op(planning::NodeId node, planning::PieceId as_piece);
-  OpSpec spec_of(planning::NodeId node) const;
-  SmallVector<Use, 8> uses_of(planning::NodeId node, Extent extent = Extent::kExact) const;
-
-  // Ops from outside, in run_waiters.cc. `mutex_` must be held.
-  void resolve_later(Op& op, const Use& use);  // It needs no lock.
-  void resolve(Waiter waiter);
-  bool misses(planning::NodeId node, const Use& use) const;
-  bool may_write(BufferState& buffer, const Region& region);
-  void resolve_in_scope(const OpRef& op, const Use& use);
-  void pass_on_failure(Op& op, const Use& use);
-  void resolve_all(std::vector<Waiter>& waiters);
-  template <class Visit>
-  void for_each_conflict(const Use& use, Visit visit);
-  static void follow(Op& op, Op& earlier, const Use& use, bool needs);
-
-  // Taking it apart, in run_apart.cc. `mutex_` must be held.
-  void take_apart();
-  std::vector<std::vector<bool>> withdraw_pieces();
-  std::vector<planning::NodeId> enter_begun_work(const std::vector<std::vector<bool>>& withdrawn);
-  OpRef stand_in_for(planning::NodeId node);
-  std::vector<OpRef> take_ended_stand_ins();
-  Hazards& scope_of(BufferState& buffer);
-  void note_skip(bool is_of_piece);  // It needs no lock.
-  FailureRef settle_scope();
-
   Scheduler& scheduler_;
+  const Plan* const plan_id_;  // Only for comparing.
   const int priority_;
-  Op* const loop_;
-  RoundBudget* const budget_;
+  const RoundOf* const round_of_;
   const std::shared_ptr<std::vector<planning::Measurement>> measurements_;
-  const std::size_t round_;  // Among those of `numbers_`.
+  std::shared_ptr<SlotLease> lease_;         // It never changes once the run is submitted.
+  std::atomic<std::size_t> pieces_in_hand_;  // Not yet enqueued or ended.
 
-  /// Taken after a plan's, and before any op's. One run takes an earlier one's.
   std::mutex mutex_;
-
-  // These are dropped at the end, as the marker may stay in some hazards for good.
-  std::shared_ptr<Plan> plan_;
-  InFlightSlot* in_flight_slot_;
-  std::shared_ptr<const BindingTable> table_;
-  std::shared_ptr<const Numbers> numbers_;
-  OpRef start_;  // It follows all that the whole run must; null if there is nothing.
-  std::vector<TimePoint>
-      time_points_;  // The start's, for tasks that go on when a failure opens those.
-  OpRef handle_;
-  OpRef marker_;
-  std::vector<PieceRun> pieces_;
-  std::vector<Inherited> inherited_;
-  std::vector<Waiter> waiting_for_all_;
-  std::vector<Waiter> waiting_for_turn_;
-  std::vector<std::pair<BufferState*, planning::SlotId>> slots_;  // Sorted, once a waiter has come.
-  std::vector<OpRef> node_ops_;                                   // Once it was taken apart.
-  std::map<planning::NodeId, OpRef> stand_ins_;        // For the tasks that were running then.
-  std::vector<std::shared_ptr<Body>> closure_copies_;  // Of those tasks.
-
-  std::size_t unsettled_ = 0;  // Pieces that are held or running.
-  bool holds_handle_ = true;
-  bool awaits_turn_ = false;  // Its start follows what had the seat before.
-  bool is_apart_ = false;
-  std::size_t skipped_ = 0;  // Tasks that were given up before they were let go.
-  std::unordered_map<BufferState*, Hazards> scope_;
-  FailureRef failure_;         // Of its marker, once it has ended.
-  std::size_t last_left_ = 0;  // What `look` last found left to do, and when that changed.
-  Deadline last_progress_ = {};
+  std::unique_ptr<Live> live_;
+  std::size_t unsettled_;    // Pieces that are not final.
+  std::size_t skipped_ = 0;  // Recorded tasks of the fallback that a cancellation has reached.
+  bool is_blocked_ = false;  // The watchdog has stopped polling.
+  std::optional<Deadline> idle_since_;
+  FailureRef failure_;  // Once the run has finished.
 };
 
 }  // namespace tideline::scheduler

@@ -127,8 +127,7 @@ class TIDELINE_API Graph {
   void precede(Node earlier, Node later) const;
 
   /// Plans the tasks so far; the graph may grow afterwards. Throws if they have a cycle.
-  Plan compile(const PlanOptions& options = {},
-               std::source_location location = std::source_location::current()) const;
+  Plan compile(const PlanOptions& options = {}) const;
 
   /// The tasks so far and their dependencies, for Graphviz. It shows a cycle too.
   std::string dot() const;

@@ -23,6 +23,21 @@ namespace scheduler {
 class Plan;
 }
 
+namespace detail {
+
+/// Notes the caller's line, which a function with a parameter pack cannot take as a default
+/// argument.
+struct LocatedSubstitution {
+  LocatedSubstitution(Substitution value,
+                      std::source_location where = std::source_location::current())
+      : substitution(std::move(value)), location(where) {}
+
+  Substitution substitution;
+  std::source_location location;
+};
+
+}  // namespace detail
+
 /// How long a task took, and where.
 struct TaskTime {
   std::chrono::duration<double> time = {};
@@ -74,11 +89,12 @@ class TIDELINE_API Plan {
   /// Returns at once. The run behaves as if its tasks were submitted now, one by one. Each argument
   /// is the result of `bind`, and holds for this run only.
   template <std::same_as<Substitution>... Substitutions>
-  Task run(Substitutions... substitutions) const {
-    const Substitution list[] = {std::move(substitutions)..., {}};
-    return run({list, sizeof...(Substitutions)});
+  Task run(detail::LocatedSubstitution first, Substitutions... rest) const {
+    const Substitution list[] = {std::move(first.substitution), std::move(rest)...};
+    return run(list, first.location);
   }
-  Task run(std::span<const Substitution> substitutions) const;
+  Task run(std::span<const Substitution> substitutions = {},
+           std::source_location location = std::source_location::current()) const;
 
   /// This plan, with each run going through the graph `rounds` times. Such a run is ordered with
   /// other tasks as one task, and stops at the first round that fails.
@@ -91,7 +107,9 @@ class TIDELINE_API Plan {
   }
 
   /// Goes through the graph once, timing each task by itself, and waits for that.
-  std::vector<TaskTime> profile(std::span<const Substitution> substitutions = {}) const;
+  std::vector<TaskTime> profile(
+      std::span<const Substitution> substitutions = {},
+      std::source_location location = std::source_location::current()) const;
 
   /// The most bytes that one run holds on `device`; 0 for the CPU, which works on the buffers' own.
   std::size_t peak_memory(const DeviceContext& device) const;

@@ -33,7 +33,7 @@ class ConcurrencyThrottle {
  private:
   static constexpr std::int64_t kShortestStint = 256;
 
-  std::int64_t stint_ = 0;  // How many nodes it runs between reviews; 0 if there are none.
+  std::int64_t stint_ = 0;  // How many nodes the worker runs between reviews; 0 if there are none.
   std::int64_t countdown_ = 0;
   bool rests_ = false;
   int naps_ = 0;

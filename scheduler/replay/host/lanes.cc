@@ -28,7 +28,7 @@ std::uint32_t NodeTimelines::begin_run(std::size_t nodes) {
   return claimed_ += 2;
 }
 
-/// It may get its thread only after the piece has ended, and then does nothing.
+/// A further worker. If it gets its thread only after the piece has ended, it does nothing.
 class Lanes::Helper final : public Job {
  public:
   explicit Helper(std::shared_ptr<Lanes> lanes) : Job(lanes->priority_), lanes_(std::move(lanes)) {}
@@ -37,7 +37,8 @@ class Lanes::Helper final : public Job {
   void run() noexcept override {
     const std::shared_ptr<Lanes> lanes = std::move(lanes_);
     delete this;
-    // While it rests it stays called, so that no other is; but the piece can end without it.
+    // A resting helper still counts as called, so that no other is called. The piece can end
+    // without it.
     for (std::optional<ConcurrencyThrottle> throttle; lanes->join(); nap()) {
       const std::size_t left = lanes->unclaimed();
       const Deadline now = Deadline::clock::now();
@@ -51,28 +52,30 @@ class Lanes::Helper final : public Job {
   std::shared_ptr<Lanes> lanes_;
 };
 
-Lanes::Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines)
+Lanes::Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines,
+             Client& client, backend::HostExecutor& executor, int priority)
     : bounds_(piece.lanes),
       wait_offsets_(layout.waits.offsets.data() + piece.begin),
       waits_(layout.waits.items.data()),
       claimed_(timelines.begin_run(piece.size())),
       timelines_(timelines.data()),
       heads_(bounds_.size() - 1),
-      is_home_(heads_.size()) {
+      is_home_(heads_.size()),
+      client_(client),
+      executor_(executor),
+      priority_(priority) {
   for (std::size_t lane = 0; lane < heads_.size(); ++lane)
     heads_[lane].index.store(bounds_[lane], std::memory_order_relaxed);
 }
 
-void Lanes::start(Client& client, backend::HostExecutor& executor, int priority) {
-  client_ = &client;
-  executor_ = &executor;
-  priority_ = priority;
+void Lanes::start() {
   ConcurrencyThrottle tireless;  // The piece's op cannot end before this returns.
   serve(tireless);
   --called_;
 }
 
-/// Returns false if the piece has ended, and may be gone; or if it is about to find out.
+/// Returns false if the last worker has left. The piece has then ended, or that worker is coming
+/// back.
 bool Lanes::join() {
   std::size_t active = active_.load();
   while (active != 0 && !active_.compare_exchange_weak(active, active + 1)) {
@@ -86,18 +89,28 @@ void Lanes::serve(ConcurrencyThrottle& throttle) {
   for (;; active_.store(1)) {
     if (!throttle.rests()) {
       Worker worker(*this, throttle);
-      client_->serve(worker);
+      client_.serve(worker);
     }
     if (active_.fetch_sub(1) != 1) return;
     const std::size_t left = unclaimed();
     throttle.resume(left, Deadline::clock::now());
-    if (left == 0) return client_->on_finished();
+    if (left == 0) return client_.on_finished();
   }
 }
 
 void Lanes::call_helper() {
   ++called_;
-  executor_->submit(*new Helper(shared_from_this()));
+  executor_.submit(*new Helper(shared_from_this()));
+}
+
+void Lanes::call_extra_worker() {
+  if (called_.load() <= active_.load() && unclaimed() != 0) call_helper();
+}
+
+void Lanes::watch(std::uint32_t index) {
+  if (!is_watched_) is_watched_ = std::make_unique<std::atomic<bool>[]>(bounds_.back());
+  is_watched_[index].store(true);
+  has_watches_.store(true);
 }
 
 std::size_t Lanes::unclaimed() {

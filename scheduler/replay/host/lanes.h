@@ -26,19 +26,21 @@ class NodeTimelines {
   std::uint32_t claimed_ = 0;
 };
 
-/// One run of a piece on the host. Each worker follows a lane, and waits on the timelines of other
-/// nodes. One that would have to wait for long takes any node that is ready, so one worker can
-/// finish it all; one that finds none leaves, and is called again when there is work. One that only
-/// slows the others down stays away: see `ConcurrencyThrottle`. Thread-safe.
+/// One run of a piece on the host. Each worker follows a *lane*, which is a planned sequence of
+/// nodes, and polls the timelines of their predecessors. A worker that would have to wait for long
+/// takes any node that is ready, so a single worker can finish the piece. A worker that finds none
+/// leaves, and is called again when there is work. A worker that only slows the others down stays
+/// away: see `ConcurrencyThrottle`. Thread-safe.
 class Lanes : public std::enable_shared_from_this<Lanes> {
  public:
   class Worker;
 
-  /// What its workers do. The calls are made with no lock held.
+  /// What the workers do. The calls are made with no lock held.
   class Client {
    public:
     /// Calls `worker.work` on this thread, with the function that runs a node.
     virtual void serve(Worker& worker) noexcept = 0;
+    virtual void on_watched_node_done(std::uint32_t index) noexcept = 0;
     /// Every node is done or withdrawn, and every worker has left.
     virtual void on_finished() noexcept = 0;
 
@@ -46,17 +48,32 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
     ~Client() = default;
   };
 
-  Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines);
+  /// `client` must live until `on_finished`.
+  Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines,
+        Client& client, backend::HostExecutor& executor, int priority);
 
-  /// The calling thread is the first worker. `client` must live until `on_finished`.
-  void start(Client& client, backend::HostExecutor& executor, int priority);
+  /// The calling thread is the first worker.
+  void start();
 
-  /// Takes away every node that is not claimed, and returns which those are.
+  /// Takes away every node that is not claimed, and returns which nodes those are.
   std::vector<bool> withdraw();
 
+  // A claim orders no memory: the acquiring loads of `is_done` do.
+  bool is_claimed(std::uint32_t index) const {
+    return timelines_[index].load(std::memory_order_relaxed) >= claimed_;
+  }
   bool is_done(std::uint32_t index) const {
     return timelines_[index].load(std::memory_order_acquire) > claimed_;
   }
+
+  /// Asks for `Client::on_watched_node_done`. So that workers need no fence, the call may be missed
+  /// for a node that is just ending; the caller must also poll `is_done` now and then. Calls of
+  /// this function must not overlap.
+  void watch(std::uint32_t index);
+
+  /// Asks the executor for one more worker if nodes are left, unless one is on its way already.
+  void call_extra_worker();
+
   /// About how many nodes are not claimed. It falls as work goes on.
   std::size_t unclaimed();
 
@@ -68,10 +85,6 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
     std::atomic<std::uint32_t> index;
   };
 
-  // A claim orders nothing: the acquiring loads of `is_ready` do.
-  bool is_claimed(std::uint32_t index) const {
-    return timelines_[index].load(std::memory_order_relaxed) >= claimed_;
-  }
   bool is_ready(std::uint32_t index) const {
     for (std::uint32_t edge = wait_offsets_[index]; edge != wait_offsets_[index + 1]; ++edge) {
       if (!is_done(waits_[edge])) return false;
@@ -95,27 +108,32 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   std::atomic<std::uint32_t>* const timelines_;
   std::vector<Head> heads_;
   std::vector<std::atomic<bool>> is_home_;  // For each lane, whether some worker has it as its own.
-  Client* client_ = nullptr;
-  backend::HostExecutor* executor_ = nullptr;
-  int priority_ = 0;
+  Client& client_;
+  backend::HostExecutor& executor_;
+  const int priority_;
+  std::unique_ptr<std::atomic<bool>[]> is_watched_;  // By node, once `has_watches_` is set.
+  std::atomic<bool> has_watches_{false};
 
   alignas(64) std::atomic<std::size_t> active_{1};
-  std::atomic<std::size_t> called_{1};  // Active, or on their way.
+  std::atomic<std::size_t> called_{1};  // Workers that are active or on their way.
 };
 
-/// A thread, while it works for the piece.
+/// One thread that is working for the piece.
 class Lanes::Worker {
  public:
   Worker(Lanes& lanes, ConcurrencyThrottle& throttle);
   ~Worker();
 
-  /// Calls `run(index)` for nodes of the piece, while it finds any and is of use.
+  /// Calls `run(index)` for nodes of the piece, as long as this worker finds any and is of use.
   template <class Run>
   void work(Run run) {
     for (std::uint32_t index = 0; claim(index);) {
       run(index);
-      // With all that it wrote.
+      // The release publishes all that the node wrote.
       lanes_.timelines_[index].store(lanes_.claimed_ + 1, std::memory_order_release);
+      if (lanes_.has_watches_.load(std::memory_order_acquire) &&
+          lanes_.is_watched_[index].load(std::memory_order_relaxed)) [[unlikely]]
+        lanes_.client_.on_watched_node_done(index);
       if (throttle_.count_node() && wants_rest()) return;
     }
   }

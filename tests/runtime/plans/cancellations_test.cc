@@ -214,7 +214,7 @@ void HeldPrograms::check_program(unsigned seed) {
     SCOPED_TRACE("step " + std::to_string(index));
     Step& step = steps_[index];
     EXPECT_TRUE(step.handle.done());
-    if (check_tasks(step) && (step.is_cancelled || !has_windows)) {
+    if (check_tasks(step)) {
       EXPECT_TRUE(step.was_done_early);
     }
     const bool is_run = step.handle.device() == nullptr;

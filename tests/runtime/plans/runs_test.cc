@@ -253,11 +253,13 @@ TEST_F(Runs, ThoseOfTwoPlansMayAlternateOnAWindow) {
   reading.task().uses(read(cache)).call([] {});
   const Plan look = reading.compile({.max_in_flight = kRuns});
   rt.task().after(gate->at(1)).fill(cache, 1);
+  rt.start_trace({.split_plans = true});  // So that each run falls back.
   for (std::size_t run = 0; run < kRuns; ++run) {
     append.run(bind(at, run));
     look.run();
   }
-  rt.explain();  // It takes them apart, as standing still would.
+  rt.stop_trace();
+
   gate->signal(1);
   EXPECT_THAT(rt.download(cache), testing::Each(2));
 }

@@ -1,11 +1,10 @@
-// A piece of several tasks moves all that their windows may cover. These tests watch the bytes
-// beside the windows while its run is taken apart.
+// A piece moves, claims and fails only the bytes that its windows cover in that run.
 
 #include <atomic>
-#include <chrono>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <tideline/tideline.h>
 
@@ -14,7 +13,6 @@
 namespace tideline {
 namespace {
 
-using namespace std::chrono_literals;
 using testing::ElementsAre;
 
 /// Records a piece that leaves -2 in the first element of `cache`, and might have in the second.
@@ -22,22 +20,6 @@ void fill_a_window(Graph& graph, DeviceContext& device, const Buffer<int>& cache
   const Param<std::size_t> at = graph.param(std::size_t{0}, 1);
   graph.task().on(device).fill(cache.window(at, 1), -1);
   graph.task().on(device).fill(cache.window(at, 1), -2);
-}
-
-// No gate can hold a transfer back, so this counts on the delays.
-TEST(BytesBesideAWindow, AreReadOnlyOnceTheirTransferHasCome) {
-  Runtime rt({.devices = "cpu,sim:0", .sim = {.max_delay = 5ms, .seed = 1}});
-  const Buffer<int> cache = rt.buffer<int>(2);
-  Graph graph = rt.graph();
-  fill_a_window(graph, rt.device("cpu"), cache);
-  const Plan plan = graph.compile();
-  for (int round = 1; round <= 20; ++round) {
-    rt.task().on(rt.device("sim:0")).fill(cache, round).wait();
-    plan.run();
-    rt.explain();  // It takes the run apart, while the piece's data is on its way.
-    ASSERT_THAT(rt.download(cache.slice(1, 1)), ElementsAre(round));
-    ASSERT_THAT(rt.download(cache), ElementsAre(-2, round));
-  }
 }
 
 TEST(BytesBesideAWindow, KeepAWriteThatCameWhileThePieceWaitedForMemory) {
@@ -50,7 +32,7 @@ TEST(BytesBesideAWindow, KeepAWriteThatCameWhileThePieceWaitedForMemory) {
   const Buffer<int> cache = rt.buffer<int>(2);
   Graph graph = rt.graph();
   fill_a_window(graph, sim, cache);
-  // Only a run that still holds a task back is taken apart.
+
   const Buffer<int> late = rt.buffer<int>(1);
   graph.task().on(cpu).uses(read(late)).call([] {});
   const Plan plan = graph.compile();
@@ -63,7 +45,7 @@ TEST(BytesBesideAWindow, KeepAWriteThatCameWhileThePieceWaitedForMemory) {
   });
   started->wait(1);
   const Task run = plan.run();
-  rt.explain();
+
   rt.task().on(cpu).call(
       [&](std::span<int> beside) {
         started->signal(2);
@@ -71,14 +53,14 @@ TEST(BytesBesideAWindow, KeepAWriteThatCameWhileThePieceWaitedForMemory) {
         beside[0] = 7;
       },
       write(cache.slice(1, 1)));
-  started->wait(2, 50ms);  // If it began now, the piece would copy the bytes from under it.
+  started->wait(2);
   gate->signal(1);
   run.wait();
   gate->signal(2);
   EXPECT_THAT(rt.download(cache), ElementsAre(-2, 7));
 }
 
-TEST(BytesBesideAWindow, FailWithTheTransferThatWasToBringThem) {
+TEST(BytesBesideAWindow, NeitherMoveNorFailWithItsTransfer) {
   for (const std::string name : {"cpu", "sim:1"}) {
     SCOPED_TRACE(name);
     std::atomic<bool> refuses = false;
@@ -86,19 +68,51 @@ TEST(BytesBesideAWindow, FailWithTheTransferThatWasToBringThem) {
       return refuses ? SimFault::kRefuse : SimFault::kNone;
     };
     Runtime rt({.devices = "cpu,sim:0-1", .sim = {.inject = inject}});
+    DeviceContext& device = rt.device(name);
     const Buffer<int> cache = rt.buffer<int>(2);
-    Graph graph = rt.graph();
-    fill_a_window(graph, rt.device(name), cache);
+    const Buffer<int> out = rt.buffer<int>(2);
+    const Graph graph = rt.graph();
+    const Buffer<int> window = cache.window(graph.param(std::size_t{0}, 1), 1);
+    graph.task().on(device).copy(window, out.slice(0, 1));
+    graph.task().on(device).fill(window, -1);
     const Plan plan = graph.compile();
     rt.task().on(rt.device("sim:0")).fill(cache, 5).wait();
 
     refuses = true;
     EXPECT_ERROR(kDevice, plan.run().wait(), "injected");
     refuses = false;
-    EXPECT_ERROR(kDevice, rt.download(cache.slice(1, 1)), "injected");
-    rt.task().fill(cache, 6);
-    EXPECT_THAT(rt.download(cache), ElementsAre(6, 6));
+    EXPECT_THAT(rt.download(cache.slice(1, 1)), ElementsAre(5));
+    EXPECT_ERROR(kDevice, rt.download(out), "injected");
   }
+}
+
+TEST(AWindow, MovesOnlyWhatItCovers) {
+  constexpr std::size_t kCount = 1 << 20;
+  Runtime rt({.devices = "cpu,sim:0"});
+  DeviceContext& sim = rt.device("sim:0");
+  const Buffer<int> table = rt.buffer(std::vector<int>(kCount, 3));
+  const Buffer<int> out = rt.buffer<int>(kCount);
+  const Graph graph = rt.graph();
+  const Param<std::size_t> count = graph.param(std::size_t{1}, kCount);
+  graph.task().on(sim).copy(table.window(0, count), out.window(0, count));
+  graph.task().on(sim).fill(rt.buffer<int>(1), 1);
+  const Plan plan = graph.compile();
+  ASSERT_EQ(plan.layout().pieces.size(), 1);
+  plan.run().wait();
+  EXPECT_EQ(sim.statistics().transfer_bytes, sizeof(int));
+  EXPECT_THAT(rt.download(out.slice(0, 2)), ElementsAre(3, 0));
+}
+
+TEST(AWindow, LeavesTheRestOfWrappedMemoryToItsOwner) {
+  Runtime rt({.devices = "cpu,sim:0"});
+  std::vector<int> memory(2, 1);
+  const Buffer<int> cache = rt.wrap(memory);
+  Graph graph = rt.graph();
+  fill_a_window(graph, rt.device("sim:0"), cache);
+  const Task run = graph.compile().run();
+  memory[1] = 9;
+  run.wait();
+  EXPECT_THAT(memory, ElementsAre(-2, 9));
 }
 
 }  // namespace

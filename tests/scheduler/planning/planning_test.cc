@@ -86,7 +86,8 @@ TEST(Planning, APlanReadsJustTheBytesWhoseFirstAccessDoes) {
     }
     const CompiledGraph plan(graph, host_and_two_gpus(), {});
     std::vector<Access> boundary;
-    for (const auto& [access, memory] : plan.layout().boundary) boundary.push_back(access);
+    for (const auto& [access, memory] : plan.layout().boundary)
+      boundary.push_back({access.slot, access.region, access.mode});
     // The boundary only orders, and for that a discard is a write like any other.
     for (Access& access : all) {
       if (access.mode == AccessMode::kDiscard) access.mode = AccessMode::kWrite;

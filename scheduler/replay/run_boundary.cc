@@ -1,0 +1,108 @@
+#include "scheduler/replay/run_boundary.h"
+
+#include <algorithm>
+
+namespace tideline::scheduler {
+namespace {
+
+std::vector<Region> regions_of(std::span<const RunBoundary::Inherited* const> entries) {
+  std::vector<Region> regions;
+  for (const RunBoundary::Inherited* entry : entries) regions.push_back(entry->region);
+  return regions;
+}
+
+}  // namespace
+
+void add_dependency_for(Op& op, Op& earlier, const Use& use, bool needs_result) {
+  if (earlier.has_succeeded()) return;
+  if (CompositeOp* composite = earlier.composite())
+    return composite->order(op, *use.buffer, use.region, use.mode);
+  op.add_late_dependency(earlier, needs_result ? EdgeKind::kData : EdgeKind::kOrderOnly);
+}
+
+RunBoundary::InheritedIndex::InheritedIndex(std::vector<const Inherited*> of_slot)
+    : entries(std::move(of_slot)), finder(regions_of(entries)) {}
+
+SmallVector<Use, 8> RunBoundary::uses() const {
+  SmallVector<Use, 8> uses;
+  for (const auto& [access, memory] : plan_.layout().boundary)
+    uses.push_back(table_.use_of(access));
+  return uses;
+}
+
+void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses) {
+  const Use* next = uses.data();
+  for (const auto& [access, memory] : plan_.layout().boundary) {
+    const Use& use = *next++;
+    if (use.region.empty()) continue;
+    const auto note = [&, slot = access.slot](const HazardCell<HazardRef>& cell, Region part) {
+      HazardCell<HazardRef> before;
+      cell.for_each_conflict(use.mode, [&](const HazardRef& op, bool) {
+        if (op->has_succeeded() || op.get() == &summary) return;
+        HazardRef kept(*op, /*at_home=*/false);
+        &op == &cell.writer ? void(before.writer = std::move(kept))
+                            : before.readers.push_back(std::move(kept));
+      });
+      part.offset -= table_.targets()[slot].shift;
+      if (before.writer || !before.readers.empty())
+        inherited_.push_back({slot, part, std::move(before)});
+    };
+    use.buffer->hazards().add(summary, use, memory, /*is_home=*/false, note);
+  }
+}
+
+void RunBoundary::for_each_predecessor(planning::NodeId node,
+                                       const std::function<void(Op&, const Use&)>& visit) {
+  if (inherited_by_slot_.empty()) {
+    std::map<planning::SlotId, std::vector<const Inherited*>> lists;
+    for (const Inherited& entry : inherited_) lists[entry.slot].push_back(&entry);
+    for (auto& [slot, list] : lists) inherited_by_slot_.try_emplace(slot, std::move(list));
+  }
+  plan_.graph().for_each_access(node, [&](const planning::Operand& operand) {
+    const auto index = inherited_by_slot_.find(operand.slot);
+    const Region& region = table_.region_of(operand);
+    if (index == inherited_by_slot_.end() || region.empty()) return;
+    index->second.finder.for_each_near(region, [&](std::size_t position) {
+      const Inherited& entry = *index->second.entries[position];
+      if (!may_overlap(entry.region, region)) return;
+      entry.cell.for_each_conflict(operand.mode, [&](const HazardRef& earlier, bool) {
+        visit(*earlier, table_.use_of(operand));
+      });
+    });
+  });
+}
+
+void RunBoundary::for_each_conflict(const Use& use,
+                                    const std::function<void(planning::NodeId, EdgeKind)>& visit) {
+  const std::vector<BindingTable::Target>& targets = table_.targets();
+  if (slots_by_buffer_.empty()) {
+    slots_by_buffer_.reserve(targets.size());
+    for (const BindingTable::Target& target : targets)
+      slots_by_buffer_.emplace_back(target.buffer, slots_by_buffer_.size());
+    std::ranges::sort(slots_by_buffer_);
+  }
+  for (const auto& [buffer, slot] : std::ranges::equal_range(
+           slots_by_buffer_, use.buffer, {}, &decltype(slots_by_buffer_)::value_type::first)) {
+    Region in_slot = use.region;
+    in_slot.offset -= targets[slot].shift;
+    // The use may begin before the slot does, if the slot is bound to a later part of the buffer.
+    if (static_cast<std::ptrdiff_t>(in_slot.offset) < 0) {
+      if (static_cast<std::ptrdiff_t>(end_of(in_slot)) <= 0) continue;
+      in_slot = linear(0, end_of(in_slot));
+    }
+    // With windows, the planned last writer may write other bytes in this run. Its failure then
+    // must not pass along the edge. A reader finds any real failure in the coherence directory.
+    const bool needs_result = is_reading(use.mode) && !plan_.has_windows(slot);
+    plan_.for_each_exit_near(slot, in_slot, [&, id = slot](const planning::Exit& exit) {
+      if (!may_overlap(table_.use_of(id, exit.region, use.mode).region, use.region)) return;
+      if (exit.writer != planning::kNone)
+        visit(exit.writer, needs_result ? EdgeKind::kData : EdgeKind::kOrderOnly);
+      if (use.mode == AccessMode::kRead) return;
+      for (const planning::NodeId reader :
+           plan_.compiled().dependencies().exit_readers[exit.readers])
+        visit(reader, EdgeKind::kOrderOnly);
+    });
+  }
+}
+
+}  // namespace tideline::scheduler
