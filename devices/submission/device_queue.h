@@ -159,7 +159,7 @@ class DeviceQueue {
   std::deque<Entry> in_flight_;
   std::deque<EventRef> events_;
   std::shared_ptr<const Frontier> frontier_ = std::make_shared<Frontier>();
-  // With the value to keep each until.
+  /// The objects of `keep`, each with the value at whose end it is released.
   std::deque<std::pair<std::uint64_t, std::shared_ptr<void>>> kept_;
   /// `retries_` changes under both this mutex and `mutex_`. A stalled driver can keep `mutex_`
   /// locked, but never this mutex.
