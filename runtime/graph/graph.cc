@@ -3,6 +3,7 @@
 
 #include <tideline/graph.h>
 
+#include "base/floating_point.h"
 #include "runtime/graph/descriptions.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/submission/checks.h"
@@ -57,6 +58,7 @@ std::string Graph::dot() const { return to_dot(flat_snapshot(recorder())->graph)
 
 Plan Graph::compile(const PlanOptions& options) const {
   scheduler::Scheduler& scheduler = recorder().scheduler();
+  const DefaultFloatingPointScope mode;  // Planning computes with infinities, which must not trap.
   if (options.max_in_flight == 0) throw_invalid("max_in_flight is 0, so the plan could never run");
   if (options.replay.wait_limit.count() <= 0) {
     throw_invalid("wait_limit is {} ms, so no task could wait", options.replay.wait_limit.count());

@@ -4,6 +4,7 @@
 #include <tideline/plan.h>
 #include <tideline/task_builder.h>
 
+#include "base/floating_point.h"
 #include "runtime/graph/descriptions.h"
 #include "runtime/submission/checks.h"
 #include "runtime/submission/runs.h"
@@ -83,6 +84,7 @@ PlanLayout Plan::layout() const {
   const scheduler::Plan& plan = checked();
   const planning::CompiledGraph& compiled = plan.compiled();
   const planning::Layout& layout = plan.layout();
+  const DefaultFloatingPointScope mode;
   std::vector<std::string> reasons = compiled.reasons();
   PlanLayout result{.makespan = std::chrono::duration<double>(compiled.makespan())};
   result.tasks.resize(plan.graph().size());

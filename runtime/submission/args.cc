@@ -36,6 +36,12 @@ std::vector<detail::Argument> Args::arguments() const {
   return list;
 }
 
+Args Args::without_buffers() const {
+  Args copy = *this;
+  for (Entry& entry : copy.entries_) entry.access.view.buffer.reset();
+  return copy;
+}
+
 BoundArgs::BoundArgs(const Args& args, const detail::Binding* bindings) : args_(args) {
   bindings_.reserve(args.size());
   for (const Args::Entry& entry : args.entries_) {

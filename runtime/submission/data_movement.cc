@@ -30,7 +30,8 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
                                         .uses = {&use, 1},
                                         .traffic = {Trace::Kind::kTransfer, bytes}},
                                        0, std::move(argument)));
-  op->count_as_pending();
+  // A download is waited for, so it cannot pile up. Its end must not count as the tasks' progress.
+  if (mode != AccessMode::kRead) op->count_as_pending();
   scheduler.submit(*op, {&use, 1});
   return op;
 }

@@ -259,13 +259,15 @@ void CoherenceDirectory::note_copy_in(const Instance& instance) {
 
 void CoherenceDirectory::note_external_use(Op& op, const Use& use, Step step,
                                            const Instance& target) {
+  // A prefetch's promise protects its copy. Once that promise ends, a publication may forget a part
+  // of the copy, although other parts are still on their way.
+  if (use.role == Use::Role::kPrefetch) return external_uses_->make_due(use.region);
   const bool writes = step == Step::kClaim;
   // At home, only a writer on a device counts: a publication must not wait for that op's end.
   const bool counts =
       &target != external_ || (writes && target.owner() != nullptr && use.role == Use::Role::kTask);
   if (!counts) return;
-  const MemorySet used = use.role == Use::Role::kPrefetch ? 0 : memory_of(target);
-  op.keep(external_uses_->begin_use(use.region, writes, used),
+  op.keep(external_uses_->begin_use(use.region, writes, memory_of(target)),
           writes ? Op::Until::kEnd : Op::Until::kEndOrCancellation);
 }
 
@@ -420,7 +422,8 @@ void CoherenceDirectory::write_back_idle(Op& op, const Region& region) {
         op.add_dependency(*producer, cell.failure ? EdgeKind::kOrderOnly : EdgeKind::kData);
       // A copy can be forgotten only once it has arrived.
       for (const Copy& copy : cell.copies) {
-        if (copy.producer && state.readers == 0)
+        if (copy.producer && state.readers == 0 &&
+            (memory_of(*copy.instance) & state.prefetched) == 0)
           op.add_dependency(*copy.producer, EdgeKind::kOrderOnly);
       }
     });
@@ -436,8 +439,7 @@ void CoherenceDirectory::forget_idle_copies(const Region& region, const FailureR
     });
   }
   external_uses_->inspect(region, [&](const ExternalUses::State& state, const Region& idle) {
-    if (state.readers == 0 && state.writers == 0 && state.pinned == 0)
-      forget_copies_of(idle, state.prefetched);
+    if (state.is_idle()) forget_copies_of(idle, state.prefetched);
   });
 }
 
@@ -525,7 +527,11 @@ void CoherenceDirectory::remove(Instance& instance, Instance* merge_target) {
         cell.is_new || std::ranges::any_of(cell.copies, [&](const Copy& other) {
           return &other != copy && (!other.producer || other.instance->owner() == nullptr);
         });
-    if (merge_target != nullptr ? !cell.is_new : !is_safe) {
+    // A publication may be about to let the caller change these bytes. It would not know of a new
+    // copy.
+    const bool is_with_caller = external_uses_ && find_copy(cell, *external_) != nullptr &&
+                                external_uses_->has_idle_part(part);
+    if (!is_with_caller && (merge_target != nullptr ? !cell.is_new : !is_safe)) {
       Instance& target = merge_target != nullptr ? *merge_target : locked_host();
       if (find_copy(cell, target) == nullptr) {
         cell.copies.push_back(

@@ -66,6 +66,13 @@ std::vector<OpRef> ExternalUses::take_orphaned_transfers() {
   return std::exchange(orphaned_transfers_, {});
 }
 
+bool ExternalUses::has_idle_part(const Region& region) {
+  const std::lock_guard lock(lock_);
+  return states_.any_of(region, [](const State& state, const Region&) {
+    return state.is_idle() && state.prefetched == 0;
+  });
+}
+
 void ExternalUses::make_due(const Region& region) {
   update(region, [](State&) { return true; });
 }

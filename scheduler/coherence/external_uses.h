@@ -27,6 +27,8 @@ class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
     MemorySet pinned = 0;  ///< While any is set, the caller neither reads nor changes the bytes.
     MemorySet prefetched = 0;  ///< The caller does not change the bytes until a task there has run.
     bool is_due = false;
+
+    bool is_idle() const { return readers == 0 && writers == 0 && pinned == 0; }
     friend bool operator==(const State&, const State&) = default;
   };
 
@@ -47,6 +49,9 @@ class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
   /// waits for the transfer.
   [[nodiscard]] std::shared_ptr<void> note_transfer(OpRef transfer);
   std::vector<OpRef> take_orphaned_transfers();
+
+  /// Whether some bytes of `region` have no user and no promise.
+  bool has_idle_part(const Region& region);
 
   void make_due(const Region& region);
   std::vector<Region> take_due();

@@ -118,9 +118,11 @@ void PendingLimit::review(bool has_waited) {
     pace.recent_gap = has_waited ? std::max(decayed, now - pace.last_end) : decayed;
     pace.last_end = now;
   } else if (is_stuck(pace, now)) {
+    // Far beyond the limit the steps grow, so that a submitter with gigabytes to go gets there in
+    // seconds.
     for (Meter& meter : meters_) {
       const std::size_t used = meter.used.load();
-      if (!meter.has_room()) meter.ceiling = used + used / 8 + 1;
+      if (!meter.has_room()) meter.ceiling = used + std::max(meter.limit / 8, used / 32) + 1;
     }
   } else {
     return;

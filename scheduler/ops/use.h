@@ -20,13 +20,14 @@ struct Use {
     kTask,
     kPrefetch,   ///< The op brings the bytes for a later task.
     kWriteBack,  ///< The op hands the bytes back to the caller, who may change them.
+    kSummary,    ///< The use stands for several tasks, each of which may touch only a part of it.
     kNoData,     ///< The use only orders the op, or asks for contiguous memory.
     /// As `kNoData`, for all that a window may cover. Bytes that were never written are zeroed in
     /// one fill, so that the windows of later runs need none.
     kWindowRange,
   };
 
-  bool moves_data() const { return role < Role::kNoData; }
+  bool moves_data() const { return role < Role::kSummary; }
 
   BufferState* buffer;
   Region region;

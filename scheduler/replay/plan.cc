@@ -66,6 +66,7 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
           graph().nodes, [](const planning::Node& node) { return node.ignores_failures; })),
       slots_(max_in_flight, *scheduler_, [this] { return make_slot(); }),
       windows_(graph().slots.size()),
+      view_counts_(graph().slots.size()),
       accesses_(graph().slots.size()) {
   const std::vector<std::shared_ptr<BufferState>>& scratch = slots_.first().scratch;
   for (const auto& block : scratch) scratch_blocks_.emplace(block.get(), scratch_blocks_.size());
@@ -75,6 +76,9 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
         {(block != kNone ? scratch[block] : recorded_->buffers[targets.size()]).get(), 0});
   default_table_ = std::make_shared<BindingTable>(*recorded_, std::move(targets));
 
+  for (const planning::Operand& operand : graph().operands) {
+    if (operand.has_bytes()) ++view_counts_[operand.slot];
+  }
   for (PieceId id = 0; id < layout().pieces.size(); ++id) {
     const planning::Piece& piece = layout().pieces[id];
     for (const planning::Operand& operand : piece.accesses) {

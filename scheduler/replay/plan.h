@@ -46,6 +46,7 @@ class Plan {
   bool is_added(planning::NodeId node) const {
     return compiled_.recorded_id(node) >= recorded_->graph.size();
   }
+  bool has_several_views(planning::SlotId slot) const { return view_counts_[slot] > 1; }
   bool has_windows(planning::SlotId slot) const { return windows_[slot] != Windows::kNone; }
 
   Device& device_of(planning::PieceId piece) const {
@@ -100,6 +101,7 @@ class Plan {
   std::vector<std::string> piece_names_;
   // By the graph's slot.
   std::vector<Windows> windows_;
+  std::vector<std::uint32_t> view_counts_;
   std::vector<std::vector<PieceAccess>> accesses_;
   std::deque<RegionFinder> access_finders_;
   std::deque<RegionFinder> exit_finders_;

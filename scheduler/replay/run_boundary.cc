@@ -25,8 +25,10 @@ RunBoundary::InheritedIndex::InheritedIndex(std::vector<const Inherited*> of_slo
 
 SmallVector<Use, 8> RunBoundary::uses() const {
   SmallVector<Use, 8> uses;
-  for (const auto& [access, memory] : plan_.layout().boundary)
+  for (const auto& [access, memory] : plan_.layout().boundary) {
     uses.push_back(table_.use_of(access));
+    if (plan_.has_several_views(access.slot)) uses.back().role = Use::Role::kSummary;
+  }
   return uses;
 }
 

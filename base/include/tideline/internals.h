@@ -17,6 +17,7 @@ struct Internals {
     return std::forward<View>(view).view_;
   }
   static auto arguments(const auto& args) { return args.arguments(); }
+  static auto without_buffers(const auto& args) { return args.without_buffers(); }
   static auto& core(const auto& device) { return *device.core_; }
   static auto& info(const auto& param) { return param.info(); }
   static auto* op(const auto& task) { return task.op_; }

@@ -68,6 +68,8 @@ class TIDELINE_API Args {
   };
 
   std::vector<detail::Argument> arguments() const;
+  /// A copy for a task to keep. It has no handles, so that the buffers can count as pending work.
+  Args without_buffers() const;
   Args& append(const detail::Argument& argument);
 
   std::vector<Entry> entries_;

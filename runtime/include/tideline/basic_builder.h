@@ -193,8 +193,8 @@ class BasicBuilder {
     constexpr bool kHasList = (std::is_same_v<std::decay_t<Arguments>, Args> || ...);
     static_assert(!kHasList || sizeof...(Arguments) == 1, "an Args stands for all arguments");
     if constexpr (kHasList) {
-      // The list's own views must stay where they are, so the closure takes a copy.
-      Closure closure{std::forward<Function>(function), {{arguments}...}};
+      Closure closure{std::forward<Function>(function),
+                      {{detail::Internals::without_buffers(arguments)}...}};
       return self().add(detail::ClosureWork{detail::kClosureType<Closure>, &closure,
                                             detail::Internals::arguments(arguments)...});
     } else {

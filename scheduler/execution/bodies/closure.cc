@@ -25,6 +25,7 @@ ClosureBody::ClosureBody(const detail::ClosureType& type, void* closure) : type_
 ClosureBody::~ClosureBody() {
   if (type_.destroy == nullptr) return;
   const Trampoline::Pause pause;  // The user's destructors may wait for work that they start.
+  const DefaultFloatingPointScope mode;  // They may also set a mode, which must not outlast them.
   type_.destroy(closure());
 }
 

@@ -61,6 +61,46 @@ TEST(Pending, TasksAreBoundedByDefault) {
             500'000);
 }
 
+TEST(Pending, SoAreBuffersThatOnlyARunOrAnArgumentListKeeps) {
+  Runtime rt({.devices = "cpu"});
+  const std::vector<std::byte> bytes(kMebibyte);
+  const auto order = rt.buffer<int>(1);
+  EXPECT_LT(greatest_lead(rt, 400,
+                          [&](const auto& body) {
+                            rt.task()
+                                .uses(write(order))
+                                .call([body](const BoundArgs&) { body(); },
+                                      Args().add(read(rt.buffer(bytes))));
+                          }),
+            200);
+  const auto input = rt.buffer(bytes);
+  std::optional<Plan> plan;
+  EXPECT_LT(greatest_lead(rt, 400,
+                          [&](const auto& body) {
+                            if (!plan) {
+                              const Graph graph = rt.graph();
+                              graph.task().uses(read(input)).uses(write(order)).call(body);
+                              plan = graph.compile();
+                            }
+                            plan->run(bind(input, rt.buffer(bytes)));
+                          }),
+            200);
+}
+
+TEST(Pending, DownloadsAreNoProgressOfATaskThatWaitsForItsSubmitter) {
+  Runtime rt({.devices = "cpu", .threads = 2});
+  const std::vector<std::byte> bytes(kMebibyte);
+  const auto x = rt.buffer(bytes);
+  const auto progress = rt.buffer<int>(1);
+  std::atomic<bool> is_submitted = false;
+  const Task monitor = rt.task().uses(write(x)).call([&] {
+    for (; !is_submitted; std::this_thread::sleep_for(5ms)) rt.download(progress);
+  });
+  for (int i = 0; i < 120; ++i) rt.upload(x, bytes);
+  is_submitted = true;
+  EXPECT_TRUE(monitor.wait(20s));
+}
+
 TEST(Pending, SoAreRuns) {
   if (kSanitized) GTEST_SKIP() << "it takes many runs";
   Runtime rt({.devices = "cpu"});

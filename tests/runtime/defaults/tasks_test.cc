@@ -69,6 +69,32 @@ TEST_P(FloatingPoint, TasksStartInTheDefaultModeWhateverTheSubmitterHas) {
   EXPECT_EQ(changed, 0);
 }
 
+TEST_P(FloatingPoint, NorDoesTheDestructorOfACapture) {
+  int changed = 0;
+  for (int i = 0; i < 20; ++i) {
+    const auto gate = make_host_signal();
+    std::shared_ptr<void> meddler(nullptr, [](void*) { change_the_mode(); });
+    const Task first = rt->task().on(*far).after(gate->at(1)).call([kept = std::move(meddler)] {});
+    const Task next =
+        rt->task().on(*far).after(first).call([&] { changed += has_the_default_mode() ? 0 : 1; });
+    gate->signal(1);
+    next.wait();
+  }
+  EXPECT_EQ(changed, 0);
+}
+
+TEST_P(FloatingPoint, PlanningDoesNotTrap) {
+  const auto x = rt->buffer<int>(100);
+  const Graph graph = rt->graph();
+  for (const int value : {1, 2}) graph.task().fill(x, value);
+  feenableexcept(FE_INVALID | FE_DIVBYZERO);
+  const Plan plan = graph.compile();
+  plan.layout();
+  plan.run().wait();
+  EXPECT_EQ(fedisableexcept(FE_ALL_EXCEPT), FE_INVALID | FE_DIVBYZERO);
+  EXPECT_THAT(rt->download(x), Each(2));
+}
+
 INSTANTIATE_TEST_SUITE_P(, FloatingPoint, testing::Values("cpu", "sim:0"), name_of_devices);
 
 using NativeFloatingPoint = OnDevices;

@@ -37,6 +37,21 @@ TEST_P(Wrapped, TheNextTaskSeesAChange) {
   }
 }
 
+TEST_P(Wrapped, TheNextTaskSeesAChangeWhileTheRestOfAPrefetchIsOnItsWay) {
+  memory.resize(4 << 20);
+  const auto x = rt->wrap(memory);
+  const auto y = rt->buffer<int>(1);
+  for (const int value : {1, 2, 3}) {
+    rt->prefetch(x.slice(16, 16), *far);  // So the first elements get a transfer of their own.
+    rt->prefetch(x, *far);
+    launch(*rt, "move", 1, read(x.slice(0, 1)), write(y)).wait();
+    memory[0] = value;
+    launch(*rt, "move", 1, read(x.slice(0, 1)), write(y));
+    EXPECT_THAT(rt->download(y), Each(value));
+    rt->wait_all();
+  }
+}
+
 TEST_P(Wrapped, IsCurrentHoweverTheCallerSeesTheEnd) {
   const auto x = rt->wrap(memory);
   const auto y = rt->buffer<int>(kSize);

@@ -127,6 +127,17 @@ TEST_F(LikeTasks, ATaskMayWaitForAnotherRunOfItsOwnPlan) {
   EXPECT_THAT(rt.download(y), ElementsAre(4));
 }
 
+TEST_F(LikeTasks, ACleanUpFindsItsScratchZeroedAfterAFailure) {
+  std::vector<int> seen;
+  graph.task().always().call([&](std::span<int> tmp) { seen.push_back(tmp[0]++); },
+                             read_write(graph.scratch<int>(1)));
+  const Plan plan = graph.compile();
+  plan.run().wait();
+  const Task failed = rt.task().call([] { throw std::domain_error("boom"); });
+  EXPECT_ERROR(kTaskFailed, rt.task().after(failed).run(plan).wait(), "boom");
+  EXPECT_THAT(seen, ElementsAre(0, 0));
+}
+
 TEST_F(LikeTasks, ARepetitionFailsOnlyItsOwnWindow) {
   const Buffer<int> pool = rt.buffer<int>(4);
   const Param<std::size_t> slot = graph.param(std::size_t{0}, 3);
