@@ -12,7 +12,7 @@ namespace tideline::planning {
 std::vector<Access> combine(std::span<const Access> accesses, std::span<const Slot> slots) {
   using Cell = std::optional<AccessMode>;
   std::map<SlotId, scheduler::RegionMap<Cell>> maps;
-  // These are marked last, so that until then all that is written can merge.
+  // These regions become `kReadWrite` only at the end, so that all written cells can merge first.
   std::vector<std::pair<SlotId, Region>> overwritten_inputs;
   for (const Access& access : accesses) {
     auto& map = maps.try_emplace(access.slot, slots[access.slot].size).first->second;
@@ -52,7 +52,7 @@ std::vector<Operand> with_fixed_views_combined(std::span<const Operand> operands
 
 std::vector<Access> cover(std::vector<Access> accesses, std::span<const Slot> slots) {
   for (Access& access : accesses) access.region = scheduler::normalized(access.region);
-  // A hull may reach what neither of its parts did, so this goes on until nothing changes.
+  // The hull of two regions may overlap a third that neither did, so repeat until none merge.
   for (std::size_t before = 0; std::exchange(before, accesses.size()) != accesses.size();) {
     std::ranges::sort(accesses, {},
                       [](const Access& a) { return std::pair(a.slot, a.region.offset); });

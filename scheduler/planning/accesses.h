@@ -6,21 +6,21 @@
 
 #include "scheduler/planning/layout.h"
 
-/// What many nodes do to their buffers, taken together.
+/// Functions that summarise the buffer accesses of many nodes, so that they can act as one task.
 namespace tideline::planning {
 
-/// `accesses` are in the order of the program. In the result, neighbours of one mode are joined,
-/// and a region reads or keeps its old contents only if its first access does.
+/// Merges `accesses`, which are in program order, into disjoint regions. Neighbours with the same
+/// mode are joined. A region reads or keeps its old contents only if its first access does.
 std::vector<Access> combine(std::span<const Access> accesses, std::span<const Slot> slots);
 
-/// `combine` for the operands that are no windows, and then the windows as they are.
+/// Applies `combine` to the operands that are not windows, and appends the windows unchanged.
 std::vector<Operand> with_fixed_views_combined(std::span<const Operand> operands,
                                                std::span<const Slot> slots);
 
-/// Regions that do not overlap, by slot and offset, such that each of `accesses` is held by one.
+/// Returns disjoint regions, sorted by slot and offset, such that each access lies within one.
 std::vector<Access> cover(std::vector<Access> accesses, std::span<const Slot> slots);
 
-/// About what a device takes for the result of `cover`.
+/// Estimates the device memory that the result of `cover` needs.
 std::size_t bytes_of(std::span<const Access> places);
 
 }  // namespace tideline::planning

@@ -10,8 +10,8 @@ namespace {
 
 using Vertex = std::uint32_t;
 
-/// What the waits of a layout guarantee. Its vertices are the nodes, and then a start and an end
-/// for each piece.
+/// The happens-before graph that a layout's waits guarantee. Its vertices are the nodes, followed
+/// by a start and an end for each piece.
 class Guarantees {
  public:
   Guarantees(const Graph& graph, const Layout& layout)
@@ -67,7 +67,8 @@ class Guarantees {
     throw_invalid("the plan is wrong: {}", what);
   }
 
-  /// The order of a lane guarantees nothing, as others may take its nodes; but it must be possible.
+  /// Ranks the vertices topologically, and fails on a cycle. The order within a lane guarantees
+  /// nothing, because other threads may steal its nodes, but it must not contradict the waits.
   void rank(const std::vector<std::pair<Vertex, Vertex>>& lane_order) {
     std::vector<std::vector<Vertex>> after(before_.size());
     std::vector<std::size_t> unmet(before_.size());
@@ -101,7 +102,7 @@ class Guarantees {
   std::uint32_t search_ = 0;
 };
 
-/// The history of one block of memory, stretch by stretch. It takes a tile row by row.
+/// The last writer and later readers of each interval of one block of memory.
 class History {
  public:
   void add(NodeId node, std::size_t begin, std::size_t end, bool writes, Guarantees& guarantees) {
@@ -119,17 +120,17 @@ class History {
   }
 
  private:
-  struct Stretch {
+  struct Interval {
     NodeId writer = kNone;
     std::vector<NodeId> readers;
   };
 
-  std::map<std::size_t, Stretch>::iterator cut(std::size_t position) {
-    return stretches_.try_emplace(position, std::prev(stretches_.upper_bound(position))->second)
+  std::map<std::size_t, Interval>::iterator cut(std::size_t position) {
+    return intervals_.try_emplace(position, std::prev(intervals_.upper_bound(position))->second)
         .first;
   }
 
-  std::map<std::size_t, Stretch> stretches_{{0, {}}};  // Each under its start.
+  std::map<std::size_t, Interval> intervals_{{0, {}}};  // By the interval's start.
 };
 
 }  // namespace

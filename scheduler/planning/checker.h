@@ -5,9 +5,10 @@
 
 namespace tideline::planning {
 
-/// Throws unless the layout's waits order every two nodes that have an explicit edge or conflict in
-/// some byte, shared scratch included, and can never deadlock. It shares no analysis with the
-/// planner. Its time is linear where conflicts are between near neighbours, and quadratic at worst.
+/// Verifies a layout, with no code in common with the planner. Throws if the layout can deadlock,
+/// or if its waits fail to order two nodes that have an explicit edge or conflict in some byte,
+/// shared scratch included. Takes linear time if conflicting nodes are close, and quadratic at
+/// worst.
 void check(const Graph& graph, const Layout& layout);
 
 }  // namespace tideline::planning

@@ -9,7 +9,8 @@ namespace tideline::planning {
 
 namespace {
 
-/// For each node of a graph of `size` nodes with `added` put in: its id before, or `kNone`.
+/// Maps each node's id after `added` is inserted to its id before, or to `kNone` for an added node.
+/// `size` is the number of nodes before.
 std::vector<NodeId> ids_before(std::span<const AddedNode> added, std::size_t size) {
   std::vector<NodeId> ids;
   for (NodeId node = 0; node < size; ++node) {
@@ -41,7 +42,7 @@ CompiledGraph::CompiledGraph(std::shared_ptr<const Graph> graph, Machine machine
   }
   Placement& placement =
       placement_.emplace(*graph_, dependencies_, machine_, measurements, options.policy);
-  // Each added node is followed by more of them, or by the node that needs it.
+  // Put each added node with the node that needs it, which is the next recorded node.
   for (auto node = static_cast<NodeId>(graph_->size());
        node-- != 0 && !dependencies_.added.empty();) {
     if (recorded_id(node) >= recorded_size_) placement.move_to(node, node + 1);

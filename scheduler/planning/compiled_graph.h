@@ -14,20 +14,20 @@ namespace tideline::planning {
 struct Options {
   Policy policy = Policy::kDefault;
   bool check = false;
-  std::vector<Measurement> measurements = {};  ///< For each node as it was recorded, or for none.
+  std::vector<Measurement> measurements = {};  ///< Empty, or one for each node by recorded id.
   AddedBodies bodies = {};
 };
 
-/// A graph, planned. Immutable.
+/// The result of planning a graph for a machine: its dependencies, placement and layout. Immutable.
 class CompiledGraph {
  public:
   /// Throws if the graph has a cycle.
   CompiledGraph(std::shared_ptr<const Graph> graph, Machine machine, Options options);
 
-  /// The graph with the nodes that planning has added, in an order in which all edges lead
-  /// forwards.
+  /// The graph with the planner's fills and joins added, in topological order.
   const Graph& graph() const { return *graph_; }
-  /// The id that a node had when it was recorded. Added nodes have the ids that follow those.
+  /// The id that `node` had when it was recorded. Added nodes are numbered after all recorded
+  /// nodes.
   NodeId recorded_id(NodeId node) const {
     return recorded_ids_.empty() ? node : recorded_ids_[node];
   }
@@ -35,7 +35,7 @@ class CompiledGraph {
   const Machine& machine() const { return machine_; }
   const Dependencies& dependencies() const { return dependencies_; }
   const Layout& layout() const { return layout_; }
-  /// As the costs predict it, in seconds.
+  /// The duration of a run that the cost model predicts, in seconds.
   double makespan() const { return makespan_; }
 
   /// For each node, why it is on its device.
@@ -50,7 +50,7 @@ class CompiledGraph {
   std::vector<NodeId> recorded_ids_;
   Machine machine_;
   Dependencies dependencies_;
-  std::optional<Placement> placement_;  // Kept only if there was a choice to explain.
+  std::optional<Placement> placement_;  // Kept for `reasons`, if any node had a choice of devices.
   Layout layout_;
   double makespan_ = 0;
 };

@@ -7,18 +7,18 @@
 
 namespace tideline::planning {
 
-/// A list of ids for each of a run of ids, in two flat arrays. They are built in order.
+/// Lists of ids in compressed sparse row form: two flat arrays. The lists are built in order.
 struct CsrLists {
   std::size_t size() const { return offsets.size() - 1; }
   std::span<const std::uint32_t> operator[](std::size_t index) const {
     return {items.data() + offsets[index], items.data() + offsets[index + 1]};
   }
 
-  /// The items that were pushed since the last call are the next list.
+  /// Ends a list, which consists of the items that were pushed since the last call.
   void close() { offsets.push_back(static_cast<std::uint32_t>(items.size())); }
 
-  /// Groups the pairs that `generate(emit)` gives to `emit(list, item)`, and keeps their order. It
-  /// is called twice.
+  /// Builds the lists from the pairs that `generate(emit)` passes to `emit(list, item)`, keeping
+  /// their order. Calls `generate` twice.
   template <class Generate>
   static CsrLists group(std::size_t lists, Generate generate) {
     CsrLists result{std::vector<std::uint32_t>(lists + 2), {}};

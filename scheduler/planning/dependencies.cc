@@ -25,25 +25,26 @@ struct NodeRef {
 };
 
 struct Cell : scheduler::HazardCell<NodeRef> {
-  bool is_input = false;  // It has been read, and has no writer.
+  bool is_input = false;  // The bytes have been read, and not yet written.
   friend bool operator==(const Cell&, const Cell&) = default;
 };
 
 using JoinTree = scheduler::JoinTree<NodeRef>;
 
-/// The hazards of one slot. Its readers move to a crowd once their cells have cost far more steps
-/// than there were accesses. From then on, nodes that would each follow many others share joins.
+/// The hazards of one slot. It starts with a plain map of cells. Once that has cost far more steps
+/// than there were accesses, it adds a `ReaderIndex` and a `JoinTree`, so that nodes with many
+/// predecessors share joins.
 class SlotHazards {
  public:
   explicit SlotHazards(std::size_t size) : cells_(size) {}
 
   const scheduler::RegionMap<Cell>& cells() const { return cells_; }
 
-  /// Until this is true for the first time, `prepare` has nothing to do.
+  /// Whether the cells have exceeded their budget of steps. Until then, `prepare` does nothing.
   bool is_costly() const { return credit_ < 0; }
 
-  /// Makes the joins that an access will follow, with `add_join(inputs)`. It is called for all of a
-  /// node's accesses before the first `add`, since joins come before the node.
+  /// Creates the joins that an access will depend on, with `add_join(inputs)`. Joins precede their
+  /// node, so call this for all of a node's accesses before the first `add`.
   template <class AddJoin, class OnInput>
   void prepare(const Region& region, AccessMode mode, AddJoin add_join, OnInput on_input) {
     if (is_costly() && !indices_) build_indices();
@@ -58,41 +59,42 @@ class SlotHazards {
     });
   }
 
-  /// Notes an access. It calls `follow(earlier, bytes)` for each node that conflicts with it, with
-  /// the bytes that must move, and `on_input(part)` for those that must come from before the run.
-  template <class Follow, class OnInput>
-  void add(NodeRef node, const Region& region, AccessMode mode, Follow follow, OnInput on_input) {
+  /// Records an access. Calls `add_edge(earlier, bytes)` for each conflicting node, with the bytes
+  /// that must move, and `on_input(part)` for the bytes that come from before the run.
+  template <class AddEdge, class OnInput>
+  void add(NodeRef node, const Region& region, AccessMode mode, AddEdge add_edge,
+           OnInput on_input) {
     const bool reads_only = mode == AccessMode::kRead;
-    const auto follow_all = [&](const auto& cell, const Region& part) {
+    const auto add_conflicts = [&](const auto& cell, const Region& part) {
       cell.for_each_conflict(mode, [&](NodeRef earlier, bool) {
-        follow(earlier, earlier == cell.writer && needs_contents(mode) ? part.bytes() : 0);
+        add_edge(earlier, earlier == cell.writer && needs_contents(mode) ? part.bytes() : 0);
       });
     };
     if (indices_ && reads_only) {
       indices_->readers.add(node, region);
-      for (const auto& [writer, part] : prepared_.front()) follow(writer, part.bytes());
+      for (const auto& [writer, part] : prepared_.front()) add_edge(writer, part.bytes());
       return prepared_.pop_front();
     }
     if (indices_) {
       indices_->writers.invalidate(region);
-      indices_->readers.take(region, follow_all);
+      indices_->readers.take(region, add_conflicts);
     }
     const std::size_t cells_before = cells_.cells();
     std::size_t longest = 0;
     cells_.update(region, [&](Cell& cell, const Region& part) {
       const bool is_input = !cell.writer && is_reading(mode);
-      // Kept in the cell, this would set apart bytes that have one writer, for all later accesses.
+      // Listed apart, because a flag in the cell would keep cells with one writer from merging.
       if (!reads_only && (is_input || cell.is_input)) overwritten_inputs_.push_back(part);
       cell.is_input = reads_only && is_input;
       if (!cell.writer && needs_contents(mode)) on_input(part);
-      follow_all(cell, part);
+      add_conflicts(cell, part);
       longest = std::max(longest, cell.readers.size());
       if (reads_only && !cell.readers.empty()) --credit_;
       cell.note(node, mode);
     });
-    // A cut copies a list.
+    // Splitting a cell copies its list of readers.
     if (cells_.cells() > cells_before) credit_ -= static_cast<std::ptrdiff_t>(longest);
-    credit_ += kStepsForEach;
+    credit_ += kStepsPerAccess;
   }
 
   void finish(Dependencies& result) {
@@ -111,7 +113,7 @@ class SlotHazards {
   }
 
  private:
-  static constexpr std::ptrdiff_t kStepsForEach = 32;
+  static constexpr std::ptrdiff_t kStepsPerAccess = 32;
 
   Region whole() const { return scheduler::linear(0, cells_.size()); }
 
@@ -153,7 +155,8 @@ class SlotHazards {
   std::vector<Region> overwritten_inputs_;
 };
 
-/// One pass over a graph. Nodes get their final ids as it goes, which count the added nodes in.
+/// Finds the dependencies in one pass over a graph. Each node gets its final id on the way, which
+/// is its position once the added nodes are inserted.
 class Analysis {
  public:
   Analysis(const Graph& graph, const AnalysisOptions& options)
@@ -180,12 +183,12 @@ class Analysis {
  private:
   NodeId next_id() const { return static_cast<NodeId>(last_edge_.size()); }
 
-  /// Gives the next node an edge.
-  void follow(NodeId earlier, std::size_t bytes) {
+  /// Adds an edge from `earlier` to the node that is being built.
+  void add_edge(NodeId earlier, std::size_t bytes) {
     if (earlier == next_id()) return;
     std::uint32_t& edge = last_edge_[earlier];
     if (edge == kNone || edge < result_.predecessors.offsets.back()) edge = append_edge(earlier);
-    // A fill will go to its user's device, wherever that is.
+    // A fill is placed on its user's device, so its bytes never move.
     if (options_.with_data && !is_fill_[earlier]) result_.bytes[edge] += static_cast<double>(bytes);
   }
 
@@ -211,7 +214,7 @@ class Analysis {
       };
     };
     const auto add_join = [&](const JoinTree::Inputs& inputs) {
-      for (const auto& [earlier, part] : inputs) follow(earlier.id, part.bytes());
+      for (const auto& [earlier, part] : inputs) add_edge(earlier.id, part.bytes());
       result_.added.push_back({node});
       return close_node();
     };
@@ -223,13 +226,13 @@ class Analysis {
     }
     final_ids_.push_back(next_id());
     for (const NodeId earlier : explicit_edges_[node]) {
-      earlier < node ? follow(final_ids_[earlier], 0)
+      earlier < node ? add_edge(final_ids_[earlier], 0)
                      : backward_edges_.push_back(append_edge(earlier));
     }
     graph_.for_each_access(node, [&](const Operand& operand) {
       hazards_[operand.slot].add(
           {next_id()}, operand.region, operand.planned_mode(),
-          [&](NodeRef earlier, std::size_t bytes) { follow(earlier.id, bytes); },
+          [&](NodeRef earlier, std::size_t bytes) { add_edge(earlier.id, bytes); },
           note_inputs_of(operand));
       may_need_joins_ |= hazards_[operand.slot].is_costly();
     });
@@ -253,7 +256,7 @@ class Analysis {
     if (fills.empty()) return;
     const std::vector<NodeId> earlier = some_predecessors(node);
     for (const Operand& fill : fills) {
-      for (const NodeId other : earlier) follow(other, 0);
+      for (const NodeId other : earlier) add_edge(other, 0);
       hazards_[fill.slot].add(
           {next_id()}, fill.region, fill.mode, [](NodeRef, std::size_t) {}, [](const Region&) {});
       result_.added.push_back({node, fill});
@@ -261,7 +264,7 @@ class Analysis {
     }
   }
 
-  /// A bounded number of the nodes that `node` is about to follow.
+  /// Returns up to `kFewJoinInputs` of the predecessors that `node` is about to get.
   std::vector<NodeId> some_predecessors(NodeId node) const {
     std::vector<NodeId> found;
     const auto note = [&](NodeId earlier) {
@@ -284,17 +287,17 @@ class Analysis {
   const CsrLists explicit_edges_;
   std::vector<SlotHazards> hazards_;
   std::map<SlotId, scheduler::RegionMap<bool>> used_scratch_;
-  std::vector<NodeId> final_ids_;            // By the graph's id.
+  std::vector<NodeId> final_ids_;            // By original id.
   std::vector<std::uint32_t> last_edge_;     // By final id: the last edge from that node.
   std::vector<bool> is_fill_;                // By final id.
-  std::vector<std::size_t> backward_edges_;  // Those that still have the graph's id.
+  std::vector<std::size_t> backward_edges_;  // Edges whose source still has its original id.
   bool may_need_joins_ = false;
   Dependencies result_;
 };
 
-[[noreturn]] void refuse_cycle(const Graph& graph, const CsrLists& predecessors,
-                               const std::vector<std::uint32_t>& unmet) {
-  // Every node that is left has a predecessor that is left, so a walk back must come round.
+[[noreturn]] void throw_cycle_error(const Graph& graph, const CsrLists& predecessors,
+                                    const std::vector<std::uint32_t>& unmet) {
+  // Each unsorted node has an unsorted predecessor, so walking backwards must reach a cycle.
   const auto is_left = [&](NodeId node) { return unmet[node] != 0; };
   const auto back = [&](NodeId node) { return *std::ranges::find_if(predecessors[node], is_left); };
   std::vector<bool> seen(graph.size());
@@ -339,7 +342,7 @@ std::vector<NodeId> topological_order(const Graph& graph, const CsrLists& predec
       if (--unmet[later] == 0) ready.push(later);
     }
   }
-  if (order.size() != graph.size()) refuse_cycle(graph, predecessors, unmet);
+  if (order.size() != graph.size()) throw_cycle_error(graph, predecessors, unmet);
   return order;
 }
 
@@ -351,7 +354,7 @@ CsrLists without_implied_edges(const CsrLists& predecessors) {
   std::vector<NodeId> candidates;
   std::vector<NodeId> open;
   for (NodeId node = 0; node < predecessors.size(); ++node) {
-    // Only a later predecessor can imply an earlier one.
+    // Only a path through a later predecessor can imply the edge from an earlier one.
     candidates.assign(predecessors[node].begin(), predecessors[node].end());
     std::ranges::sort(candidates, std::greater());
     const auto is_reached = [&](NodeId other) { return reached_from[other] == node; };

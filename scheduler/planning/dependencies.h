@@ -8,26 +8,27 @@
 
 namespace tideline::planning {
 
-/// What the nodes of a graph leave of some bytes, for the tasks after a run. One with no writer
-/// may overlap others.
+/// The last writer and the later readers of a region at the end of a run, which tasks after the run
+/// depend on. An exit with no writer may overlap other exits.
 struct Exit {
   Region region;
-  NodeId writer;          ///< The last, or `kNone`.
-  std::uint32_t readers;  ///< Which of `Dependencies::exit_readers` has those since.
+  NodeId writer;          ///< `kNone` if no node writes the region.
+  std::uint32_t readers;  ///< An index into `Dependencies::exit_readers`.
 };
 
+/// The edges of a graph, and what the graph reads from and leaves to the tasks around a run.
 struct Dependencies {
-  /// A read of what was there before the run.
+  /// A read of bytes that were written before the run.
   struct Input {
     NodeId node;
     SlotId slot;
     Region region;
   };
 
-  /// The nodes that the analysis has added, in order. All ids here count them in.
+  /// The fills and joins that the analysis added, in order. All ids here are those after insertion.
   std::vector<AddedNode> added;
-  CsrLists predecessors;      ///< With no node twice in one list.
-  std::vector<double> bytes;  ///< That each of those edges carries.
+  CsrLists predecessors;      ///< No list has duplicates.
+  std::vector<double> bytes;  ///< For each edge in `predecessors`: the bytes that it carries.
   std::vector<Input> inputs;
   std::vector<std::vector<Exit>> exits;  ///< By slot.
   CsrLists exit_readers;
@@ -37,22 +38,24 @@ struct Dependencies {
 
 struct AnalysisOptions {
   bool with_data = false;  ///< Fills `bytes` and `inputs`.
-  /// Adds a fill for the bytes of scratch whose first use does not discard them. It follows what
-  /// that use follows, so that it does not keep the scratch from sharing memory. Edges must lead
-  /// forwards.
+  /// Adds a zero fill for scratch bytes whose first use does not discard them. The fill gets the
+  /// predecessors of that use, so that it does not lengthen the scratch's lifetime and prevent
+  /// sharing. The graph must be in topological order.
   bool zeroes_scratch = false;
 };
 
-/// The explicit edges, and those that eager tasks would get from their hazards, with joins where
-/// many nodes would each follow many others. `Graph::with` gives the graph that the result is for.
+/// Finds the explicit edges, and the edges that eager tasks would get from their hazards. Adds
+/// joins where many nodes would each depend on many others. The result describes
+/// `graph.with(added)`.
 Dependencies find_dependencies(const Graph& graph, const AnalysisOptions& options = {});
 
-/// An order in which each node comes after its predecessors, and otherwise as it was recorded.
-/// Throws, with their names, if some are in a cycle.
+/// Returns a topological order that otherwise keeps the order of recording. Throws if there is a
+/// cycle, and names its nodes.
 std::vector<NodeId> topological_order(const Graph& graph, const CsrLists& predecessors);
 
-/// Drops each edge that a longer path implies. Predecessors have lower ids. The search from each
-/// node is bounded, so that the time is linear; past that bound a needless edge may stay.
+/// An approximate transitive reduction: drops edges that a longer path implies. The search from
+/// each node is bounded to keep the time linear, so a redundant edge may stay. Predecessors must
+/// have lower ids.
 CsrLists without_implied_edges(const CsrLists& predecessors);
 
 }  // namespace tideline::planning

@@ -41,7 +41,7 @@ std::string Graph::label(NodeId node) const {
   return scheduler::task_label(name(node), nodes[node].location);
 }
 
-/// Calls `before_each(result, node)` before it adds each of `order`.
+/// Copies the nodes in `order` to a new graph, and calls `before_each(result, node)` before each.
 template <class BeforeEach>
 Graph Graph::rebuilt(std::span<const NodeId> order, BeforeEach before_each) const {
   Graph result;

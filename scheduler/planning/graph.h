@@ -31,9 +31,9 @@ using SlotId = std::uint32_t;    ///< One of a graph's buffers, which a run may 
 using DeviceId = std::uint32_t;  ///< A position among the machine's devices.
 inline constexpr std::uint32_t kNone = ~std::uint32_t{0};
 
-/// Something that a node's body gets: a view, or the value of a parameter.
+/// An argument of a node's body: a view of a buffer, or the value of a parameter.
 struct Operand {
-  Region region = {};  ///< Of a window: all that it may cover.
+  Region region = {};  ///< For a window: the largest range that it may cover.
   SlotId slot = kNone;
   std::uint32_t window = kNone;
   std::uint32_t param = kNone;
@@ -41,7 +41,7 @@ struct Operand {
 
   bool has_bytes() const { return slot != kNone && !region.empty(); }
 
-  /// A window is planned as all that it may cover, of which it writes only a part.
+  /// A window is planned as its largest range but may write only a part, so the rest must be kept.
   AccessMode planned_mode() const {
     return window != kNone && is_writing(mode) ? AccessMode::kReadWrite : mode;
   }
@@ -49,18 +49,19 @@ struct Operand {
   friend bool operator==(const Operand&, const Operand&) = default;
 };
 
+/// One recorded task.
 struct Node {
   scheduler::Body* body = nullptr;
   std::source_location location = {};
   std::uint32_t name_end = 0;
-  std::uint32_t choice = 0;  ///< Which of `Graph::choices` it may run on.
+  std::uint32_t choice = 0;  ///< An index into `Graph::choices`: the devices that it may run on.
   std::int32_t priority = 0;
   float seconds = -1;  ///< Negative if the user gave no cost.
   float work_items = 0;
-  bool is_user_code = false;  ///< On a device that runs C++ code, it may throw or block.
-  bool is_recordable = true;  ///< On any other device, its commands are the same at every run.
+  bool is_user_code = false;  ///< On a device that runs C++ code, the body may throw or block.
+  bool is_recordable = true;  ///< On other devices, the body's commands are the same in every run.
   bool ignores_failures = false;
-  bool is_stateful = false;  ///< Each run takes a copy of its body.
+  bool is_stateful = false;  ///< Each run needs its own copy of the body.
 };
 
 struct Slot {
@@ -69,14 +70,14 @@ struct Slot {
   bool is_scratch = false;
 };
 
-/// A node that planning puts into a graph: a fill of `zeroed` with zeros or, if that has no bytes,
-/// a join, which does nothing.
+/// A node that planning inserts: a zero fill of `zeroed` or, if `zeroed` has no bytes, an empty
+/// join.
 struct AddedNode {
   NodeId before;  ///< The node that needs it.
   Operand zeroed = {};
 };
 
-/// The bodies of those two kinds.
+/// The bodies that added nodes get.
 struct AddedBodies {
   scheduler::Body* zero_fill = nullptr;
   scheduler::Body* join = nullptr;
@@ -87,14 +88,14 @@ class Graph {
  public:
   std::size_t size() const { return nodes.size(); }
 
-  /// Throws if a graph cannot have that many nodes.
+  /// Throws if `size` exceeds the limit on a graph's nodes.
   static void check_size(std::size_t size);
 
   NodeId add(Node node, std::string_view name, std::span<const Operand> node_operands);
   std::uint32_t add_choice(std::span<const DeviceId> devices);
 
   std::string_view name(NodeId node) const;
-  /// As in `task "gemm" (cholesky.cc:88)`.
+  /// Names a node for messages, as in `task "gemm" (cholesky.cc:88)`.
   std::string label(NodeId node) const;
 
   /// Calls `visit(operand)` for each of the node's operands that has bytes, in `kAnalysisOrder`.
@@ -114,7 +115,7 @@ class Graph {
   /// The same graph, with node `order[i]` as its i-th.
   Graph reordered(std::span<const NodeId> order) const;
 
-  /// The same graph with more nodes. `added` is sorted by `before`.
+  /// A copy of the graph with `added` inserted, which must be sorted by `before`.
   Graph with(std::span<const AddedNode> added, const AddedBodies& bodies = {}) const;
 
   std::vector<Node> nodes;
@@ -122,7 +123,7 @@ class Graph {
   CsrLists operands_of;
   std::vector<Slot> slots;
   std::vector<std::vector<DeviceId>> choices;
-  std::vector<std::pair<NodeId, NodeId>> edges;  ///< The explicit ones: from, to.
+  std::vector<std::pair<NodeId, NodeId>> edges;  ///< Explicit edges only, as (from, to).
 
  private:
   template <class BeforeEach>

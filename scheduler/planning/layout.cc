@@ -9,6 +9,7 @@
 namespace tideline::planning {
 namespace {
 
+/// Builds a `Layout`, one part after another.
 class Planner {
  public:
   Planner(const Graph& graph, const Dependencies& dependencies, const Placement& placement,
@@ -37,8 +38,8 @@ class Planner {
     return machine_.devices[placement_.device(node)];
   }
 
-  /// Whether it cannot be replayed along with others: each run must call the user's code for it, or
-  /// it must not share their failure.
+  /// Whether `node` needs a piece of its own, because each run must call user code to enqueue it,
+  /// or because it must run even if other nodes fail.
   bool stands_alone(NodeId node) const {
     if (graph_.nodes[node].ignores_failures) return true;
     const DeviceModel& device = device_of(node);
@@ -47,8 +48,8 @@ class Planner {
                                  : !graph_.nodes[node].is_recordable;
   }
 
-  /// A node's stage rises with each edge that leaves a piece, so the pieces of one stage have no
-  /// edge between them, and no path leaves a piece and comes back.
+  /// Groups the nodes into stages. The stage rises along each edge that must leave a piece, so
+  /// pieces of one stage have no edges between them, and no path leaves a piece and comes back.
   CsrLists nodes_by_stage() const {
     std::vector<std::uint32_t> stages(graph_.size());
     std::uint32_t last = 0;
@@ -65,7 +66,7 @@ class Planner {
     });
   }
 
-  /// The bytes of the node's views that `piece` does not have yet, where it now has them.
+  /// Marks the node's views as part of `piece`, and returns the bytes of those that are new to it.
   std::size_t add_bytes(NodeId node, PieceId piece) {
     std::size_t bytes = 0;
     for (const std::uint32_t id : graph_.operands_of[node]) {
@@ -74,8 +75,9 @@ class Planner {
     return bytes;
   }
 
-  /// A piece has all its data in memory at once. So on a device that cannot hold all of the plan's,
-  /// it gets no more than a third, which leaves room for the pieces before and after.
+  /// Makes one piece for each stage and device. A piece needs all its data in memory at once, so if
+  /// a device cannot hold all of the plan's data, its pieces are limited to a third of its
+  /// capacity. That leaves room for the pieces before and after.
   void cut_into_pieces() {
     struct Open {
       PieceId piece = kNone;
@@ -126,8 +128,8 @@ class Planner {
     return totals;
   }
 
-  /// The views of `nodes` in order. A view that comes again changes nothing about what they do
-  /// together, and is left out.
+  /// The views of `nodes`, in order. Repeats are left out, because they do not change the combined
+  /// accesses. `seen` has `stamp` for each operand that was found.
   std::vector<Operand> distinct_operands(std::span<const NodeId> nodes, std::uint32_t stamp,
                                          std::vector<std::uint32_t>& seen) const {
     std::vector<Operand> operands;
@@ -140,7 +142,7 @@ class Planner {
     return operands;
   }
 
-  /// Views that lie side by side get one place, so that a run has few to look up.
+  /// Adjacent views share a place, so that a run has few places to look up.
   static std::vector<Access> places_for(std::span<const Operand> operands,
                                         std::span<const Slot> slots) {
     std::vector<Access> accesses;
@@ -228,7 +230,8 @@ class Planner {
     }
   }
 
-  /// The exits count a window as all that it may cover, so they are of no use for its slot.
+  /// Adds the boundary of the slots that have windows, and returns which slots those are. The exits
+  /// are of no use for them, because exits count a window as its largest range.
   std::vector<bool> add_boundary_with_windows() {
     std::vector<bool> has_window(graph_.slots.size());
     for (const Operand& operand : graph_.operands) {
@@ -288,7 +291,7 @@ class Planner {
   const Placement& placement_;
   const Machine& machine_;
   CsrLists edges_;
-  std::vector<PieceId> seen_;  // For each operand, the last piece that was found to have it.
+  std::vector<PieceId> seen_;  // By operand: the last piece that was found to use it.
   Layout layout_;
 };
 

@@ -20,30 +20,31 @@ struct Access {
   AccessMode mode = AccessMode::kRead;
 };
 
-/// Nodes that go to one device together, and take one value of its timeline.
+/// Nodes that are submitted to one device together, and take one value of its timeline.
 struct Piece {
   DeviceId device = 0;
-  std::uint32_t begin = 0;  ///< Its nodes are those at these positions.
+  std::uint32_t begin = 0;  ///< The piece's nodes are `Layout::order[begin..end)`.
   std::uint32_t end = 0;
-  /// Where each lane begins, from `begin`, and then where the last ends. A lane is what one thread
-  /// of the host runs, if nobody takes work over. On other devices there is one.
+  /// The start of each lane, counted from `begin`, followed by the end of the last lane. A lane is
+  /// the nodes that one host thread runs, unless another steals them. Other devices have one lane.
   std::vector<std::uint32_t> lanes = {};
-  /// What the piece does to its data, as one task: its fixed views merged so that no two overlap,
-  /// and then its windows.
+  /// The piece's accesses as those of one task: its fixed views, merged into disjoint regions,
+  /// followed by its windows.
   std::vector<Operand> accesses = {};
-  /// On a device with memory of its own: the regions that the piece needs as contiguous memory, by
-  /// slot and offset. Each view lies within one of them.
+  /// The regions that the piece needs as contiguous memory, sorted by slot and offset. Each view
+  /// lies within one place. Empty on a device that uses host memory.
   std::vector<Access> places = {};
-  std::size_t incoming_bytes = 0;  ///< That its nodes read from those on other devices.
+  std::size_t incoming_bytes = 0;  ///< The bytes that its nodes read from nodes in other memories.
   bool is_last = true;             ///< No piece waits for it.
 
   std::uint32_t size() const { return end - begin; }
 };
 
-/// Where each node of a graph runs, and what waits for what. A node's position is its index in
-/// `order`; each piece has a stretch of those, and each lane a stretch of its piece's.
+/// Where each node of a graph runs, and what each node and piece waits for. A node's *position* is
+/// its index in `order`. Each piece is a range of positions, and each lane a range within its
+/// piece.
 struct Layout {
-  std::vector<Piece> pieces;  ///< Each after those that it waits for.
+  std::vector<Piece> pieces;  ///< In topological order.
   CsrLists piece_waits;
   std::vector<NodeId> order;
   std::vector<std::uint32_t> position_of;
@@ -51,19 +52,19 @@ struct Layout {
   /// By position: the nodes of the same piece that a node waits for, counted from the piece's
   /// `begin`.
   CsrLists waits;
-  CsrLists predecessors;  ///< By node, in any piece. Edges that others imply are left out.
+  CsrLists predecessors;  ///< By node, across pieces, without implied edges.
 
-  /// What a run does to buffers that are not scratch, as one task, and where it leaves the bytes.
+  /// A run's accesses as those of one task, without scratch, and the memory that uses each last.
   std::vector<std::pair<Operand, MemorySet>> boundary;
   ScratchBlocks scratch;
   std::vector<std::size_t> peak_memory;  ///< By device.
 };
 
-/// The graph's predecessors have lower ids.
+/// Cuts a placed graph into pieces and lanes. The graph must be in topological order.
 Layout lay_out(const Graph& graph, const Dependencies& dependencies, const Placement& placement,
                const Machine& machine);
 
-/// Which of `places` holds a region of a slot.
+/// Returns the index of the place that holds `region` of `slot`. There must be one.
 std::size_t find_place(std::span<const Access> places, SlotId slot, const Region& region);
 
 }  // namespace tideline::planning

@@ -14,13 +14,15 @@ namespace tideline::planning {
 
 using scheduler::MemorySet;
 
+/// What the planner knows about one device.
 struct DeviceModel {
   std::string name = {};
   MemorySet memory = scheduler::kHostMemory;
   std::size_t capacity = 0;  ///< In bytes; 0 if the device works on the host's memory.
   bool runs_host_code = false;
   policies::DeviceSpeed speed = {};
-  std::vector<bool> can_read = {};  ///< By device. If empty, none.
+  /// By device: whether its memory can be read directly. Empty means none.
+  std::vector<bool> can_read = {};
 
   bool is_lost = false;
 
@@ -29,7 +31,8 @@ struct DeviceModel {
 
 struct Machine {
   std::vector<DeviceModel> devices = {};
-  /// Where some bytes of a buffer are now. If empty, nothing is anywhere.
+  /// Tells which memories now hold valid copies of a region. If null, planning ignores where data
+  /// is.
   std::function<MemorySet(SlotId, const Region&)> holders = nullptr;
 };
 

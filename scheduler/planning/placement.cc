@@ -39,7 +39,8 @@ void Placement::describe_machine(const Machine& machine) {
   }
 }
 
-/// Each choice of devices has two rows of factors: for a time, and for an amount of work.
+/// Each choice of devices has two rows of factors: one for costs that are a fixed time, and one for
+/// costs that are an amount of work, which a wider device does faster.
 void Placement::describe_costs(const Graph& graph, const Machine& machine,
                                std::span<const Measurement> measurements) {
   const std::size_t devices = machine.devices.size();
@@ -67,7 +68,7 @@ void Placement::describe_costs(const Graph& graph, const Machine& machine,
         bytes += graph.operands[operand].region.bytes();
       cost = policies::serial_seconds(node.work_items, static_cast<double>(bytes));
     }
-    // Smaller differences are noise, and tasks of equal cost are laid out in tidier blocks.
+    // Smaller costs differ only by noise, and tasks of equal cost are placed in tidier blocks.
     costs_.push_back(std::max(cost, is_work ? policies::kLeastTaskSeconds : 1e-9));
     factor_rows_.push_back(2 * node.choice + (is_work ? 1 : 0));
   }
@@ -82,7 +83,7 @@ void Placement::describe_inputs(const Graph& graph, const Dependencies& dependen
   for (const auto& [node, slot, region] : dependencies.inputs) {
     if (graph.choices[graph.nodes[node].choice].size() == 1) continue;
     const MemorySet holders = machine.holders(slot, region);
-    // What is on the host alone can move once, and then stay.
+    // Data that only the host holds moves once and stays for later runs, so it does not count.
     if ((holders & ~scheduler::kHostMemory) == 0) continue;
     if (input_rows_[node] == 0) {
       input_rows_[node] = static_cast<std::uint32_t>(input_times_.size() / devices);

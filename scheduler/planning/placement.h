@@ -18,22 +18,23 @@ struct Measurement {
   DeviceId device;
 };
 
-/// A graph and a machine as a policy sees them, and its answer.
+/// The device and time that a policy chooses for each node. This class translates the graph and the
+/// machine into the policy's terms, and keeps the resulting schedule.
 class Placement {
  public:
-  /// `measurements` has one for each node, or none.
+  /// `measurements` is empty, or has an entry for each node.
   Placement(const Graph& graph, const Dependencies& dependencies, const Machine& machine,
             std::span<const Measurement> measurements, Policy policy);
 
   const policies::Schedule& schedule() const { return schedule_; }
   DeviceId device(NodeId node) const { return device_of_processor_[schedule_.processors[node]]; }
 
-  /// Puts `node` on the processor of `other`, at the same time as before.
+  /// Puts `node` on the processor of `other`, and keeps its time.
   void move_to(NodeId node, NodeId other) {
     schedule_.processors[node] = schedule_.processors[other];
   }
 
-  /// For each node, why it is on its device. The arguments are those that it was made with.
+  /// For each node, why it is on its device. The arguments must be those of the constructor.
   std::vector<std::string> reasons(const Graph& graph, const Dependencies& dependencies,
                                    const Machine& machine) const;
 

@@ -7,14 +7,15 @@
 namespace tideline::planning {
 namespace {
 
-/// The users of a buffer that follow no other one directly, and those that no other follows.
-struct Life {
+/// The lifetime of a scratch buffer. `first` has its users with no edge from another user, and
+/// `last` those with no edge to another user.
+struct Lifetime {
   SlotId slot;
   std::vector<NodeId> first = {};
   std::vector<NodeId> last = {};
 };
 
-std::vector<Life> find_lives(const Graph& graph, const CsrLists& predecessors) {
+std::vector<Lifetime> find_lifetimes(const Graph& graph, const CsrLists& predecessors) {
   const CsrLists users = CsrLists::group(graph.slots.size(), [&](auto emit) {
     for (NodeId node = 0; node < graph.size(); ++node) {
       graph.for_each_access(node, [&](const Operand& operand) {
@@ -22,12 +23,12 @@ std::vector<Life> find_lives(const Graph& graph, const CsrLists& predecessors) {
       });
     }
   });
-  std::vector<Life> lives;
+  std::vector<Lifetime> lifetimes;
   std::vector<SlotId> uses(graph.size(), kNone);
   std::vector<SlotId> is_followed(graph.size(), kNone);
   for (SlotId slot = 0; slot < graph.slots.size(); ++slot) {
     if (users[slot].empty()) continue;
-    Life& life = lives.emplace_back(Life{slot});
+    Lifetime& life = lifetimes.emplace_back(Lifetime{slot});
     for (const NodeId node : users[slot]) {
       if (std::exchange(uses[node], slot) == slot) continue;
       bool follows = false;
@@ -41,11 +42,12 @@ std::vector<Life> find_lives(const Graph& graph, const CsrLists& predecessors) {
     }
     std::erase_if(life.last, [&](NodeId node) { return is_followed[node] == slot; });
   }
-  std::ranges::stable_sort(lives, {}, [](const Life& life) { return life.first.front(); });
-  return lives;
+  std::ranges::stable_sort(lifetimes, {}, [](const Lifetime& life) { return life.first.front(); });
+  return lifetimes;
 }
 
-/// Whether each of `later` is known to follow all of `earlier`, which is sorted.
+/// Whether a bounded search finds a path from each of `earlier`, which is sorted, to each of
+/// `later`.
 bool all_follow(std::span<const NodeId> later, std::span<const NodeId> earlier,
                 const CsrLists& predecessors) {
   constexpr std::size_t kMostVisited = 128;
@@ -72,34 +74,34 @@ ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,
   ScratchBlocks result{{}, std::vector<std::uint32_t>(graph.slots.size(), kNone)};
   if (std::ranges::none_of(graph.slots, &Slot::is_scratch)) return result;
 
-  const std::vector<Life> lives = find_lives(graph, predecessors);
-  // The latest tenant of each block, under its device and its last user.
-  std::multimap<std::pair<DeviceId, NodeId>, const Life*> tenants;
-  for (const Life& life : lives) {
+  const std::vector<Lifetime> lifetimes = find_lifetimes(graph, predecessors);
+  // The latest buffer in each block, by its device and its last user.
+  std::multimap<std::pair<DeviceId, NodeId>, const Lifetime*> owners;
+  for (const Lifetime& life : lifetimes) {
     const Slot& slot = graph.slots[life.slot];
     const DeviceId device = placement.device(life.first.front());
-    const auto waste = [&](auto tenant) {
-      const std::size_t size = result.blocks[result.of_slot[tenant->second->slot]].size;
+    const auto waste = [&](auto owner) {
+      const std::size_t size = result.blocks[result.of_slot[owner->second->slot]].size;
       return std::max(size, slot.size) - std::min(size, slot.size);
     };
-    auto best = tenants.end();
-    auto tenant = tenants.lower_bound({device, life.first.front()});
-    for (std::size_t tried = 0; tried < kMostTried && tenant != tenants.begin(); ++tried) {
-      if ((--tenant)->first.first != device) break;
-      if (best != tenants.end() && waste(tenant) >= waste(best)) continue;
-      if (all_follow(life.first, tenant->second->last, predecessors)) best = tenant;
+    auto best = owners.end();
+    auto owner = owners.lower_bound({device, life.first.front()});
+    for (std::size_t tried = 0; tried < kMostTried && owner != owners.begin(); ++tried) {
+      if ((--owner)->first.first != device) break;
+      if (best != owners.end() && waste(owner) >= waste(best)) continue;
+      if (all_follow(life.first, owner->second->last, predecessors)) best = owner;
     }
 
     std::uint32_t& block = result.of_slot[life.slot];
-    if (best == tenants.end()) {
+    if (best == owners.end()) {
       block = static_cast<std::uint32_t>(result.blocks.size());
       result.blocks.push_back(slot);
     } else {
-      block = result.of_slot[tenants.extract(best).mapped()->slot];
+      block = result.of_slot[owners.extract(best).mapped()->slot];
       result.blocks[block].size = std::max(result.blocks[block].size, slot.size);
       result.blocks[block].alignment = std::max(result.blocks[block].alignment, slot.alignment);
     }
-    tenants.emplace(std::pair(device, life.last.back()), &life);
+    owners.emplace(std::pair(device, life.last.back()), &life);
   }
   return result;
 }

@@ -13,8 +13,9 @@ struct ScratchBlocks {
   std::vector<std::uint32_t> of_slot;  ///< `kNone` for a slot that is not scratch.
 };
 
-/// A buffer takes over a block if every use of it follows every earlier use of that block already,
-/// so sharing adds no edge. The search for such a block is bounded.
+/// Assigns the scratch buffers to blocks. A buffer reuses a block only if all its uses already
+/// depend on all earlier uses of the block, so sharing adds no edge. The search for a block is
+/// bounded.
 ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,
                             const Placement& placement);
 
