@@ -15,7 +15,7 @@ using planning::SlotId;
 
 namespace {
 
-/// Names that are bound within nested scopes.
+/// A symbol table with nested scopes, in which the latest binding of a key hides earlier ones.
 template <class Key, class Value>
 class Scopes {
  public:
@@ -40,10 +40,11 @@ class Scopes {
 
 }  // namespace
 
-/// Walks the nested graphs depth first, with a stack of its own.
+/// Inlines nested graphs, depth first. It keeps its own stack, because the nesting may be too deep
+/// for recursion.
 class Flattener {
  public:
-  /// With `known` interfaces, it leaves out the tasks.
+  /// If `known` is not null, the result is only an interface, with no tasks.
   explicit Flattener(const Interfaces* known) : known_(known) {}
 
   std::shared_ptr<const Recorded> run(const Recorded& outermost) && {
@@ -70,13 +71,14 @@ class Flattener {
     std::size_t shift;
   };
 
-  /// The nodes of the result that an edge to a node, and one from it, must use.
+  /// The nodes of the result that stand for one recorded node, as the target and the source of
+  /// edges.
   struct Ends {
     NodeId entry;
     NodeId exit;
   };
 
-  /// How long the stacks were when a graph was entered.
+  /// The sizes of the stacks when a graph was entered.
   struct Marks {
     std::size_t buffers = 0;
     std::size_t params = 0;
@@ -85,12 +87,13 @@ class Flattener {
     NodeId first_node = 0;
   };
 
+  /// A graph that is being inlined.
   struct Level {
     const Recorded* graph;
     Marks marks;
-    std::vector<Place> places = {};  // By its own slot.
+    std::vector<Place> places = {};  // By slot of `graph`.
     std::uint32_t first_window = 0;
-    std::vector<Ends> ends = {};  // By its own node, for those so far.
+    std::vector<Ends> ends = {};  // By node of `graph`, for those copied so far.
     std::vector<bool> has_predecessor = {};
     std::vector<bool> has_successor = {};
     std::size_t inclusions_done = 0;
@@ -119,7 +122,7 @@ class Flattener {
     const Marks marks{buffers_.size(), params_.size(), sources_.size(), sinks_.size(),
                       static_cast<NodeId>(graph().size())};
 
-    // All right-hand sides are looked up first, as two bindings may swap.
+    // Look up all values before binding any, because two bindings may swap their buffers.
     std::vector<std::pair<const BufferState*, Place>> buffers;
     std::vector<std::pair<const detail::ParamInfo*, detail::ParamRef>> params;
     for (const auto& [from, to, param, value] : inclusion.substitutions) {
@@ -178,7 +181,7 @@ class Flattener {
     return operand;
   }
 
-  /// Copies the level's nodes from where it stands up to `end`.
+  /// Copies the level's nodes that are not copied yet, up to `end`.
   void copy_nodes(Level& level, std::size_t end) {
     const planning::Graph& from = level.graph->graph;
     std::vector<Operand> operands;
@@ -205,7 +208,8 @@ class Flattener {
     return id;
   }
 
-  /// It may run wherever the last node so far may, or on the first device if there is none.
+  /// Adds an empty node with the devices of the previous node, or the first device if there is
+  /// none.
   NodeId add_empty_node(std::string_view name, std::source_location location) {
     const planning::DeviceId first_device = 0;
     const std::uint32_t choice =
@@ -228,13 +232,14 @@ class Flattener {
     if (!levels_.empty()) levels_.back().ends.push_back(close(inner, levels_.back()));
   }
 
-  /// An inner graph gets an empty node on each side that has edges, so that two of them need no
-  /// edge for each pair of their tasks. A graph further out then needs an edge only to that node.
+  /// Finishes an inlined graph, and returns its ends. Each side with explicit edges gets an empty
+  /// node, so that an edge between two nested graphs does not become an edge for each pair of their
+  /// tasks. An enclosing graph then links only to that node.
   Ends close(const Level& inner, const Level& outer) {
     const auto node = static_cast<NodeId>(outer.ends.size());
     const std::source_location location = outer.graph->graph.nodes[node].location;
     const NodeId first = inner.marks.first_node;
-    // Even an empty graph keeps its place in the order.
+    // An empty graph still needs a node, so that paths of edges through it are kept.
     if (inner.graph->total_tasks() == 0) add_empty_node(outer.graph->graph.name(node), location);
     Ends ends{first, first};
     if (inner.graph->total_tasks() <= 1) return ends;
@@ -257,7 +262,7 @@ class Flattener {
   std::vector<Level> levels_;
   Scopes<const BufferState*, Place> buffers_;
   Scopes<const detail::ParamInfo*, detail::ParamRef> params_;
-  // The nodes that follow no start of an inner graph yet, and those that no end follows.
+  // The nodes with no edge yet from an inner graph's start node, and none to an end node.
   std::vector<NodeId> sources_;
   std::vector<NodeId> sinks_;
 };

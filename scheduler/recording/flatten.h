@@ -7,15 +7,15 @@
 
 namespace tideline::scheduler {
 
-/// The graph with each graph within it written out in its place. The time is linear in the result,
-/// however deep they are nested.
+/// Returns `graph` with all nested graphs inlined. The time is linear in the size of the result,
+/// however deep the nesting.
 std::shared_ptr<const Recorded> flatten(std::shared_ptr<const Recorded> graph);
 
-/// A graph's *interface* is what `flatten` gives, with no tasks: the buffers and parameters that it
-/// uses, which is all that is needed to check its bindings.
+/// Interfaces by graph. A graph's *interface* is its flattened form without the tasks: the buffers
+/// and parameters that it uses, which is enough to check bindings.
 using Interfaces = std::unordered_map<const Recorded*, std::shared_ptr<const Recorded>>;
 
-/// `known` has the interfaces of some of the graphs within it.
+/// Returns the interface of `graph`. Nested graphs that are in `known` are not walked again.
 std::shared_ptr<const Recorded> interface_of(std::shared_ptr<const Recorded> graph,
                                              const Interfaces& known);
 

@@ -14,7 +14,7 @@ using planning::SlotId;
 
 namespace {
 
-/// Drops a chain of nested graphs in a loop, as it may be too deep for the stack.
+/// Releases `graph` without recursion, because a chain of nested graphs may overflow the stack.
 void drop(std::shared_ptr<const Recorded> graph) {
   thread_local std::vector<std::shared_ptr<const Recorded>>* to_drop = nullptr;
   if (to_drop != nullptr) return to_drop->push_back(std::move(graph));
@@ -145,12 +145,12 @@ std::vector<std::pair<SlotId, Recorded::Target>> Recorded::retarget(
   std::ranges::sort(bound);
   if (std::ranges::adjacent_find(bound) != bound.end())
     throw_invalid("a parameter or a buffer was bound twice");
-  refuse_overlaps(targets);
+  check_no_overlap(targets);
   return targets;
 }
 
-/// The graph's edges were found for buffers that share nothing.
-void Recorded::refuse_overlaps(std::span<const std::pair<SlotId, Target>> targets) const {
+/// The graph's edges assume that slots are disjoint, so a written slot must overlap no other.
+void Recorded::check_no_overlap(std::span<const std::pair<SlotId, Target>> targets) const {
   struct Range {
     const BufferState* buffer;
     std::size_t begin;
@@ -172,7 +172,7 @@ void Recorded::refuse_overlaps(std::span<const std::pair<SlotId, Target>> target
   std::ranges::sort(ranges, {},
                     [](const Range& range) { return std::pair(range.buffer, range.begin); });
 
-  // A sweep along each storage, with the ranges so far that reach furthest.
+  // Sweep along each buffer, and remember the range, and the written range, that end last.
   const Range* furthest = nullptr;
   const Range* furthest_written = nullptr;
   for (const Range& range : ranges) {

@@ -17,8 +17,8 @@
 
 namespace tideline::scheduler {
 
-/// The bodies of recorded tasks, side by side. Graphs that contain each other, and their plans,
-/// share them.
+/// An arena that owns the bodies of recorded tasks. It is shared by the graph that recorded them,
+/// the graphs that include that graph, and their plans.
 class BodyArena {
  public:
   BodyArena() = default;
@@ -26,7 +26,7 @@ class BodyArena {
   BodyArena(const BodyArena&) = delete;
   BodyArena& operator=(const BodyArena&) = delete;
 
-  /// As `Op::create`.
+  /// Constructs a body with `tail` extra bytes after it, as `Op::create` does.
   template <class BodyType, class... Arguments>
   Body& create(std::size_t tail, Arguments&&... arguments) {
     void* memory = memory_.allocate(sizeof(BodyType) + tail, alignof(BodyType));
@@ -39,16 +39,18 @@ class BodyArena {
   std::vector<Body*> bodies_;  // Null where a constructor threw.
 };
 
-/// A graph, with the things that its ids stand for. A graph within it is only a reference, until
-/// `flatten` writes it out. Not thread-safe.
+/// A `planning::Graph` with the buffers, parameters and bodies that it refers to. A nested graph is
+/// only a reference, until `flatten` inlines it. Not thread-safe.
 class Recorded {
  public:
+  /// A view whose offset or length is a parameter.
   struct Window {
     detail::Window shape;
     std::uint32_t element_size;
-    std::uint32_t offset_param;  ///< Ids, or `kNone` for a constant.
+    /// This and `count_param` are parameter ids, or `kNone` for a constant.
+    std::uint32_t offset_param;
     std::uint32_t count_param;
-    std::string task;  ///< The label of its task.
+    std::string task;  ///< The label of the task that uses the window.
   };
 
   /// A copy whose sizes depend on the run.
@@ -58,25 +60,26 @@ class Recorded {
     std::string task;
   };
 
+  /// A node that takes a number from `sequence` in each run.
   struct Numbered {
     planning::NodeId node;
     std::shared_ptr<Sequence> sequence;
   };
 
-  /// A graph that stands in the place of `node`.
+  /// A nested graph, for which `node` is the placeholder.
   struct Inclusion {
     planning::NodeId node;
     std::shared_ptr<const Recorded> inner;
     std::vector<Substitution> substitutions;
   };
 
-  /// Where each slot's bytes are: in which storage, and how far from where they were recorded.
+  /// What a slot is bound to: a buffer, and the distance of the bytes from their recorded offset.
   struct Target {
     std::shared_ptr<BufferState> buffer;
-    std::size_t shift = 0;  ///< It wraps around, if they move down.
+    std::size_t shift = 0;  ///< Wraps around for a negative distance.
   };
 
-  /// A copy that can grow, and that adds nothing to what this one keeps alive.
+  /// Returns a copy with a new arena, so that this graph does not keep the copy's new bodies alive.
   Recorded branch() const {
     Recorded copy = *this;
     copy.other_arenas_.insert(std::exchange(copy.arena_, std::make_shared<BodyArena>()));
@@ -85,12 +88,12 @@ class Recorded {
 
   BodyArena& arena() { return *arena_; }
 
-  /// Each graph that includes this one gets a scratch buffer of its own in place of `scratch`.
-  /// Scratch that this one only uses stays shared.
+  /// Marks `scratch` as private to this graph, so that each inclusion of the graph gets a separate
+  /// buffer for it. Scratch that the graph uses but does not own stays shared.
   void own(std::shared_ptr<BufferState> scratch) { own_scratch_.insert(std::move(scratch)); }
 
-  /// Sets `operand` to a view. This and `id_of` give an id to what has none yet. `task()` gives the
-  /// label of the operand's task.
+  /// Sets `operand` to `view`, and assigns ids to its buffer and parameters if they are new.
+  /// `task()` returns the label of the operand's task.
   template <class Label>
   void describe(planning::Operand& operand, const detail::View& view, AccessMode mode, Label task) {
     operand.region = view.region;
@@ -102,17 +105,17 @@ class Recorded {
   }
   std::uint32_t id_of(const detail::ParamRef& param);
 
-  /// Appends a node that stands for all of `inner`, with scratch of its own. The substitutions were
-  /// checked. Throws if the graph would get too large.
+  /// Appends a placeholder node for `inner`. The caller has checked the substitutions. Throws if
+  /// the graph would get too large.
   void include(std::shared_ptr<const Recorded> inner, std::span<const Substitution> substitutions,
                std::string_view name, std::source_location location);
 
-  /// How many tasks it has, with those of the graphs within it.
+  /// The number of tasks, including those of nested graphs.
   std::size_t total_tasks() const { return graph.size() - inclusions.size() + inner_tasks_; }
 
-  /// For a flat graph: the slots that `substitutions` replace, with their new targets. Throws if
-  /// one does not fit, if two would then overlap where either is written, or if a parameter is
-  /// unknown or out of bounds.
+  /// Returns the slots that `substitutions` rebind, with their targets. The graph must be flat.
+  /// Throws if a buffer does not fit, if two slots would overlap and either is written, or if a
+  /// parameter is unknown or out of bounds.
   std::vector<std::pair<planning::SlotId, Target>> retarget(
       std::span<const Substitution> substitutions) const;
 
@@ -124,13 +127,13 @@ class Recorded {
   std::vector<detail::ParamRef> params;
   std::vector<Window> windows;
   std::vector<WindowedCopy> windowed_copies;
-  std::vector<Numbered> numbered;     ///< By rising node.
-  std::vector<Inclusion> inclusions;  ///< By rising node.
+  std::vector<Numbered> numbered;     ///< Sorted by node.
+  std::vector<Inclusion> inclusions;  ///< Sorted by node.
 
  private:
   friend class Flattener;
 
-  /// All that the graph uses of a slot lies between these offsets.
+  /// The range of offsets that contains all uses of a slot.
   struct Extent {
     std::size_t begin = ~std::size_t{0};
     std::size_t end = 0;
@@ -143,7 +146,7 @@ class Recorded {
   std::uint32_t add_window(Window window);
   Target target_of(const Substitution& substitution, planning::SlotId slot) const;
   void check(const detail::ParamRef& param, const detail::ParamInfo& value) const;
-  void refuse_overlaps(std::span<const std::pair<planning::SlotId, Target>> targets) const;
+  void check_no_overlap(std::span<const std::pair<planning::SlotId, Target>> targets) const;
   std::string user_of(planning::SlotId slot) const;
 
   std::shared_ptr<BodyArena> arena_ = std::make_shared<BodyArena>();
