@@ -11,12 +11,12 @@
 
 namespace tideline::scheduler {
 
-/// A set of memories, as a hint for placement. Those beyond the 64th share bits.
+/// A bit set of memories, as a hint for placement. Memories beyond the 64th share bits.
 using MemorySet = std::uint64_t;
 inline constexpr MemorySet kHostMemory = 1;
 
-/// The rule of all dependencies, for eager tasks and recorded ones: some bytes' last writer, and
-/// their readers since. A `Ref` names a task, or is false.
+/// The last writer of some bytes, and their readers since that write. All dependencies on data come
+/// from this state, for eager and recorded tasks alike. A `Ref` refers to a task, or is false.
 template <class Ref>
 struct HazardCell {
   static constexpr std::size_t kMostKept = 32;
@@ -24,8 +24,8 @@ struct HazardCell {
   Ref writer = {};
   SmallVector<Ref, 3> readers;
 
-  /// Calls `visit(task, needs)` for each that an access must follow. It `needs` one whose result it
-  /// reads.
+  /// Calls `visit(task, is_data)` for each task that an access with `mode` must wait for. `is_data`
+  /// is true if the access reads that task's result.
   template <class Visit>
   void for_each_conflict(AccessMode mode, Visit visit) const {
     if (writer) visit(writer, is_reading(mode));
@@ -35,7 +35,7 @@ struct HazardCell {
 
   void note(Ref task, AccessMode mode) {
     if (mode != AccessMode::kRead) {
-      // The next writer is likely to have as many readers.
+      // Keep the capacity, because the next writer is likely to have as many readers.
       readers.capacity() <= kMostKept ? readers.truncate(0) : readers.reset();
       writer = std::move(task);
     } else if (task && (readers.empty() || readers.back() != task)) {

@@ -13,25 +13,25 @@
 
 namespace tideline::scheduler {
 
-/// A task that must be followed for some bytes.
+/// A predecessor, and the bytes for which it is one.
 template <class Ref>
 struct JoinInput {
   Ref task;
   Region region;
 };
 
-/// More tasks than this are worth a join.
+/// A join is added only for more than this many predecessors.
 inline constexpr std::size_t kFewJoinInputs = 32;
 
-/// Lets many readers of many small writes share their edges. A *join* is an empty task that follows
-/// the writers of some bytes, so that each reader needs one edge to the join and none to the
-/// writers.
+/// A cache of joins, which lets many readers of many small writes share their edges. A *join* is an
+/// empty task that depends on the writers of some bytes, so that each reader needs only one edge,
+/// from the join.
 ///
-/// The joins form a segment tree over the buffer, which is built as reads need it. So any range
-/// takes a logarithmic number of edges, and a write outdates a logarithmic number of joins. In a
-/// buffer that is cut into tiles, only readers of the very same region share a join.
+/// The joins form a segment tree over the buffer, which is built on demand. So reading a range
+/// takes a logarithmic number of edges, and a write invalidates a logarithmic number of joins. In a
+/// buffer that is cut into tiles, only readers of exactly the same region share a join.
 ///
-/// `Ref` names a task, or is false. Not thread-safe.
+/// A `Ref` refers to a task, or is false. Not thread-safe.
 template <class Ref>
 class JoinTree {
  public:
@@ -39,11 +39,11 @@ class JoinTree {
 
   explicit JoinTree(std::size_t size) : size_(size) {}
 
-  /// Returns tasks that together stand for the writers of `region` in the `RegionMap` `cells`.
+  /// Returns the writers and joins that a read of `region` must wait for. `cells` is a `RegionMap`.
   /// `source` has:
   /// - `collect(region, inputs)`, which appends the writers themselves;
   /// - `join(inputs)`, which returns a new join of them;
-  /// - `is_usable(join)`, which says whether one from an earlier call may still be followed.
+  /// - `is_usable(join)`, which says whether a cached join may still get successors.
   template <class Cells, class Source>
   Inputs read(const Region& region, const Cells& cells, Source& source) {
     Inputs inputs;
@@ -55,7 +55,7 @@ class JoinTree {
     return inputs;
   }
 
-  /// Forgets the joins that stand for any byte of `region`.
+  /// Forgets the joins that cover any byte of `region`.
   void invalidate(const Region& region) {
     std::erase_if(tiles_, [&](const auto& tile) { return may_overlap(tile.region, region); });
     invalidate(root_, 0, std::bit_ceil(size_), region.offset, end_of(region));

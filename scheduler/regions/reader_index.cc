@@ -11,7 +11,7 @@ namespace {
 constexpr int kRangeBits = 4;
 constexpr int kTileBits = 2;
 
-/// The first halves of the scales that are not those of a tile's rows.
+/// Special values of `Scale::first`, which is otherwise the scale of a split tile's rows.
 constexpr int kOfRange = -1;
 constexpr int kOfWholeTile = -2;
 
@@ -34,7 +34,7 @@ void for_each_run(std::size_t begin, std::size_t end, int bits, Visit visit) {
 SmallVector<ScaledPart, 8> split_by_scale(const Region& region, std::size_t size) {
   SmallVector<ScaledPart, 8> parts;
   if (is_contiguous(region)) {
-    // The buffer's own end is as good as aligned.
+    // A range that reaches the buffer's end is rounded up, so that its end needs no small units.
     const std::size_t last = end_of(region) == size ? std::bit_ceil(size) : end_of(region);
     for_each_run(
         region.offset, last, kRangeBits, [&](std::size_t begin, std::size_t end, int scale) {

@@ -12,7 +12,7 @@
 
 namespace tideline::scheduler {
 
-/// A part of a read, and the scale of the units that it is made of.
+/// A part of a read region, and its scale: the size of the aligned units that the part consists of.
 struct ScaledPart {
   using Scale = std::pair<int, int>;
 
@@ -20,35 +20,38 @@ struct ScaledPart {
   Region region;
 };
 
-/// A range of a buffer of `size` bytes, split as in a segment tree into runs of aligned units of 1,
-/// 16, 256... bytes. Or a tile, split so along both axes, with units of 1, 4, 16...
+/// Splits a range, as a segment tree would, into runs of aligned units of 1, 16, 256... bytes.
+/// Splits a tile likewise along both axes, with units of 1, 4, 16... `size` is the buffer's size.
 SmallVector<ScaledPart, 8> split_by_scale(const Region& region, std::size_t size);
 
-/// A scale for whole tiles of about this one's size.
+/// The scale under which `tile` is kept unsplit, together with tiles of similar size.
 ScaledPart::Scale scale_of_whole(const Region& tile);
 
-/// The readers of one buffer, when many are pending and their regions cut each other up.
+/// An index of one buffer's readers, for when many are pending and their regions overlap in part. A
+/// single map would then have many cells, each with a long list of readers.
 ///
-/// It has a map for each scale, so a read touches few cells, and never cuts one of a much larger
-/// read. `Ref` is as in `HazardCell`. Not thread-safe.
+/// The index has a map for each scale, so a read touches few cells, and never splits a cell of a
+/// much larger read. `Ref` is as in `HazardCell`. Not thread-safe.
 template <class Ref>
 class ReaderIndex {
  public:
-  using Cell = HazardCell<Ref>;  ///< With no writer.
+  using Cell = HazardCell<Ref>;  ///< `writer` is unused.
 
-  /// It does not disperse before `least_stay` changes, which pay for gathering it.
-  explicit ReaderIndex(std::size_t size, std::size_t least_stay = 0)
-      : size_(size), changes_to_sweep_(least_stay + kFewChanges) {}
+  /// The first sweep waits for `min_changes` changes, which amortise the cost of building the
+  /// index.
+  explicit ReaderIndex(std::size_t size, std::size_t min_changes = 0)
+      : size_(size), changes_to_sweep_(min_changes + kFewChanges) {}
 
   void add(const Ref& reader, const Region& region) {
-    // The tiles of most programs are equal or disjoint, and a split would only multiply them.
+    // Most programs' tiles are equal or disjoint, and splitting those would only add cells.
     if (!is_contiguous(region) && !is_cut_up(layer(scale_of_whole(region)), region))
       return note(reader, {scale_of_whole(region), region});
     for (const ScaledPart& part : split_by_scale(region, size_)) note(reader, part);
   }
 
-  /// Calls `merge(readers)` for each long list of readers of `region`, to replace them with a join.
-  /// Otherwise each of many small writes would copy that list, and follow all of it.
+  /// Calls `merge(readers)` for each long list of readers of `region`, to replace the list with a
+  /// join. Otherwise each of many small writes would copy the list, and get an edge from each
+  /// reader.
   template <class Merge>
   void shorten_lists(const Region& region, Merge merge) {
     for (auto& [scale, cells] : layers_) {
@@ -58,7 +61,7 @@ class ReaderIndex {
     }
   }
 
-  /// Calls `visit(cell, part)` for the readers of `region`, and forgets that they read it.
+  /// Calls `visit(cell, part)` for the readers of `region`, and removes them from that region.
   template <class Visit>
   void take(const Region& region, Visit visit) {
     for (auto& [scale, cells] : layers_) {
@@ -70,20 +73,20 @@ class ReaderIndex {
     }
   }
 
-  /// Calls `visit(cell, bytes)` for all.
+  /// Calls `visit(cell, bytes)` for every cell.
   template <class Visit>
   void inspect(Visit visit) const {
     for (const auto& [scale, cells] : layers_) cells.inspect(linear(0, size_), visit);
   }
 
-  /// To be called after each change. Now and then it forgets the readers that `has_ended`, at a
-  /// constant cost for each call, and says whether none is left.
+  /// Counts a change, and calls `sweep` rarely enough that the amortised cost is constant. Returns
+  /// true if a sweep left the index empty.
   template <class Predicate>
   bool is_empty_after_change(Predicate has_ended) {
     return --changes_to_sweep_ == 0 && sweep(has_ended);
   }
 
-  /// The same, at once.
+  /// Removes the readers for which `has_ended` is true, and returns whether the index is now empty.
   template <class Predicate>
   bool sweep(Predicate has_ended) {
     changes_to_sweep_ = kFewChanges;
