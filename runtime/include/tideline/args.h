@@ -43,8 +43,9 @@ Argument kernel_argument(const T& argument) {
 
 }  // namespace detail
 
-/// A task's arguments, for when their number or types are known only at run time. It can stand for
-/// all the arguments of `launch`, `call` and `native`; the last two then get one `BoundArgs`.
+/// A list of a task's arguments, for when their number or types are known only at run time. Pass it
+/// as the only argument of `launch`, `call` or `native`. The function of a `call` or `native` task
+/// then receives one `BoundArgs`.
 class TIDELINE_API Args {
  public:
   /// Adds the result of `read`, `write` or `read_write`, a `Param`, or a copy of a value.
@@ -68,7 +69,8 @@ class TIDELINE_API Args {
   };
 
   std::vector<detail::Argument> arguments() const;
-  /// A copy for a task to keep. It has no handles, so that the buffers can count as pending work.
+  /// A copy without buffer handles, for a task to keep. A buffer counts towards the limit on
+  /// pending work only once no handle to it is left.
   Args without_buffers() const;
   Args& append(const detail::Argument& argument);
 
@@ -76,8 +78,8 @@ class TIDELINE_API Args {
   std::vector<std::byte> values_;
 };
 
-/// An `Args` as its task sees it. Each accessor throws if the argument is of another kind or size,
-/// or if it was read-only and `T` is not const.
+/// The arguments that a running task receives for an `Args`. Each accessor throws if the argument
+/// is of another kind or size, or if it is read-only and `T` is not const.
 class TIDELINE_API BoundArgs {
  public:
   std::size_t size() const { return args_.size(); }

@@ -24,7 +24,7 @@ namespace tideline {
 
 namespace detail {
 
-/// What a task is apart from its work and its edges.
+/// The options of a task: everything but its work and its edges.
 struct TaskSpec {
   std::string name;
   std::source_location location;
@@ -37,7 +37,7 @@ struct TaskSpec {
   std::shared_ptr<Sequence> sequence = nullptr;
 };
 
-// The four kinds of work. They own nothing.
+// The four kinds of work. They only refer to the caller's objects.
 
 struct LaunchWork {
   const Kernel& kernel;
@@ -47,7 +47,7 @@ struct LaunchWork {
 };
 struct ClosureWork {
   const ClosureType& type;
-  void* closure;  ///< To move from.
+  void* closure;  ///< The task moves from this object.
   std::span<const Argument> arguments;
 };
 struct CopyWork {
@@ -59,36 +59,37 @@ struct FillWork {
   std::span<const std::byte> pattern;
 };
 
-/// Throws unless a task could take that long.
+/// Returns `seconds`. Throws if it is negative or not finite.
 TIDELINE_API double checked_cost(double seconds);
 
 }  // namespace detail
 
-/// What `Runtime::task` and `Graph::task` have in common. `launch`, `call`, `native`, `copy` and
-/// `fill` check the task, capture its arguments, and return its `Handle` without waiting for
-/// anything that it depends on.
+/// The options and kinds of work that `TaskBuilder` and `NodeBuilder` share. `launch`, `call`,
+/// `native`, `copy` and `fill` check the task, capture its arguments, and return its `Handle`
+/// without waiting for its dependencies.
 template <class Builder, class Handle>
 class BasicBuilder {
  public:
-  // Each setter has a second form for a temporary, so that the compiler warns of a builder that is
-  // dropped with no work.
+  // Each setter has a `[[nodiscard]]` overload for a temporary, so that the compiler warns if a
+  // builder is dropped without being given work.
 
-  /// Runs it on `device`. Otherwise it goes where its data is and the load is low.
+  /// Runs the task on `device`. By default, Tideline chooses a device by where the task's data is
+  /// and how busy the devices are.
   Builder& on(DeviceContext& device) & {
     spec_.device = &device;
     return self();
   }
   [[nodiscard]] Builder&& on(DeviceContext& device) && { return std::move(on(device)); }
 
-  /// Among tasks that are ready and not yet handed to a device, higher goes first. The default is
-  /// 0.
+  /// Among tasks that are ready and not yet handed to a device, the highest priority goes first.
+  /// The default is 0.
   Builder& priority(int rank) & {
     spec_.priority = rank;
     return self();
   }
   [[nodiscard]] Builder&& priority(int rank) && { return std::move(priority(rank)); }
 
-  /// About how long it runs, for placement.
+  /// Estimates how long the task runs, to guide its placement.
   Builder& cost(std::chrono::duration<double> time) & {
     spec_.seconds = detail::checked_cost(time.count());
     return self();
@@ -97,24 +98,25 @@ class BasicBuilder {
     return std::move(cost(time));
   }
 
-  /// Orders it by data that is not among its arguments.
+  /// Declares an access to data that is not among the task's arguments, so that the task is ordered
+  /// with the other users of that data.
   Builder& uses(Access access) & {
     spec_.uses.push_back(std::move(access));
     return self();
   }
   [[nodiscard]] Builder&& uses(Access access) && { return std::move(uses(std::move(access))); }
 
-  /// It runs even if what it follows has failed or was cancelled, as a clean-up must. What it reads
-  /// of such a task's output is unspecified, and stays failed unless it has a `write` of it. It
-  /// may still fail if what it reads cannot be brought to it.
+  /// Runs the task even if a predecessor failed or was cancelled, as a clean-up must. The output of
+  /// such a predecessor has unspecified contents, and stays failed unless this task declares a
+  /// `write` of it. The task still fails if a valid input cannot be copied to its device.
   Builder& always() & {
     spec_.always_runs = true;
     return self();
   }
   [[nodiscard]] Builder&& always() && { return std::move(always()); }
 
-  /// It takes the next number of `sequence` when it is submitted, or at each run of its plan. A
-  /// plan with such tasks runs them all as eager ones.
+  /// Gives the task the next number of `sequence` when it is submitted, or at each run of its plan.
+  /// A plan that has a numbered task runs all its tasks as eager tasks.
   Builder& numbered(std::shared_ptr<Sequence> sequence) & {
     spec_.sequence = std::move(sequence);
     return self();
@@ -123,8 +125,9 @@ class BasicBuilder {
     return std::move(numbered(std::move(sequence)));
   }
 
-  /// Its `native` function enqueues the same work whenever its arguments are the same, and may be
-  /// captured into a CUDA Graph or a command list. A plan then calls it only when they change.
+  /// Promises that the `native` function enqueues the same work whenever its arguments are the
+  /// same, and may be captured into a CUDA Graph or a command list. A plan then calls the function
+  /// only when its arguments change.
   Builder& capturable() & {
     spec_.is_capturable = true;
     return self();
@@ -146,20 +149,23 @@ class BasicBuilder {
   }
 
   /// Calls `function(NativeContext&, arguments...)` on any thread, with the device's context
-  /// current. The spans point to the device's memory. The function only enqueues work, on the
+  /// current. The spans point to the device's memory. The function must only enqueue work, on the
   /// context's stream or list, and the task ends when that work does.
   template <class Function, class... Arguments>
   Handle native(Function&& function, Arguments&&... arguments) const {
     return capture<true>(std::forward<Function>(function), std::forward<Arguments>(arguments)...);
   }
 
-  /// Copies a view to another of the same size, which it may overlap. Two tiles need one shape.
+  /// Copies a view to another of the same size. The two may overlap. If both are tiles, they must
+  /// have the same shape.
   template <BufferView From, BufferView To>
-    requires std::is_same_v<typename From::value_type, typename To::value_type>
-  Handle copy(const From& from, const To& to) const {
+  requires std::is_same_v<typename From::value_type, typename To::value_type> Handle
+  copy(const From& from, const To& to)
+  const {
     return self().add(detail::CopyWork{detail::Internals::view(from), detail::Internals::view(to)});
   }
 
+  /// Sets every element of `view` to `value`.
   template <BufferView V>
   Handle fill(const V& view, const typename V::value_type& value) const {
     return self().add(

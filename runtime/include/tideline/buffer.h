@@ -18,7 +18,7 @@ namespace detail {
 [[noreturn]] TIDELINE_API void refuse_slice(const View& whole, std::size_t offset,
                                             std::size_t count);
 
-/// Each takes elements, and throws if the part is not within `whole`.
+/// These two take sizes in elements, and throw if the result would not lie within `whole`.
 TIDELINE_API View tile(const View& whole, std::size_t offset, std::size_t rows, std::size_t columns,
                        std::size_t stride);
 TIDELINE_API View window(const View& whole, const Amount& offset, const Amount& count);
@@ -50,8 +50,8 @@ class TileSpan {
   std::size_t stride_ = 0;
 };
 
-/// A 2-D view of a buffer, whose rows are contiguous. Two tiles conflict only where they share
-/// elements. A `call` gets it as a `TileSpan`; a kernel gets two arguments, a pointer and a stride.
+/// A 2-D view of a buffer, whose rows are contiguous. Two tiles conflict only if they share
+/// elements. A `call` receives a tile as a `TileSpan`, and a kernel as a pointer and a stride.
 template <class T>
 class Tile {
  public:
@@ -74,9 +74,9 @@ class Tile {
   detail::View view_{.region = {.rows = 0}, .element_size = sizeof(T), .is_tile = true};
 };
 
-/// An array that tasks read and write, and that Tideline moves to wherever they run; or a slice of
-/// one. It is a cheap shared handle. The memory is freed once no handle is left and all tasks are
-/// done with it.
+/// A shared handle to an array, or to a slice of one. Tasks read and write the array, and Tideline
+/// moves it to the devices where they run. The handle is cheap to copy. The memory is freed once no
+/// handle is left and all tasks that use it have ended.
 template <class T>
 class Buffer {
   static_assert(std::is_trivially_copyable_v<T> && !std::is_const_v<T>,
@@ -92,6 +92,7 @@ class Buffer {
   std::size_t size() const { return view_.region.width / sizeof(T); }
   bool empty() const { return size() == 0; }
 
+  /// A view of `count` elements from `offset`. Throws if they are out of range.
   [[gnu::always_inline]] Buffer slice(std::size_t offset, std::size_t count) const {
     if (view_.window || offset > size() || count > size() - offset) [[unlikely]]
       detail::refuse_slice(view_, offset, count);
@@ -100,14 +101,15 @@ class Buffer {
         {view_.buffer, {view_.region.offset + offset * sizeof(T), bytes, 1, bytes}, sizeof(T)});
   }
 
-  /// A slice that each run of a plan chooses. Tasks are ordered by all that it may cover, which is
-  /// also its `size()`; bound the parameters to keep that small.
+  /// A slice whose offset and count may be parameters, so that each run of a plan chooses them.
+  /// Within the graph, tasks are ordered by the largest range that the window may cover, which is
+  /// also its `size()`. Bound the parameters to keep that range small.
   Buffer window(const Size& offset, const Size& count) const {
     return Buffer(detail::window(view_, offset, count));
   }
 
-  /// `rows` rows of `columns` elements. The first starts at `offset`, and each next one `stride`
-  /// elements later.
+  /// A view of `rows` rows of `columns` elements. The first row starts at `offset`, and each next
+  /// row `stride` elements later.
   Tile<T> tile(std::size_t offset, std::size_t rows, std::size_t columns,
                std::size_t stride) const {
     return detail::Internals::make<Tile<T>>(detail::tile(view_, offset, rows, columns, stride));
@@ -124,20 +126,20 @@ class Buffer {
 /// A `Buffer` or a `Tile`.
 template <class V>
 concept BufferView = std::same_as<V, Buffer<typename V::value_type>> ||
-                     std::same_as<V, Tile<typename V::value_type>>;
+    std::same_as<V, Tile<typename V::value_type>>;
 
-/// An `Access` that a `call` gets as a `Span`.
+/// An `Access` that also carries the type, `Span`, in which a `call` receives the view.
 template <class Span>
 struct TypedAccess : Access {};
 
-/// The task reads the view. Every copy of it stays valid.
+/// Declares that the task only reads `view`. Copies of the data on other devices stay valid.
 template <BufferView V>
 TypedAccess<typename V::template Span<const typename V::value_type>> read(V view) {
   return {{detail::Internals::view(std::move(view)), AccessMode::kRead}};
 }
 
-/// The task writes to the view, and does not read its old contents. Elements that it leaves alone
-/// keep their values, or are zeros if the task that last wrote them failed.
+/// Declares that the task writes to `view`, and does not read the old contents. Elements that it
+/// does not write keep their values, or are zeros if the task that last wrote them failed.
 template <BufferView V>
 TypedAccess<typename V::template Span<typename V::value_type>> write(V view) {
   return {{detail::Internals::view(std::move(view)), AccessMode::kWrite}};
@@ -147,7 +149,8 @@ TypedAccess<typename V::template Span<typename V::value_type>> write(V view) {
 struct Discard {};
 inline constexpr Discard discard;  // NOLINT(readability-identifier-naming): as std::nullopt.
 
-/// The task overwrites all of the view, so the old contents are not moved to its device.
+/// Declares that the task overwrites all of `view`, so the old contents are not copied to its
+/// device.
 template <BufferView V>
 TypedAccess<typename V::template Span<typename V::value_type>> write(V view, Discard) {
   return {{detail::Internals::view(std::move(view)), AccessMode::kDiscard}};
@@ -158,7 +161,7 @@ TypedAccess<typename V::template Span<typename V::value_type>> read_write(V view
   return {{detail::Internals::view(std::move(view)), AccessMode::kReadWrite}};
 }
 
-/// Replaces a buffer, and each view of it, with another of its size, for one run.
+/// Replaces `buffer`, and each view of it, with `other` for one run. The sizes must be equal.
 template <class T>
 Substitution bind(const Buffer<T>& buffer, const Buffer<T>& other) {
   return {.from = detail::Internals::view(buffer), .to = detail::Internals::view(other)};

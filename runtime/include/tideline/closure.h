@@ -13,10 +13,10 @@
 #include <tideline/buffer.h>
 #include <tideline/image.h>
 
-/// How a task keeps a C++ callable and its arguments. Nothing here is for programs to name.
+/// Templates that store a task's C++ callable and arguments. They are not part of the API.
 namespace tideline::detail {
 
-/// What is kept of one argument. `get` takes the next binding if it is a view or a parameter.
+/// One stored argument. For a view or a parameter, `get` consumes the next binding.
 template <class T>
 struct Captured {
   static_assert(!BufferView<T>, "say what the task does with it: read(), write() or read_write()");
@@ -59,7 +59,7 @@ struct Captured<Args> {
   BoundArgs get(const Binding*& next) const { return Internals::make<BoundArgs>(args, next); }
 };
 
-/// Calls `function` with what was `captured`. A native one also gets the `NativeContext`, first.
+/// Calls `function` with the `captured` arguments, after the `NativeContext` if `kNative`.
 template <bool kNative, class Function, class Tuple>
 void invoke_with(Function& function, Tuple& captured, [[maybe_unused]] const Binding* next,
                  [[maybe_unused]] NativeContext* context) {
@@ -85,8 +85,8 @@ inline constexpr bool kIsStdFunction = false;
 template <class Signature>
 inline constexpr bool kIsStdFunction<std::function<Signature>> = true;
 
-/// Whether a call with the recorded `Arguments` may change `Function`. A `std::function` is called
-/// as const, whatever it holds.
+/// Whether calling `Function` with `Arguments` may change the function object. A `std::function` is
+/// assumed to, because its const call operator may call a mutable target.
 template <bool kNative, class Function, class... Arguments>
 constexpr bool may_change() {
   const auto with = []<class... First>(std::type_identity<First>...) {
@@ -101,7 +101,7 @@ constexpr bool may_change() {
   }
 }
 
-/// A callable with its arguments. One that is called `kOnce` may take its arguments for good.
+/// A callable with its arguments. If it is called only once (`kOnce`), the call may move from them.
 template <bool kNative, bool kOnce, class Function, class... Arguments>
 struct Closure {
   using Tuple = std::tuple<Captured<Arguments>...>;
@@ -124,7 +124,7 @@ struct Closure {
   }
 };
 
-/// One run's own copy of the function of a recorded closure. It shares the arguments.
+/// A copy of a recorded closure's function for one run. It refers to the original's arguments.
 template <class Original>
 struct RunCopy {
   static constexpr bool kIsNative = Original::kIsNative;
@@ -149,7 +149,7 @@ void destroy_closure(void* closure) noexcept {
 template <class C>
 constexpr const ClosureType* run_copy_of();
 
-/// Describes closures of type `C`, which are made from a `Source`.
+/// The `ClosureType` of `C`, which is constructed from a `Source`.
 template <class C, class Source = C>
 inline constexpr ClosureType kClosureType = {
     C::kIsNative,

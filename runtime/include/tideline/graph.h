@@ -25,7 +25,7 @@ namespace detail {
 class Recorder;
 }
 
-/// A task of a graph, or a graph within it. It only names that, for edges.
+/// Identifies a task or a nested graph within a graph, for use in edges.
 class Node {
  public:
   Node() = default;
@@ -38,18 +38,19 @@ class Node {
   std::uint32_t index_ = 0;
 };
 
-/// Describes a task, and records it in a graph. Its arguments may be `Param`s and windows. A `call`
-/// gets its other arguments as const references, since each run uses them.
+/// Describes a task, and records it in a graph. The task's arguments may be `Param`s and windows. A
+/// `call` receives its other arguments as const references, because all runs share them.
 class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
  public:
-  /// It starts after `node` has ended, and is skipped if that failed. An empty node is ignored.
+  /// Starts the task after `node` has ended, and skips it if `node` failed. Ignores an empty node.
   NodeBuilder& after(Node node) & {
     if (node) nodes_.push_back(node);
     return *this;
   }
   [[nodiscard]] NodeBuilder&& after(Node node) && { return std::move(after(node)); }
 
-  /// These two throw, as a time point is good for one run only. Give it to `TaskBuilder::run`.
+  /// These always throw, because a time point is reached only once and a plan runs many times. Give
+  /// the time point to the `TaskBuilder` of one run instead.
   NodeBuilder& after(const TimePoint& point) &;
   NodeBuilder& after(const TimePoint& point) && { return after(point); }
   NodeBuilder& signals(const TimePoint& point) { return after(point); }
@@ -64,8 +65,8 @@ class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
     return launch_with(kernel, grid, nullptr, arguments...);
   }
 
-  /// Records the tasks that `graph` has now, with scratch of their own. Each further argument is
-  /// the result of `bind`.
+  /// Nests the tasks that `graph` has now in this graph, with separate copies of their scratch.
+  /// Each further argument is the result of `bind`.
   template <std::same_as<Substitution>... Substitutions>
   Node run(const Graph& graph, Substitutions... substitutions) const {
     const Substitution list[] = {std::move(substitutions)..., {}};
@@ -91,45 +92,47 @@ class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
   std::vector<Node> nodes_;
 };
 
-/// Tasks that are recorded, to be planned once and run many times. It is a cheap shared handle,
-/// made by `Runtime::graph`. Thread-safe.
+/// A recording of tasks, to be planned once and run many times. It is a cheap shared handle, made
+/// by `Runtime::graph`. Thread-safe.
 class TIDELINE_API Graph {
  public:
   Graph() = default;
 
-  /// Starts a task. Messages call it by `name` and by the caller's line.
+  /// Returns a builder for a new task. Messages identify the task by `name` and the caller's line.
   [[nodiscard]] NodeBuilder task(std::string name = {}, std::source_location location =
                                                             std::source_location::current()) const {
     return {recorder(), std::move(name), location};
   }
 
-  /// A parameter that is `value` in a run that binds no other.
+  /// Creates a parameter whose default is `value`.
   template <class T>
   Param<T> param(const T& value) const {
     return detail::Internals::make<Param<T>>(detail::make_param(&value, sizeof(T), std::nullopt));
   }
 
-  /// A bounded one, from 0 to `max`, which may also be a grid's number of groups.
+  /// Creates an integer parameter bounded by 0 and `max`. Only a bounded parameter can be a grid's
+  /// number of groups.
   template <std::integral T>
   Param<T> param(T value, std::size_t max) const {
     check_bound(static_cast<std::size_t>(value), max);
     return detail::Internals::make<Param<T>>(detail::make_param(&value, sizeof(T), max));
   }
 
-  /// A buffer that lives only inside a run, where it starts as zeros. Those whose lives do not
-  /// overlap share memory.
+  /// Creates a buffer that exists only during a run, and starts each run as zeros. Scratch buffers
+  /// whose lifetimes do not overlap share memory.
   template <class T>
   Buffer<T> scratch(std::size_t count) const {
     return detail::Internals::make<Buffer<T>>(make_scratch(count, sizeof(T), alignof(T)));
   }
 
-  /// As `after`, for any two nodes. An empty one is ignored.
+  /// Adds an edge between two existing nodes, like `after`. Does nothing if either is empty.
   void precede(Node earlier, Node later) const;
 
-  /// Plans the tasks so far; the graph may grow afterwards. Throws if they have a cycle.
+  /// Plans the tasks recorded so far. Throws if they have a cycle. Tasks that are recorded later do
+  /// not affect the plan.
   Plan compile(const PlanOptions& options = {}) const;
 
-  /// The tasks so far and their dependencies, for Graphviz. It shows a cycle too.
+  /// The tasks recorded so far and their dependencies, for Graphviz. It works with cycles too.
   std::string dot() const;
 
  private:
@@ -138,7 +141,7 @@ class TIDELINE_API Graph {
 
   explicit Graph(std::shared_ptr<detail::Recorder> recorder) : recorder_(std::move(recorder)) {}
 
-  /// Throws if this is empty.
+  /// Throws if this handle is empty, or if its runtime was destroyed.
   detail::Recorder& recorder() const;
   detail::View make_scratch(std::size_t count, std::size_t element_size,
                             std::size_t alignment) const;

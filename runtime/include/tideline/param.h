@@ -25,17 +25,17 @@ TIDELINE_API void check(const ParamRef& param);
 
 [[noreturn]] TIDELINE_API void refuse_binding(long double value);
 
-/// The number that an enum stands for, and any other type as it is.
+/// The underlying type of an enum, or else `T` itself.
 template <class T>
 using NumberOf = typename std::conditional_t<std::is_enum_v<T>, std::underlying_type<T>,
                                              std::type_identity<T>>::type;
 
-/// Whether the number `value` is the same as a `To`. As in C++'s own rule for narrowing, a
-/// floating-point number may be rounded to a shorter one, though not to zero or infinity.
+/// Whether converting `value` to `To` keeps its value. As in C++'s rule for narrowing, a
+/// floating-point number may be rounded to a shorter type, but not to zero or infinity.
 template <class To, class From>
 bool is_representable(From value) {
   using Limits = std::numeric_limits<To>;
-  const auto exact = static_cast<long double>(value);  // It holds every 64-bit integer.
+  const auto exact = static_cast<long double>(value);  // Exact for all 64-bit integers.
   if (!std::isfinite(exact)) return std::is_floating_point_v<To>;
   if (exact < static_cast<long double>(Limits::lowest()) ||
       exact > static_cast<long double>(Limits::max()))
@@ -48,8 +48,8 @@ bool is_representable(From value) {
 
 }  // namespace detail
 
-/// A value that each run of a plan may replace, with `bind`. It can be an argument of a recorded
-/// task, which gets a `T`. It is a cheap shared handle, made by `Graph::param`.
+/// A parameter of a graph: a value that each run of a plan may replace with `bind`. A recorded task
+/// that has it as an argument receives a `T`. It is a cheap shared handle, made by `Graph::param`.
 template <class T>
 class Param {
   static_assert(std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>,
@@ -76,7 +76,7 @@ class Param {
 template <class T>
 concept Parameter = std::same_as<T, Param<typename T::value_type>>;
 
-/// A number of things in a graph: a constant, or an integer `Param`.
+/// An offset or a count in a graph: a constant, or an integer `Param`.
 class Size : public detail::Amount {
  public:
   Size(std::size_t value) : Amount{value} {}
@@ -110,18 +110,18 @@ Substitution bind(const Param<T>& param, const std::type_identity_t<T>& value) {
           .value = detail::make_param(&value, sizeof(T), amount)};
 }
 
-/// The same for a number of another type. Throws if the parameter's type cannot hold it.
+/// Converts a number of another type first. Throws if the parameter's type cannot hold it.
 template <class T, class Number>
-  requires(std::is_arithmetic_v<T> && std::is_arithmetic_v<detail::NumberOf<Number>> &&
-           std::is_convertible_v<Number, T> && !std::is_same_v<Number, T>)
-Substitution bind(const Param<T>& param, Number value) {
+requires(std::is_arithmetic_v<T>&& std::is_arithmetic_v<detail::NumberOf<Number>>&&
+             std::is_convertible_v<Number, T> &&
+         !std::is_same_v<Number, T>) Substitution bind(const Param<T>& param, Number value) {
   const auto number = static_cast<detail::NumberOf<Number>>(value);
   if (!detail::is_representable<T>(number))
     detail::refuse_binding(static_cast<long double>(number));
   return tideline::bind(param, static_cast<T>(number));
 }
 
-/// Lets a parameter of a graph follow one of the graph that contains it.
+/// Gives a parameter of a nested graph the value of `outer`, a parameter of the enclosing graph.
 template <class T>
 Substitution bind(const Param<T>& param, const Param<T>& outer) {
   return {.param = detail::Internals::info(param), .value = detail::Internals::info(outer)};

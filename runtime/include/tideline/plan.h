@@ -25,8 +25,8 @@ class Plan;
 
 namespace detail {
 
-/// Notes the caller's line, which a function with a parameter pack cannot take as a default
-/// argument.
+/// A substitution that also captures the caller's line, because a function with a parameter pack
+/// cannot take the line as a default argument.
 struct LocatedSubstitution {
   LocatedSubstitution(Substitution value,
                       std::source_location where = std::source_location::current())
@@ -44,50 +44,52 @@ struct TaskTime {
   const DeviceContext* device = nullptr;
 };
 
+/// The options of `Graph::compile`.
 struct PlanOptions {
-  /// How many runs may overlap, as far as their data lets them. Each has scratch of its own.
+  /// How many runs may overlap, if their data allows it. Each of them has its own scratch.
   std::size_t max_in_flight = 1;
   Policy policy = Policy::kDefault;
   /// Has an independent checker prove that the plan's waits cover every conflict and cannot
   /// deadlock.
   bool check = false;
-  /// The result of `Plan::profile` for this graph. It takes the place of the tasks' costs.
+  /// The result of `Plan::profile` for this graph. These times replace the tasks' estimated costs.
   std::vector<TaskTime> profile = {};
   ReplayOptions replay = {};
 };
 
-/// What runs where, and what waits for what.
+/// A description of a plan: where each task runs, and what it waits for.
 struct PlanLayout {
-  /// Tasks that go to one device together, and take one value of its timeline.
+  /// Tasks that are submitted to one device together, and take one value of its timeline.
   struct Piece {
     const DeviceContext* device = nullptr;
     std::vector<std::size_t> tasks = {};
-    std::vector<std::size_t> waits = {};  ///< For pieces.
-    std::size_t incoming_bytes = 0;       ///< That its tasks read from tasks on other devices.
+    std::vector<std::size_t> waits = {};  ///< Indices of earlier pieces.
+    std::size_t incoming_bytes = 0;       ///< What its tasks read from tasks on other devices.
     std::string method = {};  ///< How it runs, for people to read, as in "a CUDA Graph".
   };
   struct Task {
     std::string name = {};
     std::source_location location = {};
     std::size_t piece = 0;
-    std::size_t lane = 0;                 ///< On the CPU, each lane of a piece is for one thread.
-    std::vector<std::size_t> waits = {};  ///< For tasks of its piece.
+    std::size_t lane = 0;                 ///< On the CPU, a piece has one lane for each thread.
+    std::vector<std::size_t> waits = {};  ///< Indices of earlier tasks in the same piece.
     std::string reason = {};              ///< Why it is on its device.
   };
 
   std::vector<Piece> pieces = {};
-  std::vector<Task> tasks = {};  ///< As they were recorded, and then those that planning has added.
-  std::chrono::duration<double> makespan = {};  ///< As the costs predict it.
+  std::vector<Task> tasks = {};  ///< In recorded order, followed by those that planning added.
+  std::chrono::duration<double> makespan = {};  ///< The predicted duration of a run.
 };
 
-/// A graph that is placed and ordered, ready to run again and again. It is a cheap shared handle
-/// that keeps the graph's buffers alive, and may be dropped while it runs. Thread-safe.
+/// A compiled graph, whose tasks are placed and ordered, ready to run many times. It is a cheap
+/// shared handle that keeps the graph's buffers alive, and may be dropped during a run.
+/// Thread-safe.
 class TIDELINE_API Plan {
  public:
   Plan() = default;
 
-  /// Returns at once. The run behaves as if its tasks were submitted now, one by one. Each argument
-  /// is the result of `bind`, and holds for this run only.
+  /// Submits a run without waiting for it. The run behaves as if its tasks were submitted now, one
+  /// by one. Each argument is the result of `bind`, and applies to this run only.
   template <std::same_as<Substitution>... Substitutions>
   Task run(detail::LocatedSubstitution first, Substitutions... rest) const {
     const Substitution list[] = {std::move(first.substitution), std::move(rest)...};
@@ -96,22 +98,22 @@ class TIDELINE_API Plan {
   Task run(std::span<const Substitution> substitutions = {},
            std::source_location location = std::source_location::current()) const;
 
-  /// This plan, with each run going through the graph `rounds` times. Such a run is ordered with
+  /// Returns a plan whose runs each execute the graph `rounds` times. Such a run is ordered with
   /// other tasks as one task, and stops at the first round that fails.
   [[nodiscard]] Plan repeat(std::size_t rounds) const { return repeated(rounds, nullptr); }
 
-  /// The same, and a run also stops after a round that leaves any byte of `flag` other than 0.
+  /// Like `repeat`, but a run also stops after a round that leaves any byte of `flag` nonzero.
   template <class T>
   [[nodiscard]] Plan repeat_until(const Buffer<T>& flag, std::size_t most_rounds) const {
     return repeated(most_rounds, &detail::Internals::view(flag));
   }
 
-  /// Goes through the graph once, timing each task by itself, and waits for that.
+  /// Runs the graph once, waits for it, and returns the time of each task, for `PlanOptions`.
   std::vector<TaskTime> profile(
       std::span<const Substitution> substitutions = {},
       std::source_location location = std::source_location::current()) const;
 
-  /// The most bytes that one run holds on `device`; 0 for the CPU, which works on the buffers' own.
+  /// The most bytes that one run holds on `device`. It is 0 for the CPU, which needs no copies.
   std::size_t peak_memory(const DeviceContext& device) const;
 
   PlanLayout layout() const;
@@ -126,7 +128,7 @@ class TIDELINE_API Plan {
 
   explicit Plan(std::shared_ptr<scheduler::Plan> plan) : plan_(std::move(plan)) {}
 
-  /// Throws if this is empty, or if its runtime is gone.
+  /// Throws if this handle is empty, or if its runtime was destroyed.
   scheduler::Plan& checked() const;
   Plan repeated(std::size_t rounds, const detail::View* flag) const;
 

@@ -41,12 +41,13 @@ struct RuntimeOptions {
   SimOptions sim = {};
   /// For `ze`: the application's own context, from `level_zero::adopt_context`.
   std::shared_ptr<level_zero::Context> level_zero_context = nullptr;
-  /// Outside of a task, submission pauses while pending work holds much memory and some of it can
-  /// go on. If this is not 0, it pauses at this many pending tasks instead, and still for their
-  /// data. A run of a plan counts as one.
+  /// When too much work is pending, a submission from outside a task pauses, provided that some of
+  /// that work can make progress. By default, the limit is on the memory that pending work holds.
+  /// If this is not 0, it limits the number of pending tasks instead, and their data stays limited.
+  /// A run of a plan counts as one task.
   std::size_t max_pending = 0;
-  /// When tasks are pending and none starts or ends for this long, `explain` is logged once, as a
-  /// warning. 0 is never.
+  /// If tasks are pending and none starts or ends for this long, the text of `Runtime::explain` is
+  /// logged once, as a warning. 0 turns that off.
   std::chrono::milliseconds stall_warning = std::chrono::seconds(30);
   /// For debugging: devices get one task at a time, and each is waited for, so that a fault is
   /// reported by the task that caused it.
@@ -58,24 +59,25 @@ struct Uninitialized {};
 inline constexpr Uninitialized
     uninitialized;  // NOLINT(readability-identifier-naming): as std::nullopt.
 
-/// The caller's promise to leave wrapped memory alone, from when a task is submitted that uses it
-/// until `write_back` or `wait_all`. The data can then stay on a device across other waits.
+/// Tells `Runtime::wrap` that the caller will not touch the wrapped memory between submitting a
+/// task that uses it and `write_back` or `wait_all`. The data can then stay on a device across
+/// other waits.
 struct Exclusive {};
 inline constexpr Exclusive exclusive;  // NOLINT(readability-identifier-naming): as std::nullopt.
 
 /// A contiguous range of `T`, such as a vector, an array or a span.
 template <class Range, class T>
 concept RangeOf = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
-                  std::is_same_v<std::ranges::range_value_t<Range>, T>;
+    std::is_same_v<std::ranges::range_value_t<Range>, T>;
 
-/// Runs tasks across devices. Tasks are written in plain sequential order and say what they read
-/// and write; the results are those of running them one by one. Every member is safe from any
-/// thread, and from inside a task.
+/// Runs tasks across devices. Tasks are submitted in program order and declare what they read and
+/// write. The results are those of running them one by one. Every member may be called from any
+/// thread, and all but `wait_all` from inside a task.
 class TIDELINE_API Runtime {
  public:
   Runtime() : Runtime(RuntimeOptions{}) {}
   explicit Runtime(const RuntimeOptions& options);
-  /// Runs all that can run, then cancels what is left behind signals that were not reached.
+  /// Finishes all tasks that can run, and then cancels those that still wait for a time point.
   ~Runtime();
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
@@ -84,21 +86,22 @@ class TIDELINE_API Runtime {
   const std::vector<DeviceContext*>& devices() const;
   DeviceContext& device(std::string_view name) const;
 
-  /// A buffer of `count` zeros. It takes memory on a device when a task first uses it there.
+  /// Creates a buffer of `count` zeros. It takes memory on a device when a task first uses it
+  /// there.
   template <class T>
   Buffer<T> buffer(std::size_t count) {
     return detail::Internals::make<Buffer<T>>(
         create_buffer(count, sizeof(T), alignof(T), /*is_zeroed=*/true));
   }
 
-  /// A buffer whose elements are undefined until they are written.
+  /// Creates a buffer whose elements are undefined until they are written.
   template <class T>
   Buffer<T> buffer(std::size_t count, Uninitialized) {
     return detail::Internals::make<Buffer<T>>(
         create_buffer(count, sizeof(T), alignof(T), /*is_zeroed=*/false));
   }
 
-  /// A buffer with a copy of `values`.
+  /// Creates a buffer with a copy of `values`.
   template <class T, RangeOf<T> Range>
   Buffer<T> buffer(const Range& values) {
     Buffer<T> result = buffer<T>(std::ranges::size(values), uninitialized);
@@ -110,13 +113,13 @@ class TIDELINE_API Runtime {
     return buffer<std::ranges::range_value_t<Range>, Range>(values);
   }
 
-  /// A buffer whose home is the caller's host memory, which is never zeroed, evicted or freed. Once
-  /// the caller has seen a task end, the memory has what that task and its predecessors wrote. Once
-  /// it has seen all users of some bytes end, it may change or free them. With `exclusive` as the
-  /// last argument, that holds only after `write_back(buffer).wait()`, `wait_all()` or the
-  /// runtime's end.
+  /// Creates a buffer over the caller's host memory, which Tideline never zeroes, evicts or frees.
+  /// Once the caller has seen a task end, the memory holds what that task and its predecessors
+  /// wrote. Once the caller has seen all users of some bytes end, it may change or free those
+  /// bytes. With `exclusive` as the last argument, both hold only after
+  /// `write_back(buffer).wait()`, `wait_all()` or the runtime's destruction.
   template <std::ranges::contiguous_range Range, std::same_as<Exclusive>... Promise>
-    requires std::ranges::borrowed_range<Range>
+  requires std::ranges::borrowed_range<Range>
   auto wrap(Range&& memory, Promise...) {
     using T = std::remove_reference_t<std::ranges::range_reference_t<Range>>;
     return detail::Internals::make<Buffer<T>>(wrap_bytes(nullptr, std::ranges::data(memory),
@@ -124,31 +127,31 @@ class TIDELINE_API Runtime {
                                                          alignof(T), sizeof...(Promise) != 0));
   }
 
-  /// The same for memory of `device`.
+  /// Creates a buffer over the caller's memory on `device`, under the same rules.
   template <class T, std::same_as<Exclusive>... Promise>
   Buffer<T> wrap(DeviceContext& device, T* pointer, std::size_t count, Promise...) {
     return detail::Internals::make<Buffer<T>>(
         wrap_bytes(&device, pointer, count, sizeof(T), alignof(T), sizeof...(Promise) != 0));
   }
 
-  /// Makes `view` current in the memory that it wraps, which the caller may then read and change;
-  /// or on the host, if it wraps none.
+  /// Copies the current contents of `view` to the memory that it wraps, which the caller may then
+  /// read and change. If the buffer wraps no memory, this brings the contents to the host.
   template <BufferView V>
   Task write_back(const V& view, std::source_location location = std::source_location::current()) {
     return bring(detail::Internals::view(view), nullptr, location);
   }
 
-  /// Makes `view` current on `device`, in order with the tasks. If it is wrapped, the caller leaves
-  /// it unchanged until a task has used that copy.
+  /// Copies `view` to `device` ahead of its use, in order with the tasks. If the buffer wraps
+  /// memory, the caller must not change that memory until a task has used the copy.
   template <BufferView V>
   Task prefetch(const V& view, DeviceContext& device,
                 std::source_location location = std::source_location::current()) {
     return bring(detail::Internals::view(view), &device, location);
   }
 
-  /// Prefetches `view`, and keeps it from being evicted there until `unpin` or its buffer's end.
-  /// If the task fails, nothing is pinned. Wrapped memory is `exclusive` while it is pinned, up to
-  /// the next `write_back` or `wait_all`.
+  /// Prefetches `view`, and protects it from eviction on `device` until `unpin` or until the buffer
+  /// is freed. If the returned task fails, nothing is pinned. Wrapped memory counts as `exclusive`
+  /// while it is pinned, up to the next `write_back` or `wait_all`.
   template <BufferView V>
   Task pin(const V& view, DeviceContext& device,
            std::source_location location = std::source_location::current()) {
@@ -161,14 +164,14 @@ class TIDELINE_API Runtime {
     unpin_bytes(detail::Internals::view(view), device);
   }
 
-  /// Overwrites `view`, in order with the tasks. The caller may reuse `values` at once.
+  /// Overwrites `view` with `values`, in order with the tasks. The caller may reuse them at once.
   template <BufferView V, RangeOf<typename V::value_type> Range>
   void upload(const V& view, const Range& values,
               std::source_location location = std::source_location::current()) {
     upload_bytes(detail::Internals::view(view), std::as_bytes(std::span(values)), location);
   }
 
-  /// Waits for the writers of `view` only, and throws if one of them failed.
+  /// Returns the contents of `view`. Waits only for its writers, and throws if one of them failed.
   template <BufferView V>
   std::vector<typename V::value_type> download(
       const V& view, std::source_location location = std::source_location::current()) {
@@ -188,25 +191,25 @@ class TIDELINE_API Runtime {
   Program load(const std::vector<Image>& images) const;
   Program load(const Image& image) const { return load(std::vector{image}); }
 
-  /// Starts a task. Messages call it by `name` and by the caller's line.
+  /// Returns a builder for a new task. Messages identify the task by `name` and the caller's line.
   [[nodiscard]] TaskBuilder task(std::string name = {},
                                  std::source_location location = std::source_location::current()) {
     return {*scheduler_, std::move(name), location};
   }
 
-  /// An empty graph, for this runtime's buffers and devices.
+  /// Creates an empty graph, for this runtime's buffers and devices.
   Graph graph();
 
   /// Waits until no task is pending. Then throws the first failure that no wait has thrown yet, if
-  /// there is one; a cancellation is none. A task cannot call this, as it would wait for itself.
+  /// any. Cancellations are not thrown. A task cannot call this, because it would wait for itself.
   void wait_all();
 
-  /// Says what each pending task waits for.
+  /// Describes what each pending task waits for.
   std::string explain() const;
 
   /// Records the work that is submitted from now on. Throws if a trace was started already.
   void start_trace(const TraceOptions& options = {});
-  /// Ends the trace, and returns the work in it that has ended. It waits for none.
+  /// Ends the trace, and returns the recorded work that has ended. It does not wait for the rest.
   Trace stop_trace();
 
  private:

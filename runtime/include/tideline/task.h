@@ -30,8 +30,8 @@ class TIDELINE_API Task {
 
   explicit operator bool() const { return op_ != nullptr; }
 
-  /// Blocks until the task has ended. Throws if it failed, was skipped or was cancelled. It is safe
-  /// inside another task, with locks held too.
+  /// Blocks until the task has ended. Throws if it failed, was skipped or was cancelled. Another
+  /// task may call this, even while it holds locks.
   void wait() const { wait_until(kNoDeadline); }
 
   /// Returns false if the task did not end in time.
@@ -41,22 +41,22 @@ class TIDELINE_API Task {
   }
   bool wait_until(Deadline deadline) const;
 
-  /// Whether it has ended, well or not.
+  /// Whether the task has ended, successfully or not.
   bool done() const;
 
-  /// Skips the task, and whatever needs its results. Returns false if it has started, is in a
-  /// device's queue or has ended; a `call` that is running then sees `this_task::cancel_requested`.
-  /// For a run of a plan, it does that to each task, and returns whether any was skipped.
+  /// Skips the task and all tasks that need its results. Returns false if the task has started, is
+  /// in a device's queue or has ended. A running `call` then sees `this_task::cancel_requested`.
+  /// For a run of a plan, this cancels each task, and returns whether any was skipped.
   bool cancel() const;
 
-  /// Where it was placed; null for an empty handle or a run. The context lives as long as the
-  /// runtime.
+  /// The device that the task was placed on, or null for an empty handle or a run. The context
+  /// lives as long as the runtime.
   DeviceContext* device() const;
 
  private:
   friend detail::Internals;
 
-  /// Takes over one handle's share of `op`.
+  /// Adopts a handle reference that the caller has already added to `op`.
   explicit Task(scheduler::Op* op) : op_(op) {}
 
   scheduler::Op* op_ = nullptr;

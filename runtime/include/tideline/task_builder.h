@@ -23,20 +23,20 @@ class Scheduler;
 /// Describes a task, and submits it to a runtime.
 class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
  public:
-  /// It starts after `task` has ended, and is skipped if that failed. An empty task is ignored.
+  /// Starts this task after `task` has ended, and skips it if `task` failed. Ignores an empty task.
   TaskBuilder& after(Task task) & {
     if (task) tasks_.push_back(std::move(task));
     return *this;
   }
   [[nodiscard]] TaskBuilder&& after(Task task) && { return std::move(after(std::move(task))); }
 
-  /// It starts after `point` is reached, and is skipped if that timeline fails first.
+  /// Starts the task after `point` is reached, and skips it if the timeline fails first.
   TaskBuilder& after(TimePoint point) &;
   [[nodiscard]] TaskBuilder&& after(TimePoint point) && {
     return std::move(after(std::move(point)));
   }
 
-  /// It signals `point` when it ends, or fails that timeline if it does not end well.
+  /// Signals `point` when the task succeeds. If the task does not succeed, the timeline fails.
   TaskBuilder& signals(TimePoint point) &;
   [[nodiscard]] TaskBuilder&& signals(TimePoint point) && {
     return std::move(signals(std::move(point)));

@@ -14,8 +14,9 @@ namespace scheduler {
 class Op;
 }
 
-/// Keeps a task from ending after its body has returned, as for I/O that the body started. The
-/// task's arguments stay valid, and it holds no thread. Any thread may end it.
+/// A token that keeps a task from ending after its body has returned, such as for I/O that the body
+/// started. Meanwhile the task's arguments stay valid, and the task holds no thread. Any thread may
+/// end the task.
 class TIDELINE_API Completion {
  public:
   Completion() = default;
@@ -24,31 +25,31 @@ class TIDELINE_API Completion {
     std::swap(op_, other.op_);
     return *this;
   }
-  /// If none of the next three was called, the task fails.
+  /// Fails the task, unless `finish`, `fail` or `cancel` was called.
   ~Completion();
 
-  /// Each lets the task end, and leaves this empty. They throw if it is empty already.
+  /// These three let the task end, and leave this object empty. They throw if it is already empty.
   void finish();
   void fail(const std::exception_ptr& error);
-  /// The task ends as a cancelled one, which `Runtime::wait_all` does not report.
+  /// Ends the task as cancelled, which `Runtime::wait_all` does not report.
   void cancel();
 
   /// Whether `Task::cancel` was called since the task started. Once this has returned true, the
   /// task ends as cancelled, unless it fails.
   bool cancel_requested() const;
 
-  /// Sets what `Runtime::explain` says that the task waits for.
+  /// Sets the text with which `Runtime::explain` describes the task's wait.
   void waits_for(std::string what);
 
-  /// Says that it waits for another process, which may in turn wait for a task of this runtime. It
-  /// then keeps neither `max_pending` from letting that be submitted, nor a shutdown from
-  /// cancelling it.
+  /// Declares that the task waits for another process, which may in turn wait for a later task of
+  /// this runtime. Submission then does not pause at `max_pending` for this task, and a shutdown
+  /// may cancel it.
   void waits_for_peer();
 
  private:
   friend detail::Internals;
 
-  /// Takes over one deferral of `op`.
+  /// Adopts a deferral that the caller has already added to `op`.
   explicit Completion(scheduler::Op* op) : op_(op) {}
 
   scheduler::Op& checked() const;
@@ -56,18 +57,18 @@ class TIDELINE_API Completion {
   scheduler::Op* op_ = nullptr;
 };
 
-/// For the body of a `call`.
+/// Functions for use inside the body of a `call`.
 namespace this_task {
 
 /// Whether the task or its run was cancelled since it started. Once this has returned true, the
 /// task ends as cancelled, unless it throws. Outside of a task, false.
 TIDELINE_API bool cancel_requested();
 
-/// What the task got from its `Sequence`. Outside of a task that is `numbered`, it throws.
+/// The number that the task got from its `Sequence`. Throws outside of a `numbered` task.
 TIDELINE_API std::uint64_t number();
 
-/// The task ends only once the result is finished too. `Runtime::explain` says that it waits for
-/// `what`. Outside of a task, it throws.
+/// Defers the task's end until the returned `Completion` is finished. Meanwhile `Runtime::explain`
+/// says that the task waits for `what`. Throws outside of a task.
 [[nodiscard]] TIDELINE_API Completion defer(std::string what = "its completion");
 
 }  // namespace this_task
