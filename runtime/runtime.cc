@@ -54,7 +54,7 @@ void shut_down_on_new_thread(const std::shared_ptr<scheduler::Scheduler>& schedu
   Thread("tideline-close", [scheduler] { scheduler->shut_down(); }).detach();
 }
 
-/// Has the watchdog try `shut_down_on_new_thread` until that works. It owns itself until then.
+/// Retries `shut_down_on_new_thread` from the watchdog, and keeps itself alive until that succeeds.
 class PostponedShutdown final : public scheduler::Watched {
  public:
   static void start(const std::shared_ptr<scheduler::Scheduler>& scheduler) {
@@ -71,7 +71,7 @@ class PostponedShutdown final : public scheduler::Watched {
     } catch (const Error&) {
       return true;
     }
-    // The new thread joins the watchdog before it drops its share, so this share is not the last.
+    // The new thread joins the watchdog before it drops its reference, so this one is not the last.
     scheduler_.reset();
     self_.reset();
     return false;
@@ -96,7 +96,7 @@ Runtime::~Runtime() {
   if (was_forked()) {
     abandon(std::move(scheduler_));
   } else if (Trampoline::entered() || (task != nullptr && &task->context() == scheduler_.get())) {
-    // Shutting down waits for the very code that dropped the runtime.
+    // A shutdown on this thread would wait for the code that is destroying the runtime.
     try {
       shut_down_on_new_thread(scheduler_);
     } catch (const Error& error) {

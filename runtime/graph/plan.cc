@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::string_view kRunName = "run of a plan";
 
-/// Whether a run may write every byte of `use`, which is of `slot`.
+/// Whether the plan's writes cover every byte of `use`, whose buffer is `slot`.
 bool writes_all(const scheduler::Plan& plan, planning::SlotId slot, const scheduler::Use& use) {
   scheduler::RegionMap<bool> written(use.buffer->directory().size());
   for (const auto& [access, memory] : plan.layout().boundary) {

@@ -44,7 +44,7 @@ void Recorder::precede(Node earlier, Node later) {
 }
 
 Recorder::Inner Recorder::as_inner(bool with_interface) {
-  // Those of the graphs within it would be lost to the outer graph, so it passes on its own.
+  // The outer graph cannot see `inner_interfaces_`, so pass on an interface that includes them.
   if (!interface_ && (with_interface || !inner_interfaces_.empty()))
     interface_ = interface_of(snapshot(), inner_interfaces_);
   return {snapshot(), interface_};
@@ -55,7 +55,7 @@ void Recorder::include(const Inner& inner, std::span<const Substitution> substit
   try {
     if (!substitutions.empty()) inner.interface->retarget(substitutions);
   } catch (const Error&) {
-    flatten(inner.recorded)->retarget(substitutions);  // The same error, with the names of tasks.
+    flatten(inner.recorded)->retarget(substitutions);  // Throws the same error, with task names.
     throw;
   }
   recorded().include(inner.recorded, substitutions, spec.name, spec.location);

@@ -14,7 +14,7 @@
 
 namespace tideline::detail {
 
-/// What the handles of a graph share. Its members are called with `lock()` held.
+/// The state that all handles of one `Graph` share. Hold `lock()` to read or change the recording.
 class Recorder {
  public:
   explicit Recorder(std::shared_ptr<scheduler::Scheduler> scheduler);
@@ -22,15 +22,15 @@ class Recorder {
   scheduler::Scheduler& scheduler() const { return *scheduler_; }
   [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
-  /// The tasks so far. They never change.
+  /// An immutable snapshot of the tasks recorded so far.
   std::shared_ptr<const scheduler::Recorded> snapshot();
-  /// To add to. It is a copy, if a snapshot was taken.
+  /// The recording, for adding to. It is copied first if a snapshot shares it.
   scheduler::Recorded& recorded();
 
-  /// Throws unless each is one of this graph's.
+  /// Throws unless each node belongs to this graph.
   void check(std::span<const Node> nodes) const;
 
-  /// Names the last node, and makes it follow `after`.
+  /// Adds edges from `after` to the last recorded node, and returns that node.
   Node close(std::span<const Node> after);
 
   void precede(Node earlier, Node later);
@@ -39,7 +39,7 @@ class Recorder {
   struct Inner {
     std::shared_ptr<const scheduler::Recorded> recorded;
     std::shared_ptr<const scheduler::Recorded>
-        interface;  ///< It may be null unless it was asked for.
+        interface;  ///< May be null, unless `with_interface` was set.
   };
   Inner as_inner(bool with_interface);
 
@@ -53,7 +53,7 @@ class Recorder {
   std::mutex mutex_;
   std::shared_ptr<scheduler::Recorded> recorded_ = std::make_shared<scheduler::Recorded>();
   bool is_shared_ = false;
-  // These spare a graph that is nested with bindings a walk through all the levels below it.
+  // Cached, so that checking the bindings of a nested graph does not walk all the levels below it.
   std::shared_ptr<const scheduler::Recorded> interface_;
   scheduler::Interfaces inner_interfaces_;
 };

@@ -9,9 +9,9 @@
 namespace tideline::cuda {
 namespace {
 
-/// A stream's wait outlives the event that it was given.
-struct PassingEvent {
-  ~PassingEvent() {
+/// Owns a temporary event. CUDA allows destroying an event while a stream still waits for it.
+struct TemporaryEvent {
+  ~TemporaryEvent() {
     if (handle != nullptr) TIDELINE_CUDA_RELEASE(cuEventDestroy, handle);
   }
   CUevent handle = nullptr;
@@ -23,20 +23,20 @@ TimePoint time_point(Runtime& runtime, DeviceContext& gpu, CUevent event,
                      std::source_location location) {
   const EventInterop interop(runtime, gpu, Backend::kCuda, location);
   if (event == nullptr) throw_invalid("the CUDA event to wait for is null");
-  return interop.take_in([event](NativeContext& context) {
+  return interop.import_event([event](NativeContext& context) {
     TIDELINE_CUDA(cuStreamWaitEvent, context.cuda_stream(), event, 0);
   });
 }
 
 void stream_wait(Runtime& runtime, DeviceContext& gpu, CUstream stream, const Task& task,
                  std::source_location location) {
-  const auto event = std::make_shared<PassingEvent>();
+  const auto event = std::make_shared<TemporaryEvent>();
   EventInterop(runtime, gpu, Backend::kCuda, location)
-      .give_out(task, [event](NativeContext& context) {
+      .export_event(task, [event](NativeContext& context) {
         TIDELINE_CUDA(cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING);
         TIDELINE_CUDA(cuEventRecord, event->handle, context.cuda_stream());
       });
-  // On this thread and in its context, which say what a default stream is.
+  // Call this on the caller's thread, because its thread and context define the default stream.
   TIDELINE_CUDA(cuStreamWaitEvent, stream, event->handle, 0);
 }
 

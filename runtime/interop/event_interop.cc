@@ -58,20 +58,20 @@ EventInterop::EventInterop(Runtime& runtime, DeviceContext& device, Backend back
   }
 }
 
-TimePoint EventInterop::take_in(Enqueue wait) const {
+TimePoint EventInterop::import_event(Enqueue wait) const {
   return submit("the wait for an application's event", nullptr, std::move(wait),
-                /*is_inward=*/true);
+                /*is_import=*/true);
 }
 
-void EventInterop::give_out(const Task& task, Enqueue signal) const {
+void EventInterop::export_event(const Task& task, Enqueue signal) const {
   if (task && &detail::Internals::op(task)->context() != &scheduler_)
     throw_invalid("the task is another runtime's");
   submit("the event for an application's queue", detail::Internals::op(task), std::move(signal),
-         /*is_inward=*/false);
+         /*is_import=*/false);
 }
 
 TimePoint EventInterop::submit(const char* name, scheduler::Op* after, Enqueue enqueue,
-                               bool is_inward) const {
+                               bool is_import) const {
   using scheduler::Op;
   const auto progress = std::make_shared<TaskSignal>();
   const TimePoint end = progress->at(TaskSignal::kEnded);
@@ -84,10 +84,10 @@ TimePoint EventInterop::submit(const char* name, scheduler::Op* after, Enqueue e
          .name = name,
          .location = location_},
         0, std::move(enqueue), progress,
-        is_inward ? scheduler_.buffers().external_buffers().note_outside_work() : nullptr);
+        is_import ? scheduler_.buffers().external_buffers().note_outside_work() : nullptr);
     op.add_first_handle();
     progress->task = detail::Internals::make<Task>(&op);
-    // A run's handle ends on the host, so this follows the run's last pieces instead.
+    // A run's handle ends on the host. Depend on its last pieces, so that the device can wait.
     const bool is_run = after != nullptr && after->composite() != nullptr && !after->is_retired();
     if (is_run) after->composite()->order_after_all(op);
     op.add_signal(end);

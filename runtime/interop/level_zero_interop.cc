@@ -17,17 +17,17 @@ TimePoint time_point(Runtime& runtime, DeviceContext& gpu, ze_event_handle_t eve
                      std::source_location location) {
   const EventInterop interop(runtime, gpu, Backend::kLevelZero, location);
   if (event == nullptr) throw_invalid("the Level Zero event to wait for is null");
-  return interop.take_in(
+  return interop.import_event(
       [event](NativeContext& context) { append_wait(context.level_zero_list(), event); });
 }
 
-// The event is the caller's because only the caller can know when its list has passed the wait.
+// The caller supplies the event, because only the caller knows when its list has passed the wait.
 void list_wait(Runtime& runtime, DeviceContext& gpu, ze_command_list_handle_t list,
                const Task& task, ze_event_handle_t event, std::source_location location) {
   const EventInterop interop(runtime, gpu, Backend::kLevelZero, location);
   if (list == nullptr) throw_invalid("the Level Zero list that is to wait is null");
   if (event == nullptr) throw_invalid("the Level Zero event to signal is null");
-  interop.give_out(task, [event](NativeContext& context) {
+  interop.export_event(task, [event](NativeContext& context) {
     TIDELINE_ZE_CALL(zeCommandListAppendBarrier, context.level_zero_list(), event, 0, nullptr);
   });
   append_wait(list, event);

@@ -36,7 +36,7 @@ scheduler::Device& device_of(const scheduler::Scheduler& scheduler, const Device
 detail::View create_view(scheduler::Scheduler& scheduler, std::size_t count,
                          std::size_t element_size, scheduler::BufferSpec spec) {
   scheduler.check_usable();
-  // No machine has more addresses than this, and no sum of a few such sizes overflows.
+  // No machine has a larger address space, and sums of a few such sizes cannot overflow.
   constexpr std::size_t kMostBytes = std::size_t{1} << 47;
   spec.size = checked_multiply_add(count, element_size).value_or(kMostBytes);
   if (spec.size >= kMostBytes) {

@@ -11,13 +11,13 @@
 /// Checks of the handles and sizes that the API is given.
 namespace tideline {
 
-/// Throws unless `view` is of one of the scheduler's buffers, or is scratch of one of its graphs.
+/// Throws unless `view` refers to a buffer or to scratch of this scheduler.
 void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view);
 
 /// As `check_owner`, and also throws for windows and scratch, which only a graph can use.
 void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view);
 
-/// `view` as an op's use, after `check_eager`.
+/// Applies `check_eager` to `view`, and converts it to an op's use.
 scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,
                       AccessMode mode);
 

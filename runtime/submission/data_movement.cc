@@ -13,7 +13,7 @@ namespace {
 using scheduler::Op;
 using Role = scheduler::Use::Role;
 
-/// Submits an op that copies between `view`, on the host, and `bytes` of the caller's.
+/// Submits an op that copies between the host's copy of `view` and `bytes` of the caller's memory.
 template <class Body, class Argument>
 scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* name,
                                   std::source_location location, const detail::View& view,
@@ -30,7 +30,7 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
                                         .uses = {&use, 1},
                                         .traffic = {Trace::Kind::kTransfer, bytes}},
                                        0, std::move(argument)));
-  // A download is waited for, so it cannot pile up. Its end must not count as the tasks' progress.
+  // Downloads cannot pile up, because the caller waits, and their ends must not count as progress.
   if (mode != AccessMode::kRead) op->count_as_pending();
   scheduler.submit(*op, {&use, 1});
   return op;
@@ -41,7 +41,7 @@ void end_promise(const scheduler::Use& pin, const scheduler::MemorySpace& space)
     uses->end_promises(pin.region, space.device().memory_set());
 }
 
-/// Keeps a pin only if its data arrives.
+/// The body of a pin's op. It keeps the pin if the data arrives, and otherwise removes it.
 class PinBody final : public scheduler::Body {
  public:
   PinBody(scheduler::MemorySpace& space, scheduler::PinRef pin)
@@ -59,7 +59,7 @@ class PinBody final : public scheduler::Body {
   bool has_arrived_ = false;
 };
 
-/// Submits an op that the user gets a handle of.
+/// Submits `op`, and returns a handle for the user.
 Task submit_with_handle(scheduler::Scheduler& scheduler, Op& op, const scheduler::Use& use) {
   op.add_first_handle();
   auto task = detail::Internals::make<Task>(&op);
@@ -80,7 +80,7 @@ Task submit_prefetch(scheduler::Scheduler& scheduler, const detail::View& view,
   if (target != nullptr && target->has_own_memory())
     scheduler.memory_space(*target)->check_fit({&use, 1});
   use.role = device != nullptr ? Role::kPrefetch : Role::kWriteBack;
-  // The caller may change its memory next, which is a write like any other.
+  // The caller may change its memory after a write-back, so order the op as a write.
   if (device == nullptr && directory.external_data() != nullptr) use.mode = AccessMode::kReadWrite;
   if (auto* const uses = directory.external_uses(); uses != nullptr && !use.region.empty())
     device != nullptr ? uses->note_prefetch(use.region, target->memory_set())
@@ -154,7 +154,7 @@ void run_download(scheduler::Scheduler& scheduler, const detail::View& view,
   try {
     scheduler::wait_for_task(*op, kNoDeadline);
   } catch (...) {
-    op->cancel("");  // If the wait was refused, the op must not write to `bytes` later.
+    op->cancel("");  // If the wait itself threw, the op must not write to `bytes` later.
     throw;
   }
 }

@@ -8,7 +8,7 @@
 
 #include "scheduler/scheduler.h"
 
-/// The ops behind the members of `Runtime` that move a buffer's data. Each checks its arguments.
+/// The implementation of the `Runtime` members that move data. Each function checks its arguments.
 namespace tideline {
 
 /// Brings `view` to `device`; or, if that is null, back to the memory that the buffer wraps.

@@ -12,6 +12,7 @@
 
 namespace tideline {
 
+/// What the caller asks of one run or repetition of a plan.
 struct RunRequest {
   const std::shared_ptr<scheduler::Plan>& plan;
   std::span<const Substitution> substitutions = {};
@@ -24,8 +25,8 @@ struct RunRequest {
 Task submit_run(const RunRequest& request, const detail::TaskSpec& spec,
                 const scheduler::Edges& edges = {});
 
-/// Throws unless each is the result of `bind`, with whole handles of this scheduler's. Only one
-/// that `is_recorded` may bring in scratch.
+/// Throws if a substitution names a window, or a buffer that is not this scheduler's. Scratch may
+/// be the replacement only if `is_recorded`, which means that the bindings are for a nested graph.
 void check_substitutions(const scheduler::Scheduler& scheduler,
                          std::span<const Substitution> substitutions, bool is_recorded);
 

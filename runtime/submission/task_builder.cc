@@ -28,7 +28,7 @@ TimePoint checked(TimePoint point) {
 
 }  // namespace
 
-/// Turns a builder and its work into an op. An exception before the op exists leaves no trace.
+/// Turns a builder and its work into an op. An exception before the op exists has no side effects.
 class TaskBuilder::Submission : public TaskValidator {
  public:
   template <class Work>

@@ -8,8 +8,8 @@
 
 namespace tideline {
 
-/// A timeline that follows the progress of one task. A wait for its end can then become an edge
-/// from the task, which a device can wait for without the host.
+/// A timeline that tracks the progress of one task. A wait for `kEnded` can be replaced with an
+/// edge from the task, which a device can wait for without the host.
 class TaskSignal final : public HostSignal {
  public:
   static constexpr std::uint64_t kEnqueued = 1;

@@ -14,8 +14,8 @@
 
 namespace tideline {
 
-/// A task on its way from a builder to the scheduler or into a graph: its operands, and the devices
-/// that can run it. All of a task's work is checked here, for each of those devices.
+/// Checks a task before it is submitted or recorded. It collects the task's operands, finds the
+/// devices that can run the task, and checks the work against those devices.
 class TaskValidator {
  public:
   using Devices = SmallVector<scheduler::Device*, 8>;
@@ -36,7 +36,7 @@ class TaskValidator {
     Grid grid;  ///< The largest grid that a run may give the launch.
   };
 
-  /// Returns `steps(validator)`, and puts the task's name before any `Error`.
+  /// Returns `steps(validator)`, and prefixes the message of any `Error` with the task's label.
   template <class Self, class Steps>
   static auto labelled(Self&& validator, Steps steps) {
     try {
@@ -54,7 +54,7 @@ class TaskValidator {
   TaskValidator(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec, bool is_recorded)
       : scheduler_(scheduler), spec_(spec), is_recorded_(is_recorded) {}
 
-  // Each takes the work's operands, and finds the devices.
+  // Each `take` collects the work's operands, and finds the candidate devices.
   void take(const detail::LaunchWork& work, Signature& signature);
   void take(const detail::ClosureWork& work);
   /// Returns whether the copy has a third operand to stage the data in, as its first two may
