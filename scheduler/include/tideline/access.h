@@ -14,13 +14,13 @@ namespace scheduler {
 class BufferState;
 }
 
-/// What a task does with a view. `kDiscard` is that of `write(view, discard)`.
+/// What a task does with a view. `kDiscard` is the mode of `write(view, discard)`.
 enum class AccessMode : std::uint8_t { kRead, kWrite, kReadWrite, kDiscard };
 
-/// What the templates of the API hand to the library. Nothing here is for programs to name.
+/// Types that the API's templates pass to the library. They are not part of the API.
 namespace detail {
 
-/// Bytes of a buffer: `rows` stretches of `width`, each `pitch` after the one before.
+/// Some bytes of a buffer: `rows` rows of `width` bytes, each `pitch` bytes after the one before.
 struct Region {
   std::size_t offset = 0;
   std::size_t width = 0;
@@ -32,21 +32,21 @@ struct Region {
   friend bool operator==(const Region&, const Region&) = default;
 };
 
-/// A parameter of graphs. Its address is its identity.
+/// A parameter of a graph, identified by its address.
 struct ParamInfo {
-  std::vector<std::byte> value = {};    ///< For a run that binds none.
-  std::optional<std::size_t> max = {};  ///< Of a bounded integer, which is never negative.
+  std::vector<std::byte> value = {};    ///< The default.
+  std::optional<std::size_t> max = {};  ///< Set for a bounded integer, which is never negative.
 };
 using ParamRef = std::shared_ptr<const ParamInfo>;
 
-/// A size: that of an integer parameter if there is one, and else a constant.
+/// A size: the value of the integer parameter `param`, or `constant` if that is null.
 struct Amount {
   std::size_t constant = 0;
   ParamRef param = nullptr;
-  bool is_signed = false;  ///< The type of `param`.
+  bool is_signed = false;  ///< Whether the type of `param` is signed.
 };
 
-/// Elements of `whole` that each run of a plan chooses.
+/// A range of elements within `whole`, which each run of a plan chooses.
 struct Window {
   Region whole;
   Amount offset;
@@ -70,20 +70,19 @@ struct Binding {
   std::size_t rows = 1;
 };
 
-/// How to keep and call the body of a `call` or a `native` task.
+/// A type-erased description of how to store and call the closure of a `call` or `native` task.
 struct ClosureType {
   bool is_native;
   std::size_t size;
   std::size_t alignment;
   void (*move_construct)(void* to, void* from);
-  /// Gets a binding for each view and parameter among the arguments. `context` is null for a
-  /// `call`.
+  /// `bindings` has an entry for each view and parameter argument. `context` is null for a `call`.
   void (*invoke)(void* closure, const Binding* bindings, NativeContext* context);
   void (*destroy)(void* closure) noexcept;  ///< Null if there is nothing to do.
-  /// It is recorded, and a call may change its function, as with a `mutable` lambda.
+  /// Whether the closure is recorded and a call may change it, as with a `mutable` lambda.
   bool is_stateful;
-  /// For such a closure, the type of one run's copy, whose `move_construct` copies from the
-  /// closure. Null if the function cannot be copied.
+  /// For a stateful closure: the type of one run's copy, whose `move_construct` copies the
+  /// original. Null if the function cannot be copied.
   const ClosureType* run_copy;
 };
 
@@ -95,11 +94,11 @@ struct Access {
   AccessMode mode = AccessMode::kRead;
 };
 
-/// What a run puts in the place of a buffer or a parameter: the result of `bind`.
+/// A replacement for a buffer or a parameter in one run: the result of `bind`.
 struct Substitution {
-  detail::View from = {};  ///< These two for a buffer,
+  detail::View from = {};  ///< `from` and `to` are set for a buffer.
   detail::View to = {};
-  detail::ParamRef param = nullptr;  ///< and these for a parameter.
+  detail::ParamRef param = nullptr;  ///< `param` and `value` are set for a parameter.
   detail::ParamRef value = nullptr;
 };
 

@@ -10,15 +10,17 @@
 
 namespace tideline {
 
-/// Numbers tasks from 0 in the order of their submission, whatever order they run in. A task joins
-/// with `numbered`, and reads `this_task::number`. A recorded task gets a new number at each run,
-/// and a repetition takes the numbers of all the rounds that it may make. Thread-safe.
+/// A counter that numbers tasks from 0 in the order of their submission, whatever order they run
+/// in. A task takes a number with `numbered`, and reads it with `this_task::number`. A recorded
+/// task gets a new number in each run, and a repetition reserves numbers for all its possible
+/// rounds.
 ///
-/// Each number belongs to a task that ends well, or is reported as lost, once.
+/// For each number, either its task succeeds or the number is reported once as lost. Thread-safe.
 class Sequence {
  public:
-  /// Hears that the tasks from `first` up to `end` failed, were skipped or cancelled, or were in
-  /// rounds that were not made. It gets an `Error`, is called on any thread, and must not block.
+  /// Called when the numbers `[first, end)` are lost, because their tasks failed, were skipped or
+  /// cancelled, or were in rounds that never ran. `error` holds an `Error`. The function is called
+  /// on any thread, and must not block.
   using OnLoss =
       std::function<void(std::uint64_t first, std::uint64_t end, const std::exception_ptr& error)>;
 

@@ -48,7 +48,7 @@ struct TIDELINE_API Trace {
     Kind kind = Kind::kWork;
     bool has_failed = false;
     std::size_t bytes = 0;  ///< The size of a transfer or a fill.
-    Time ready = {};        ///< When it had been submitted, and no signal held it back.
+    Time ready = {};        ///< When it was submitted and its time points were reached.
     Time start = {};
     Time end = {};
     std::size_t tasks = 1;  ///< How many tasks a `kWork` span ran: all of them for a GPU's piece.
