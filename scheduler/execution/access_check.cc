@@ -9,8 +9,9 @@
 namespace tideline::scheduler {
 namespace {
 
-/// As a float it is a signalling NaN, which no arithmetic gives.
-constexpr std::array kMark{std::byte{0xC3}, std::byte{0x5A}, std::byte{0xA7}, std::byte{0x7F}};
+/// The pattern for bytes that must be overwritten. As a float it is a signalling NaN, which no
+/// arithmetic produces.
+constexpr std::array kPattern{std::byte{0xC3}, std::byte{0x5A}, std::byte{0xA7}, std::byte{0x7F}};
 
 std::span<std::byte> row_of(const Binding& place, std::size_t row) {
   return {place.data + row * place.pitch, place.width};
@@ -35,7 +36,7 @@ AccessCheck::AccessCheck(std::span<const Use> uses, std::span<const Binding> bin
         watch.before.insert(watch.before.end(), bytes.begin(), bytes.end());
         continue;
       }
-      for (std::size_t at = 0; at < bytes.size(); ++at) bytes[at] = kMark[at % kMark.size()];
+      for (std::size_t at = 0; at < bytes.size(); ++at) bytes[at] = kPattern[at % kPattern.size()];
     }
   }
 }
@@ -51,8 +52,8 @@ void AccessCheck::verify() const {
         throw_invalid("it changed byte {} of its view {}, which it declared with read()",
                       start + (changed - bytes.begin()), index + 1);
       }
-      for (std::size_t at = 0; at + kMark.size() <= bytes.size(); at += kMark.size()) {
-        if (std::memcmp(&bytes[at], kMark.data(), kMark.size()) != 0) continue;
+      for (std::size_t at = 0; at + kPattern.size() <= bytes.size(); at += kPattern.size()) {
+        if (std::memcmp(&bytes[at], kPattern.data(), kPattern.size()) != 0) continue;
         throw_invalid(
             "it left byte {} of its view {} unwritten, which it declared with write(x, discard); "
             "write(x) keeps the old contents",

@@ -8,15 +8,15 @@
 
 namespace tideline::scheduler {
 
-/// Compares what a task does to its views with what it declared. A view that overlaps another of
-/// the task's, with another mode, is left out.
+/// Checks that a task accesses its views as it declared. A view is not checked if it overlaps
+/// another view of the same task with a different mode.
 class AccessCheck {
  public:
-  /// Before the task: notes what it reads, and marks what it promises to overwrite. There is a
-  /// binding for each use, in the host's memory.
+  /// Construct before the task runs. Saves the read-only views, and fills the views that the task
+  /// promises to overwrite with a pattern. `bindings` has an entry in host memory for each use.
   AccessCheck(std::span<const Use> uses, std::span<const Binding> bindings);
 
-  /// After the task. Throws if a view that it only reads has changed, or if a mark is still there.
+  /// Call after the task. Throws if a read-only view has changed, or if any of the pattern is left.
   void verify() const;
 
  private:

@@ -11,7 +11,7 @@ namespace tideline::scheduler {
 
 namespace {
 
-/// Gives a worker the default floating-point mode back, whatever the user's code has set.
+/// Restores a worker's default floating-point mode, in case the user's code changed it.
 struct ModeReset {
   ~ModeReset() { FloatingPointMode::reset(); }
 };
@@ -25,7 +25,7 @@ ClosureBody::ClosureBody(const detail::ClosureType& type, void* closure) : type_
 ClosureBody::~ClosureBody() {
   if (type_.destroy == nullptr) return;
   const Trampoline::Pause pause;  // The user's destructors may wait for work that they start.
-  const DefaultFloatingPointScope mode;  // They may also set a mode, which must not outlast them.
+  const DefaultFloatingPointScope mode;  // They may also change the floating-point mode.
   type_.destroy(closure());
 }
 

@@ -10,10 +10,10 @@
 
 namespace tideline::scheduler {
 
-/// A `call` or a `native` task. The closure lies in the op's memory, behind this.
+/// The body of a `call` or `native` task. The closure is stored directly after this object.
 class ClosureBody final : public Body {
  public:
-  /// The bytes that it needs behind itself.
+  /// The number of bytes that must follow the object, to hold the closure.
   static std::size_t tail(const detail::ClosureType& type) {
     return type.size + (type.alignment > alignof(ClosureBody) ? type.alignment : 0);
   }
@@ -33,11 +33,11 @@ class ClosureBody final : public Body {
   const detail::ClosureType& type_;
 };
 
-/// A recorded closure whose function changes as it is called. Each run calls a copy. Calls of the
-/// original, if that cannot be copied or is being captured, take turns.
+/// The body of a recorded task whose closure changes when it is called. Each run calls a copy. If
+/// the closure cannot be copied or is being captured, the original is called, under a lock.
 class StatefulClosureBody final : public Body {
  public:
-  /// As `ClosureBody`, and with its tail.
+  /// Needs `ClosureBody::tail` bytes after the object.
   StatefulClosureBody(const detail::ClosureType& type, void* closure) : original_(type, closure) {}
 
   std::shared_ptr<Body> copy_for_run() override;
@@ -46,7 +46,7 @@ class StatefulClosureBody final : public Body {
 
  private:
   std::mutex mutex_;
-  ClosureBody original_;  // Last, since its closure lies behind it.
+  ClosureBody original_;  // Must be last, because its closure is stored after it.
 };
 
 }  // namespace tideline::scheduler

@@ -14,10 +14,11 @@
 /// Bodies that only move or set bytes.
 namespace tideline::scheduler {
 
-/// Copies the first use to the second. If the two overlap, there is a third to stop in.
+/// Copies the op's first use to its second. They have the same size, and the same shape unless one
+/// is a single row.
 class CopyBody final : public Body {
  public:
-  /// They are of one size. Unless one is a single row, they are of one shape too.
+  /// If `staged`, the two uses may overlap, and the data passes through a third use.
   explicit CopyBody(bool staged) : staged_(staged) {}
 
   void execute(Device* device, const Binding* bindings) override;
@@ -30,6 +31,7 @@ class CopyBody final : public Body {
   bool staged_;
 };
 
+/// Fills the op's use with a repeated pattern.
 class FillBody final : public Body {
  public:
   explicit FillBody(std::span<const std::byte> pattern);
@@ -41,22 +43,23 @@ class FillBody final : public Body {
   SmallVector<std::byte, 16> pattern_;
 };
 
-/// Copies the caller's bytes to its use, on the host.
+/// Copies the caller's bytes to the op's use, on the host.
 class UploadBody final : public Body {
  public:
-  /// Bytes that are borrowed, so that an upload that can run at once copies them only once.
+  /// The caller's bytes, borrowed at first, so that an upload that runs at once needs no extra
+  /// copy.
   class Source {
    public:
     explicit Source(std::span<const std::byte> bytes) : bytes_(bytes) {}
 
-    /// Ends the loan. If the upload has yet to run, it gets a copy of its own, which counts
-    /// towards `limit`.
+    /// Stops borrowing. If the upload has not run yet, this copies the bytes, and charges the copy
+    /// to `limit`.
     void give_back(PendingLimit& limit) noexcept;
 
    private:
     friend class UploadBody;
     std::mutex mutex_;
-    std::span<const std::byte> bytes_;  // Empty once they were used, or could not be kept.
+    std::span<const std::byte> bytes_;  // Empty after the upload, or if the copy ran out of memory.
     std::vector<std::byte> kept_;
     PendingLimit::Charge charge_;
   };
@@ -69,7 +72,7 @@ class UploadBody final : public Body {
   std::shared_ptr<Source> source_;
 };
 
-/// Copies its use, on the host, to memory of a caller who waits for that.
+/// Copies the op's use, on the host, to the memory of a caller who waits for the op.
 class DownloadBody final : public Body {
  public:
   explicit DownloadBody(std::byte* to) : to_(to) {}
