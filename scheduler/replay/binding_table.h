@@ -11,7 +11,7 @@
 
 namespace tideline::scheduler {
 
-/// What a graph's slots, parameters and windows stand for in one run. Scratch always stands for the
+/// The buffers, parameter values and window ranges of one run. Scratch slots always map to the
 /// buffers of the plan's first `InFlightSlot`. Immutable.
 class BindingTable {
  public:
@@ -20,15 +20,16 @@ class BindingTable {
     std::size_t shift;
   };
 
-  /// The table of a run with no substitutions. `targets` must live as long as it is used.
+  /// The table of a run with no substitutions. The buffers in `targets` must outlive its use.
   BindingTable(const Recorded& recorded, std::vector<Target> targets);
 
-  /// `base` with substitutions. Throws if they do not fit. The table keeps their buffers alive, but
-  /// not as a handle, so that buffers which only pending runs use count towards the `PendingLimit`.
+  /// A copy of `base` with substitutions. Throws if they do not fit. The table keeps their buffers
+  /// alive without being a handle, so that buffers which only pending runs use count towards the
+  /// `PendingLimit`.
   BindingTable(const BindingTable& base, const Recorded& recorded,
                std::span<const Substitution> substitutions);
 
-  /// A table that keeps no bound buffer alive, and is good only for its parameters and windows.
+  /// Returns a table that keeps no bound buffer alive. Only its parameters and windows may be used.
   static std::shared_ptr<const BindingTable> without_buffers(
       const std::shared_ptr<const BindingTable>& table);
 
@@ -59,7 +60,7 @@ class BindingTable {
     return {const_cast<std::byte*>(value.data()), value.size(), value.size()};
   }
 
-  /// Throws if a window is out of range, or if a copy has two sizes.
+  /// Throws if a window is out of range, or if a copy's source and destination differ in size.
   void check(const Recorded& recorded) const;
 
  private:

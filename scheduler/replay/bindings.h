@@ -27,7 +27,7 @@ template <class Locate>
   }
 }
 
-/// `bind` on a device with memory of its own, where a piece's `places` are at `addresses`.
+/// `bind` for a device with its own memory, where the piece's `places` are at `addresses`.
 inline void bind_in_places(const planning::Graph& graph, const BindingTable& table,
                            planning::NodeId node, std::span<const planning::Access> places,
                            std::span<const Binding> addresses, Bindings& bindings) {

@@ -58,7 +58,7 @@ class InFlightSlots {
   InFlightSlots(std::size_t limit, Scheduler& scheduler,
                 std::function<std::unique_ptr<InFlightSlot>()> make_slot);
 
-  /// It exists from the start.
+  /// The first slot, which exists from the start.
   InFlightSlot& first() const { return first_; }
 
   /// The claim of a new run. `elder` belongs to the latest run of this plan that the new run
@@ -130,7 +130,7 @@ class InFlightSlots::Lease {
   /// Whether the run holds a slot that a run which was submitted earlier is waiting for.
   bool blocks_an_earlier_run();
 
-  /// These two return whether they changed anything.
+  /// `excuse` and `make_eligible` return whether they changed anything.
   bool excuse();
   bool make_eligible();
 

@@ -12,7 +12,7 @@
 namespace tideline::scheduler {
 namespace {
 
-/// The rounds that may still be in flight. Thread-safe.
+/// The handles of the last two rounds, which may be in flight, for cancelling them. Thread-safe.
 class LastRounds {
  public:
   void add(OpRef handle) {
@@ -30,11 +30,13 @@ class LastRounds {
   }
 
  private:
-  std::mutex mutex_;  // Taken before a run's.
+  std::mutex mutex_;  // Taken before a run's lock.
   std::array<OpRef, 2> handles_;
   bool is_cancelled_ = false;
 };
 
+/// The body of a repetition's op. It submits each round as a run, and defers the op's end until the
+/// last round has ended.
 class Loop final : public Body {
  public:
   Loop(const RunSpec& spec, const Repetition& repetition, std::shared_ptr<SlotLease> lease)
@@ -58,10 +60,11 @@ class Loop final : public Body {
     return Admission::kRun;
   }
 
-  void execute(Device*, const Binding*) override { go_on(/*ended=*/0); }
+  void execute(Device*, const Binding*) override { start_rounds(/*ended=*/0); }
 
  private:
-  /// Waits for a round, reads the flag, and starts the next round unless the flag is set.
+  /// The body of an op that waits for a round and reads the flag. Its destructor starts the next
+  /// round, unless the round failed or the flag is set.
   class LoopCondition final : public Body {
    public:
     explicit LoopCondition(Loop& loop) : loop_(loop) {}
@@ -71,7 +74,7 @@ class Loop final : public Body {
       if (const FailureRef failure = self_->failure()) {
         op.inherit(failure);
       } else if (!is_set_) {
-        loop_.go_on(/*ended=*/1);
+        loop_.start_rounds(/*ended=*/1);
       }
       op.release_end();
     }
@@ -99,9 +102,9 @@ class Loop final : public Body {
     bool is_set_ = false;
   };
 
-  void go_on(std::size_t ended) noexcept {
-    // With no flag to read, the next round waits in the device's queue while one goes on. But a
-    // task that ignores failures would run there even if that one failed.
+  void start_rounds(std::size_t ended) noexcept {
+    // Without a flag, the next round is enqueued while the current one runs. That is not allowed if
+    // a task ignores failures, because it would run even if the current round failed.
     const std::size_t ahead = budget_.flag() || round_.plan->ignores_failures() ? 1 : 2;
     const std::lock_guard lock(mutex_);
     for (in_flight_ -= ended; in_flight_ < ahead && !op_->failure() && budget_.take(1) != 0;
@@ -144,31 +147,32 @@ class Loop final : public Body {
   Op* op_ = nullptr;
 
   std::mutex mutex_;
-  std::size_t in_flight_ = 0;  // Rounds.
+  std::size_t in_flight_ = 0;  // The number of rounds that have not ended.
   OpRef previous_;             // The summary op of the last round.
 };
 
-/// What all the rounds do to buffers that are not scratch, as one task.
+/// The accesses of all rounds to buffers other than scratch, as the uses of one task.
 SmallVector<Use, 8> uses_of_loop(const Plan& plan, const BindingTable& table) {
   SmallVector<Use, 8> uses;
   for (const auto& [access, memory] : plan.layout().boundary) {
     if (!plan.has_windows(access.slot)) uses.push_back(table.use_of(access));
   }
-  // Whether a round reads the old contents of a window depends on where its other windows are.
-  std::vector<planning::Access> near_windows;
+  // Whether a round reads a window's old contents depends on where the other windows are in this
+  // run, so combine the accesses to those slots again.
+  std::vector<planning::Access> window_accesses;
   for (planning::NodeId node = 0; node < plan.graph().size() && !plan.recorded().windows.empty();
        ++node) {
     for (const AccessMode mode : kAnalysisOrder) {
       plan.graph().for_each_access(node, [&](const planning::Operand& operand) {
         if (operand.mode == mode && plan.has_windows(operand.slot) &&
             !plan.graph().slots[operand.slot].is_scratch && !table.region_of(operand).empty())
-          near_windows.push_back({operand.slot, table.region_of(operand), mode});
+          window_accesses.push_back({operand.slot, table.region_of(operand), mode});
       });
     }
   }
-  for (const planning::Access& access : combine(near_windows, plan.graph().slots))
+  for (const planning::Access& access : combine(window_accesses, plan.graph().slots))
     uses.push_back(table.use_of(access));
-  for (Use& use : uses) use.role = Use::Role::kNoData;  // The pieces of each round get their own.
+  for (Use& use : uses) use.role = Use::Role::kNoData;  // Each round's pieces move the data.
   return uses;
 }
 

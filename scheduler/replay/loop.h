@@ -6,8 +6,8 @@
 namespace tideline::scheduler {
 
 /// Submits one task that runs a plan round after round. The number of rounds is not known in
-/// advance, so the task is ordered with others as a whole, by all that the plan reads and writes.
-/// Needs a `Trampoline`.
+/// advance, so the task is ordered with other tasks as a whole, by everything that the plan reads
+/// and writes. Needs a `Trampoline`.
 OpRef submit_loop(const RunSpec& spec, const Repetition& repetition);
 
 }  // namespace tideline::scheduler

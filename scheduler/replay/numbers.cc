@@ -9,7 +9,8 @@
 namespace tideline::scheduler {
 namespace {
 
-/// So that a sequence's 64 bits last for billions of repetitions.
+/// A repetition reserves numbers for all its rounds. With this limit, 64 bits last for billions of
+/// repetitions.
 constexpr std::size_t kMostNumberedRounds = std::size_t{1} << 32;
 
 }  // namespace
@@ -28,21 +29,21 @@ Numbers::Numbers(std::span<const Recorded::Numbered> tasks, std::size_t rounds) 
         kMostNumberedRounds, rounds);
   }
   std::unordered_map<const Sequence*, std::size_t> indices;
-  places_.reserve(tasks.size());
+  entries_.reserve(tasks.size());
   for (const auto& [node, sequence] : tasks) {
     const auto [index, is_new] = indices.try_emplace(sequence.get(), blocks_.size());
     if (is_new) blocks_.push_back({sequence});
-    places_.push_back({node, index->second, blocks_[index->second].per_round++});
+    entries_.push_back({node, index->second, blocks_[index->second].per_round++});
   }
   for (Block& block : blocks_)
     block.first = detail::Internals::take(*block.sequence, rounds * block.per_round);
 }
 
 void Numbers::give(Op& op, planning::NodeId node, std::size_t round) const {
-  const auto place = std::ranges::lower_bound(places_, node, {}, &Place::node);
-  if (place == places_.end() || place->node != node) return;
-  const auto& [sequence, first, per_round] = blocks_[place->block];
-  give_number(op, sequence, first + round * per_round + place->offset);
+  const auto entry = std::ranges::lower_bound(entries_, node, {}, &Entry::node);
+  if (entry == entries_.end() || entry->node != node) return;
+  const auto& [sequence, first, per_round] = blocks_[entry->block];
+  give_number(op, sequence, first + round * per_round + entry->offset);
 }
 
 void Numbers::lose_rest_after(Op& loop) {

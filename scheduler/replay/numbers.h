@@ -13,35 +13,35 @@
 
 namespace tideline::scheduler {
 
-/// Gives an op that is being built one of the sequence's numbers, which is lost unless it ends
-/// well.
+/// Gives `number` to an op that is being built. Unless the op succeeds, `sequence` is told that the
+/// number is lost.
 void give_number(Op& op, std::shared_ptr<Sequence> sequence, std::uint64_t number);
 
-/// The numbers that a run took for the numbered tasks of all its rounds. Its rounds begin one after
-/// the other.
+/// The sequence numbers that a run or repetition has reserved for its numbered tasks, in all
+/// rounds. Calls of `begin_round` must not overlap.
 class Numbers : public std::enable_shared_from_this<Numbers> {
  public:
-  /// Throws if the rounds are too many, and then takes none.
+  /// Reserves the numbers. Throws, and reserves none, if there are too many rounds.
   Numbers(std::span<const Recorded::Numbered> tasks, std::size_t rounds);
 
-  /// Returns which round that is.
+  /// Returns the index of the round that begins.
   std::size_t begin_round() { return begun_++; }
 
-  /// Does nothing if the task that was recorded as `node` is not numbered.
+  /// Gives `op` the number of recorded task `node` in `round`, if that task is numbered.
   void give(Op& op, planning::NodeId node, std::size_t round) const;
 
-  /// The numbers of the rounds that have not begun by the end of `loop`, which is being built, are
-  /// then lost.
+  /// When `loop` ends, reports the numbers of the rounds that never began as lost. `loop` must
+  /// still be being built.
   void lose_rest_after(Op& loop);
 
  private:
-  /// What one sequence gave.
+  /// The consecutive numbers that were reserved from one sequence.
   struct Block {
     std::shared_ptr<Sequence> sequence;
     std::uint64_t first = 0;
     std::uint64_t per_round = 0;
   };
-  struct Place {
+  struct Entry {
     planning::NodeId node;
     std::size_t block;
     std::uint64_t offset;  // Within a round.
@@ -50,7 +50,7 @@ class Numbers : public std::enable_shared_from_this<Numbers> {
   const std::size_t rounds_;
   std::size_t begun_ = 0;
   std::vector<Block> blocks_;
-  std::vector<Place> places_;  // By rising node.
+  std::vector<Entry> entries_;  // Sorted by node.
 };
 
 }  // namespace tideline::scheduler

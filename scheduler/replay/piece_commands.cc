@@ -8,12 +8,11 @@
 namespace tideline::scheduler {
 namespace {
 
-/// A device goes through no more rounds than this before the loop can see a cancellation.
+/// The most rounds that a device runs before the loop can notice a cancellation.
 constexpr std::size_t kMostRoundsAtOnce = 1024;
 
-/// The address of every place while a piece is recorded ahead of its first run. It is never
-/// accessed.
-constexpr std::uintptr_t kPretendAddress = 1 << 20;
+/// A dummy base address for recording a piece before its first run. It is never accessed.
+constexpr std::uintptr_t kDummyAddress = 1 << 20;
 
 }  // namespace
 
@@ -49,14 +48,14 @@ void PieceCommands::prepare(const Plan& plan, planning::PieceId piece,
                             const ReplayOptions& options, PieceCache& cache) {
   std::vector<Binding> places;
   for (const auto& [slot, region, mode] : plan.layout().pieces[piece].places) {
-    places.push_back({reinterpret_cast<std::byte*>(kPretendAddress + region.offset), region.pitch,
+    places.push_back({reinterpret_cast<std::byte*>(kDummyAddress + region.offset), region.pitch,
                       region.width, region.rows});
   }
-  const PieceCommands script(plan, piece, table, places);
-  cache.variable_nodes = script.tasks_with_operand(
+  const PieceCommands commands(plan, piece, table, places);
+  cache.variable_nodes = commands.tasks_with_operand(
       [](const Operand& operand) { return operand.param != kNone || operand.window != kNone; });
   cache.recording = std::make_unique<Recording>(options);
-  cache.recording->prepare(plan.device_of(piece).core(), script);
+  cache.recording->prepare(plan.device_of(piece).core(), commands);
 }
 
 bool PieceCommands::update(Encoder& encoder, PieceCache& cache) const {
@@ -95,7 +94,7 @@ void PieceCommands::replay(Encoder& encoder, PieceCache& cache, RoundBudget* bud
   budget->flag_copy().sent_bytes = rounds.flag.size();
 }
 
-/// Returns nothing unless the whole flag lies within one place of the piece.
+/// Returns the flag's bytes on the device, or an empty span unless one place holds all of them.
 std::span<const std::byte> PieceCommands::locate_flag(const planning::Access& flag) const {
   for (std::size_t index = 0; index < places_.size(); ++index) {
     const auto& [slot, region, mode] = piece_.places[index];

@@ -12,7 +12,7 @@
 
 namespace tideline::scheduler {
 
-/// Thrown when one task of a piece cannot be written into `encoder`. The message names the task.
+/// Thrown when a task of a piece cannot be encoded into `encoder`. The message names the task.
 struct TaskRefusal : Error {
   TaskRefusal(const Error& error, std::uint32_t index, const Encoder& target)
       : Error(error), task(index), encoder(&target) {}
@@ -21,23 +21,23 @@ struct TaskRefusal : Error {
   const Encoder* encoder;
 };
 
-/// The commands of a piece in one run, as its device's recording reads them. The constructor's
-/// arguments must outlive this object.
+/// Presents one piece in one run as the `CommandGraph` that a device's `Recording` reads. The
+/// constructor's arguments must outlive this object.
 class PieceCommands final : private CommandGraph {
  public:
-  /// `places` tell where the device has each of the piece's places.
+  /// `places` has the device address of each of the piece's places.
   PieceCommands(const Plan& plan, planning::PieceId piece,
                 const std::shared_ptr<const BindingTable>& table, std::span<const Binding> places);
 
-  /// Fills a new cache ahead of any run, so that its device compiles what it needs now.
+  /// Creates the recording in `cache` before any run, so that the device compiles it now.
   static void prepare(const Plan& plan, planning::PieceId piece,
                       const std::shared_ptr<const BindingTable>& table,
                       const ReplayOptions& options, PieceCache& cache);
 
-  /// As `Recording::update`, for what differs from the cache.
+  /// Calls `Recording::update` for the tasks whose arguments have changed since the last run.
   bool update(Encoder& encoder, PieceCache& cache) const;
 
-  /// Enqueues one round, and as many more of `budget` as the device will run by itself.
+  /// Enqueues one round, and as many more from `budget` as the device can run without the host.
   void replay(Encoder& encoder, PieceCache& cache, RoundBudget* budget) const;
 
  private:

@@ -12,8 +12,8 @@
 
 namespace tideline::scheduler {
 
-/// How far one piece of a run has come. It changes under the run's lock, except that a queue moves
-/// the piece to `kEncoding` and `kRefused` under its own.
+/// The progress of one piece of a run. It changes under the run's lock, except that a queue moves
+/// the piece to `kEncoding` and `kRefused` under the queue's lock.
 struct PieceState {
   enum class Phase : std::uint8_t {
     kHeld,       ///< The piece's op waits for its predecessors or for a slot.
@@ -25,7 +25,7 @@ struct PieceState {
     kWithdrawn,  ///< The fallback runs the tasks, and the op does nothing.
   };
 
-  /// Returns whether the phase was `from`.
+  /// Changes the phase to `to` if it is `from`, and returns whether it did.
   bool advance(Phase from, Phase to) { return phase.compare_exchange_strong(from, to); }
 
   OpRef op;
@@ -49,7 +49,7 @@ class PieceStates : public std::vector<PieceState> {
     return layout_->position_of[node] - layout_->pieces[layout_->piece_of[node]].begin;
   }
 
-  // These two mean nothing for a task that the fallback has withdrawn.
+  // `has_begun` and `has_ended` are meaningless for a task that the fallback has withdrawn.
 
   /// Only for a piece that is running.
   bool has_begun(planning::NodeId node) const { return of(node).lanes->is_claimed(index_of(node)); }

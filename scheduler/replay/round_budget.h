@@ -10,14 +10,16 @@
 
 namespace tideline::scheduler {
 
+/// When a repetition stops: after `most` rounds, or once its flag is set.
 struct Repetition {
   std::size_t most = 1;
-  /// Bytes that the plan writes. The loop stops after a round that leaves any of them set.
+  /// Bytes that the plan writes. The loop stops after a round that leaves any of them nonzero.
   std::optional<planning::Access> flag = {};
 };
 
-/// The rounds that a loop has left. The loop takes one for each run that it submits. If the plan is
-/// one piece, that takes more for its device to run with no help from the host. Thread-safe.
+/// Counts the rounds that a repetition has left. The loop takes one for each run that it submits.
+/// If the plan is a single piece, the piece takes more, which its device runs without the host.
+/// Thread-safe.
 class RoundBudget {
  public:
   explicit RoundBudget(const Repetition& repetition)
@@ -26,7 +28,7 @@ class RoundBudget {
   const std::optional<planning::Access>& flag() const { return repetition_.flag; }
   std::size_t taken() const { return repetition_.most - left_.load(); }
 
-  /// Returns how many it got, which may be none.
+  /// Takes up to `most` rounds, and returns how many it took.
   std::size_t take(std::size_t most) {
     std::size_t left = left_.load();
     while (!left_.compare_exchange_weak(left, left - std::min(left, most))) {
@@ -34,14 +36,15 @@ class RoundBudget {
     return std::min(left, most);
   }
 
-  /// Only before the end of a run, where the loop looks again.
+  /// Returns unused rounds. Call it before the run ends, which is when the loop checks the budget.
   void give_back(std::size_t rounds) { left_ += rounds; }
 
-  /// Such a piece also sends the flag here behind its rounds, which saves a transfer that could
-  /// start only after its end. A loop with a flag has one run at a time, so this needs no lock.
+  /// A host copy of the flag, which a single piece enqueues behind its rounds. That saves a
+  /// transfer that could start only after the piece has ended. A loop with a flag has one run at a
+  /// time, so the copy needs no lock.
   struct FlagCopy {
     std::shared_ptr<std::byte> memory;  ///< On the host.
-    std::size_t sent_bytes = 0;         ///< By the last run.
+    std::size_t sent_bytes = 0;         ///< 0 unless the last run enqueued the copy.
   };
   FlagCopy& flag_copy() { return flag_copy_; }
 

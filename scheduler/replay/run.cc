@@ -80,7 +80,7 @@ void Run::create_ops(const RunSpec& spec) {
   live.handle = OpRef(Op::create<Body>(
       {.context = scheduler_, .is_task = true, .name = spec.name, .location = spec.location}, 0));
   live.handle->set_composite(self);
-  if (unsettled_ != 0) live.handle->add_hold();  // Until it depends on every piece or task.
+  if (unsettled_ != 0) live.handle->add_hold();  // Released once it depends on every piece or task.
   if (spec.round_of == nullptr) {
     constexpr std::size_t kBytesPerOp = 1024;  // With the op's uses and its share of the run.
     live.handle->count_as_pending((2 + unsettled_) * kBytesPerOp + spec.edges.bytes());
@@ -460,7 +460,7 @@ bool Run::cancel() {
   return has_skipped;
 }
 
-/// A cancelled op may keep its place for long. Whoever depends on the skipped tasks must hear now.
+/// A cancelled op may stay pending for long, but successors of the skipped tasks must be told now.
 void Run::on_skipped(bool is_recorded_task) {
   later([this, is_recorded_task, hold = QuiescenceCounter::Hold(scheduler_.quiescence()),
          self = shared_from_this()] {

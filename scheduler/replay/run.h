@@ -161,8 +161,8 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   const int priority_;
   const RoundOf* const round_of_;
   const std::shared_ptr<std::vector<planning::Measurement>> measurements_;
-  std::shared_ptr<SlotLease> lease_;         // It never changes once the run is submitted.
-  std::atomic<std::size_t> pieces_in_hand_;  // Not yet enqueued or ended.
+  std::shared_ptr<SlotLease> lease_;         // Constant once the run is submitted.
+  std::atomic<std::size_t> pieces_in_hand_;  // Pieces not yet enqueued or ended.
 
   std::mutex mutex_;
   std::unique_ptr<Live> live_;

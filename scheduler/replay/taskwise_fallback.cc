@@ -8,7 +8,7 @@ namespace {
 using planning::NodeId;
 using Phase = PieceState::Phase;
 
-/// What is left of a piece after its withdrawal.
+/// The state of a piece after its tasks were withdrawn.
 struct Remainder {
   std::vector<bool> is_withdrawn;  // By task.
   /// The piece's op may be claiming the tasks' outputs, so the withdrawn tasks must wait for that

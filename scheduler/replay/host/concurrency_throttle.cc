@@ -7,18 +7,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A worker whose nodes take longer than this, waits included, is of use.
+/// A worker never rests if its nodes take longer than this, waits included.
 constexpr auto kShortNode = 1us;
 
-/// With fewer nodes left, a nap that does not pay would be too large a part of the time.
+/// With fewer nodes left than this, a nap that does not help would cost too much of the time.
 constexpr std::size_t kFewestLeft = 2048;
 
-/// After this many naps in a row, it measures the pace together again.
+/// After this many naps in a row, the worker resumes, to measure the rate with its help again.
 constexpr int kMostNaps = 8;
 
-/// Each nap that did not pay makes the next trial this much later.
+/// A nap that did not help multiplies the time until the next nap by this factor.
 constexpr std::int64_t kBackOff = 16;
-constexpr std::int64_t kLongestStint = 1 << 16;
+constexpr std::int64_t kLongestPeriod = 1 << 16;
 
 }  // namespace
 
@@ -28,12 +28,12 @@ void ConcurrencyThrottle::review(std::size_t left, Deadline now) {
   if (!rests_) {
     rate_together_ = rate;
     naps_ = 0;
-    if (elapsed > stint_ * kShortNode) return resume(left, now);
+    if (elapsed > period_ * kShortNode) return resume(left, now);
   } else {
-    const bool has_paid = rate >= rate_together_;
-    stint_ = has_paid ? kShortestStint
-                      : std::min(naps_ == 1 ? stint_ * kBackOff : stint_, kLongestStint);
-    if (!has_paid || naps_ == kMostNaps) return resume(left, now);
+    const bool has_helped = rate >= rate_together_;
+    period_ = has_helped ? kShortestPeriod
+                         : std::min(naps_ == 1 ? period_ * kBackOff : period_, kLongestPeriod);
+    if (!has_helped || naps_ == kMostNaps) return resume(left, now);
   }
   if (left < kFewestLeft) return resume(left, now);
   rests_ = true;
@@ -44,7 +44,7 @@ void ConcurrencyThrottle::review(std::size_t left, Deadline now) {
 
 void ConcurrencyThrottle::resume(std::size_t left, Deadline now) {
   rests_ = false;
-  countdown_ = stint_;
+  countdown_ = period_;
   left_ = left;
   since_ = now;
 }

@@ -11,12 +11,12 @@
 namespace tideline::scheduler {
 namespace {
 
-/// How often a worker polls its next node before it takes another's: a microsecond or two, which is
-/// about what taking it costs both workers in cache misses.
+/// How many times a worker polls its next node before it steals one. That takes a microsecond or
+/// two, about what a steal costs both workers in cache misses.
 constexpr int kPolls = 64;
 
-/// How many nodes a search looks at, at a lane's head and again further on.
-constexpr std::uint32_t kWindow = 48;
+/// How many nodes a search examines at a lane's head, and again at its probe further on.
+constexpr std::uint32_t kSearchLength = 48;
 
 }  // namespace
 
@@ -28,7 +28,7 @@ std::uint32_t NodeTimelines::begin_run(std::size_t nodes) {
   return claimed_ += 2;
 }
 
-/// A further worker. If it gets its thread only after the piece has ended, it does nothing.
+/// The job of an additional worker. It does nothing if it starts after the piece has ended.
 class Lanes::Helper final : public Job {
  public:
   explicit Helper(std::shared_ptr<Lanes> lanes) : Job(lanes->priority_), lanes_(std::move(lanes)) {}
@@ -37,8 +37,8 @@ class Lanes::Helper final : public Job {
   void run() noexcept override {
     const std::shared_ptr<Lanes> lanes = std::move(lanes_);
     delete this;
-    // A resting helper still counts as called, so that no other is called. The piece can end
-    // without it.
+    // A resting helper still counts as called, so that no replacement is called. It is not active,
+    // so the piece can end without it.
     for (std::optional<ConcurrencyThrottle> throttle; lanes->join(); nap()) {
       const std::size_t left = lanes->unclaimed();
       const Deadline now = Deadline::clock::now();
@@ -60,7 +60,7 @@ Lanes::Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeT
       claimed_(timelines.begin_run(piece.size())),
       timelines_(timelines.data()),
       heads_(bounds_.size() - 1),
-      is_home_(heads_.size()),
+      is_owned_(heads_.size()),
       client_(client),
       executor_(executor),
       priority_(priority) {
@@ -69,13 +69,13 @@ Lanes::Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeT
 }
 
 void Lanes::start() {
-  ConcurrencyThrottle tireless;  // The piece's op cannot end before this returns.
-  serve(tireless);
+  ConcurrencyThrottle unthrottled;  // Never rests: the op cannot end until this returns.
+  serve(unthrottled);
   --called_;
 }
 
-/// Returns false if the last worker has left. The piece has then ended, or that worker is coming
-/// back.
+/// Counts one more active worker. Returns false if the last worker has left, because then the piece
+/// has ended or that worker is about to come back.
 bool Lanes::join() {
   std::size_t active = active_.load();
   while (active != 0 && !active_.compare_exchange_weak(active, active + 1)) {
@@ -83,8 +83,8 @@ bool Lanes::join() {
   return active != 0;
 }
 
-/// The last worker cannot leave while any node is left: with no other running, the first of those
-/// in the plan's order is ready, and is the head of its lane.
+/// The last worker stays until no node is left. It cannot get stuck: with no other worker running,
+/// the earliest remaining node in the plan's order is ready, and is the head of its lane.
 void Lanes::serve(ConcurrencyThrottle& throttle) {
   for (;; active_.store(1)) {
     if (!throttle.rests()) {
@@ -140,8 +140,8 @@ Lanes::Worker::Worker(Lanes& lanes, ConcurrencyThrottle& throttle)
     const std::uint32_t head = lanes.heads_[lane].index.load(std::memory_order_relaxed);
     cursors_.push_back({head, head, lanes.bounds_[lane + 1]});
   }
-  while (home_ + 1 < cursors_.size() && lanes.is_home_[home_].exchange(true)) ++home_;
-  lane_ = home_;
+  while (own_lane_ + 1 < cursors_.size() && lanes.is_owned_[own_lane_].exchange(true)) ++own_lane_;
+  lane_ = own_lane_;
 }
 
 Lanes::Worker::~Worker() {
@@ -150,7 +150,7 @@ Lanes::Worker::~Worker() {
     if (head.load(std::memory_order_relaxed) < cursors_[lane].head)
       head.store(cursors_[lane].head, std::memory_order_relaxed);
   }
-  lanes_.is_home_[home_].store(false);
+  lanes_.is_owned_[own_lane_].store(false);
 }
 
 bool Lanes::Worker::wants_rest() {
@@ -158,7 +158,7 @@ bool Lanes::Worker::wants_rest() {
   return throttle_.rests();
 }
 
-/// Returns whether the lane has a node that is not claimed.
+/// Advances the lane's head past claimed nodes, and returns whether any node is left.
 bool Lanes::Worker::skip_claimed(std::size_t lane) {
   Cursor& cursor = cursors_[lane];
   while (cursor.head != cursor.end && lanes_.is_claimed(cursor.head)) ++cursor.head;
@@ -179,20 +179,20 @@ bool Lanes::Worker::claim_head(std::size_t lane, std::uint32_t& index) {
 bool Lanes::Worker::claim_any(std::uint32_t& index) {
   const bool is_short_handed = lanes_.active_.load(std::memory_order_relaxed) < cursors_.size();
   for (std::size_t step = 0; step < cursors_.size(); ++step) {
-    const std::size_t lane = (home_ + step) % cursors_.size();
+    const std::size_t lane = (own_lane_ + step) % cursors_.size();
     if (!claim_head(lane, index)) continue;
-    has_stolen_ = lane != home_;
-    lane_ = is_short_handed ? lane : home_;
+    has_stolen_ = lane != own_lane_;
+    lane_ = is_short_handed ? lane : own_lane_;
     return true;
   }
   for (std::size_t step = 0; step < cursors_.size(); ++step) {
-    Cursor& cursor = cursors_[(home_ + step) % cursors_.size()];
-    const std::uint32_t near_end = std::min(cursor.end, cursor.head + kWindow);
+    Cursor& cursor = cursors_[(own_lane_ + step) % cursors_.size()];
+    const std::uint32_t near_end = std::min(cursor.end, cursor.head + kSearchLength);
     for (index = cursor.head; index < near_end; ++index) {
       if (lanes_.try_claim(index)) return has_stolen_ = true;
     }
     if (cursor.probe < near_end || cursor.probe == cursor.end) cursor.probe = near_end;
-    for (const std::uint32_t end = std::min(cursor.end, cursor.probe + kWindow);
+    for (const std::uint32_t end = std::min(cursor.end, cursor.probe + kSearchLength);
          cursor.probe < end;) {
       index = cursor.probe++;
       if (lanes_.try_claim(index)) return has_stolen_ = true;
@@ -203,15 +203,16 @@ bool Lanes::Worker::claim_any(std::uint32_t& index) {
 
 bool Lanes::Worker::search(std::uint32_t& index) {
   const bool is_short_handed = lanes_.active_.load(std::memory_order_relaxed) < cursors_.size();
-  // Lanes that have no worker are taken in turn, as each tends to wait for the one before.
+  // Visit lanes without a worker in rotation, because each tends to wait for the one before.
   if (is_short_handed) {
     lane_ = lane_ + 1 == cursors_.size() ? 0 : lane_ + 1;
     if (claim_head(lane_, index)) return true;
   }
-  lane_ = home_;
+  lane_ = own_lane_;
   if (!has_stolen_ && !is_short_handed) {
-    for (int poll = 0; poll < kPolls && cursors_[home_].head != cursors_[home_].end; ++poll) {
-      if (claim_head(home_, index)) return true;
+    for (int poll = 0; poll < kPolls && cursors_[own_lane_].head != cursors_[own_lane_].end;
+         ++poll) {
+      if (claim_head(own_lane_, index)) return true;
       cpu_relax();
     }
   }

@@ -13,11 +13,11 @@
 
 namespace tideline::scheduler {
 
-/// A timeline for each node of a piece. It rises by two at each run: when the node is claimed, and
-/// when it is done. So no run has to reset anything, or to count predecessors.
+/// A timeline for each node of a piece. Its value rises twice in each run: when the node is
+/// claimed, and when it is done. So a run need not reset any state, or count predecessors.
 class NodeTimelines {
  public:
-  /// Starts a run, after the last one has ended, and returns the value that says "claimed" in it.
+  /// Starts a run, and returns the value that means "claimed" in it. The last run must have ended.
   std::uint32_t begin_run(std::size_t nodes);
   std::atomic<std::uint32_t>* data() { return values_.data(); }
 
@@ -26,22 +26,22 @@ class NodeTimelines {
   std::uint32_t claimed_ = 0;
 };
 
-/// One run of a piece on the host. Each worker follows a *lane*, which is a planned sequence of
-/// nodes, and polls the timelines of their predecessors. A worker that would have to wait for long
-/// takes any node that is ready, so a single worker can finish the piece. A worker that finds none
-/// leaves, and is called again when there is work. A worker that only slows the others down stays
-/// away: see `ConcurrencyThrottle`. Thread-safe.
+/// Executes one piece of one run on the host's threads. Each worker follows a *lane*, which is a
+/// planned sequence of nodes, and polls the timelines of their predecessors. A worker that would
+/// wait for long steals any ready node, so a single worker can finish the piece. A worker that
+/// finds no node leaves, and is called again when there is work. A worker that only slows the
+/// others down rests: see `ConcurrencyThrottle`. Thread-safe.
 class Lanes : public std::enable_shared_from_this<Lanes> {
  public:
   class Worker;
 
-  /// What the workers do. The calls are made with no lock held.
+  /// Runs the nodes, and is told of their progress. Its members are called with no lock held.
   class Client {
    public:
     /// Calls `worker.work` on this thread, with the function that runs a node.
     virtual void serve(Worker& worker) noexcept = 0;
     virtual void on_watched_node_done(std::uint32_t index) noexcept = 0;
-    /// Every node is done or withdrawn, and every worker has left.
+    /// Called once every node is done or withdrawn, and every worker has left.
     virtual void on_finished() noexcept = 0;
 
    protected:
@@ -52,13 +52,13 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines,
         Client& client, backend::HostExecutor& executor, int priority);
 
-  /// The calling thread is the first worker.
+  /// Starts the piece, with the calling thread as its first worker.
   void start();
 
-  /// Takes away every node that is not claimed, and returns which nodes those are.
+  /// Claims all unclaimed nodes so that no worker runs them, and returns which nodes those are.
   std::vector<bool> withdraw();
 
-  // A claim orders no memory: the acquiring loads of `is_done` do.
+  // Relaxed, because only `is_done` orders memory between nodes.
   bool is_claimed(std::uint32_t index) const {
     return timelines_[index].load(std::memory_order_relaxed) >= claimed_;
   }
@@ -66,21 +66,21 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
     return timelines_[index].load(std::memory_order_acquire) > claimed_;
   }
 
-  /// Asks for `Client::on_watched_node_done`. So that workers need no fence, the call may be missed
-  /// for a node that is just ending; the caller must also poll `is_done` now and then. Calls of
-  /// this function must not overlap.
+  /// Requests `Client::on_watched_node_done` for a node. Workers use no fence, so they may miss the
+  /// request if the node is just ending, and the caller must also poll `is_done` now and then.
+  /// Calls of this function must not overlap.
   void watch(std::uint32_t index);
 
   /// Asks the executor for one more worker if nodes are left, unless one is on its way already.
   void call_extra_worker();
 
-  /// About how many nodes are not claimed. It falls as work goes on.
+  /// The approximate number of unclaimed nodes.
   std::size_t unclaimed();
 
  private:
   class Helper;
 
-  /// Where a lane's first node that is not claimed is, or some way before it.
+  /// A lower bound on the index of a lane's first unclaimed node.
   struct alignas(64) Head {
     std::atomic<std::uint32_t> index;
   };
@@ -107,7 +107,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   const std::uint32_t claimed_;
   std::atomic<std::uint32_t>* const timelines_;
   std::vector<Head> heads_;
-  std::vector<std::atomic<bool>> is_home_;  // For each lane, whether some worker has it as its own.
+  std::vector<std::atomic<bool>> is_owned_;  // By lane: whether it is some worker's own lane.
   Client& client_;
   backend::HostExecutor& executor_;
   const int priority_;
@@ -124,7 +124,8 @@ class Lanes::Worker {
   Worker(Lanes& lanes, ConcurrencyThrottle& throttle);
   ~Worker();
 
-  /// Calls `run(index)` for nodes of the piece, as long as this worker finds any and is of use.
+  /// Claims nodes and calls `run(index)` for each, until it finds none or the throttle says to
+  /// rest.
   template <class Run>
   void work(Run run) {
     for (std::uint32_t index = 0; claim(index);) {
@@ -168,7 +169,7 @@ class Lanes::Worker {
   Lanes& lanes_;
   ConcurrencyThrottle& throttle_;
   SmallVector<Cursor, 16> cursors_;
-  std::size_t home_ = 0;
+  std::size_t own_lane_ = 0;
   std::size_t lane_ = 0;
   bool has_stolen_ = false;
 };
