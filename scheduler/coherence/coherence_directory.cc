@@ -12,7 +12,7 @@
 namespace tideline::scheduler {
 namespace {
 
-/// Every op on a block that was taken over has to look at each of the block's former users.
+/// A limit, because every op on a reused block has to check each of the block's former users.
 constexpr std::size_t kMostFormerUsers = 8;
 /// How often a cell may be read for each time that it is written, before joins pay.
 constexpr std::size_t kReadsPerWrite = 4;
@@ -472,7 +472,7 @@ void CoherenceDirectory::note_update(const Instance& target) {
   }
   // Away from a device's wrapped memory, each use on the host has to be counted.
   if (external_uses_ && home_device() != nullptr) return;
-  // Looking at every cell is paid for by as many updates.
+  // Scan the cells only after as many updates as there are cells, to amortise the scan.
   if (++host_updates_ < cells_.cells()) return;
   host_updates_ = 0;
   bool host_only = true;

@@ -9,7 +9,7 @@
 namespace tideline::scheduler {
 namespace {
 
-/// The caller may change its memory once it is current, so no other copy can be trusted then.
+/// Drops a buffer's other copies after a write-back, because the caller may then change its memory.
 class ForgetCopies final : public Body {
  public:
   explicit ForgetCopies(CoherenceDirectory& directory) : directory_(directory) {}

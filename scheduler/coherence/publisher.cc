@@ -10,8 +10,8 @@
 
 namespace tideline::scheduler {
 
-/// The op waits for the write-backs. The destructor does the rest, since it runs after a failure
-/// too.
+/// The body of a publication's op, which waits for the write-backs. The destructor does the rest,
+/// because it also runs after a failure.
 class Publisher::Publication final : public Body {
  public:
   Publication(Publisher& publisher, Callback then, Publication*& self)

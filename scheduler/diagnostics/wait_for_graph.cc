@@ -191,7 +191,7 @@ std::vector<WaitForGraph::PendingWait> WaitForGraph::find_unsatisfiable() const 
   return unsatisfiable;
 }
 
-/// Lets each op end whose waits can all be met, and returns those that are left.
+/// Simulates ending each op whose waits can all be met, and returns which ops are left.
 std::vector<bool> WaitForGraph::find_stuck() const {
   struct Clause {
     std::size_t entry;
@@ -232,7 +232,7 @@ std::vector<std::pair<std::size_t, const WaitForGraph::Wait*>> WaitForGraph::fin
   if (start == stuck.size() || !stuck[start] || (op != nullptr && known == indices_.end()))
     return {};
 
-  // An op that is stuck has a wait that only stuck ops could meet, so this walk must come round.
+  // A stuck op has a wait that only stuck ops could meet, so this walk must reach a cycle.
   const auto unsatisfiable_wait = [&](std::size_t index) -> const Wait& {
     return *std::ranges::find_if(entries_[index].waits, [&](const Wait& wait) {
       return !wait.others.empty() &&

@@ -99,8 +99,8 @@ double seconds_on(const Device& device, const Demand& demand, double bytes) {
   return std::clamp(seconds, 1e-9, kLongest);
 }
 
-/// The clock corrects for estimates that were too long, and the pending work for estimates that
-/// were too short.
+/// When `device` is expected to be free. The clock corrects for estimates that were too long, and
+/// the pending work for estimates that were too short.
 double free_from(const Device& device, double time) {
   const std::int64_t pending = device.pending_nanoseconds.load(std::memory_order_relaxed);
   if (pending == 0) return time;

@@ -25,7 +25,7 @@ class EvictionLru {
   EvictionLru(const Pins& pins, std::atomic<std::uint64_t>& evictions)
       : pins_(pins), evictions_(evictions) {}
 
-  /// Both make the instance the most recently used.
+  /// `add` and `touch` make the instance the most recently used.
   void add(Instance& instance);
   void touch(Instance& instance);
 

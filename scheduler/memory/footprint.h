@@ -50,7 +50,7 @@ struct Footprint {
 /// An instance for each part of a footprint.
 using Instances = SmallVector<InstanceRef, 4>;
 
-/// The sum of their sizes, whether they overlap or not.
+/// The sum of the sizes of `uses`, whether they overlap or not.
 std::size_t bytes_of(std::span<const Use> uses);
 
 }  // namespace tideline::scheduler

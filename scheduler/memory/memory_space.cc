@@ -89,7 +89,7 @@ std::size_t MemorySpace::most_bytes_with_pins(std::span<const Use> uses) const {
   return bytes_needed(joined(uses, near)) + pins_.bytes() - bytes_of(near);
 }
 
-bool MemorySpace::is_crowded_out_by_pins(std::span<const Use> uses) const {
+bool MemorySpace::is_blocked_by_pins(std::span<const Use> uses) const {
   return has_pins() && most_bytes_with_pins(uses) > capacity() &&
          bytes_needed(joined(uses, pins_.in_force())) > capacity();
 }

@@ -68,7 +68,7 @@ class MemorySpace final : public InstanceOwner,
 
   std::size_t bytes_needed(std::span<const Use> uses) const;
   std::size_t most_bytes_with_pins(std::span<const Use> uses) const;
-  bool is_crowded_out_by_pins(std::span<const Use> uses) const;
+  bool is_blocked_by_pins(std::span<const Use> uses) const;
   bool find_or_make(const Op& op, const Footprint& footprint, Instances& instances,
                     bool may_allocate);
   bool make_afresh(std::span<const Use> uses, const std::vector<Use>& displaced,

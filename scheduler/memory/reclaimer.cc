@@ -108,11 +108,12 @@ Reclaimer::Outcome Reclaimer::serve(bool is_thorough) {
 /// Takes the mildest step that may give the op room, again and again, until a step needs time.
 Reclaimer::Outcome Reclaimer::advance(Request& request, bool is_thorough) {
   const Footprint& footprint = request.footprint;
-  if (request.stage == Stage::kOthers && space_.is_crowded_out_by_pins(request.op().uses()))
+  if (request.stage == Stage::kOthers && space_.is_blocked_by_pins(request.op().uses()))
     give_up(request);
   for (;;) {
     const std::uint64_t seen = memory_.changes();
-    // A fresh start must not settle in the gaps between what is still leaving.
+    // After a stage has cleared memory, wait until all of it is free, or new blocks would fragment
+    // it.
     if (request.stage != Stage::kOthers && space_.lru_.leaving() != 0) return Outcome::kWaits;
     if (std::exchange(request.needs_trim, false)) return Outcome::kNeedsTrim;
     // Memory that a failed attempt itself gives back must not cause a trim, or this would never
@@ -170,7 +171,7 @@ bool Reclaimer::clear_more(Request& request) {
     request.stage = Stage::kOwn;
     return request.needs_trim = true;
   }
-  // Pins do not move for what the end of a lease may solve.
+  // Do not move pins while the end of a lease may still make room.
   while (request.stage < Stage::kAllPins && space_.lru_.leased_bytes() == 0) {
     request.stage = request.stage == Stage::kOwn ? Stage::kLoosePins : Stage::kAllPins;
     if (space_.lru_.displace(is_in_the_way)) return request.needs_trim = true;
@@ -196,10 +197,9 @@ void Reclaimer::put_pins_back(const Request& request) {
 }
 
 void Reclaimer::give_up(const Request& request) const {
-  const std::string cause =
-      space_.is_crowded_out_by_pins(request.op().uses()) || !space_.last_refusal_
-          ? str_format("the device can hold {} bytes", space_.capacity())
-          : describe(space_.last_refusal_);
+  const std::string cause = space_.is_blocked_by_pins(request.op().uses()) || !space_.last_refusal_
+                                ? str_format("the device can hold {} bytes", space_.capacity())
+                                : describe(space_.last_refusal_);
   raise(ErrorCode::kOutOfMemory,
         "its data takes {} bytes, which do not fit with all else evicted but {} pinned bytes: {}",
         request.footprint.bytes(), space_.bytes_needed(space_.pins_.in_force()), cause);

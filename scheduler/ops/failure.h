@@ -13,7 +13,8 @@
 
 namespace tideline::scheduler {
 
-/// A first cause. The task that met it, and every task that is skipped for it, share it.
+/// The root cause of a failure, shared by the task that failed and every task skipped because of
+/// it.
 struct Failure {
   explicit Failure(const Error& first, std::shared_ptr<Failure> origin = nullptr)
       : error(first), root(std::move(origin)) {}
@@ -45,7 +46,7 @@ class TaskError final : public Error {
 /// The failures that nobody has seen yet, for `wait_all` to throw and for the log. Thread-safe.
 class FailureLog {
  public:
-  /// `on_news` is called when `warn_of_overdue` has something to look at again.
+  /// `on_news` is called when `warn_of_overdue` has a new failure to check.
   explicit FailureLog(std::function<void()> on_news) : on_news_(std::move(on_news)) {}
 
   /// Makes a new first cause. A cancellation is not logged, since nobody has to hear of it.

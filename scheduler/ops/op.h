@@ -91,7 +91,7 @@ class OpRef {
 /// thread holds the locks of two ops.
 class Op final : public Job, public Work {
  public:
-  /// It only moves forwards.
+  /// An op's state only moves forwards through this list.
   enum class State : std::uint8_t {
     kPending,
     kStarted,
@@ -123,7 +123,7 @@ class Op final : public Job, public Work {
   /// The timeline values that an op raises when it ends, or fails if it fails.
   struct Signals {
     std::vector<TimePoint> points;
-    bool has_users = false;  ///< The user can learn of the op's end from one of them.
+    bool has_users = false;  ///< One of the points is the user's, who can see the op end.
   };
 
   /// Creates an op whose body is a `BodyType`, followed in memory by `tail` bytes of the body's
@@ -187,7 +187,7 @@ class Op final : public Job, public Work {
   void replace_buffer(std::size_t use, BufferState& buffer) {
     PackedUses::replace_buffer(tail(), has_tiles_, use, buffer);
   }
-  /// Whether the op would start after the end of `other` with no further edge. It may miss that.
+  /// Whether the op is already certain to start after `other` ends. It may give false negatives.
   bool is_ordered_after(const Op& other) const;
   /// Returns whether the body may run. From here on, a cancellation cannot skip the op.
   bool start();
@@ -249,8 +249,8 @@ class Op final : public Job, public Work {
   void on_cancel(std::function<bool()> action);
   /// Whether `cancel` was called after the op had started.
   bool is_asked_to_stop() const { return asked_to_stop_.load(std::memory_order_relaxed); }
-  /// The same question, from user code. Code that hears of the request may leave its work half
-  /// done, so the op then ends as cancelled.
+  /// As `is_asked_to_stop`, for user code. Code that sees the request may leave its work half done,
+  /// so the op then ends as cancelled.
   bool acknowledge_stop();
 
   /// From the body: the op ends only after as many calls of `release_end`, on any thread.

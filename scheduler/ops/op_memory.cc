@@ -36,7 +36,7 @@ constexpr std::size_t kBatch = 32;
 constexpr std::size_t kChunkBytes = 64 << 10;
 
 /// A thread's free blocks of one size.
-struct Shelf {
+struct ThreadCache {
   std::size_t count = 0;
   std::array<void*, 2 * kBatch> addresses = {};
 };
@@ -102,36 +102,36 @@ Depot& depot_for(std::size_t lines) {
   return (*depots)[lines - 1];
 }
 
-constinit thread_local bool shelves_are_gone = false;
+constinit thread_local bool caches_are_gone = false;
 
 /// A thread's blocks, by size.
-struct Shelves : std::array<Shelf, kSizes> {
-  ~Shelves() {
-    shelves_are_gone = true;
+struct ThreadCaches : std::array<ThreadCache, kSizes> {
+  ~ThreadCaches() {
+    caches_are_gone = true;
     give_back();
   }
 
   void give_back() noexcept {
     for (std::size_t lines = 1; lines <= kSizes; ++lines) {
-      Shelf& shelf = (*this)[lines - 1];
-      depot_for(lines).give(shelf.addresses.data(), std::exchange(shelf.count, 0));
+      ThreadCache& cache = (*this)[lines - 1];
+      depot_for(lines).give(cache.addresses.data(), std::exchange(cache.count, 0));
     }
   }
 };
 
-Shelves& own_shelves() {
-  thread_local Shelves shelves;
-  return shelves;
+ThreadCaches& own_caches() {
+  thread_local ThreadCaches caches;
+  return caches;
 }
 
-[[gnu::noinline]] void make_room(Shelf& shelf, std::size_t lines) {
-  shelf.count -= kBatch;
-  depot_for(lines).give(&shelf.addresses[shelf.count], kBatch);
+[[gnu::noinline]] void make_room(ThreadCache& cache, std::size_t lines) {
+  cache.count -= kBatch;
+  depot_for(lines).give(&cache.addresses[cache.count], kBatch);
 }
 
-[[gnu::noinline]] void restock(Shelf& shelf, std::size_t lines) {
-  depot_for(lines).take(shelf.addresses.data(), kBatch, lines * kCacheLine);
-  shelf.count = kBatch;
+[[gnu::noinline]] void refill(ThreadCache& cache, std::size_t lines) {
+  depot_for(lines).take(cache.addresses.data(), kBatch, lines * kCacheLine);
+  cache.count = kBatch;
 }
 
 }  // namespace
@@ -139,28 +139,28 @@ Shelves& own_shelves() {
 void* allocate_op_memory(std::size_t bytes) {
   if (kSanitized || bytes > kLargestKeptOp) return ::operator new(bytes);
   const std::size_t lines = divide_up(bytes, kCacheLine);
-  if (shelves_are_gone) {
+  if (caches_are_gone) {
     void* block = nullptr;
     depot_for(lines).take(&block, 1, lines * kCacheLine);
     return block;
   }
-  Shelf& shelf = own_shelves()[lines - 1];
-  if (shelf.count == 0) restock(shelf, lines);
-  if (shelf.count > 2) prefetch_for_writing(shelf.addresses[shelf.count - 3], bytes);
-  return shelf.addresses[--shelf.count];
+  ThreadCache& cache = own_caches()[lines - 1];
+  if (cache.count == 0) refill(cache, lines);
+  if (cache.count > 2) prefetch_for_writing(cache.addresses[cache.count - 3], bytes);
+  return cache.addresses[--cache.count];
 }
 
 void free_op_memory(void* block, std::size_t bytes) noexcept {
   if (kSanitized || bytes > kLargestKeptOp) return ::operator delete(block);
   const std::size_t lines = divide_up(bytes, kCacheLine);
-  if (shelves_are_gone) return depot_for(lines).give(&block, 1);
-  Shelf& shelf = own_shelves()[lines - 1];
-  if (shelf.count == shelf.addresses.size()) make_room(shelf, lines);
-  shelf.addresses[shelf.count++] = block;
+  if (caches_are_gone) return depot_for(lines).give(&block, 1);
+  ThreadCache& cache = own_caches()[lines - 1];
+  if (cache.count == cache.addresses.size()) make_room(cache, lines);
+  cache.addresses[cache.count++] = block;
 }
 
 void trim_op_memory() {
-  own_shelves().give_back();
+  own_caches().give_back();
   for (std::size_t lines = 1; lines <= kSizes; ++lines) depot_for(lines).trim(lines * kCacheLine);
 }
 

@@ -13,7 +13,7 @@ void* allocate_op_memory(std::size_t bytes);
 /// `bytes` must take as many cache lines as the block's size does, or both exceed `kLargestKeptOp`.
 void free_op_memory(void* block, std::size_t bytes) noexcept;
 
-/// Frees the memory that no op uses, apart from what other threads keep at hand.
+/// Frees the memory that no op uses, except for the blocks in other threads' caches.
 void trim_op_memory();
 
 /// For an op's own containers, which are also allocated and freed on different threads.

@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostTaskBytes = std::size_t{64} << 20;
 constexpr std::size_t kMostDataBytes = std::size_t{96} << 20;
-/// Tasks that once took this much memory leave some that is worth giving back.
+/// After pending tasks have held this much memory, it is worth trimming what they leave behind.
 constexpr std::size_t kBurstBytes = std::size_t{32} << 20;
 /// The mean size of a batch of tasks.
 constexpr std::int64_t kSampleBytes = 64 << 10;
@@ -70,7 +70,7 @@ void PendingLimit::remove(Quantity quantity, std::size_t amount) noexcept {
 
 bool PendingLimit::has_room() const { return std::ranges::all_of(meters_, &Meter::has_room); }
 
-/// Takes back what was let in beyond a limit, once the work is within the limit again.
+/// Lowers each raised ceiling back to its limit, once the work is within that limit again.
 void PendingLimit::relax() {
   const auto is_raised = [](const Meter& meter) {
     return meter.ceiling.load() != meter.limit && meter.used.load() < meter.limit;
@@ -103,7 +103,7 @@ void PendingLimit::pause() {
     QuiescenceCounter::wait(may_go_on, deadline_after(kReviewInterval));
 }
 
-/// Notes the tasks' pace, and lets more in if they seem to be stuck.
+/// Records how fast tasks end, and raises the ceilings if the tasks seem to be stuck.
 void PendingLimit::review(bool has_waited) {
   const std::lock_guard lock(mutex_);
   const std::int64_t net_ends = net_ends_.load();

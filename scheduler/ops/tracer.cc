@@ -10,7 +10,7 @@
 namespace tideline::scheduler {
 namespace {
 
-/// Less would not give each thread a page, and more would not give each record an id.
+/// A smaller log would not give each thread a page, and a larger one would run out of record ids.
 constexpr std::size_t kLeastTraceBytes = std::size_t{1} << 20;
 constexpr std::size_t kMostTraceBytes = std::size_t{16} << 30;
 

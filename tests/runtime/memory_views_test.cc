@@ -82,7 +82,7 @@ TEST_F(PendingReads, HoldBackARunAndNotAWriteBesideThem) {
   graph.task().fill(y.slice(0, 50), 1);
   graph.task().fill(y.slice(50, 150), 1);
   graph.compile().run();
-  rt.explain();  // It takes the run apart.
+  rt.explain();  // It must not disturb the pending run.
   gate->signal(1);
   rt.wait_all();
   EXPECT_EQ(seen, 0);

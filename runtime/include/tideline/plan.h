@@ -71,7 +71,7 @@ struct PlanLayout {
     std::string name = {};
     std::source_location location = {};
     std::size_t piece = 0;
-    std::size_t lane = 0;                 ///< On the CPU, a piece has one lane for each thread.
+    std::size_t lane = 0;                 ///< On the CPU, one thread runs each lane.
     std::vector<std::size_t> waits = {};  ///< Indices of earlier tasks in the same piece.
     std::string reason = {};              ///< Why it is on its device.
   };
