@@ -11,9 +11,8 @@ namespace scheduler {
 class Device;
 }
 
-/// Orders a runtime's tasks with an application's own queues. It submits an op that only waits for
-/// a vendor's event, or only signals one. The op has ordinary edges, so the waits stay on the
-/// device.
+/// Orders a runtime's tasks with an application's own queues, through an op that only waits for a
+/// vendor's event or only signals one. The op has ordinary edges, so the waits stay on the device.
 ///
 /// The functions return once the op is in the device's queue, and throw if it never will be.
 class EventInterop {

@@ -27,8 +27,7 @@ class BufferOwner final : public Body {
   std::shared_ptr<BufferContext> context_;
 };
 
-/// Flattened, because it is half of a submission's cost, in many tiny calls. Rare ones are
-/// `noinline`.
+/// Flattened, as its many tiny calls are half of a submission's cost. Rare ones are `noinline`.
 [[gnu::flatten]] void enter_buffers_hazards(Op& op, std::span<const Use> uses) {
   enter_hazards(op, uses, op.device() != nullptr ? op.device()->memory_set() : kHostMemory,
                 [](BufferState& buffer) -> Hazards& { return buffer.hazards(); });

@@ -9,8 +9,7 @@
 namespace tideline::scheduler {
 namespace {
 
-/// The pattern for bytes that must be overwritten. As a float it is a signalling NaN, which no
-/// arithmetic produces.
+/// Marks bytes to be overwritten. As a float it is a signalling NaN, which no arithmetic produces.
 constexpr std::array kPattern{std::byte{0xC3}, std::byte{0x5A}, std::byte{0xA7}, std::byte{0x7F}};
 
 std::span<std::byte> row_of(const Binding& place, std::size_t row) {

@@ -112,8 +112,7 @@ Reclaimer::Outcome Reclaimer::advance(Request& request, bool is_thorough) {
     give_up(request);
   for (;;) {
     const std::uint64_t seen = memory_.changes();
-    // After a stage has cleared memory, wait until all of it is free, or new blocks would fragment
-    // it.
+    // Wait until all that a stage has evicted is free, or the new blocks would land in the gaps.
     if (request.stage != Stage::kOthers && space_.lru_.leaving() != 0) return Outcome::kWaits;
     if (std::exchange(request.needs_trim, false)) return Outcome::kNeedsTrim;
     // Memory that a failed attempt itself gives back must not cause a trim, or this would never

@@ -13,8 +13,7 @@
 
 namespace tideline::scheduler {
 
-/// The root cause of a failure, shared by the task that failed and every task skipped because of
-/// it.
+/// The root cause of a failure, shared by the task that failed and every task skipped for it.
 struct Failure {
   explicit Failure(const Error& first, std::shared_ptr<Failure> origin = nullptr)
       : error(first), root(std::move(origin)) {}

@@ -26,8 +26,7 @@ class CompiledGraph {
 
   /// The graph with the planner's fills and joins added, in topological order.
   const Graph& graph() const { return *graph_; }
-  /// The id that `node` had when it was recorded. Added nodes are numbered after all recorded
-  /// nodes.
+  /// The id that `node` had when it was recorded. Added nodes are numbered after recorded ones.
   NodeId recorded_id(NodeId node) const {
     return recorded_ids_.empty() ? node : recorded_ids_[node];
   }

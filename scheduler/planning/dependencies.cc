@@ -31,9 +31,8 @@ struct Cell : scheduler::HazardCell<NodeRef> {
 
 using JoinTree = scheduler::JoinTree<NodeRef>;
 
-/// The hazards of one slot. It starts with a plain map of cells. Once that has cost far more steps
-/// than there were accesses, it adds a `ReaderIndex` and a `JoinTree`, so that nodes with many
-/// predecessors share joins.
+/// The hazards of one slot. Once its cells have cost far more steps than there were accesses, it
+/// adds a `ReaderIndex` and a `JoinTree`, so that nodes with many predecessors share joins.
 class SlotHazards {
  public:
   explicit SlotHazards(std::size_t size) : cells_(size) {}

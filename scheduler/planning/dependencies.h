@@ -44,18 +44,16 @@ struct AnalysisOptions {
   bool zeroes_scratch = false;
 };
 
-/// Finds the explicit edges, and the edges that eager tasks would get from their hazards. Adds
-/// joins where many nodes would each depend on many others. The result describes
-/// `graph.with(added)`.
+/// Finds the explicit edges and those that eager tasks would get from their hazards, with joins
+/// where many nodes would each depend on many others. The result describes `graph.with(added)`.
 Dependencies find_dependencies(const Graph& graph, const AnalysisOptions& options = {});
 
 /// Returns a topological order that otherwise keeps the order of recording. Throws if there is a
 /// cycle, and names its nodes.
 std::vector<NodeId> topological_order(const Graph& graph, const CsrLists& predecessors);
 
-/// An approximate transitive reduction: drops edges that a longer path implies. The search from
-/// each node is bounded to keep the time linear, so a redundant edge may stay. Predecessors must
-/// have lower ids.
+/// Drops edges that a longer path implies. The search from each node is bounded to keep the time
+/// linear, so a redundant edge may stay. Predecessors must have lower ids.
 CsrLists without_implied_edges(const CsrLists& predecessors);
 
 }  // namespace tideline::planning

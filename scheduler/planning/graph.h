@@ -70,8 +70,7 @@ struct Slot {
   bool is_scratch = false;
 };
 
-/// A node that planning inserts: a zero fill of `zeroed` or, if `zeroed` has no bytes, an empty
-/// join.
+/// A node that planning inserts: a zero fill of `zeroed` or, if that has no bytes, an empty join.
 struct AddedNode {
   NodeId before;  ///< The node that needs it.
   Operand zeroed = {};

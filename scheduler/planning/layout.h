@@ -28,8 +28,7 @@ struct Piece {
   /// The start of each lane, counted from `begin`, followed by the end of the last lane. A lane is
   /// the nodes that one host thread runs, unless another steals them. Other devices have one lane.
   std::vector<std::uint32_t> lanes = {};
-  /// The piece's accesses as those of one task: its fixed views, merged into disjoint regions,
-  /// followed by its windows.
+  /// The piece's accesses as one task: its fixed views, merged to be disjoint, then its windows.
   std::vector<Operand> accesses = {};
   /// The regions that the piece needs as contiguous memory, sorted by slot and offset. Each view
   /// lies within one place. Empty on a device that uses host memory.
@@ -40,9 +39,8 @@ struct Piece {
   std::uint32_t size() const { return end - begin; }
 };
 
-/// Where each node of a graph runs, and what each node and piece waits for. A node's *position* is
-/// its index in `order`. Each piece is a range of positions, and each lane a range within its
-/// piece.
+/// Where each node of a graph runs, and what it waits for. A node's *position* is its index in
+/// `order`. Each piece is a range of positions, and each lane a range within its piece.
 struct Layout {
   std::vector<Piece> pieces;  ///< In topological order.
   CsrLists piece_waits;

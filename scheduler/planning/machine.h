@@ -31,8 +31,7 @@ struct DeviceModel {
 
 struct Machine {
   std::vector<DeviceModel> devices = {};
-  /// Tells which memories now hold valid copies of a region. If null, planning ignores where data
-  /// is.
+  /// Tells which memories now hold a region. If null, planning ignores where the data is.
   std::function<MemorySet(SlotId, const Region&)> holders = nullptr;
 };
 

@@ -46,8 +46,7 @@ std::vector<Lifetime> find_lifetimes(const Graph& graph, const CsrLists& predece
   return lifetimes;
 }
 
-/// Whether a bounded search finds a path from each of `earlier`, which is sorted, to each of
-/// `later`.
+/// Whether a bounded search finds a path from each of the sorted `earlier` to each of `later`.
 bool all_follow(std::span<const NodeId> later, std::span<const NodeId> earlier,
                 const CsrLists& predecessors) {
   constexpr std::size_t kMostVisited = 128;

@@ -13,9 +13,8 @@ struct ScratchBlocks {
   std::vector<std::uint32_t> of_slot;  ///< `kNone` for a slot that is not scratch.
 };
 
-/// Assigns the scratch buffers to blocks. A buffer reuses a block only if all its uses already
-/// depend on all earlier uses of the block, so sharing adds no edge. The search for a block is
-/// bounded.
+/// Assigns scratch buffers to blocks, with a bounded search. A buffer reuses a block only if all
+/// its uses already depend on all earlier uses of the block, so sharing adds no edge.
 ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,
                             const Placement& placement);
 

@@ -40,8 +40,7 @@ class Scopes {
 
 }  // namespace
 
-/// Inlines nested graphs, depth first. It keeps its own stack, because the nesting may be too deep
-/// for recursion.
+/// Inlines nested graphs, depth first, with its own stack in case the nesting is very deep.
 class Flattener {
  public:
   /// If `known` is not null, the result is only an interface, with no tasks.
@@ -71,8 +70,7 @@ class Flattener {
     std::size_t shift;
   };
 
-  /// The nodes of the result that stand for one recorded node, as the target and the source of
-  /// edges.
+  /// The nodes of the result at which a recorded node's incoming and outgoing edges attach.
   struct Ends {
     NodeId entry;
     NodeId exit;
@@ -208,8 +206,7 @@ class Flattener {
     return id;
   }
 
-  /// Adds an empty node with the devices of the previous node, or the first device if there is
-  /// none.
+  /// Adds an empty node with the previous node's devices, or else with the first device.
   NodeId add_empty_node(std::string_view name, std::source_location location) {
     const planning::DeviceId first_device = 0;
     const std::uint32_t choice =

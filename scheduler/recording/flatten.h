@@ -7,8 +7,7 @@
 
 namespace tideline::scheduler {
 
-/// Returns `graph` with all nested graphs inlined. The time is linear in the size of the result,
-/// however deep the nesting.
+/// Returns `graph` with all nested graphs inlined, in time linear in the size of the result.
 std::shared_ptr<const Recorded> flatten(std::shared_ptr<const Recorded> graph);
 
 /// Interfaces by graph. A graph's *interface* is its flattened form without the tasks: the buffers

@@ -24,8 +24,7 @@ struct JoinInput {
 inline constexpr std::size_t kFewJoinInputs = 32;
 
 /// A cache of joins, which lets many readers of many small writes share their edges. A *join* is an
-/// empty task that depends on the writers of some bytes, so that each reader needs only one edge,
-/// from the join.
+/// empty task that depends on the writers of some bytes, so that each reader needs only one edge.
 ///
 /// The joins form a segment tree over the buffer, which is built on demand. So reading a range
 /// takes a logarithmic number of edges, and a write invalidates a logarithmic number of joins. In a

@@ -37,8 +37,7 @@ class ReaderIndex {
  public:
   using Cell = HazardCell<Ref>;  ///< `writer` is unused.
 
-  /// The first sweep waits for `min_changes` changes, which amortise the cost of building the
-  /// index.
+  /// The first sweep waits for `min_changes` changes, which amortise building the index.
   explicit ReaderIndex(std::size_t size, std::size_t min_changes = 0)
       : size_(size), changes_to_sweep_(min_changes + kFewChanges) {}
 
@@ -49,9 +48,8 @@ class ReaderIndex {
     for (const ScaledPart& part : split_by_scale(region, size_)) note(reader, part);
   }
 
-  /// Calls `merge(readers)` for each long list of readers of `region`, to replace the list with a
-  /// join. Otherwise each of many small writes would copy the list, and get an edge from each
-  /// reader.
+  /// Calls `merge(readers)` to replace each long list of readers of `region` with a join. Otherwise
+  /// each of many small writes would copy the list, and get an edge from each reader.
   template <class Merge>
   void shorten_lists(const Region& region, Merge merge) {
     for (auto& [scale, cells] : layers_) {

@@ -35,8 +35,7 @@ class LastRounds {
   bool is_cancelled_ = false;
 };
 
-/// The body of a repetition's op. It submits each round as a run, and defers the op's end until the
-/// last round has ended.
+/// The body of a repetition's op. It submits each round as a run, and ends after the last round.
 class Loop final : public Body {
  public:
   Loop(const RunSpec& spec, const Repetition& repetition, std::shared_ptr<SlotLease> lease)

@@ -9,8 +9,7 @@
 namespace tideline::scheduler {
 namespace {
 
-/// A repetition reserves numbers for all its rounds. With this limit, 64 bits last for billions of
-/// repetitions.
+/// Limits how many numbers a repetition reserves, so that 64 bits last for billions of runs.
 constexpr std::size_t kMostNumberedRounds = std::size_t{1} << 32;
 
 }  // namespace

@@ -13,8 +13,7 @@
 
 namespace tideline::scheduler {
 
-/// Gives `number` to an op that is being built. Unless the op succeeds, `sequence` is told that the
-/// number is lost.
+/// Gives `number` to an op that is being built. If the op fails, `sequence` is told of the loss.
 void give_number(Op& op, std::shared_ptr<Sequence> sequence, std::uint64_t number);
 
 /// The sequence numbers that a run or repetition has reserved for its numbered tasks, in all
@@ -30,8 +29,7 @@ class Numbers : public std::enable_shared_from_this<Numbers> {
   /// Gives `op` the number of recorded task `node` in `round`, if that task is numbered.
   void give(Op& op, planning::NodeId node, std::size_t round) const;
 
-  /// When `loop` ends, reports the numbers of the rounds that never began as lost. `loop` must
-  /// still be being built.
+  /// When `loop`, an op being built, ends: reports the numbers of rounds that never began as lost.
   void lose_rest_after(Op& loop);
 
  private:

@@ -68,8 +68,7 @@ class Plan {
   /// Points the op's uses of scratch at the buffers of `slot`.
   void bind_scratch(Op& op, const InFlightSlot& slot) const;
 
-  /// These two call `visit` for a slot's accesses or exits that overlap `region`, and perhaps
-  /// others.
+  /// These two visit a slot's accesses or exits that overlap `region`, and perhaps others.
   template <class Visit>
   void for_each_access_near(planning::SlotId slot, const Region& region, Visit visit) const {
     access_finders_[slot].for_each_near(region, [&](std::size_t i) { visit(accesses_[slot][i]); });

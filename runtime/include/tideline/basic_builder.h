@@ -73,16 +73,14 @@ class BasicBuilder {
   // Each setter has a `[[nodiscard]]` overload for a temporary, so that the compiler warns if a
   // builder is dropped without being given work.
 
-  /// Runs the task on `device`. By default, Tideline chooses a device by where the task's data is
-  /// and how busy the devices are.
+  /// Runs the task on `device`. By default, the task goes where its data is and the load is low.
   Builder& on(DeviceContext& device) & {
     spec_.device = &device;
     return self();
   }
   [[nodiscard]] Builder&& on(DeviceContext& device) && { return std::move(on(device)); }
 
-  /// Among tasks that are ready and not yet handed to a device, the highest priority goes first.
-  /// The default is 0.
+  /// Among ready tasks that no device has yet, the highest priority goes first. The default is 0.
   Builder& priority(int rank) & {
     spec_.priority = rank;
     return self();
@@ -156,8 +154,8 @@ class BasicBuilder {
     return capture<true>(std::forward<Function>(function), std::forward<Arguments>(arguments)...);
   }
 
-  /// Copies a view to another of the same size. The two may overlap. If both are tiles, they must
-  /// have the same shape.
+  /// Copies a view to another of the same size, which it may overlap. Two tiles must match in
+  /// shape.
   template <BufferView From, BufferView To>
   requires std::is_same_v<typename From::value_type, typename To::value_type> Handle
   copy(const From& from, const To& to)

@@ -149,8 +149,7 @@ TypedAccess<typename V::template Span<typename V::value_type>> write(V view) {
 struct Discard {};
 inline constexpr Discard discard;  // NOLINT(readability-identifier-naming): as std::nullopt.
 
-/// Declares that the task overwrites all of `view`, so the old contents are not copied to its
-/// device.
+/// Declares that the task overwrites all of `view`, so the old contents need no transfer.
 template <BufferView V>
 TypedAccess<typename V::template Span<typename V::value_type>> write(V view, Discard) {
   return {{detail::Internals::view(std::move(view)), AccessMode::kDiscard}};

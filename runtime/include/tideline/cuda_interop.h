@@ -11,8 +11,7 @@ struct CUevent_st;  // NOLINT(readability-identifier-naming)
 /// Orders a runtime's tasks with an application's own CUDA streams. The GPU does the waiting.
 ///
 /// `gpu` is the runtime's CUDA device whose queues carry the wait. Like a launch, each call blocks
-/// while the queue is full. Both functions are thread-safe, but a `native` function must not call
-/// them.
+/// while the queue is full. Both are thread-safe, but a `native` function must not call them.
 namespace tideline::cuda {
 
 /// Returns a time point that is reached when the work now captured in `event` is done. The event

@@ -110,8 +110,7 @@ class TIDELINE_API Graph {
     return detail::Internals::make<Param<T>>(detail::make_param(&value, sizeof(T), std::nullopt));
   }
 
-  /// Creates an integer parameter bounded by 0 and `max`. Only a bounded parameter can be a grid's
-  /// number of groups.
+  /// Creates an integer parameter from 0 to `max`, which can also be a grid's number of groups.
   template <std::integral T>
   Param<T> param(T value, std::size_t max) const {
     check_bound(static_cast<std::size_t>(value), max);
@@ -128,8 +127,7 @@ class TIDELINE_API Graph {
   /// Adds an edge between two existing nodes, like `after`. Does nothing if either is empty.
   void precede(Node earlier, Node later) const;
 
-  /// Plans the tasks recorded so far. Throws if they have a cycle. Tasks that are recorded later do
-  /// not affect the plan.
+  /// Plans the tasks recorded so far, and throws if they have a cycle. The graph may grow later.
   Plan compile(const PlanOptions& options = {}) const;
 
   /// The tasks recorded so far and their dependencies, for Graphviz. It works with cycles too.

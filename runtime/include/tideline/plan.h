@@ -81,9 +81,8 @@ struct PlanLayout {
   std::chrono::duration<double> makespan = {};  ///< The predicted duration of a run.
 };
 
-/// A compiled graph, whose tasks are placed and ordered, ready to run many times. It is a cheap
-/// shared handle that keeps the graph's buffers alive, and may be dropped during a run.
-/// Thread-safe.
+/// A compiled graph, placed and ordered, to be run many times. It is a cheap shared handle that
+/// keeps the graph's buffers alive, and may be dropped during a run. Thread-safe.
 class TIDELINE_API Plan {
  public:
   Plan() = default;

@@ -59,9 +59,8 @@ struct Uninitialized {};
 inline constexpr Uninitialized
     uninitialized;  // NOLINT(readability-identifier-naming): as std::nullopt.
 
-/// Tells `Runtime::wrap` that the caller will not touch the wrapped memory between submitting a
-/// task that uses it and `write_back` or `wait_all`. The data can then stay on a device across
-/// other waits.
+/// The caller's promise to `Runtime::wrap` not to touch the memory between submitting a task that
+/// uses it and `write_back` or `wait_all`. The data can then stay on a device across other waits.
 struct Exclusive {};
 inline constexpr Exclusive exclusive;  // NOLINT(readability-identifier-naming): as std::nullopt.
 
@@ -86,8 +85,7 @@ class TIDELINE_API Runtime {
   const std::vector<DeviceContext*>& devices() const;
   DeviceContext& device(std::string_view name) const;
 
-  /// Creates a buffer of `count` zeros. It takes memory on a device when a task first uses it
-  /// there.
+  /// Creates a buffer of `count` zeros. It takes a device's memory only once it is used there.
   template <class T>
   Buffer<T> buffer(std::size_t count) {
     return detail::Internals::make<Buffer<T>>(

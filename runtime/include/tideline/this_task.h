@@ -14,9 +14,8 @@ namespace scheduler {
 class Op;
 }
 
-/// A token that keeps a task from ending after its body has returned, such as for I/O that the body
-/// started. Meanwhile the task's arguments stay valid, and the task holds no thread. Any thread may
-/// end the task.
+/// Keeps a task from ending after its body has returned, such as for I/O that the body started. The
+/// task's arguments stay valid, and the task holds no thread. Any thread may end the task.
 class TIDELINE_API Completion {
  public:
   Completion() = default;

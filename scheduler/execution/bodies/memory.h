@@ -14,8 +14,7 @@
 /// Bodies that only move or set bytes.
 namespace tideline::scheduler {
 
-/// Copies the op's first use to its second. They have the same size, and the same shape unless one
-/// is a single row.
+/// Copies the op's first use to its second. The sizes must match, as must the shapes of two tiles.
 class CopyBody final : public Body {
  public:
   /// If `staged`, the two uses may overlap, and the data passes through a third use.
@@ -46,14 +45,12 @@ class FillBody final : public Body {
 /// Copies the caller's bytes to the op's use, on the host.
 class UploadBody final : public Body {
  public:
-  /// The caller's bytes, borrowed at first, so that an upload that runs at once needs no extra
-  /// copy.
+  /// The caller's bytes, borrowed so that an upload that runs at once needs no extra copy.
   class Source {
    public:
     explicit Source(std::span<const std::byte> bytes) : bytes_(bytes) {}
 
-    /// Stops borrowing. If the upload has not run yet, this copies the bytes, and charges the copy
-    /// to `limit`.
+    /// Stops borrowing. If the upload has not run yet, it gets a copy that is charged to `limit`.
     void give_back(PendingLimit& limit) noexcept;
 
    private:

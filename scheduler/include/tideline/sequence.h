@@ -10,10 +10,9 @@
 
 namespace tideline {
 
-/// A counter that numbers tasks from 0 in the order of their submission, whatever order they run
-/// in. A task takes a number with `numbered`, and reads it with `this_task::number`. A recorded
-/// task gets a new number in each run, and a repetition reserves numbers for all its possible
-/// rounds.
+/// A counter that numbers tasks from 0 in order of submission, whatever order they run in. A task
+/// takes a number with `numbered`, and reads it with `this_task::number`. A recorded task gets a
+/// new number in each run, and a repetition reserves numbers for all its possible rounds.
 ///
 /// For each number, either its task succeeds or the number is reported once as lost. Thread-safe.
 class Sequence {

@@ -124,8 +124,7 @@ class Lanes::Worker {
   Worker(Lanes& lanes, ConcurrencyThrottle& throttle);
   ~Worker();
 
-  /// Claims nodes and calls `run(index)` for each, until it finds none or the throttle says to
-  /// rest.
+  /// Claims nodes and calls `run(index)` for each, until the worker finds none or must rest.
   template <class Run>
   void work(Run run) {
     for (std::uint32_t index = 0; claim(index);) {
