@@ -157,9 +157,8 @@ class BasicBuilder {
   /// Copies a view to another of the same size, which it may overlap. Two tiles must match in
   /// shape.
   template <BufferView From, BufferView To>
-  requires std::is_same_v<typename From::value_type, typename To::value_type> Handle
-  copy(const From& from, const To& to)
-  const {
+    requires std::is_same_v<typename From::value_type, typename To::value_type>
+  Handle copy(const From& from, const To& to) const {
     return self().add(detail::CopyWork{detail::Internals::view(from), detail::Internals::view(to)});
   }
 

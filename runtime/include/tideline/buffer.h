@@ -126,7 +126,7 @@ class Buffer {
 /// A `Buffer` or a `Tile`.
 template <class V>
 concept BufferView = std::same_as<V, Buffer<typename V::value_type>> ||
-    std::same_as<V, Tile<typename V::value_type>>;
+                     std::same_as<V, Tile<typename V::value_type>>;
 
 /// An `Access` that also carries the type, `Span`, in which a `call` receives the view.
 template <class Span>

@@ -112,9 +112,9 @@ Substitution bind(const Param<T>& param, const std::type_identity_t<T>& value) {
 
 /// Converts a number of another type first. Throws if the parameter's type cannot hold it.
 template <class T, class Number>
-requires(std::is_arithmetic_v<T>&& std::is_arithmetic_v<detail::NumberOf<Number>>&&
-             std::is_convertible_v<Number, T> &&
-         !std::is_same_v<Number, T>) Substitution bind(const Param<T>& param, Number value) {
+  requires(std::is_arithmetic_v<T> && std::is_arithmetic_v<detail::NumberOf<Number>> &&
+           std::is_convertible_v<Number, T> && !std::is_same_v<Number, T>)
+Substitution bind(const Param<T>& param, Number value) {
   const auto number = static_cast<detail::NumberOf<Number>>(value);
   if (!detail::is_representable<T>(number))
     detail::refuse_binding(static_cast<long double>(number));

@@ -67,7 +67,7 @@ inline constexpr Exclusive exclusive;  // NOLINT(readability-identifier-naming):
 /// A contiguous range of `T`, such as a vector, an array or a span.
 template <class Range, class T>
 concept RangeOf = std::ranges::contiguous_range<Range> && std::ranges::sized_range<Range> &&
-    std::is_same_v<std::ranges::range_value_t<Range>, T>;
+                  std::is_same_v<std::ranges::range_value_t<Range>, T>;
 
 /// Runs tasks across devices. Tasks are submitted in program order and declare what they read and
 /// write. The results are those of running them one by one. Every member may be called from any
@@ -117,7 +117,7 @@ class TIDELINE_API Runtime {
   /// bytes. With `exclusive` as the last argument, both hold only after
   /// `write_back(buffer).wait()`, `wait_all()` or the runtime's destruction.
   template <std::ranges::contiguous_range Range, std::same_as<Exclusive>... Promise>
-  requires std::ranges::borrowed_range<Range>
+    requires std::ranges::borrowed_range<Range>
   auto wrap(Range&& memory, Promise...) {
     using T = std::remove_reference_t<std::ranges::range_reference_t<Range>>;
     return detail::Internals::make<Buffer<T>>(wrap_bytes(nullptr, std::ranges::data(memory),
