@@ -13,7 +13,7 @@
 
 namespace tideline::scheduler {
 
-/// Gives `number` to an op that is being built. If the op fails, `sequence` is told of the loss.
+/// Gives `number` to an op being built. Unless the op succeeds, the number is reported as lost.
 void give_number(Op& op, std::shared_ptr<Sequence> sequence, std::uint64_t number);
 
 /// The sequence numbers that a run or repetition has reserved for its numbered tasks, in all

@@ -154,8 +154,7 @@ class BasicBuilder {
     return capture<true>(std::forward<Function>(function), std::forward<Arguments>(arguments)...);
   }
 
-  /// Copies a view to another of the same size, which it may overlap. Two tiles must match in
-  /// shape.
+  /// Copies a view to another of the same size, which it may overlap. Tiles' shapes must match.
   template <BufferView From, BufferView To>
     requires std::is_same_v<typename From::value_type, typename To::value_type>
   Handle copy(const From& from, const To& to) const {
