@@ -43,7 +43,7 @@ struct SchedulerOptions {
 /// Buffers and plans keep the scheduler alive, but its devices close with the runtime. Thread-safe.
 class Scheduler final : public OpContext {
  public:
-  Scheduler(Devices devices, const SchedulerOptions& options);
+  Scheduler(Devices opened, const SchedulerOptions& options);
 
   std::shared_ptr<Scheduler> share() { return {shared_from_this(), this}; }
 

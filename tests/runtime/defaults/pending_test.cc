@@ -82,7 +82,7 @@ TEST(Pending, SoAreBuffersThatOnlyARunOrAnArgumentListKeeps) {
                               graph.task().uses(read(input)).uses(write(order)).call(body);
                               plan = graph.compile();
                             }
-                            plan->run(bind(input, rt.buffer(bytes)));
+                            plan->run(tideline::bind(input, rt.buffer(bytes)));
                           }),
             200);
 }
