@@ -7,8 +7,11 @@
 #include <fstream>
 #include <istream>
 #include <iterator>
+#include <optional>
 #include <sstream>
+#include <stdexcept>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -22,6 +25,11 @@
 namespace tl = tideline;
 using testing::Each;
 using testing::HasSubstr;
+
+/// Matches a function that throws an error with `code`.
+inline auto ThrowsCode(tl::ErrorCode code) {  // NOLINT(readability-identifier-naming): a matcher.
+  return testing::Throws<tl::Error>(testing::Property(&tl::Error::code, code));
+}
 
 /// The names that a block may use without declaring them. It runs in a scratch directory.
 class Manual : public testing::Test {
