@@ -110,7 +110,7 @@ void Scheduler::drain() {
   request_completion_events();
   come_to_rest();
   // A run may be holding back a task that could run, and that would signal a time point.
-  if (!quiescence().is_empty()) WaitForGraph(*this).loosen_all();
+  if (!quiescence().is_empty()) WaitForGraph(*this).relax_all();
   // A cancellation may let tasks run that signal other time points, so ops go one at a time.
   for (come_to_rest(); !quiescence().is_empty(); come_to_rest()) {
     if (quiescence().is_quiet()) {

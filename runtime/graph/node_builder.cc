@@ -87,10 +87,7 @@ class NodeBuilder::Entry : public TaskValidator {
   }
 
   void record(const InnerGraph& inner) {
-    if (spec_.device != nullptr || !spec_.uses.empty() || spec_.always_runs || spec_.sequence) {
-      throw_invalid(
-          "on(), uses(), always() and numbered() are for single tasks, and not for a graph");
-    }
+    check_is_for_many_tasks("a graph");
     check_substitutions(scheduler_, inner.substitutions, /*is_recorded=*/true);
     recorder_.include(inner.graph, inner.substitutions, spec_);
   }

@@ -96,10 +96,7 @@ class TaskBuilder::Submission : public TaskValidator {
   }
 
   Task submit(const RunRequest& request) {
-    if (spec_.device != nullptr || !spec_.uses.empty() || spec_.always_runs || spec_.sequence) {
-      throw_invalid(
-          "on(), uses(), always() and numbered() are for single tasks, and not for a run");
-    }
+    check_is_for_many_tasks("a run");
     if (&request.plan->scheduler() != &scheduler_)
       throw_invalid("the plan belongs to another runtime");
     return submit_run(request, spec_, edges());

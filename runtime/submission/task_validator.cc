@@ -176,6 +176,12 @@ void TaskValidator::take(const detail::FillWork& work) {
   find_devices(any_device);
 }
 
+void TaskValidator::check_is_for_many_tasks(const char* what) const {
+  if (spec_.device == nullptr && spec_.uses.empty() && !spec_.always_runs && !spec_.sequence)
+    return;
+  throw_invalid("on(), uses(), always() and numbered() are for single tasks, and not for {}", what);
+}
+
 std::string TaskValidator::label() const {
   return scheduler::task_label(spec_.name, spec_.location,
                                devices_.size() == 1 ? devices_[0]->name() : "");

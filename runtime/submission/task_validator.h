@@ -61,6 +61,8 @@ class TaskValidator {
   /// overlap.
   bool take(const detail::CopyWork& work);
   void take(const detail::FillWork& work);
+  /// Throws if the task has an option that `what`, a graph or a run, cannot take.
+  void check_is_for_many_tasks(const char* what) const;
 
   /// Throws if `device` cannot run the launch. Returns the grid, with its group size settled.
   static Grid check(const backend::Function& function, const Signature& signature,

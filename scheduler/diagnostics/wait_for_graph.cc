@@ -261,19 +261,19 @@ std::string WaitForGraph::cycle(const Op* op) const {
   return steps.size() > kMostInCycle ? text + ", and so on" : text;
 }
 
-bool WaitForGraph::loosen_cycle(const Op* op) const {
+bool WaitForGraph::relax_cycle(const Op* op) const {
   const Trampoline scope;
   bool has_changed = false;
   for (const auto& [index, wait] : find_cycle(op)) {
     if (entries_[index].run != nullptr)
-      has_changed |= entries_[index].run->loosen(/*lifts_limits=*/true);
+      has_changed |= entries_[index].run->relax(/*lifts_limits=*/true);
   }
   return has_changed;
 }
 
-void WaitForGraph::loosen_all() const {
+void WaitForGraph::relax_all() const {
   const Trampoline scope;
-  for (CompositeOp* run : runs_) run->loosen(/*lifts_limits=*/false);
+  for (CompositeOp* run : runs_) run->relax(/*lifts_limits=*/false);
 }
 
 }  // namespace tideline::scheduler

@@ -20,6 +20,9 @@ class WaitForGraph {
 
   explicit WaitForGraph(OpContext& context, bool with_nested_waits = true);
 
+  /// Records that `op` waits for the end of `other`.
+  void add_wait(Op& op, Op& other);
+
   /// A cycle if there is one, and then a line for each op, with the roots first.
   std::string text(std::size_t most_lines = kMostLines) const;
 
@@ -31,11 +34,11 @@ class WaitForGraph {
   /// none. A value that a pending task is to signal is taken to come from nowhere else.
   std::string cycle(const Op* op) const;
 
-  /// Loosens the runs that the cycle of `op` passes through, which may break the cycle. Returns
+  /// Relaxes the runs that the cycle of `op` passes through, which may break the cycle. Returns
   /// whether any run has changed.
-  bool loosen_cycle(const Op* op) const;
+  bool relax_cycle(const Op* op) const;
   /// Makes the tasks of every run wait only for their own predecessors.
-  void loosen_all() const;
+  void relax_all() const;
 
  private:
   /// A wait for any one of `others`; or, if there are none, for something outside the runtime.
@@ -52,7 +55,6 @@ class WaitForGraph {
 
   std::size_t index_of(Op& op);
   void add(Op& op, std::string reason);
-  void add_wait(Op& op, Op& other);
   void add_device(Device& device);
   void add_memory(Reclaimer& reclaimer);
   void add_successors();

@@ -14,6 +14,9 @@
 namespace tideline::scheduler {
 namespace {
 
+/// How long a wait lasts before it looks for a cycle.
+constexpr std::chrono::milliseconds kFirstPause{100};
+
 /// Throws if `awaited` is the task that the calling thread runs, or one of its successors.
 void check_not_own_successor(Op& awaited) {
   Op& waiter = current_task(/*exactly=*/false);
@@ -38,7 +41,7 @@ void check_not_own_successor(Op& awaited) {
 void wait_checking_cycles(Op* awaited, OpContext* whole,
                           const std::function<bool(Deadline)>& wait) {
   using namespace std::chrono_literals;
-  Deadline::duration pause = 100ms;
+  Deadline::duration pause = kFirstPause;
   if (wait(deadline_after(pause))) return;
   std::optional<NestedWait> nested;
   if (Op::current() != nullptr && awaited != nullptr) {
@@ -55,10 +58,28 @@ void wait_checking_cycles(Op* awaited, OpContext* whole,
     const Deadline start = Deadline::clock::now();
     // A task whose own wait is in a cycle will throw, which ends the cycle for waiters outside it.
     const WaitForGraph graph(*context, nested.has_value());
-    const std::string cycle = graph.loosen_cycle(awaited) ? "" : graph.cycle(awaited);
+    const std::string cycle = graph.relax_cycle(awaited) ? "" : graph.cycle(awaited);
     if (!cycle.empty() && cycle == last_cycle) raise(ErrorCode::kDeadlock, "{}", cycle);
     last_cycle = cycle;
     pause = std::max(pause, 100 * (Deadline::clock::now() - start));
+  }
+}
+
+/// A task's wait with a timeout is never a deadlock. But it should not time out only because the
+/// waiter's own run holds the slot that `awaited` needs.
+void wait_relaxing_runs(Op& awaited, Deadline deadline) {
+  for (Deadline::duration pause = kFirstPause; deadline_after(pause) < deadline; pause *= 2) {
+    if (awaited.await(deadline_after(pause))) return;
+    const std::shared_ptr<OpContext> context = awaited.context_if_pending();
+    if (!context) return;
+    OpRef waiter;
+    {
+      const Trampoline scope;
+      waiter = OpRef(current_task(/*exactly=*/true));
+    }
+    WaitForGraph graph(*context);
+    graph.add_wait(*waiter, awaited);
+    graph.relax_cycle(&awaited);
   }
 }
 
@@ -99,6 +120,8 @@ bool wait_for_task(Op& op, Deadline deadline) {
     if (Op::current() != nullptr && (Op::current() == &op || op.is_held()))
       check_not_own_successor(op);
     wait_checking_cycles(op, [&](Deadline until) { return op.await(until); });
+  } else if (Op::current() != nullptr && !Trampoline::active() && !op.poll()) {
+    wait_relaxing_runs(op, deadline);
   }
   if (!op.await(deadline)) return false;
   const FailureRef failure = op.failure();

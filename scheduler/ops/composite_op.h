@@ -40,7 +40,7 @@ class CompositeOp {
   /// For a composite that may be in a deadlock: makes each task wait only for its own predecessors.
   /// With `lifts_limits`, tasks also stop waiting for other runs of their plan, and holding those
   /// up. Returns whether that changed anything. Needs a `Trampoline`.
-  virtual bool loosen(bool lifts_limits) = 0;
+  virtual bool relax(bool lifts_limits) = 0;
 };
 
 }  // namespace tideline::scheduler

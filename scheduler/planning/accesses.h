@@ -20,6 +20,9 @@ std::vector<Operand> with_fixed_views_combined(std::span<const Operand> operands
 /// Returns disjoint regions, sorted by slot and offset, such that each access lies within one.
 std::vector<Access> cover(std::vector<Access> accesses, std::span<const Slot> slots);
 
+/// Returns the index of the place that holds `region` of `slot`. There must be one.
+std::size_t find_place(std::span<const Access> places, SlotId slot, const Region& region);
+
 /// Estimates the device memory that the result of `cover` needs.
 std::size_t bytes_of(std::span<const Access> places);
 

@@ -62,7 +62,4 @@ struct Layout {
 Layout lay_out(const Graph& graph, const Dependencies& dependencies, const Placement& placement,
                const Machine& machine);
 
-/// Returns the index of the place that holds `region` of `slot`. There must be one.
-std::size_t find_place(std::span<const Access> places, SlotId slot, const Region& region);
-
 }  // namespace tideline::planning

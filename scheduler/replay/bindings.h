@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "base/small_vector.h"
+#include "scheduler/planning/accesses.h"
 #include "scheduler/replay/binding_table.h"
 
 namespace tideline::scheduler {

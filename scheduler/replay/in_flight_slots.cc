@@ -11,20 +11,20 @@ InFlightSlots::InFlightSlots(std::size_t limit, Scheduler& scheduler,
       make_slot_(std::move(make_slot)),
       first_(*entries_.emplace_back(Entry{make_slot_()}).slot) {}
 
-std::shared_ptr<SlotLease> InFlightSlots::lease(int priority, std::shared_ptr<Lease> elder,
+std::shared_ptr<SlotLease> InFlightSlots::lease(int priority, std::shared_ptr<Lease> predecessor,
                                                 bool follows_all) {
   auto lease = std::make_shared<Lease>(*this, priority);
   const std::lock_guard lock(mutex_);
   lease->number_ = ++clock_;
-  if (follows_all) elder = std::exchange(last_lease_, lease).lock();
-  if (!elder || elder->is_released_) return lease;
-  lease->chain_length_ = elder->chain_length_ + 1;
-  Lease* blocker = lease->chain_length_ >= limit_ ? elder.get() : nullptr;
+  if (follows_all) predecessor = std::exchange(last_lease_, lease).lock();
+  if (!predecessor || predecessor->is_released_) return lease;
+  lease->chain_length_ = predecessor->chain_length_ + 1;
+  Lease* blocker = lease->chain_length_ >= limit_ ? predecessor.get() : nullptr;
   for (std::size_t place = 1; place < limit_ && blocker != nullptr; ++place)
-    blocker = blocker->elder_.get();
-  lease->elder_ = std::move(elder);
+    blocker = blocker->predecessor_.get();
+  lease->predecessor_ = std::move(predecessor);
   lease->is_eligible_ = blocker == nullptr || blocker->is_released_;
-  if (!lease->is_eligible_) blocker->followers_.push_back(lease);
+  if (!lease->is_eligible_) blocker->dependants_.push_back(lease);
   return lease;
 }
 
@@ -52,7 +52,7 @@ bool InFlightSlots::is_inverted(const Lease* holder) const {
 }
 
 /// A holder that was submitted after a waiting run may depend on that run. Then no op is active
-/// until the watchdog excuses the holder, and the runtime must not look idle meanwhile.
+/// until the watchdog exempts the holder, and the runtime must not look idle meanwhile.
 void InFlightSlots::note_inversions() {
   bool has_any = false;
   for (const Entry& entry : entries_) {
@@ -77,8 +77,8 @@ void InFlightSlots::grant(Lease& lease) {
 std::size_t InFlightSlots::choose_entry(int priority) {
   const Entry* oldest = nullptr;
   for (std::size_t index = 0;; ++index) {
-    const bool is_extra = index >= limit_ + excused_ && oldest != nullptr;
-    if (is_extra && (index > limit_ + excused_ || priority <= oldest->tail_priority))
+    const bool is_extra = index >= limit_ + exempt_holders_ && oldest != nullptr;
+    if (is_extra && (index > limit_ + exempt_holders_ || priority <= oldest->tail_priority))
       return oldest - entries_.data();
     if (index == entries_.size()) {
       entries_.push_back({make_slot_()});
@@ -134,13 +134,13 @@ void SlotLease::release(std::vector<OpRef> tail) {
   if (slot_.load() != nullptr) {
     Entry& entry = slots_.entries_[entry_];
     entry = {std::move(entry.slot), nullptr, std::move(tail), priority_, ++slots_.clock_};
-    --(is_excused_ ? slots_.excused_ : slots_.holders_);
+    --(is_exempt_ ? slots_.exempt_holders_ : slots_.holders_);
     slots_.serve_requests();
   }
   handle_ = {};
-  elder_.reset();
-  for (const std::shared_ptr<Lease>& follower : std::exchange(followers_, {}))
-    follower->become_eligible();
+  predecessor_.reset();
+  for (const std::shared_ptr<Lease>& dependant : std::exchange(dependants_, {}))
+    dependant->become_eligible();
 }
 
 void SlotLease::become_eligible() {
@@ -156,11 +156,11 @@ bool SlotLease::make_eligible() {
   return !was_eligible;
 }
 
-bool SlotLease::excuse() {
+bool SlotLease::exempt() {
   const std::lock_guard lock(slots_.mutex_);
   if (!counts_as_holder() || slots_.requests_.empty()) return false;
-  is_excused_ = true;
-  ++slots_.excused_;
+  is_exempt_ = true;
+  ++slots_.exempt_holders_;
   --slots_.holders_;
   slots_.serve_requests();
   return true;
@@ -181,8 +181,8 @@ void SlotLease::add_waits(std::vector<std::pair<OpRef, OpRef>>& waits) {
   const auto add = [&](const Lease& other) {
     for (const OpRef& op : other.waiting_ops_) waits.emplace_back(op, handle_);
   };
-  for (const std::shared_ptr<Lease>& follower : followers_) {
-    if (!follower->is_eligible_) add(*follower);
+  for (const std::shared_ptr<Lease>& dependant : dependants_) {
+    if (!dependant->is_eligible_) add(*dependant);
   }
   if (!counts_as_holder()) return;
   for (const auto& [rank, lease] : slots_.requests_) add(*lease);

@@ -50,7 +50,7 @@ struct InFlightSlot {
 ///
 /// The limit has two exceptions. A run of higher priority gets one extra slot rather than wait
 /// behind enqueued runs. And a holder that cannot go on until another run has had a slot is
-/// *excused*: it keeps its slot, and no longer counts.
+/// *exempt*: it keeps its slot, and no longer counts.
 class InFlightSlots {
  public:
   class Lease;
@@ -61,9 +61,9 @@ class InFlightSlots {
   /// The first slot, which exists from the start.
   InFlightSlot& first() const { return first_; }
 
-  /// The claim of a new run. `elder` belongs to the latest run of this plan that the new run
-  /// conflicts with, or is null. With `follows_all`, the previous run counts as the elder.
-  std::shared_ptr<Lease> lease(int priority, std::shared_ptr<Lease> elder, bool follows_all);
+  /// The claim of a new run. `predecessor` belongs to the latest run of this plan that the new run
+  /// conflicts with, or is null. With `follows_all`, the previous run counts as the predecessor.
+  std::shared_ptr<Lease> lease(int priority, std::shared_ptr<Lease> predecessor, bool follows_all);
 
  private:
   struct Entry {
@@ -89,7 +89,7 @@ class InFlightSlots {
   std::vector<Entry> entries_;
   InFlightSlot& first_;
   std::size_t holders_ = 0;  // Those that count towards the limit.
-  std::size_t excused_ = 0;
+  std::size_t exempt_holders_ = 0;
   std::uint64_t clock_ = 0;  // It numbers the leases and the releases.
   std::map<std::pair<std::int64_t, std::uint64_t>, Lease*>
       requests_;                       // The next to serve is first.
@@ -101,9 +101,9 @@ class InFlightSlots {
 /// One run's claim to a slot, from its submission until `release`. A repetition has one for all its
 /// rounds.
 ///
-/// Runs that conflict form a chain of elders. A run is *eligible* to ask only when the run that is
-/// `max_in_flight` places up the chain has released its lease. Otherwise later runs could take
-/// every slot, and then wait for an earlier run that has none.
+/// Runs that conflict form a chain of predecessors. A run is *eligible* to ask only when the run
+/// that is `max_in_flight` places up the chain has released its lease. Otherwise later runs could
+/// take every slot, and then wait for an earlier run that has none.
 class InFlightSlots::Lease {
  public:
   Lease(InFlightSlots& slots, int priority) : slots_(slots), priority_(priority) {}
@@ -121,17 +121,17 @@ class InFlightSlots::Lease {
   InFlightSlot& slot() const { return *slot_.load(std::memory_order_relaxed); }
 
   /// Gives up the slot or the claim. The next holder waits for `tail`. Only the first call counts.
-  /// Needs a `Trampoline`, and an active op or a `QuiescenceCounter::Hold`; so do `excuse` and
+  /// Needs a `Trampoline`, and an active op or a `QuiescenceCounter::Hold`; so do `exempt` and
   /// `make_eligible`.
   void release(std::vector<OpRef> tail = {});
 
-  /// Whether the run is waiting for its elders or for a slot.
+  /// Whether the run is waiting for its predecessors or for a slot.
   bool is_waiting();
   /// Whether the run holds a slot that a run which was submitted earlier is waiting for.
   bool blocks_an_earlier_run();
 
-  /// `excuse` and `make_eligible` return whether they changed anything.
-  bool excuse();
+  /// `exempt` and `make_eligible` return whether they changed anything.
+  bool exempt();
   bool make_eligible();
 
   /// Appends each op that waits for this lease to be released, with the owner's handle.
@@ -145,7 +145,7 @@ class InFlightSlots::Lease {
 
   void watch_locked();
   void become_eligible();
-  bool counts_as_holder() const { return slot_.load() != nullptr && !is_released_ && !is_excused_; }
+  bool counts_as_holder() const { return slot_.load() != nullptr && !is_released_ && !is_exempt_; }
   std::pair<std::int64_t, std::uint64_t> rank() const {
     return {-std::int64_t{priority_}, number_};
   }
@@ -159,14 +159,14 @@ class InFlightSlots::Lease {
   // These change under the lock of `slots_`.
   OpRef handle_;
   std::weak_ptr<Watched> watched_;
-  std::shared_ptr<Lease> elder_;
-  std::size_t chain_length_ = 0;  // At least the number of elders that have not released.
-  std::vector<std::shared_ptr<Lease>> followers_;  // They become eligible at this one's release.
+  std::shared_ptr<Lease> predecessor_;
+  std::size_t chain_length_ = 0;  // At least the number of predecessors that have not released.
+  std::vector<std::shared_ptr<Lease>> dependants_;  // They become eligible at this one's release.
   std::vector<OpRef> waiting_ops_;
   std::size_t entry_ = 0;
   bool is_eligible_ = true;
   bool is_watched_ = false;
-  bool is_excused_ = false;
+  bool is_exempt_ = false;
   bool is_released_ = false;
 };
 

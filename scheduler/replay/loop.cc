@@ -181,8 +181,8 @@ OpRef submit_loop(const RunSpec& spec, const Repetition& repetition) {
   const SmallVector<Use, 8> uses =
       repetition.most != 0 ? uses_of_loop(*spec.plan, *spec.table) : SmallVector<Use, 8>();
   Scheduler& scheduler = spec.plan->scheduler();
-  const std::shared_ptr<SlotLease> lease =
-      spec.plan->slots().lease(spec.priority, nullptr, /*follows_all=*/spec.numbers != nullptr);
+  const std::shared_ptr<SlotLease> lease = spec.plan->in_flight_slots().lease(
+      spec.priority, nullptr, /*follows_all=*/spec.numbers != nullptr);
   OpRef op(Op::create<Loop>({.context = scheduler,
                              .is_task = true,
                              .name = spec.name,

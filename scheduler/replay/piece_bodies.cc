@@ -41,7 +41,7 @@ class RunBody : public Body {
   /// The piece has no further use for its slot on the host.
   void hand_over() {
     is_handed_over_ = true;
-    run_->on_piece_handed_over(piece_);
+    run_->on_piece_enqueued_or_ended(piece_);
   }
 
   const std::shared_ptr<Run> run_;
@@ -120,7 +120,7 @@ class QueuedPiece final : public RunBody {
   std::function<void()> prepare(DeviceQueue& queue, const Binding* places) override {
     if (run_->piece(piece_).phase == Phase::kWithdrawn) return nullptr;
     if (!cache().recording)
-      return [this] { or_fall_back([&] { run_->plan().record(run_->slot(), piece_); }); };
+      return [this] { or_fall_back([&] { run_->plan().record(run_->in_flight_slot(), piece_); }); };
     bool would_stall = false;
     or_fall_back([&] {
       queue.with_encoder(
@@ -162,7 +162,7 @@ class QueuedPiece final : public RunBody {
     const Plan& plan = run_->plan();
     return {plan, piece_, run_->table(), {places, plan.layout().pieces[piece_].places.size()}};
   }
-  PieceCache& cache() const { return run_->slot().pieces[piece_]; }
+  PieceCache& cache() const { return run_->in_flight_slot().pieces[piece_]; }
 };
 
 /// A piece that workers run in lanes: on the host's memory, or on a `sim` device that checks
@@ -181,8 +181,8 @@ class LanesPiece final : public RunBody, private Lanes::Client {
       if (use.region.empty()) continue;
       // The shift may wrap around, which only integers may do.
       const auto address = reinterpret_cast<std::uintptr_t>(use.buffer->directory().host_data());
-      run_->slot().host_addresses[slot].store(address + run_->table()->targets()[slot].shift,
-                                              std::memory_order_relaxed);
+      run_->in_flight_slot().host_addresses[slot].store(
+          address + run_->table()->targets()[slot].shift, std::memory_order_relaxed);
     }
     if (const std::shared_ptr<Lanes> lanes = run_->start_lanes(piece_, *this)) {
       op_->defer_end();
@@ -204,7 +204,8 @@ class LanesPiece final : public RunBody, private Lanes::Client {
     const planning::Layout& layout = run_->plan().layout();
     const NodeId* const nodes = &layout.order[layout.pieces[piece_].begin];
     const BindingTable& table = *run_->table();
-    const std::atomic<std::uintptr_t>* const addresses = run_->slot().host_addresses.data();
+    const std::atomic<std::uintptr_t>* const addresses =
+        run_->in_flight_slot().host_addresses.data();
     Device* const device = op_->device();
     const bool is_plain = !device->checks_accesses();
     const trace::Id traced = op_->trace_id();

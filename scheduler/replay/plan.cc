@@ -64,11 +64,11 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
       max_in_flight_(max_in_flight),
       ignores_failures_(std::ranges::any_of(
           graph().nodes, [](const planning::Node& node) { return node.ignores_failures; })),
-      slots_(max_in_flight, *scheduler_, [this] { return make_slot(); }),
+      in_flight_slots_(max_in_flight, *scheduler_, [this] { return make_slot(); }),
       windows_(graph().slots.size()),
       view_counts_(graph().slots.size()),
       accesses_(graph().slots.size()) {
-  const std::vector<std::shared_ptr<BufferState>>& scratch = slots_.first().scratch;
+  const std::vector<std::shared_ptr<BufferState>>& scratch = in_flight_slots_.first().scratch;
   for (const auto& block : scratch) scratch_blocks_.emplace(block.get(), scratch_blocks_.size());
   std::vector<BindingTable::Target> targets;
   for (const std::uint32_t block : layout().scratch.of_slot)
@@ -93,7 +93,7 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
                                : str_format("{} and {} more of a plan",
                                             graph().label(layout().order[piece.begin]),
                                             piece.size() - 1));
-    if (is_replayed(id)) record(slots_.first(), id);
+    if (is_replayed(id)) record(in_flight_slots_.first(), id);
   }
   std::vector<Region> regions;
   for (planning::SlotId slot = 0; slot < graph().slots.size(); ++slot) {
@@ -124,7 +124,7 @@ void Plan::record(InFlightSlot& slot, PieceId piece) const {
 }
 
 std::string Plan::method_of(PieceId piece) const {
-  if (is_replayed(piece)) return slots_.first().pieces[piece].recording->method();
+  if (is_replayed(piece)) return in_flight_slots_.first().pieces[piece].recording->method();
   return layout().pieces[piece].size() == 1 ? "one task" : "lanes of threads";
 }
 
@@ -174,7 +174,7 @@ SmallVector<Use, 8> Plan::uses_of_piece(PieceId id, const BindingTable& table) c
 }
 
 void Plan::bind_scratch(Op& op, const InFlightSlot& slot) const {
-  if (&slot == &slots_.first() || scratch_blocks_.empty()) return;
+  if (&slot == &in_flight_slots_.first() || scratch_blocks_.empty()) return;
   for (std::size_t index = 0; index < op.use_count(); ++index) {
     const auto block = scratch_blocks_.find(op.use(index).buffer);
     if (block != scratch_blocks_.end()) op.replace_buffer(index, *slot.scratch[block->second]);

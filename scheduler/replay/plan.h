@@ -34,7 +34,7 @@ class Plan {
   const planning::Graph& graph() const { return compiled_.graph(); }
   const planning::Layout& layout() const { return compiled_.layout(); }
   std::size_t max_in_flight() const { return max_in_flight_; }
-  InFlightSlots& slots() { return slots_; }
+  InFlightSlots& in_flight_slots() { return in_flight_slots_; }
   /// Held while a run of a plan with numbered tasks is submitted.
   std::unique_lock<std::mutex> lock_numbering() { return std::unique_lock(numbering_); }
   /// For a run with no substitutions.
@@ -94,7 +94,7 @@ class Plan {
   const ReplayOptions replay_;
   const std::size_t max_in_flight_;
   const bool ignores_failures_;
-  InFlightSlots slots_;
+  InFlightSlots in_flight_slots_;
   std::mutex numbering_;
   std::shared_ptr<const BindingTable> default_table_;
   std::unordered_map<const BufferState*, std::size_t> scratch_blocks_;  // Of the first slot.

@@ -46,9 +46,9 @@ Run::Run(const RunSpec& spec)
       priority_(spec.priority),
       round_of_(spec.round_of),
       measurements_(spec.measurements),
-      pieces_in_hand_(spec.plan->layout().pieces.size()),
+      pieces_to_enqueue_(spec.plan->layout().pieces.size()),
       live_(std::make_unique<Live>(spec)),
-      unsettled_(live_->pieces.size()) {}
+      open_pieces_(live_->pieces.size()) {}
 
 Run::Ops Run::submit(const RunSpec& spec) {
   const auto run = std::make_shared<Run>(spec);
@@ -62,12 +62,12 @@ Run::Ops Run::submit(const RunSpec& spec) {
     const SmallVector<Use, 8> uses = live.boundary.uses();
     const HazardLock hazards(uses);
     live.boundary.enter_hazards(*live.summary, uses);
-    Run* const elder = run->find_elder();
-    run->lease_ =
-        spec.plan->slots().lease(spec.priority, elder != nullptr ? elder->lease_ : nullptr,
-                                 /*follows_all=*/spec.numbers != nullptr);
+    Run* const predecessor = run->find_predecessor();
+    run->lease_ = spec.plan->in_flight_slots().lease(
+        spec.priority, predecessor != nullptr ? predecessor->lease_ : nullptr,
+        /*follows_all=*/spec.numbers != nullptr);
     run->lease_->set_owner(live.handle, run);
-    run->link_pieces(spec.edges, spec.plan->max_in_flight() == 1 ? elder : nullptr);
+    run->link_pieces(spec.edges, spec.plan->max_in_flight() == 1 ? predecessor : nullptr);
   }
   if (spec.measurements || spec.numbers || run->scheduler_.runs_tasks_singly())
     run->fall_back_locked(Cause::kRequested);
@@ -80,10 +80,11 @@ void Run::create_ops(const RunSpec& spec) {
   live.handle = OpRef(Op::create<Body>(
       {.context = scheduler_, .is_task = true, .name = spec.name, .location = spec.location}, 0));
   live.handle->set_composite(self);
-  if (unsettled_ != 0) live.handle->add_hold();  // Released once it depends on every piece or task.
+  if (open_pieces_ != 0)
+    live.handle->add_hold();  // Released once it depends on every piece or task.
   if (spec.round_of == nullptr) {
     constexpr std::size_t kBytesPerOp = 1024;  // With the op's uses and its share of the run.
-    live.handle->count_as_pending((2 + unsettled_) * kBytesPerOp + spec.edges.bytes());
+    live.handle->count_as_pending((2 + open_pieces_) * kBytesPerOp + spec.edges.bytes());
   }
   scheduler_.add_edges(*live.handle, {.signals = spec.edges.signals});
 
@@ -95,7 +96,7 @@ void Run::create_ops(const RunSpec& spec) {
 
   // Waking the watchdog would delay the pieces, so this comes last. By then they may all be
   // enqueued.
-  const auto watch = [self] { later([self] { self->watch_if_unsettled(); }, INT_MIN); };
+  const auto watch = [self] { later([self] { self->watch_if_open(); }, INT_MIN); };
   if (spec.edges.after.empty() && spec.edges.time_points.empty()) {
     watch();
   } else {
@@ -119,22 +120,23 @@ void Run::create_ops(const RunSpec& spec) {
 }
 
 /// The latest unfinished run of the same plan that this run conflicts with, or null.
-Run* Run::find_elder() const {
-  Run* elder = nullptr;
+Run* Run::find_predecessor() const {
+  Run* predecessor = nullptr;
   for (const RunBoundary::Inherited& entry : live_->boundary.inherited()) {
     entry.cell.for_each_conflict(AccessMode::kWrite, [&](const HazardRef& earlier, bool) {
       auto* const run = static_cast<Run*>(earlier->composite());
       if (run == nullptr || run->plan_id_ != plan_id_ || earlier->is_retired()) return;
-      if (elder == nullptr || run->lease_->number() > elder->lease_->number()) elder = run;
+      if (predecessor == nullptr || run->lease_->number() > predecessor->lease_->number())
+        predecessor = run;
     });
   }
-  return elder;
+  return predecessor;
 }
 
-/// Gives the pieces their dependencies, and commits all ops. If there is an `elder`, the two runs
-/// cannot overlap anyway. The pieces then wait for all of it, which is cheaper than asking about
-/// each buffer.
-void Run::link_pieces(const Edges& edges, Run* elder) {
+/// Gives the pieces their dependencies, and commits all ops. If there is a `predecessor`, the two
+/// runs cannot overlap anyway. The pieces then wait for all of it, which is cheaper than asking
+/// about each buffer.
+void Run::link_pieces(const Edges& edges, Run* predecessor) {
   Live& live = *live_;
   const planning::CsrLists& waits = live.plan->layout().piece_waits;
   for (PieceId id = 0; id < live.pieces.size(); ++id) {
@@ -142,7 +144,7 @@ void Run::link_pieces(const Edges& edges, Run* elder) {
     for (const PieceId earlier : waits[id])
       op.add_dependency(*live.pieces[earlier].op, EdgeKind::kData);
     if (!waits[id].empty()) continue;
-    if (elder != nullptr) elder->order_after_all(op);
+    if (predecessor != nullptr) predecessor->order_after_all(op);
     if (!edges.time_points.empty()) {
       op.add_dependency(*live.start, EdgeKind::kData);
       continue;
@@ -155,7 +157,7 @@ void Run::link_pieces(const Edges& edges, Run* elder) {
   }
   for (const RunBoundary::Inherited& entry : live.boundary.inherited()) {
     const auto is_covered = [&](const HazardRef& op) {
-      return elder != nullptr && op->composite() == elder;
+      return predecessor != nullptr && op->composite() == predecessor;
     };
     if (entry.cell.readers.empty() && is_covered(entry.cell.writer)) continue;
     live.plan->for_each_access_near(entry.slot, entry.region, [&](const Plan::PieceAccess& access) {
@@ -183,13 +185,14 @@ Admission Run::admit_piece(PieceId id, Op& op) {
   if (const FailureRef failure = op.failure()) {
     // The piece has claimed nothing. If it found no room as a whole, its tasks may one by one.
     piece.has_failed_fetch = has_fetched;
-    if (has_fetched && failure->error.code() == ErrorCode::kOutOfMemory) failure->seen.store(true);
-    fall_back_locked(Cause::kFailure);
+    const bool has_no_room = has_fetched && failure->error.code() == ErrorCode::kOutOfMemory;
+    if (has_no_room) failure->seen.store(true);
+    fall_back_locked(has_no_room ? Cause::kData : Cause::kFailure);
   }
   if (live_->fallback) return Admission::kDrop;
   if (!lease_->admit(op, /*follows_tail=*/plan().layout().piece_waits[id].empty()))
     return Admission::kWait;
-  plan().bind_scratch(op, slot());
+  plan().bind_scratch(op, in_flight_slot());
   if (const std::optional<Cause> cause = reason_not_to_admit(op)) {
     fall_back_locked(*cause);
     return Admission::kDrop;
@@ -233,7 +236,7 @@ std::shared_ptr<Lanes> Run::start_lanes(PieceId id, Lanes::Client& client) {
   PieceState& piece = live_->pieces[id];
   if (!piece.advance(Phase::kAdmitted, Phase::kRunning)) return nullptr;
   piece.lanes = std::make_shared<Lanes>(plan().layout(), plan().layout().pieces[id],
-                                        slot().pieces[id].timelines, client,
+                                        in_flight_slot().pieces[id].timelines, client,
                                         *piece.op->device()->executor(), priority_);
   for (auto waiter = live_->waiters.lower_bound({id, 0});
        waiter != live_->waiters.end() && waiter->first.first == id; ++waiter)
@@ -248,10 +251,10 @@ void Run::on_task_done(PieceId id, std::uint32_t index) {
   resolve_again(first, last);
 }
 
-void Run::on_piece_handed_over(PieceId id) {
+void Run::on_piece_enqueued_or_ended(PieceId id) {
   // A piece of one task has been final since its admission.
   const bool is_single = plan().layout().pieces[id].size() == 1;
-  if (is_single && --pieces_in_hand_ != 0) return;
+  if (is_single && --pieces_to_enqueue_ != 0) return;
   // The piece's op may end first, so this call holds the run open.
   live_->summary->add_hold();
   later([this, id, is_single, hold = QuiescenceCounter::Hold(scheduler_.quiescence())] {
@@ -259,7 +262,7 @@ void Run::on_piece_handed_over(PieceId id) {
     PieceState& piece = live_->pieces[id];
     if (piece.phase == Phase::kRefused) fall_back_locked(Cause::kFailure);
     if (!live_->fallback && piece.phase != Phase::kFinal) make_final(id);
-    const bool is_last = is_single || --pieces_in_hand_ == 0;
+    const bool is_last = is_single || --pieces_to_enqueue_ == 0;
     if (is_last && !live_->fallback && round_of_ == nullptr) lease_->release(last_pieces());
     Op& summary = *live_->summary;
     lock.unlock();
@@ -271,7 +274,7 @@ void Run::make_final(PieceId id) {
   Live& live = *live_;
   live.pieces[id].phase = Phase::kFinal;
   live.handle->add_late_dependency(*live.pieces[id].op, EdgeKind::kData);
-  const bool is_last = --unsettled_ == 0;
+  const bool is_last = --open_pieces_ == 0;
   resolve_again(live.waiters.lower_bound({id, 0}),
                 is_last ? live.waiters.end() : live.waiters.lower_bound({id + 1, 0}));
   if (is_last) live.handle->release_hold();
@@ -327,7 +330,7 @@ void Run::resolve(Waiter waiter) {
   if (waiter.use.buffer == nullptr) {
     if (live.fallback || live.pieces.empty()) {
       op.add_late_dependency(*live.summary, EdgeKind::kData);
-    } else if (unsettled_ != 0) {
+    } else if (open_pieces_ != 0) {
       return void(live.waiters.emplace(std::pair(kNone, 0), std::move(waiter)));
     } else {
       for (const OpRef& piece : last_pieces()) op.add_late_dependency(*piece, EdgeKind::kData);
@@ -385,7 +388,7 @@ void Run::fall_back_locked(Cause cause) {
       TaskwiseFallback::Hooks{[&](NodeId node) -> Op& { return create_fallback_task(node); },
                               [&](NodeId node) -> Op& { return create_proxy(node); }});
   resolve_again(live.waiters.begin(), live.waiters.end());
-  if (unsettled_ == 0) return;
+  if (open_pieces_ == 0) return;
   for (PieceId id = 0; id < live.pieces.size(); ++id) {
     if (!was_final[id] && live.pieces[id].phase != Phase::kWithdrawn)
       live.handle->add_late_dependency(*live.pieces[id].op, EdgeKind::kData);
@@ -413,7 +416,7 @@ Op& Run::create_proxy(NodeId node) {
   OpSpec spec = plan().spec_of_task(node, priority_);
   spec.uses = uses;
   Op& op = Op::create<Body>(spec, 0);
-  plan().bind_scratch(op, slot());
+  plan().bind_scratch(op, in_flight_slot());
   op.commit_as_running();
   live_->handle->add_late_dependency(op, EdgeKind::kData);
   return op;
@@ -421,7 +424,7 @@ Op& Run::create_proxy(NodeId node) {
 
 Admission Run::admit_task(Op& op) {
   if (!lease_->admit(op, /*follows_tail=*/true)) return Admission::kWait;
-  plan().bind_scratch(op, slot());
+  plan().bind_scratch(op, in_flight_slot());
   return Admission::kRun;
 }
 
@@ -453,7 +456,7 @@ bool Run::cancel() {
     fall_back_locked(Cause::kCancellation);
     ops = live_->fallback->ops();
     // Once every piece has gone past the start op, that op holds nothing back.
-    if (unsettled_ != 0 || live_->pieces.empty()) ops.push_back(live_->start);
+    if (open_pieces_ != 0 || live_->pieces.empty()) ops.push_back(live_->start);
   }
   bool has_skipped = false;
   for (const OpRef& op : ops) has_skipped |= op && op->cancel(" with its run");
@@ -476,9 +479,9 @@ void Run::on_skipped(bool is_recorded_task) {
 
 // Hangs.
 
-void Run::watch_if_unsettled() {
+void Run::watch_if_open() {
   const std::lock_guard lock(mutex_);
-  if (!live_ || live_->fallback || unsettled_ == 0) return;
+  if (!live_ || live_->fallback || open_pieces_ == 0) return;
   round_of_ != nullptr ? scheduler_.watchdog().watch(weak_from_this()) : lease_->watch();
 }
 
@@ -497,9 +500,9 @@ bool Run::look(Deadline now) {
   const bool is_in_the_way = round_of_ == nullptr && lease_->blocks_an_earlier_run();
   idle_since_ =
       is_in_the_way && is_idle() ? std::optional(idle_since_.value_or(now)) : std::nullopt;
-  if (idle_since_ && now - *idle_since_ > std::chrono::milliseconds(20)) lease_->excuse();
+  if (idle_since_ && now - *idle_since_ > std::chrono::milliseconds(20)) lease_->exempt();
 
-  if (live.fallback || unsettled_ == 0 || (live.start && !live.start->is_retired()) ||
+  if (live.fallback || open_pieces_ == 0 || (live.start && !live.start->is_retired()) ||
       lease_->is_waiting())
     return is_in_the_way;
   for (PieceId id = 0; id < live.pieces.size(); ++id) {
@@ -515,13 +518,13 @@ bool Run::look(Deadline now) {
   return is_in_the_way || finding == HoldUpDetector::Finding::kNothingYet;
 }
 
-bool Run::loosen(bool lifts_limits) {
+bool Run::relax(bool lifts_limits) {
   const std::lock_guard lock(mutex_);
   if (!live_) return false;
   const QuiescenceCounter::Hold hold(scheduler_.quiescence());
-  const bool falls_back = !live_->fallback && unsettled_ != 0;
+  const bool falls_back = !live_->fallback && open_pieces_ != 0;
   if (falls_back) fall_back_locked(Cause::kHeldUp);
-  return falls_back || (lifts_limits && (lease_->make_eligible() || lease_->excuse()));
+  return falls_back || (lifts_limits && (lease_->make_eligible() || lease_->exempt()));
 }
 
 Run::HiddenWaits Run::hidden_waits() {

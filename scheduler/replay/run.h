@@ -76,14 +76,14 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   bool cancel() override;
   HiddenWaits hidden_waits() override;
   std::vector<std::string> describe_tasks(std::size_t most) override;
-  bool loosen(bool lifts_limits) override;
+  bool relax(bool lifts_limits) override;
   bool look(Deadline now) override;
 
   // The rest is for the bodies of the run's ops. The run does not finish while any of those lives.
 
   const Plan& plan() const { return *live_->plan; }
   const std::shared_ptr<const BindingTable>& table() const { return live_->table; }
-  InFlightSlot& slot() const { return lease_->slot(); }
+  InFlightSlot& in_flight_slot() const { return lease_->slot(); }
   PieceState& piece(planning::PieceId id) { return live_->pieces[id]; }
   /// Null unless the run is a round of a repetition.
   RoundBudget* budget() const { return round_of_ != nullptr ? &round_of_->budget : nullptr; }
@@ -98,7 +98,7 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   /// A task in a lane has ended, for which a later op waits.
   void on_task_done(planning::PieceId id, std::uint32_t index);
   /// Called once for each piece, when it is enqueued or has ended. Any lock may be held.
-  void on_piece_handed_over(planning::PieceId id);
+  void on_piece_enqueued_or_ended(planning::PieceId id);
   /// A cancellation has reached a piece, or a task of the fallback. Any lock may be held.
   void on_skipped(bool is_recorded_task);
 
@@ -139,10 +139,10 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
     std::unique_ptr<TaskwiseFallback> fallback;
   };
 
-  // All but `resolve_later`, `watch_if_unsettled` and `finish` need the lock.
+  // All but `resolve_later`, `watch_if_open` and `finish` need the lock.
   void create_ops(const RunSpec& spec);
-  Run* find_elder() const;
-  void link_pieces(const Edges& edges, Run* elder);
+  Run* find_predecessor() const;
+  void link_pieces(const Edges& edges, Run* predecessor);
   std::optional<Cause> reason_not_to_admit(const Op& op) const;
   void make_final(planning::PieceId id);
   std::vector<OpRef> last_pieces() const;
@@ -152,7 +152,7 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   void resolve_later(Op& op, const Use& use);
   void resolve(Waiter waiter);
   void resolve_again(Waiters::iterator first, Waiters::iterator last);
-  void watch_if_unsettled();
+  void watch_if_open();
   bool is_idle() const;
   void finish();
 
@@ -161,12 +161,12 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   const int priority_;
   const RoundOf* const round_of_;
   const std::shared_ptr<std::vector<planning::Measurement>> measurements_;
-  std::shared_ptr<SlotLease> lease_;         // Constant once the run is submitted.
-  std::atomic<std::size_t> pieces_in_hand_;  // Pieces not yet enqueued or ended.
+  std::shared_ptr<SlotLease> lease_;            // Constant once the run is submitted.
+  std::atomic<std::size_t> pieces_to_enqueue_;  // Pieces not yet enqueued or ended.
 
   std::mutex mutex_;
   std::unique_ptr<Live> live_;
-  std::size_t unsettled_;    // Pieces that are not final.
+  std::size_t open_pieces_;  // Pieces that are not final.
   std::size_t skipped_ = 0;  // Recorded tasks of the fallback that a cancellation has reached.
   bool is_blocked_ = false;  // The watchdog has stopped polling.
   std::optional<Deadline> idle_since_;

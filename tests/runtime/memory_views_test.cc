@@ -81,8 +81,8 @@ TEST_F(PendingReads, HoldBackARunAndNotAWriteBesideThem) {
   Graph graph = rt.graph();
   graph.task().fill(y.slice(0, 50), 1);
   graph.task().fill(y.slice(50, 150), 1);
-  graph.compile().run();
-  rt.explain();  // It must not disturb the pending run.
+  const Task run = graph.compile().run();
+  EXPECT_FALSE(run.wait(std::chrono::milliseconds(50)));  // Long enough for a fallback.
   gate->signal(1);
   rt.wait_all();
   EXPECT_EQ(seen, 0);

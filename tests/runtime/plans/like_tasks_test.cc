@@ -127,6 +127,19 @@ TEST_F(LikeTasks, ATaskMayWaitForAnotherRunOfItsOwnPlan) {
   EXPECT_THAT(rt.download(y), ElementsAre(4));
 }
 
+TEST_F(LikeTasks, AlsoWithATimeout) {
+  Plan plan;
+  const Param<bool> is_outer = graph.param(true);
+  graph.task().call(
+      [&](bool recurses, std::span<int> out) {
+        out[0] = !recurses || plan.run(bind(is_outer, false), bind(x, y)).wait(20s) ? 4 : -1;
+      },
+      is_outer, write(x));
+  plan = graph.compile();
+  plan.run().wait();
+  EXPECT_THAT(rt.download(x), ElementsAre(4));
+}
+
 TEST_F(LikeTasks, ACleanUpFindsItsScratchZeroedAfterAFailure) {
   std::vector<int> seen;
   graph.task().always().call([&](std::span<int> tmp) { seen.push_back(tmp[0]++); },
