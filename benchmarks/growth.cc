@@ -167,13 +167,25 @@ void write_and_read_all(const Bench& bench, bool slides, bool reads_first) {
   }
 }
 
-void read_after_alternate_writes(const Bench& bench) {
-  const std::size_t n = bench.count / 2;
-  const Buffer<char> row = bench.runtime.buffer<char>(2 * n);
-  for (std::size_t i = 0; i < n; ++i)
-    bench.runtime.task().on(bench.device).fill(row.slice(2 * i, 1), 1);
+void write_alternate_elements(const Bench& bench, const Buffer<char>& row) {
+  for (std::size_t i = 0; i < row.size(); i += 2)
+    bench.runtime.task().on(bench.device).fill(row.slice(i, 1), 1);
   bench.runtime.wait_all();
-  for (std::size_t i = 0; i < n; ++i) bench.touch(row, kRead);
+}
+
+void read_after_alternate_writes(const Bench& bench) {
+  const Buffer<char> row = bench.runtime.buffer<char>(bench.count);
+  write_alternate_elements(bench, row);
+  for (std::size_t i = 0; i < bench.count / 2; ++i) bench.touch(row, kRead);
+}
+
+void clean_up_after_alternate_writes(const Bench& bench) {
+  std::vector<char> memory(bench.count);
+  const Buffer<char> row = bench.runtime.wrap(memory);
+  write_alternate_elements(bench, row);
+  for (std::size_t i = 0; i < bench.count / 2; ++i)
+    bench.runtime.task().on(bench.device).always().uses(read(row)).call([] {});
+  bench.runtime.wait_all();
 }
 
 void wait_among_wrapped_buffers(const Bench& bench) {
@@ -246,6 +258,7 @@ std::vector<Program> programs() {
               {"read all, then write slices",
                [](const Bench& bench) { write_and_read_all(bench, false, true); }},
               {"write alternate elements, wait, then read all", read_after_alternate_writes},
+              {"the same in wrapped memory, with always()", clean_up_after_alternate_writes, false},
               {"tiles at random", scatter_tiles},
               {"tiles on a grid", [](const Bench& bench) { sweep_grid(bench, 0); }},
               {"tiles on a grid, with halos", [](const Bench& bench) { sweep_grid(bench, 1); }}});

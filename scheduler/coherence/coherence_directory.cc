@@ -215,8 +215,7 @@ void CoherenceDirectory::provide(Op& op, const Use& use, Step step, Instance& ta
 
 /// Returns false if joins would not pay, or would hide from the op which transfer has failed.
 bool CoherenceDirectory::fetch_through_joins(Op& op, const Use& use, Instance& target) {
-  if (read_debt_ <= kReadsPerWrite * cells_.cells() || cells_.cells() <= kFewJoinInputs ||
-      op.ignores_failures())
+  if (read_debt_ <= kReadsPerWrite * cells_.cells() || cells_.cells() <= kFewJoinInputs)
     return false;
   struct Source {
     void collect(const Region& region, JoinTree<OpRef>::Inputs& inputs) {
@@ -239,12 +238,12 @@ bool CoherenceDirectory::fetch_through_joins(Op& op, const Use& use, Instance& t
     FailureRef failure = nullptr;
   } source{*this, op, *use.buffer, target};
   JoinTree<OpRef>& joins = joins_.try_emplace(&target, size()).first->second;
-  for (const auto& [producer, part] : joins.read(use.region, cells_, source))
-    op.add_dependency(*producer, EdgeKind::kData);
-  if (source.failure) {
-    op.inherit(source.failure);
-    joins.invalidate(use.region);  // A cached join would not report the failure.
-  }
+  const JoinTree<OpRef>::Inputs inputs = joins.read(use.region, cells_, source);
+  if (source.failure) joins.invalidate(use.region);  // A cached join would not report the failure.
+  const auto has_arrived = [](const auto& input) { return input.task->has_succeeded(); };
+  if (op.ignores_failures()) return !source.failure && std::ranges::all_of(inputs, has_arrived);
+  for (const auto& [producer, part] : inputs) op.add_dependency(*producer, EdgeKind::kData);
+  if (source.failure) op.inherit(source.failure);
   return true;
 }
 

@@ -9,13 +9,15 @@ namespace tideline::scheduler {
 template <class Change>
 void ExternalUses::update(const Region& region, Change change) {
   const std::lock_guard lock(lock_);
-  const bool had_due = !due_.empty();
+  const bool had_due = due_.has_value();
   states_.update(region, [&](State& state, const Region& part) {
-    if (change(state) && !std::exchange(state.is_due, true)) due_.push_back(part);
+    if (!change(state)) return;
+    if (!due_) due_.emplace(states_.size());
+    due_->update(part, [](bool& is_due, const Region&) { is_due = true; });
   });
   states_.tidy([](State&) {});
   // Under the lock, so that whoever finds the bytes due also finds the buffer in the publisher.
-  if (!had_due && !due_.empty()) publisher_.add_due(shared_from_this());
+  if (!had_due && due_) publisher_.add_due(shared_from_this());
 }
 
 std::shared_ptr<void> ExternalUses::begin_use(const Region& region, bool writes, MemorySet memory) {
@@ -79,16 +81,13 @@ void ExternalUses::make_due(const Region& region) {
 
 std::vector<Region> ExternalUses::take_due() {
   const std::lock_guard lock(lock_);
-  for (const Region& region : due_)
-    states_.update(region, [](State& state, const Region&) { state.is_due = false; });
-  // Neighbours that became due one by one are written back as one.
-  RegionMap<bool> due(states_.size());
-  for (const Region& region : std::exchange(due_, {}))
-    due.update(region, [](bool& is_due, const Region&) { is_due = true; });
   std::vector<Region> regions;
-  due.for_each_merged([&](bool is_due, const Region& part) {
+  if (!due_) return regions;
+  // Neighbours that became due one by one are written back as one.
+  due_->for_each_merged([&](bool is_due, const Region& part) {
     if (is_due) regions.push_back(part);
   });
+  due_.reset();
   return regions;
 }
 

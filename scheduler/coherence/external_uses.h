@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "base/threading/spin_lock.h"
@@ -26,7 +27,6 @@ class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
     std::uint32_t writers = 0;
     MemorySet pinned = 0;  ///< While any is set, the caller neither reads nor changes the bytes.
     MemorySet prefetched = 0;  ///< The caller does not change the bytes until a task there has run.
-    bool is_due = false;
 
     bool is_idle() const { return readers == 0 && writers == 0 && pinned == 0; }
     friend bool operator==(const State&, const State&) = default;
@@ -80,7 +80,7 @@ class ExternalUses : public std::enable_shared_from_this<ExternalUses> {
   Publisher& publisher_;
   SpinLock lock_;
   RegionMap<State> states_;
-  std::vector<Region> due_;
+  std::optional<RegionMap<bool>> due_;  // Empty if no byte is due.
   std::vector<OpRef> orphaned_transfers_;
 };
 
