@@ -16,11 +16,12 @@ namespace {
 
 constexpr std::string_view kRunName = "run of a plan";
 
-/// Whether the plan's writes cover every byte of `use`, whose buffer is `slot`.
-bool writes_all(const scheduler::Plan& plan, planning::SlotId slot, const scheduler::Use& use) {
+/// Whether the plan's writes cover every byte of `use`, whose buffer is `resource`.
+bool writes_all(const scheduler::Plan& plan, planning::ResourceId resource,
+                const scheduler::Use& use) {
   scheduler::RegionMap<bool> written(use.buffer->directory().size());
   for (const auto& [access, memory] : plan.layout().boundary) {
-    if (access.slot == slot && access.mode != AccessMode::kRead &&
+    if (access.resource == resource && access.mode != AccessMode::kRead &&
         scheduler::may_overlap(access.region, use.region))
       written.update(access.region,
                      [](bool& is_written, const detail::Region&) { is_written = true; });
@@ -51,8 +52,8 @@ Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
   if (flag == nullptr) return result;
 
   const scheduler::Use use = use_of(plan.scheduler(), *flag, AccessMode::kRead);
-  const planning::SlotId slot = plan.recorded().find(*use.buffer);
-  if (use.region.empty() || !writes_all(plan, slot, use))
+  const planning::ResourceId resource = plan.recorded().find(*use.buffer);
+  if (use.region.empty() || !writes_all(plan, resource, use))
     throw_invalid("the plan cannot repeat until a flag that its tasks do not write");
   result.flag_ = *flag;
   return result;

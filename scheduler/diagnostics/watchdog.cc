@@ -13,6 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr Deadline::duration kShortestPause = 1ms;
 constexpr Deadline::duration kLongestPause = 32ms;
+constexpr Deadline::duration kCyclePause = 100ms;
 
 }  // namespace
 
@@ -52,6 +53,7 @@ std::vector<std::shared_ptr<Watched>> Watchdog::watched() {
 
 void Watchdog::run() {
   Deadline::duration pause = kShortestPause;
+  bool has_runs = false;
   std::unique_lock lock(mutex_);
   while (!thread_.is_stopped()) {
     lock.unlock();
@@ -61,7 +63,9 @@ void Watchdog::run() {
       const Trampoline scope;
       is_wanted |= entry->look(start);
     }
-    look_for_stall(start);
+    note_stall(start);
+    if (has_runs) break_cycles(start);
+    log_stall(start);
     const Deadline::duration spent = Deadline::clock::now() - start;
     lock.lock();
 
@@ -69,13 +73,14 @@ void Watchdog::run() {
     pause = has_news ? kShortestPause : std::min(pause * 5 / 4, kLongestPause);
     is_alert_ = has_news;
     Deadline::duration sleep = std::max(pause, 10 * spent);
+    has_runs = has_news || (has_runs && !context_.quiescence().is_empty());
     if (!is_wanted && !has_news) sleep = patience_ > 0ms ? Deadline::duration(patience_) / 4 : 1h;
+    if (has_runs) sleep = std::min(sleep, std::max(kCyclePause, 10 * spent));
     thread_.wait(lock, [&] { return is_alert_ != has_news; }, deadline_after(sleep));
   }
 }
 
-void Watchdog::look_for_stall(Deadline now) {
-  if (patience_ <= 0ms) return;
+void Watchdog::note_stall(Deadline now) {
   std::uint64_t progress = unnumbered_progress_;
   for (const std::unique_ptr<Device>& device : context_.devices()) {
     progress += device->current_timeline() + device->signal().value();
@@ -83,10 +88,23 @@ void Watchdog::look_for_stall(Deadline now) {
   if (std::exchange(progress_, progress) != progress || context_.quiescence().is_empty()) {
     progress_time_ = now;
     has_logged_ = false;
-  } else if (now - progress_time_ >= patience_ && !std::exchange(has_logged_, true)) {
-    log(LogLevel::kWarning, "no task has started or ended for {} ms:\n{}", patience_.count(),
-        WaitForGraph(context_).text());
+    next_cycle_search_ = now + kCyclePause;
   }
+}
+
+/// A waiter with no timeout searches for cycles itself. This search is for programs that poll.
+void Watchdog::break_cycles(Deadline now) {
+  if (now < next_cycle_search_ || !context_.time_point_waits().oldest()) return;
+  if (WaitForGraph(context_).relax_cycle(nullptr)) return;
+  next_cycle_search_ = now + std::max(std::min<Deadline::duration>(now - progress_time_, 1s),
+                                      100 * (Deadline::clock::now() - now));
+}
+
+void Watchdog::log_stall(Deadline now) {
+  if (patience_ <= 0ms || now - progress_time_ < patience_ || std::exchange(has_logged_, true))
+    return;
+  log(LogLevel::kWarning, "no task has started or ended for {} ms:\n{}", patience_.count(),
+      WaitForGraph(context_).text());
 }
 
 }  // namespace tideline::scheduler

@@ -24,8 +24,9 @@ class Watched {
   ~Watched() = default;
 };
 
-/// A thread that polls what is `Watched`, every millisecond at first and then less often. It also
-/// logs a long stall of its runtime, once. Thread-safe.
+/// A thread that polls what is `Watched`, every millisecond at first and then less often. When its
+/// runtime stalls, the thread breaks the cycles that exist only because of plans, and logs a long
+/// stall once. Thread-safe.
 class Watchdog {
  public:
   /// With a `patience` of 0, no stall is logged. Throws if the thread cannot start.
@@ -45,7 +46,9 @@ class Watchdog {
   std::vector<std::shared_ptr<Watched>> watched();
   void note_news();
   void run();
-  void look_for_stall(Deadline now);
+  void note_stall(Deadline now);
+  void break_cycles(Deadline now);
+  void log_stall(Deadline now);
 
   OpContext& context_;
   const std::chrono::milliseconds patience_;
@@ -53,6 +56,7 @@ class Watchdog {
   std::uint64_t progress_ = 0;
   std::uint64_t unnumbered_progress_ = 0;
   Deadline progress_time_ = Deadline::clock::now();
+  Deadline next_cycle_search_ = {};
   bool has_logged_ = false;
 
   std::mutex mutex_;

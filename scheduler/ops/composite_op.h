@@ -38,8 +38,8 @@ class CompositeOp {
   virtual std::vector<std::string> describe_tasks(std::size_t most) = 0;
 
   /// For a composite that may be in a deadlock: makes each task wait only for its own predecessors.
-  /// With `lifts_limits`, tasks also stop waiting for other runs of their plan, and holding those
-  /// up. Returns whether that changed anything. Needs a `Trampoline`.
+  /// With `lifts_limits`, the run is also freed from its plan's `max_in_flight`. Returns whether
+  /// that changed anything. Needs a `Trampoline`.
   virtual bool relax(bool lifts_limits) = 0;
 };
 

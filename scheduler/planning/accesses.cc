@@ -9,26 +9,27 @@
 
 namespace tideline::planning {
 
-std::vector<Access> combine(std::span<const Access> accesses, std::span<const Slot> slots) {
+std::vector<Access> combine(std::span<const Access> accesses, std::span<const Resource> resources) {
   using Cell = std::optional<AccessMode>;
-  std::map<SlotId, scheduler::RegionMap<Cell>> maps;
+  std::map<ResourceId, scheduler::RegionMap<Cell>> maps;
   // These regions become `kReadWrite` only at the end, so that all written cells can merge first.
-  std::vector<std::pair<SlotId, Region>> overwritten_inputs;
+  std::vector<std::pair<ResourceId, Region>> overwritten_inputs;
   for (const Access& access : accesses) {
-    auto& map = maps.try_emplace(access.slot, slots[access.slot].size).first->second;
+    auto& map = maps.try_emplace(access.resource, resources[access.resource].size).first->second;
     map.update(access.region, [&](Cell& cell, const Region& part) {
       const AccessMode first = cell.value_or(access.mode);
       const bool overwrites_input = is_writing(access.mode) && is_reading(first);
-      if (overwrites_input) overwritten_inputs.emplace_back(access.slot, part);
+      if (overwrites_input) overwritten_inputs.emplace_back(access.resource, part);
       cell = overwrites_input ? AccessMode::kWrite : first;
     });
     map.tidy([](Cell&) {});
   }
-  for (const auto& [slot, region] : overwritten_inputs)
-    maps.at(slot).update(region, [](Cell& cell, const Region&) { cell = AccessMode::kReadWrite; });
+  for (const auto& [resource, region] : overwritten_inputs)
+    maps.at(resource).update(region,
+                             [](Cell& cell, const Region&) { cell = AccessMode::kReadWrite; });
   std::vector<Access> combined;
-  for (auto& [slot, map] : maps) {
-    map.for_each_merged([&, id = slot](const Cell& cell, const Region& part) {
+  for (auto& [resource, map] : maps) {
+    map.for_each_merged([&, id = resource](const Cell& cell, const Region& part) {
       if (cell) combined.push_back({id, part, *cell});
     });
   }
@@ -36,31 +37,31 @@ std::vector<Access> combine(std::span<const Access> accesses, std::span<const Sl
 }
 
 std::vector<Operand> with_fixed_views_combined(std::span<const Operand> operands,
-                                               std::span<const Slot> slots) {
+                                               std::span<const Resource> resources) {
   std::vector<Access> fixed;
   for (const Operand& operand : operands) {
-    if (operand.window == kNone) fixed.push_back({operand.slot, operand.region, operand.mode});
+    if (operand.window == kNone) fixed.push_back({operand.resource, operand.region, operand.mode});
   }
   std::vector<Operand> result;
-  for (const auto& [slot, region, mode] : combine(fixed, slots))
-    result.push_back({.region = region, .slot = slot, .mode = mode});
+  for (const auto& [resource, region, mode] : combine(fixed, resources))
+    result.push_back({.region = region, .resource = resource, .mode = mode});
   for (const Operand& operand : operands) {
     if (operand.window != kNone) result.push_back(operand);
   }
   return result;
 }
 
-std::vector<Access> cover(std::vector<Access> accesses, std::span<const Slot> slots) {
+std::vector<Access> cover(std::vector<Access> accesses, std::span<const Resource> resources) {
   for (Access& access : accesses) access.region = scheduler::normalized(access.region);
   // The hull of two regions may overlap a third that neither did, so repeat until none merge.
   for (std::size_t before = 0; std::exchange(before, accesses.size()) != accesses.size();) {
     std::ranges::sort(accesses, {},
-                      [](const Access& a) { return std::pair(a.slot, a.region.offset); });
+                      [](const Access& a) { return std::pair(a.resource, a.region.offset); });
     std::vector<Access> hulls;
     std::optional<scheduler::RegionMap<std::size_t>> owners;  // One more than a hull's index.
     for (const Access& access : accesses) {
-      const std::size_t size = slots[access.slot].size;
-      if (!owners || hulls.back().slot != access.slot) owners.emplace(size);
+      const std::size_t size = resources[access.resource].size;
+      if (!owners || hulls.back().resource != access.resource) owners.emplace(size);
       std::size_t met = 0;
       owners->update(access.region,
                      [&](std::size_t& owner, const Region&) { met = std::max(met, owner); });
@@ -83,10 +84,10 @@ std::size_t bytes_of(std::span<const Access> places) {
   return bytes;
 }
 
-std::size_t find_place(std::span<const Access> places, SlotId slot, const Region& region) {
-  auto place =
-      std::ranges::upper_bound(places, std::pair(slot, region.offset), {},
-                               [](const Access& a) { return std::pair(a.slot, a.region.offset); });
+std::size_t find_place(std::span<const Access> places, ResourceId resource, const Region& region) {
+  auto place = std::ranges::upper_bound(
+      places, std::pair(resource, region.offset), {},
+      [](const Access& a) { return std::pair(a.resource, a.region.offset); });
   while (!scheduler::holds((--place)->region, region)) {
   }
   return place - places.begin();

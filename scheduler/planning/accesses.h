@@ -11,17 +11,17 @@ namespace tideline::planning {
 
 /// Merges `accesses`, which are in program order, into disjoint regions. Neighbours with the same
 /// mode are joined. A region reads or keeps its old contents only if its first access does.
-std::vector<Access> combine(std::span<const Access> accesses, std::span<const Slot> slots);
+std::vector<Access> combine(std::span<const Access> accesses, std::span<const Resource> resources);
 
 /// Applies `combine` to the operands that are not windows, and appends the windows unchanged.
 std::vector<Operand> with_fixed_views_combined(std::span<const Operand> operands,
-                                               std::span<const Slot> slots);
+                                               std::span<const Resource> resources);
 
-/// Returns disjoint regions, sorted by slot and offset, such that each access lies within one.
-std::vector<Access> cover(std::vector<Access> accesses, std::span<const Slot> slots);
+/// Returns disjoint regions, sorted by resource and offset, such that each access lies within one.
+std::vector<Access> cover(std::vector<Access> accesses, std::span<const Resource> resources);
 
-/// Returns the index of the place that holds `region` of `slot`. There must be one.
-std::size_t find_place(std::span<const Access> places, SlotId slot, const Region& region);
+/// Returns the index of the place that holds `region` of `resource`. There must be one.
+std::size_t find_place(std::span<const Access> places, ResourceId resource, const Region& region);
 
 /// Estimates the device memory that the result of `cover` needs.
 std::size_t bytes_of(std::span<const Access> places);

@@ -139,13 +139,14 @@ void check(const Graph& graph, const Layout& layout) {
   Guarantees guarantees(graph, layout);
   for (const auto& [from, to] : graph.edges) guarantees.require(from, to);
 
-  std::vector<History> histories(graph.slots.size() + layout.scratch.blocks.size());
+  std::vector<History> histories(graph.resources.size() + layout.scratch.blocks.size());
   for (NodeId node = 0; node < graph.size(); ++node) {
     for (const std::uint32_t id : graph.operands_of[node]) {
       const Operand& operand = graph.operands[id];
       if (!operand.has_bytes()) continue;
-      const std::uint32_t block = layout.scratch.of_slot[operand.slot];
-      History& history = histories[block != kNone ? graph.slots.size() + block : operand.slot];
+      const std::uint32_t block = layout.scratch.of_resource[operand.resource];
+      History& history =
+          histories[block != kNone ? graph.resources.size() + block : operand.resource];
       for (std::size_t row = 0; row < operand.region.rows; ++row) {
         const std::size_t begin = operand.region.offset + row * operand.region.pitch;
         history.add(node, begin, begin + operand.region.width, operand.mode != AccessMode::kRead,

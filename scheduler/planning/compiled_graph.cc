@@ -32,7 +32,7 @@ CompiledGraph::CompiledGraph(std::shared_ptr<const Graph> graph, Machine machine
       std::ranges::any_of(graph_->choices, [](const auto& choice) { return choice.size() > 1; });
   dependencies_ = find_dependencies(
       *graph_, {.with_data = has_choice || graph_->choices.size() > 1,
-                .zeroes_scratch = std::ranges::any_of(graph_->slots, &Slot::is_scratch)});
+                .zeroes_scratch = std::ranges::any_of(graph_->resources, &Resource::is_scratch)});
   if (!dependencies_.added.empty()) insert_added_nodes(options.bodies);
 
   std::vector<Measurement> measurements;

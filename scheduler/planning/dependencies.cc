@@ -31,11 +31,11 @@ struct Cell : scheduler::HazardCell<NodeRef> {
 
 using JoinTree = scheduler::JoinTree<NodeRef>;
 
-/// The hazards of one slot. Once its cells have cost far more steps than there were accesses, it
-/// adds a `ReaderIndex` and a `JoinTree`, so that nodes with many predecessors share joins.
-class SlotHazards {
+/// The hazards of one resource. Once its cells have cost far more steps than there were accesses,
+/// it adds a `ReaderIndex` and a `JoinTree`, so that nodes with many predecessors share joins.
+class ResourceHazards {
  public:
-  explicit SlotHazards(std::size_t size) : cells_(size) {}
+  explicit ResourceHazards(std::size_t size) : cells_(size) {}
 
   const scheduler::RegionMap<Cell>& cells() const { return cells_; }
 
@@ -164,8 +164,8 @@ class Analysis {
         explicit_edges_(CsrLists::group(graph.size(), [&](auto emit) {
           for (const auto& [from, to] : graph.edges) emit(to, from);
         })) {
-    hazards_.reserve(graph.slots.size());
-    for (const Slot& slot : graph.slots) hazards_.emplace_back(slot.size);
+    hazards_.reserve(graph.resources.size());
+    for (const Resource& resource : graph.resources) hazards_.emplace_back(resource.size);
     final_ids_.reserve(graph.size());
     last_edge_.reserve(graph.size());
     result_.predecessors.offsets.reserve(graph.size() + 1);
@@ -175,7 +175,7 @@ class Analysis {
     for (NodeId node = 0; node < graph_.size(); ++node) add(node);
     for (const std::size_t edge : backward_edges_)
       result_.predecessors.items[edge] = final_ids_[result_.predecessors.items[edge]];
-    for (SlotHazards& slot : hazards_) slot.finish(result_);
+    for (ResourceHazards& resource : hazards_) resource.finish(result_);
     return std::move(result_);
   }
 
@@ -208,8 +208,8 @@ class Analysis {
     if (options_.zeroes_scratch) add_zero_fills(node);
     const std::size_t first_input = result_.inputs.size();
     const auto note_inputs_of = [&](const Operand& operand) {
-      return [this, slot = operand.slot](const Region& part) {
-        if (options_.with_data) result_.inputs.push_back({kNone, slot, part});
+      return [this, resource = operand.resource](const Region& part) {
+        if (options_.with_data) result_.inputs.push_back({kNone, resource, part});
       };
     };
     const auto add_join = [&](const JoinTree::Inputs& inputs) {
@@ -219,8 +219,8 @@ class Analysis {
     };
     if (may_need_joins_) {
       graph_.for_each_access(node, [&](const Operand& operand) {
-        hazards_[operand.slot].prepare(operand.region, operand.planned_mode(), add_join,
-                                       note_inputs_of(operand));
+        hazards_[operand.resource].prepare(operand.region, operand.planned_mode(), add_join,
+                                           note_inputs_of(operand));
       });
     }
     final_ids_.push_back(next_id());
@@ -229,11 +229,11 @@ class Analysis {
                      : backward_edges_.push_back(append_edge(earlier));
     }
     graph_.for_each_access(node, [&](const Operand& operand) {
-      hazards_[operand.slot].add(
+      hazards_[operand.resource].add(
           {next_id()}, operand.region, operand.planned_mode(),
           [&](NodeRef earlier, std::size_t bytes) { add_edge(earlier.id, bytes); },
           note_inputs_of(operand));
-      may_need_joins_ |= hazards_[operand.slot].is_costly();
+      may_need_joins_ |= hazards_[operand.resource].is_costly();
     });
     for (Dependencies::Input& input : std::span(result_.inputs).subspan(first_input))
       input.node = next_id();
@@ -243,12 +243,14 @@ class Analysis {
   void add_zero_fills(NodeId node) {
     std::vector<Operand> fills;
     graph_.for_each_access(node, [&](const Operand& operand) {
-      if (!graph_.slots[operand.slot].is_scratch) return;
+      if (!graph_.resources[operand.resource].is_scratch) return;
       auto& is_used =
-          used_scratch_.try_emplace(operand.slot, graph_.slots[operand.slot].size).first->second;
+          used_scratch_.try_emplace(operand.resource, graph_.resources[operand.resource].size)
+              .first->second;
       is_used.update(operand.region, [&](bool& was_used, const Region& part) {
         if (!std::exchange(was_used, true) && needs_contents(operand.planned_mode()))
-          fills.push_back({.region = part, .slot = operand.slot, .mode = AccessMode::kDiscard});
+          fills.push_back(
+              {.region = part, .resource = operand.resource, .mode = AccessMode::kDiscard});
       });
       is_used.tidy([](bool&) {});
     });
@@ -256,7 +258,7 @@ class Analysis {
     const std::vector<NodeId> earlier = some_predecessors(node);
     for (const Operand& fill : fills) {
       for (const NodeId other : earlier) add_edge(other, 0);
-      hazards_[fill.slot].add(
+      hazards_[fill.resource].add(
           {next_id()}, fill.region, fill.mode, [](NodeRef, std::size_t) {}, [](const Region&) {});
       result_.added.push_back({node, fill});
       close_node(/*is_fill=*/true);
@@ -272,11 +274,12 @@ class Analysis {
     for (const NodeId earlier : explicit_edges_[node]) note(final_ids_[earlier]);
     graph_.for_each_access(node, [&](const Operand& operand) {
       std::size_t cells = 0;
-      hazards_[operand.slot].cells().any_of(operand.region, [&](const Cell& cell, const Region&) {
-        cell.for_each_conflict(operand.planned_mode(),
-                               [&](NodeRef earlier, bool) { note(earlier.id); });
-        return ++cells == scheduler::kFewJoinInputs;
-      });
+      hazards_[operand.resource].cells().any_of(
+          operand.region, [&](const Cell& cell, const Region&) {
+            cell.for_each_conflict(operand.planned_mode(),
+                                   [&](NodeRef earlier, bool) { note(earlier.id); });
+            return ++cells == scheduler::kFewJoinInputs;
+          });
     });
     return found;
   }
@@ -284,8 +287,8 @@ class Analysis {
   const Graph& graph_;
   const AnalysisOptions options_;
   const CsrLists explicit_edges_;
-  std::vector<SlotHazards> hazards_;
-  std::map<SlotId, scheduler::RegionMap<bool>> used_scratch_;
+  std::vector<ResourceHazards> hazards_;
+  std::map<ResourceId, scheduler::RegionMap<bool>> used_scratch_;
   std::vector<NodeId> final_ids_;            // By original id.
   std::vector<std::uint32_t> last_edge_;     // By final id: the last edge from that node.
   std::vector<bool> is_fill_;                // By final id.

@@ -21,7 +21,7 @@ struct Dependencies {
   /// A read of bytes that were written before the run.
   struct Input {
     NodeId node;
-    SlotId slot;
+    ResourceId resource;
     Region region;
   };
 
@@ -30,9 +30,9 @@ struct Dependencies {
   CsrLists predecessors;      ///< No list has duplicates.
   std::vector<double> bytes;  ///< For each edge in `predecessors`: the bytes that it carries.
   std::vector<Input> inputs;
-  std::vector<std::vector<Exit>> exits;  ///< By slot.
+  std::vector<std::vector<Exit>> exits;  ///< By resource.
   CsrLists exit_readers;
-  /// By slot: the bytes whose first access reads, and that some node writes.
+  /// By resource: the bytes whose first access reads, and that some node writes.
   std::vector<std::vector<Region>> overwritten_inputs;
 };
 

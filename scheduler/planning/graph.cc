@@ -45,7 +45,7 @@ std::string Graph::label(NodeId node) const {
 template <class BeforeEach>
 Graph Graph::rebuilt(std::span<const NodeId> order, BeforeEach before_each) const {
   Graph result;
-  result.slots = slots;
+  result.resources = resources;
   result.choices = choices;
   std::vector<NodeId> renamed(size());
   std::vector<Operand> list;
@@ -84,7 +84,7 @@ std::uint32_t& Graph::bucket_of(const Operand& operand) {
   std::uint64_t hash = 0;
   for (const std::uint64_t word :
        {operand.region.offset, operand.region.width ^ operand.region.rows << 32,
-        std::uint64_t{operand.slot ^ operand.param} << 32 | operand.window}) {
+        std::uint64_t{operand.resource ^ operand.param} << 32 | operand.window}) {
     hash = (hash ^ hash >> 32 ^ word) * 0x9E3779B97F4A7C15;
   }
   for (std::size_t index = hash >> 32;; ++index) {

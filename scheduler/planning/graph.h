@@ -27,19 +27,19 @@ using scheduler::is_reading;
 using scheduler::is_writing;
 using scheduler::needs_contents;
 using NodeId = std::uint32_t;
-using SlotId = std::uint32_t;    ///< One of a graph's buffers, which a run may replace.
+using ResourceId = std::uint32_t;
 using DeviceId = std::uint32_t;  ///< A position among the machine's devices.
 inline constexpr std::uint32_t kNone = ~std::uint32_t{0};
 
 /// An argument of a node's body: a view of a buffer, or the value of a parameter.
 struct Operand {
   Region region = {};  ///< For a window: the largest range that it may cover.
-  SlotId slot = kNone;
+  ResourceId resource = kNone;
   std::uint32_t window = kNone;
   std::uint32_t param = kNone;
   AccessMode mode = AccessMode::kRead;
 
-  bool has_bytes() const { return slot != kNone && !region.empty(); }
+  bool has_bytes() const { return resource != kNone && !region.empty(); }
 
   /// A window is planned as its largest range but may write only a part, so the rest must be kept.
   AccessMode planned_mode() const {
@@ -64,7 +64,8 @@ struct Node {
   bool is_stateful = false;  ///< Each run needs its own copy of the body.
 };
 
-struct Slot {
+/// A buffer as a graph sees it. A run may bind another buffer in its place.
+struct Resource {
   std::size_t size = 0;
   std::size_t alignment = 1;
   bool is_scratch = false;
@@ -120,7 +121,7 @@ class Graph {
   std::vector<Node> nodes;
   std::vector<Operand> operands;
   CsrLists operands_of;
-  std::vector<Slot> slots;
+  std::vector<Resource> resources;
   std::vector<std::vector<DeviceId>> choices;
   std::vector<std::pair<NodeId, NodeId>> edges;  ///< Explicit edges only, as (from, to).
 

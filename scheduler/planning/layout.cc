@@ -109,8 +109,8 @@ class Planner {
   /// What each device would hold if it evicted nothing.
   std::vector<std::size_t> total_bytes() const {
     std::vector<std::size_t> totals(machine_.devices.size());
-    std::vector<Slot> slots = graph_.slots;
-    slots.insert(slots.end(), layout_.scratch.blocks.begin(), layout_.scratch.blocks.end());
+    std::vector<Resource> resources = graph_.resources;
+    resources.insert(resources.end(), layout_.scratch.blocks.begin(), layout_.scratch.blocks.end());
     const CsrLists nodes = CsrLists::group(totals.size(), [&](auto emit) {
       for (NodeId node = 0; node < graph_.size(); ++node) {
         if (!device_of(node).is_host()) emit(placement_.device(node), node);
@@ -120,10 +120,11 @@ class Planner {
     for (DeviceId device = 0; device < totals.size(); ++device) {
       std::vector<Operand> operands = distinct_operands(nodes[device], device, seen);
       for (Operand& operand : operands) {
-        const std::uint32_t block = layout_.scratch.of_slot[operand.slot];
-        if (block != kNone) operand.slot = static_cast<SlotId>(graph_.slots.size() + block);
+        const std::uint32_t block = layout_.scratch.of_resource[operand.resource];
+        if (block != kNone)
+          operand.resource = static_cast<ResourceId>(graph_.resources.size() + block);
       }
-      totals[device] = bytes_of(places_for(operands, slots));
+      totals[device] = bytes_of(places_for(operands, resources));
     }
     return totals;
   }
@@ -144,12 +145,12 @@ class Planner {
 
   /// Adjacent views share a place, so that a run has few places to look up.
   static std::vector<Access> places_for(std::span<const Operand> operands,
-                                        std::span<const Slot> slots) {
+                                        std::span<const Resource> resources) {
     std::vector<Access> accesses;
-    for (const Operand& operand : operands) accesses.push_back({operand.slot, operand.region});
-    const std::vector<Access> combined = combine(accesses, slots);
+    for (const Operand& operand : operands) accesses.push_back({operand.resource, operand.region});
+    const std::vector<Access> combined = combine(accesses, resources);
     accesses.insert(accesses.end(), combined.begin(), combined.end());
-    return cover(std::move(accesses), slots);
+    return cover(std::move(accesses), resources);
   }
 
   void arrange_nodes() {
@@ -224,43 +225,44 @@ class Planner {
     for (PieceId id = 0; id < layout_.pieces.size(); ++id) {
       Piece& piece = layout_.pieces[id];
       const std::vector<Operand> operands = distinct_operands(nodes[id], id, seen_);
-      piece.accesses = with_fixed_views_combined(operands, graph_.slots);
+      piece.accesses = with_fixed_views_combined(operands, graph_.resources);
       if (!machine_.devices[piece.device].is_host())
-        piece.places = places_for(operands, graph_.slots);
+        piece.places = places_for(operands, graph_.resources);
     }
   }
 
-  /// Adds the boundary of the slots that have windows, and returns which slots those are. The exits
-  /// are of no use for them, because exits count a window as its largest range.
+  /// Adds the boundary of the resources that have windows, and returns which resources those are.
+  /// The exits are of no use for them, because exits count a window as its largest range.
   std::vector<bool> add_boundary_with_windows() {
-    std::vector<bool> has_window(graph_.slots.size());
+    std::vector<bool> has_window(graph_.resources.size());
     for (const Operand& operand : graph_.operands) {
       if (operand.window != kNone)
-        has_window[operand.slot] = !graph_.slots[operand.slot].is_scratch;
+        has_window[operand.resource] = !graph_.resources[operand.resource].is_scratch;
     }
     if (std::ranges::count(has_window, true) == 0) return has_window;
     std::vector<Operand> operands;
-    std::vector<MemorySet> last_memory(graph_.slots.size());
+    std::vector<MemorySet> last_memory(graph_.resources.size());
     for (NodeId node = 0; node < graph_.size(); ++node) {
       graph_.for_each_access(node, [&](const Operand& operand) {
-        if (!has_window[operand.slot]) return;
+        if (!has_window[operand.resource]) return;
         operands.push_back(operand);
-        last_memory[operand.slot] = device_of(node).memory;
+        last_memory[operand.resource] = device_of(node).memory;
       });
     }
-    for (const Operand& access : with_fixed_views_combined(operands, graph_.slots))
-      layout_.boundary.emplace_back(access, last_memory[access.slot]);
+    for (const Operand& access : with_fixed_views_combined(operands, graph_.resources))
+      layout_.boundary.emplace_back(access, last_memory[access.resource]);
     return has_window;
   }
 
   void add_boundary() {
     const std::vector<bool> has_window = add_boundary_with_windows();
     using Cell = std::pair<AccessMode, MemorySet>;
-    for (SlotId slot = 0; slot < graph_.slots.size(); ++slot) {
-      if (graph_.slots[slot].is_scratch || has_window[slot] || dependencies_.exits[slot].empty())
+    for (ResourceId resource = 0; resource < graph_.resources.size(); ++resource) {
+      if (graph_.resources[resource].is_scratch || has_window[resource] ||
+          dependencies_.exits[resource].empty())
         continue;
-      scheduler::RegionMap<Cell> cells(graph_.slots[slot].size);
-      for (const Exit& exit : dependencies_.exits[slot]) {
+      scheduler::RegionMap<Cell> cells(graph_.resources[resource].size);
+      for (const Exit& exit : dependencies_.exits[resource]) {
         const bool writes = exit.writer != kNone;
         const NodeId last = writes ? exit.writer : dependencies_.exit_readers[exit.readers].back();
         cells.update(exit.region, [&](Cell& cell, const Region&) {
@@ -269,12 +271,12 @@ class Planner {
         });
         cells.tidy([](Cell&) {});
       }
-      for (const Region& input : dependencies_.overwritten_inputs[slot])
+      for (const Region& input : dependencies_.overwritten_inputs[resource])
         cells.update(input, [](Cell& cell, const Region&) { cell.first = AccessMode::kReadWrite; });
       cells.for_each_merged([&](const Cell& cell, const Region& part) {
         if (cell.second != 0)
-          layout_.boundary.emplace_back(Operand{.region = part, .slot = slot, .mode = cell.first},
-                                        cell.second);
+          layout_.boundary.emplace_back(
+              Operand{.region = part, .resource = resource, .mode = cell.first}, cell.second);
       });
     }
   }

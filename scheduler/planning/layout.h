@@ -15,7 +15,7 @@ namespace tideline::planning {
 using PieceId = std::uint32_t;
 
 struct Access {
-  SlotId slot;
+  ResourceId resource;
   Region region;
   AccessMode mode = AccessMode::kRead;
 };
@@ -30,8 +30,8 @@ struct Piece {
   std::vector<std::uint32_t> lanes = {};
   /// The piece's accesses as one task: its fixed views, merged to be disjoint, then its windows.
   std::vector<Operand> accesses = {};
-  /// The regions that the piece needs as contiguous memory, sorted by slot and offset. Each view
-  /// lies within one place. Empty on a device that uses host memory.
+  /// The regions that the piece needs as contiguous memory, sorted by resource and offset. Each
+  /// view lies within one place. Empty on a device that uses host memory.
   std::vector<Access> places = {};
   std::size_t incoming_bytes = 0;  ///< The bytes that its nodes read from nodes in other memories.
   bool is_last = true;             ///< No piece waits for it.

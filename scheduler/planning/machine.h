@@ -32,7 +32,7 @@ struct DeviceModel {
 struct Machine {
   std::vector<DeviceModel> devices = {};
   /// Tells which memories now hold a region. If null, planning ignores where the data is.
-  std::function<MemorySet(SlotId, const Region&)> holders = nullptr;
+  std::function<MemorySet(ResourceId, const Region&)> holders = nullptr;
 };
 
 }  // namespace tideline::planning

@@ -80,9 +80,9 @@ void Placement::describe_inputs(const Graph& graph, const Dependencies& dependen
   const std::size_t devices = machine.devices.size();
   input_times_.resize(devices);
   input_rows_.resize(graph.size());
-  for (const auto& [node, slot, region] : dependencies.inputs) {
+  for (const auto& [node, resource, region] : dependencies.inputs) {
     if (graph.choices[graph.nodes[node].choice].size() == 1) continue;
-    const MemorySet holders = machine.holders(slot, region);
+    const MemorySet holders = machine.holders(resource, region);
     // Data that only the host holds moves once and stays for later runs, so it does not count.
     if ((holders & ~scheduler::kHostMemory) == 0) continue;
     if (input_rows_[node] == 0) {

@@ -10,37 +10,37 @@ namespace {
 /// The lifetime of a scratch buffer. `first` has its users with no edge from another user, and
 /// `last` those with no edge to another user.
 struct Lifetime {
-  SlotId slot;
+  ResourceId resource;
   std::vector<NodeId> first = {};
   std::vector<NodeId> last = {};
 };
 
 std::vector<Lifetime> find_lifetimes(const Graph& graph, const CsrLists& predecessors) {
-  const CsrLists users = CsrLists::group(graph.slots.size(), [&](auto emit) {
+  const CsrLists users = CsrLists::group(graph.resources.size(), [&](auto emit) {
     for (NodeId node = 0; node < graph.size(); ++node) {
       graph.for_each_access(node, [&](const Operand& operand) {
-        if (graph.slots[operand.slot].is_scratch) emit(operand.slot, node);
+        if (graph.resources[operand.resource].is_scratch) emit(operand.resource, node);
       });
     }
   });
   std::vector<Lifetime> lifetimes;
-  std::vector<SlotId> uses(graph.size(), kNone);
-  std::vector<SlotId> is_followed(graph.size(), kNone);
-  for (SlotId slot = 0; slot < graph.slots.size(); ++slot) {
-    if (users[slot].empty()) continue;
-    Lifetime& life = lifetimes.emplace_back(Lifetime{slot});
-    for (const NodeId node : users[slot]) {
-      if (std::exchange(uses[node], slot) == slot) continue;
+  std::vector<ResourceId> uses(graph.size(), kNone);
+  std::vector<ResourceId> is_followed(graph.size(), kNone);
+  for (ResourceId resource = 0; resource < graph.resources.size(); ++resource) {
+    if (users[resource].empty()) continue;
+    Lifetime& life = lifetimes.emplace_back(Lifetime{resource});
+    for (const NodeId node : users[resource]) {
+      if (std::exchange(uses[node], resource) == resource) continue;
       bool follows = false;
       for (const NodeId earlier : predecessors[node]) {
-        if (uses[earlier] != slot) continue;
-        is_followed[earlier] = slot;
+        if (uses[earlier] != resource) continue;
+        is_followed[earlier] = resource;
         follows = true;
       }
       if (!follows) life.first.push_back(node);
       life.last.push_back(node);
     }
-    std::erase_if(life.last, [&](NodeId node) { return is_followed[node] == slot; });
+    std::erase_if(life.last, [&](NodeId node) { return is_followed[node] == resource; });
   }
   std::ranges::stable_sort(lifetimes, {}, [](const Lifetime& life) { return life.first.front(); });
   return lifetimes;
@@ -70,18 +70,18 @@ bool all_follow(std::span<const NodeId> later, std::span<const NodeId> earlier,
 ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,
                             const Placement& placement) {
   constexpr std::size_t kMostTried = 8;
-  ScratchBlocks result{{}, std::vector<std::uint32_t>(graph.slots.size(), kNone)};
-  if (std::ranges::none_of(graph.slots, &Slot::is_scratch)) return result;
+  ScratchBlocks result{{}, std::vector<std::uint32_t>(graph.resources.size(), kNone)};
+  if (std::ranges::none_of(graph.resources, &Resource::is_scratch)) return result;
 
   const std::vector<Lifetime> lifetimes = find_lifetimes(graph, predecessors);
   // The latest buffer in each block, by its device and its last user.
   std::multimap<std::pair<DeviceId, NodeId>, const Lifetime*> owners;
   for (const Lifetime& life : lifetimes) {
-    const Slot& slot = graph.slots[life.slot];
+    const Resource& resource = graph.resources[life.resource];
     const DeviceId device = placement.device(life.first.front());
     const auto waste = [&](auto owner) {
-      const std::size_t size = result.blocks[result.of_slot[owner->second->slot]].size;
-      return std::max(size, slot.size) - std::min(size, slot.size);
+      const std::size_t size = result.blocks[result.of_resource[owner->second->resource]].size;
+      return std::max(size, resource.size) - std::min(size, resource.size);
     };
     auto best = owners.end();
     auto owner = owners.lower_bound({device, life.first.front()});
@@ -91,14 +91,14 @@ ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,
       if (all_follow(life.first, owner->second->last, predecessors)) best = owner;
     }
 
-    std::uint32_t& block = result.of_slot[life.slot];
+    std::uint32_t& block = result.of_resource[life.resource];
     if (best == owners.end()) {
       block = static_cast<std::uint32_t>(result.blocks.size());
-      result.blocks.push_back(slot);
+      result.blocks.push_back(resource);
     } else {
-      block = result.of_slot[owners.extract(best).mapped()->slot];
-      result.blocks[block].size = std::max(result.blocks[block].size, slot.size);
-      result.blocks[block].alignment = std::max(result.blocks[block].alignment, slot.alignment);
+      block = result.of_resource[owners.extract(best).mapped()->resource];
+      result.blocks[block].size = std::max(result.blocks[block].size, resource.size);
+      result.blocks[block].alignment = std::max(result.blocks[block].alignment, resource.alignment);
     }
     owners.emplace(std::pair(device, life.last.back()), &life);
   }

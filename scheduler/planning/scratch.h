@@ -9,8 +9,8 @@ namespace tideline::planning {
 
 /// Which scratch buffers share memory.
 struct ScratchBlocks {
-  std::vector<Slot> blocks;
-  std::vector<std::uint32_t> of_slot;  ///< `kNone` for a slot that is not scratch.
+  std::vector<Resource> blocks;
+  std::vector<std::uint32_t> of_resource;  ///< `kNone` for a resource that is not scratch.
 };
 
 /// Assigns scratch buffers to blocks, with a bounded search. A buffer reuses a block only if all

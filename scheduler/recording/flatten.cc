@@ -11,7 +11,7 @@ namespace tideline::scheduler {
 using planning::kNone;
 using planning::NodeId;
 using planning::Operand;
-using planning::SlotId;
+using planning::ResourceId;
 
 namespace {
 
@@ -66,7 +66,7 @@ class Flattener {
  private:
   /// Where a buffer's bytes are in the result.
   struct Place {
-    SlotId slot;
+    ResourceId resource;
     std::size_t shift;
   };
 
@@ -89,7 +89,7 @@ class Flattener {
   struct Level {
     const Recorded* graph;
     Marks marks;
-    std::vector<Place> places = {};  // By slot of `graph`.
+    std::vector<Place> places = {};  // By resource of `graph`.
     std::uint32_t first_window = 0;
     std::vector<Ends> ends = {};  // By node of `graph`, for those copied so far.
     std::vector<bool> has_predecessor = {};
@@ -103,7 +103,7 @@ class Flattener {
 
   Place place_of(const std::shared_ptr<BufferState>& buffer) {
     const Place* const bound = buffers_.find(buffer.get());
-    return bound != nullptr ? *bound : Place{result_->slot_of(buffer), 0};
+    return bound != nullptr ? *bound : Place{result_->resource_of(buffer), 0};
   }
 
   detail::ParamRef value_of(const detail::ParamRef& param) const {
@@ -128,24 +128,24 @@ class Flattener {
         params.emplace_back(param.get(), value_of(value));
         continue;
       }
-      const auto [slot, shift] = place_of(to.buffer);
+      const auto [resource, shift] = place_of(to.buffer);
       buffers.emplace_back(from.buffer.get(),
-                           Place{slot, shift + to.region.offset - from.region.offset});
+                           Place{resource, shift + to.region.offset - from.region.offset});
     }
     for (const auto& [buffer, place] : buffers) buffers_.bind(buffer, place);
     for (auto& [param, value] : params) params_.bind(param, std::move(value));
     for (const std::shared_ptr<BufferState>& scratch : inner->own_scratch_)
-      buffers_.bind(scratch.get(), {wants_tasks() ? result_->add_slot(scratch) : kNone, 0});
+      buffers_.bind(scratch.get(), {wants_tasks() ? result_->add_resource(scratch) : kNone, 0});
     enter(*inner, marks);
   }
 
   void enter(const Recorded& recorded, const Marks& marks) {
     Level& level = levels_.emplace_back(Level{&recorded, marks});
-    for (SlotId own = 0; own < recorded.buffers.size(); ++own) {
-      const auto [slot, shift] = level.places.emplace_back(place_of(recorded.buffers[own]));
+    for (ResourceId own = 0; own < recorded.buffers.size(); ++own) {
+      const auto [resource, shift] = level.places.emplace_back(place_of(recorded.buffers[own]));
       const auto [begin, end, is_written] = recorded.extents_[own];
-      if (slot != kNone && end != 0)
-        result_->extend(slot, {begin + shift, end + shift, is_written});
+      if (resource != kNone && end != 0)
+        result_->extend(resource, {begin + shift, end + shift, is_written});
     }
     for (const detail::ParamRef& param : recorded.params) result_->id_of(value_of(param));
     if (!wants_tasks()) return;
@@ -169,13 +169,13 @@ class Flattener {
   Operand translate(const Level& level, Operand operand) {
     if (operand.param != kNone)
       return {.param = result_->id_of(value_of(level.graph->params[operand.param]))};
-    const auto [slot, shift] = level.places[operand.slot];
+    const auto [resource, shift] = level.places[operand.resource];
     if (operand.window != kNone) {
       const std::size_t recorded = level.graph->windows[operand.window].shape.whole.offset;
       result_->windows[operand.window += level.first_window].shape.whole.offset = recorded + shift;
     }
     operand.region.offset += shift;
-    operand.slot = slot;
+    operand.resource = resource;
     return operand;
   }
 

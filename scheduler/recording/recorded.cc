@@ -10,7 +10,7 @@ namespace tideline::scheduler {
 
 using planning::kNone;
 using planning::Operand;
-using planning::SlotId;
+using planning::ResourceId;
 
 namespace {
 
@@ -35,26 +35,26 @@ BodyArena::~BodyArena() {
   }
 }
 
-SlotId Recorded::find(const BufferState& buffer) const {
-  const auto known = slot_ids_.find(&buffer);
-  return known != slot_ids_.end() ? known->second : kNone;
+ResourceId Recorded::find(const BufferState& buffer) const {
+  const auto known = resource_ids_.find(&buffer);
+  return known != resource_ids_.end() ? known->second : kNone;
 }
 
-SlotId Recorded::slot_of(const std::shared_ptr<BufferState>& buffer) {
-  const SlotId known = find(*buffer);
-  return known != kNone ? known : slot_ids_[buffer.get()] = add_slot(buffer);
+ResourceId Recorded::resource_of(const std::shared_ptr<BufferState>& buffer) {
+  const ResourceId known = find(*buffer);
+  return known != kNone ? known : resource_ids_[buffer.get()] = add_resource(buffer);
 }
 
-SlotId Recorded::add_slot(const std::shared_ptr<BufferState>& buffer) {
+ResourceId Recorded::add_resource(const std::shared_ptr<BufferState>& buffer) {
   const CoherenceDirectory& directory = buffer->directory();
-  graph.slots.push_back({directory.size(), directory.alignment(), directory.is_placeholder()});
+  graph.resources.push_back({directory.size(), directory.alignment(), directory.is_placeholder()});
   buffers.push_back(buffer);
   extents_.emplace_back();
-  return static_cast<SlotId>(buffers.size() - 1);
+  return static_cast<ResourceId>(buffers.size() - 1);
 }
 
-void Recorded::extend(SlotId slot, const Extent& more) {
-  Extent& extent = extents_[slot];
+void Recorded::extend(ResourceId resource, const Extent& more) {
+  Extent& extent = extents_[resource];
   extent = {std::min(extent.begin, more.begin), std::max(extent.end, more.end),
             extent.is_written || more.is_written};
 }
@@ -87,10 +87,10 @@ void Recorded::include(std::shared_ptr<const Recorded> inner,
   inner_tasks_ += tasks;
 }
 
-std::string Recorded::user_of(SlotId slot) const {
+std::string Recorded::user_of(ResourceId resource) const {
   for (planning::NodeId node = 0; node < graph.size(); ++node) {
     for (const std::uint32_t operand : graph.operands_of[node]) {
-      if (graph.operands[operand].slot == slot) return graph.label(node);
+      if (graph.operands[operand].resource == resource) return graph.label(node);
     }
   }
   return "no task";
@@ -98,7 +98,7 @@ std::string Recorded::user_of(SlotId slot) const {
 
 void Recorded::check(const detail::ParamRef& param, const detail::ParamInfo& value) const {
   if (!param_ids_.contains(param.get()))
-    throw_invalid("a parameter was bound that is not the graph's");
+    throw_invalid("a parameter was bound that no task of the graph uses");
   if (!param->max) return;
   if (!value.max)
     throw_invalid("a parameter that is bounded by {} was bound to one with no bound", *param->max);
@@ -108,28 +108,28 @@ void Recorded::check(const detail::ParamRef& param, const detail::ParamInfo& val
   }
 }
 
-Recorded::Target Recorded::target_of(const Substitution& substitution, SlotId slot) const {
+Recorded::Target Recorded::target_of(const Substitution& substitution, ResourceId resource) const {
   const Region& from = substitution.from.region;
   const Region& to = substitution.to.region;
   const std::size_t element = substitution.from.element_size;
-  if (graph.slots[slot].is_scratch)
-    throw_invalid("the scratch buffer of {} cannot be bound", user_of(slot));
+  if (graph.resources[resource].is_scratch)
+    throw_invalid("the scratch buffer of {} cannot be bound", user_of(resource));
   if (from.width != to.width) {
-    throw_invalid("the buffer of {} has {} elements, and was bound to one of {}", user_of(slot),
+    throw_invalid("the buffer of {} has {} elements, and was bound to one of {}", user_of(resource),
                   from.width / element, to.width / element);
   }
-  if (extents_[slot].begin < from.offset || extents_[slot].end > from.offset + from.width) {
+  if (extents_[resource].begin < from.offset || extents_[resource].end > from.offset + from.width) {
     throw_invalid(
         "a slice of the buffer of {} was bound, but the graph also uses other parts of that "
         "buffer: bind a view that holds them all",
-        user_of(slot));
+        user_of(resource));
   }
   return {substitution.to.buffer, to.offset - from.offset};
 }
 
-std::vector<std::pair<SlotId, Recorded::Target>> Recorded::retarget(
+std::vector<std::pair<ResourceId, Recorded::Target>> Recorded::retarget(
     std::span<const Substitution> substitutions) const {
-  std::vector<std::pair<SlotId, Target>> targets;
+  std::vector<std::pair<ResourceId, Target>> targets;
   std::vector<const void*> bound;
   for (const Substitution& substitution : substitutions) {
     if (substitution.param) {
@@ -137,9 +137,9 @@ std::vector<std::pair<SlotId, Recorded::Target>> Recorded::retarget(
       bound.push_back(substitution.param.get());
       continue;
     }
-    const SlotId slot = find(*substitution.from.buffer);
-    if (slot == kNone) throw_invalid("a buffer was bound that no task of the graph uses");
-    targets.emplace_back(slot, target_of(substitution, slot));
+    const ResourceId resource = find(*substitution.from.buffer);
+    if (resource == kNone) throw_invalid("a buffer was bound that no task of the graph uses");
+    targets.emplace_back(resource, target_of(substitution, resource));
     bound.push_back(substitution.from.buffer.get());
   }
   std::ranges::sort(bound);
@@ -149,24 +149,25 @@ std::vector<std::pair<SlotId, Recorded::Target>> Recorded::retarget(
   return targets;
 }
 
-/// The graph's edges assume that slots are disjoint, so a written slot must overlap no other.
-void Recorded::check_no_overlap(std::span<const std::pair<SlotId, Target>> targets) const {
+/// The graph's edges assume that resources are disjoint, so a written resource must overlap no
+/// other.
+void Recorded::check_no_overlap(std::span<const std::pair<ResourceId, Target>> targets) const {
   struct Range {
     const BufferState* buffer;
     std::size_t begin;
     std::size_t end;
-    SlotId slot;
+    ResourceId resource;
   };
   std::vector<Range> ranges;
-  std::unordered_set<SlotId> placed;
-  const auto place = [&](SlotId slot, const BufferState* buffer, std::size_t shift) {
-    const Extent& extent = extents_[slot];
-    if (placed.insert(slot).second && extent.end != 0)
-      ranges.push_back({buffer, extent.begin + shift, extent.end + shift, slot});
+  std::unordered_set<ResourceId> placed;
+  const auto place = [&](ResourceId resource, const BufferState* buffer, std::size_t shift) {
+    const Extent& extent = extents_[resource];
+    if (placed.insert(resource).second && extent.end != 0)
+      ranges.push_back({buffer, extent.begin + shift, extent.end + shift, resource});
   };
-  for (const auto& [slot, target] : targets) place(slot, target.buffer.get(), target.shift);
-  for (const auto& [slot, target] : targets) {
-    if (const SlotId unbound = find(*target.buffer); unbound != kNone)
+  for (const auto& [resource, target] : targets) place(resource, target.buffer.get(), target.shift);
+  for (const auto& [resource, target] : targets) {
+    if (const ResourceId unbound = find(*target.buffer); unbound != kNone)
       place(unbound, target.buffer.get(), 0);
   }
   std::ranges::sort(ranges, {},
@@ -179,13 +180,13 @@ void Recorded::check_no_overlap(std::span<const std::pair<SlotId, Target>> targe
     const auto reaches = [&](const Range* other, std::size_t offset) {
       return other != nullptr && other->buffer == range.buffer && other->end > offset;
     };
-    const bool is_written = extents_[range.slot].is_written;
+    const bool is_written = extents_[range.resource].is_written;
     if (const Range* other = is_written ? furthest : furthest_written;
         reaches(other, range.begin)) {
       throw_invalid(
           "the bindings make a buffer of {} overlap another buffer of {}, and one of the two is "
           "written",
-          user_of(range.slot), user_of(other->slot));
+          user_of(range.resource), user_of(other->resource));
     }
     if (!reaches(furthest, range.end)) furthest = &range;
     if (is_written) furthest_written = &range;

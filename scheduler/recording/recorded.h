@@ -73,7 +73,8 @@ class Recorded {
     std::vector<Substitution> substitutions;
   };
 
-  /// What a slot is bound to: a buffer, and the distance of the bytes from their recorded offset.
+  /// What a resource is bound to: a buffer, and the distance of the bytes from their recorded
+  /// offset.
   struct Target {
     std::shared_ptr<BufferState> buffer;
     std::size_t shift = 0;  ///< Wraps around for a negative distance.
@@ -97,10 +98,10 @@ class Recorded {
   template <class Label>
   void describe(planning::Operand& operand, const detail::View& view, AccessMode mode, Label task) {
     operand.region = view.region;
-    operand.slot = slot_of(view.buffer);
+    operand.resource = resource_of(view.buffer);
     operand.mode = mode;
     if (operand.has_bytes())
-      extend(operand.slot, {view.region.offset, end_of(view.region), is_writing(mode)});
+      extend(operand.resource, {view.region.offset, end_of(view.region), is_writing(mode)});
     if (view.window) operand.window = add_window({*view.window, view.element_size, 0, 0, task()});
   }
   std::uint32_t id_of(const detail::ParamRef& param);
@@ -113,17 +114,17 @@ class Recorded {
   /// The number of tasks, including those of nested graphs.
   std::size_t total_tasks() const { return graph.size() - inclusions.size() + inner_tasks_; }
 
-  /// Returns the slots that `substitutions` rebind, with their targets. The graph must be flat.
-  /// Throws if a buffer does not fit, if two slots would overlap and either is written, or if a
+  /// Returns the resources that `substitutions` rebind, with their targets. The graph must be flat.
+  /// Throws if a buffer does not fit, if two resources would overlap and either is written, or if a
   /// parameter is unknown or out of bounds.
-  std::vector<std::pair<planning::SlotId, Target>> retarget(
+  std::vector<std::pair<planning::ResourceId, Target>> retarget(
       std::span<const Substitution> substitutions) const;
 
   std::uint32_t find(const detail::ParamRef& param) const { return param_ids_.at(param.get()); }
-  planning::SlotId find(const BufferState& buffer) const;
+  planning::ResourceId find(const BufferState& buffer) const;
 
   planning::Graph graph;
-  std::vector<std::shared_ptr<BufferState>> buffers;  ///< By slot.
+  std::vector<std::shared_ptr<BufferState>> buffers;  ///< By resource.
   std::vector<detail::ParamRef> params;
   std::vector<Window> windows;
   std::vector<WindowedCopy> windowed_copies;
@@ -133,28 +134,28 @@ class Recorded {
  private:
   friend class Flattener;
 
-  /// The range of offsets that contains all uses of a slot.
+  /// The range of offsets that contains all uses of a resource.
   struct Extent {
     std::size_t begin = ~std::size_t{0};
     std::size_t end = 0;
     bool is_written = false;
   };
 
-  planning::SlotId slot_of(const std::shared_ptr<BufferState>& buffer);
-  planning::SlotId add_slot(const std::shared_ptr<BufferState>& buffer);
-  void extend(planning::SlotId slot, const Extent& more);
+  planning::ResourceId resource_of(const std::shared_ptr<BufferState>& buffer);
+  planning::ResourceId add_resource(const std::shared_ptr<BufferState>& buffer);
+  void extend(planning::ResourceId resource, const Extent& more);
   std::uint32_t add_window(Window window);
-  Target target_of(const Substitution& substitution, planning::SlotId slot) const;
+  Target target_of(const Substitution& substitution, planning::ResourceId resource) const;
   void check(const detail::ParamRef& param, const detail::ParamInfo& value) const;
-  void check_no_overlap(std::span<const std::pair<planning::SlotId, Target>> targets) const;
-  std::string user_of(planning::SlotId slot) const;
+  void check_no_overlap(std::span<const std::pair<planning::ResourceId, Target>> targets) const;
+  std::string user_of(planning::ResourceId resource) const;
 
   std::shared_ptr<BodyArena> arena_ = std::make_shared<BodyArena>();
   std::unordered_set<std::shared_ptr<BodyArena>> other_arenas_;
   std::unordered_set<std::shared_ptr<BufferState>> own_scratch_;
   std::vector<Extent> extents_;
   std::size_t inner_tasks_ = 0;
-  std::unordered_map<const BufferState*, planning::SlotId> slot_ids_;
+  std::unordered_map<const BufferState*, planning::ResourceId> resource_ids_;
   std::unordered_map<const detail::ParamInfo*, std::uint32_t> param_ids_;
 };
 

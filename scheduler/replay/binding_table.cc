@@ -21,8 +21,8 @@ BindingTable::BindingTable(const Recorded& recorded, std::vector<Target> targets
 BindingTable::BindingTable(const BindingTable& base, const Recorded& recorded,
                            std::span<const Substitution> substitutions)
     : BindingTable(base) {
-  for (const auto& [slot, target] : recorded.retarget(substitutions)) {
-    targets_[slot] = {target.buffer.get(), target.shift};
+  for (const auto& [resource, target] : recorded.retarget(substitutions)) {
+    targets_[resource] = {target.buffer.get(), target.shift};
     bound_.push_back(target.buffer->shared_from_this());
   }
   for (const Substitution& substitution : substitutions) {

@@ -11,7 +11,7 @@
 
 namespace tideline::scheduler {
 
-/// The buffers, parameter values and window ranges of one run. Scratch slots always map to the
+/// The buffers, parameter values and window ranges of one run. Scratch resources always map to the
 /// buffers of the plan's first `InFlightSlot`. Immutable.
 class BindingTable {
  public:
@@ -40,15 +40,15 @@ class BindingTable {
     return operand.window == planning::kNone ? operand.region : windows_[operand.window];
   }
 
-  Use use_of(planning::SlotId slot, Region region, AccessMode mode) const {
-    region.offset += targets_[slot].shift;
-    return {targets_[slot].buffer, region, mode};
+  Use use_of(planning::ResourceId resource, Region region, AccessMode mode) const {
+    region.offset += targets_[resource].shift;
+    return {targets_[resource].buffer, region, mode};
   }
   Use use_of(const planning::Access& access) const {
-    return use_of(access.slot, access.region, access.mode);
+    return use_of(access.resource, access.region, access.mode);
   }
   Use use_of(const planning::Operand& operand) const {
-    return use_of(operand.slot, region_of(operand), operand.mode);
+    return use_of(operand.resource, region_of(operand), operand.mode);
   }
 
   std::span<const std::byte> value_of(std::uint32_t param) const {

@@ -33,7 +33,7 @@ inline void bind_in_places(const planning::Graph& graph, const BindingTable& tab
                            planning::NodeId node, std::span<const planning::Access> places,
                            std::span<const Binding> addresses, Bindings& bindings) {
   bind(graph, table, node, bindings, [&](const planning::Operand& operand, const Region& region) {
-    const std::size_t index = planning::find_place(places, operand.slot, operand.region);
+    const std::size_t index = planning::find_place(places, operand.resource, operand.region);
     return locate_within(places[index].region, addresses[index], region);
   });
 }

@@ -30,6 +30,11 @@ std::shared_ptr<SlotLease> InFlightSlots::lease(int priority, std::shared_ptr<Le
 
 void InFlightSlots::request(Lease& lease) {
   if (holders_ < limit_ && requests_.empty()) return grant(lease);
+  if (requests_.empty()) {
+    for (const Entry& entry : entries_) {
+      if (entry.holder != nullptr && entry.holder->counts_as_holder()) entry.holder->watch_locked();
+    }
+  }
   requests_.emplace(lease.rank(), &lease);
   requested_.insert(lease.number_);
   note_inversions();
@@ -52,7 +57,7 @@ bool InFlightSlots::is_inverted(const Lease* holder) const {
 }
 
 /// A holder that was submitted after a waiting run may depend on that run. Then no op is active
-/// until the watchdog exempts the holder, and the runtime must not look idle meanwhile.
+/// until the holder yields, and the runtime must not look idle meanwhile.
 void InFlightSlots::note_inversions() {
   bool has_any = false;
   for (const Entry& entry : entries_) {
@@ -64,12 +69,24 @@ void InFlightSlots::note_inversions() {
   if (!inversion_) inversion_.emplace(scheduler_.quiescence());
 }
 
+void InFlightSlots::exempt(Lease& holder) {
+  holder.is_exempt_ = true;
+  ++exempt_holders_;
+  --holders_;
+  serve_requests();
+}
+
 void InFlightSlots::grant(Lease& lease) {
-  Entry& entry = entries_[lease.entry_ = choose_entry(lease.priority_)];
-  entry.holder = &lease;
+  if (std::exchange(lease.is_exempt_, false)) {
+    --exempt_holders_;
+  } else {
+    Entry& entry = entries_[lease.entry_ = choose_entry(lease.priority_)];
+    entry.holder = &lease;
+    lease.tail_ = std::move(entry.tail);
+    lease.slot_ = entry.slot.get();
+  }
   ++holders_;
-  lease.tail_ = std::move(entry.tail);
-  lease.slot_.store(entry.slot.get(), std::memory_order_release);
+  lease.is_granted_.store(true, std::memory_order_release);
   for (const OpRef& op : std::exchange(lease.waiting_ops_, {})) op->release_hold();
 }
 
@@ -101,7 +118,7 @@ void SlotLease::set_owner(OpRef handle, std::weak_ptr<Watched> watched) {
 
 void SlotLease::watch() {
   const std::lock_guard lock(slots_.mutex_);
-  if (is_eligible_) watch_locked();
+  is_eligible_ ? watch_locked() : slots_.scheduler_.watchdog().wake();
 }
 
 void SlotLease::watch_locked() {
@@ -111,10 +128,10 @@ void SlotLease::watch_locked() {
 }
 
 bool SlotLease::admit(Op& op, bool follows_tail) {
-  if (slot_.load(std::memory_order_acquire) == nullptr) {
+  if (!is_granted_.load(std::memory_order_acquire)) {
     const std::lock_guard lock(slots_.mutex_);
-    if (slot_.load() == nullptr && is_eligible_ && waiting_ops_.empty()) slots_.request(*this);
-    if (slot_.load() == nullptr) {
+    if (!is_granted_.load() && is_eligible_ && waiting_ops_.empty()) slots_.request(*this);
+    if (!is_granted_.load()) {
       op.suspend();
       waiting_ops_.emplace_back(op);
       return false;
@@ -131,7 +148,7 @@ bool SlotLease::admit(Op& op, bool follows_tail) {
 void SlotLease::release(std::vector<OpRef> tail) {
   const std::lock_guard lock(slots_.mutex_);
   if (std::exchange(is_released_, true)) return;
-  if (slot_.load() != nullptr) {
+  if (slot_ != nullptr) {
     Entry& entry = slots_.entries_[entry_];
     entry = {std::move(entry.slot), nullptr, std::move(tail), priority_, ++slots_.clock_};
     --(is_exempt_ ? slots_.exempt_holders_ : slots_.holders_);
@@ -159,10 +176,7 @@ bool SlotLease::make_eligible() {
 bool SlotLease::exempt() {
   const std::lock_guard lock(slots_.mutex_);
   if (!counts_as_holder() || slots_.requests_.empty()) return false;
-  is_exempt_ = true;
-  ++slots_.exempt_holders_;
-  --slots_.holders_;
-  slots_.serve_requests();
+  slots_.exempt(*this);
   return true;
 }
 
@@ -171,9 +185,26 @@ bool SlotLease::is_waiting() {
   return !is_eligible_ || !waiting_ops_.empty();
 }
 
-bool SlotLease::blocks_an_earlier_run() {
+std::optional<Deadline::duration> SlotLease::idle_limit() {
+  constexpr std::chrono::milliseconds kShortest{20};
   const std::lock_guard lock(slots_.mutex_);
-  return slots_.is_inverted(this);
+  if (!counts_as_holder() || slots_.requests_.empty()) return std::nullopt;
+  if (slots_.is_inverted(this) || slots_.requests_.begin()->second->priority_ > priority_)
+    return kShortest;
+  // A run that waits for the slot's previous holder is only in the queue that the limit asks for.
+  if (!std::ranges::all_of(tail_, [](const OpRef& piece) { return piece->is_retired(); }))
+    return Deadline::duration::max();
+  // Each yield costs another slot. The more memory those have taken, the slower they multiply.
+  std::size_t scratch_bytes = 0;
+  for (const auto& block : slot_->scratch) scratch_bytes += block->size();
+  return kShortest * (1 + slots_.exempt_holders_ * (1 + (scratch_bytes >> 20)));
+}
+
+void SlotLease::yield() {
+  const std::lock_guard lock(slots_.mutex_);
+  if (!counts_as_holder() || slots_.requests_.empty()) return;
+  is_granted_.store(false);
+  slots_.exempt(*this);
 }
 
 void SlotLease::add_waits(std::vector<std::pair<OpRef, OpRef>>& waits) {

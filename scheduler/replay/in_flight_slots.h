@@ -49,8 +49,8 @@ struct InFlightSlot {
 /// waits for those pieces on the device.
 ///
 /// The limit has two exceptions. A run of higher priority gets one extra slot rather than wait
-/// behind enqueued runs. And a holder that cannot go on until another run has had a slot is
-/// *exempt*: it keeps its slot, and no longer counts.
+/// behind enqueued runs. And a holder that cannot go on is made *exempt*: it keeps its slot, and no
+/// longer counts. If it was idle, it has *yielded*, and must ask again before it goes on.
 class InFlightSlots {
  public:
   class Lease;
@@ -78,6 +78,7 @@ class InFlightSlots {
   void serve_requests();
   void note_inversions();
   bool is_inverted(const Lease* holder) const;
+  void exempt(Lease& holder);
   void grant(Lease& lease);
   std::size_t choose_entry(int priority);
 
@@ -118,17 +119,20 @@ class InFlightSlots::Lease {
   /// wait. With `follows_tail`, the op also waits for the slot's previous holder.
   bool admit(Op& op, bool follows_tail);
   /// Only after `admit` has returned true.
-  InFlightSlot& slot() const { return *slot_.load(std::memory_order_relaxed); }
+  InFlightSlot& slot() const { return *slot_; }
 
   /// Gives up the slot or the claim. The next holder waits for `tail`. Only the first call counts.
-  /// Needs a `Trampoline`, and an active op or a `QuiescenceCounter::Hold`; so do `exempt` and
-  /// `make_eligible`.
+  /// Needs a `Trampoline`, and an active op or a `QuiescenceCounter::Hold`; so do `yield`,
+  /// `exempt` and `make_eligible`.
   void release(std::vector<OpRef> tail = {});
 
   /// Whether the run is waiting for its predecessors or for a slot.
   bool is_waiting();
-  /// Whether the run holds a slot that a run which was submitted earlier is waiting for.
-  bool blocks_an_earlier_run();
+  /// How long the run may stay idle before it should yield. Empty unless it holds a slot that
+  /// another run is waiting for.
+  std::optional<Deadline::duration> idle_limit();
+  /// Lets another run go first. None of this run's ops may be past `admit`, unless it has ended.
+  void yield();
 
   /// `exempt` and `make_eligible` return whether they changed anything.
   bool exempt();
@@ -145,7 +149,7 @@ class InFlightSlots::Lease {
 
   void watch_locked();
   void become_eligible();
-  bool counts_as_holder() const { return slot_.load() != nullptr && !is_released_ && !is_exempt_; }
+  bool counts_as_holder() const { return slot_ != nullptr && !is_released_ && !is_exempt_; }
   std::pair<std::int64_t, std::uint64_t> rank() const {
     return {-std::int64_t{priority_}, number_};
   }
@@ -153,8 +157,9 @@ class InFlightSlots::Lease {
   InFlightSlots& slots_;
   const int priority_;
   std::uint64_t number_ = 0;
-  std::atomic<InFlightSlot*> slot_{nullptr};  // It never changes once it is set, nor does `tail_`.
+  InFlightSlot* slot_ = nullptr;  // It never changes once it is set, nor does `tail_`.
   std::vector<OpRef> tail_;
+  std::atomic<bool> is_granted_{false};  // The run has its slot, and has not yielded.
 
   // These change under the lock of `slots_`.
   OpRef handle_;

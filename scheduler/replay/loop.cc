@@ -154,22 +154,23 @@ class Loop final : public Body {
 SmallVector<Use, 8> uses_of_loop(const Plan& plan, const BindingTable& table) {
   SmallVector<Use, 8> uses;
   for (const auto& [access, memory] : plan.layout().boundary) {
-    if (!plan.has_windows(access.slot)) uses.push_back(table.use_of(access));
+    if (!plan.has_windows(access.resource)) uses.push_back(table.use_of(access));
   }
   // Whether a round reads a window's old contents depends on where the other windows are in this
-  // run, so combine the accesses to those slots again.
+  // run, so combine the accesses to those resources again.
   std::vector<planning::Access> window_accesses;
   for (planning::NodeId node = 0; node < plan.graph().size() && !plan.recorded().windows.empty();
        ++node) {
     for (const AccessMode mode : kAnalysisOrder) {
       plan.graph().for_each_access(node, [&](const planning::Operand& operand) {
-        if (operand.mode == mode && plan.has_windows(operand.slot) &&
-            !plan.graph().slots[operand.slot].is_scratch && !table.region_of(operand).empty())
-          window_accesses.push_back({operand.slot, table.region_of(operand), mode});
+        if (operand.mode == mode && plan.has_windows(operand.resource) &&
+            !plan.graph().resources[operand.resource].is_scratch &&
+            !table.region_of(operand).empty())
+          window_accesses.push_back({operand.resource, table.region_of(operand), mode});
       });
     }
   }
-  for (const planning::Access& access : combine(window_accesses, plan.graph().slots))
+  for (const planning::Access& access : combine(window_accesses, plan.graph().resources))
     uses.push_back(table.use_of(access));
   for (Use& use : uses) use.role = Use::Role::kNoData;  // Each round's pieces move the data.
   return uses;

@@ -177,12 +177,12 @@ class LanesPiece final : public RunBody, private Lanes::Client {
     places_.assign(bindings, bindings + piece.places.size());
     for (std::size_t index = 0; index < piece.accesses.size() && places_.empty(); ++index) {
       const Use use = op_->use(index);
-      const planning::SlotId slot = piece.accesses[index].slot;
+      const planning::ResourceId resource = piece.accesses[index].resource;
       if (use.region.empty()) continue;
       // The shift may wrap around, which only integers may do.
       const auto address = reinterpret_cast<std::uintptr_t>(use.buffer->directory().host_data());
-      run_->in_flight_slot().host_addresses[slot].store(
-          address + run_->table()->targets()[slot].shift, std::memory_order_relaxed);
+      run_->in_flight_slot().host_addresses[resource].store(
+          address + run_->table()->targets()[resource].shift, std::memory_order_relaxed);
     }
     if (const std::shared_ptr<Lanes> lanes = run_->start_lanes(piece_, *this)) {
       op_->defer_end();
@@ -192,7 +192,7 @@ class LanesPiece final : public RunBody, private Lanes::Client {
 
   Op& acting_op(Op& op, bool exactly) override {
     const Trampoline scope;
-    if (exactly) run_->fall_back(Run::Cause::kOwnOp);
+    if (exactly) run_->fall_back(Run::Cause::kTaskWaits);
     Op* const proxy = run_->proxy_of(running_node);
     return proxy != nullptr ? *proxy : op;
   }
@@ -219,7 +219,8 @@ class LanesPiece final : public RunBody, private Lanes::Client {
         const planning::Node& task = graph.nodes[node];
         if (is_plain) [[likely]] {
           bind(graph, table, node, bindings, [&](const Operand& operand, const Region& region) {
-            const std::uintptr_t start = addresses[operand.slot].load(std::memory_order_relaxed);
+            const std::uintptr_t start =
+                addresses[operand.resource].load(std::memory_order_relaxed);
             return Binding{reinterpret_cast<std::byte*>(start + region.offset), region.pitch,
                            region.width, region.rows};
           });

@@ -47,7 +47,7 @@ void PieceCommands::prepare(const Plan& plan, planning::PieceId piece,
                             const std::shared_ptr<const BindingTable>& table,
                             const ReplayOptions& options, PieceCache& cache) {
   std::vector<Binding> places;
-  for (const auto& [slot, region, mode] : plan.layout().pieces[piece].places) {
+  for (const auto& [resource, region, mode] : plan.layout().pieces[piece].places) {
     places.push_back({reinterpret_cast<std::byte*>(kDummyAddress + region.offset), region.pitch,
                       region.width, region.rows});
   }
@@ -70,9 +70,9 @@ void PieceCommands::replay(Encoder& encoder, PieceCache& cache, RoundBudget* bud
   Rounds rounds;
   if (budget != nullptr && budget->flag()) {
     const planning::Access& flag = *budget->flag();
-    if (cache.flag.slot != flag.slot || cache.flag.region != flag.region) {
+    if (cache.flag.resource != flag.resource || cache.flag.region != flag.region) {
       cache.flag_writers = tasks_with_operand([&](const Operand& operand) {
-        return operand.has_bytes() && operand.slot == flag.slot &&
+        return operand.has_bytes() && operand.resource == flag.resource &&
                operand.mode != AccessMode::kRead && may_overlap(operand.region, flag.region);
       });
       cache.flag = flag;
@@ -97,8 +97,8 @@ void PieceCommands::replay(Encoder& encoder, PieceCache& cache, RoundBudget* bud
 /// Returns the flag's bytes on the device, or an empty span unless one place holds all of them.
 std::span<const std::byte> PieceCommands::locate_flag(const planning::Access& flag) const {
   for (std::size_t index = 0; index < places_.size(); ++index) {
-    const auto& [slot, region, mode] = piece_.places[index];
-    if (slot != flag.slot || !holds(region, flag.region)) continue;
+    const auto& [resource, region, mode] = piece_.places[index];
+    if (resource != flag.resource || !holds(region, flag.region)) continue;
     return {locate_within(region, places_[index], flag.region).data, flag.region.width};
   }
   return {};
@@ -123,8 +123,8 @@ std::vector<std::uint32_t> PieceCommands::find_changes(const PieceCache& cache) 
     if (places_[index].data == cache.places[index].data &&
         places_[index].pitch == cache.places[index].pitch)
       continue;
-    has_moved.resize(graph_.slots.size());
-    has_moved[piece_.places[index].slot] = true;
+    has_moved.resize(graph_.resources.size());
+    has_moved[piece_.places[index].resource] = true;
   }
   const BindingTable& table = *table_;
   const auto has_changed = [&](const Operand& operand) {
@@ -132,7 +132,7 @@ std::vector<std::uint32_t> PieceCommands::find_changes(const PieceCache& cache) 
       return !std::ranges::equal(table.value_of(operand.param),
                                  cache.table->value_of(operand.param));
     return table.region_of(operand) != cache.table->region_of(operand) ||
-           (!has_moved.empty() && has_moved[operand.slot]);
+           (!has_moved.empty() && has_moved[operand.resource]);
   };
   if (!has_moved.empty()) return tasks_with_operand(has_changed);
   std::vector<std::uint32_t> changed;

@@ -41,8 +41,8 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
                                device->can_read(*other));
     }
   }
-  machine.holders = [&](planning::SlotId slot, const Region& region) {
-    BufferState& buffer = *recorded.buffers[slot];
+  machine.holders = [&](planning::ResourceId resource, const Region& region) {
+    BufferState& buffer = *recorded.buffers[resource];
     MemorySet holders = ~MemorySet{0};
     const std::lock_guard lock(buffer.lock());
     buffer.hazards().cells().inspect(
@@ -65,27 +65,27 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
       ignores_failures_(std::ranges::any_of(
           graph().nodes, [](const planning::Node& node) { return node.ignores_failures; })),
       in_flight_slots_(max_in_flight, *scheduler_, [this] { return make_slot(); }),
-      windows_(graph().slots.size()),
-      view_counts_(graph().slots.size()),
-      accesses_(graph().slots.size()) {
+      windows_(graph().resources.size()),
+      view_counts_(graph().resources.size()),
+      accesses_(graph().resources.size()) {
   const std::vector<std::shared_ptr<BufferState>>& scratch = in_flight_slots_.first().scratch;
   for (const auto& block : scratch) scratch_blocks_.emplace(block.get(), scratch_blocks_.size());
   std::vector<BindingTable::Target> targets;
-  for (const std::uint32_t block : layout().scratch.of_slot)
+  for (const std::uint32_t block : layout().scratch.of_resource)
     targets.push_back(
         {(block != kNone ? scratch[block] : recorded_->buffers[targets.size()]).get(), 0});
   default_table_ = std::make_shared<BindingTable>(*recorded_, std::move(targets));
 
   for (const planning::Operand& operand : graph().operands) {
-    if (operand.has_bytes()) ++view_counts_[operand.slot];
+    if (operand.has_bytes()) ++view_counts_[operand.resource];
   }
   for (PieceId id = 0; id < layout().pieces.size(); ++id) {
     const planning::Piece& piece = layout().pieces[id];
     for (const planning::Operand& operand : piece.accesses) {
-      accesses_[operand.slot].push_back({id, &operand});
+      accesses_[operand.resource].push_back({id, &operand});
       if (operand.window == kNone) continue;
-      windows_[operand.slot] =
-          std::max(windows_[operand.slot],
+      windows_[operand.resource] =
+          std::max(windows_[operand.resource],
                    needs_contents(operand.mode) ? Windows::kNeedContents : Windows::kAllDiscard);
     }
     piece_names_.push_back(piece.size() == 1
@@ -96,12 +96,12 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
     if (is_replayed(id)) record(in_flight_slots_.first(), id);
   }
   std::vector<Region> regions;
-  for (planning::SlotId slot = 0; slot < graph().slots.size(); ++slot) {
+  for (planning::ResourceId resource = 0; resource < graph().resources.size(); ++resource) {
     regions.clear();
-    for (const PieceAccess& entry : accesses_[slot]) regions.push_back(entry.operand->region);
+    for (const PieceAccess& entry : accesses_[resource]) regions.push_back(entry.operand->region);
     access_finders_.emplace_back(regions);
     regions.clear();
-    for (const planning::Exit& exit : compiled_.dependencies().exits[slot])
+    for (const planning::Exit& exit : compiled_.dependencies().exits[resource])
       regions.push_back(exit.region);
     exit_finders_.emplace_back(regions);
   }
@@ -109,13 +109,13 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
 
 std::unique_ptr<InFlightSlot> Plan::make_slot() const {
   auto slot = std::make_unique<InFlightSlot>();
-  for (const planning::Slot& block : layout().scratch.blocks) {
+  for (const planning::Resource& block : layout().scratch.blocks) {
     slot->scratch.push_back(BufferState::create(
         scheduler_->buffers(),
         {.size = block.size, .alignment = block.alignment, .is_zeroed = false}));
   }
   slot->pieces = std::vector<PieceCache>(layout().pieces.size());
-  slot->host_addresses = std::vector<std::atomic<std::uintptr_t>>(graph().slots.size());
+  slot->host_addresses = std::vector<std::atomic<std::uintptr_t>>(graph().resources.size());
   return slot;
 }
 
@@ -165,9 +165,9 @@ SmallVector<Use, 8> Plan::uses_of_piece(PieceId id, const BindingTable& table) c
   SmallVector<Use, 8> uses;
   uses.reserve(piece.places.size() + piece.accesses.size());
   for (const planning::Access& place : piece.places) {
-    uses.push_back(table.use_of(place.slot, place.region, AccessMode::kRead));
-    uses.back().role = windows_[place.slot] == Windows::kNeedContents ? Use::Role::kWindowRange
-                                                                      : Use::Role::kNoData;
+    uses.push_back(table.use_of(place.resource, place.region, AccessMode::kRead));
+    uses.back().role = windows_[place.resource] == Windows::kNeedContents ? Use::Role::kWindowRange
+                                                                          : Use::Role::kNoData;
   }
   for (const planning::Operand& access : piece.accesses) uses.push_back(table.use_of(access));
   return uses;

@@ -46,8 +46,10 @@ class Plan {
   bool is_added(planning::NodeId node) const {
     return compiled_.recorded_id(node) >= recorded_->graph.size();
   }
-  bool has_several_views(planning::SlotId slot) const { return view_counts_[slot] > 1; }
-  bool has_windows(planning::SlotId slot) const { return windows_[slot] != Windows::kNone; }
+  bool has_several_views(planning::ResourceId resource) const { return view_counts_[resource] > 1; }
+  bool has_windows(planning::ResourceId resource) const {
+    return windows_[resource] != Windows::kNone;
+  }
 
   Device& device_of(planning::PieceId piece) const {
     return *scheduler_->devices()[layout().pieces[piece].device];
@@ -68,15 +70,17 @@ class Plan {
   /// Points the op's uses of scratch at the buffers of `slot`.
   void bind_scratch(Op& op, const InFlightSlot& slot) const;
 
-  /// These two visit a slot's accesses or exits that overlap `region`, and perhaps others.
+  /// These two visit a resource's accesses or exits that overlap `region`, and perhaps others.
   template <class Visit>
-  void for_each_access_near(planning::SlotId slot, const Region& region, Visit visit) const {
-    access_finders_[slot].for_each_near(region, [&](std::size_t i) { visit(accesses_[slot][i]); });
+  void for_each_access_near(planning::ResourceId resource, const Region& region,
+                            Visit visit) const {
+    access_finders_[resource].for_each_near(region,
+                                            [&](std::size_t i) { visit(accesses_[resource][i]); });
   }
   template <class Visit>
-  void for_each_exit_near(planning::SlotId slot, const Region& region, Visit visit) const {
-    const std::vector<planning::Exit>& exits = compiled_.dependencies().exits[slot];
-    exit_finders_[slot].for_each_near(region, [&](std::size_t i) { visit(exits[i]); });
+  void for_each_exit_near(planning::ResourceId resource, const Region& region, Visit visit) const {
+    const std::vector<planning::Exit>& exits = compiled_.dependencies().exits[resource];
+    exit_finders_[resource].for_each_near(region, [&](std::size_t i) { visit(exits[i]); });
   }
 
   /// Records a piece that `is_replayed` for `slot`, which may wait for the driver. The first slot
@@ -99,7 +103,7 @@ class Plan {
   std::shared_ptr<const BindingTable> default_table_;
   std::unordered_map<const BufferState*, std::size_t> scratch_blocks_;  // Of the first slot.
   std::vector<std::string> piece_names_;
-  // By the graph's slot.
+  // By resource.
   std::vector<Windows> windows_;
   std::vector<std::uint32_t> view_counts_;
   std::vector<std::vector<PieceAccess>> accesses_;

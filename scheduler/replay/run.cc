@@ -160,15 +160,16 @@ void Run::link_pieces(const Edges& edges, Run* predecessor) {
       return predecessor != nullptr && op->composite() == predecessor;
     };
     if (entry.cell.readers.empty() && is_covered(entry.cell.writer)) continue;
-    live.plan->for_each_access_near(entry.slot, entry.region, [&](const Plan::PieceAccess& access) {
-      const Region& region = live.table->region_of(*access.operand);
-      if (region.empty() || !may_overlap(region, entry.region)) return;
-      const Use use = live.table->use_of(entry.slot, entry.region, access.operand->mode);
-      entry.cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs_result) {
-        if (!is_covered(earlier))
-          add_dependency_for(*live.pieces[access.piece].op, *earlier, use, needs_result);
-      });
-    });
+    live.plan->for_each_access_near(
+        entry.resource, entry.region, [&](const Plan::PieceAccess& access) {
+          const Region& region = live.table->region_of(*access.operand);
+          if (region.empty() || !may_overlap(region, entry.region)) return;
+          const Use use = live.table->use_of(entry.resource, entry.region, access.operand->mode);
+          entry.cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs_result) {
+            if (!is_covered(earlier))
+              add_dependency_for(*live.pieces[access.piece].op, *earlier, use, needs_result);
+          });
+        });
   }
   if (live.start) live.start->commit();
   for (const PieceState& piece : live.pieces) piece.op->commit();
@@ -187,7 +188,7 @@ Admission Run::admit_piece(PieceId id, Op& op) {
     piece.has_failed_fetch = has_fetched;
     const bool has_no_room = has_fetched && failure->error.code() == ErrorCode::kOutOfMemory;
     if (has_no_room) failure->seen.store(true);
-    fall_back_locked(has_no_room ? Cause::kData : Cause::kFailure);
+    fall_back_locked(has_no_room ? Cause::kDataDoesNotFit : Cause::kFailure);
   }
   if (live_->fallback) return Admission::kDrop;
   if (!lease_->admit(op, /*follows_tail=*/plan().layout().piece_waits[id].empty()))
@@ -219,7 +220,8 @@ std::optional<Run::Cause> Run::reason_not_to_admit(const Op& op) const {
     if (device.is_lost() || any_use(is_unreadable)) return Cause::kFailure;
   }
   if (MemorySpace* space = scheduler_.memory_space(device))
-    return space->fits_beside_pins(op.uses()) ? std::nullopt : std::optional(Cause::kData);
+    return space->fits_beside_pins(op.uses()) ? std::nullopt
+                                              : std::optional(Cause::kDataDoesNotFit);
   // A piece on the host would keep a device's wrapped memory in use until its own end, although the
   // user can see its tasks end earlier.
   const auto is_wrapped_on_device = [](const Use& use) {
@@ -227,7 +229,7 @@ std::optional<Run::Cause> Run::reason_not_to_admit(const Op& op) const {
     return directory.external_uses() != nullptr && directory.home_device() != nullptr;
   };
   if (buffers.publisher().has_buffers() && !op.is_task() && any_use(is_wrapped_on_device))
-    return Cause::kData;
+    return Cause::kDataDoesNotFit;
   return std::nullopt;
 }
 
@@ -338,7 +340,9 @@ void Run::resolve(Waiter waiter) {
   } else if (live.fallback) {
     live.fallback->order(op, waiter.use);
   } else {
-    // The waiter waits for the latest of its open tasks, after which few others will be open.
+    // A conflicting task is open if it has not ended and its piece may still be withdrawn. The op
+    // is looked at again when the latest such task closes, since the others have mostly closed by
+    // then.
     NodeId latest_open = kNone;
     SmallVector<std::pair<Op*, EdgeKind>, 4> predecessors;
     live.boundary.for_each_conflict(waiter.use, [&](NodeId node, EdgeKind kind) {
@@ -423,8 +427,10 @@ Op& Run::create_proxy(NodeId node) {
 }
 
 Admission Run::admit_task(Op& op) {
+  const std::lock_guard lock(mutex_);  // The run must not yield meanwhile.
   if (!lease_->admit(op, /*follows_tail=*/true)) return Admission::kWait;
   plan().bind_scratch(op, in_flight_slot());
+  live_->admitted_tasks.emplace_back(op);
   return Admission::kRun;
 }
 
@@ -455,7 +461,7 @@ bool Run::cancel() {
     if (!live_) return false;
     fall_back_locked(Cause::kCancellation);
     ops = live_->fallback->ops();
-    // Once every piece has gone past the start op, that op holds nothing back.
+    // Cancelling the start op fails the run, so leave it alone if every piece is already final.
     if (open_pieces_ != 0 || live_->pieces.empty()) ops.push_back(live_->start);
   }
   bool has_skipped = false;
@@ -487,20 +493,30 @@ void Run::watch_if_open() {
 
 /// Whether all that is left of the run waits for ops outside it.
 bool Run::is_idle() const {
-  const auto is_active = [](const OpRef& op) { return op && !op->is_held() && !op->is_retired(); };
-  if (live_->fallback && std::ranges::any_of(live_->fallback->ops(), is_active)) return false;
-  return std::ranges::none_of(live_->pieces, is_active, &PieceState::op);
+  const auto is_over = [](const OpRef& op) { return op->is_retired(); };
+  const auto is_inactive = [](const OpRef& op) { return !op || op->is_held() || op->is_retired(); };
+  // An op that was admitted may be held again, but only until its data has come.
+  return std::ranges::all_of(live_->pieces,
+                             [&](const PieceState& piece) {
+                               return piece.phase == Phase::kHeld ||
+                                              piece.phase == Phase::kWithdrawn
+                                          ? is_inactive(piece.op)
+                                          : is_over(piece.op);
+                             }) &&
+         std::ranges::all_of(live_->admitted_tasks, is_over) &&
+         (!live_->fallback || std::ranges::all_of(live_->fallback->ops(), is_inactive));
 }
 
 bool Run::look(Deadline now) {
   const std::lock_guard lock(mutex_);
   if (!live_) return false;
   Live& live = *live_;
-  // This run may be waiting, through other tasks, for the earlier run that wants its slot.
-  const bool is_in_the_way = round_of_ == nullptr && lease_->blocks_an_earlier_run();
+  const std::optional<Deadline::duration> idle_limit =
+      round_of_ == nullptr ? lease_->idle_limit() : std::nullopt;
+  const bool is_in_the_way = idle_limit.has_value();
   idle_since_ =
       is_in_the_way && is_idle() ? std::optional(idle_since_.value_or(now)) : std::nullopt;
-  if (idle_since_ && now - *idle_since_ > std::chrono::milliseconds(20)) lease_->exempt();
+  if (idle_since_ && now - *idle_since_ > *idle_limit) lease_->yield();
 
   if (live.fallback || open_pieces_ == 0 || (live.start && !live.start->is_retired()) ||
       lease_->is_waiting())

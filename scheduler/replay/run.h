@@ -20,7 +20,7 @@
 
 namespace tideline::scheduler {
 
-/// What a round has from its repetition. The repetition outlives the round.
+/// What all rounds of a repetition share. The repetition outlives its rounds.
 struct RoundOf {
   Op& loop;  ///< It stands for the round in the buffers' hazards.
   std::shared_ptr<SlotLease> lease;
@@ -37,7 +37,7 @@ struct RunSpec {
   const RoundOf* round_of = nullptr;
   /// If not null, each task runs by itself, and its time goes here, by its recorded id.
   std::shared_ptr<std::vector<planning::Measurement>> measurements = nullptr;
-  /// If not null, each task runs by itself, and the numbered ones get the next round of these.
+  /// If not null, each task runs by itself, and `.numbered()` tasks take their numbers from here.
   std::shared_ptr<Numbers> numbers = nullptr;
 };
 
@@ -52,12 +52,12 @@ struct RunSpec {
 class Run final : public CompositeOp, public Watched, public std::enable_shared_from_this<Run> {
  public:
   enum class Cause : std::uint8_t {
-    kRequested,     ///< Each task is to be timed, traced, numbered or waited for by itself.
-    kFailure,       ///< A task or an input has failed, or a device is lost.
-    kCancellation,  ///< The run or one of its predecessors was cancelled.
-    kOwnOp,         ///< A running task defers its end, or waits inside for long.
-    kData,          ///< A piece cannot get its data as a whole.
-    kHeldUp,        ///< A ready task is held back by what other tasks wait for.
+    kRequested,       ///< Each task is to be timed, traced, numbered or waited for by itself.
+    kFailure,         ///< A task or an input has failed, or a device is lost.
+    kCancellation,    ///< The run or one of its predecessors was cancelled.
+    kTaskWaits,       ///< A running task defers its end, or waits inside for long.
+    kDataDoesNotFit,  ///< A piece cannot get its data as a whole.
+    kHeldUp,          ///< A ready task is held back by what other tasks wait for.
   };
 
   struct Ops {
@@ -127,16 +127,17 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
     const std::shared_ptr<Plan> plan;
     const std::shared_ptr<const BindingTable> table;
     const std::shared_ptr<Numbers> numbers;
-    const std::size_t round;  // Among those of `numbers`.
+    const std::size_t round;  // Which set of `numbers` this run takes.
     RunBoundary boundary{*plan, *table};
     PieceStates pieces{plan->layout()};
     OpRef start;  // It waits for the run's explicit edges; null if there are none.
     OpRef handle;
     OpRef summary;
-    std::vector<TimePoint> time_points;  // The start's, for tasks that ignore its failure.
+    std::vector<TimePoint> time_points;  // Tasks that ignore failures wait for these themselves.
     Waiters waiters;
     std::unique_ptr<HoldUpDetector> detector;
     std::unique_ptr<TaskwiseFallback> fallback;
+    std::vector<OpRef> admitted_tasks;  // Of the fallback.
   };
 
   // All but `resolve_later`, `watch_if_open` and `finish` need the lock.
@@ -166,7 +167,7 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
 
   std::mutex mutex_;
   std::unique_ptr<Live> live_;
-  std::size_t open_pieces_;  // Pieces that are not final.
+  std::size_t open_pieces_;  // Pieces that a fallback could still withdraw.
   std::size_t skipped_ = 0;  // Recorded tasks of the fallback that a cancellation has reached.
   bool is_blocked_ = false;  // The watchdog has stopped polling.
   std::optional<Deadline> idle_since_;

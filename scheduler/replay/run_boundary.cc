@@ -20,14 +20,14 @@ void add_dependency_for(Op& op, Op& earlier, const Use& use, bool needs_result) 
   op.add_late_dependency(earlier, needs_result ? EdgeKind::kData : EdgeKind::kOrderOnly);
 }
 
-RunBoundary::InheritedIndex::InheritedIndex(std::vector<const Inherited*> of_slot)
-    : entries(std::move(of_slot)), finder(regions_of(entries)) {}
+RunBoundary::InheritedIndex::InheritedIndex(std::vector<const Inherited*> of_resource)
+    : entries(std::move(of_resource)), finder(regions_of(entries)) {}
 
 SmallVector<Use, 8> RunBoundary::uses() const {
   SmallVector<Use, 8> uses;
   for (const auto& [access, memory] : plan_.layout().boundary) {
     uses.push_back(table_.use_of(access));
-    if (plan_.has_several_views(access.slot)) uses.back().role = Use::Role::kSummary;
+    if (plan_.has_several_views(access.resource)) uses.back().role = Use::Role::kSummary;
   }
   return uses;
 }
@@ -37,7 +37,8 @@ void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses) {
   for (const auto& [access, memory] : plan_.layout().boundary) {
     const Use& use = *next++;
     if (use.region.empty()) continue;
-    const auto note = [&, slot = access.slot](const HazardCell<HazardRef>& cell, Region part) {
+    const auto note = [&, resource = access.resource](const HazardCell<HazardRef>& cell,
+                                                      Region part) {
       HazardCell<HazardRef> before;
       cell.for_each_conflict(use.mode, [&](const HazardRef& op, bool) {
         if (op->has_succeeded() || op.get() == &summary) return;
@@ -45,9 +46,9 @@ void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses) {
         &op == &cell.writer ? void(before.writer = std::move(kept))
                             : before.readers.push_back(std::move(kept));
       });
-      part.offset -= table_.targets()[slot].shift;
+      part.offset -= table_.targets()[resource].shift;
       if (before.writer || !before.readers.empty())
-        inherited_.push_back({slot, part, std::move(before)});
+        inherited_.push_back({resource, part, std::move(before)});
     };
     use.buffer->hazards().add(summary, use, memory, /*is_home=*/false, note);
   }
@@ -55,15 +56,16 @@ void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses) {
 
 void RunBoundary::for_each_predecessor(planning::NodeId node,
                                        const std::function<void(Op&, const Use&)>& visit) {
-  if (inherited_by_slot_.empty()) {
-    std::map<planning::SlotId, std::vector<const Inherited*>> lists;
-    for (const Inherited& entry : inherited_) lists[entry.slot].push_back(&entry);
-    for (auto& [slot, list] : lists) inherited_by_slot_.try_emplace(slot, std::move(list));
+  if (inherited_by_resource_.empty()) {
+    std::map<planning::ResourceId, std::vector<const Inherited*>> lists;
+    for (const Inherited& entry : inherited_) lists[entry.resource].push_back(&entry);
+    for (auto& [resource, list] : lists)
+      inherited_by_resource_.try_emplace(resource, std::move(list));
   }
   plan_.graph().for_each_access(node, [&](const planning::Operand& operand) {
-    const auto index = inherited_by_slot_.find(operand.slot);
+    const auto index = inherited_by_resource_.find(operand.resource);
     const Region& region = table_.region_of(operand);
-    if (index == inherited_by_slot_.end() || region.empty()) return;
+    if (index == inherited_by_resource_.end() || region.empty()) return;
     index->second.finder.for_each_near(region, [&](std::size_t position) {
       const Inherited& entry = *index->second.entries[position];
       if (!may_overlap(entry.region, region)) return;
@@ -77,25 +79,27 @@ void RunBoundary::for_each_predecessor(planning::NodeId node,
 void RunBoundary::for_each_conflict(const Use& use,
                                     const std::function<void(planning::NodeId, EdgeKind)>& visit) {
   const std::vector<BindingTable::Target>& targets = table_.targets();
-  if (slots_by_buffer_.empty()) {
-    slots_by_buffer_.reserve(targets.size());
+  if (resources_by_buffer_.empty()) {
+    resources_by_buffer_.reserve(targets.size());
     for (const BindingTable::Target& target : targets)
-      slots_by_buffer_.emplace_back(target.buffer, slots_by_buffer_.size());
-    std::ranges::sort(slots_by_buffer_);
+      resources_by_buffer_.emplace_back(target.buffer, resources_by_buffer_.size());
+    std::ranges::sort(resources_by_buffer_);
   }
-  for (const auto& [buffer, slot] : std::ranges::equal_range(
-           slots_by_buffer_, use.buffer, {}, &decltype(slots_by_buffer_)::value_type::first)) {
-    Region in_slot = use.region;
-    in_slot.offset -= targets[slot].shift;
-    // The use may begin before the slot does, if the slot is bound to a later part of the buffer.
-    if (static_cast<std::ptrdiff_t>(in_slot.offset) < 0) {
-      if (static_cast<std::ptrdiff_t>(end_of(in_slot)) <= 0) continue;
-      in_slot = linear(0, end_of(in_slot));
+  for (const auto& [buffer, resource] :
+       std::ranges::equal_range(resources_by_buffer_, use.buffer, {},
+                                &decltype(resources_by_buffer_)::value_type::first)) {
+    Region in_resource = use.region;
+    in_resource.offset -= targets[resource].shift;
+    // The use may begin before the resource does, if the resource is bound to a later part of the
+    // buffer.
+    if (static_cast<std::ptrdiff_t>(in_resource.offset) < 0) {
+      if (static_cast<std::ptrdiff_t>(end_of(in_resource)) <= 0) continue;
+      in_resource = linear(0, end_of(in_resource));
     }
     // With windows, the planned last writer may write other bytes in this run. Its failure then
     // must not pass along the edge. A reader finds any real failure in the coherence directory.
-    const bool needs_result = is_reading(use.mode) && !plan_.has_windows(slot);
-    plan_.for_each_exit_near(slot, in_slot, [&, id = slot](const planning::Exit& exit) {
+    const bool needs_result = is_reading(use.mode) && !plan_.has_windows(resource);
+    plan_.for_each_exit_near(resource, in_resource, [&, id = resource](const planning::Exit& exit) {
       if (!may_overlap(table_.use_of(id, exit.region, use.mode).region, use.region)) return;
       if (exit.writer != planning::kNone)
         visit(exit.writer, needs_result ? EdgeKind::kData : EdgeKind::kOrderOnly);

@@ -21,7 +21,7 @@ class RunBoundary {
  public:
   /// The ops that were in the hazards of some bytes when the run was submitted.
   struct Inherited {
-    planning::SlotId slot;
+    planning::ResourceId resource;
     Region region;  ///< Within the buffer that was recorded.
     HazardCell<HazardRef> cell;
   };
@@ -46,7 +46,7 @@ class RunBoundary {
 
  private:
   struct InheritedIndex {
-    explicit InheritedIndex(std::vector<const Inherited*> of_slot);
+    explicit InheritedIndex(std::vector<const Inherited*> of_resource);
     std::vector<const Inherited*> entries;
     RegionFinder finder;
   };
@@ -55,8 +55,8 @@ class RunBoundary {
   const BindingTable& table_;
   std::vector<Inherited> inherited_;
   // These two are built at their first use.
-  std::map<planning::SlotId, InheritedIndex> inherited_by_slot_;
-  std::vector<std::pair<BufferState*, planning::SlotId>> slots_by_buffer_;
+  std::map<planning::ResourceId, InheritedIndex> inherited_by_resource_;
+  std::vector<std::pair<BufferState*, planning::ResourceId>> resources_by_buffer_;
 };
 
 }  // namespace tideline::scheduler

@@ -44,8 +44,8 @@ TaskwiseFallback::TaskwiseFallback(const Plan& plan, const BindingTable& table,
 
   // The local hazards start with the ops from before the run, and then get the tasks that have
   // begun.
-  for (const auto& [slot, region, before] : boundary.inherited()) {
-    const Use use = table.use_of(slot, region, AccessMode::kRead);
+  for (const auto& [resource, region, before] : boundary.inherited()) {
+    const Use use = table.use_of(resource, region, AccessMode::kRead);
     hazards_of(*use.buffer)
         .update(use.region, [&, &from = before](Hazards::Cell& cell, const Region&) {
           if (from.writer) cell.writer = from.writer;
@@ -119,8 +119,8 @@ void TaskwiseFallback::order(Op& op, const Use& use) {
   if (hazards == hazards_.end()) return;
   hazards->second.update(use.region, [&](const Hazards::Cell& cell, const Region&) {
     cell.for_each_conflict(use.mode, [&](const HazardRef& earlier, bool needs_result) {
-      // An earlier run is still here only if this run does not write the bytes. Then `op` has found
-      // that run in the buffer's own hazards too.
+      // Skip other runs. One is listed here only for bytes that this run merely reads, and for
+      // those `op` has already found it in the buffer's own hazards.
       if (earlier->composite() == nullptr) add_dependency_for(op, *earlier, use, needs_result);
     });
   });

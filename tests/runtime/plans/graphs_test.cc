@@ -244,7 +244,8 @@ TEST_F(Graphs, ABindingThatDoesNotFitIsRefusedByName) {
   EXPECT_ERROR(kInvalidArgument, plan.run(bind(offset, 5)), "bounded by 4");
   EXPECT_ERROR(kInvalidArgument, plan.run(bind(offset, -1)), "-1");
   EXPECT_ERROR(kInvalidArgument, plan.run(bind(offset, 1), bind(offset, 2)), "twice");
-  EXPECT_ERROR(kInvalidArgument, plan.run(bind(rt.graph().param(1), 1)), "not the graph's");
+  EXPECT_ERROR(kInvalidArgument, plan.run(bind(rt.graph().param(1), 1)),
+               "no task of the graph uses");
   EXPECT_ERROR(kInvalidArgument, plan.run(bind(rt.buffer<int>(4), x)), "no task");
 
   rt.upload(y, std::vector{1, 2, 3, 4});

@@ -140,6 +140,45 @@ TEST_F(LikeTasks, AlsoWithATimeout) {
   EXPECT_THAT(rt.download(x), ElementsAre(4));
 }
 
+TEST_F(LikeTasks, RunsWithLateInputsHoldUpNoOtherAndDoNotOverlap) {
+  std::atomic<int> running = 0;
+  std::atomic<bool> has_overlapped = false;
+  const auto tmp = graph.scratch<int>(1);
+  graph.task().fill(tmp, 1);
+  graph.task().call(
+      [&](std::span<const int> one, std::span<const int> in, std::span<int> out) {
+        if (++running > 1) has_overlapped = true;
+        std::this_thread::sleep_for(5ms);
+        out[0] = one[0] + in[0];
+        --running;
+      },
+      read(tmp), read(x), write(y));
+  const Plan plan = graph.compile();
+  std::vector<Buffer<int>> outputs;
+  for (int client = 0; client < 3; ++client) {
+    const auto input = rt.buffer<int>(1);
+    rt.task().after(gate->at(1)).fill(input, 5);
+    plan.run(bind(x, input), bind(y, outputs.emplace_back(rt.buffer<int>(1))));
+    std::this_thread::sleep_for(50ms);  // So that it starts, and takes the slot.
+  }
+  EXPECT_TRUE(plan.run().wait(20s));
+  gate->signal(1);
+  for (const auto& output : outputs) EXPECT_THAT(rt.download(output), ElementsAre(6));
+  EXPECT_FALSE(has_overlapped);
+}
+
+TEST_F(LikeTasks, ACycleThatOnlyThePlanMakesIsBrokenWhileNobodyWaits) {
+  const auto increment = [](std::span<int> value) { ++value[0]; };
+  graph.task().call(increment, read_write(x));
+  graph.task().call(increment, read_write(y));
+  const Plan plan = graph.compile();
+  const auto answer = rt.buffer<int>(1);
+  rt.task().after(gate->at(1)).run(plan, bind(y, rt.buffer<int>(1)));
+  plan.run(bind(y, answer));  // Only its first task depends on the first run.
+  rt.task().signals(gate->at(1)).uses(read(answer)).call([] {});
+  EXPECT_TRUE(gate->wait(1, 20s));
+}
+
 TEST_F(LikeTasks, ACleanUpFindsItsScratchZeroedAfterAFailure) {
   std::vector<int> seen;
   graph.task().always().call([&](std::span<int> tmp) { seen.push_back(tmp[0]++); },

@@ -14,7 +14,7 @@
 namespace tideline::planning {
 namespace {
 
-constexpr std::size_t kSlotSize = 64 * 16;
+constexpr std::size_t kResourceSize = 64 * 16;
 
 Machine host_and_two_gpus() {
   Machine machine{{{.name = "cpu", .runs_host_code = true, .speed = {.processors = 3}}}};
@@ -30,20 +30,20 @@ std::shared_ptr<Graph> random_graph(std::mt19937& random, const std::vector<Devi
     return static_cast<std::uint32_t>(random() % bound);
   };
   auto graph = std::make_shared<Graph>();
-  graph->slots.assign(3, {.size = kSlotSize});
-  graph->slots.resize(6, {.size = kSlotSize, .is_scratch = true});
+  graph->resources.assign(3, {.size = kResourceSize});
+  graph->resources.resize(6, {.size = kResourceSize, .is_scratch = true});
   for (NodeId node = 0; node < 40; ++node) {
     std::vector<Operand> operands;
     for (std::size_t count = 1 + below(2); operands.size() < count;) {
       const std::size_t rows = below(2) == 0 ? 1 : 2 + below(4);
       const Region region{below(8) * 64 + below(4) * 8, 8 + 8 * below(4), rows,
                           rows == 1 ? 0U : 64U};
-      // Each scratch slot lives for a part of the graph, so that they can share memory.
+      // Each scratch resource lives for a part of the graph, so that they can share memory.
       // Its uses discard, as a zero fill would have waits that only delay it.
       const bool is_scratch = below(4) == 0;
       operands.push_back(
           {.region = region,
-           .slot = is_scratch ? 3 + node / 14 : below(3),
+           .resource = is_scratch ? 3 + node / 14 : below(3),
            .mode = is_scratch ? AccessMode::kDiscard : static_cast<AccessMode>(below(4))});
     }
     const std::vector<DeviceId> one = {devices[below(devices.size())]};
@@ -61,13 +61,13 @@ CsrLists without_item(CsrLists lists, std::size_t item) {
   return lists;
 }
 
-/// What `accesses`, in their order, do to each byte of the slots that are not scratch.
+/// What `accesses`, in their order, do to each byte of the resources that are not scratch.
 auto modes_by_byte(const std::vector<Access>& accesses) {
-  std::map<std::pair<SlotId, std::size_t>, AccessMode> modes;
-  for (const auto& [slot, region, mode] : accesses) {
-    for (std::size_t i = 0; slot < 3 && i < region.bytes(); ++i) {
+  std::map<std::pair<ResourceId, std::size_t>, AccessMode> modes;
+  for (const auto& [resource, region, mode] : accesses) {
+    for (std::size_t i = 0; resource < 3 && i < region.bytes(); ++i) {
       const std::size_t byte = region.offset + i / region.width * region.pitch + i % region.width;
-      AccessMode& all = modes.try_emplace({slot, byte}, mode).first->second;
+      AccessMode& all = modes.try_emplace({resource, byte}, mode).first->second;
       if (all == AccessMode::kRead && mode != AccessMode::kRead) all = AccessMode::kReadWrite;
     }
   }
@@ -81,19 +81,19 @@ TEST(Planning, APlanReadsJustTheBytesWhoseFirstAccessDoes) {
     std::vector<Access> all;
     for (NodeId node = 0; node < graph->size(); ++node) {
       graph->for_each_access(node, [&](const Operand& operand) {
-        all.push_back({operand.slot, operand.region, operand.planned_mode()});
+        all.push_back({operand.resource, operand.region, operand.planned_mode()});
       });
     }
     const CompiledGraph plan(graph, host_and_two_gpus(), {});
     std::vector<Access> boundary;
     for (const auto& [access, memory] : plan.layout().boundary)
-      boundary.push_back({access.slot, access.region, access.mode});
+      boundary.push_back({access.resource, access.region, access.mode});
     // The boundary only orders, and for that a discard is a write like any other.
     for (Access& access : all) {
       if (access.mode == AccessMode::kDiscard) access.mode = AccessMode::kWrite;
     }
     EXPECT_EQ(modes_by_byte(boundary), modes_by_byte(all)) << seed;
-    EXPECT_EQ(modes_by_byte(combine(all, graph->slots)), modes_by_byte(all)) << seed;
+    EXPECT_EQ(modes_by_byte(combine(all, graph->resources)), modes_by_byte(all)) << seed;
   }
 }
 
@@ -120,13 +120,13 @@ TEST(Checker, AcceptsEachPlanAndRejectsItWithAnyOneWaitRemoved) {
 
 class TwoTasks : public testing::Test {
  protected:
-  /// Both write a slot of their own, or the same one.
-  CompiledGraph plan(SlotId second_slot, bool is_scratch) {
+  /// Both write a resource of their own, or the same one.
+  CompiledGraph plan(ResourceId second_resource, bool is_scratch) {
     const auto graph = std::make_shared<Graph>();
-    graph->slots.assign(2, {.size = 8, .is_scratch = is_scratch});
+    graph->resources.assign(2, {.size = 8, .is_scratch = is_scratch});
     const DeviceId gpu = 1;
-    for (const SlotId slot : {SlotId{0}, second_slot}) {
-      const Operand operand{.region = {0, 8}, .slot = slot, .mode = AccessMode::kDiscard};
+    for (const ResourceId resource : {ResourceId{0}, second_resource}) {
+      const Operand operand{.region = {0, 8}, .resource = resource, .mode = AccessMode::kDiscard};
       graph->add({.choice = graph->add_choice({&gpu, 1})}, graph->size() == 0 ? "a" : "b",
                  {&operand, 1});
     }
@@ -145,7 +145,7 @@ TEST_F(TwoTasks, TheCheckerRejectsSharedScratchThatIsLiveTwice) {
   const CompiledGraph apart = plan(1, true);
   EXPECT_EQ(apart.layout().scratch.blocks.size(), 2);
   Layout layout = apart.layout();
-  layout.scratch.of_slot = {0, 0};
+  layout.scratch.of_resource = {0, 0};
   EXPECT_ERROR(kInvalidArgument, check(apart.graph(), layout), "\"b\"", "wait for task \"a\"");
 }
 
@@ -159,10 +159,10 @@ TEST_F(TwoTasks, TheCheckerRejectsATaskThatIsLeftOut) {
 TEST(Dependencies, SlidingReadsLeaveFewReadersToLookUp) {
   constexpr std::size_t kReads = 2000;
   Graph graph;
-  graph.slots.push_back({.size = 2 * kReads});
+  graph.resources.push_back({.size = 2 * kReads});
   for (std::size_t step = 0; step < kReads; ++step) {
     const Operand read{
-        .region = scheduler::linear(step, kReads), .slot = 0, .mode = AccessMode::kRead};
+        .region = scheduler::linear(step, kReads), .resource = 0, .mode = AccessMode::kRead};
     graph.add({.choice = graph.add_choice(std::vector<DeviceId>{0})}, "", {&read, 1});
   }
   EXPECT_LT(find_dependencies(graph).exit_readers.items.size(), 100 * kReads);
