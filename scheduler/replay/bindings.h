@@ -10,20 +10,22 @@ namespace tideline::scheduler {
 
 using Bindings = SmallVector<Binding, 8>;
 
-/// Sets `bindings` to those of the node's operands. `locate(operand, region)` gives the binding of
-/// a view that has bytes in this run.
+/// Sets the first of `bindings` to those of the node's operands. `locate(operand, region)` gives
+/// the binding of a view that has bytes in this run.
 template <class Locate>
 [[gnu::always_inline]] inline void bind(const planning::Graph& graph, const BindingTable& table,
                                         planning::NodeId node, Bindings& bindings, Locate locate) {
-  bindings.truncate(0);
-  for (const std::uint32_t id : graph.operands_of[node]) {
+  const std::span<const std::uint32_t> ids = graph.operands_of[node];
+  while (bindings.size() < ids.size()) bindings.emplace_back();
+  Binding* next = bindings.data();
+  for (const std::uint32_t id : ids) {
     const planning::Operand& operand = graph.operands[id];
     if (operand.param != planning::kNone) {
-      bindings.push_back(table.binding_of(operand.param));
+      *next++ = table.binding_of(operand.param);
     } else if (const Region& region = table.region_of(operand); region.empty()) {
-      bindings.push_back({nullptr, region.pitch, region.width, region.rows});
+      *next++ = {nullptr, region.pitch, region.width, region.rows};
     } else {
-      bindings.emplace_back() = locate(operand, region);
+      *next++ = locate(operand, region);
     }
   }
 }

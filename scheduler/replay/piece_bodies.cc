@@ -20,7 +20,8 @@ using planning::PieceId;
 using Phase = PieceState::Phase;
 
 /// The task that this thread is running in a lane.
-constinit thread_local NodeId running_node = kNone;
+/// It points to a local of the worker, because each access to a thread-local costs a call.
+constinit thread_local const NodeId* running_node = nullptr;
 
 /// What the bodies of a run's ops share. `piece` is `kNone` for a task of the fallback.
 class RunBody : public Body {
@@ -193,7 +194,7 @@ class LanesPiece final : public RunBody, private Lanes::Client {
   Op& acting_op(Op& op, bool exactly) override {
     const Trampoline scope;
     if (exactly) run_->fall_back(Run::Cause::kTaskWaits);
-    Op* const proxy = run_->proxy_of(running_node);
+    Op* const proxy = running_node != nullptr ? run_->proxy_of(*running_node) : nullptr;
     return proxy != nullptr ? *proxy : op;
   }
 
@@ -209,7 +210,8 @@ class LanesPiece final : public RunBody, private Lanes::Client {
     Device* const device = op_->device();
     const bool is_plain = !device->checks_accesses();
     const trace::Id traced = op_->trace_id();
-    NodeId& node = running_node;
+    NodeId node = kNone;
+    const NodeId* const outer_node = std::exchange(running_node, &node);
     Bindings bindings;
     worker.work([&](std::uint32_t index) __attribute__((always_inline)) {
       node = nodes[index];
@@ -235,6 +237,7 @@ class LanesPiece final : public RunBody, private Lanes::Client {
       }
       if (traced != 0) note_in_trace(index, began, outcome);
     });
+    running_node = outer_node;
     run_->end_returned_proxies();
   }
 
@@ -244,10 +247,10 @@ class LanesPiece final : public RunBody, private Lanes::Client {
     try {
       copy->execute(op_->device(), bindings.data());
     } catch (...) {
-      run_->keep_for_proxy(running_node, copy);
+      run_->keep_for_proxy(*running_node, copy);
       throw;
     }
-    run_->keep_for_proxy(running_node, copy);
+    run_->keep_for_proxy(*running_node, copy);
   }
 
   [[gnu::noinline]] void execute_checked(NodeId node) const {
@@ -268,7 +271,7 @@ class LanesPiece final : public RunBody, private Lanes::Client {
   [[gnu::noinline]] void fail_running_task() const {
     const Trampoline scope;
     run_->fall_back(Run::Cause::kFailure);
-    run_->proxy_of(running_node)->fail(ErrorCode::kTaskFailed, std::current_exception());
+    run_->proxy_of(*running_node)->fail(ErrorCode::kTaskFailed, std::current_exception());
   }
 
   void note_in_trace(std::uint32_t index, trace::Ticks began, trace::Outcome outcome) const {
