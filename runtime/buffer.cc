@@ -55,6 +55,28 @@ View tile(const View& whole, std::size_t offset, std::size_t rows, std::size_t c
           true};
 }
 
+View reinterpret(const View& view, std::size_t element_size, std::size_t alignment) {
+  const Region& region = view.region;
+  if (view.window && element_size != view.element_size)
+    throw_invalid(
+        "a window cannot change the size of its elements: take it from a view of the other type");
+  if (region.width % element_size != 0 || (view.is_tile && region.pitch % element_size != 0)) {
+    throw_invalid("{} are no whole number of {}-byte elements",
+                  view.is_tile ? str_format("a tile's rows of {} bytes, {} apart,", region.width,
+                                            region.pitch)
+                               : str_format("{} bytes", region.width),
+                  element_size);
+  }
+  if (region.offset % alignment != 0) {
+    throw_invalid(
+        "a view that starts {} bytes into its buffer cannot have elements that are aligned to {}",
+        region.offset, alignment);
+  }
+  View result = view;
+  result.element_size = static_cast<std::uint32_t>(element_size);
+  return result;
+}
+
 View window(const View& whole, const Amount& offset, const Amount& count) {
   // Even with its parameters at 0, it has to fit.
   View view = slice(whole, offset.constant, count.constant);

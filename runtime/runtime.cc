@@ -25,7 +25,8 @@ scheduler::Devices open_devices(const RuntimeOptions& options) {
                                      .threads = options.threads,
                                      .memory_limit = options.memory_limit,
                                      .sim = options.sim,
-                                     .level_zero_context = options.level_zero_context};
+                                     .level_zero_context = options.level_zero_context,
+                                     .check_bounds = options.check_bounds};
   scheduler::Devices devices;
   const bool are_named = !options.devices.empty();
   for (const DeviceSpec& spec : are_named ? select_devices(options.devices) : default_devices()) {

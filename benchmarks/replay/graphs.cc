@@ -80,7 +80,7 @@ void measure_stencil(Gpu& gpu, std::size_t width) {
                             gpu.runtime.load(images[1]).kernel("advance")};
   const Graph graphs[] = {gpu.runtime.graph(), gpu.runtime.graph()};
   const auto rows = gpu.runtime.buffer<Word>(2 * width);
-  CUfunction function = load_entry(images[1], "advance");
+  const Entry function = load_entry(images[1], "advance");
   const PlainArray<Word> plain_rows(2 * width);
   HandBuilt hand_built;
 
@@ -129,7 +129,7 @@ struct Gather {
 };
 
 /// How many steps of `gather` take that long.
-Word steps_for(Gpu& gpu, CUfunction gather, double seconds) {
+Word steps_for(Gpu& gpu, const Entry& gather, double seconds) {
   constexpr Word kSteps = 1'000'000;
   const PlainArray<Word> output(1);
   HandBuilt probe;
@@ -159,7 +159,7 @@ void measure_sweeps(Gpu& gpu, const std::string& title, const Sweeps& sweeps) {
   const Kernel kernel = gpu.runtime.load(images[0]).kernel("sweep");
   const Graph graph = gpu.runtime.graph();
   const auto values = gpu.runtime.buffer<Word>(chains * size);
-  CUfunction function = load_entry(images[1], "sweep");
+  const Entry function = load_entry(images[1], "sweep");
   const PlainArray<Word> plain(chains * size);
   HandBuilt hand_built;
   for (std::size_t task = 0; task < tasks; ++task) {
@@ -188,7 +188,7 @@ void measure_file(Gpu& gpu, const std::string& path) {
   const Kernel kernel = gpu.runtime.load(images[0]).kernel("gather");
   const Graph graph = gpu.runtime.graph();
   const auto values = gpu.runtime.buffer<Word>(file.tasks.size());
-  CUfunction function = load_entry(images[1], "gather");
+  const Entry function = load_entry(images[1], "gather");
   const PlainArray<Word> plain(file.tasks.size());
   HandBuilt hand_built;
   const Word steps = steps_for(gpu, function, 2e-6);

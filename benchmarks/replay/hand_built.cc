@@ -1,7 +1,12 @@
 #include "benchmarks/replay/hand_built.h"
 
+#include <algorithm>
 #include <cstring>
 #include <string>
+
+#include "devices/compiler/images.h"
+#include "devices/hal/launch.h"
+#include "devices/hal/portable.h"
 
 namespace tideline::benchmarks {
 namespace {
@@ -28,8 +33,12 @@ constexpr const char* kDecidePtx = R"(
 
 }  // namespace
 
-CUfunction load_entry(const Image& ptx, const char* kernel) {
-  return PlainCuda::load(ptx.bytes, (std::string("tideline_entry_") + kernel).c_str());
+Entry load_entry(const Image& ptx, const char* kernel) {
+  const compiler::ProgramDescription kernels =
+      compiler::find_description(ptx.bytes, kernel).value_or(compiler::ProgramDescription());
+  const auto found = std::ranges::find(kernels, kernel, &compiler::KernelDescription::name);
+  return {PlainCuda::load(ptx.bytes, (std::string("tideline_entry_") + kernel).c_str()),
+          kernels.at(found - kernels.begin())};
 }
 
 HandBuilt::HandBuilt() {
@@ -40,6 +49,16 @@ HandBuilt::HandBuilt() {
 HandBuilt::~HandBuilt() {
   cuda_symbol<decltype(&cuGraphExecDestroy)>("cuGraphExecDestroy")(executable_);
   cuda_symbol<decltype(&cuGraphDestroy)>("cuGraphDestroy")(graph_);
+}
+
+void HandBuilt::add_portable(const Entry& entry, const Grid& grid,
+                             const std::vector<std::size_t>& after,
+                             std::span<const std::byte> arguments) {
+  std::vector<std::byte> block(arguments.begin(), arguments.end());
+  block.resize(entry.description.argument_bytes);
+  pack_geometry(entry.description, geometry_of(grid), block.data());
+  void* parameters[] = {block.data()};
+  add_node(entry.function, grid, after, parameters);
 }
 
 void HandBuilt::add_node(CUfunction function, const Grid& grid,
@@ -72,7 +91,8 @@ void HandBuilt::begin_loop() {
 }
 
 void HandBuilt::end_loop(CUdeviceptr flag) {
-  add(PlainCuda::load(kDecidePtx, "decide"), {{1}, {1}}, {nodes_.size() - 1}, condition_, flag);
+  void* parameters[] = {&condition_, &flag};
+  add_node(PlainCuda::load(kDecidePtx, "decide"), {{1}, {1}}, {nodes_.size() - 1}, parameters);
 }
 
 void HandBuilt::launch(CUstream stream) {

@@ -7,6 +7,7 @@
 #include <tideline/tideline.h>
 
 #include "benchmarks/cuda_driver.h"
+#include "devices/compiler/format/kernel_description.h"
 
 namespace tideline::benchmarks {
 
@@ -39,8 +40,14 @@ class PlainArray {
   CUdeviceptr address_ = 0;
 };
 
-/// The entry point of a portable kernel in PTX. Its one parameter is a struct of the kernel's.
-CUfunction load_entry(const Image& ptx, const char* kernel);
+/// The entry point of a portable kernel in PTX. Its one parameter is a struct of the kernel's
+/// arguments, followed by the implicit ones.
+struct Entry {
+  CUfunction function;
+  compiler::KernelDescription description;
+};
+
+Entry load_entry(const Image& ptx, const char* kernel);
 
 /// A CUDA Graph, with exactly the edges that it is given.
 class HandBuilt {
@@ -51,11 +58,10 @@ class HandBuilt {
   HandBuilt& operator=(const HandBuilt&) = delete;
 
   /// Adds a kernel that follows some of the earlier ones, by their positions.
-  template <class... Parameters>
-  void add(CUfunction function, const Grid& grid, const std::vector<std::size_t>& after,
-           Parameters... parameters) {
-    void* pointers[] = {&parameters...};
-    add_node(function, grid, after, pointers);
+  template <class Arguments>
+  void add(const Entry& entry, const Grid& grid, const std::vector<std::size_t>& after,
+           const Arguments& arguments) {
+    add_portable(entry, grid, after, std::as_bytes(std::span(&arguments, 1)));
   }
 
   /// Makes the kernels that are added from now on the body of a WHILE node.
@@ -67,6 +73,8 @@ class HandBuilt {
   void launch(CUstream stream);
 
  private:
+  void add_portable(const Entry& entry, const Grid& grid, const std::vector<std::size_t>& after,
+                    std::span<const std::byte> arguments);
   void add_node(CUfunction function, const Grid& grid, const std::vector<std::size_t>& after,
                 void** parameters);
 

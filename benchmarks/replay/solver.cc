@@ -51,9 +51,9 @@ class PlainSolver {
 
  private:
   const Image ptx_ = solver_kernels()[1];
-  CUfunction apply_ = load_entry(ptx_, "apply");
-  CUfunction advance_ = load_entry(ptx_, "advance");
-  CUfunction turn_ = load_entry(ptx_, "turn");
+  const Entry apply_ = load_entry(ptx_, "apply");
+  const Entry advance_ = load_entry(ptx_, "advance");
+  const Entry turn_ = load_entry(ptx_, "turn");
   const PlainArray<double> x_{kUnknowns}, r_{kUnknowns}, p_{kUnknowns}, q_{kUnknowns};
   const PlainArray<double> pq_{kSolverGrid.groups.x}, rr_{kSolverGrid.groups.x};
   const PlainArray<double> next_rr_{kSolverGrid.groups.x};

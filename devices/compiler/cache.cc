@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// It is part of each key, so versions of Tideline with different formats can share a directory.
-constexpr std::string_view kFormat = "tideline-cache-1";
+constexpr std::string_view kFormat = "tideline-cache-2";
 constexpr std::string_view kExtension = ".tlk";
 
 std::string key_of(const std::vector<std::string>& inputs) {
@@ -51,10 +51,12 @@ Cache Cache::of_user() {
 }
 
 std::string Cache::get(const std::vector<std::string>& inputs,
-                       const std::function<std::string()>& build) const {
+                       const std::function<std::string()>& build,
+                       const std::function<bool(std::string_view)>& is_current) const {
   if (directory_.empty()) return build();
   const std::string key = key_of(inputs);
-  if (std::optional<std::string> payload = load(key)) return std::move(*payload);
+  if (std::optional<std::string> kept = load(key); kept && (!is_current || is_current(*kept)))
+    return std::move(*kept);
   std::string payload = build();
   store(key, payload);
   trim();
@@ -83,14 +85,14 @@ void Cache::store(const std::string& key, const std::string& payload) const {
   std::error_code ignored;
   fs::create_directories(directory_, ignored);
   const std::string path = str_format("{}/{}{}", directory_, key, kExtension);
-  std::string validator = path + ".XXXXXX";
-  const File file(mkostemp(validator.data(), O_CLOEXEC));
+  std::string draft = path + ".XXXXXX";
+  const File file(mkostemp(draft.data(), O_CLOEXEC));
   if (file.write_all(seal(payload, label_of(key))) &&
-      std::rename(validator.c_str(), path.c_str()) == 0) {
+      std::rename(draft.c_str(), path.c_str()) == 0) {
     return;
   }
   log(LogLevel::kInfo, "cannot write to the kernel cache {}: {}", directory_, last_system_error());
-  if (file) unlink(validator.c_str());
+  if (file) unlink(draft.c_str());
 }
 
 void Cache::trim() const {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -23,9 +24,9 @@ class Cache {
   /// The one that the environment names.
   static Cache of_user();
 
-  /// What `build` returns, now or at an earlier call with equal `inputs`.
-  std::string get(const std::vector<std::string>& inputs,
-                  const std::function<std::string()>& build) const;
+  /// What `build` returns: now, or at an earlier call with equal `inputs` if that `is_current`.
+  std::string get(const std::vector<std::string>& inputs, const std::function<std::string()>& build,
+                  const std::function<bool(std::string_view)>& is_current = nullptr) const;
 
  private:
   std::optional<std::string> load(const std::string& key) const;

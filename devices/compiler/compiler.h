@@ -1,28 +1,49 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
+#include <string_view>
 
 #include <tideline/image.h>
 
-/// Turns source into what a back end loads. Results are cached on disk. Each function is
-/// thread-safe, and throws `kCompilation` with the compiler's log, which names the user's own
-/// lines, or `kUnavailable` if the compiler is not on this machine.
+#include "devices/compiler/format/host_code.h"
+#include "devices/compiler/format/kernel_description.h"
+
+/// Turns portable source into what a back end loads. Results are cached on disk. Each function is
+/// thread-safe, and throws `kCompilation` with messages that name the user's own lines, or
+/// `kUnavailable` if the compiler is not on this machine.
 namespace tideline::compiler {
 
-/// Which processors a host library must run on.
-enum class Processors { kLikeThis, kAny };
+struct CompiledProgram {
+  std::string code = {};
+  ProgramDescription kernels = {};
+  std::string module = {};  ///< With PTX: what resident kernels are made from.
+};
 
-/// Portable source as a shared library for `cpu` and `sim`.
-std::string to_host_library(const Image& source, Processors processors = Processors::kLikeThis);
+/// The best level that this machine runs.
+Processor this_processor();
 
-/// Portable source as SPIR-V 1.2 for Level Zero.
-std::string to_spirv(const Image& source);
+/// The code is a serialized `HostCode`.
+CompiledProgram compile_for_host(const Image& source, Processor processor, bool checks_bounds);
 
-/// Portable source or CUDA C++ as a cubin or as PTX. `architecture` is 90 for sm_90.
-std::string to_cubin(const Image& source, int architecture);
-std::string to_ptx(const Image& source, int architecture);
+/// SPIR-V 1.2. `float_atomics` has the `FloatAtomics` of the device.
+CompiledProgram compile_to_spirv(const Image& source, std::uint8_t float_atomics,
+                                 bool checks_bounds);
 
-/// A `resident_unit` as a cubin.
-std::string to_resident_cubin(const std::string& unit, int architecture);
+/// PTX that every driver of CUDA 12 and later takes. `architecture` is 90 for sm_90.
+CompiledProgram compile_to_ptx(const Image& source, int architecture, bool checks_bounds);
+
+struct EmbeddedKernel {
+  std::string_view module;  ///< A `CompiledProgram::module`.
+  std::string_view name;
+
+  friend auto operator<=>(const EmbeddedKernel&, const EmbeddedKernel&) = default;
+};
+
+/// PTX of a resident kernel, with blocks of up to `threads`. Its table calls `kernels` by their
+/// positions.
+std::string compile_resident(std::span<const EmbeddedKernel> kernels, std::size_t threads,
+                             int architecture);
 
 }  // namespace tideline::compiler

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -54,6 +55,11 @@ std::string file_identity(const std::string& path) {
   std::error_code ignored;
   return str_format("{} {} {}.{}", std::filesystem::canonical(path, ignored).string(),
                     status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
+std::string library_identity(const void* symbol) {
+  Dl_info library = {};
+  return dladdr(symbol, &library) != 0 ? file_identity(library.dli_fname) : "";
 }
 
 std::string last_system_error() { return std::generic_category().message(errno); }

@@ -35,6 +35,9 @@ std::optional<std::string> read_file(const std::string& path);
 /// A text that changes when the file is replaced: its real path, size and time of change.
 std::string file_identity(const std::string& path);
 
+/// The `file_identity` of the shared library that holds `symbol`.
+std::string library_identity(const void* symbol);
+
 /// The message for `errno`.
 std::string last_system_error();
 

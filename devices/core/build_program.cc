@@ -35,7 +35,7 @@ class ProgramBuilder {
  public:
   explicit ProgramBuilder(std::span<DeviceCore* const> devices) {
     const auto domain_of = [](const DeviceCore* device) {
-      return device->backend().function_domain();
+      return std::pair(device->backend().function_domain(), device->checks_bounds());
     };
     for (const DeviceCore* device : devices) {
       if (std::ranges::count(devices_, domain_of(device), domain_of) == 0)
@@ -83,7 +83,7 @@ class ProgramBuilder {
   bool add(const Image& image, const DeviceCore& device) {
     std::optional<backend::Functions> functions;
     try {
-      functions = device.backend().load(image);
+      functions = device.backend().load(image, device.checks_bounds());
     } catch (const Error& error) {
       failures_.push_back({&device, error});
     }
@@ -94,12 +94,22 @@ class ProgramBuilder {
         variants = std::make_shared<KernelVariants>(function->info().name);
         kernels_.push_back(detail::Internals::make<Kernel>(variants));
       }
+      const bool lacks_checks =
+          device.checks_bounds() && function->info().portable && !variants->has_own(device) &&
+          image.format != ImageFormat::kPortable && image.format != ImageFormat::kHostLibrary;
+      if (lacks_checks) {
+        log(LogLevel::kWarning,
+            "kernel \"{}\" was compiled ahead for {}, so its bounds are not checked; load its "
+            "source first",
+            variants->name(), device.name());
+      }
       variants->add(device, std::move(function));
     }
     return true;
   }
 
-  std::vector<const DeviceCore*> devices_;  // One for each function domain.
+  // One for each function domain, and a second if its devices differ in their bounds checks.
+  std::vector<const DeviceCore*> devices_;
   std::vector<Kernel> kernels_;
   std::unordered_map<std::string, std::shared_ptr<KernelVariants>> by_name_;
   std::vector<BuildFailure> failures_;

@@ -9,6 +9,7 @@
 
 #include "base/process.h"
 #include "devices/core/device_memory.h"
+#include "devices/core/fault_pool.h"
 #include "devices/hal/backend.h"
 #include "timeline/device_timeline.h"
 
@@ -44,6 +45,10 @@ class DeviceCore {
   /// Whether the device's tasks work on memory other than the host's.
   bool has_own_memory() const { return spec_.backend != Backend::kCpu; }
 
+  /// Whether its portable kernels are built with bounds checks.
+  bool checks_bounds() const { return checks_bounds_; }
+  FaultPool& faults() { return faults_; }
+
   bool can_wait_for(const DeviceCore& other) const {
     return device_->wait_domain() == other.device_->wait_domain();
   }
@@ -59,6 +64,8 @@ class DeviceCore {
   const std::string name_;
   const std::shared_ptr<backend::Device> device_;
   const std::shared_ptr<DeviceMemory> memory_;
+  const bool checks_bounds_;
+  FaultPool faults_{device_};
   Counters counters_;
   DeviceTimeline timeline_;
 };

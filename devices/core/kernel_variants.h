@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -11,6 +12,7 @@
 #include <tideline/program.h>
 
 #include "devices/core/device_core.h"
+#include "devices/core/verdict_cache.h"
 #include "devices/hal/backend.h"
 
 namespace tideline {
@@ -24,20 +26,54 @@ class KernelVariants {
 
   const std::string& name() const { return name_; }
 
-  /// Null if there is none for `device`.
+  /// Null if there is none for `device`. Prefers a function whose bounds checks are as the device
+  /// asks.
   const FunctionRef* find(const DeviceCore& device) const;
   /// Throws if there is none for `device`: the error of its build, if that failed.
   const FunctionRef& on(const DeviceCore& device) const;
 
+  /// The portable implementations. Of those with equal parameters and accesses, only one is listed.
+  std::span<const backend::FunctionInfo* const> portable() const { return portable_; }
+  /// Whether some implementation is native, so that nothing is known of its accesses.
+  bool has_native() const { return has_native_; }
+  /// Whether the accesses depend on the value of the argument at `index`, among `count`.
+  bool depends_on(std::size_t index, std::size_t count) const {
+    return index >= 64 ||
+           (deciding_arguments_[count == parameter_count_ ? 0 : 1] >> index & 1) != 0;
+  }
+  /// Where submission remembers the results of checking recent launches.
+  VerdictCache& verdicts() const { return verdicts_; }
+  /// The results that hold for whole ranges of arguments, which single launches must not push out.
+  VerdictCache& range_verdicts() const { return range_verdicts_; }
+
   /// Does nothing if there is one for `device` already.
   void add(const DeviceCore& device, FunctionRef function);
+  /// Whether there is one for the domain of `device` and for its kind of checks.
+  bool has_own(const DeviceCore& device) const;
   /// Notes why there may be none for `device`.
   void add_failure(const DeviceCore& device, const Error& error);
 
  private:
+  struct Variant {
+    const void* domain;
+    bool checks_bounds;
+    FunctionRef function;
+  };
+
+  void add_portable(const backend::FunctionInfo& function);
+
   std::string name_;
-  std::vector<std::pair<const void*, FunctionRef>> functions_;  // By function domain.
-  std::vector<std::pair<const void*, Error>> failures_;  // The same, with one for each image.
+  std::vector<Variant> variants_;
+  // By function domain, with one for each image.
+  std::vector<std::pair<const void*, Error>> failures_;
+  std::vector<const backend::FunctionInfo*> portable_;
+  bool has_native_ = false;
+  std::size_t parameter_count_ = 0;
+  // A bit for each argument that `depends_on`. The second word is for a launch that leaves out the
+  // arguments of `local` parameters.
+  std::uint64_t deciding_arguments_[2] = {};
+  mutable VerdictCache verdicts_;
+  mutable VerdictCache range_verdicts_;
 };
 
 /// Compiles and loads all that the devices can use of `images`, so that no launch has to. It throws

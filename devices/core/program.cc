@@ -4,16 +4,20 @@
 #include <tideline/program.h>
 
 #include "base/errors.h"
+#include "devices/compiler/format/archive.h"
 #include "devices/core/kernel_variants.h"
 
 namespace tideline {
 
 const KernelVariants::FunctionRef* KernelVariants::find(const DeviceCore& device) const {
   const void* domain = device.backend().function_domain();
-  for (const auto& [known, function] : functions_) {
-    if (known == domain) return &function;
+  const FunctionRef* found = nullptr;
+  for (const Variant& variant : variants_) {
+    if (variant.domain != domain) continue;
+    found = &variant.function;
+    if (variant.checks_bounds == device.checks_bounds()) break;
   }
-  return nullptr;
+  return found;
 }
 
 const KernelVariants::FunctionRef& KernelVariants::on(const DeviceCore& device) const {
@@ -33,9 +37,42 @@ const KernelVariants::FunctionRef& KernelVariants::on(const DeviceCore& device) 
       name_, device.name());
 }
 
+bool KernelVariants::has_own(const DeviceCore& device) const {
+  return std::ranges::any_of(variants_, [&](const Variant& variant) {
+    return variant.domain == device.backend().function_domain() &&
+           variant.checks_bounds == device.checks_bounds();
+  });
+}
+
 void KernelVariants::add(const DeviceCore& device, FunctionRef function) {
-  if (find(device) != nullptr) return;
-  functions_.emplace_back(device.backend().function_domain(), std::move(function));
+  if (has_own(device)) return;
+  const backend::FunctionInfo& info = function->info();
+  variants_.push_back(
+      {device.backend().function_domain(), device.checks_bounds(), std::move(function)});
+  has_native_ |= !info.portable;
+  if (info.portable) add_portable(info);
+}
+
+void KernelVariants::add_portable(const backend::FunctionInfo& function) {
+  const auto accesses_of = [](const backend::FunctionInfo* one) {
+    return compiler::serialize(one->portable->parameters) +
+           compiler::serialize(one->portable->summary);
+  };
+  if (std::ranges::count(portable_, accesses_of(&function), accesses_of) != 0) return;
+  const std::vector<backend::Parameter>& parameters = function.parameters;
+  if (!portable_.empty() && parameters.size() != parameter_count_)
+    std::ranges::fill(deciding_arguments_, ~0ull);
+  portable_.push_back(&function);
+  parameter_count_ = parameters.size();
+  for (const compiler::Expression& expression : function.portable->summary.expressions) {
+    const std::uint32_t index = expression.operands[0];
+    if (expression.op != compiler::Expression::Op::kArgument) continue;
+    const auto locals =
+        std::ranges::count(std::span(parameters).first(index), backend::Parameter::Kind::kLocal,
+                           &backend::Parameter::kind);
+    if (index < 64) deciding_arguments_[0] |= std::uint64_t{1} << index;
+    if (index - locals < 64) deciding_arguments_[1] |= std::uint64_t{1} << (index - locals);
+  }
 }
 
 void KernelVariants::add_failure(const DeviceCore& device, const Error& error) {

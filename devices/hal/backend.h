@@ -19,6 +19,7 @@
 
 #include "base/threading/driver_stall_guard.h"
 #include "base/threading/job.h"
+#include "devices/compiler/format/kernel_description.h"
 
 namespace tideline::level_zero {
 class Context;
@@ -35,7 +36,7 @@ struct Parameter {
   enum class Kind {
     kValue,
     kPointer,
-    kLocal,    ///< A `__local` pointer. It takes no argument, and gets `Grid::local_bytes`.
+    kLocal,    ///< A `local` pointer, whose bytes are a `compiler::LocalArgument`.
     kUnknown,  ///< A value or a pointer: PTX gives only the size.
   };
   Kind kind = Kind::kValue;
@@ -53,9 +54,12 @@ struct FunctionInfo {
   std::size_t max_local_bytes = 0;  ///< The limit on `Grid::local_bytes`.
   /// The function is a user's C++ callable, which may throw or block.
   bool is_user_code = false;
-  /// The function's portable source, if its back end can compile that source into another kernel;
-  /// otherwise null.
-  std::shared_ptr<const std::string> source = nullptr;
+  /// Null for a native kernel.
+  std::shared_ptr<const compiler::KernelDescription> portable = nullptr;
+  /// What its back end can make a resident kernel from; otherwise null.
+  std::shared_ptr<const std::string> module = nullptr;
+  /// For a kernel with bounds checks: where its arguments have the address of a `BoundsFault`.
+  std::optional<std::size_t> fault_offset = {};
 };
 
 /// A kernel that is loaded and ready to launch. Many queues may launch it at once.
@@ -247,8 +251,9 @@ class Device {
   virtual std::unique_ptr<Recording> create_recording(const ReplayOptions&) { return nullptr; }
 
   /// The image's kernels in the order of their definitions, compiled if the image is source.
-  /// Returns nothing if the format belongs to another back end.
-  virtual std::optional<Functions> load(const Image& image) = 0;
+  /// Returns nothing if the format belongs to another back end. With `checks_bounds`, portable
+  /// kernels get bounds checks, unless they were compiled ahead without them.
+  virtual std::optional<Functions> load(const Image& image, bool checks_bounds) = 0;
 
   /// Null unless the device runs C++ code.
   virtual HostExecutor* executor() { return nullptr; }

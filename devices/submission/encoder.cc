@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "base/errors.h"
 
@@ -16,11 +17,18 @@ bool repeats_every(std::span<const std::byte> pattern, std::size_t period) {
 }  // namespace
 
 void Encoder::launch(const backend::Function& function, const Grid& grid,
-                     const ArgumentBlock& arguments) {
+                     const ArgumentBlock& arguments,
+                     const std::shared_ptr<const std::string>& task) {
   if (grid.groups.count() == 0) return sink_.skip_launch(function, grid, arguments.bytes());
   ++commands_;
   ++launches_;
-  sink_.launch(function, grid, arguments.bytes());
+  const backend::FunctionInfo& info = function.info();
+  if (faults_ == nullptr || !info.fault_offset)
+    return sink_.launch(function, grid, arguments.bytes());
+  ArgumentBlock watched(arguments.bytes());
+  const compiler::BoundsFault* const fault = faults_->add(device_.faults(), info.portable, task);
+  std::memcpy(watched.data() + *info.fault_offset, static_cast<const void*>(&fault), sizeof(void*));
+  sink_.launch(function, grid, watched.bytes());
 }
 
 void Encoder::copy(StridedCopy copy) {

@@ -10,6 +10,7 @@
 #include "devices/core/device_core.h"
 #include "devices/hal/backend.h"
 #include "devices/hal/launch.h"
+#include "devices/submission/fault_watch.h"
 #include "devices/submission/queue_locals.h"
 
 namespace tideline {
@@ -29,7 +30,12 @@ class Encoder {
   Encoder(backend::Queue& queue, DeviceCore& device, QueueLocals& locals)
       : queue_(&queue), sink_(queue), device_(device), locals_(locals) {}
 
-  void launch(const backend::Function& function, const Grid& grid, const ArgumentBlock& arguments);
+  /// From now on, launches with bounds checks leave their faults with `watch`.
+  void watch_faults(FaultWatch& watch) { faults_ = &watch; }
+
+  /// `task` is as in `FaultWatch::add`.
+  void launch(const backend::Function& function, const Grid& grid, const ArgumentBlock& arguments,
+              const std::shared_ptr<const std::string>& task = nullptr);
   void copy(StridedCopy copy);
   /// The size of `pattern` divides the width.
   void fill(StridedFill fill, std::span<const std::byte> pattern);
@@ -59,6 +65,7 @@ class Encoder {
   backend::CommandSink& sink_;
   DeviceCore& device_;
   QueueLocals& locals_;
+  FaultWatch* faults_ = nullptr;
   std::size_t commands_ = 0;
   std::size_t launches_ = 0;
 };

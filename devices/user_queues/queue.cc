@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/errors.h"
 #include "devices/core/kernel_variants.h"
+#include "devices/hal/portable.h"
 #include "devices/user_queues/queue_state.h"
 
 namespace tideline {
@@ -54,10 +55,13 @@ std::uint64_t Queue::launch_with(const Kernel& kernel, const Grid& grid,
     throw_invalid("a copy queue of {} cannot launch kernel \"{}\"", device.name(), kernel.name());
   }
   const KernelVariants::FunctionRef& function = detail::Internals::variants(kernel).on(device);
-  const Grid checked = check_grid(function->info(), device.properties(), grid);
-  check_arguments(function->info(), arguments);
-  ArgumentBlock block(function->info().argument_bytes);
-  pack_arguments(function->info(), arguments, block);
+  const backend::FunctionInfo& info = function->info();
+  const std::size_t local_bytes = check_arguments(info, arguments, grid.local_bytes);
+  const Grid checked =
+      check_grid(info, device.properties(), {grid.groups, grid.group_size, local_bytes});
+  ArgumentBlock block(info.argument_bytes);
+  pack_arguments(info, arguments, grid.local_bytes, block.data());
+  if (info.portable) pack_geometry(*info.portable, geometry_of(checked), block.data());
   return state().submit([&](Encoder& encoder) { encoder.launch(*function, checked, block); },
                         function);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
-#include <array>
+#include <memory>
+#include <string>
 #include <utility>
 
 #include <tideline/graph.h>
@@ -45,18 +46,21 @@ class NodeBuilder::Entry : public TaskValidator {
   void record(const detail::LaunchWork& work) {
     Signature signature;
     take(work, signature);
-    std::array<bool, 3> is_bound{};
-    if (const auto* groups = work.groups)
-      is_bound = {groups->x.param != nullptr, groups->y.param != nullptr,
-                  groups->z.param != nullptr};
     std::vector<scheduler::LaunchChoice::Entry> launches;
     for (const scheduler::Device* device : devices_) {
       const KernelVariants::FunctionRef& function =
           detail::Internals::variants(work.kernel).on(device->core());
       node_.is_user_code |= function->info().is_user_code;
+      // Each launch needs a record of its own for a bounds fault.
+      const bool checks_bounds = function->info().fault_offset.has_value();
+      node_.is_recordable &= !checks_bounds || device->executor() != nullptr;
       scheduler::Body& launch = create<scheduler::LaunchBody>(
           scheduler::LaunchBody::tail(*function, signature.operands.size()), function,
-          check(*function, signature, *device), signature.arguments, signature.operands, is_bound);
+          check(*function, work, signature, *device), signature.arguments, work.grid.local_bytes,
+          signature.operands,
+          checks_bounds && device->executor() != nullptr
+              ? std::make_shared<const std::string>(label())
+              : nullptr);
       if (devices_.size() == 1) return void(append(launch));
       launches.emplace_back(&device->core(), &launch);
     }

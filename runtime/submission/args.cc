@@ -13,11 +13,11 @@ Args& Args::add_bytes(const void* value, std::size_t size) {
 
 Args& Args::append(const detail::Argument& argument) {
   Entry entry{.value = argument.value, .offset = values_.size()};
-  if (argument.access != nullptr) {
-    entry = {.access = *argument.access, .is_view = true};
+  if (argument.view != nullptr) {
+    entry = {{*argument.view, argument.mode, argument.elements}, true, argument.is_bare};
   } else if (argument.param != nullptr) {
     entry.param = *argument.param;
-  } else {
+  } else if (argument.value.kind != KernelArgument::Kind::kLocal) {
     const auto* first = static_cast<const std::byte*>(std::exchange(entry.value.bytes, nullptr));
     values_.insert(values_.end(), first, first + entry.value.size);
   }
@@ -29,9 +29,10 @@ std::vector<detail::Argument> Args::arguments() const {
   std::vector<detail::Argument> list;
   list.reserve(entries_.size());
   for (const Entry& entry : entries_) {
-    list.push_back({entry.is_view ? &entry.access : nullptr, entry.param ? &entry.param : nullptr,
-                    entry.value});
-    if (!entry.is_view && !entry.param) list.back().value.bytes = &values_[entry.offset];
+    const auto& [view, mode, elements] = entry.access;
+    list.push_back({entry.is_view ? &view : nullptr, mode, elements, entry.is_bare,
+                    entry.param ? &entry.param : nullptr, entry.value});
+    if (!entry.is_view && !entry.param) list.back().value.bytes = values_.data() + entry.offset;
   }
   return list;
 }

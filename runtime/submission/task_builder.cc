@@ -70,12 +70,12 @@ class TaskBuilder::Submission : public TaskValidator {
     const Device& device = place();
     const KernelVariants::FunctionRef& function =
         detail::Internals::variants(work.kernel).on(device.core());
-    const Grid grid = check(*function, signature, device);
+    const scheduler::LaunchBody::Shape shape = check(*function, work, signature, device);
     // User code may throw, and an exception in a queue would lose the device.
     const Route route = function->info().is_user_code ? Route::kWorker : device.compute_route();
     return start<scheduler::LaunchBody>(
-        route, scheduler::LaunchBody::tail(*function, signature.operands.size()), function, grid,
-        signature.arguments, signature.operands);
+        route, scheduler::LaunchBody::tail(*function, signature.operands.size()), function, shape,
+        signature.arguments, work.grid.local_bytes, signature.operands);
   }
 
   Task submit(const detail::ClosureWork& work) {

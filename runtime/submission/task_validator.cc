@@ -7,6 +7,9 @@
 #include "base/label.h"
 #include "devices/core/kernel_variants.h"
 #include "devices/hal/launch.h"
+#include "devices/hal/portable.h"
+#include "devices/hal/range.h"
+#include "runtime/submission/launch_rules.h"
 
 namespace tideline {
 namespace {
@@ -20,18 +23,15 @@ int rank_for_call(const Device& device) {
   return device.has_own_memory() ? 1 : 2;
 }
 
-double work_items(const Grid& grid) {
-  const auto count = [](const Dim3& size) {
-    return static_cast<double>(size.x) * static_cast<double>(size.y) * static_cast<double>(size.z);
-  };
-  return count(grid.groups) * std::max(count(grid.group_size), 1.0);
+double count_of(const Dim3& size) {
+  return static_cast<double>(size.x) * static_cast<double>(size.y) * static_cast<double>(size.z);
 }
 
-std::size_t most_groups(const Size& groups) {
-  if (!groups.param) return groups.constant;
-  if (!groups.param->max)
-    throw_invalid("a parameter in a grid needs a bound: make it with param(value, max)");
-  return *groups.param->max;
+std::size_t most_of(const Size& count) {
+  if (!count.param) return count.constant;
+  if (!count.param->max)
+    throw_invalid("a parameter in a grid or a range needs a bound: make it with param(value, max)");
+  return *count.param->max;
 }
 
 }  // namespace
@@ -84,7 +84,7 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
   signature.strides.reserve(work.arguments.size());
   for (const detail::Argument& argument : work.arguments) {
     const auto index = static_cast<std::uint32_t>(signature.arguments.size());
-    if (argument.access == nullptr) {
+    if (argument.view == nullptr) {
       signature.arguments.push_back(argument.value);
       if (argument.param == nullptr) continue;
       add(*argument.param);
@@ -92,25 +92,33 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
       signature.operands.push_back({index, 0});
       continue;
     }
-    const detail::View& view = argument.access->view;
-    add(view, argument.access->mode);
+    const detail::View& view = *argument.view;
+    add(view, argument.mode);
     signature.arguments.push_back(KernelArgument::of(kUnbound));
-    signature.operands.push_back({index, view.element_size});
+    signature.operands.push_back({index, view.element_size, argument.mode != AccessMode::kRead});
     if (!view.is_tile) continue;
     signature.strides.push_back(view.region.pitch / view.element_size);
     signature.arguments.push_back(
         {KernelArgument::Kind::kStride, &signature.strides.back(), sizeof(std::size_t)});
   }
-  Grid& grid = signature.grid = work.grid;
-  if (const ParamGrid::Groups* groups = work.groups) {
-    grid.groups = {most_groups(groups->x), most_groups(groups->y), most_groups(groups->z)};
-    for (const Size* size : {&groups->x, &groups->y, &groups->z}) {
-      if (size->param) add(size->param);
+  const Grid& grid = work.grid;
+  signature.counts = grid.groups;
+  if (const ParamGrid::Groups* counts = work.counts) {
+    signature.counts = {most_of(counts->x), most_of(counts->y), most_of(counts->z)};
+    const Size* const axes[] = {&counts->x, &counts->y, &counts->z};
+    for (unsigned axis = 0; axis < 3; ++axis) {
+      if (!axes[axis]->param) continue;
+      add(axes[axis]->param);
+      signature.bound_axes |= static_cast<std::uint8_t>(1 << axis);
     }
   }
-  work_items_ = work_items(grid);
+  work_items_ = count_of(signature.counts) * std::max(count_of(grid.group_size), 1.0);
 
   const KernelVariants& variants = detail::Internals::variants(work.kernel);
+  const bool has_bound_count = signature.bound_axes != 0;
+  if (const std::uint64_t views = apply_launch_rules(
+          variants, {work, signature.arguments, signature.counts, has_bound_count}))
+    relax_modes(work, signature, views);
   find_devices([&](const Device& device) {
     const KernelVariants::FunctionRef* function = variants.find(device.core());
     if (function == nullptr) return 0;
@@ -122,16 +130,61 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
   });
 }
 
-Grid TaskValidator::check(const backend::Function& function, const Signature& signature,
-                          const Device& device) {
-  const Grid grid = check_grid(function.info(), device.properties(), signature.grid);
-  check_arguments(function.info(), signature.arguments);
-  return grid;
+void TaskValidator::relax_modes(const detail::LaunchWork& work, Signature& signature,
+                                std::uint64_t views) {
+  // Another view of the same bytes may need what a discard would drop.
+  const auto is_alone = [&](const scheduler::Use& use) {
+    const auto overlaps = [&](const scheduler::BufferState* buffer, const detail::Region& region) {
+      return buffer == use.buffer && scheduler::may_overlap(region, use.region);
+    };
+    return std::ranges::none_of(uses_,
+                                [&](const scheduler::Use& other) {
+                                  return &other != &use && overlaps(other.buffer, other.region);
+                                }) &&
+           std::ranges::none_of(spec_.uses, [&](const Access& other) {
+             return overlaps(other.view.buffer.get(), other.view.region);
+           });
+  };
+  std::size_t view = 0, operand = 0;
+  for (const detail::Argument& argument : work.arguments) {
+    if (argument.view != nullptr && view < 64 && (views >> view & 1) != 0 &&
+        (argument.is_bare || is_alone(uses_[view]))) {
+      uses_[view].mode = argument.is_bare ? AccessMode::kRead : AccessMode::kDiscard;
+      signature.operands[operand].is_writable = !argument.is_bare;
+      if (is_recorded_) operands_[operand].mode = uses_[view].mode;
+    }
+    view += argument.view != nullptr ? 1 : 0;
+    operand += argument.view != nullptr || argument.param != nullptr ? 1 : 0;
+  }
+}
+
+scheduler::LaunchBody::Shape TaskValidator::check(const backend::Function& function,
+                                                  const detail::LaunchWork& work,
+                                                  const Signature& signature,
+                                                  const Device& device) {
+  const backend::FunctionInfo& info = function.info();
+  const DeviceProperties& properties = device.properties();
+  const std::size_t local_bytes = check_arguments(info, signature.arguments, work.grid.local_bytes);
+  if (!work.is_range) {
+    const Dim3& size = group_size_of(info, work.grid);
+    check_limits(info, properties, signature.counts, size, local_bytes);
+    return {signature.counts, size, local_bytes, signature.bound_axes};
+  }
+  const auto threads =
+      static_cast<std::uint32_t>(device.executor() != nullptr ? properties.compute_units : 0);
+  const Geometry geometry = geometry_of_range(info, signature.counts, threads);
+  check_limits(info, properties, grid_of(geometry, local_bytes).groups, geometry.group_size,
+               local_bytes);
+  return {signature.counts,     geometry.group_size, local_bytes,
+          signature.bound_axes, /*is_range=*/true,   threads};
 }
 
 void TaskValidator::take(const detail::ClosureWork& work) {
   for (const detail::Argument& argument : work.arguments) {
-    if (argument.access != nullptr) add(argument.access->view, argument.access->mode);
+    if (argument.is_bare || argument.value.kind == KernelArgument::Kind::kLocal)
+      throw_invalid(
+          "only a kernel takes local memory, or a view with no read(), write() or read_write()");
+    if (argument.view != nullptr) add(*argument.view, argument.mode);
     if (argument.param != nullptr) add(*argument.param);
   }
   // A native function is written for a GPU's stream, if there is a GPU.

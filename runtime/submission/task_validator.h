@@ -33,7 +33,8 @@ class TaskValidator {
     SmallVector<KernelArgument, 16> arguments;
     SmallVector<std::size_t, 8> strides;  ///< `arguments` points into it.
     SmallVector<scheduler::LaunchBody::Operand, 8> operands;
-    Grid grid;  ///< The largest grid that a run may give the launch.
+    Dim3 counts;  ///< The most groups, or work-items of a range, that a run may give the launch.
+    std::uint8_t bound_axes = 0;  ///< As in `LaunchBody::Shape`.
   };
 
   /// Returns `steps(validator)`, and prefixes the message of any `Error` with the task's label.
@@ -64,9 +65,11 @@ class TaskValidator {
   /// Throws if the task has an option that `what`, a graph or a run, cannot take.
   void check_is_for_many_tasks(const char* what) const;
 
-  /// Throws if `device` cannot run the launch. Returns the grid, with its group size settled.
-  static Grid check(const backend::Function& function, const Signature& signature,
-                    const scheduler::Device& device);
+  /// Throws if `device` cannot run the launch. Returns its work-items, with the group size settled.
+  static scheduler::LaunchBody::Shape check(const backend::Function& function,
+                                            const detail::LaunchWork& work,
+                                            const Signature& signature,
+                                            const scheduler::Device& device);
 
   std::string label() const;
 
@@ -80,6 +83,8 @@ class TaskValidator {
  private:
   void add(const detail::View& view, AccessMode mode);
   void add(const detail::ParamRef& param);
+  /// Lowers the modes of the views that need less, by the bits of `apply_launch_rules`.
+  void relax_modes(const detail::LaunchWork& work, Signature& signature, std::uint64_t views);
   template <class Rank>
   void find_devices(Rank rank);
   [[noreturn]] void rethrow_with_label(const Error& error) const;

@@ -252,6 +252,7 @@ bool Dispatcher::prepare(Op& op, DeviceQueue& queue) {
 void Dispatcher::encode(Op& op, Encoder& encoder) noexcept {
   try {
     if (!op.start()) return;
+    encoder.watch_faults(op.device_state().faults);
     if (!is_synchronous_) return encode_body(op, encoder);
     // One lock serves all devices, since a fault on one device may take others with it.
     static std::mutex one_at_a_time;
@@ -277,6 +278,7 @@ void Dispatcher::on_queue_end(Op& op, const std::exception_ptr& fault) noexcept 
       if (wait.queue != state.queue) state.queue->await_end_of(wait, op.value());
     }
   }
+  if (!state.faults.empty() || !state.unproven.empty()) op.take_late_failures();
   if (const auto timing = std::move(state.timing); timing && timing->end && !fault)
     context_.tracer().on_ended(op.trace_id(), device, *state.queue, *timing, outcome_of(op, true));
   op.body().~Body();

@@ -131,7 +131,10 @@ void Op::add_late_dependency(Op& earlier, EdgeKind kind) {
   }
   const FailureRef failure = passes_failures(kind) ? earlier.failure() : nullptr;
   const DeviceState* const enqueued = state == State::kEnqueued ? &earlier.device_state() : nullptr;
+  const bool is_unproven =
+      enqueued != nullptr && enqueued->may_fail_late && is_released && passes_failures(kind);
   lock.unlock();
+  if (is_unproven) add_unproven(earlier);
   if (enqueued != nullptr) add_wait({enqueued->queue, earlier.value()}, enqueued->depth);
   if (failure) inherit_from(earlier);
   if (failure && (is_new || failure->is_cancellation())) skip_if_poisoned();
@@ -168,6 +171,25 @@ void Op::add_wait(QueuePoint point, std::uint64_t depth) {
   known->value = std::max(known->value, point.value);
 }
 
+void Op::add_unproven(Op& earlier) {
+  const std::lock_guard lock(lock_);
+  device_state().unproven.emplace_back(earlier);
+}
+
+void Op::take_late_failures() {
+  DeviceState& state = device_state();
+  for (const OpRef& earlier : std::exchange(state.unproven, {})) {
+    DeviceQueue* const queue = earlier->device_state().queue;
+    if (queue != state.queue) state.queue->await_end_of({queue, earlier->value()}, value());
+    if (earlier->is_poisoned()) inherit_from(*earlier);
+  }
+  try {
+    state.faults.finish();
+  } catch (...) {
+    fail(std::current_exception());
+  }
+}
+
 void Op::copy_waits(Op& other) {
   if (!can_wait_on_device_for(other)) return;
   std::unique_lock lock(other.lock_);
@@ -202,6 +224,8 @@ void Op::on_enqueued(QueuePoint point) noexcept {
     // The successors of a poisoned op wait for its end, which marks its outputs as failed.
     if (is_poisoned_.load(std::memory_order_relaxed))
       return point.queue->request_completion_event(point.value);
+    device_state().may_fail_late =
+        !device_state().faults.empty() || !device_state().unproven.empty();
     state_.store(State::kEnqueued, std::memory_order_release);  // For `is_ordered_after`.
     successors_.erase_if([&](const Successor& successor) {
       const bool goes =
@@ -216,6 +240,8 @@ void Op::on_enqueued(QueuePoint point) noexcept {
   for (const Successor& successor : released) {
     if (successor.kind() != EdgeKind::kLifetime)
       successor.op().add_wait(point, device_state().depth);
+    if (device_state().may_fail_late && passes_failures(successor.kind()))
+      successor.op().add_unproven(*this);
     activated += successor.op().decrement_pending(1) ? 1 : 0;
   }
   context_.quiescence().add_active(activated);

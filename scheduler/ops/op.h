@@ -118,6 +118,11 @@ class Op final : public Job, public Work {
     /// Where the device keeps each use; null for an empty use.
     SmallVector<std::shared_ptr<Instance>, 4> instances;
     std::unique_ptr<Tracer::Timing> timing;
+    FaultWatch faults;
+    /// Predecessors that released the op when they were enqueued, and may still fail a bounds
+    /// check.
+    std::vector<OpRef> unproven;
+    bool may_fail_late = false;  ///< `faults` or `unproven` was not empty when the op was enqueued.
   };
 
   /// The timeline values that an op raises when it ends, or fails if it fails.
@@ -138,6 +143,9 @@ class Op final : public Job, public Work {
   void add_producer(Op& producer);
   /// Adds the device waits that `other` has so far, if the two ops share a wait domain.
   void copy_waits(Op& other);
+  /// At the op's end in its queue: fails it if a launch of its own, or of a predecessor that had
+  /// only been enqueued, has failed a bounds check.
+  void take_late_failures();
   /// The op stays pending until `wait` calls `release_hold`.
   void add_time_point_wait(std::shared_ptr<TimePointWait> wait);
   void add_signal(TimePoint point, bool is_users = false);
@@ -401,6 +409,7 @@ class Op final : public Job, public Work {
   [[nodiscard]] bool decrement_pending(std::uint32_t count);
   bool can_wait_on_device_for(const Op& earlier) const;
   void add_wait(QueuePoint point, std::uint64_t depth);
+  void add_unproven(Op& earlier);
   void request_completion_event();
   void end_time_point_waits();
   void inherit_from(Op& earlier);

@@ -7,7 +7,7 @@ set -euo pipefail
 # shellcheck source=tests/downstream/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 environment=$("$checkout/dev" environment)
-unset TIDELINE_ENV TIDELINE_CXX TIDELINE_CLANG
+unset TIDELINE_ENV TIDELINE_COMPILER_ENV
 
 bazel() {
   "$environment/bin/bazel-real" --output_user_root="$environment/share/bazel" \

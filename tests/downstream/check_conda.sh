@@ -16,10 +16,10 @@ rm -r channel
 
 env -i "$prefix/bin/tideline" run cholesky --size 40 --tile 16 --devices cpu,sim:0
 # The libraries that are opened at run time would not be missed above.
-for library in tideline/{libtbbmalloc.so.2,libze_loader.so.1} libnvrtc.so.13; do
+for library in tideline/{libtbbmalloc.so.2,libze_loader.so.1} libsleef.so.3; do
   [[ -e $prefix/lib/$library ]] || fail "the package does not bring $library"
 done
-if ldd "$prefix"/{bin/tideline,lib/libtideline.so} | grep '=>' | grep -vF "$prefix/" |
+if ldd "$prefix"/{bin/tideline,lib/libtideline.so,libexec/tideline-compiler} | grep '=>' | grep -vF "$prefix/" |
   grep -vE 'lib(c|m|dl|rt|pthread)\.so'; then
   fail "these libraries come from outside the environment"
 fi

@@ -16,9 +16,9 @@ snippet() {
     fail "the manual has no $1"
 }
 
-# Runs a program with nothing in its environment but a compiler for its kernels.
+# Runs a program with nothing in its environment but a place for compiled kernels.
 run_bare() {
-  env -i PATH=/usr/bin:/bin TIDELINE_CXX="${TIDELINE_CXX:-}" TIDELINE_CACHE_DIR="$PWD/cache" "$@"
+  env -i TIDELINE_CACHE_DIR="$PWD/cache" "$@"
 }
 
 # usage: with_cmake PREFIX COMPILER [FLAG...]
@@ -50,9 +50,10 @@ as_plugin() {
 
   # Tideline goes on without these if they do not load, so the plug-in would not miss them.
   local name library
-  for name in libtbbmalloc.so.2 libze_{loader,tracing_layer,validation_layer}.so.1 libnvrtc.so.13; do
+  for name in libtbbmalloc.so.2 libze_{loader,tracing_layer,validation_layer}.so.1; do
     library=$1/lib/tideline/$name
     [[ -e $library ]] || library=$1/lib/$name
     run_bare ./host "$library"
   done
+  run_bare ./host "$1"/lib/libnvrtc.so.1[23]
 }

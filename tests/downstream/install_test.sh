@@ -101,6 +101,17 @@ builds() {
   "$1" "$tree" "${@:3}"
 }
 
+# With no PATH and no cache, so the kernel is compiled by the tree's own compiler.
+runs_the_readme_example() {
+  need g++
+  need pkg-config
+  # shellcheck disable=SC2016 # The backquotes are Markdown's.
+  sed -n '/^```cpp$/,/^```$/{/^```/!p}' "$checkout/README.md" >readme.cc
+  PKG_CONFIG_PATH=$tree/lib/pkgconfig pkg-config --cflags --libs tideline |
+    xargs g++ -std=c++20 readme.cc -o readme
+  [[ $(env -i ./readme) == 2048 ]] || fail "it does not print 2048"
+}
+
 lives_beside_tbb_and_spdlog() {
   need g++
   need pkg-config
@@ -158,6 +169,7 @@ for case in refuses_to_replace_other_files installs_twice_and_moves has_a_versio
   check "$case" "$case"
 done
 check warns_of_a_builder_that_gets_no_work warns_of_a_builder_that_gets_no_work
+check runs_the_readme_example runs_the_readme_example
 check loads_as_a_plugin loads_as_a_plugin
 check runs_on_two_ranks runs_on_two_ranks
 check "CMake with g++" builds with_cmake cmake g++

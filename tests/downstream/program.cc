@@ -10,12 +10,14 @@ namespace tl = tideline;
 
 int main() {
   tl::Runtime rt({.devices = "cpu,sim:0"});
-  const tl::Kernel twice =
-      rt.compile("kernel void twice(global int* x) { x[get_global_id(0)] *= 2; }").kernel("twice");
+  // The call of `exp2` needs the maths library that comes with Tideline.
+  const tl::Kernel twice = rt.compile(R"(
+    kernel void twice(global int* x, float one) {
+      x[get_global_id(0)] *= rint(exp2(one));
+    })")
+                               .kernel("twice");
   const auto x = rt.buffer(std::vector{1, 2});
-  rt.task()
-      .on(rt.device("sim:0"))
-      .launch(twice, {.groups = {2}, .group_size = {1}}, tl::read_write(x));
+  rt.task().on(rt.device("sim:0")).launch(twice, tl::Range{2}, x, 1.0f);
   rt.task().call([](std::span<int> values) { values[1] += 3; }, tl::read_write(x));
   try {
     rt.download(x.slice(1, 2));

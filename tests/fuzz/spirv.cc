@@ -15,8 +15,8 @@ void check(const level_zero::SpirvKernel& kernel) {
   std::size_t end = 0;
   for (const backend::Parameter& parameter : kernel.parameters) {
     require(parameter.offset >= end);
-    require((parameter.size == 0) == (parameter.kind == Kind::kLocal));
-    require(parameter.kind != Kind::kPointer || parameter.size == sizeof(void*));
+    require(parameter.size != 0);
+    require(parameter.kind == Kind::kValue || parameter.size == sizeof(void*));
     end = parameter.offset + parameter.size;
     require(end >= parameter.offset);
   }

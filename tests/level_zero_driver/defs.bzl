@@ -1,5 +1,7 @@
 """Runs tests on the Level Zero test driver."""
 
+load("@tideline_env//:paths.bzl", "PREFIX")
+
 # Each has two devices that compute: ze:0 and ze:1.
 PROFILES = ["new", "old", "no_peer", "integrated", "two_drivers"]
 
@@ -37,4 +39,17 @@ def tl_level_zero_test(name, test, profiles = ["new"], sanitized = 1, args = [],
             tags = tags + ([] if profile in profiles[:sanitized] else ["no_sanitizers"]),
             **kwargs
         )
-    native.test_suite(name = name, tests = ["%s_%s" % (name, profile) for profile in profiles])
+    native.test_suite(
+        name = name,
+        tests = ["%s_%s" % (name, profile) for profile in profiles],
+        tags = ["manual"] if "manual" in tags else [],
+    )
+
+def native_spirv(name):
+    """Makes NAME.spv of NAME.cl with Clang, as a module that Tideline's compiler has no part in."""
+    native.genrule(
+        name = name,
+        srcs = [name + ".cl"],
+        outs = [name + ".spv"],
+        cmd = PREFIX + "/bin/clang-22 --target=spirv64v1.2 -cl-std=CL2.0 -O2 -c $< -o $@",
+    )

@@ -124,8 +124,8 @@ ze_result_t get_compute_properties(ze_device_handle_t handle,
 void get_module_properties(ze_device_handle_t handle, ze_device_module_properties_t* properties) {
   const bool has_doubles = get<Device>(handle).model.type != ZE_DEVICE_TYPE_FPGA;
   properties->spirvVersionSupported = ZE_MAKE_VERSION(1, 2);
-  properties->flags =
-      ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS | (has_doubles ? ZE_DEVICE_MODULE_FLAG_FP64 : 0);
+  properties->flags = ZE_DEVICE_MODULE_FLAG_FP16 | ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS |
+                      (has_doubles ? ZE_DEVICE_MODULE_FLAG_FP64 : 0);
   properties->maxArgumentsSize = 2048;
 }
 

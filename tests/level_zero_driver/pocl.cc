@@ -96,9 +96,10 @@ std::string validate(const std::string& spirv, spv_target_env rules = SPV_ENV_OP
   }
   spvDiagnosticDestroy(diagnostic);
   spvContextDestroy(context);
-  // The validator's rules for OpenCL do not know this optional feature.
+  // The validator's rules for OpenCL do not know these optional features.
   const bool retry =
-      rules == SPV_ENV_OPENCL_2_2 && problem.starts_with("spirv-val: Capability Int64Atomics");
+      rules == SPV_ENV_OPENCL_2_2 && (problem.starts_with("spirv-val: Capability Int64Atomics") ||
+                                      problem.starts_with("spirv-val: Capability Float16"));
   return retry ? validate(spirv, SPV_ENV_UNIVERSAL_1_2) : problem;
 }
 

@@ -206,8 +206,10 @@ TEST(Faults, ACopyOnALostDeviceIsNotReadFrom) {
 [[noreturn]] void fault_on_cuda(bool synchronous, bool is_recorded) {
   {
     Runtime rt({.devices = "cpu,cuda:0", .synchronous = synchronous});
+    // The index depends on data, or submission would refuse it.
     const Kernel store =
-        rt.compile(R"(kernel void store(ulong at, global int* x) { x[at] = 1; })").kernel("store");
+        rt.compile("kernel void store(ulong at, global int* x) { x[at + *x] = 0; }")
+            .kernel("store");
     const auto x = rt.buffer<int>(1);
     const auto safe = rt.buffer(std::vector{5});
     const auto submit = [&](auto& target) {

@@ -324,15 +324,16 @@ TEST(Selftest, StopsAtACheckThatDoesNotEnd) {
   const std::string compiler =
       write_file("stuck", "#!/bin/sh\nwhile kill -0 $PPID; do sleep 1; done\n");
   std::filesystem::permissions(compiler, std::filesystem::perms::owner_all);
-  const Outcome outcome =
-      invoke("selftest --devices cpu --only source/ --timeout 0.1", "TIDELINE_CXX=" + compiler);
+  const Outcome outcome = invoke("selftest --devices cpu --only source/ --timeout 0.1",
+                                 "TIDELINE_COMPILER=" + compiler);
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.out, testing::ContainsRegex("source/ids +failed: it did not end"));
   EXPECT_THAT(outcome.out, HasSubstr("0 passed, 1 failed, 0 skipped"));
 }
 
 TEST(Selftest, TellsWhyACheckFailed) {
-  const Outcome outcome = invoke("selftest --devices cpu --only /ids --json", "TIDELINE_CXX=false");
+  const Outcome outcome =
+      invoke("selftest --devices cpu --only /ids --json", "TIDELINE_COMPILER=/bin/false");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(outcome.json().at("passed"), 1);
   EXPECT_THAT(outcome.json().at("checks").at(1).at("reason"), HasSubstr("did not compile"));

@@ -35,7 +35,9 @@ def clang_flags(ctx, context):
         ["-xc++", "-std=c++20", "--target=" + TRIPLE, "--gcc-toolchain=" + PREFIX] +
         ["--sysroot=%s/%s/sysroot" % (PREFIX, TRIPLE)] +
         ctx.rule.attr.copts + ["-Wno-unknown-warning-option"] +
-        ["-D" + macro for macro in context.defines.to_list() + ctx.rule.attr.local_defines] +
+        ["-D" + macro for macro in context.defines.to_list()] +
+        # These are quoted for a shell.
+        ["-D" + macro.replace('\\"', '"') for macro in ctx.rule.attr.local_defines] +
         _before_each("-I", context.includes) +
         _before_each("-iquote", context.quote_includes) +
         _before_each("-isystem", context.system_includes)

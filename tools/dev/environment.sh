@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Creates the conda-forge environment that holds every tool and library. Sourced by ./dev, which
+# Creates the conda-forge environments that hold every tool and library. Sourced by ./dev, which
 # defines `root` and `die`.
 # shellcheck disable=SC2154
 
@@ -80,7 +80,27 @@ build --disk_cache=$TIDELINE_ENV/share/bazel-cache --experimental_disk_cache_gc_
 END
 }
 
-# Exports TIDELINE_ENV, and the compilers that portable kernels need at run time.
+create_compiler_environment() {
+  local conda
+  conda=$(find_conda) || exit
+  echo "dev: creating $TIDELINE_COMPILER_ENV (once; about 0.5 GB to download)" >&2
+  rm -rf "$TIDELINE_COMPILER_ENV"
+  "$conda" env create -y -q -p "$TIDELINE_COMPILER_ENV" -f "$root/environment-compiler.yml" >&2 ||
+    die "$conda could not create the environment of environment-compiler.yml"
+  touch "$TIDELINE_COMPILER_ENV/complete"
+}
+
+# usage: create_once MARK COMMAND
+create_once() {
+  [[ -e $1 ]] || (
+    flock 9
+    [[ -e $1 ]] || "$2"
+  ) 9>"${TIDELINE_ENV%/*}/lock"
+}
+
+hash_of() { sha256sum <"$root/$1" | cut -c 1-12; }
+
+# Exports TIDELINE_ENV and TIDELINE_COMPILER_ENV.
 set_up_environment() {
   [[ $(uname -sm) == "Linux x86_64" ]] || die "needs Linux on x86-64, and this is $(uname -sm)"
   local home=${TIDELINE_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tideline}
@@ -88,14 +108,9 @@ set_up_environment() {
     die "set TIDELINE_DEV_DIR to an absolute path with no space in it; \"$home\" is not one"
   mkdir -p "$home" 2>/dev/null && [[ -w $home ]] ||
     die "cannot write to $home; set TIDELINE_DEV_DIR to a directory for the tools"
-  TIDELINE_ENV=$home/env-$(sha256sum <"$root/environment.yml" | cut -c 1-12)
-  export TIDELINE_ENV
-  if [[ ! -e $TIDELINE_ENV/dev.bazelrc ]]; then
-    (
-      flock 9
-      [[ -e $TIDELINE_ENV/dev.bazelrc ]] || create_environment
-    ) 9>"$home/lock"
-  fi
-  export TIDELINE_CXX=${TIDELINE_CXX:-$TIDELINE_ENV/bin/x86_64-conda-linux-gnu-g++}
-  export TIDELINE_CLANG=${TIDELINE_CLANG:-$TIDELINE_ENV/bin/clang-22}
+  TIDELINE_ENV=$home/env-$(hash_of environment.yml)
+  TIDELINE_COMPILER_ENV=$home/compiler-$(hash_of environment-compiler.yml)
+  export TIDELINE_ENV TIDELINE_COMPILER_ENV
+  create_once "$TIDELINE_ENV/dev.bazelrc" create_environment
+  create_once "$TIDELINE_COMPILER_ENV/complete" create_compiler_environment
 }

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # usage: install.sh DIR [BUILT]
 # Makes the relocatable tree of docs/install.md in DIR, from Bazel's outputs under BUILT and the
-# libraries of TIDELINE_ENV. It replaces only files that it installed itself, and deletes none.
+# libraries of TIDELINE_ENV and TIDELINE_COMPILER_ENV. It replaces only files that it installed
+# itself, and deletes none.
 set -euo pipefail
 umask 022
 
@@ -66,6 +67,7 @@ stage_library() {
 stage_binaries() {
   local name
   stage_binary "$built/tools/cli/tideline" bin/tideline
+  stage_binary "$built/devices/compiler/pipeline/tideline-compiler" libexec/tideline-compiler
   stage_binary "$built/tools/dev/libtideline_compat.so" "lib/$compat"
   stage_library "$built/libtideline.so"
   stage_library "$built/mpi/libtideline_mpi.so"
@@ -76,7 +78,8 @@ stage_binaries() {
   for name in libtbbmalloc.so.2 libze_{loader,tracing_layer,validation_layer}.so.1; do
     stage_binary "$TIDELINE_ENV/lib/$name" "lib/$name"
   done
-  for name in "$TIDELINE_ENV"/lib/libnvrtc{,-builtins}.so; do
+  stage_binary "$TIDELINE_COMPILER_ENV/lib/libsleef.so.3" lib/libsleef.so.3
+  for name in "$TIDELINE_COMPILER_ENV"/lib/libnvrtc{,-builtins}.so; do
     install -m 755 "$name" "$stage/lib/$("$patchelf" --print-soname "$name")"
   done
 }

@@ -1,30 +1,21 @@
 """Compiles kernels at build time, so that a program needs no compiler where it runs."""
 
-load("@tideline_env//:paths.bzl", "PREFIX", "TRIPLE")
-
-# With conda's own specs, each library would search the build's environment wherever it is loaded.
-_CXX = """#!/bin/sh
-exec '%s/bin/%s-g++' -specs=builtin.specs "$@"
-""" % (PREFIX, TRIPLE)
+load("@tideline_env//:paths.bzl", "PREFIX")
 
 def _compile_impl(ctx):
-    cxx = ctx.actions.declare_file(ctx.label.name + "_cxx.sh")
-    ctx.actions.write(cxx, _CXX, is_executable = True)
     arguments = ctx.actions.args()
     arguments.add_all([ctx.file.src, ctx.attr.function, ctx.outputs.header.path.removesuffix(".h")])
     arguments.add_all(["-D%s=%s" % item for item in ctx.attr.defines.items()])
+    arguments.add_all(["-I" + directory for directory in [ctx.file.src.dirname or ".", ".", ctx.bin_dir.path]])
     arguments.add_all(ctx.attr.formats)
     ctx.actions.run(
         executable = ctx.executable._embed,
         arguments = [arguments],
-        inputs = [ctx.file.src, cxx],
+        inputs = [ctx.file.src] + ctx.files.hdrs,
         outputs = [file for file in [ctx.outputs.header, ctx.outputs.code, ctx.outputs.spirv] if file],
         env = {
             # NVRTC keeps memory until exit, which would fail a build with sanitizers.
             "ASAN_OPTIONS": "detect_leaks=0",
-            "PATH": PREFIX + "/bin",
-            "TIDELINE_CLANG": PREFIX + "/bin/clang-22",
-            "TIDELINE_CXX": cxx.path,
         },
         mnemonic = "TidelineKernels",
         progress_message = "Compiling the kernels of %{input}",
@@ -37,6 +28,7 @@ _compile = rule(
         "defines": attr.string_dict(),
         "formats": attr.string_list(allow_empty = False),
         "function": attr.string(),
+        "hdrs": attr.label_list(allow_files = True),
         "header": attr.output(),
         "spirv": attr.output(),
         "src": attr.label(allow_single_file = [".cl", ".cu"]),
@@ -46,9 +38,9 @@ _compile = rule(
 )
 
 _SPIRV_TEST = """#!/bin/sh
-# The validator's rules for OpenCL know nothing of its optional 64-bit atomics.
+# The validator's rules for OpenCL know nothing of its optional 64-bit atomics and halves.
 rules=opencl2.2
-if '{bin}/spirv-dis' '{module}' | grep -q 'OpCapability Int64Atomics'; then rules=spv1.2; fi
+if '{bin}/spirv-dis' '{module}' | grep -qE 'OpCapability (Int64Atomics|Float16)'; then rules=spv1.2; fi
 exec '{bin}/spirv-val' --target-env $rules '{module}'
 """
 
@@ -64,7 +56,7 @@ _spirv_test = rule(
     test = True,
 )
 
-def tideline_kernels(name, src, function, formats = ["host", "spirv", "compute_75"], defines = {}, **kwargs):
+def tideline_kernels(name, src, function, formats = ["host", "spirv", "compute_60"], defines = {}, hdrs = [], **kwargs):
     """A C++ library whose header `<name>.h` declares `std::vector<tideline::Image> function()`.
 
     If the images include SPIR-V, the test `<name>_spirv_test` validates it.
@@ -76,8 +68,11 @@ def tideline_kernels(name, src, function, formats = ["host", "spirv", "compute_7
       formats: the images, in order: "host", "spirv", PTX as "compute_NN", a cubin as "sm_NN", and
         "source" for the text itself.
       defines: macros for the source, by name.
+      hdrs: the files that the source includes, by paths from its own folder or from the workspace.
       **kwargs: passed on to the library, such as `visibility`.
     """
+    if hdrs and "source" in formats:
+        fail("the format \"source\" holds one file, so it cannot go with hdrs")
     spirv = name + ".spv" if "spirv" in formats else None
     _compile(
         name = name + "_images",
@@ -85,6 +80,7 @@ def tideline_kernels(name, src, function, formats = ["host", "spirv", "compute_7
         function = function,
         formats = formats,
         defines = defines,
+        hdrs = hdrs,
         header = name + ".h",
         code = name + ".cc",
         spirv = spirv,

@@ -1,5 +1,6 @@
 // The tool behind `tideline_kernels`: compiles one source, and writes C++ that returns the images.
 
+#include <chrono>
 #include <cstddef>
 #include <cstdio>
 #include <exception>
@@ -13,14 +14,16 @@
 #include <tideline/image.h>
 
 #include "base/errors.h"
-#include "devices/compiler/compiler.h"
 #include "devices/compiler/files.h"
+#include "devices/compiler/images.h"
+#include "devices/compiler/nvrtc.h"
+#include "devices/compiler/subprocess.h"
 
 namespace tideline {
 namespace {
 
 constexpr char kUsage[] =
-    "usage: embed SOURCE FUNCTION OUTPUT_STEM [-DNAME=VALUE]... FORMAT...\n"
+    "usage: embed SOURCE FUNCTION OUTPUT_STEM [-DNAME=VALUE]... [-IDIRECTORY]... FORMAT...\n"
     "  FORMAT is source, host, spirv, compute_NN or sm_NN\n";
 
 struct Compiled {
@@ -36,18 +39,51 @@ std::optional<int> architecture(std::string_view format, std::string_view prefix
   return std::stoi(digits);
 }
 
-Compiled compile(const Image& source, std::string_view format) {
+void write(const std::string& path, std::string_view bytes) {
+  if (!compiler::write_file(path, bytes))
+    throw_invalid("cannot write {}: {}", path, compiler::last_system_error());
+}
+
+/// `stem` starts the names of two files that it uses meanwhile.
+std::string run_ptxas(const std::string& ptx, int architecture, const std::string& stem) {
+  const std::string input = stem + ".ptx", output = stem + ".cubin";
+  write(input, ptx);
+  const compiler::ProcessResult result = compiler::run_process(
+      {TIDELINE_PTXAS, str_format("-arch=sm_{}", architecture), input, "-o", output}, {},
+      std::chrono::hours(1));
+  const std::optional<std::string> cubin = compiler::read_file(output);
+  std::remove(input.c_str());
+  std::remove(output.c_str());
+  if (result.status != 0 || !cubin)
+    raise(ErrorCode::kCompilation, "ptxas failed:\n{}", result.errors);
+  return *cubin;
+}
+
+std::string compile_for_cuda(const Image& source, int architecture, compiler::CudaOutput output,
+                             const std::string& stem) {
+  if (source.format == ImageFormat::kCudaSource)
+    return compiler::compile_cuda_source(source, {architecture}, output);
+  compiler::CompiledProgram program =
+      compiler::compile_to_ptx(source, architecture, /*checks_bounds=*/false);
+  if (output == compiler::CudaOutput::kCubin)
+    program.code = run_ptxas(program.code, architecture, stem);
+  return compiler::describe_cuda_code(std::move(program.code), program.kernels);
+}
+
+Compiled compile(const Image& source, std::string_view format, const std::string& stem) {
   if (format == "source") {
     return {source.format == ImageFormat::kPortable ? "kPortable" : "kCudaSource", source.bytes};
   }
-  if (format == "host") {
-    return {"kHostLibrary", compiler::to_host_library(source, compiler::Processors::kAny)};
+  if (format == "host") return {"kHostLibrary", compiler::make_host_library(source)};
+  if (format == "spirv") {
+    compiler::CompiledProgram program =
+        compiler::compile_to_spirv(source, /*float_atomics=*/0, /*checks_bounds=*/false);
+    return {"kSpirv", compiler::describe_spirv(std::move(program.code), program.kernels)};
   }
-  if (format == "spirv") return {"kSpirv", compiler::to_spirv(source)};
   if (const auto number = architecture(format, "compute_"))
-    return {"kPtx", compiler::to_ptx(source, *number)};
+    return {"kPtx", compile_for_cuda(source, *number, compiler::CudaOutput::kPtx, stem)};
   if (const auto number = architecture(format, "sm_"))
-    return {"kCubin", compiler::to_cubin(source, *number)};
+    return {"kCubin", compile_for_cuda(source, *number, compiler::CudaOutput::kCubin, stem)};
   throw_invalid("\"{}\" is not one of the formats source, host, spirv, compute_NN and sm_NN",
                 format);
 }
@@ -81,11 +117,6 @@ std::string declare(std::string_view function, std::string_view ending) {
   return "#include <vector>\n\n#include <tideline/image.h>\n\n" + text;
 }
 
-void write(const std::string& path, std::string_view bytes) {
-  if (!compiler::write_file(path, bytes))
-    throw_invalid("cannot write {}: {}", path, compiler::last_system_error());
-}
-
 void embed(const std::string& path, std::string_view function, const std::string& stem,
            std::span<char* const> arguments) {
   std::optional<std::string> text = compiler::read_file(path);
@@ -98,6 +129,8 @@ void embed(const std::string& path, std::string_view function, const std::string
     const std::size_t equals = argument.find('=');
     if (argument.starts_with("-D") && equals != std::string_view::npos) {
       source.options.defines.emplace(argument.substr(2, equals - 2), argument.substr(equals + 1));
+    } else if (argument.starts_with("-I")) {
+      source.options.include_paths.emplace_back(argument.substr(2));
     } else {
       formats.push_back(argument);
     }
@@ -106,7 +139,7 @@ void embed(const std::string& path, std::string_view function, const std::string
   std::string body = str_format(" {{\nconst tideline::CompileOptions options = {};\nreturn {{\n",
                                 options_expression(source.options));
   for (const std::string_view format : formats) {
-    const Compiled image = compile(source, format);
+    const Compiled image = compile(source, format, stem);
     if (format == "spirv") write(stem + ".spv", image.bytes);
     body += str_format("{{tideline::ImageFormat::{}, {}, options}},\n", image.format,
                        string_expression(image.bytes));

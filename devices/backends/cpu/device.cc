@@ -42,6 +42,7 @@ DeviceProperties host_properties(std::size_t threads) {
           .compute_units = threads,
           .sub_group_sizes = {1},
           .compute_queues = threads,
+          .fp16 = true,
           .fp64 = true,
           .atomics64 = true,
           .device_memory = true,
@@ -73,6 +74,8 @@ std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options
   return make_queue(pool_, options.priority);
 }
 
-std::optional<backend::Functions> Device::load(const Image& image) { return load_functions(image); }
+std::optional<backend::Functions> Device::load(const Image& image, bool checks_bounds) {
+  return load_functions(image, checks_bounds);
+}
 
 }  // namespace tideline::cpu

@@ -24,7 +24,7 @@ class Device : public backend::Device {
   void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
   void deallocate(void* block, MemoryKind kind) noexcept override;
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
-  std::optional<backend::Functions> load(const Image& image) override;
+  std::optional<backend::Functions> load(const Image& image, bool checks_bounds) override;
   backend::HostExecutor* executor() override { return pool_.get(); }
   void close() noexcept override { pool_->close(); }
 

@@ -8,6 +8,7 @@
 #include "base/threading/thread_start_scope.h"
 #include "devices/backends/cuda/context/stall.h"
 #include "devices/backends/cuda/kernels/functions.h"
+#include "devices/backends/cuda/kernels/module.h"
 #include "devices/backends/cuda/loader/status.h"
 #include "devices/backends/cuda/queue.h"
 #include "devices/backends/cuda/recording.h"
@@ -22,6 +23,9 @@ constexpr std::size_t kDriverAlignment = 256;
 /// each other.
 constexpr std::size_t kComputeQueues = 4;
 
+/// The first with atomics on doubles and arithmetic on halves, which portable kernels may use.
+constexpr int kLeastArchitecture = 60;
+
 }  // namespace
 
 DeviceProperties query_properties(CUdevice device) {
@@ -30,8 +34,11 @@ DeviceProperties query_properties(CUdevice device) {
   };
   std::array<char, 256> name{};
   TIDELINE_CUDA(cuDeviceGetName, name.data(), name.size() - 1, device);
-  int version = 0;
-  TIDELINE_CUDA(cuDriverGetVersion, &version);
+  if (const int architecture = architecture_of(device); architecture < kLeastArchitecture) {
+    raise(ErrorCode::kUnavailable, "{} is sm_{}, and Tideline needs sm_{} or later", name.data(),
+          architecture, kLeastArchitecture);
+  }
+  const int version = driver_version();
   std::size_t memory = 0;
   TIDELINE_CUDA(cuDeviceTotalMem, &memory, device);
   CUuuid uuid{};
@@ -56,7 +63,7 @@ DeviceProperties query_properties(CUdevice device) {
       .sub_group_sizes = {get(CU_DEVICE_ATTRIBUTE_WARP_SIZE)},
       .compute_queues = kComputeQueues,
       .copy_queues = get(CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT),
-      .fp16 = get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 6,
+      .fp16 = true,
       .fp64 = true,
       .atomics64 = true,
       .device_memory = true,
@@ -132,8 +139,8 @@ std::unique_ptr<backend::Recording> Device::create_recording(const ReplayOptions
   return std::make_unique<Recording>(executors_, options);
 }
 
-std::optional<backend::Functions> Device::load(const Image& image) {
-  return load_functions(context_, image);
+std::optional<backend::Functions> Device::load(const Image& image, bool checks_bounds) {
+  return load_functions(context_, image, checks_bounds);
 }
 
 }  // namespace tideline::cuda

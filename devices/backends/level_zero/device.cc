@@ -107,8 +107,8 @@ std::unique_ptr<backend::Recording> Device::create_recording(const ReplayOptions
   return std::make_unique<Recording>(context_, hardware_);
 }
 
-std::optional<backend::Functions> Device::load(const Image& image) {
-  return load_functions(context_, hardware_, image);
+std::optional<backend::Functions> Device::load(const Image& image, bool checks_bounds) {
+  return load_functions(context_, hardware_, image, checks_bounds);
 }
 
 }  // namespace tideline::level_zero

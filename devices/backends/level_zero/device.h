@@ -29,7 +29,7 @@ class Device final : public backend::Device {
   void deallocate(void* block, MemoryKind kind) noexcept override;
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
   std::unique_ptr<backend::Recording> create_recording(const ReplayOptions& options) override;
-  std::optional<backend::Functions> load(const Image& image) override;
+  std::optional<backend::Functions> load(const Image& image, bool checks_bounds) override;
 
  private:
   void* allocate_from_driver(std::size_t bytes, std::size_t alignment, MemoryKind kind) const;

@@ -52,6 +52,8 @@ struct DeviceOptions {
   /// For `ze`: a context from <tideline/level_zero.h>. If null, the device uses the context that
   /// all devices of its driver share.
   std::shared_ptr<level_zero::Context> level_zero_context = nullptr;
+  /// Portable kernels are built with bounds checks, as they always are on `sim`.
+  bool check_bounds = false;
 };
 
 /// Counts since the context was made.

@@ -36,6 +36,8 @@ struct CompileOptions {
   std::vector<std::string> build_options = {};
   /// SPIR-V specialization constants by id, each as the bits of its value.
   std::map<std::uint32_t, std::uint64_t> constants = {};
+  /// Directories in which `#include` looks, in order.
+  std::vector<std::string> include_paths = {};
 };
 
 namespace detail {

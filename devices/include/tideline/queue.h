@@ -11,6 +11,7 @@
 #include <tideline/allocation.h>
 #include <tideline/export.h>
 #include <tideline/grid.h>
+#include <tideline/half.h>
 #include <tideline/program.h>
 
 namespace tideline {
@@ -52,14 +53,16 @@ struct KernelArgument {
     kValue,
     kPointer,
     kStride,  ///< A `std::size_t` that an integer parameter of 4 or 8 bytes can take.
+    kLocal,   ///< Local memory of `size`. It has no bytes.
   };
   /// What a value's bytes mean, as far as that is known.
   enum class Number : std::uint8_t { kUnknown, kInteger, kFloat };
 
   template <class T>
-  static constexpr Number kNumberOf = std::is_integral_v<T> || std::is_enum_v<T> ? Number::kInteger
-                                      : std::is_floating_point_v<T>              ? Number::kFloat
-                                                                                 : Number::kUnknown;
+  static constexpr Number kNumberOf =
+      std::is_integral_v<T> || std::is_enum_v<T> || std::is_same_v<T, bfloat16> ? Number::kInteger
+      : std::is_floating_point_v<T> || std::is_same_v<T, half>                  ? Number::kFloat
+                                                                                : Number::kUnknown;
 
   Kind kind = Kind::kValue;
   const void* bytes = nullptr;
@@ -72,6 +75,9 @@ struct KernelArgument {
     const auto* bytes = static_cast<const void*>(&value);
     // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer is a value like any other here.
     return {std::is_pointer_v<T> ? Kind::kPointer : Kind::kValue, bytes, sizeof(T), kNumberOf<T>};
+  }
+  static KernelArgument of(const LocalMemory& memory) {
+    return {Kind::kLocal, nullptr, memory.bytes};
   }
 };
 

@@ -17,19 +17,24 @@ namespace tideline {
 
 namespace detail {
 
-/// One argument of a task, which it does not own: a view if `access` is set, a parameter if `param`
+/// One argument of a task, which it does not own: a view if `view` is set, a parameter if `param`
 /// is, and else a value.
 struct Argument {
-  const Access* access = nullptr;
+  const View* view = nullptr;
+  AccessMode mode = AccessMode::kRead;
+  ElementKind elements = ElementKind::kUnknown;
+  bool is_bare = false;  ///< The view came with no mode, and the kernel decides.
   const ParamRef* param = nullptr;
   KernelArgument value = {};  ///< Of a parameter, all but the bytes.
 };
 
 template <class T>
 Argument kernel_argument(const T& argument) {
-  static_assert(!BufferView<T>, "say what the task does with it: read(), write() or read_write()");
   if constexpr (std::is_base_of_v<Access, T>) {
-    return {.access = &argument};
+    return {&argument.view, argument.mode, argument.elements};
+  } else if constexpr (BufferView<T>) {
+    return {&Internals::view(argument), AccessMode::kReadWrite,
+            kElementKindOf<typename T::value_type>, true};
   } else if constexpr (Parameter<T>) {
     using Value = typename T::value_type;
     return {.param = &Internals::info(argument),
@@ -48,7 +53,7 @@ Argument kernel_argument(const T& argument) {
 /// then receives one `BoundArgs`.
 class TIDELINE_API Args {
  public:
-  /// Adds the result of `read`, `write` or `read_write`, a `Param`, or a copy of a value.
+  /// Adds anything that `launch` takes as an argument. A value is copied.
   template <class T>
   Args& add(const T& argument) {
     return append(detail::kernel_argument(argument));
@@ -63,6 +68,7 @@ class TIDELINE_API Args {
   struct Entry {
     Access access = {};
     bool is_view = false;
+    bool is_bare = false;
     detail::ParamRef param = nullptr;
     KernelArgument value = {};  // With no bytes:
     std::size_t offset = 0;     // those of a constant are here, within `values_`.

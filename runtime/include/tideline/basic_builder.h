@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <source_location>
@@ -43,7 +44,8 @@ struct LaunchWork {
   const Kernel& kernel;
   const Grid& grid;
   std::span<const Argument> arguments;
-  const ParamGrid::Groups* groups = nullptr;  ///< If set, in place of the grid's.
+  const ParamGrid::Groups* counts = nullptr;  ///< If set, in place of the grid's groups.
+  bool is_range = false;                      ///< `counts` are work-items, and `grid` is unused.
 };
 struct ClosureWork {
   const ClosureType& type;
@@ -132,11 +134,17 @@ class BasicBuilder {
   }
   [[nodiscard]] Builder&& capturable() && { return std::move(capturable()); }
 
-  /// Launches a kernel. Each argument is a value, or the result of `read`, `write` or `read_write`;
-  /// or one `Args` stands for all.
+  /// Launches a kernel. Each argument is a value; the result of `read`, `write`, `read_write` or
+  /// `local`; or a bare buffer or tile, which is read if the kernel is proved not to write it, and
+  /// else read and written. One `Args` may stand for all.
   template <class... Arguments>
   Handle launch(const Kernel& kernel, const Grid& grid, const Arguments&... arguments) const {
-    return launch_with(kernel, grid, nullptr, arguments...);
+    return launch_with({kernel, grid, {}}, arguments...);
+  }
+  // A template, so that a braced list goes to the other one.
+  template <std::same_as<Range> Items, class... Arguments>
+  Handle launch(const Kernel& kernel, const Items& range, const Arguments&... arguments) const {
+    return launch_with({kernel, Grid(), {}, &range, true}, arguments...);
   }
 
   /// Calls `function(arguments...)` on a `cpu` or `sim` device. It gets a `std::span` for each
@@ -178,14 +186,15 @@ class BasicBuilder {
   const Builder& self() const { return static_cast<const Builder&>(*this); }
 
   template <class... Arguments>
-  Handle launch_with(const Kernel& kernel, const Grid& grid, const ParamGrid::Groups* groups,
-                     const Arguments&... arguments) const {
+  Handle launch_with(detail::LaunchWork work, const Arguments&... arguments) const {
     const detail::Argument list[] = {detail::kernel_argument(arguments)..., {}};
-    return self().add(detail::LaunchWork{kernel, grid, {list, sizeof...(Arguments)}, groups});
+    work.arguments = {list, sizeof...(Arguments)};
+    return self().add(work);
   }
-  Handle launch_with(const Kernel& kernel, const Grid& grid, const ParamGrid::Groups* groups,
-                     const Args& args) const {
-    return self().add(detail::LaunchWork{kernel, grid, detail::Internals::arguments(args), groups});
+  Handle launch_with(detail::LaunchWork work, const Args& args) const {
+    const std::vector<detail::Argument> list = detail::Internals::arguments(args);
+    work.arguments = list;
+    return self().add(work);
   }
 
   template <bool kNative, class Function, class... Arguments>

@@ -10,6 +10,7 @@
 #include <tideline/export.h>
 #include <tideline/internals.h>
 #include <tideline/param.h>
+#include <tideline/queue.h>
 
 namespace tideline {
 
@@ -22,6 +23,15 @@ namespace detail {
 TIDELINE_API View tile(const View& whole, std::size_t offset, std::size_t rows, std::size_t columns,
                        std::size_t stride);
 TIDELINE_API View window(const View& whole, const Amount& offset, const Amount& count);
+
+/// The same bytes as elements of another size. Throws unless they are whole elements, and aligned.
+TIDELINE_API View reinterpret(const View& view, std::size_t element_size, std::size_t alignment);
+
+template <class T>
+constexpr ElementKind kElementKindOf =
+    std::is_same_v<T, std::byte> || std::is_same_v<T, char> || std::is_same_v<T, unsigned char>
+        ? ElementKind::kByte
+        : static_cast<ElementKind>(KernelArgument::kNumberOf<T>);
 
 }  // namespace detail
 
@@ -65,6 +75,12 @@ class Tile {
   std::size_t columns() const { return view_.region.width / sizeof(T); }
   std::size_t stride() const { return view_.region.pitch / sizeof(T); }
   std::size_t size() const { return rows() * columns(); }
+
+  /// The same bytes as a tile of `U`.
+  template <class U>
+  Tile<U> as() const {
+    return detail::Internals::make<Tile<U>>(detail::reinterpret(view_, sizeof(U), alignof(U)));
+  }
 
  private:
   friend detail::Internals;
@@ -115,6 +131,12 @@ class Buffer {
     return detail::Internals::make<Tile<T>>(detail::tile(view_, offset, rows, columns, stride));
   }
 
+  /// The same bytes as a view of `U`.
+  template <class U>
+  Buffer<U> as() const {
+    return detail::Internals::make<Buffer<U>>(detail::reinterpret(view_, sizeof(U), alignof(U)));
+  }
+
  private:
   friend detail::Internals;
 
@@ -135,14 +157,16 @@ struct TypedAccess : Access {};
 /// Declares that the task only reads `view`. Copies of the data on other devices stay valid.
 template <BufferView V>
 TypedAccess<typename V::template Span<const typename V::value_type>> read(V view) {
-  return {{detail::Internals::view(std::move(view)), AccessMode::kRead}};
+  return {{detail::Internals::view(std::move(view)), AccessMode::kRead,
+           detail::kElementKindOf<typename V::value_type>}};
 }
 
 /// Declares that the task writes to `view`, and does not read the old contents. Elements that it
 /// does not write keep their values, or are zeros if the task that last wrote them failed.
 template <BufferView V>
 TypedAccess<typename V::template Span<typename V::value_type>> write(V view) {
-  return {{detail::Internals::view(std::move(view)), AccessMode::kWrite}};
+  return {{detail::Internals::view(std::move(view)), AccessMode::kWrite,
+           detail::kElementKindOf<typename V::value_type>}};
 }
 
 /// The caller's promise that a task overwrites all of a view.
@@ -152,12 +176,14 @@ inline constexpr Discard discard;  // NOLINT(readability-identifier-naming): as 
 /// Declares that the task overwrites all of `view`, so the old contents need no transfer.
 template <BufferView V>
 TypedAccess<typename V::template Span<typename V::value_type>> write(V view, Discard) {
-  return {{detail::Internals::view(std::move(view)), AccessMode::kDiscard}};
+  return {{detail::Internals::view(std::move(view)), AccessMode::kDiscard,
+           detail::kElementKindOf<typename V::value_type>}};
 }
 
 template <BufferView V>
 TypedAccess<typename V::template Span<typename V::value_type>> read_write(V view) {
-  return {{detail::Internals::view(std::move(view)), AccessMode::kReadWrite}};
+  return {{detail::Internals::view(std::move(view)), AccessMode::kReadWrite,
+           detail::kElementKindOf<typename V::value_type>}};
 }
 
 /// Replaces `buffer`, and each view of it, with `other` for one run. The sizes must be equal.

@@ -57,12 +57,14 @@ class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
 
   template <class... Arguments>
   Node launch(const Kernel& kernel, const ParamGrid& grid, const Arguments&... arguments) const {
-    return launch_with(kernel, {{}, grid.group_size, grid.local_bytes}, &grid.groups, arguments...);
+    return launch_with({kernel, Grid{{}, grid.group_size, grid.local_bytes}, {}, &grid.groups},
+                       arguments...);
   }
   // A template, so that a braced list goes to the other one.
-  template <std::same_as<Grid> Fixed, class... Arguments>
-  Node launch(const Kernel& kernel, const Fixed& grid, const Arguments&... arguments) const {
-    return launch_with(kernel, grid, nullptr, arguments...);
+  template <class Shape, class... Arguments>
+    requires std::same_as<Shape, Grid> || std::same_as<Shape, Range>
+  Node launch(const Kernel& kernel, const Shape& shape, const Arguments&... arguments) const {
+    return BasicBuilder::launch(kernel, shape, arguments...);
   }
 
   /// Nests the tasks that `graph` has now in this graph, with separate copies of their scratch.

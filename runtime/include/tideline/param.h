@@ -80,6 +80,9 @@ concept Parameter = std::same_as<T, Param<typename T::value_type>>;
 class Size : public detail::Amount {
  public:
   Size(std::size_t value) : Amount{value} {}
+  /// Lets braces take an `int`. A negative value becomes a count that nothing accepts.
+  template <std::signed_integral T>
+  Size(T value) : Amount{static_cast<std::size_t>(value)} {}
   template <std::integral T>
   Size(const Param<T>& value) : Amount{0, detail::Internals::info(value), std::is_signed_v<T>} {}
 };
@@ -99,6 +102,13 @@ struct ParamGrid {
   Groups groups = {};
   Dim3 group_size = Grid().group_size;
   std::size_t local_bytes = 0;
+};
+
+/// In place of a `Grid`: how many work-items a launch has along each axis, as in `tl::Range{width,
+/// height}`. Tideline chooses the groups, and runs no work-item outside of the range. In a graph,
+/// each number may be a bounded `Param`.
+struct Range : ParamGrid::Groups {
+  using Groups::Groups;
 };
 
 /// Gives a parameter a value for one run.

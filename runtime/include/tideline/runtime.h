@@ -52,6 +52,9 @@ struct RuntimeOptions {
   /// For debugging: devices get one task at a time, and each is waited for, so that a fault is
   /// reported by the task that caused it.
   bool synchronous = false;
+  /// For debugging: on every device, as always on `sim`, a portable kernel that leaves a view or an
+  /// array fails its task, which names the line, the parameter and the index.
+  bool check_bounds = false;
 };
 
 /// Asks `Runtime::buffer` to skip the zero fill.

@@ -11,6 +11,7 @@
 #include <tideline/error.h>
 #include <tideline/graph.h>
 #include <tideline/grid.h>
+#include <tideline/half.h>
 #include <tideline/image.h>
 #include <tideline/log.h>
 #include <tideline/native_context.h>

@@ -4,36 +4,39 @@
 #include <new>
 #include <utility>
 
+#include "devices/hal/portable.h"
+#include "devices/hal/range.h"
+
 namespace tideline::scheduler {
 
-LaunchBody::LaunchBody(std::shared_ptr<const backend::Function> function, const Grid& grid,
-                       std::span<const KernelArgument> arguments, std::span<const Operand> operands,
-                       std::array<bool, 3> is_bound)
+LaunchBody::LaunchBody(std::shared_ptr<const backend::Function> function, const Shape& shape,
+                       std::span<const KernelArgument> arguments, std::size_t local_bytes,
+                       std::span<const Operand> operands, std::shared_ptr<const std::string> label)
     : function_(std::move(function)),
-      grid_(grid),
-      patch_count_(static_cast<std::uint32_t>(operands.size())),
-      is_bound_(is_bound) {
-  std::size_t argument = 0;
+      shape_(shape),
+      label_(std::move(label)),
+      patch_count_(operands.size()) {
+  const backend::FunctionInfo& info = function_->info();
   std::size_t next = 0;
-  for (const backend::Parameter& parameter : function_->info().parameters) {
-    if (parameter.kind == backend::Parameter::Kind::kLocal) continue;
-    const auto offset = static_cast<std::uint32_t>(parameter.offset);
+  for_each_argument(info, arguments.size(), [&](std::size_t parameter, std::size_t argument) {
     if (next < operands.size() && operands[next].argument == argument) {
-      new (patches() + next) Patch{offset, operands[next].element_size};
+      new (patches() + next)
+          Patch{static_cast<std::uint32_t>(info.parameters[parameter].offset),
+                operands[next].element_size, static_cast<std::uint32_t>(parameter),
+                operands[next].is_writable};
       ++next;
     } else if (arguments[argument].kind == KernelArgument::Kind::kStride) {
-      patches()[next - 1].stride_offset = offset;
-      patches()[next - 1].stride_size = static_cast<std::uint32_t>(parameter.size);
+      patches()[next - 1].has_stride = true;
     }
-    ++argument;
-  }
-  ArgumentBlock block(function_->info().argument_bytes);
-  pack_arguments(function_->info(), arguments, block);
-  std::ranges::copy(block.bytes(), values());
+  });
+  std::memset(values(), 0, info.argument_bytes);
+  pack_arguments(info, arguments, local_bytes, values());
+  if (info.portable) pack_geometry(*info.portable, shape.geometry(), values());
 }
 
 ArgumentBlock LaunchBody::bind_arguments(const Binding* bindings) {
-  ArgumentBlock block({values(), function_->info().argument_bytes});
+  const backend::FunctionInfo& info = function_->info();
+  ArgumentBlock block({values(), info.argument_bytes});
   for (const Patch& patch : std::span(patches(), patch_count_)) {
     const Binding& binding = *bindings++;
     if (patch.element_size == 0) {
@@ -42,31 +45,49 @@ ArgumentBlock LaunchBody::bind_arguments(const Binding* bindings) {
     }
     std::memcpy(block.data() + patch.offset, static_cast<const void*>(&binding.data),
                 sizeof(void*));
-    if (patch.stride_size == 0) continue;
+    if (info.fault_offset) {
+      const ViewShape view = {binding.width, binding.rows, binding.pitch};
+      pack_bounds(*info.portable, patch.parameter, &view, patch.is_writable, block.data());
+    }
+    if (!patch.has_stride) continue;
+    // A `local` parameter that takes no argument may lie between the two.
+    const backend::Parameter* next = &info.parameters[patch.parameter + 1];
+    while (next->kind == backend::Parameter::Kind::kLocal) ++next;
     const std::size_t stride = binding.pitch / patch.element_size;
-    std::memcpy(block.data() + patch.stride_offset, &stride, patch.stride_size);
+    std::memcpy(block.data() + next->offset, &stride, next->size);
   }
   return block;
 }
 
-Grid LaunchBody::bind_grid(const Binding* bindings) const {
-  Grid grid = grid_;
+Grid LaunchBody::bind_grid(const Binding* bindings, ArgumentBlock& block) const {
+  if (shape_.bound_axes == 0) {
+    return shape_.is_range ? grid_of(shape_.geometry(), shape_.local_bytes)
+                           : Grid{shape_.counts, shape_.group_size, shape_.local_bytes};
+  }
+  Dim3 counts = shape_.counts;
   const Binding* next = bindings + patch_count_;
-  const std::array groups{&grid.groups.x, &grid.groups.y, &grid.groups.z};
-  for (std::size_t axis = 0; axis < groups.size(); ++axis) {
-    if (!is_bound_[axis]) continue;
-    *groups[axis] = amount_of({next->data, next->width});
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if ((shape_.bound_axes >> axis & 1) == 0) continue;
+    along(counts, axis) = amount_of({next->data, next->width});
     ++next;
   }
-  return grid;
+  const backend::FunctionInfo& info = function_->info();
+  const Geometry geometry = shape_.is_range ? geometry_of_range(info, counts, shape_.host_threads)
+                                            : geometry_of({counts, shape_.group_size});
+  if (info.portable) pack_geometry(*info.portable, geometry, block.data());
+  return grid_of(geometry, shape_.local_bytes);
 }
 
 void LaunchBody::execute(Device* device, const Binding* bindings) {
-  device->launch_here(*function_, bind_grid(bindings), bind_arguments(bindings));
+  ArgumentBlock block = bind_arguments(bindings);
+  const Grid grid = bind_grid(bindings, block);
+  device->launch_here(*function_, grid, block);
 }
 
 void LaunchBody::encode(Encoder& encoder, const Binding* bindings) {
-  encoder.launch(*function_, bind_grid(bindings), bind_arguments(bindings));
+  ArgumentBlock block = bind_arguments(bindings);
+  const Grid grid = bind_grid(bindings, block);
+  encoder.launch(*function_, grid, block, label_);
 }
 
 Body& LaunchChoice::on(const DeviceCore& device) const {

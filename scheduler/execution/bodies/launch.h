@@ -1,11 +1,11 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <tideline/grid.h>
@@ -25,6 +25,22 @@ class LaunchBody final : public Body {
   struct Operand {
     std::uint32_t argument;      ///< Its index among the kernel's arguments.
     std::uint32_t element_size;  ///< 0 for a parameter.
+    bool is_writable = false;
+  };
+
+  /// The work-items, as they were checked for the device.
+  struct Shape {
+    Geometry geometry() const {
+      return is_range ? Geometry{counts, group_size} : geometry_of({counts, group_size});
+    }
+
+    Dim3 counts;  ///< Of groups, or of work-items if `is_range`.
+    Dim3 group_size;
+    std::size_t local_bytes = 0;
+    /// A bit for each axis whose count comes from a binding. The shape has its largest value.
+    std::uint8_t bound_axes = 0;
+    bool is_range = false;
+    std::uint32_t host_threads = 0;  ///< For `geometry_of_range`.
   };
 
   /// The bytes that the body needs behind itself.
@@ -32,11 +48,12 @@ class LaunchBody final : public Body {
     return operands * sizeof(Patch) + function.info().argument_bytes;
   }
 
-  /// `grid` and `arguments` were checked. Each of the `operands` takes the next binding. After
-  /// them, so does each dimension of the grid's groups that `is_bound`.
-  LaunchBody(std::shared_ptr<const backend::Function> function, const Grid& grid,
-             std::span<const KernelArgument> arguments, std::span<const Operand> operands,
-             std::array<bool, 3> is_bound = {});
+  /// `arguments` were checked, with `local_bytes` from the user's grid. Each of the `operands`
+  /// takes the next binding, and after them so does each bound axis. `label` names a recorded task
+  /// in the message of a bounds fault, and is null for an eager one.
+  LaunchBody(std::shared_ptr<const backend::Function> function, const Shape& shape,
+             std::span<const KernelArgument> arguments, std::size_t local_bytes,
+             std::span<const Operand> operands, std::shared_ptr<const std::string> label = nullptr);
 
   void execute(Device* device, const Binding* bindings) override;
   void encode(Encoder& encoder, const Binding* bindings) override;
@@ -46,19 +63,20 @@ class LaunchBody final : public Body {
   struct Patch {
     std::uint32_t offset;
     std::uint32_t element_size;
-    std::uint32_t stride_offset = 0;
-    std::uint32_t stride_size = 0;  // 0 unless the view is a tile.
+    std::uint32_t parameter;
+    bool is_writable;
+    bool has_stride = false;  // The view is a tile, whose stride is the next parameter.
   };
 
   Patch* patches() { return reinterpret_cast<Patch*>(this + 1); }
   std::byte* values() { return reinterpret_cast<std::byte*>(patches() + patch_count_); }
   ArgumentBlock bind_arguments(const Binding* bindings);
-  Grid bind_grid(const Binding* bindings) const;
+  Grid bind_grid(const Binding* bindings, ArgumentBlock& block) const;
 
   const std::shared_ptr<const backend::Function> function_;
-  const Grid grid_;
-  const std::uint32_t patch_count_;
-  const std::array<bool, 3> is_bound_;
+  const Shape shape_;
+  const std::shared_ptr<const std::string> label_;
+  const std::size_t patch_count_;
 };
 
 /// A recorded launch that several devices could run. It has a `LaunchBody` for each of them.

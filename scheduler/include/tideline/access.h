@@ -62,6 +62,14 @@ struct View {
   std::shared_ptr<const Window> window = nullptr;  ///< If set, `region` is all that it may cover.
 };
 
+/// What a view's elements are, for the check against a kernel's parameter.
+enum class ElementKind : std::uint8_t {
+  kUnknown,  ///< Anything of its size, such as a struct.
+  kInteger,
+  kFloat,
+  kByte,  ///< It may stand for any type.
+};
+
 /// Where a view is while its task runs, or the value of a parameter. Sizes are in bytes.
 struct Binding {
   std::byte* data = nullptr;
@@ -92,6 +100,7 @@ struct ClosureType {
 struct Access {
   detail::View view = {};
   AccessMode mode = AccessMode::kRead;
+  detail::ElementKind elements = detail::ElementKind::kUnknown;
 };
 
 /// A replacement for a buffer or a parameter in one run: the result of `bind`.

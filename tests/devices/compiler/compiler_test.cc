@@ -11,10 +11,16 @@
 #include <vector>
 
 #include <gmock/gmock.h>
+#include <spirv/unified1/spirv.hpp>
 
+#include "base/errors.h"
 #include "devices/compiler/cache.h"
 #include "devices/compiler/files.h"
-#include "devices/compiler/signature.h"
+#include "devices/compiler/format/archive.h"
+#include "devices/compiler/format/protocol.h"
+#include "devices/compiler/images.h"
+#include "devices/compiler/nvrtc.h"
+#include "devices/compiler/seal.h"
 #include "tests/devices/compiler/dialect_kernels.h"
 #include "tests/support/errors.h"
 
@@ -53,27 +59,38 @@ std::vector<fs::path> files_in(const fs::path& directory) {
   return {fs::directory_iterator(directory), fs::directory_iterator()};
 }
 
-struct Target {
+CompiledProgram for_host(const Image& source) {
+  return compile_for_host(source, this_processor(), /*checks_bounds=*/false);
+}
+
+CompiledProgram for_level_zero(const Image& source) {
+  return compile_to_spirv(source, /*float_atomics=*/0, /*checks_bounds=*/false);
+}
+
+CompiledProgram for_cuda(const Image& source) {
+  return compile_to_ptx(source, 90, /*checks_bounds=*/false);
+}
+
+struct NamedTarget {
   const char* name;
-  std::string (*compile)(const Image&);
+  CompiledProgram (*compile)(const Image&);
 };
 
-class EachCompiler : public testing::TestWithParam<Target> {
+class EachTarget : public testing::TestWithParam<NamedTarget> {
  protected:
-  static void compile(const std::string& source,
-                      const CompileOptions& options = {.name = "my dir/blur.cl"}) {
-    GetParam().compile(portable(source, options));
+  static CompiledProgram compile(const std::string& source,
+                                 const CompileOptions& options = {.name = "my dir/blur.cl"}) {
+    return GetParam().compile(portable(source, options));
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(
-    , EachCompiler,
-    testing::Values(Target{"host", [](const Image& image) { return to_host_library(image); }},
-                    Target{"spirv", to_spirv},
-                    Target{"cuda", [](const Image& image) { return to_cubin(image, 90); }}),
-    [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(, EachTarget,
+                         testing::Values(NamedTarget{"host", for_host},
+                                         NamedTarget{"spirv", for_level_zero},
+                                         NamedTarget{"ptx", for_cuda}),
+                         [](const auto& info) { return info.param.name; });
 
-TEST_P(EachCompiler, PointsAtTheUsersLine) {
+TEST_P(EachTarget, PointsAtTheUsersLine) {
   const std::string source = R"(/* Two
     lines. */ __attribute__((reqd_work_group_size(1,
         1, 1))) kernel void fine(local int* p) { local int x; x = *p; }
@@ -82,74 +99,125 @@ TEST_P(EachCompiler, PointsAtTheUsersLine) {
                "my dir/blur.cl:4:", "mistake");
 }
 
-TEST_P(EachCompiler, RefusesToIncludeFiles) {
-  EXPECT_ERROR(kCompilation, compile("\n#include \"other.cl\""), "blur.cl:2:", "cannot include");
-}
-
-TEST_P(EachCompiler, RefusesWhatIsNotSourceOrNotAMacro) {
+TEST_P(EachTarget, RefusesWhatIsNotSourceOrNotAMacro) {
   EXPECT_ERROR(kInvalidArgument, compile(std::string("a\0b", 3)), "blur.cl", "zero byte");
   EXPECT_ERROR(kInvalidArgument, compile(kSource, {.defines = {{"A B", "1"}}}), "\"A B\"");
   EXPECT_ERROR(kInvalidArgument, compile(kSource, {.defines = {{"A", "1\n2"}}}), "one line");
+  EXPECT_ERROR(kInvalidArgument, compile(kSource, {.include_paths = {""}}), "include path");
   EXPECT_ERROR(kInvalidArgument, GetParam().compile(ptx("")), "not portable source");
 }
 
-TEST(Dialect, RefusesWhatItCannotTranslate) {
+TEST_P(EachTarget, RefusesWhatNoDeviceCanRun) {
   const std::pair<const char*, const char*> cases[] = {
-      {"#define SHARED __local", "whole declaration"},
-      {"#define SHARED(T) __local T", "whole declaration"},
-      {"#define KERNEL __kernel", "all or none of it in a macro"},
-      {"#define SIZE __attribute__((reqd_work_group_size(1, 1, 1)))", "beside its kernel"},
-      {"kernel int f() { return 0; }", "kernel void NAME"},
-      {"kernel void f() { if (1) {}", "no end"},
-      {"kernel void f() { local int *p, a[4]; }", "separately"},
-      {"kernel void f() { local int a[4], *p; }", "separately"},
-      {"kernel void f() { global int* local p; }", "cannot itself be __local"},
-      {"kernel void f(global float4* p) {}", "no_vector_types_such_as_float4"},
+      {"kernel void f() { local int n = 0; }", "initializer"},
+      {"kernel void f(global int* out) { atomic_add(out[1], 1); }", "atomic_add"},
+      {"kernel int f() { return 0; }", "void return type"},
+      {"int g(int n) { return n ? g(n - 1) : 0; } kernel void f(global int* p) { *p = g(*p); }",
+       "recursive"},
+      {"int g(void); kernel void f(global int* p) { *p = g(); }", "undefined function 'g'"},
+      {"global int total; kernel void f() { total = 1; }", "cannot write to 'total'"},
+      {"kernel void f(read_only image2d_t picture) {}", "image2d_t"},
+      {"kernel void f() { __asm__(\"nop\"); }", "assembly"},
+      {"kernel void f() { printf(\"%d %d\", 1); }", "too few arguments"},
+      {"#include \"missing.h\"", "missing.h"},
   };
-  for (const auto& [line, message] : cases) {
-    const Image source = portable(std::string("\n") + line);
-    EXPECT_ERROR(kCompilation, to_ptx(source, 75), "kernel.cl:2:", message) << line;
-  }
-  EXPECT_ERROR(kCompilation, to_ptx(portable("kernel void f(local int* a, local int* b) {}"), 75),
-               "only one __local pointer");
+  for (const auto& [line, message] : cases)
+    EXPECT_ERROR(kCompilation, compile(std::string("\n") + line), "blur.cl:2:", message) << line;
 }
 
-TEST(Cuda, HasAnEntryPointAndASignatureForEachKernel) {
-  const Image source =
-      portable("kernel void main(char c, global int* p, local int* q) { *p = c; }");
-  const std::string text = to_ptx(source, 75);
-  EXPECT_THAT(text, HasSubstr(".target sm_75"));
-  EXPECT_THAT(text, HasSubstr(".entry tideline_entry_main("));
-  EXPECT_THAT(text, HasSubstr("tideline_entry_main_param_0[16]"));
-  EXPECT_THAT(text, Not(HasSubstr("param_1")));
-  EXPECT_THAT(text, Not(HasSubstr(".maxntid")));
-  EXPECT_THAT(text, HasSubstr(" tideline_signature_main[60]"));
-
-  const std::string binary = to_cubin(source, 90);
-  const std::uint32_t words[] = {16, 3, 3, 1, 0, 1, 8, 8, 2, 0, 16};
-  EXPECT_NE(binary.find("tideline_signature_main"), std::string::npos);
-  EXPECT_NE(binary.find(reinterpret_cast<const char*>(words), 0, sizeof(words)), std::string::npos);
-}
-
-TEST(Cuda, CompilesCudaSourceWithItsOptionsAndSeesChangedHeaders) {
+TEST_P(EachTarget, SeesEachChangeToIncludedFiles) {
   const fs::path directory = fresh_directory();
-  const Image source =
-      cuda_source("#include <name.h>\nextern \"C\" __global__ void NAME(T x) {}",
-                  {.defines = {{"T", "int"}}, .build_options = {"-I" + directory.string()}});
+  const auto name_now = [&] {
+    const CompileOptions options = {.include_paths = {directory / "first", directory / "second"}};
+    return compile("#include \"outer.h\"\nkernel void NAME() {}", options).kernels.at(0).name;
+  };
+  fs::create_directory(directory / "second");
+  ASSERT_TRUE(write_file(directory / "second/outer.h", "#include <inner.h>"));
+  for (const std::string name : {"before", "behind"}) {
+    ASSERT_TRUE(write_file(directory / "second/inner.h", "#define NAME " + name));
+    EXPECT_EQ(name_now(), name);
+  }
+  fs::create_directory(directory / "first");
+  ASSERT_TRUE(write_file(directory / "first/inner.h", "#define NAME hiding"));
+  EXPECT_EQ(name_now(), "hiding");
+  ASSERT_TRUE(write_file(directory / "first/inner.h", "\nmistake"));
+  EXPECT_ERROR(kCompilation, name_now(), "first/inner.h:2:", "mistake");
+}
+
+TEST(Ptx, SuitsTheOldestDriverAndEachDeviceFromPascalOn) {
+  const Image source = portable("kernel void main(char c, global int* p) { *p = c; }");
+  const auto text_for = [&](int architecture) {
+    return compile_to_ptx(source, architecture, /*checks_bounds=*/false).code;
+  };
+  const std::pair<int, std::string> targets[] = {
+      {60, "sm_60"}, {61, "sm_60"}, {70, "sm_70"}, {86, "sm_80"}, {120, "sm_90"}};
+  for (const auto& [architecture, target] : targets) {
+    const std::string text = text_for(architecture);
+    EXPECT_THAT(text, HasSubstr(".version 8.0\n.target " + target + "\n"));
+    EXPECT_THAT(text, HasSubstr(".entry tideline_entry_main("));
+  }
+  EXPECT_THAT(fit_ptx_target(text_for(60), 90), HasSubstr(".target sm_70\n"));
+  EXPECT_THAT(fit_ptx_target(text_for(60), 61), HasSubstr(".target sm_60\n"));
+  EXPECT_ERROR(kCompilation, text_for(52), "sm_60 or later", "sm_52");
+}
+
+TEST(Ptx, AddsFloatsWithTheDevicesOwnAtomics) {
+  const std::string text = for_cuda(portable(R"(
+    kernel void sum(global atomic_float* a, global atomic_double* b) {
+      atomic_fetch_add_explicit(a, 1.0f, memory_order_relaxed);
+      atomic_fetch_add_explicit(b, 1.0, memory_order_relaxed);
+    })"))
+                               .code;
+  EXPECT_THAT(text, testing::AllOf(HasSubstr(".add.f32"), HasSubstr(".add.f64")));
+  EXPECT_THAT(text, Not(HasSubstr(".cas")));
+}
+
+TEST(Ptx, OfAResidentKernelHoldsKernelsOfOneNameFromTwoPrograms) {
+  const std::string first =
+      for_cuda(portable("kernel void f(global int* p) { *p = 1234; }")).module;
+  const std::string second =
+      for_cuda(portable("kernel void f(global int* p) { *p = 5678; }")).module;
+  const EmbeddedKernel kernels[] = {{first, "f"}, {second, "f"}};
+  EXPECT_THAT(compile_resident(kernels, 256, 90),
+              testing::AllOf(HasSubstr(".entry tideline_resident_kernel("), HasSubstr("1234"),
+                             HasSubstr("5678")));
+}
+
+TEST(Spirv, DoesNotAskTheDriverForGlobalIdsOrSizes) {
+  // Intel's driver keeps those in 32 bits.
+  const std::string code = for_level_zero(portable(R"(
+    kernel void f(global ulong* p) { p[get_global_id(0)] = get_global_size(0); })"))
+                               .code;
+  const auto reads = [&](spv::BuiltIn variable) {
+    const std::uint32_t words[] = {spv::DecorationBuiltIn, variable};
+    return code.find(reinterpret_cast<const char*>(words), 0, sizeof(words)) != std::string::npos;
+  };
+  EXPECT_TRUE(reads(spv::BuiltInWorkgroupId));
+  EXPECT_FALSE(reads(spv::BuiltInGlobalInvocationId));
+  EXPECT_FALSE(reads(spv::BuiltInGlobalSize));
+}
+
+TEST(CudaSource, CompilesWithItsOptionsAndSeesChangedHeaders) {
+  const fs::path directory = fresh_directory();
+  const Image source = cuda_source("#include <name.h>\nextern \"C\" __global__ void NAME(T x) {}",
+                                   {.defines = {{"T", "int"}}, .include_paths = {directory}});
   for (const std::string name : {"before", "after"}) {
     ASSERT_TRUE(write_file(directory / "name.h", "#define NAME " + name));
-    EXPECT_THAT(to_ptx(source, 80), HasSubstr(".entry " + name));
+    EXPECT_THAT(compile_cuda_source(source, {80}, CudaOutput::kPtx), HasSubstr(".entry " + name));
   }
-  EXPECT_ERROR(kCompilation, to_cubin(source, 12), "sm_12");
+  EXPECT_ERROR(kUnavailable, compile_cuda_source(source, {12}, CudaOutput::kCubin), "sm_12");
 }
 
-TEST(Signature, RefusesWordsThatDoNotAddUp) {
-  using Words = std::vector<std::uint32_t>;
-  EXPECT_EQ(decode_signature("k", Words{0, 0, 0, 0, 4, 1, 0, 4, 0}).parameters.size(), 1);
-  for (const Words& words : {Words{}, Words{0, 0, 0, 0, 4, 2, 0, 4, 0},
-                             Words{0, 0, 0, 0, 4, 1, 5, 4, 0}, Words{0, 0, 0, 0, 4, 1, 0, 4, 1}}) {
-    EXPECT_ERROR(kCompilation, decode_signature("k", words), "\"k\"", "damaged");
-  }
+TEST(CudaSource, GetsAnNvrtcThatSuitsTheDriverAndTheDevice) {
+  const Image source = cuda_source("extern \"C\" __global__ void f() {}");
+  const auto text_for = [&](const CudaTarget& target) {
+    return compile_cuda_source(source, target, CudaOutput::kPtx);
+  };
+  EXPECT_THAT(text_for({90, 12040}), HasSubstr(".version 8."));
+  EXPECT_THAT(text_for({70, 13000}), HasSubstr(".target sm_70"));
+  EXPECT_THAT(fit_ptx_version(text_for({90, 12040}), 12040), HasSubstr(".version 8.4\n"));
+  EXPECT_THAT(compile_cuda_source(source, {60, 12000}, CudaOutput::kLoadable),
+              testing::StartsWith("\177ELF"));
 }
 
 TEST(Ahead, GivesAnImageForEachBackEnd) {
@@ -157,51 +225,59 @@ TEST(Ahead, GivesAnImageForEachBackEnd) {
   ASSERT_EQ(images.size(), 3);
   EXPECT_EQ(images[0].format, ImageFormat::kHostLibrary);
   EXPECT_EQ(images[1].format, ImageFormat::kSpirv);
-  EXPECT_NE(images[1].bytes.find(std::string("main\0", 5)), std::string::npos);
   EXPECT_EQ(images[2].format, ImageFormat::kPtx);
-  for (const std::string name : {"main", "second_made", "joined", "delete", "step"}) {
-    EXPECT_THAT(images[2].bytes, HasSubstr(".entry tideline_entry_" + name + "("));
+  EXPECT_THAT(images[2].bytes, HasSubstr(".version 8.0\n.target sm_60\n"));
+  for (const Image& image : {images[1], images[2]}) {
+    const auto kernels = find_description(image.bytes, "k").value_or(ProgramDescription());
+    ASSERT_EQ(kernels.size(), 11);
+    EXPECT_EQ(kernels[0].name, "main");
   }
 }
 
-TEST(ExternalCompiler, SaysWhatIsMissing) {
-  const ScopedVariable cxx("TIDELINE_CXX", "no-such-compiler");
-  EXPECT_ERROR(kUnavailable, to_host_library(portable(kSource)), "TIDELINE_CXX",
-               "no-such-compiler");
-  const ScopedVariable clang("TIDELINE_CLANG", "");
-  const ScopedVariable path("PATH", fresh_directory());
-  EXPECT_ERROR(kUnavailable, to_spirv(portable(kSource)), "Level Zero", "set TIDELINE_CLANG");
+TEST(Ahead, RefusesADamagedDescription) {
+  std::string text = test::dialect_kernels()[2].bytes;
+  text.resize(text.size() - 9);
+  EXPECT_ERROR(kCompilation, find_description(text, "k.ptx"), "k.ptx", "build it again");
 }
 
-TEST(ExternalCompiler, TellsAnOldClangFromAWrongSource) {
-  const fs::path program = fresh_directory() / "clang";
-  ASSERT_TRUE(write_file(program, "#!/bin/sh\necho 'error: unknown target triple'\nexit 1\n"));
-  fs::permissions(program, fs::perms::owner_all);
-  const ScopedVariable clang("TIDELINE_CLANG", program);
-  EXPECT_ERROR(kUnavailable, to_spirv(portable(kSource)), "newer compiler", "set TIDELINE_CLANG");
+TEST(CompilerProgram, SaysThatItIsMissing) {
+  const ScopedVariable program("TIDELINE_COMPILER", "/no/such/compiler");
+  EXPECT_ERROR(kUnavailable, for_host(portable(kSource)), "TIDELINE_COMPILER", "/no/such/compiler");
 }
 
-TEST(ExternalCompiler, RunsAgainOnlyIfTheSourceOrTheCompilerChanged) {
+TEST(CompilerProgram, IsStoppedWhenItRunsAway) {
+  // Each macro doubles the text.
+  std::string source = "#define M0 +1\n";
+  for (int i = 1; i <= 40; ++i) source += str_format("#define M{} M{} M{}\n", i, i - 1, i - 1);
+  const ScopedVariable seconds("TIDELINE_COMPILER_SECONDS", "1");
+  EXPECT_ERROR(kCompilation, for_host(portable(source + "#if M40\n#endif")), "within 1 s");
+}
+
+TEST(CompilerProgram, RunsAgainOnlyIfTheSourceOrTheProgramChanged) {
   const fs::path directory = fresh_directory();
   const ScopedVariable cache("TIDELINE_CACHE_DIR", directory / "cache");
   const fs::path program = directory / "my $compiler";
-  const ScopedVariable cxx("TIDELINE_CXX", program);
+  const ScopedVariable chosen("TIDELINE_COMPILER", program);
+  ASSERT_TRUE(write_file(program.string() + ".answer",
+                         serialize(Response{.description = serialize(ProgramDescription())})));
   const auto install = [&](const std::string& last_line) {
     ASSERT_TRUE(write_file(program, "#!/bin/sh\nprintf . >>\"$0.runs\"\n" + last_line));
     fs::permissions(program, fs::perms::owner_all);
   };
   const auto runs_after = [&](const Image& source) {
-    to_host_library(source);
+    for_host(source);
     return read_file(program.string() + ".runs").value_or("").size();
   };
-  install("echo old >\"$2\"");
+  install("cat \"$0.answer\"");
   EXPECT_EQ(runs_after(portable(kSource)), 1);
   EXPECT_EQ(runs_after(portable(kSource)), 1);
   EXPECT_EQ(runs_after(portable(kSource, {.defines = {{"A", "1"}}})), 2);
-  install("echo newer >\"$2\"");
+  install("exec cat \"$0.answer\"");
   EXPECT_EQ(runs_after(portable(kSource)), 3);
   install("kill -9 $$");
-  EXPECT_ERROR(kCompilation, to_host_library(portable(kSource)), "died of signal 9");
+  EXPECT_ERROR(kCompilation, for_host(portable(kSource)), "died of signal 9");
+  install("echo nonsense");
+  EXPECT_ERROR(kCompilation, for_host(portable(kSource)), "did not compile");
 }
 
 class CacheTest : public testing::Test {
@@ -232,8 +308,9 @@ TEST_F(CacheTest, RebuildsADamagedEntry) {
   builds(cache, {"a"});
   const fs::path entry = files_in(directory).at(0);
   const std::string good = read_file(entry).value_or("");
+  const std::string outdated = seal("old", "tideline-cache-1 " + entry.stem().string() + " ");
   for (const std::string& bad :
-       {std::string(), good.substr(0, 500), 'b' + good.substr(1), good + ' ', foreign}) {
+       {std::string(), good.substr(0, 500), 'b' + good.substr(1), good + ' ', foreign, outdated}) {
     ASSERT_TRUE(write_file(entry, bad));
     EXPECT_TRUE(builds(cache, {"a"}));
     EXPECT_FALSE(builds(cache, {"a"}));

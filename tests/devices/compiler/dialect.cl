@@ -1,4 +1,4 @@
-// Spellings that the rewriting to C++ must get right. Each kernel writes what the test expects to
+// Unusual spellings of kernels and of local memory. Each kernel writes what the test expects to
 // `out`, in one group of 4 work-items.
 
 // kernel void in_a_comment(global int* out) {}
@@ -40,9 +40,7 @@ const __constant int kOffset = 100;
 
 inline int look_up(constant int* table, size_t i) { return table[i] + kOffset; }
 
-// The names of built-in functions and of the prelude's own are free.
-#define size 1
-#define words 1
+// A kernel may have the name of a built-in function.
 kernel void step(global int* out) { out[get_local_id(0)] = look_up(kTable, get_local_id(0)); }
 
 static int mirrored(local int row[], int value) {

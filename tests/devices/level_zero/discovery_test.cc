@@ -9,7 +9,6 @@
 
 #include <tideline/tideline.h>
 
-#include "tests/devices/level_zero/signatures.h"
 #include "tests/devices/level_zero/support.h"
 
 namespace tideline::test {
@@ -55,7 +54,7 @@ TEST(LevelZeroDiscovery, TellsEveryProperty) {
     EXPECT_EQ(gpu.compute_units, 8);
     EXPECT_THAT(gpu.sub_group_sizes, ElementsAre(16, 32));
     EXPECT_EQ(gpu.copy_queues, 1);
-    EXPECT_TRUE(!gpu.fp16 && gpu.fp64 && gpu.atomics64 && !gpu.integrated);
+    EXPECT_TRUE(gpu.fp16 && gpu.fp64 && gpu.atomics64 && !gpu.integrated);
     EXPECT_TRUE(gpu.device_memory && gpu.host_memory && gpu.shared_memory);
   });
 }
@@ -107,7 +106,8 @@ TEST(LevelZeroDiscovery, ListsEveryTypeAndSchedulesOnThoseThatCompute) {
     for (const DeviceContext* device : rt.devices()) names.push_back(device->name());
     EXPECT_THAT(names, ElementsAre("ze:0", "ze:2", "ze:3"));
     EXPECT_ERROR(kUnavailable, Runtime({.devices = "ze:1"}), "ze:1", "no compute queue");
-    EXPECT_ERROR(kCompilation, rt.device("ze:3").load(signature_kernels()), "doubles");
+    EXPECT_ERROR(kCompilation, rt.device("ze:3").load(spirv(native_module("signatures"))),
+                 "doubles");
 
     DeviceContext vpu("ze:1");
     EXPECT_ERROR(kUnavailable, vpu.create_queue(), "no compute queue");

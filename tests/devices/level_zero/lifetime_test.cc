@@ -19,7 +19,7 @@ TEST(LevelZeroLifetime, TheLayerIsOn) {
 TEST(LevelZeroLifetime, EveryKindOfQueueAndCommandPasses) {
   const auto device = open_device({.backend = Backend::kLevelZero}, {});
   const backend::Functions functions =
-      device->load(level_zero_kernels()[0]).value_or(backend::Functions());
+      device->load(level_zero_kernels()[0], /*checks_bounds=*/false).value_or(backend::Functions());
   auto* value = static_cast<int*>(device->allocate(sizeof(int), 4, MemoryKind::kDevice));
   auto* result = static_cast<int*>(device->allocate(sizeof(int), 4, MemoryKind::kHost));
   const struct alignas(64) {

@@ -7,8 +7,6 @@
 #include <tideline/level_zero.h>
 
 #include "devices/backends/level_zero/kernels/spirv.h"
-#include "tests/devices/level_zero/constants.h"
-#include "tests/devices/level_zero/signatures.h"
 #include "tests/devices/level_zero/support.h"
 
 namespace tideline::test {
@@ -22,7 +20,7 @@ using testing::FieldsAre;
 TEST(Spirv, TellsKindsSizesAndOffsets) {
   using enum backend::Parameter::Kind;
   using Number = KernelArgument::Number;
-  const level_zero::SpirvModule module = read_spirv(signature_kernels()[0].bytes, "m.spv");
+  const level_zero::SpirvModule module = read_spirv(native_module("signatures"), "m.spv");
   ASSERT_EQ(module.kernels.size(), 2);
   EXPECT_TRUE(module.uses_fp64);
   EXPECT_EQ(module.kernels[0].name, "everything");
@@ -30,9 +28,9 @@ TEST(Spirv, TellsKindsSizesAndOffsets) {
       module.kernels[0].parameters,
       ElementsAre(
           FieldsAre(kValue, 1, 0, Number::kInteger), FieldsAre(kPointer, 8, 8, Number::kUnknown),
-          FieldsAre(kLocal, 0, 16, Number::kUnknown), FieldsAre(kValue, 16, 16, Number::kUnknown),
-          FieldsAre(kValue, 24, 32, Number::kUnknown), FieldsAre(kValue, 5, 56, Number::kUnknown),
-          FieldsAre(kPointer, 8, 64, Number::kUnknown)));
+          FieldsAre(kLocal, 8, 16, Number::kUnknown), FieldsAre(kValue, 16, 32, Number::kUnknown),
+          FieldsAre(kValue, 24, 48, Number::kUnknown), FieldsAre(kValue, 5, 72, Number::kUnknown),
+          FieldsAre(kPointer, 8, 80, Number::kUnknown)));
   EXPECT_FALSE(module.kernels[0].required_group_size.has_value());
   EXPECT_TRUE(module.kernels[1].required_group_size == Dim3(4, 2, 1));
 }
@@ -51,7 +49,7 @@ TEST(Spirv, ReadsOrRefusesDamagedModules) {
   constexpr unsigned kSeed = 3;
   SCOPED_TRACE(testing::Message() << "seed " << kSeed);
   std::mt19937 random(kSeed);
-  const std::string whole = signature_kernels()[0].bytes;
+  const std::string whole = native_module("signatures");
   int refused = 0;
   for (int round = 0; round < 3000; ++round) {
     std::string damaged = whole;
@@ -75,7 +73,7 @@ class LevelZeroModule : public testing::Test {
   /// What constants.cl writes.
   std::vector<long> run(const Image& image) {
     const Block<long> out(device, 2);
-    device.dispatch(device.load(image).kernel(), kSingle, out.get());
+    device.dispatch(device.load(image).kernel("constants"), kSingle, out.get());
     return device.download(out.get(), 2);
   }
 
@@ -97,7 +95,7 @@ class LevelZeroModule : public testing::Test {
   }
 
   DeviceContext device{"ze:0"};
-  const std::string module = constant_kernels()[0].bytes;
+  const std::string module = native_module("constants");
 };
 
 TEST_F(LevelZeroModule, TakesSpecializationConstants) {
@@ -125,7 +123,7 @@ TEST_F(LevelZeroModule, RefusesANewerSpirvThanTheDeviceTakes) {
 TEST_F(LevelZeroModule, LoadsANativeBinaryAndChecksItsArguments) {
   const std::string binary = native_binary();
   EXPECT_THAT(run(level_zero_binary(binary)), ElementsAre(30, 70));
-  const Kernel kernel = device.load(level_zero_binary(binary)).kernel();
+  const Kernel kernel = device.load(level_zero_binary(binary)).kernel("constants");
   EXPECT_ERROR(kInvalidArgument, device.dispatch(kernel, kSingle, 1L), "argument 1", "a buffer");
   EXPECT_ERROR(kInvalidArgument, run(level_zero_binary(binary, {.constants = {{3, 1}}})),
                "need SPIR-V");
@@ -133,7 +131,7 @@ TEST_F(LevelZeroModule, LoadsANativeBinaryAndChecksItsArguments) {
 }
 
 TEST_F(LevelZeroModule, AKernelHasItsOwnLargestGroup) {
-  EXPECT_EQ(device.load(spirv(module)).kernel().max_group_size(device),
+  EXPECT_EQ(device.load(spirv(module)).kernel("constants").max_group_size(device),
             device.properties().max_group_size / 2);
 }
 

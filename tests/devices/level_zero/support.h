@@ -9,6 +9,7 @@
 
 #include <tideline/device_context.h>
 
+#include "devices/compiler/files.h"
 #include "tests/devices/level_zero/kernels.h"
 #include "tests/level_zero_driver/control.h"
 #include "tests/support/errors.h"
@@ -18,6 +19,11 @@ namespace tideline::test {
 using test_driver::control;
 
 inline constexpr Grid kSingle = {.groups = {1}, .group_size = {1}};
+
+/// What Clang has made of a source of this folder.
+inline std::string native_module(const std::string& name) {
+  return compiler::read_file("tests/devices/level_zero/" + name + ".spv").value_or("");
+}
 
 /// The profile of the test driver.
 inline std::string_view profile() {

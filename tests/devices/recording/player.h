@@ -11,6 +11,7 @@
 #include <tideline/device_context.h>
 
 #include "devices/core/kernel_variants.h"
+#include "devices/hal/portable.h"
 #include "devices/submission/device_queue.h"
 #include "devices/submission/recording.h"
 
@@ -39,8 +40,10 @@ Write launch(DeviceContext& device, const Kernel& kernel, Grid grid, const Argum
   const std::array<KernelArgument, sizeof...(values)> arguments = {
       KernelArgument{.bytes = static_cast<const void*>(&values), .size = sizeof(values)}...};
   ArgumentBlock block(function->info().argument_bytes);
-  pack_arguments(function->info(), arguments, block);
   grid = check_grid(function->info(), device.properties(), grid);
+  pack_arguments(function->info(), arguments, grid.local_bytes, block.data());
+  if (const auto& portable = function->info().portable)
+    pack_geometry(*portable, geometry_of(grid), block.data());
   return [=](Encoder& encoder) { encoder.launch(*function, grid, block); };
 }
 

@@ -8,6 +8,7 @@
 #include "devices/backends/cuda/resident/stretches.h"
 #include "devices/backends/cuda/resident/table.h"
 #include "devices/compiler/compiler.h"
+#include "devices/compiler/format/protocol.h"
 #include "scheduler/planning/checker.h"
 #include "tests/support/errors.h"
 
@@ -21,7 +22,9 @@ using Ids = std::vector<std::uint32_t>;
 class PretendKernel final : public backend::Function {
  public:
   PretendKernel(const std::string& name, const Image& source) {
-    info_ = {.name = name, .source = std::make_shared<std::string>(compiler::embeddable(source))};
+    compiler::CompiledProgram program =
+        compiler::compile_to_ptx(source, 75, /*checks_bounds=*/false);
+    info_ = {.name = name, .module = std::make_shared<std::string>(std::move(program.module))};
   }
 };
 
@@ -318,9 +321,8 @@ TEST(ResidentSource, CompilesKernelsWhoseNamesAndMacrosClash) {
   // The sources come in either order.
   std::vector<compiler::EmbeddedKernel> embedded = resident::Launches(command_graph).kernels();
   for (const int architecture : {75, 90}) {
-    const std::string unit = compiler::resident_unit(embedded, 256);
-    EXPECT_THAT(compiler::to_resident_cubin(unit, architecture),
-                testing::HasSubstr(compiler::kResidentEntry));
+    EXPECT_THAT(compiler::compile_resident(embedded, 256, architecture),
+                testing::HasSubstr(std::string(compiler::kResidentEntry)));
     std::ranges::reverse(embedded);
   }
 }

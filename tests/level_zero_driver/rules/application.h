@@ -10,8 +10,8 @@
 
 #include <level_zero/ze_api.h>
 
+#include "devices/compiler/files.h"
 #include "tests/level_zero_driver/control.h"
-#include "tests/level_zero_driver/rules/kernels.h"
 
 namespace tideline::test_driver {
 
@@ -177,7 +177,8 @@ class Application {
   }
 
   ze_module_handle_t module() {
-    const std::string spirv = rule_kernels()[0].bytes;
+    const std::string spirv =
+        compiler::read_file("tests/level_zero_driver/rules/kernels.spv").value_or("");
     auto description = typed<ze_module_desc_t>(ZE_STRUCTURE_TYPE_MODULE_DESC);
     description.inputSize = spirv.size();
     description.pInputModule = reinterpret_cast<const std::uint8_t*>(spirv.data());

@@ -76,9 +76,10 @@ TEST(Signal, ACompilerThatATaskStartsBlocksNone) {
   in_new_process([] {
     // This "compiler" fails, and so its output comes back in the error.
     const std::string compiler = testing::TempDir() + "tell_mask";
-    std::ofstream(compiler) << "#!/bin/bash\nexec grep SigBlk /proc/self/status /no/such/file\n";
+    std::ofstream(compiler)
+        << "#!/bin/bash\nexec grep SigBlk /proc/self/status /no/such/file >&2\n";
     std::filesystem::permissions(compiler, std::filesystem::perms::owner_all);
-    setenv("TIDELINE_CXX", compiler.c_str(), /*replace=*/1);
+    setenv("TIDELINE_COMPILER", compiler.c_str(), /*replace=*/1);
     Runtime rt({.devices = "cpu"});
     rt.task().call([&] {
       EXPECT_TRUE(is_blocked(SIGTERM));

@@ -46,7 +46,7 @@ constexpr const char* kResidentSource = R"(
     if (get_local_id(0) == 0) x[get_group_id(0)] += sum;
   })";
 
-/// Counts the times that NVRTC runs and that a resident kernel is loaded, while it lives.
+/// Counts the times that the compiler runs and that a resident kernel is loaded, while it lives.
 class Compilations {
  public:
   Compilations() {
@@ -148,7 +148,8 @@ TEST_P(Resident, IsNotCompiledWhereAGraphIsFaster) {
 
 TEST_P(Resident, IsNotCompiledAgainByARunAfterItFailedToCompile) {
   const auto x = rt->buffer<int>(1);
-  for (const char* step : {"1", "2"}) {
+  // Together they have more local memory than any multiprocessor.
+  for (const char* step : {"1", "2", "3", "4", "5", "6", "7", "8"}) {
     const Program hoarder = rt->compile(R"(kernel void hoard(global int* x) {
                                              local volatile int words[8000];
                                              words[*x] = STEP;
@@ -163,7 +164,7 @@ TEST_P(Resident, IsNotCompiledAgainByARunAfterItFailedToCompile) {
   const auto gate = make_host_signal();
   for (int i = 0; i < 3; ++i) rt->task().after(gate->at(1)).run(plan);
   gate->signal(1);
-  EXPECT_THAT(rt->download(x), Each(9));
+  EXPECT_THAT(rt->download(x), Each(3 * 36));
   EXPECT_EQ(compilations.count(), 0);
 }
 

@@ -116,8 +116,8 @@ class Run {
     return action(buffer.tile(view.offset, view.rows, view.columns, view.stride));
   }
 
-  Access access(const RandomView& view) const {
-    const bool hides = options_.hide_writes && view.mode == AccessMode::kReadWrite;
+  Access access(const RandomView& view, bool hides_writes) const {
+    const bool hides = hides_writes && view.mode == AccessMode::kReadWrite;
     return {with(view, [](const auto& typed) { return detail::Internals::view(typed); }),
             hides ? AccessMode::kRead : view.mode};
   }
@@ -266,7 +266,7 @@ class Run {
     }
     if (step.kind == Kind::kCall) {
       Args args;
-      for (const RandomView& view : step.views) args.add(access(view));
+      for (const RandomView& view : step.views) args.add(access(view, options_.hide_writes));
       return task.call(
           [this, find](const BoundArgs& bound) {
             call(find(bound.value<std::size_t>(bound.size() - 1)), bound);
@@ -284,7 +284,7 @@ class Run {
     step.takes_salt ? args.add(open_.salt) : args.add(step.salt);
     args.add(step.delay);
     for (const RandomView& view : step.views) {
-      args.add(access(view));
+      args.add(access(view, /*hides_writes=*/false));  // A launch would be refused.
       if (view.stride == 0) args.add(std::uint64_t{0});
       args.add(Shape{static_cast<Word>(view.rows), static_cast<Word>(view.columns), reads(view),
                      view.mode == AccessMode::kRead ? 0U

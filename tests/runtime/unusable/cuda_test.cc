@@ -88,6 +88,18 @@ TEST_F(UnusableCuda, ABusyGpuIsLeftOut) {
   });
 }
 
+TEST_F(UnusableCuda, AGpuFromBeforePascalIsLeftOut) {
+  in_new_process([] {
+    static const auto real = driver().cuDeviceGetAttribute;
+    driver().cuDeviceGetAttribute = [](int* value, CUdevice_attribute attribute, CUdevice device) {
+      const CUresult result = real(value, attribute, device);
+      if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) *value = 5;
+      return result;
+    };
+    expect_gpus_to_be_left_out("sm_60 or later");
+  });
+}
+
 TEST_F(UnusableCuda, AGpuThatAnswersNoQueryIsLeftOut) {
   in_new_process([] {
     driver().cuDeviceGetName = [](char*, int, CUdevice) { return CUDA_ERROR_UNKNOWN; };

@@ -102,24 +102,25 @@ TEST_F(UnusableLevelZero, AProgramThatOneGpuCannotBuildRunsOnTheOther) {
                "MODULE_BUILD_FAILURE");
 }
 
-TEST_F(UnusableLevelZero, SourceThatOnlyTheGpusCompilerTakesRunsThere) {
+TEST_F(UnusableLevelZero, SourceThatOnlyTheGpuTakesRunsThere) {
   Runtime rt({.devices = "cpu,ze:0"});
+  // The second kernel has more private memory than the host allows.
   const Kernel kernel =
-      rt.compile("#ifdef __cplusplus\n#error not for the host\n#endif\n" + std::string(kAddOne))
-          .kernel();
+      rt.compile(kAddOne +
+                 std::string("kernel void f(int i) { volatile int a[200000]; a[i] = 0; }"))
+          .kernel("main");
   EXPECT_FALSE(kernel.runs_on(rt.device("cpu")));
   expect_to_add_one(rt, kernel);
 }
 
-TEST_F(UnusableLevelZero, AMissingCompilerSpoilsOnlyItsDevices) {
+TEST_F(UnusableLevelZero, AMissingCompilerSpoilsOnlyTheDevicesThatNeedIt) {
   in_new_process([] {
-    setenv("TIDELINE_CLANG", "/no/such/clang", /*replace=*/1);
+    setenv("TIDELINE_COMPILER", "/no/such/compiler", /*replace=*/1);
     Runtime rt({.devices = "ze:0,cpu"});
-    const Kernel kernel = rt.compile(kAddOne).kernel();
+    const Image for_host = host_function("main", [](const Grid&, int* x) { *x += 1; });
+    const Kernel kernel = rt.load({for_host, portable(kAddOne)}).kernel();
     expect_to_add_one(rt, kernel);
-    EXPECT_ERROR(kUnavailable, kernel.max_group_size(rt.device("ze:0")), "TIDELINE_CLANG");
-    // The mistake in the source is what the user needs to hear of.
-    EXPECT_ERROR(kCompilation, rt.compile("kernel void main() { oops; }"), "oops");
+    EXPECT_ERROR(kUnavailable, kernel.max_group_size(rt.device("ze:0")), "TIDELINE_COMPILER");
   });
 }
 

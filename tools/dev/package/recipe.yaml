@@ -13,7 +13,7 @@ build:
     content:
       - cp "$TREE/share/tideline/LICENSE" .
       - cd "$TREE"
-      - cp -a --parents bin include lib/libtideline*.so* lib/pkgconfig lib/cmake "$PREFIX"
+      - cp -a --parents bin include libexec lib/libtideline*.so* lib/pkgconfig lib/cmake "$PREFIX"
       - install -D -t "$PREFIX/lib/tideline" lib/libtbb* lib/libze_*
       - cd "$PREFIX"
       - $PATCHELF --force-rpath --set-rpath '$ORIGIN:$ORIGIN/..' lib/tideline/*
@@ -26,9 +26,10 @@ requirements:
     - libgcc >=14
     - libstdcxx >=14
     - fmt >=12.1,<12.2
-    - libboost >=1.91,<1.92
     - xxhash >=0.8,<0.9
-    - cuda-nvrtc >=13.0,<14
+    - sleef >=3.9,<4
+    # For CUDA C++. The solver takes a version that suits the machine's driver.
+    - cuda-nvrtc >=12.9,<14
   run_constraints:
     # A process has one of each, so the environment's other packages may get the copies above.
     - tbb >=2022.3,<2022.4

@@ -1,7 +1,7 @@
 #include "devices/backends/cpu/kernels/functions.h"
 
 #include <algorithm>
-#include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <utility>
@@ -9,36 +9,72 @@
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
-#include "devices/backends/cpu/kernels/groups.h"
-#include "devices/backends/cpu/kernels/library.h"
-#include "devices/compiler/compiler.h"
-#include "devices/compiler/signature.h"
+#include "devices/backends/cpu/kernels/loaded_code.h"
+#include "devices/compiler/format/archive.h"
+#include "devices/compiler/images.h"
+#include "devices/hal/launch.h"
+#include "devices/hal/portable.h"
 
 namespace tideline::cpu {
 namespace {
 
-std::span<const std::uint32_t> signature_of(const host_abi::Kernel& kernel) {
-  return {kernel.signature, kernel.signature_words};
-}
+/// A thread keeps a workspace of up to this size between launches.
+constexpr std::size_t kMostKeptBytes = std::size_t{8} << 20;
 
 class PortableFunction final : public Function {
  public:
-  PortableFunction(std::shared_ptr<const Library> library, const host_abi::Kernel& kernel)
-      : library_(std::move(library)), entry_(kernel.entry) {
-    info_ = compiler::decode_signature(kernel.name, signature_of(kernel));
+  PortableFunction(std::shared_ptr<const LoadedCode> code, const compiler::HostKernel& kernel,
+                   compiler::KernelDescription description)
+      : code_(std::move(code)), entry_(code_->entry_of(kernel)), kernel_(kernel) {
+    info_ = function_info_of(std::move(description));
+    if (kernel.local_bytes > kLocalMemory) {
+      raise(ErrorCode::kCompilation,
+            "kernel \"{}\" has {} bytes of local variables, and the limit is {}", info_.name,
+            kernel.local_bytes, kLocalMemory);
+    }
     info_.max_group_size =
         std::min(info_.required_group_size.value_or(Dim3{kMaxGroupSize}).count(), kMaxGroupSize);
-    info_.max_local_bytes = kLocalMemory;
+    info_.max_local_bytes = kLocalMemory - kernel.local_bytes;
   }
 
   void run(const Grid& grid, const std::byte* arguments, std::size_t first,
            std::size_t last) const override {
-    run_groups(entry_, grid, arguments, first, last);
+    if (first == last) return;
+    compiler::BoundsFault* place = nullptr;
+    if (info_.fault_offset)
+      std::memcpy(static_cast<void*>(&place), arguments + *info_.fault_offset, sizeof(void*));
+    if (!info_.fault_offset || place != nullptr) return run_groups(grid, arguments, first, last);
+
+    compiler::BoundsFault fault = {};
+    place = &fault;
+    ArgumentBlock own({arguments, info_.argument_bytes});
+    std::memcpy(own.data() + *info_.fault_offset, static_cast<const void*>(&place), sizeof(void*));
+    run_groups(grid, own.data(), first, last);
+    throw_if_faulted(*info_.portable, fault);
   }
 
  private:
-  std::shared_ptr<const Library> library_;
-  host_abi::Entry entry_;
+  void run_groups(const Grid& grid, const std::byte* arguments, std::size_t first,
+                  std::size_t last) const {
+    const auto& [groups, size, local_bytes] = grid;
+    const compiler::HostGrid shape = {{groups.x, groups.y, groups.z}, {size.x, size.y, size.z}};
+    const std::size_t workspace_bytes =
+        round_up(kernel_.workspace_bytes + kernel_.bytes_per_item * size.count(),
+                 compiler::LocalArgument::kAlignment);
+    const std::size_t bytes = workspace_bytes + local_bytes;
+    if (bytes == 0) return entry_(arguments, &shape, first, last, nullptr, nullptr);
+
+    // A kernel calls nothing that could come back here, so one workspace is enough for a thread.
+    thread_local Mapping kept;
+    Mapping own;
+    Mapping& workspace = bytes <= kMostKeptBytes ? kept : own;
+    if (workspace.size() < bytes) workspace = Mapping(bytes, "the variables of a group");
+    entry_(arguments, &shape, first, last, workspace.data(), workspace.data() + workspace_bytes);
+  }
+
+  std::shared_ptr<const LoadedCode> code_;
+  compiler::HostEntry entry_;
+  compiler::HostKernel kernel_;
 };
 
 class CallableFunction final : public Function {
@@ -73,27 +109,28 @@ class CallableFunction final : public Function {
   detail::HostFunction function_;
 };
 
-backend::Functions load_library(std::string_view image, const std::string& name) {
-  const auto library = std::make_shared<const Library>(image, name);
-  std::vector<const host_abi::Kernel*> kernels = library->kernels();
-  std::ranges::sort(kernels, {}, [](const host_abi::Kernel* kernel) {
-    return compiler::source_order(signature_of(*kernel));
-  });
+}  // namespace
+
+backend::Functions load_program(compiler::CompiledProgram program, const std::string& name) {
+  const std::optional<compiler::HostCode> code =
+      compiler::deserialize<compiler::HostCode>(program.code);
+  if (!code || code->kernels.size() != program.kernels.size()) compiler::throw_outdated(name);
+  const auto loaded = std::make_shared<const LoadedCode>(*code);
   backend::Functions functions;
-  for (const host_abi::Kernel* kernel : kernels) {
-    functions.push_back(std::make_shared<PortableFunction>(library, *kernel));
-  }
+  for (std::size_t i = 0; i < code->kernels.size(); ++i)
+    functions.push_back(std::make_shared<PortableFunction>(loaded, code->kernels[i],
+                                                           std::move(program.kernels[i])));
   return functions;
 }
 
-}  // namespace
-
-std::optional<backend::Functions> load_functions(const Image& image) {
+std::optional<backend::Functions> load_functions(const Image& image, bool checks_bounds) {
   switch (image.format) {
     case ImageFormat::kPortable:
-      return load_library(compiler::to_host_library(image), image.options.name);
+      return load_program(
+          compiler::compile_for_host(image, compiler::this_processor(), checks_bounds),
+          image.options.name);
     case ImageFormat::kHostLibrary:
-      return load_library(image.bytes, image.options.name);
+      return load_program(compiler::open_host_library(image, checks_bounds), image.options.name);
     case ImageFormat::kHostFunction:
       return backend::Functions{std::make_shared<CallableFunction>(image)};
     default:

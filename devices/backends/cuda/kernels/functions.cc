@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <map>
 #include <string>
 #include <string_view>
-#include <tuple>
+#include <utility>
 
 #include <elf.h>
 
 #include "base/errors.h"
 #include "devices/backends/cuda/kernels/module.h"
 #include "devices/backends/cuda/loader/status.h"
-#include "devices/compiler/compiler.h"
-#include "devices/compiler/signature.h"
-#include "devices/compiler/translation_unit.h"
+#include "devices/compiler/format/protocol.h"
+#include "devices/compiler/images.h"
+#include "devices/compiler/nvrtc.h"
+#include "devices/hal/portable.h"
 
 namespace tideline::cuda {
 
@@ -51,102 +51,108 @@ void check_binary(const Image& image) {
   if (!whole) throw_invalid("\"{}\" is cut off after {} bytes", image.options.name, size);
 }
 
-/// What the driver loads for the image; nothing if it is for another back end.
-std::optional<std::string> code_for(const Image& image, CUdevice device) {
-  switch (image.format) {
-    case ImageFormat::kPortable:
-    case ImageFormat::kCudaSource:
-      return compiler::to_cubin(image, architecture_of(device));
-    case ImageFormat::kCubin:
-      check_binary(image);
-      return image.bytes;
-    case ImageFormat::kPtx:
-      return image.bytes;
-    default:
-      return std::nullopt;
+/// Gives the function the limits of its device.
+std::shared_ptr<Function> make_function(const std::shared_ptr<const Module>& module,
+                                        CUdevice device, CUfunction handle,
+                                        backend::FunctionInfo info,
+                                        std::vector<std::size_t> entry_offsets,
+                                        CUfunction early_handle) {
+  info.max_local_bytes = make_ready(handle, device);
+  info.max_group_size = function_attribute(handle, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  if (early_handle != nullptr) {
+    make_ready(early_handle, device);
+    // The early entry point is compiled separately, and may need more registers than the other.
+    if (function_attribute(early_handle, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) <
+        info.max_group_size)
+      early_handle = nullptr;
   }
+  return std::make_shared<Function>(module, handle, std::move(info), std::move(entry_offsets),
+                                    early_handle);
 }
 
-struct Described {
-  CUfunction handle = nullptr;
-  backend::FunctionInfo info = {};
-  std::vector<std::size_t> entry_offsets = {};
-  std::size_t order = 0;
-};
-
-Described describe_portable(const Module& module, const std::string& name) {
-  const std::vector<std::uint32_t> words =
-      module.read_words(std::string(compiler::kSignaturePrefix) + name);
-  return {.info = compiler::decode_signature(name, words),
-          .entry_offsets = {0},
-          .order = compiler::source_order(words)};
+backend::Functions load_portable(const std::shared_ptr<Context>& context,
+                                 compiler::CompiledProgram program, const std::string& name) {
+  const auto module = std::make_shared<const Module>(context, program.code, name);
+  const auto embeddable = program.module.empty()
+                              ? nullptr
+                              : std::make_shared<const std::string>(std::move(program.module));
+  backend::Functions functions;
+  for (compiler::KernelDescription& kernel : program.kernels) {
+    backend::FunctionInfo info = function_info_of(std::move(kernel));
+    info.module = embeddable;
+    CUfunction handle = module->function(std::string(compiler::kEntryPrefix) + info.name);
+    CUfunction early = module->find(std::string(compiler::kEarlyEntryPrefix) + info.name);
+    functions.push_back(
+        make_function(module, context->device(), handle, std::move(info), {0}, early));
+  }
+  return functions;
 }
 
-Described describe_native(CUfunction function, const std::string& name, const Image& image) {
+backend::Functions load_native(const std::shared_ptr<Context>& context, const std::string& code,
+                               const Image& image) {
+  const auto module = std::make_shared<const Module>(context, code, image.options.name);
+  backend::Functions functions;
+  for (CUfunction handle : module->functions()) {
+    const char* name = nullptr;
+    TIDELINE_CUDA(cuFuncGetName, &name, handle);
+    backend::FunctionInfo info = {.name = name};
+    if (info.name.starts_with(compiler::kEntryPrefix)) compiler::throw_outdated(image.options.name);
+    TIDELINE_CUDA(cuFuncLoad, handle);
+    // The driver tells the number of parameters only by refusing the first index past them.
+    std::vector<std::size_t> offsets;
+    backend::Parameter parameter{.kind = backend::Parameter::Kind::kUnknown};
+    while (api().cuFuncGetParamInfo(handle, offsets.size(), &parameter.offset, &parameter.size) ==
+           CUDA_SUCCESS) {
+      info.parameters.push_back(parameter);
+      info.argument_bytes = parameter.offset + parameter.size;
+      offsets.push_back(parameter.offset);
+    }
+    functions.push_back(make_function(module, context->device(), handle, std::move(info),
+                                      std::move(offsets), nullptr));
+  }
   // A module keeps no order, so kernels go by where the text has their names, if it is text.
-  Described result{.info = {.name = name}, .order = image.bytes.find(" " + name + "(")};
-  // The driver tells the number of parameters only by refusing the first index past them.
-  backend::Parameter parameter{.kind = backend::Parameter::Kind::kUnknown};
-  while (api().cuFuncGetParamInfo(function, result.entry_offsets.size(), &parameter.offset,
-                                  &parameter.size) == CUDA_SUCCESS) {
-    result.info.parameters.push_back(parameter);
-    result.info.argument_bytes = parameter.offset + parameter.size;
-    result.entry_offsets.push_back(parameter.offset);
-  }
-  return result;
-}
-
-Described describe(const Module& module, CUfunction function, const std::string& name,
-                   const Image& image, CUdevice device) {
-  const std::size_t max_local_bytes = make_ready(function, device);
-  const std::string_view prefix = compiler::kEntryPrefix;
-  Described result = name.starts_with(prefix)
-                         ? describe_portable(module, name.substr(prefix.size()))
-                         : describe_native(function, name, image);
-  result.handle = function;
-  result.info.max_group_size =
-      function_attribute(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-  result.info.max_local_bytes = max_local_bytes;
-  return result;
+  std::ranges::sort(functions, {}, [&](const std::shared_ptr<const backend::Function>& function) {
+    const std::string& name = function->info().name;
+    return std::pair(image.bytes.find(" " + name + "("), std::string_view(name));
+  });
+  return functions;
 }
 
 }  // namespace
 
 std::optional<backend::Functions> load_functions(const std::shared_ptr<Context>& context,
-                                                 const Image& image) {
-  const std::optional<std::string> code = code_for(image, context->device());
-  if (!code) return std::nullopt;
-
+                                                 const Image& image, bool checks_bounds) {
+  const std::string& name = image.options.name;
+  const int architecture = architecture_of(context->device());
   const CurrentContext current(context->handle());
-  const auto module = std::make_shared<const Module>(context, *code, image.options.name);
-  std::vector<Described> kernels;
-  std::map<std::string, CUfunction> early_entries;
-  for (CUfunction function : module->functions()) {
-    const char* symbol = nullptr;
-    TIDELINE_CUDA(cuFuncGetName, &symbol, function);
-    const std::string name = symbol;
-    if (name.starts_with(compiler::kEarlyEntryPrefix)) {
-      make_ready(function, context->device());
-      early_entries[name.substr(compiler::kEarlyEntryPrefix.size())] = function;
-    } else {
-      kernels.push_back(describe(*module, function, name, image, context->device()));
+  switch (image.format) {
+    case ImageFormat::kPortable: {
+      compiler::CompiledProgram program =
+          compiler::compile_to_ptx(image, architecture, checks_bounds);
+      if (program.kernels.empty()) return backend::Functions();
+      return load_portable(context, std::move(program), name);
     }
+    case ImageFormat::kCudaSource: {
+      const compiler::CudaTarget target = {architecture, driver_version()};
+      const std::string code =
+          compiler::compile_cuda_source(image, target, compiler::CudaOutput::kLoadable);
+      return load_native(context, compiler::fit_ptx_version(code, target.driver_version), image);
+    }
+    case ImageFormat::kCubin:
+      check_binary(image);
+      if (auto kernels = compiler::find_description(image.bytes, name))
+        return load_portable(context, {image.bytes, std::move(*kernels)}, name);
+      return load_native(context, image.bytes, image);
+    case ImageFormat::kPtx:
+      if (auto kernels = compiler::find_description(image.bytes, name)) {
+        return load_portable(
+            context, {compiler::fit_ptx_target(image.bytes, architecture), std::move(*kernels)},
+            name);
+      }
+      return load_native(context, compiler::fit_ptx_version(image.bytes, driver_version()), image);
+    default:
+      return std::nullopt;
   }
-  std::ranges::sort(kernels, {}, [](const Described& k) { return std::tie(k.order, k.info.name); });
-
-  const auto source = image.format == ImageFormat::kPortable
-                          ? std::make_shared<const std::string>(compiler::embeddable(image))
-                          : nullptr;
-  // The compiler may move a load of memory that it takes for constant ahead of the wait.
-  if (!source || compiler::has_restrict(*source)) early_entries.clear();
-  backend::Functions functions;
-  for (Described& kernel : kernels) {
-    kernel.info.source = source;
-    CUfunction early = early_entries[kernel.info.name];
-    functions.push_back(std::make_shared<Function>(module, kernel.handle, std::move(kernel.info),
-                                                   std::move(kernel.entry_offsets), early));
-  }
-  return functions;
 }
 
 }  // namespace tideline::cuda

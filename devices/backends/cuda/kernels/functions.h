@@ -55,6 +55,6 @@ class Function final : public backend::Function {
 /// Loads every kernel of the image now. Left to the first launch, that could synchronize the
 /// context.
 std::optional<backend::Functions> load_functions(const std::shared_ptr<Context>& context,
-                                                 const Image& image);
+                                                 const Image& image, bool checks_bounds);
 
 }  // namespace tideline::cuda

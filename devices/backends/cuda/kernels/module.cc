@@ -31,6 +31,8 @@ Module::Module(std::shared_ptr<Context> context, const std::string& code, const 
   std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
   const ThreadStartScope scope;
   const Stall stall;
+  // PTX is given to this call as it is. The driver's linker could compile it outside the stall, but
+  // makes relocatable code, which is slower.
   const CUresult result = api().cuModuleLoadDataEx(&handle_, code.c_str(), options.size(),
                                                    options.data(), values.data());
   if (result != CUDA_SUCCESS) {
@@ -52,22 +54,26 @@ std::vector<CUfunction> Module::functions() const {
   return functions;
 }
 
-CUfunction Module::function(const char* name) const {
+CUfunction Module::function(const std::string& name) const {
   CUfunction function = nullptr;
-  TIDELINE_CUDA(cuModuleGetFunction, &function, handle_, name);
+  TIDELINE_CUDA(cuModuleGetFunction, &function, handle_, name.c_str());
   return function;
 }
 
-std::vector<std::uint32_t> Module::read_words(const std::string& symbol) const {
-  CUdeviceptr address = 0;
-  std::size_t bytes = 0;
-  TIDELINE_CUDA(cuModuleGetGlobal, &address, &bytes, handle_, symbol.c_str());
-  std::vector<std::uint32_t> words(bytes / sizeof(std::uint32_t));
-  const Stream stream = context_->create_stream();
-  TIDELINE_CUDA(cuMemcpyDtoHAsync, words.data(), address, words.size() * sizeof(std::uint32_t),
-                stream.get());
-  TIDELINE_CUDA(cuStreamSynchronize, stream.get());
-  return words;
+CUfunction Module::find(const std::string& name) const {
+  // To ask the driver for a name that it lacks would count as an error under compute-sanitizer.
+  for (CUfunction function : functions()) {
+    const char* symbol = nullptr;
+    TIDELINE_CUDA(cuFuncGetName, &symbol, function);
+    if (symbol == name) return function;
+  }
+  return nullptr;
+}
+
+int driver_version() {
+  int version = 0;
+  TIDELINE_CUDA(cuDriverGetVersion, &version);
+  return version;
 }
 
 std::size_t function_attribute(CUfunction function, CUfunction_attribute attribute) {

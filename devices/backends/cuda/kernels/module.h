@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,15 +20,17 @@ class Module {
   Module& operator=(const Module&) = delete;
 
   std::vector<CUfunction> functions() const;
-  CUfunction function(const char* name) const;
-
-  /// Reads an array in device memory, on a stream that waits for no other work.
-  std::vector<std::uint32_t> read_words(const std::string& symbol) const;
+  CUfunction function(const std::string& name) const;
+  /// Like `function`, but returns null if the module has none of that name.
+  CUfunction find(const std::string& name) const;
 
  private:
   std::shared_ptr<Context> context_;
   CUmodule handle_ = nullptr;
 };
+
+/// The driver's version of CUDA, as in 12050 for 12.5.
+int driver_version();
 
 std::size_t function_attribute(CUfunction function, CUfunction_attribute attribute);
 

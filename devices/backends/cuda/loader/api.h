@@ -62,7 +62,6 @@
   X(cuMemHostAlloc)                              \
   X(cuMemcpy2DAsync)                             \
   X(cuMemcpyAsync)                               \
-  X(cuMemcpyDtoHAsync)                           \
   X(cuMemcpyHtoDAsync)                           \
   X(cuMemsetD16Async)                            \
   X(cuMemsetD32Async)                            \
@@ -70,7 +69,6 @@
   X(cuModuleEnumerateFunctions)                  \
   X(cuModuleGetFunction)                         \
   X(cuModuleGetFunctionCount)                    \
-  X(cuModuleGetGlobal)                           \
   X(cuModuleLoadDataEx)                          \
   X(cuModuleUnload)                              \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \

@@ -8,11 +8,14 @@
 #include "devices/backends/cuda/kernels/functions.h"
 #include "devices/backends/cuda/loader/status.h"
 #include "devices/compiler/compiler.h"
+#include "devices/compiler/format/protocol.h"
+#include "devices/compiler/seal.h"
 
 namespace tideline::cuda::resident {
 namespace {
 
 constexpr std::size_t kKeptExecutors = 32;
+constexpr const char* kName = "a resident kernel";
 
 /// Up to this size of a block, each thread may have all the registers that it can name.
 constexpr std::size_t kLeastThreadBound = 256;
@@ -22,11 +25,10 @@ constexpr int kLeastArchitecture = 70;
 
 }  // namespace
 
-Executor::Executor(const std::shared_ptr<Context>& context, const std::string& unit)
+Executor::Executor(const std::shared_ptr<Context>& context, const std::string& ptx)
     : multiprocessors_(context->multiprocessors()),
-      module_(context, compiler::to_resident_cubin(unit, architecture_of(context->device())),
-              "a resident kernel"),
-      function_(module_.function(compiler::kResidentEntry)) {
+      module_(context, ptx, kName),
+      function_(module_.function(std::string(compiler::kResidentEntry))) {
   make_ready(function_, context->device());
   log(LogLevel::kDebug, "loaded a resident kernel with {} registers and {} private bytes",
       function_attribute(function_, CU_FUNC_ATTRIBUTE_NUM_REGS), private_bytes());
@@ -63,16 +65,19 @@ std::shared_ptr<const Executor> Executors::get(const Launches& launches) {
       device_attribute(device, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH) == 0) {
     raise(ErrorCode::kUnavailable, "the device cannot run a resident kernel");
   }
-  std::string unit = compiler::resident_unit(
-      launches.kernels(), std::max(std::bit_ceil(launches.most_threads()), kLeastThreadBound));
+  const std::vector<compiler::EmbeddedKernel> kernels = launches.kernels();
+  const std::size_t threads = std::max(std::bit_ceil(launches.most_threads()), kLeastThreadBound);
+  std::string key = std::to_string(threads);
+  for (const auto& [module, name] : kernels)
+    key += str_format(" {} {}", compiler::digest(module), name);
 
   const std::lock_guard lock(mutex_);
   if (!idle_stream_) idle_stream_ = context_->create_stream();
-  const auto found = std::ranges::find(recent_, unit, &Entry::unit);
+  const auto found = std::ranges::find(recent_, key, &Entry::key);
   if (found != recent_.end()) {
     recent_.splice(recent_.begin(), recent_, found);
   } else {
-    recent_.push_front(build(std::move(unit)));
+    recent_.push_front(build(std::move(key), kernels, threads));
     std::size_t unused = 0;
     recent_.remove_if([&](const Entry& entry) {
       return entry.executor.use_count() <= 1 && ++unused > kKeptExecutors;
@@ -82,13 +87,18 @@ std::shared_ptr<const Executor> Executors::get(const Launches& launches) {
   return recent_.front().executor;
 }
 
-Executors::Entry Executors::build(std::string unit) const {
-  Entry entry{std::move(unit)};
+Executors::Entry Executors::build(std::string key,
+                                  std::span<const compiler::EmbeddedKernel> kernels,
+                                  std::size_t threads) const {
+  Entry entry{std::move(key)};
   try {
-    entry.executor = std::make_shared<const Executor>(context_, entry.unit);
+    entry.executor = std::make_shared<const Executor>(
+        context_,
+        compiler::compile_resident(kernels, threads, architecture_of(context_->device())));
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kCompilation) throw;
-    entry.error = std::current_exception();
+    entry.error = std::make_exception_ptr(
+        Error(error.code(), str_format("{} did not compile: {}", kName, error.what())));
   }
   return entry;
 }

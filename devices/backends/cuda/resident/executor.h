@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -12,7 +13,7 @@
 #include "devices/backends/cuda/kernels/module.h"
 #include "devices/backends/cuda/resident/launches.h"
 #include "devices/backends/cuda/resident/staging.h"
-#include "devices/compiler/prelude/resident_abi.h"
+#include "devices/compiler/format/resident_abi.h"
 
 namespace tideline::cuda::resident {
 
@@ -28,8 +29,8 @@ struct Block {
 /// The context must be current for every member but the destructor.
 class Executor {
  public:
-  /// Compiles a `compiler::resident_unit`.
-  Executor(const std::shared_ptr<Context>& context, const std::string& unit);
+  /// `ptx` is a result of `compiler::compile_resident`.
+  Executor(const std::shared_ptr<Context>& context, const std::string& ptx);
 
   /// How many such blocks the context is sure to hold at once, up to `kMostLanes`. It may be 0.
   std::size_t most_lanes(const Block& block) const;
@@ -66,12 +67,13 @@ class Executors {
 
  private:
   struct Entry {
-    std::string unit;
+    std::string key;  // Of its kernels and its bound on threads.
     std::shared_ptr<const Executor> executor = nullptr;
     std::exception_ptr error = nullptr;  // If it did not compile.
   };
 
-  Entry build(std::string unit) const;
+  Entry build(std::string key, std::span<const compiler::EmbeddedKernel> kernels,
+              std::size_t threads) const;
 
   const std::shared_ptr<Context> context_;
   Staging staging_{context_};

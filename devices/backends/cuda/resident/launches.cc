@@ -7,44 +7,17 @@
 
 #include "base/arithmetic.h"
 #include "base/errors.h"
+#include "devices/compiler/format/resident_abi.h"
 
 namespace tideline::cuda::resident {
 namespace {
 
-/// Copies rows in words of 1, 2, 4 or 8 bytes. With no source, it fills them with `pattern`.
-constexpr const char* kMoveSource = R"(
-  kernel void move(global const uchar* from, ulong from_pitch, global uchar* to, ulong to_pitch,
-                   ulong width, ulong rows, ulong word, ulong pattern) {
-    for (ulong row = get_group_id(1); row < rows; row += get_num_groups(1)) {
-      for (ulong x = get_global_id(0) * word; x < width; x += get_global_size(0) * word) {
-  #define MOVE(T) *(global T*)(to + row * to_pitch + x) = \
-      from ? *(global const T*)(from + row * from_pitch + x) : (T)pattern
-        if (word == 8) MOVE(ulong);
-        else if (word == 4) MOVE(uint);
-        else if (word == 2) MOVE(ushort);
-        else MOVE(uchar);
-      }
-    }
-  })";
+using tideline_resident::Move;
 
-/// The arguments of that kernel.
-struct Move {
-  const void* from = nullptr;
-  std::size_t from_pitch = 0;
-  void* to = nullptr;
-  std::size_t to_pitch = 0;
-  std::size_t width = 0;
-  std::size_t rows = 0;
-  std::size_t word = 1;
-  std::uint64_t pattern = 0;
-};
-
+/// Stands for the kernel that every resident kernel has, which copies and fills.
 const backend::FunctionInfo& mover() {
-  static const auto* const info = new backend::FunctionInfo{
-      .name = "move",
-      .argument_bytes = sizeof(Move),
-      .source = std::make_shared<std::string>(
-          compiler::embeddable(portable(kMoveSource, {.name = "<tideline>/move.cl"})))};
+  static const auto* const info =
+      new backend::FunctionInfo{.name = "move", .argument_bytes = sizeof(Move)};
   return *info;
 }
 
@@ -60,7 +33,7 @@ Grid grid_for(const Move& move) {
 }
 
 compiler::EmbeddedKernel embedded(const backend::FunctionInfo* kernel) {
-  return {*kernel->source, kernel->name};
+  return {*kernel->module, kernel->name};
 }
 
 }  // namespace
@@ -70,7 +43,7 @@ class Launches::Reader final : public backend::CommandSink {
   void launch(const backend::Function& function, const Grid& grid,
               std::span<const std::byte> arguments) override {
     const backend::FunctionInfo& info = function.info();
-    if (!info.source) {
+    if (!info.module) {
       obstacle =
           str_format("kernel \"{}\" was not compiled from portable source at run time", info.name);
     } else if (arguments.size() > kMostArgumentBytes) {
@@ -128,11 +101,10 @@ class Launches::Reader final : public backend::CommandSink {
 };
 
 Launches::Launches(const backend::CommandGraph& command_graph) {
-  // Any task may come to copy or to fill, when its sizes change.
-  std::set<const backend::FunctionInfo*> kernels = {&mover()};
+  std::set<const backend::FunctionInfo*> kernels;
   while (tasks_.size() < command_graph.size() && obstacle_.empty()) {
     for (const Launch& launch : tasks_.emplace_back(read(command_graph, tasks_.size()))) {
-      if (launch.kernel != nullptr) kernels.insert(launch.kernel);
+      if (launch.kernel != nullptr && launch.kernel != &mover()) kernels.insert(launch.kernel);
     }
   }
   kernels_.assign(kernels.begin(), kernels.end());
@@ -177,9 +149,10 @@ std::vector<compiler::EmbeddedKernel> Launches::kernels() const {
 }
 
 std::uint32_t Launches::index_of(const backend::FunctionInfo& kernel) const {
+  if (&kernel == &mover()) return tideline_resident::kMoveKernel;
   return static_cast<std::uint32_t>(std::ranges::find(kernels_, &kernel) - kernels_.begin());
 }
 
-bool Launches::only_moves_data() const { return kernels_.size() == 1; }
+bool Launches::only_moves_data() const { return kernels_.empty(); }
 
 }  // namespace tideline::cuda::resident

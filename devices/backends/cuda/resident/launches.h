@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "devices/compiler/translation_unit.h"
+#include "devices/compiler/compiler.h"
 #include "devices/hal/backend.h"
 
 /// Runs a script of portable kernels inside one kernel, as docs/resident.md describes. A script

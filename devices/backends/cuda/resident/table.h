@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "devices/backends/cuda/resident/lanes.h"
-#include "devices/compiler/prelude/resident_abi.h"
+#include "devices/compiler/format/resident_abi.h"
 
 namespace tideline::cuda::resident {
 

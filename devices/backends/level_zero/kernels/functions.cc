@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -10,8 +11,12 @@
 #include "base/errors.h"
 #include "base/logging.h"
 #include "base/threading/thread.h"
+#include "devices/backends/level_zero/kernels/spirv.h"
 #include "devices/backends/level_zero/loader/status.h"
-#include "devices/compiler/compiler.h"
+#include "devices/compiler/format/protocol.h"
+#include "devices/compiler/images.h"
+#include "devices/hal/launch.h"
+#include "devices/hal/portable.h"
 
 namespace tideline::level_zero {
 namespace {
@@ -103,23 +108,53 @@ OwnedModule build(const Context& context, const Hardware& hardware, ze_module_fo
   return module;
 }
 
-backend::Functions load_module(const std::shared_ptr<Context>& context, const Hardware& hardware,
-                               ze_module_format_t format, std::string_view bytes,
-                               const CompileOptions& options) {
+std::uint8_t native_float_atomics(const Hardware& hardware) {
+  const auto bit_if = [](ze_device_fp_atomic_ext_flags_t has, unsigned global, unsigned local,
+                         unsigned bit) {
+    return (has & global) != 0 && (has & local) != 0 ? bit : 0;
+  };
+  const auto bits_of = [&](ze_device_fp_atomic_ext_flags_t has, unsigned add, unsigned min_max) {
+    return bit_if(has, ZE_DEVICE_FP_ATOMIC_EXT_FLAG_GLOBAL_ADD,
+                  ZE_DEVICE_FP_ATOMIC_EXT_FLAG_LOCAL_ADD, add) |
+           bit_if(has, ZE_DEVICE_FP_ATOMIC_EXT_FLAG_GLOBAL_MIN_MAX,
+                  ZE_DEVICE_FP_ATOMIC_EXT_FLAG_LOCAL_MIN_MAX, min_max);
+  };
+  return static_cast<std::uint8_t>(
+      bits_of(hardware.float_atomics, compiler::kAddFloat, compiler::kMinMaxFloat) |
+      bits_of(hardware.double_atomics, compiler::kAddDouble, compiler::kMinMaxDouble));
+}
+
+/// `portable` describes the kernels of portable source that was compiled just now.
+backend::Functions load_module(
+    const std::shared_ptr<Context>& context, const Hardware& hardware, ze_module_format_t format,
+    std::string_view bytes, const CompileOptions& options,
+    std::optional<compiler::ProgramDescription> portable = std::nullopt) {
   const bool is_native = format == ZE_MODULE_FORMAT_NATIVE;
   if (is_native && !options.constants.empty()) {
     throw_invalid("{} is a native module, and specialization constants need SPIR-V", options.name);
   }
-  SpirvModule spirv =
-      read_spirv(is_native ? embedded_spirv(bytes, options.name) : bytes, options.name);
+  const std::string_view words = is_native ? embedded_spirv(bytes, options.name) : bytes;
+  SpirvModule spirv = read_spirv(words, options.name);
   if (spirv.kernels.empty()) return {};
   if (!is_native) check_fit(spirv, hardware, options);
+  if (!portable) portable = compiler::find_description(words, options.name);
   const ThreadStartScope scope;
   const auto module = std::make_shared<const Module>(
       Module{context, build(*context, hardware, format, bytes, options)});
+
   backend::Functions functions;
+  const auto add = [&](backend::FunctionInfo info) {
+    functions.push_back(std::make_shared<Function>(module, hardware, std::move(info)));
+  };
+  if (portable) {
+    for (compiler::KernelDescription& kernel : *portable) add(function_info_of(std::move(kernel)));
+    return functions;
+  }
   for (SpirvKernel& kernel : spirv.kernels) {
-    functions.push_back(std::make_shared<Function>(module, hardware, std::move(kernel)));
+    add({.name = std::move(kernel.name),
+         .parameters = std::move(kernel.parameters),
+         .argument_bytes = kernel.argument_bytes,
+         .required_group_size = kernel.required_group_size});
   }
   return functions;
 }
@@ -127,8 +162,8 @@ backend::Functions load_module(const std::shared_ptr<Context>& context, const Ha
 }  // namespace
 
 Function::Function(std::shared_ptr<const Module> module, const Hardware& hardware,
-                   SpirvKernel kernel)
-    : module_(std::move(module)), kernel_(create_kernel(*module_, kernel.name)) {
+                   backend::FunctionInfo info)
+    : module_(std::move(module)), kernel_(create_kernel(*module_, info.name)) {
   // A struct or a buffer may hold pointers, whose memory the driver must also make resident.
   TIDELINE_ZE_CALL(zeKernelSetIndirectAccess, kernel_.get(),
                    ZE_KERNEL_INDIRECT_ACCESS_FLAG_HOST | ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE |
@@ -141,11 +176,8 @@ Function::Function(std::shared_ptr<const Module> module, const Hardware& hardwar
   TIDELINE_ZE_CALL(zeKernelGetProperties, kernel_.get(), &built);
 
   const DeviceProperties& device = hardware.properties;
-  info_ = {.name = std::move(kernel.name),
-           .parameters = std::move(kernel.parameters),
-           .argument_bytes = kernel.argument_bytes,
-           .max_group_size = device.max_group_size,
-           .required_group_size = kernel.required_group_size};
+  info_ = std::move(info);
+  info_.max_group_size = device.max_group_size;
   for (const std::size_t most : {std::size_t{limit.maxGroupSize},
                                  std::size_t{built.maxSubgroupSize} * built.maxNumSubgroups}) {
     if (most != 0) info_.max_group_size = std::min(info_.max_group_size, most);
@@ -155,14 +187,21 @@ Function::Function(std::shared_ptr<const Module> module, const Hardware& hardwar
     info_.required_group_size = {built.requiredGroupSizeX, built.requiredGroupSizeY,
                                  built.requiredGroupSizeZ};
   }
-  const std::size_t locals =
-      std::ranges::count(info_.parameters, Kind::kLocal, &backend::Parameter::kind);
-  const std::size_t taken = std::min<std::size_t>(built.localMemSize, device.local_memory);
-  info_.max_local_bytes = (device.local_memory - taken) / std::max<std::size_t>(locals, 1);
+  info_.max_local_bytes =
+      device.local_memory - std::min<std::size_t>(built.localMemSize, device.local_memory);
 }
 
 void Function::append_to(ze_command_list_handle_t list, const Grid& grid,
                          std::span<const std::byte> arguments) const {
+  if (!info_.portable || !info_.portable->is_collective)
+    return append_uniform(list, grid, arguments.data());
+  ArgumentBlock block(arguments);
+  for_each_uniform_part(*info_.portable, grid, block.data(),
+                        [&](const Grid& part) { append_uniform(list, part, block.data()); });
+}
+
+void Function::append_uniform(ze_command_list_handle_t list, const Grid& grid,
+                              const std::byte* arguments) const {
   const std::lock_guard lock(mutex_);
   if (const Dim3& size = grid.group_size; size != group_size_) {
     group_size_ = {0, 0, 0};  // It is unknown if the call fails.
@@ -170,12 +209,22 @@ void Function::append_to(ze_command_list_handle_t list, const Grid& grid,
                      narrow(size.z));
     group_size_ = size;
   }
-  for (std::uint32_t index = 0; index < info_.parameters.size(); ++index) {
-    const backend::Parameter& parameter = info_.parameters[index];
-    const bool is_local = parameter.kind == Kind::kLocal;
-    TIDELINE_ZE_CALL(zeKernelSetArgumentValue, kernel_.get(), index,
-                     is_local ? std::max<std::size_t>(grid.local_bytes, 1) : parameter.size,
-                     is_local ? nullptr : arguments.data() + parameter.offset);
+  std::uint32_t index = 0;
+  const auto set_next = [&](std::size_t size, const void* value) {
+    TIDELINE_ZE_CALL(zeKernelSetArgumentValue, kernel_.get(), index++, size, value);
+  };
+  for (const backend::Parameter& parameter : info_.parameters) {
+    if (parameter.kind != Kind::kLocal) {
+      set_next(parameter.size, arguments + parameter.offset);
+      continue;
+    }
+    compiler::LocalArgument local = {};
+    std::memcpy(&local, arguments + parameter.offset, sizeof(local));
+    set_next(std::max(local.bytes, 1u), nullptr);
+  }
+  if (info_.portable) {
+    for (const compiler::ImplicitArgument& implicit : info_.portable->implicit)
+      set_next(sizeof(std::uint64_t), arguments + implicit.offset);
   }
   const ze_group_count_t groups{narrow(grid.groups.x), narrow(grid.groups.y),
                                 narrow(grid.groups.z)};
@@ -184,11 +233,15 @@ void Function::append_to(ze_command_list_handle_t list, const Grid& grid,
 }
 
 std::optional<backend::Functions> load_functions(const std::shared_ptr<Context>& context,
-                                                 const Hardware& hardware, const Image& image) {
+                                                 const Hardware& hardware, const Image& image,
+                                                 bool checks_bounds) {
   switch (image.format) {
-    case ImageFormat::kPortable:
-      return load_module(context, hardware, ZE_MODULE_FORMAT_IL_SPIRV, compiler::to_spirv(image),
-                         image.options);
+    case ImageFormat::kPortable: {
+      compiler::CompiledProgram program =
+          compiler::compile_to_spirv(image, native_float_atomics(hardware), checks_bounds);
+      return load_module(context, hardware, ZE_MODULE_FORMAT_IL_SPIRV, program.code, image.options,
+                         std::move(program.kernels));
+    }
     case ImageFormat::kSpirv:
       return load_module(context, hardware, ZE_MODULE_FORMAT_IL_SPIRV, image.bytes, image.options);
     case ImageFormat::kLevelZeroBinary:

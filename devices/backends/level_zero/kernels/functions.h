@@ -7,7 +7,6 @@
 #include <span>
 
 #include "devices/backends/level_zero/context/context.h"
-#include "devices/backends/level_zero/kernels/spirv.h"
 #include "devices/backends/level_zero/loader/hardware.h"
 #include "devices/hal/backend.h"
 
@@ -21,12 +20,17 @@ struct Module {
 
 class Function final : public backend::Function {
  public:
-  Function(std::shared_ptr<const Module> module, const Hardware& hardware, SpirvKernel kernel);
+  /// `info` has all but the limits that depend on the device.
+  Function(std::shared_ptr<const Module> module, const Hardware& hardware,
+           backend::FunctionInfo info);
 
   void append_to(ze_command_list_handle_t list, const Grid& grid,
                  std::span<const std::byte> arguments) const;
 
  private:
+  void append_uniform(ze_command_list_handle_t list, const Grid& grid,
+                      const std::byte* arguments) const;
+
   const std::shared_ptr<const Module> module_;
   const OwnedKernel kernel_;
   /// Arguments and group size are state of the kernel until a launch has copied them.
@@ -36,6 +40,7 @@ class Function final : public backend::Function {
 
 /// As `backend::Device::load`.
 std::optional<backend::Functions> load_functions(const std::shared_ptr<Context>& context,
-                                                 const Hardware& hardware, const Image& image);
+                                                 const Hardware& hardware, const Image& image,
+                                                 bool checks_bounds);
 
 }  // namespace tideline::level_zero

@@ -220,7 +220,9 @@ class Reader {
   /// How a parameter is passed, and the type of the bytes that are. Nothing if it cannot be.
   std::optional<std::pair<Kind, Type>> classify(const FunctionParameter& parameter) const {
     Type passed = type(parameter.type);
-    if (passed.storage == spv::StorageClass::Workgroup) return {{Kind::kLocal, Type{}}};
+    if (passed.storage == spv::StorageClass::Workgroup)
+      return {
+          {Kind::kLocal, Type{sizeof(compiler::LocalArgument), alignof(compiler::LocalArgument)}}};
     if (passed.storage == spv::StorageClass::Function) {
       if (!by_value_.contains(parameter.id)) return std::nullopt;
       passed = type(passed.pointee);

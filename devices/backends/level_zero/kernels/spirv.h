@@ -18,7 +18,7 @@ namespace tideline::level_zero {
 
 struct SpirvKernel {
   std::string name = {};
-  /// With offsets as in a C struct. A `__local` pointer has size 0.
+  /// With offsets as in a C struct.
   std::vector<backend::Parameter> parameters = {};
   std::size_t argument_bytes = 0;
   std::optional<Dim3> required_group_size = {};

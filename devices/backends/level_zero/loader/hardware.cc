@@ -18,8 +18,10 @@ constexpr std::size_t kLongestFillPattern = 128;
 /// zero.
 template <class Struct>
 Struct optional_properties(const char* call, ze_result_t (*get)(ze_device_handle_t, Struct*),
-                           ze_device_handle_t device, ze_structure_type_t type) {
+                           ze_device_handle_t device, ze_structure_type_t type,
+                           void* extension = nullptr) {
   auto properties = typed<Struct>(type);
+  properties.pNext = extension;
   const ze_result_t result = get(device, &properties);
   if (result != ZE_RESULT_ERROR_UNSUPPORTED_FEATURE) check(result, call);
   return properties;
@@ -65,7 +67,7 @@ void read_identity(const DriverFeatures& driver, Hardware& hardware) {
   hardware.clock = clock_of(device);
 }
 
-void read_kernel_limits(Hardware& hardware) {
+void read_kernel_limits(const DriverFeatures& driver, Hardware& hardware) {
   const auto compute =
       optional_properties("zeDeviceGetComputeProperties", api().zeDeviceGetComputeProperties,
                           hardware.handle, ZE_STRUCTURE_TYPE_DEVICE_COMPUTE_PROPERTIES);
@@ -78,9 +80,13 @@ void read_kernel_limits(Hardware& hardware) {
   const auto sizes = std::min<std::size_t>(compute.numSubGroupSizes, ZE_SUBGROUPSIZE_COUNT);
   properties.sub_group_sizes.assign(compute.subGroupSizes, compute.subGroupSizes + sizes);
 
-  const auto module =
-      optional_properties("zeDeviceGetModuleProperties", api().zeDeviceGetModuleProperties,
-                          hardware.handle, ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES);
+  auto atomics =
+      typed<ze_float_atomic_ext_properties_t>(ZE_STRUCTURE_TYPE_FLOAT_ATOMIC_EXT_PROPERTIES);
+  const auto module = optional_properties(
+      "zeDeviceGetModuleProperties", api().zeDeviceGetModuleProperties, hardware.handle,
+      ZE_STRUCTURE_TYPE_DEVICE_MODULE_PROPERTIES, driver.has_float_atomics ? &atomics : nullptr);
+  hardware.float_atomics = atomics.fp32Flags;
+  hardware.double_atomics = atomics.fp64Flags;
   properties.fp16 = (module.flags & ZE_DEVICE_MODULE_FLAG_FP16) != 0;
   properties.fp64 = (module.flags & ZE_DEVICE_MODULE_FLAG_FP64) != 0;
   properties.atomics64 = (module.flags & ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS) != 0;
@@ -134,7 +140,7 @@ void read_queue_groups(Hardware& hardware) {
 Hardware inspect_one(const DriverFeatures& driver, ze_device_handle_t device) {
   Hardware hardware{.handle = device, .properties = {.driver_version = driver.version}};
   read_identity(driver, hardware);
-  read_kernel_limits(hardware);
+  read_kernel_limits(driver, hardware);
   read_memory(driver, hardware);
   read_queue_groups(hardware);
   return hardware;
@@ -155,6 +161,7 @@ DriverFeatures query_features(ze_driver_handle_t driver) {
     const std::string_view name = extension.name;
     features.has_relaxed_limits |= name == ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME;
     features.has_kernel_group_limit |= name == ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME;
+    features.has_float_atomics |= name == ZE_FLOAT_ATOMICS_EXT_NAME;
   }
   void* own_handle = driver;
   if (api().zelLoaderTranslateHandle != nullptr) {

@@ -18,6 +18,7 @@ struct DriverFeatures {
   ze_api_version_t api_version = ZE_API_VERSION_1_0;
   bool has_relaxed_limits = false;      ///< It can allocate more than `maxMemAllocSize`.
   bool has_kernel_group_limit = false;  ///< It reports each kernel's largest group.
+  bool has_float_atomics = false;       ///< It reports each device's atomics on floats.
   /// The loader wraps the driver's handles, as it does for older drivers if there are several.
   bool is_wrapped = false;
 
@@ -54,6 +55,8 @@ struct Hardware {
   std::optional<QueueGroup> copy_group = {};  ///< Engines that only copy.
   std::size_t max_plain_allocation = 0;       ///< A larger block needs relaxed limits.
   std::uint32_t spirv_version = 0;            ///< As `ZE_MAKE_VERSION` makes it; 0 for none.
+  ze_device_fp_atomic_ext_flags_t float_atomics = 0;
+  ze_device_fp_atomic_ext_flags_t double_atomics = 0;
   Clock clock = {};
 };
 

@@ -9,8 +9,9 @@
 
 #include <gmock/gmock.h>
 
-#include "devices/compiler/host_library.h"
 #include "devices/compiler/seal.h"
+#include "devices/hal/launch.h"
+#include "devices/hal/portable.h"
 #include "tests/devices/compiler/dialect_kernels.h"
 #include "tests/support/errors.h"
 
@@ -22,15 +23,19 @@ using testing::ElementsAre;
 using testing::FieldsAre;
 
 backend::Functions load(const Image& image) {
-  return load_functions(image).value_or(backend::Functions());
+  return load_functions(image, /*checks_bounds=*/false).value_or(backend::Functions());
 }
 
 /// Runs some groups of a kernel whose one argument is `out`.
 void run(const backend::Function& function, const Grid& grid, std::vector<int>& out,
          std::size_t first, std::size_t last) {
-  int* const argument = out.data();
-  static_cast<const Function&>(function).run(grid, reinterpret_cast<const std::byte*>(&argument),
-                                             first, last);
+  const backend::FunctionInfo& info = function.info();
+  int* const pointer = out.data();
+  const KernelArgument arguments[] = {KernelArgument::of(pointer)};
+  ArgumentBlock block(info.argument_bytes);
+  pack_arguments(info, arguments, grid.local_bytes, block.data());
+  pack_geometry(*info.portable, geometry_of(grid), block.data());
+  static_cast<const Function&>(function).run(grid, block.data(), first, last);
 }
 
 TEST(CpuFunctions, RunEverySpellingOfTheDialectInSourceOrder) {
@@ -62,10 +67,10 @@ TEST(CpuFunctions, DescribeTheirParameters) {
   EXPECT_THAT(mixed.parameters, ElementsAre(FieldsAre(Kind::kValue, 1, 0, kInteger),
                                             FieldsAre(Kind::kValue, 16, 8, kUnknown),
                                             FieldsAre(Kind::kValue, 2, 24, kInteger),
-                                            FieldsAre(Kind::kLocal, 0, 26, kUnknown),
-                                            FieldsAre(Kind::kPointer, 8, 32, kUnknown),
-                                            FieldsAre(Kind::kValue, 4, 40, kInteger)));
-  EXPECT_EQ(mixed.argument_bytes, 48);
+                                            FieldsAre(Kind::kLocal, 8, 32, kUnknown),
+                                            FieldsAre(Kind::kPointer, 8, 40, kUnknown),
+                                            FieldsAre(Kind::kValue, 4, 48, kInteger)));
+  EXPECT_EQ(mixed.argument_bytes, 52);
   EXPECT_EQ(mixed.required_group_size, (Dim3{2, 3, 4}));
   EXPECT_TRUE(functions[1]->info().parameters.empty());
   EXPECT_FALSE(functions[1]->info().required_group_size);
@@ -110,16 +115,16 @@ TEST(CpuFunctions, DoNotWaitForWorkItemsThatHaveEnded) {
   EXPECT_THAT(out, ElementsAre(1, 2, 3, 4, 5));
 }
 
-TEST(CpuFunctions, RefuseKernelsThatWouldCrash) {
+TEST(CpuFunctions, RefuseKernelsWithMoreMemoryThanAGpuHas) {
   EXPECT_ERROR(kCompilation,
-               load(portable("kernel void f(int i) { volatile int a[40000]; a[i] = 0; }")),
-               "frame");
+               load(portable("kernel void f(int i) { volatile int a[200000]; a[i] = 0; }")),
+               "800000 bytes of private variables");
   EXPECT_ERROR(kCompilation,
-               load(portable("int g(void); kernel void f(global int* p) { *p = g(); }")),
-               "undefined", "g()");
+               load(portable("kernel void f(int i) { volatile local int a[20000]; a[i] = 0; }")),
+               "80000 bytes of local variables");
 }
 
-TEST(CpuFunctions, KeepTheirOwnLibraryLoaded) {
+TEST(CpuFunctions, KeepTheirOwnCodeLoaded) {
   const auto make = [](int value) {
     return load(portable("kernel void f(global int* out) { *out = VALUE; }",
                          {.defines = {{"VALUE", std::to_string(value)}}}))
@@ -144,13 +149,15 @@ TEST(CpuFunctions, RefuseADamagedOrForeignLibrary) {
     EXPECT_ERROR(kCompilation, load({ImageFormat::kHostLibrary, bytes, {.name = "k.so"}}), "k.so",
                  "damaged");
   }
-  const std::string text = compiler::seal("text", compiler::host_library_label());
-  EXPECT_ERROR(kCompilation, load({ImageFormat::kHostLibrary, text}), "does not load");
+  const std::string outdated = compiler::seal("\177ELF", "tideline-host-x86_64-1 ");
+  EXPECT_ERROR(kCompilation, load({ImageFormat::kHostLibrary, outdated}), "another version",
+               "tideline_kernels");
 }
 
 TEST(CpuFunctions, LeaveOtherFormatsAloneAndAcceptEmptySource) {
-  EXPECT_FALSE(load_functions(ptx("")));
-  EXPECT_THAT(load_functions(portable("")), testing::Optional(testing::IsEmpty()));
+  EXPECT_FALSE(load_functions(ptx(""), /*checks_bounds=*/false));
+  EXPECT_THAT(load_functions(portable(""), /*checks_bounds=*/false),
+              testing::Optional(testing::IsEmpty()));
 }
 
 TEST(CpuFunctions, CallAHostFunctionOnceWithItsArguments) {

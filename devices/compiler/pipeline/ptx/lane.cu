@@ -1,0 +1,271 @@
+// What each block of a resident kernel does: it runs one lane of the table in resident_abi.h. It
+// runs groups of any shape, one after another, on its first threads.
+//
+// A step's writes reach its followers by this chain: a barrier of its block; one thread's release
+// of the timeline; one thread's acquire of it in the other block, which also drops what that
+// multiprocessor has cached; and a barrier there. Within one lane, the barriers alone do.
+
+#include <__clang_cuda_builtin_vars.h>
+
+// CUDA's own headers need its toolkit.
+#define __shared__ __attribute__((shared))
+#pragma clang force_cuda_host_device begin
+
+#include "devices/compiler/format/resident_abi.h"
+
+struct uint3 {
+  unsigned x, y, z;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+
+extern "C" void __assertfail(const char* message, const char* file, unsigned line,
+                             const char* function, unsigned long character_size);
+
+/// Calls one of the portable kernels. resident.cc defines it.
+extern "C" void tideline_dispatch(unsigned kernel, const void* arguments);
+
+namespace tideline_resident {
+
+/// It orders nothing, so it needs no fence.
+inline void count_up(unsigned& counter) { __atomic_fetch_add(&counter, 1, __ATOMIC_RELAXED); }
+
+template <class T>
+using Global = __attribute__((address_space(1))) T;
+
+/// The group that the block runs. Its first thread writes it, and a barrier publishes it.
+struct Group {
+  Shape shape;
+  uint3 id;
+};
+__shared__ Group group;
+
+/// A barrier of the whole block, which threads may reach at different places, also within a warp.
+/// It has no reduction: with one, threads that come from different places can get wrong results.
+inline void meet() { asm volatile("barrier.sync 1, %0;" : : "r"(blockDim.x) : "memory"); }
+
+/// How often a thread has left a group. It wraps around.
+__shared__ unsigned exits;
+
+/// A barrier of a kernel. Between its halves no thread can leave, so `exits` can be read.
+inline void pass_barrier() {
+  meet();
+  meet();
+}
+
+/// Returns once `exits` has reached `all`. Until then, a thread that has left the kernel, or has no
+/// part in the group, passes each barrier with the others. So it holds up none, like a thread that
+/// has exited from an ordinary launch.
+inline void leave_group(unsigned all) {
+  count_up(exits);
+  for (meet(); exits != all; meet()) meet();
+}
+
+/// Position `index` of a box, with x running fastest. Most boxes are rows, and need no division.
+inline uint3 unravel(unsigned index, uint3 extent) {
+  if (index < extent.x) return {index, 0, 0};
+  const unsigned row = index / extent.x;
+  return {index % extent.x, row % extent.y, row / extent.y};
+}
+
+template <class Word>
+void move_word(const Move& move, unsigned long row, unsigned long x) {
+  const auto* from = (const Global<char>*)move.from + row * move.from_pitch + x;
+  *(Global<Word>*)((Global<char>*)move.to + row * move.to_pitch + x) =
+      move.from != nullptr ? *(const Global<Word>*)from : Word(move.pattern);
+}
+
+/// The groups stride over the rows, and their threads over the words.
+inline void run_move(const Move move) {
+  const unsigned threads = group.shape.group_size[0];
+  const unsigned long first = group.id.x * threads + threadIdx.x;
+  const unsigned long stride = group.shape.groups[0] * threads * move.word;
+  for (unsigned long row = group.id.y; row < move.rows; row += group.shape.groups[1]) {
+    for (unsigned long x = first * move.word; x < move.width; x += stride) {
+      if (move.word == 8) {
+        move_word<unsigned long>(move, row, x);
+      } else if (move.word == 4) {
+        move_word<unsigned>(move, row, x);
+      } else if (move.word == 2) {
+        move_word<unsigned short>(move, row, x);
+      } else {
+        move_word<unsigned char>(move, row, x);
+      }
+    }
+  }
+}
+
+inline void dispatch(unsigned kernel, const void* arguments) {
+  kernel == kMoveKernel ? run_move(*static_cast<const Move*>(arguments))
+                        : tideline_dispatch(kernel, arguments);
+}
+
+inline unsigned acquire(const Timeline& timeline) {
+  unsigned value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];"
+               : "=r"(value)
+               : "l"((Global<const Timeline>*)&timeline)
+               : "memory");
+  return value;
+}
+
+/// The last thread does it, so that the first can already poll for the next step.
+inline void release(Timeline& timeline) {
+  if (threadIdx.x != blockDim.x - 1) return;
+  asm volatile("red.release.gpu.global.add.u32 [%0], 1;"
+               :
+               : "l"((Global<const Timeline>*)&timeline)
+               : "memory");
+}
+
+inline unsigned long nanoseconds() {
+  unsigned long now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+inline bool has_reached(unsigned value, unsigned goal) { return int(value - goal) >= 0; }
+
+/// A long wait does not acquire until it is over: that would keep emptying the cache of a group
+/// that works on the same multiprocessor.
+inline void doze(const Order& order, const volatile Timeline& timeline, unsigned goal) {
+  for (const unsigned long start = nanoseconds(); !has_reached(timeline.value, goal);) {
+    // The clock may be set back, so the difference has a sign.
+    if (long(nanoseconds() - start) / 1000000 > long(order.wait_limit)) {
+      __assertfail("a task waits no longer than ReplayOptions::wait_limit", "Tideline", 0,
+                   "a resident kernel", 1);
+    }
+  }
+}
+
+inline void await(const Order& order, Wait wait, unsigned round) {
+  constexpr unsigned kEagerPolls = 64;
+  const Timeline& timeline = order.timelines[wait.timeline];
+  const unsigned goal = wait.shares * round;
+  for (unsigned polls = 0; !has_reached(acquire(timeline), goal); ++polls) {
+    if (polls == kEagerPolls) doze(order, timeline, goal);
+  }
+}
+
+inline void run_step(const Order& order, const Step& stored, unsigned round, unsigned& all_exits) {
+  const Step step = stored;  // So that none of it is loaded after the wait.
+  const uint3 count = {step.shape.groups[0], step.shape.groups[1], step.shape.groups[2]};
+  const uint3 size = {step.shape.group_size[0], step.shape.group_size[1], step.shape.group_size[2]};
+  const unsigned groups = count.x * count.y * count.z;
+  const void* arguments = reinterpret_cast<const char*>(&stored) + arguments_offset(step.waits);
+  unsigned index = step.share;
+  if (threadIdx.x == 0 && index < groups) group = {step.shape, unravel(index, count)};
+
+  const Wait* waits = reinterpret_cast<const Wait*>(&stored + 1);
+  for (unsigned i = threadIdx.x; i < step.waits; i += blockDim.x) await(order, waits[i], round);
+  __syncthreads();
+
+  while (index < groups) {
+    if (threadIdx.x < size.x * size.y * size.z) dispatch(step.kernel, arguments);
+    leave_group(all_exits += blockDim.x);
+    if ((index += step.shares) >= groups) break;
+    if (threadIdx.x == 0) group.id = unravel(index, count);
+    __syncthreads();
+  }
+  if (step.timeline != kNone) release(order.timelines[step.timeline]);
+}
+
+/// The page in shared memory, where no acquire evicts it.
+__shared__ uint4 page_words[kMostPageBytes / sizeof(uint4)];
+
+inline void load(const Order& order, unsigned offset, unsigned bytes) {
+  // All of a thread's loads are in flight at once, even in a block of one warp.
+  constexpr unsigned kMostWords = kMostPageBytes / sizeof(uint4) / 32;
+  const uint4* from = reinterpret_cast<const uint4*>(order.table + offset);
+  uint4 words[kMostWords];
+#pragma unroll
+  for (unsigned i = 0, at = threadIdx.x; i < kMostWords; ++i, at += blockDim.x) {
+    words[i] = at < bytes / sizeof(uint4) ? from[at] : uint4{};
+  }
+  __syncthreads();
+#pragma unroll
+  for (unsigned i = 0, at = threadIdx.x; i < kMostWords; ++i, at += blockDim.x) {
+    if (at < bytes / sizeof(uint4)) page_words[at] = words[i];
+  }
+  __syncthreads();
+}
+
+inline void run_page(const Order& order, unsigned bytes, unsigned round, unsigned& all_exits) {
+  for (unsigned at = sizeof(Page); at < bytes;) {
+    const Step& step = *reinterpret_cast<const Step*>(reinterpret_cast<char*>(page_words) + at);
+    at += step.bytes;
+    run_step(order, step, round, all_exits);
+  }
+}
+
+/// Waits for all lanes to end the round, and reads the flag.
+inline bool goes_on(const Order& order, unsigned round) {
+  if (threadIdx.x == 0) await(order, {kRoundEnded, gridDim.x}, round);
+  __syncthreads();
+  bool is_set = false;
+  for (unsigned long i = threadIdx.x; i < order.flag_bytes; i += blockDim.x) {
+    is_set |= order.flag[i] != 0;
+  }
+  return __nvvm_bar0_or(is_set) == 0;
+}
+
+inline void run_lane(const Order& order) {
+  Lane& lane = reinterpret_cast<Lane*>(order.table)[blockIdx.x];
+  // A copy of the struct would be put on the stack, which every acquire drops from the cache.
+  const unsigned first_offset = lane.first.offset, first_bytes = lane.first.bytes;
+  const Page& next = *reinterpret_cast<const Page*>(page_words);
+  const unsigned last_round = lane.rounds + order.rounds;
+  unsigned round = lane.rounds;
+  unsigned loaded = kNone;
+  unsigned all_exits = 0;
+  if (threadIdx.x == 0) exits = 0;
+  do {
+    ++round;
+    // The flag's writers wait for this, so that all lanes see the same flag. It need not release:
+    // it publishes no write, and is reached only once the reads of the flag have returned.
+    if (threadIdx.x == blockDim.x - 1) count_up(order.timelines[kRoundBegan].value);
+    for (unsigned offset = first_offset, bytes = first_bytes; bytes != 0;
+         offset = next.offset, bytes = next.bytes) {
+      if (offset != loaded) load(order, offset, bytes);
+      loaded = offset;
+      run_page(order, bytes, round, all_exits);
+    }
+    release(order.timelines[kRoundEnded]);
+  } while (round != last_round && goes_on(order, round));
+  if (threadIdx.x == 0) lane.rounds = round;
+}
+
+inline unsigned pick(uint3 index, unsigned axis) {
+  return axis == 0 ? index.x : axis == 1 ? index.y : index.z;
+}
+
+// The primitives of the portable kernels.
+
+/// It has no branch, which would keep a kernel's loads from being in flight together.
+extern "C" unsigned long tideline_thread_id(unsigned axis) {
+  const auto& [groups, size, reciprocals] = group.shape;
+  const unsigned row = reciprocals[0].divide(threadIdx.x), layer = reciprocals[1].divide(row);
+  const unsigned id = pick({threadIdx.x - row * size[0], row - layer * size[1], layer}, axis);
+  __builtin_assume(id < 1024);
+  return id;
+}
+
+extern "C" unsigned long tideline_block_size(unsigned axis) {
+  const unsigned size = group.shape.group_size[axis];
+  __builtin_assume(size - 1 < 1024);
+  return size;
+}
+
+extern "C" unsigned long tideline_block_id(unsigned axis) { return pick(group.id, axis); }
+extern "C" unsigned long tideline_block_count(unsigned axis) { return group.shape.groups[axis]; }
+extern "C" void tideline_barrier() { pass_barrier(); }
+
+}  // namespace tideline_resident
+
+#pragma clang force_cuda_host_device end
+
+extern "C"
+    __attribute__((global)) void tideline_resident_kernel(const tideline_resident::Order order) {
+  tideline_resident::run_lane(order);
+}

@@ -1,0 +1,133 @@
+#include "devices/compiler/pipeline/ptx/ptx.h"
+
+#include <llvm/Bitcode/BitcodeWriter.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include "devices/compiler/pipeline/ir/arguments.h"
+#include "devices/compiler/pipeline/ir/geometry.h"
+#include "devices/compiler/pipeline/ir/memory.h"
+#include "devices/compiler/pipeline/ir/passes.h"
+#include "devices/compiler/pipeline/ir/primitives.h"
+#include "devices/compiler/pipeline/ptx/address_spaces.h"
+#include "devices/compiler/pipeline/ptx/lowering.h"
+
+namespace tideline::compiler {
+namespace {
+
+/// Marks the loads of memory that nothing writes during a launch.
+constexpr StringLiteral kReadOnlyMark = "tideline.read_only";
+
+constexpr unsigned kFirstWithProgrammaticEdges = 90;
+
+void mark_read_only_loads(const Kernel& kernel) {
+  const auto is_read_only = [&](const Value* origin) {
+    const auto* argument = dyn_cast<Argument>(origin);
+    return argument != nullptr && argument->hasNoAliasAttr() &&
+           kernel.description.parameters[argument->getArgNo()].kind ==
+               ParameterDescription::Kind::kPointer &&
+           !kernel.description.summary.may_write(argument->getArgNo());
+  };
+  for (LoadInst* load : all_of_type<LoadInst>(*kernel.function)) {
+    if (load->isSimple() && all_of(origins_of(load->getPointerOperand()), is_read_only))
+      load->setMetadata(kReadOnlyMark, MDNode::get(load->getContext(), {}));
+  }
+}
+
+Function* make_function(Module& module, const Twine& name) {
+  IRBuilder<> builder(module.getContext());
+  Function* function =
+      Function::Create(FunctionType::get(builder.getVoidTy(), {builder.getPtrTy()}, false),
+                       Function::ExternalLinkage, name, module);
+  function->setConvergent();
+  function->setDoesNotThrow();
+  builder.SetInsertPoint(BasicBlock::Create(module.getContext(), "", function));
+  builder.CreateRetVoid();
+  return function;
+}
+
+/// Replaces the kernel's function with one that takes its packed arguments.
+void make_body(Kernel& kernel) {
+  mark_read_only_loads(kernel);
+  Function* body =
+      make_function(*kernel.function->getParent(), kBodyPrefix + kernel.description.name);
+  IRBuilder<> builder(&body->front().front());
+  inline_call(
+      builder.CreateCall(kernel.function, load_arguments(builder, kernel, body->getArg(0))));
+  std::exchange(kernel.function, body)->eraseFromParent();
+  lower_geometry_with_guard(*body, kernel.description, /*has_shortcut=*/true);
+  load_implicit(*body, kernel.description, body->getArg(0));
+}
+
+void lower_blocks(Function& entry) {
+  const auto read = [&](Primitive primitive, std::array<Intrinsic::ID, 3> registers) {
+    lower_primitive(entry, primitive, [&](IRBuilderBase& builder, CallInst* call) {
+      return builder.CreateZExt(builder.CreateIntrinsic(registers[operand_of(call)], {}),
+                                builder.getInt64Ty());
+    });
+  };
+  using namespace Intrinsic;
+  read(Primitive::kThreadId,
+       {nvvm_read_ptx_sreg_tid_x, nvvm_read_ptx_sreg_tid_y, nvvm_read_ptx_sreg_tid_z});
+  read(Primitive::kBlockId,
+       {nvvm_read_ptx_sreg_ctaid_x, nvvm_read_ptx_sreg_ctaid_y, nvvm_read_ptx_sreg_ctaid_z});
+  read(Primitive::kBlockSize,
+       {nvvm_read_ptx_sreg_ntid_x, nvvm_read_ptx_sreg_ntid_y, nvvm_read_ptx_sreg_ntid_z});
+  read(Primitive::kBlockCount,
+       {nvvm_read_ptx_sreg_nctaid_x, nvvm_read_ptx_sreg_nctaid_y, nvvm_read_ptx_sreg_nctaid_z});
+  lower_primitive(entry, Primitive::kBarrier, [](IRBuilderBase& builder, CallInst*) {
+    return builder.CreateIntrinsic(nvvm_barrier_cta_sync_aligned_all, {}, {builder.getInt32(0)});
+  });
+}
+
+/// An early entry point starts while the kernel before it runs, waits for all of that, and then
+/// lets the next one start early. The ordinary one does neither, as that slows the start of each
+/// block.
+void make_entry(Function& body, const KernelDescription& kernel, bool is_early) {
+  LLVMContext& context = body.getContext();
+  Function* entry = make_function(*body.getParent(),
+                                  Twine(is_early ? kEarlyEntryPrefix : kEntryPrefix) + kernel.name);
+  entry->setCallingConv(CallingConv::PTX_Kernel);
+  entry->addParamAttr(
+      0, Attribute::getWithByValType(
+             context, ArrayType::get(Type::getInt8Ty(context), kernel.argument_bytes)));
+  entry->addParamAttr(0, Attribute::getWithAlignment(context, Align(16)));
+  const auto& [x, y, z] = kernel.required_group_size;
+  if (x != 0) entry->addFnAttr("nvvm.maxntid", std::to_string(std::uint64_t{x} * y * z));
+
+  IRBuilder<> builder(&entry->front().front());
+  if (is_early) {
+    builder.CreateCall(InlineAsm::get(FunctionType::get(builder.getVoidTy(), false),
+                                      "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;",
+                                      "~{memory}", /*hasSideEffects=*/true));
+  }
+  inline_call(builder.CreateCall(&body, {entry->getArg(0)}));
+  lower_blocks(*entry);
+  if (is_early) return;
+  // Invariant loads go through the read-only cache, which neither a programmatic edge nor the
+  // timelines of a resident kernel would refresh.
+  for (LoadInst* load : all_of_type<LoadInst>(*entry)) {
+    if (MDNode* mark = load->getMetadata(kReadOnlyMark))
+      load->setMetadata(LLVMContext::MD_invariant_load, mark);
+  }
+}
+
+}  // namespace
+
+void compile_to_ptx(Program& program, unsigned architecture, Response& response) {
+  for (Kernel& kernel : program.kernels) make_body(kernel);
+  const std::unique_ptr<Module> module = with_nvptx_address_spaces(*program.module);
+  raw_string_ostream bitcode(response.module);
+  WriteBitcodeToFile(*module, bitcode);
+
+  for (const Kernel& kernel : program.kernels) {
+    Function* body = module->getFunction(kernel.function->getName());
+    make_entry(*body, kernel.description, /*is_early=*/false);
+    if (architecture >= kFirstWithProgrammaticEdges) make_entry(*body, kernel.description, true);
+    body->eraseFromParent();
+  }
+  response.code = generate_ptx(*module, architecture);
+}
+
+}  // namespace tideline::compiler

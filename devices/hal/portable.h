@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "devices/compiler/footprint/geometry.h"
+#include "devices/hal/backend.h"
+
+/// The library's side of a portable kernel's entry point: its description, its implicit arguments
+/// and its bounds faults. `block` is always the packed arguments.
+namespace tideline {
+
+/// All but the limits that depend on a device.
+backend::FunctionInfo function_info_of(compiler::KernelDescription kernel);
+
+/// Says which work-items the launch of `grid_of(geometry)` stands for.
+void pack_geometry(const compiler::KernelDescription& kernel, const Geometry& geometry,
+                   std::byte* block);
+
+/// The groups that hold the chunk.
+Grid grid_of(const Geometry& geometry, std::size_t local_bytes);
+
+/// For a device whose work-items cannot leave a collective kernel early: calls `launch` for each
+/// part of `grid` whose groups have one size, with `block` changed to suit.
+void for_each_uniform_part(const compiler::KernelDescription& kernel, const Grid& grid,
+                           std::byte* block, const std::function<void(const Grid&)>& launch);
+
+/// For a kernel with bounds checks. A parameter with no `view` may point anywhere.
+void pack_bounds(const compiler::KernelDescription& kernel, std::size_t parameter,
+                 const ViewShape* view, bool is_writable, std::byte* block);
+
+/// Throws the error that describes `fault`, unless that is empty.
+void throw_if_faulted(const compiler::KernelDescription& kernel,
+                      const compiler::BoundsFault& fault);
+
+}  // namespace tideline

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+
+#include "devices/compiler/footprint/geometry.h"
+#include "devices/hal/backend.h"
+
+namespace tideline {
+
+/// Chooses the groups for a launch of `range` work-items, or throws if the kernel needs a `Grid`.
+///
+/// `threads` is the number of the host's threads that share the groups, or 0 on a GPU. It only
+/// counts for a kernel that cannot observe its group.
+Geometry geometry_of_range(const backend::FunctionInfo& kernel, const Dim3& range,
+                           std::size_t threads);
+
+}  // namespace tideline
