@@ -151,6 +151,8 @@ class Queue : public CommandSink {
   virtual void quiesce() noexcept = 0;
 };
 
+class Device;
+
 /// The tasks that a `Recording` replays, with their commands and the edges between them.
 class CommandGraph {
  public:
@@ -158,6 +160,9 @@ class CommandGraph {
 
   /// The tasks that `task` must follow. Each has a lower index.
   virtual std::span<const std::uint32_t> waits(std::size_t task) const = 0;
+
+  /// The device that runs `task`: null for the recording's own, or a peer that it `can_replay_for`.
+  virtual Device* peer(std::size_t /*task*/) const { return nullptr; }
 
   /// Gives `sink` the commands of `task`, which run in order.
   virtual void write(std::size_t task, CommandSink& sink) const = 0;
@@ -249,6 +254,10 @@ class Device {
 
   /// Null if the device has no faster way to replay than its queues.
   virtual std::unique_ptr<Recording> create_recording(const ReplayOptions&) { return nullptr; }
+
+  /// Whether this device's recordings can have tasks of `peer`, with which it has mutual access. If
+  /// the device has no recordings, its queues must take the commands of those tasks.
+  virtual bool can_replay_for(const Device& /*peer*/) const { return false; }
 
   /// The image's kernels in the order of their definitions, compiled if the image is source.
   /// Returns nothing if the format belongs to another back end. With `checks_bounds`, portable

@@ -17,11 +17,18 @@ class Recording::BackendView final : public backend::CommandGraph {
     return graph_.waits(task);
   }
 
+  backend::Device* peer(std::size_t task) const override {
+    DeviceCore* const core = graph_.peer(task);
+    return core != nullptr ? &core->backend() : nullptr;
+  }
+
   void write(std::size_t task, backend::CommandSink& sink) const override {
-    Encoder encoder(sink, device_, locals_);
+    DeviceCore* const core = graph_.peer(task);
+    Encoder encoder(sink, core != nullptr ? *core : device_, locals_);
     graph_.encode(task, encoder);
-    recording_.all_launches_ -= std::exchange(recording_.launches_[task], encoder.launches());
-    recording_.all_launches_ += encoder.launches();
+    std::size_t& sum = core != nullptr ? recording_.peer_launches_[core] : recording_.own_launches_;
+    sum -= std::exchange(recording_.launches_[task], encoder.launches());
+    sum += encoder.launches();
   }
 
  private:
@@ -78,12 +85,26 @@ std::size_t Recording::replay(Encoder& encoder, const CommandGraph& graph, const
     is_up_to_date_ = true;
     if (replayed) {
       encoder.commands_ += replayed->commands;
-      encoder.launches_ += all_launches_ * (rounds.flag.empty() ? replayed->rounds : 1);
+      const std::size_t counted = rounds.flag.empty() ? replayed->rounds : 1;
+      encoder.launches_ += own_launches_ * counted;
+      for (const auto& [peer, launches] : peer_launches_)
+        peer->counters().launches.fetch_add(launches * counted, std::memory_order_relaxed);
       return replayed->rounds;
     }
   }
-  for (std::size_t task = 0; task < graph.size(); ++task) graph.encode(task, encoder);
+  for (std::size_t task = 0; task < graph.size(); ++task)
+    graph.peer(task) != nullptr ? encode_for_peer(encoder, graph, task)
+                                : graph.encode(task, encoder);
   return 1;
+}
+
+void Recording::encode_for_peer(Encoder& encoder, const CommandGraph& graph, std::size_t task) {
+  DeviceCore& peer = *graph.peer(task);
+  Encoder of_peer(*encoder.queue_, peer, encoder.locals_);
+  of_peer.faults_ = encoder.faults_;
+  graph.encode(task, of_peer);
+  encoder.commands_ += of_peer.commands();
+  peer.counters().launches.fetch_add(of_peer.launches(), std::memory_order_relaxed);
 }
 
 std::string Recording::method() const {

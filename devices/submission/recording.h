@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -14,7 +15,7 @@
 
 namespace tideline {
 
-/// The tasks that a `Recording` replays on one device, with their commands and the edges between
+/// The tasks that a `Recording` replays, with their commands and the edges between
 /// them.
 class CommandGraph {
  public:
@@ -22,6 +23,10 @@ class CommandGraph {
 
   /// The tasks that `task` must follow. Each has a lower index.
   virtual std::span<const std::uint32_t> waits(std::size_t task) const = 0;
+
+  /// The device that runs `task`, or null for the one that replays the graph. The latter's back end
+  /// `can_replay_for` the former's.
+  virtual DeviceCore* peer(std::size_t /*task*/) const { return nullptr; }
 
   /// Writes the commands of `task`, which run in order. A task may have no commands. A `native`
   /// function is called only so that its work can be captured. Copies and fills stay within memory
@@ -71,12 +76,14 @@ class Recording {
   class BackendView;
 
   backend::Recording* recorded_on(DeviceCore& device, const CommandGraph& graph);
+  static void encode_for_peer(Encoder& encoder, const CommandGraph& graph, std::size_t task);
 
   const ReplayOptions options_;
   mutable std::mutex mutex_;
   std::unique_ptr<backend::Recording> recorded_;
   std::vector<std::size_t> launches_;  // The launches of each task, as last written.
-  std::size_t all_launches_ = 0;
+  std::size_t own_launches_ = 0;
+  std::map<DeviceCore*, std::size_t> peer_launches_;
   bool is_up_to_date_ = false;  // The last call into the back end did not throw.
 };
 

@@ -43,12 +43,12 @@ std::string to_dot(const PlanLayout& layout) {
     const PlanLayout::Piece& piece = pieces[id];
     text += str_format("  subgraph cluster_{0} {{\n    label=\"piece {0} on {1}\";\n", id,
                        piece.device->name());
-    for (const std::size_t task : piece.tasks) {
-      text += "    " + dot_node(task, tasks[task].name);
-      for (const std::size_t earlier : tasks[task].waits)
-        text += str_format("    t{} -> t{};\n", earlier, task);
-    }
+    for (const std::size_t task : piece.tasks) text += "    " + dot_node(task, tasks[task].name);
     text += "  }\n";
+    for (const std::size_t task : piece.tasks) {
+      for (const std::size_t earlier : tasks[task].waits)
+        text += str_format("  t{} -> t{};\n", earlier, task);
+    }
     for (const std::size_t earlier : piece.waits) {
       text += str_format("  t{} -> t{} [ltail=cluster_{}, lhead=cluster_{}, style=dashed];\n",
                          pieces[earlier].tasks.back(), piece.tasks.front(), earlier, id);
@@ -62,6 +62,7 @@ std::string describe_pieces(const PlanLayout& layout) {
   std::string text;
   for (const PlanLayout::Piece& piece : pieces) {
     text += str_format("piece {} on {}", &piece - pieces.data(), piece.device->name());
+    if (&piece != &pieces[piece.leader]) text += str_format(", with piece {}", piece.leader);
     if (!piece.waits.empty()) text += ", after piece " + join(piece.waits);
     if (piece.incoming_bytes != 0) text += str_format(", receives {} bytes", piece.incoming_bytes);
     text += str_format(": {}\n", piece.method);

@@ -89,23 +89,34 @@ PlanLayout Plan::layout() const {
   std::vector<std::string> reasons = compiled.reasons();
   PlanLayout result{.makespan = std::chrono::duration<double>(compiled.makespan())};
   result.tasks.resize(plan.graph().size());
+  std::vector<std::size_t> leaders;  // By piece of `layout`. Each of its shares is a piece here.
   for (planning::PieceId id = 0; id < layout.pieces.size(); ++id) {
     const planning::Piece& piece = layout.pieces[id];
-    const auto waits = layout.piece_waits[id];
-    result.pieces.push_back({&plan.device_of(id),
-                             {},
-                             {waits.begin(), waits.end()},
-                             piece.incoming_bytes,
-                             plan.method_of(id)});
+    const std::size_t leader = leaders.emplace_back(result.pieces.size());
+    std::vector<std::size_t> waits;
+    for (const planning::PieceId earlier : layout.piece_waits[id]) {
+      for (std::size_t index = leaders[earlier]; index != leaders[earlier + 1]; ++index)
+        waits.push_back(index);
+    }
+    const auto add_piece = [&](planning::DeviceId device, std::size_t incoming_bytes) {
+      result.pieces.push_back(
+          {&plan.device(device), {}, waits, incoming_bytes, plan.method_of(id), leader});
+    };
+    if (!piece.joint) add_piece(piece.device, piece.incoming_bytes);
+    for (std::size_t index = 0; piece.joint && index < piece.joint->shares.size(); ++index)
+      add_piece(piece.joint->shares[index].device, piece.joint->shares[index].incoming_bytes);
+
     for (std::uint32_t index = 0, lane = 0; index < piece.size(); ++index) {
       while (piece.lanes[lane + 1] == index) ++lane;
       const planning::NodeId node = layout.order[piece.begin + index];
-      result.pieces.back().tasks.push_back(compiled.recorded_id(node));
+      std::size_t own = leader;
+      while (result.pieces[own].device != &plan.device(layout.device_of(node))) ++own;
+      result.pieces[own].tasks.push_back(compiled.recorded_id(node));
       PlanLayout::Task& task = result.tasks[compiled.recorded_id(node)];
       task = {std::string(plan.graph().name(node)),
               plan.graph().nodes[node].location,
-              id,
-              lane,
+              own,
+              piece.joint ? 0 : lane,
               {},
               std::move(reasons[node])};
       for (const std::uint32_t other : layout.waits[piece.begin + index]) {

@@ -193,6 +193,7 @@ void Dispatcher::advance(Op& op) noexcept {
     }
     op.set_step(admission == Admission::kFetchFirst ? Step::kFetchOnly : Step::kDispatch);
     if (op.use_count() != 0 && !op.is_poisoned()) {
+      if (op.asks_admission() && !op.body().devices_of_uses().empty()) return provide_jointly(op);
       if (op.device() != nullptr && op.device()->has_own_memory())
         return memory_space(*op.device())->provide(op);
       const auto is_elsewhere = [](const CoherenceDirectory& directory, const Use&) {
@@ -203,6 +204,12 @@ void Dispatcher::advance(Op& op) noexcept {
     op.set_step(Step::kDispatch);
   }
   dispatch(op);
+}
+
+void Dispatcher::provide_jointly(Op& op) const {
+  std::vector<MemorySpace*> spaces;
+  for (const Device* device : op.body().devices_of_uses()) spaces.push_back(memory_space(*device));
+  MemorySpace::provide_jointly(op, spaces);
 }
 
 /// The stall guard of the driver that the op's next step may call, or null.

@@ -47,6 +47,7 @@ class Dispatcher final : public OpRunner {
 
  private:
   DriverStallGuard* stall_guard(const Op& op) const;
+  void provide_jointly(Op& op) const;
   void dispatch(Op& op);
   [[nodiscard]] bool prepare(Op& op, DeviceQueue& queue);
   void report(Op& op);

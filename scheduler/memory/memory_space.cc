@@ -115,6 +115,62 @@ void MemorySpace::provide(Op& op) {
   op.commit();
 }
 
+void MemorySpace::provide_jointly(Op& op, std::span<MemorySpace* const> spaces) {
+  const SmallVector<Use, 8> uses = op.uses();
+  // The spaces are locked in the order of their devices.
+  std::vector<MemorySpace*> distinct(spaces.begin(), spaces.end());
+  std::ranges::sort(distinct, {}, [](const MemorySpace* space) { return space->device_.index(); });
+  distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
+  std::vector<std::unique_lock<std::mutex>> locks;
+  op.reopen();
+  try {
+    std::vector<InstanceRef> of_uses(uses.size());
+    std::vector<InstanceRef> all;
+    for (MemorySpace* space : distinct) {
+      std::vector<Use> own;
+      for (std::size_t index = 0; index < uses.size(); ++index) {
+        if (spaces[index] == space) own.push_back(uses[index]);
+      }
+      const Footprint footprint(own);
+      locks.emplace_back(space->mutex_);
+      Instances instances;
+      if (!space->find_or_make(op, footprint, instances, space->reclaimer_.is_idle())) {
+        space->await_room(op, own);
+        return op.commit();
+      }
+      const std::uint32_t* part = footprint.part_of_use.data();
+      for (std::size_t index = 0; index < uses.size(); ++index) {
+        if (spaces[index] != space) continue;
+        if (*part != Footprint::kNoPart) of_uses[index] = instances[*part];
+        ++part;
+      }
+      all.insert(all.end(), instances.begin(), instances.end());
+    }
+    for (InstanceRef& instance : of_uses)
+      op.device_state().instances.push_back(std::move(instance));
+    take_data_steps(op, uses, all);
+  } catch (...) {
+    op.fail(std::current_exception());
+  }
+  op.commit();
+}
+
+/// Makes `op` wait for an op that asks this space for the memory of `uses`, and does nothing else.
+/// That op leaves the instances behind as the most recently used.
+void MemorySpace::await_room(Op& op, std::span<Use> uses) {
+  for (Use& use : uses) use = {use.buffer, use.region, AccessMode::kRead, Use::Role::kNoData};
+  Op& request = Op::create<Body>({.context = op.context(),
+                                  .device = &device_,
+                                  .route = Route::kCopyIn,
+                                  .name = "room for a piece of a plan",
+                                  .priority = op.priority(),
+                                  .uses = uses},
+                                 0);
+  op.set_step(Op::Step::kFetchOnly);
+  op.add_dependency(request, EdgeKind::kData);
+  request.commit();
+}
+
 /// Returns whether it got an instance for every part. Even if not, the instances that it found or
 /// made become the most recently used.
 bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instances& instances,
@@ -242,6 +298,13 @@ void MemorySpace::bring_data(Op& op, std::span<const Use> uses, const Footprint&
                                                 : std::move(instance));
   }
   pins_.enforce(op);
+  take_data_steps(op, uses, instances);
+}
+
+/// Starts the transfers to the op's instances, and claims its outputs. `instances` are the distinct
+/// ones, and the locks of their spaces must be held.
+void MemorySpace::take_data_steps(Op& op, std::span<const Use> uses,
+                                  std::span<const InstanceRef> instances) {
   const auto instance_of = [&](const Use& use) -> Instance& {
     return *op.device_state().instances[&use - uses.data()];
   };
@@ -256,7 +319,8 @@ void MemorySpace::bring_data(Op& op, std::span<const Use> uses, const Footprint&
   // Coalescing comes after the claims, so that bytes which the op overwrites are not moved first.
   for (const InstanceRef& instance : instances) {
     instance->order_after_former_users(op);
-    if (std::exchange(instance->books.is_new, false)) coalesce_into(*instance);
+    if (std::exchange(instance->books.is_new, false))
+      static_cast<MemorySpace*>(instance->owner())->coalesce_into(*instance);
   }
 }
 

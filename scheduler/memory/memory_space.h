@@ -40,6 +40,11 @@ class MemorySpace final : public InstanceOwner,
   /// op is then committed again. Needs a `Trampoline`.
   void provide(Op& op);
 
+  /// As `provide`, for an op that has each use in the space at the same index of `spaces`. The op
+  /// gets its memory in all spaces at once. If one has no room, the op gets none: it waits until
+  /// that space has made room, and then asks for admission again.
+  static void provide_jointly(Op& op, std::span<MemorySpace* const> spaces);
+
   /// `op` is to bring the pin's bytes, and must `settle` the pin as it ends.
   void pin(const PinRef& pin, const Op& op);
   void settle(const PinRef& pin, bool has_arrived);
@@ -80,6 +85,9 @@ class MemorySpace final : public InstanceOwner,
   InstanceRef add_instance(CoherenceDirectory& directory, const Region& region, MemoryBlock block);
   void bring_data(Op& op, std::span<const Use> uses, const Footprint& footprint,
                   const Instances& instances);
+  static void take_data_steps(Op& op, std::span<const Use> uses,
+                              std::span<const InstanceRef> instances);
+  void await_room(Op& op, std::span<Use> uses);
   void coalesce_into(Instance& merge_target);
 
   Device& device_;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 
 #include <tideline/access.h>
 
@@ -41,6 +42,10 @@ class Body {
 
   /// Called when an op that `asks_admission` is ready, before the op gets its data.
   virtual Admission admit(Op& /*op*/) { return Admission::kRun; }
+
+  /// For such an op: the device in whose memory each of its uses lies. Empty if all lie in the
+  /// memory of the op's own device.
+  virtual std::span<Device* const> devices_of_uses() const { return {}; }
 
   /// Called before each attempt to give such an op to `queue`. It may return a call that blocks in
   /// the driver, which the `DeferredSubmitter` makes before the next attempt.

@@ -78,6 +78,15 @@ std::vector<Access> cover(std::vector<Access> accesses, std::span<const Resource
   return accesses;
 }
 
+std::vector<Access> places_for(std::span<const Operand> operands,
+                               std::span<const Resource> resources) {
+  std::vector<Access> accesses;
+  for (const Operand& operand : operands) accesses.push_back({operand.resource, operand.region});
+  const std::vector<Access> combined = combine(accesses, resources);
+  accesses.insert(accesses.end(), combined.begin(), combined.end());
+  return cover(std::move(accesses), resources);
+}
+
 std::size_t bytes_of(std::span<const Access> places) {
   std::size_t bytes = 0;
   for (const Access& place : places) bytes += round_up(place.region.bytes(), 256);

@@ -20,6 +20,10 @@ std::vector<Operand> with_fixed_views_combined(std::span<const Operand> operands
 /// Returns disjoint regions, sorted by resource and offset, such that each access lies within one.
 std::vector<Access> cover(std::vector<Access> accesses, std::span<const Resource> resources);
 
+/// The places that hold `operands`. Adjacent views share one, so that a run has few to look up.
+std::vector<Access> places_for(std::span<const Operand> operands,
+                               std::span<const Resource> resources);
+
 /// Returns the index of the place that holds `region` of `resource`. There must be one.
 std::size_t find_place(std::span<const Access> places, ResourceId resource, const Region& region);
 

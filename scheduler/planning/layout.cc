@@ -2,8 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
+#include <optional>
+#include <ranges>
+#include <set>
 
 #include "scheduler/planning/accesses.h"
+#include "scheduler/planning/joint_piece.h"
 #include "scheduler/regions/region_map.h"
 
 namespace tideline::planning {
@@ -19,14 +24,20 @@ class Planner {
         placement_(placement),
         machine_(machine),
         edges_(without_implied_edges(dependencies.predecessors)),
-        seen_(graph.operands.size(), kNone) {}
+        seen_(graph.operands.size(), kNone),
+        leaders_(machine.devices.size()) {
+    std::iota(leaders_.begin(), leaders_.end(), 0);
+  }
 
-  Layout run() && {
+  /// Returns nothing if a joint piece cannot be planned.
+  std::optional<Layout> run(bool may_join) && {
     layout_.scratch = share_scratch(graph_, dependencies_.predecessors, placement_);
+    layout_.peak_memory = total_bytes();
+    if (may_join) join_devices();
     cut_into_pieces();
     arrange_nodes();
     add_waits();
-    add_accesses();
+    if (!add_accesses()) return std::nullopt;
     add_boundary();
     add_peak_memory();
     layout_.predecessors = std::move(edges_);
@@ -48,6 +59,71 @@ class Planner {
                                  : !graph_.nodes[node].is_recordable;
   }
 
+  DeviceId leader_of(NodeId node) const { return leaders_[placement_.device(node)]; }
+
+  /// Which devices can be in a joint piece of this graph. Such a piece needs all its data in
+  /// memory, and has fixed transfers and no captured work, which is tied to one queue.
+  std::vector<bool> find_joinable_devices() const {
+    std::vector<bool> is_joinable;
+    for (const DeviceModel& device : machine_.devices) {
+      is_joinable.push_back(device.joint_group != kNone &&
+                            layout_.peak_memory[is_joinable.size()] <= device.capacity);
+    }
+    std::vector<bool> has_window(graph_.resources.size());
+    std::vector<bool> is_written(graph_.resources.size());
+    for (const Operand& operand : graph_.operands) {
+      if (!operand.has_bytes()) continue;
+      if (operand.window != kNone) has_window[operand.resource] = true;
+      if (is_writing(operand.mode)) is_written[operand.resource] = true;
+    }
+    std::vector<DeviceId> first_users(graph_.resources.size(), kNone);
+    for (NodeId node = 0; node < graph_.size(); ++node) {
+      const DeviceId device = placement_.device(node);
+      if (device_of(node).joint_group == kNone || stands_alone(node)) continue;
+      if (graph_.nodes[node].is_user_code) is_joinable[device] = false;
+      graph_.for_each_access(node, [&](const Operand& operand) {
+        if (!has_window[operand.resource] || !is_written[operand.resource]) return;
+        DeviceId& first = first_users[operand.resource];
+        if (first == kNone) first = device;
+        if (first != device) is_joinable[device] = false;
+      });
+    }
+    return is_joinable;
+  }
+
+  /// Gives one leader to devices that have edges between them, unless their pieces are large even
+  /// when apart. A large piece costs the host little for each node, and a device can run it in ways
+  /// that a joint piece cannot use.
+  void join_devices() {
+    constexpr std::size_t kLargePiece = 64;
+    const auto may_be_joined = [](const DeviceModel& device) {
+      return device.joint_group != kNone;
+    };
+    if (std::ranges::count_if(machine_.devices, may_be_joined) < 2) return;
+    const std::vector<bool> is_joinable = find_joinable_devices();
+    const auto can_join = [&](NodeId node) {
+      return is_joinable[placement_.device(node)] && !stands_alone(node);
+    };
+    std::size_t nodes = 0;
+    std::set<std::pair<std::size_t, DeviceId>> pieces;
+    const CsrLists stages = nodes_by_stage();
+    for (std::size_t stage = 0; stage < stages.size(); ++stage) {
+      for (const NodeId node : stages[stage] | std::views::filter(can_join)) {
+        ++nodes;
+        pieces.emplace(stage, placement_.device(node));
+      }
+    }
+    if (nodes >= kLargePiece * pieces.size()) return;
+    for (NodeId node = 0; node < graph_.size(); ++node) {
+      for (const NodeId earlier : edges_[node]) {
+        const auto [low, high] = std::minmax({leader_of(earlier), leader_of(node)});
+        if (low != high && can_join(earlier) && can_join(node) &&
+            device_of(earlier).joint_group == device_of(node).joint_group)
+          std::ranges::replace(leaders_, high, low);
+      }
+    }
+  }
+
   /// Groups the nodes into stages. The stage rises along each edge that must leave a piece, so
   /// pieces of one stage have no edges between them, and no path leaves a piece and comes back.
   CsrLists nodes_by_stage() const {
@@ -55,8 +131,8 @@ class Planner {
     std::uint32_t last = 0;
     for (NodeId node = 0; node < graph_.size(); ++node) {
       for (const NodeId earlier : edges_[node]) {
-        const bool leaves = placement_.device(earlier) != placement_.device(node) ||
-                            stands_alone(earlier) || stands_alone(node);
+        const bool leaves =
+            leader_of(earlier) != leader_of(node) || stands_alone(earlier) || stands_alone(node);
         stages[node] = std::max(stages[node], stages[earlier] + (leaves ? 1 : 0));
       }
       last = std::max(last, stages[node]);
@@ -75,7 +151,7 @@ class Planner {
     return bytes;
   }
 
-  /// Makes one piece for each stage and device. A piece needs all its data in memory at once, so if
+  /// Makes one piece for each stage and leader. A piece needs all its data in memory at once, so if
   /// a device cannot hold all of the plan's data, its pieces are limited to a third of its
   /// capacity. That leaves room for the pieces before and after.
   void cut_into_pieces() {
@@ -83,7 +159,7 @@ class Planner {
       PieceId piece = kNone;
       std::size_t bytes = 0;
     };
-    const std::vector<std::size_t>& totals = layout_.peak_memory = total_bytes();
+    const std::vector<std::size_t>& totals = layout_.peak_memory;
     const CsrLists stages = nodes_by_stage();
     layout_.piece_of.resize(graph_.size());
     for (std::size_t stage = 0; stage < stages.size(); ++stage) {
@@ -92,7 +168,7 @@ class Planner {
         const DeviceId device = placement_.device(node);
         const std::size_t capacity = machine_.devices[device].capacity;
         Open alone;
-        Open& current = stands_alone(node) ? alone : open[device];
+        Open& current = stands_alone(node) ? alone : open[leader_of(node)];
         const bool is_tight = totals[device] > capacity;
         if (is_tight && current.piece != kNone) current.bytes += add_bytes(node, current.piece);
         if (current.piece == kNone || (is_tight && current.bytes > capacity / 3)) {
@@ -141,16 +217,6 @@ class Planner {
       });
     }
     return operands;
-  }
-
-  /// Adjacent views share a place, so that a run has few places to look up.
-  static std::vector<Access> places_for(std::span<const Operand> operands,
-                                        std::span<const Resource> resources) {
-    std::vector<Access> accesses;
-    for (const Operand& operand : operands) accesses.push_back({operand.resource, operand.region});
-    const std::vector<Access> combined = combine(accesses, resources);
-    accesses.insert(accesses.end(), combined.begin(), combined.end());
-    return cover(std::move(accesses), resources);
   }
 
   void arrange_nodes() {
@@ -218,17 +284,30 @@ class Planner {
     return static_cast<std::size_t>(bytes);
   }
 
-  void add_accesses() {
+  bool add_accesses() {
     const CsrLists nodes = CsrLists::group(layout_.pieces.size(), [&](auto emit) {
       for (NodeId node = 0; node < graph_.size(); ++node) emit(layout_.piece_of[node], node);
     });
     for (PieceId id = 0; id < layout_.pieces.size(); ++id) {
       Piece& piece = layout_.pieces[id];
+      const auto is_elsewhere = [&](NodeId node) {
+        return placement_.device(node) != piece.device;
+      };
+      if (std::ranges::any_of(nodes[id], is_elsewhere)) {
+        if (!plan_joint_piece(graph_, placement_, edges_, nodes[id], piece)) return false;
+        continue;
+      }
       const std::vector<Operand> operands = distinct_operands(nodes[id], id, seen_);
       piece.accesses = with_fixed_views_combined(operands, graph_.resources);
       if (!machine_.devices[piece.device].is_host())
         piece.places = places_for(operands, graph_.resources);
     }
+    if (std::ranges::any_of(layout_.pieces,
+                            [](const Piece& piece) { return piece.joint != nullptr; })) {
+      for (NodeId node = 0; node < graph_.size(); ++node)
+        layout_.devices.push_back(placement_.device(node));
+    }
+    return true;
   }
 
   /// Adds the boundary of the resources that have windows, and returns which resources those are.
@@ -294,6 +373,8 @@ class Planner {
   const Machine& machine_;
   CsrLists edges_;
   std::vector<PieceId> seen_;  // By operand: the last piece that was found to use it.
+  /// By device: the first of the devices whose nodes may share pieces with its own, or itself.
+  std::vector<DeviceId> leaders_;
   Layout layout_;
 };
 
@@ -301,7 +382,10 @@ class Planner {
 
 Layout lay_out(const Graph& graph, const Dependencies& dependencies, const Placement& placement,
                const Machine& machine) {
-  return Planner(graph, dependencies, placement, machine).run();
+  std::optional<Layout> layout =
+      Planner(graph, dependencies, placement, machine).run(/*may_join=*/true);
+  if (!layout) layout = Planner(graph, dependencies, placement, machine).run(/*may_join=*/false);
+  return std::move(layout).value();
 }
 
 }  // namespace tideline::planning

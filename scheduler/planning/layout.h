@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -20,7 +21,36 @@ struct Access {
   AccessMode mode = AccessMode::kRead;
 };
 
-/// Nodes that are submitted to one device together, and take one value of its timeline.
+/// What a *joint piece* has beyond other pieces. Its nodes run on several devices, and the
+/// transfers between those devices are part of it.
+struct JointPiece {
+  /// One device's part of the piece.
+  struct Share {
+    DeviceId device = 0;
+    std::size_t first_place = 0;  ///< Its range of `Piece::places`.
+    std::size_t places = 0;
+    std::size_t incoming_transfers = 0;
+    std::size_t incoming_bytes = 0;
+  };
+  /// A node, or a transfer of `region` of `resource` from the share `from`.
+  struct Step {
+    bool is_transfer() const { return node == kNone; }
+
+    NodeId node = kNone;
+    std::uint32_t share = 0;
+    std::uint32_t from = kNone;
+    ResourceId resource = kNone;
+    Region region = {};
+  };
+
+  std::vector<Share> shares;  ///< The piece is submitted to the device of the first.
+  std::vector<Step> steps;    ///< In topological order.
+  CsrLists waits;             ///< By step.
+  /// By `Piece::accesses`: the share on whose device the piece fetches or claims the bytes.
+  std::vector<std::uint32_t> access_shares;
+};
+
+/// Nodes that are submitted together, and take one value of the timeline of each of their devices.
 struct Piece {
   DeviceId device = 0;
   std::uint32_t begin = 0;  ///< The piece's nodes are `Layout::order[begin..end)`.
@@ -31,10 +61,12 @@ struct Piece {
   /// The piece's accesses as one task: its fixed views, merged to be disjoint, then its windows.
   std::vector<Operand> accesses = {};
   /// The regions that the piece needs as contiguous memory, sorted by resource and offset. Each
-  /// view lies within one place. Empty on a device that uses host memory.
+  /// view lies within one place. Empty on a device that uses host memory. A joint piece has such a
+  /// list for each share.
   std::vector<Access> places = {};
   std::size_t incoming_bytes = 0;  ///< The bytes that its nodes read from nodes in other memories.
   bool is_last = true;             ///< No piece waits for it.
+  std::shared_ptr<const JointPiece> joint = nullptr;  ///< Null if it has one device.
 
   std::uint32_t size() const { return end - begin; }
 };
@@ -42,11 +74,16 @@ struct Piece {
 /// Where each node of a graph runs, and what it waits for. A node's *position* is its index in
 /// `order`. Each piece is a range of positions, and each lane a range within its piece.
 struct Layout {
+  DeviceId device_of(NodeId node) const {
+    return devices.empty() ? pieces[piece_of[node]].device : devices[node];
+  }
+
   std::vector<Piece> pieces;  ///< In topological order.
   CsrLists piece_waits;
   std::vector<NodeId> order;
   std::vector<std::uint32_t> position_of;
   std::vector<PieceId> piece_of;
+  std::vector<DeviceId> devices;  ///< By node. Empty unless some piece is joint.
   /// By position: the nodes of the same piece that a node waits for, counted from the piece's
   /// `begin`.
   CsrLists waits;

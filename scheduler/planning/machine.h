@@ -23,6 +23,8 @@ struct DeviceModel {
   policies::DeviceSpeed speed = {};
   /// By device: whether its memory can be read directly. Empty means none.
   std::vector<bool> can_read = {};
+  /// Equal for devices that can run one piece together, with the transfers between them.
+  std::uint32_t joint_group = kNone;
 
   bool is_lost = false;
 

@@ -102,8 +102,8 @@ class TaskBody final : public RunBody {
   void note_time(std::chrono::duration<double> time) const {
     const Plan& plan = run_->plan();
     if (plan.is_added(node_)) return;
-    (*run_->measurements())[plan.compiled().recorded_id(node_)] = {
-        time.count(), plan.layout().pieces[plan.layout().piece_of[node_]].device};
+    (*run_->measurements())[plan.compiled().recorded_id(node_)] = {time.count(),
+                                                                   plan.layout().device_of(node_)};
   }
 
   const NodeId node_;
@@ -117,6 +117,10 @@ class TaskBody final : public RunBody {
 class QueuedPiece final : public RunBody {
  public:
   using RunBody::RunBody;
+
+  std::span<Device* const> devices_of_uses() const override {
+    return run_->plan().devices_of_uses(piece_);
+  }
 
   std::function<void()> prepare(DeviceQueue& queue, const Binding* places) override {
     if (run_->piece(piece_).phase == Phase::kWithdrawn) return nullptr;
@@ -139,7 +143,8 @@ class QueuedPiece final : public RunBody {
       commands(places).replay(encoder, cache(), is_whole_plan ? run_->budget() : nullptr);
     } catch (const TaskRefusal& refusal) {
       // Only if the tasks go into the queue one by one is it known which of them will run.
-      if (refusal.encoder != &encoder) throw;
+      // And the rest of a joint piece would not find its data where the piece has left it.
+      if (refusal.encoder != &encoder || !devices_of_uses().empty()) throw;
       state.refused_task = refusal.task;
       state.refusal = refusal.cause();
       if (!state.advance(Phase::kEncoding, Phase::kRefused)) throw;

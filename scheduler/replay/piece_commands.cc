@@ -22,14 +22,20 @@ using planning::Operand;
 PieceCommands::PieceCommands(const Plan& plan, planning::PieceId piece,
                              const std::shared_ptr<const BindingTable>& table,
                              std::span<const Binding> places)
-    : graph_(plan.graph()),
+    : plan_(plan),
+      graph_(plan.graph()),
       layout_(plan.layout()),
       piece_(layout_.pieces[piece]),
+      joint_(piece_.joint.get()),
       table_(table),
       places_(places) {}
 
 template <class Predicate>
 bool PieceCommands::has_operand(std::size_t task, Predicate predicate) const {
+  if (node(task) == kNone) {
+    const planning::JointPiece::Step& transfer = joint_->steps[task];
+    return predicate(Operand{.region = transfer.region, .resource = transfer.resource});
+  }
   return std::ranges::any_of(graph_.operands_of[node(task)],
                              [&](std::uint32_t id) { return predicate(graph_.operands[id]); });
 }
@@ -87,6 +93,7 @@ void PieceCommands::replay(Encoder& encoder, PieceCache& cache, RoundBudget* bud
   if (budget != nullptr) rounds.most += budget->take(kMostRoundsAtOnce - 1);
   const std::size_t taken = cache.recording->replay(encoder, *this, rounds);
   if (budget != nullptr) budget->give_back(rounds.most - taken);
+  if (joint_ != nullptr) count_transfers(taken);
   if (rounds.flag.empty()) return;
   encoder.copy({.from = rounds.flag.data(),
                 .to = budget->flag_copy().memory.get(),
@@ -94,19 +101,57 @@ void PieceCommands::replay(Encoder& encoder, PieceCache& cache, RoundBudget* bud
   budget->flag_copy().sent_bytes = rounds.flag.size();
 }
 
-/// Returns the flag's bytes on the device, or an empty span unless one place holds all of them.
-std::span<const std::byte> PieceCommands::locate_flag(const planning::Access& flag) const {
-  for (std::size_t index = 0; index < places_.size(); ++index) {
-    const auto& [resource, region, mode] = piece_.places[index];
-    if (resource != flag.resource || !holds(region, flag.region)) continue;
-    return {locate_within(region, places_[index], flag.region).data, flag.region.width};
+void PieceCommands::count_transfers(std::size_t rounds) const {
+  for (const planning::JointPiece::Share& share : joint_->shares) {
+    auto& counters = plan_.device(share.device).core().counters();
+    counters.transfers.fetch_add(rounds * share.incoming_transfers, std::memory_order_relaxed);
+    counters.transfer_bytes.fetch_add(rounds * share.incoming_bytes, std::memory_order_relaxed);
   }
-  return {};
+}
+
+/// Returns where a round leaves the flag's bytes, or an empty span unless one place has them all.
+std::span<const std::byte> PieceCommands::locate_flag(const planning::Access& flag) const {
+  const auto has_flag = [&](const auto& access) {
+    return access.resource == flag.resource && holds(access.region, flag.region);
+  };
+  std::uint32_t share = 0;
+  if (joint_ != nullptr) {
+    const auto access = std::ranges::find_if(piece_.accesses, has_flag);
+    if (access == piece_.accesses.end()) return {};
+    share = joint_->access_shares[access - piece_.accesses.begin()];
+  }
+  const Places places = places_of(share);
+  if (std::ranges::none_of(places.places, has_flag)) return {};
+  return {places.locate(flag.resource, flag.region).data, flag.region.width};
+}
+
+Binding PieceCommands::Places::locate(planning::ResourceId resource, const Region& region) const {
+  const std::size_t index = planning::find_place(places, resource, region);
+  return locate_within(places[index].region, addresses[index], region);
+}
+
+PieceCommands::Places PieceCommands::places_of(std::uint32_t share) const {
+  if (joint_ == nullptr) return {piece_.places, places_};
+  const std::size_t first = joint_->shares[share].first_place;
+  const std::size_t count = joint_->shares[share].places;
+  return {std::span(piece_.places).subspan(first, count), places_.subspan(first, count)};
+}
+
+DeviceCore* PieceCommands::peer(std::size_t task) const {
+  if (joint_ == nullptr || joint_->steps[task].share == 0) return nullptr;
+  return &plan_.device(joint_->shares[joint_->steps[task].share].device).core();
 }
 
 void PieceCommands::encode(std::size_t task, Encoder& encoder) const {
+  const Places own = places_of(joint_ != nullptr ? joint_->steps[task].share : 0);
+  if (node(task) == kNone) {
+    const planning::JointPiece::Step& transfer = joint_->steps[task];
+    const Binding from = places_of(transfer.from).locate(transfer.resource, transfer.region);
+    const Binding to = own.locate(transfer.resource, transfer.region);
+    return encoder.copy({from.data, from.pitch, to.data, to.pitch, to.width, to.rows});
+  }
   Bindings bindings;
-  bind_in_places(graph_, *table_, node(task), piece_.places, places_, bindings);
+  bind_in_places(graph_, *table_, node(task), own.places, own.addresses, bindings);
   try {
     graph_.nodes[node(task)].body->encode(encoder, bindings.data());
   } catch (...) {

@@ -41,13 +41,30 @@ class PieceCommands final : private CommandGraph {
   void replay(Encoder& encoder, PieceCache& cache, RoundBudget* budget) const;
 
  private:
-  std::size_t size() const override { return piece_.size(); }
-  std::span<const std::uint32_t> waits(std::size_t task) const override {
-    return layout_.waits[piece_.begin + task];
+  // The command graph's tasks are the piece's nodes, or the steps of a joint piece.
+  std::size_t size() const override {
+    return joint_ != nullptr ? joint_->steps.size() : piece_.size();
   }
+  std::span<const std::uint32_t> waits(std::size_t task) const override {
+    return joint_ != nullptr ? joint_->waits[task] : layout_.waits[piece_.begin + task];
+  }
+  DeviceCore* peer(std::size_t task) const override;
   void encode(std::size_t task, Encoder& encoder) const override;
 
-  planning::NodeId node(std::size_t task) const { return layout_.order[piece_.begin + task]; }
+  /// The places on one device, with their addresses.
+  struct Places {
+    Binding locate(planning::ResourceId resource, const Region& region) const;
+
+    std::span<const planning::Access> places;
+    std::span<const Binding> addresses;
+  };
+  /// A piece that is not joint has only share 0.
+  Places places_of(std::uint32_t share) const;
+  /// `kNone` for a transfer.
+  planning::NodeId node(std::size_t task) const {
+    return joint_ != nullptr ? joint_->steps[task].node : layout_.order[piece_.begin + task];
+  }
+  void count_transfers(std::size_t rounds) const;
   template <class Predicate>
   bool has_operand(std::size_t task, Predicate predicate) const;
   template <class Predicate>
@@ -55,9 +72,11 @@ class PieceCommands final : private CommandGraph {
   std::vector<std::uint32_t> find_changes(const PieceCache& cache) const;
   std::span<const std::byte> locate_flag(const planning::Access& flag) const;
 
+  const Plan& plan_;
   const planning::Graph& graph_;
   const planning::Layout& layout_;
   const planning::Piece& piece_;
+  const planning::JointPiece* const joint_;
   const std::shared_ptr<const BindingTable>& table_;
   const std::span<const Binding> places_;
 };

@@ -32,6 +32,7 @@ struct PieceState {
   std::atomic<Phase> phase{Phase::kHeld};
   std::shared_ptr<Lanes> lanes;
   bool has_failed_fetch = false;  ///< A transfer of an input has failed.
+  std::uint32_t admissions = 0;   ///< Counted only for a joint piece.
   std::uint32_t refused_task = 0;
   std::exception_ptr refusal;
 };

@@ -23,7 +23,26 @@ planning::Options with_added_bodies(planning::Options options) {
   return options;
 }
 
-planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorded) {
+/// Puts each device into the first group with all of whose members it can share a piece.
+void add_joint_groups(const Scheduler& scheduler, planning::Machine& machine) {
+  std::vector<std::vector<Device*>> groups;
+  for (const std::unique_ptr<Device>& device : scheduler.devices()) {
+    if (!is_queued(device->compute_route()) || device->is_lost()) continue;
+    const auto is_peer = [&](Device* other) {
+      return device->can_read(*other) && other->can_read(*device) &&
+             device->core().backend().can_replay_for(other->core().backend());
+    };
+    auto group = std::ranges::find_if(
+        groups, [&](const auto& members) { return std::ranges::all_of(members, is_peer); });
+    if (group == groups.end()) group = groups.emplace(group);
+    group->push_back(device.get());
+    machine.devices[device->index()].joint_group =
+        static_cast<std::uint32_t>(group - groups.begin());
+  }
+}
+
+planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorded,
+                                   bool has_joint_pieces) {
   const bool has_choice = std::ranges::any_of(recorded.graph.choices,
                                               [](const auto& choice) { return choice.size() > 1; });
   planning::Machine machine;
@@ -41,6 +60,7 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
                                device->can_read(*other));
     }
   }
+  if (has_joint_pieces) add_joint_groups(scheduler, machine);
   machine.holders = [&](planning::ResourceId resource, const Region& region) {
     BufferState& buffer = *recorded.buffers[resource];
     MemorySet holders = ~MemorySet{0};
@@ -58,7 +78,10 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
            planning::Options options, const ReplayOptions& replay, std::size_t max_in_flight)
     : scheduler_(std::move(scheduler)),
       recorded_(std::move(recorded)),
-      compiled_({recorded_, &recorded_->graph}, describe_machine(*scheduler_, *recorded_),
+      // Runs that overlap make a pipeline of the devices only if each device has its own pieces.
+      compiled_({recorded_, &recorded_->graph},
+                describe_machine(*scheduler_, *recorded_,
+                                 max_in_flight == 1 && replay.method != ReplayMethod::kResident),
                 with_added_bodies(std::move(options))),
       replay_(replay),
       max_in_flight_(max_in_flight),
@@ -93,6 +116,13 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
                                : str_format("{} and {} more of a plan",
                                             graph().label(layout().order[piece.begin]),
                                             piece.size() - 1));
+    std::vector<Device*>& devices = devices_of_uses_.emplace_back();
+    if (const planning::JointPiece* joint = piece.joint.get()) {
+      for (const planning::JointPiece::Share& share : joint->shares)
+        devices.insert(devices.end(), share.places, &device(share.device));
+      for (const std::uint32_t share : joint->access_shares)
+        devices.push_back(&device(joint->shares[share].device));
+    }
     if (is_replayed(id)) record(in_flight_slots_.first(), id);
   }
   std::vector<Region> regions;
@@ -130,7 +160,7 @@ std::string Plan::method_of(PieceId piece) const {
 
 OpSpec Plan::spec_of_task(NodeId node, int run_priority) const {
   const planning::Node& task = graph().nodes[node];
-  Device& device = device_of(layout().piece_of[node]);
+  Device& device = this->device(layout().device_of(node));
   return {.context = *scheduler_,
           .device = &device,
           .route = task.is_user_code && device.executor() != nullptr ? Route::kWorker

@@ -51,8 +51,12 @@ class Plan {
     return windows_[resource] != Windows::kNone;
   }
 
-  Device& device_of(planning::PieceId piece) const {
-    return *scheduler_->devices()[layout().pieces[piece].device];
+  Device& device(planning::DeviceId id) const { return *scheduler_->devices()[id]; }
+  /// The device to which the piece is submitted.
+  Device& device_of(planning::PieceId piece) const { return device(layout().pieces[piece].device); }
+  /// As `Body::devices_of_uses`, for `uses_of_piece`.
+  std::span<Device* const> devices_of_uses(planning::PieceId piece) const {
+    return devices_of_uses_[piece];
   }
   /// Whether the piece is a recording in its device's queue, and not one task or lanes of threads.
   bool is_replayed(planning::PieceId piece) const {
@@ -103,6 +107,7 @@ class Plan {
   std::shared_ptr<const BindingTable> default_table_;
   std::unordered_map<const BufferState*, std::size_t> scratch_blocks_;  // Of the first slot.
   std::vector<std::string> piece_names_;
+  std::vector<std::vector<Device*>> devices_of_uses_;  // By piece.
   // By resource.
   std::vector<Windows> windows_;
   std::vector<std::uint32_t> view_counts_;

@@ -194,7 +194,7 @@ Admission Run::admit_piece(PieceId id, Op& op) {
   if (!lease_->admit(op, /*follows_tail=*/plan().layout().piece_waits[id].empty()))
     return Admission::kWait;
   plan().bind_scratch(op, in_flight_slot());
-  if (const std::optional<Cause> cause = reason_not_to_admit(op)) {
+  if (const std::optional<Cause> cause = reason_not_to_admit(id, op)) {
     fall_back_locked(*cause);
     return Admission::kDrop;
   }
@@ -207,7 +207,7 @@ Admission Run::admit_piece(PieceId id, Op& op) {
   return has_fetched ? Admission::kRun : Admission::kFetchFirst;
 }
 
-std::optional<Run::Cause> Run::reason_not_to_admit(const Op& op) const {
+std::optional<Run::Cause> Run::reason_not_to_admit(PieceId id, const Op& op) {
   const Device& device = *op.device();
   BufferContext& buffers = scheduler_.buffers();
   const auto any_use = [&](auto predicate) { return std::ranges::any_of(op.uses(), predicate); };
@@ -217,7 +217,14 @@ std::optional<Run::Cause> Run::reason_not_to_admit(const Op& op) const {
       return use.moves_data() && is_reading(use.mode) &&
              use.buffer->directory().may_be_unreadable(use.region);
     };
-    if (device.is_lost() || any_use(is_unreadable)) return Cause::kFailure;
+    if (device.is_lost() || std::ranges::any_of(plan().devices_of_uses(id), &Device::is_lost) ||
+        any_use(is_unreadable))
+      return Cause::kFailure;
+  }
+  if (const planning::JointPiece* joint = plan().layout().pieces[id].joint.get()) {
+    // The piece comes back whenever a device has made room, which other ops may take again.
+    const bool has_hope = ++live_->pieces[id].admissions <= 2 * joint->shares.size() + 2;
+    return has_hope ? std::nullopt : std::optional(Cause::kDataDoesNotFit);
   }
   if (MemorySpace* space = scheduler_.memory_space(device))
     return space->fits_beside_pins(op.uses()) ? std::nullopt
@@ -263,6 +270,7 @@ void Run::on_piece_enqueued_or_ended(PieceId id) {
     std::unique_lock lock(mutex_);
     PieceState& piece = live_->pieces[id];
     if (piece.phase == Phase::kRefused) fall_back_locked(Cause::kFailure);
+    if (piece.phase != Phase::kWithdrawn) take_timeline_values(id);
     if (!live_->fallback && piece.phase != Phase::kFinal) make_final(id);
     const bool is_last = is_single || --pieces_to_enqueue_ == 0;
     if (is_last && !live_->fallback && round_of_ == nullptr) lease_->release(last_pieces());
@@ -280,6 +288,21 @@ void Run::make_final(PieceId id) {
   resolve_again(live.waiters.lower_bound({id, 0}),
                 is_last ? live.waiters.end() : live.waiters.lower_bound({id + 1, 0}));
   if (is_last) live.handle->release_hold();
+}
+
+/// A joint piece is in the queue of its first device. On each other device, an op that ends right
+/// after the piece stands for it on the timeline.
+void Run::take_timeline_values(PieceId id) {
+  const planning::JointPiece* const joint = plan().layout().pieces[id].joint.get();
+  if (joint == nullptr) return;
+  for (const planning::JointPiece::Share& share : std::span(joint->shares).subspan(1)) {
+    Device& device = plan().device(share.device);
+    Op& op = Op::create<Body>(
+        {.context = scheduler_, .device = &device, .name = "a share of a piece of a plan"}, 0);
+    op.add_dependency(*live_->pieces[id].op, EdgeKind::kOrderOnly);
+    device.core().timeline().take(op);
+    op.commit();
+  }
 }
 
 std::vector<OpRef> Run::last_pieces() const {
@@ -571,7 +594,7 @@ std::vector<std::string> Run::describe_tasks(std::size_t most) {
   const PieceStates& pieces = live_->pieces;
   const auto label = [&](NodeId node) {
     return task_label(plan().graph().name(node), plan().graph().nodes[node].location,
-                      plan().device_of(layout.piece_of[node]).name());
+                      plan().device(layout.device_of(node)).name());
   };
   for (NodeId node = 0; node < plan().graph().size() && lines.size() < most; ++node) {
     if (pieces.of(node).op->is_task() || pieces.has_ended(node)) continue;

@@ -144,8 +144,9 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   void create_ops(const RunSpec& spec);
   Run* find_predecessor() const;
   void link_pieces(const Edges& edges, Run* predecessor);
-  std::optional<Cause> reason_not_to_admit(const Op& op) const;
+  std::optional<Cause> reason_not_to_admit(planning::PieceId id, const Op& op);
   void make_final(planning::PieceId id);
+  void take_timeline_values(planning::PieceId id);
   std::vector<OpRef> last_pieces() const;
   void fall_back_locked(Cause cause);
   Op& create_fallback_task(planning::NodeId node);

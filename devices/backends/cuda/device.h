@@ -25,7 +25,10 @@ class Device final : public backend::Device {
   void deallocate(void* block, MemoryKind kind) noexcept override;
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
   std::unique_ptr<backend::Recording> create_recording(const ReplayOptions& options) override;
+  bool can_replay_for(const backend::Device&) const override { return true; }
   std::optional<backend::Functions> load(const Image& image, bool checks_bounds) override;
+
+  Context& context() const { return *context_; }
 
  private:
   const std::shared_ptr<Context> context_;

@@ -39,7 +39,7 @@ class Graph::Builder final : public NodeWriter {
   void add(const backend::CommandGraph& command_graph, std::size_t task) {
     tail_.clear();
     for (const std::uint32_t earlier : command_graph.waits(task)) follow(ends_[earlier]);
-    command_graph.write(task, *this);
+    write(command_graph, task);
     ends_.push_back(join());
     graph_.starts_.push_back(graph_.nodes_.size());
   }
@@ -73,6 +73,11 @@ class Graph::Builder final : public NodeWriter {
   }
 
  private:
+  struct Kernel {
+    std::size_t position;  // In `nodes_`.
+    const Context* context;
+  };
+
   CUgraph handle() const { return graph_.graph_.get(); }
   void follow(CUgraphNode node) { tail_.push_back(node); }
 
@@ -95,8 +100,9 @@ class Graph::Builder final : public NodeWriter {
   void put(CUgraphNodeParams& node, const Function* kernel, bool is_enabled) override {
     drop_duplicates();
     const auto predecessor = tail_.size() == 1 ? kernels_.find(tail_.front()) : kernels_.end();
-    const bool is_early = graph_.edges_ == Edges::kProgrammatic && is_enabled &&
-                          predecessor != kernels_.end() && gains_from_early_start(node, kernel);
+    const bool is_early =
+        graph_.edges_ == Edges::kProgrammatic && is_enabled && predecessor != kernels_.end() &&
+        predecessor->second.context == &context() && gains_from_early_start(node, kernel);
     if (is_early) node.kernel.func = kernel->early_handle();
     CUgraphEdgeData programmatic{};
     programmatic.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
@@ -105,8 +111,9 @@ class Graph::Builder final : public NodeWriter {
     CUgraphNode added = nullptr;
     TIDELINE_CUDA(cuGraphAddNode, &added, handle(), tail_.data(),
                   is_early ? &programmatic : nullptr, tail_.size(), &node);
-    if (is_early) graph_.nodes_[predecessor->second].precedes_early = true;
-    if (kernel != nullptr && is_enabled) kernels_.emplace(added, graph_.nodes_.size());
+    if (is_early) graph_.nodes_[predecessor->second.position].precedes_early = true;
+    if (kernel != nullptr && is_enabled)
+      kernels_.emplace(added, Kernel{graph_.nodes_.size(), &context()});
     graph_.nodes_.push_back({added, node.type, is_enabled || kernel == nullptr, is_early});
     tail_ = {added};
   }
@@ -124,9 +131,9 @@ class Graph::Builder final : public NodeWriter {
 
   Graph& graph_;
   CUstream stream_;
-  std::unordered_map<CUgraphNode, std::size_t> kernels_;  // The positions of enabled kernels.
-  std::vector<CUgraphNode> tail_;                         // The next node's predecessors.
-  std::vector<CUgraphNode> ends_;                         // The last node of each task so far.
+  std::unordered_map<CUgraphNode, Kernel> kernels_;  // The enabled ones.
+  std::vector<CUgraphNode> tail_;                    // The next node's predecessors.
+  std::vector<CUgraphNode> ends_;                    // The last node of each task so far.
   std::set<CUgraphNode> seen_;
   CUgraphNode last_captured_ = nullptr;
 };
@@ -139,7 +146,7 @@ class Graph::Updater final : public NodeWriter {
     left_ = graph_.nodes_of(task);
     graph_.has_changed_ = true;
     if (std::ranges::count(left_, kCaptured, &Node::type) != 0) return false;
-    command_graph.write(task, *this);
+    write(command_graph, task);
     while (fits_ && !left_.empty()) {
       if (left_.front().type == CU_GRAPH_NODE_TYPE_MEMCPY) {
         skip_copy();

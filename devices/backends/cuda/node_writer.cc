@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/small_vector.h"
+#include "devices/backends/cuda/device.h"
 
 namespace tideline::cuda {
 namespace {
@@ -16,6 +17,14 @@ CUgraphNodeParams blank(CUgraphNodeType type) {
 }
 
 }  // namespace
+
+void NodeWriter::write(const backend::CommandGraph& command_graph, std::size_t task) {
+  const auto* const peer = static_cast<const Device*>(command_graph.peer(task));
+  context_ = peer != nullptr ? &peer->context() : &own_context_;
+  // A kernel node runs in the context that is current when the node is made.
+  const CurrentContext current(context_->handle());
+  command_graph.write(task, *this);
+}
 
 void NodeWriter::launch(const backend::Function& function, const Grid& grid,
                         std::span<const std::byte> arguments) {
@@ -44,12 +53,12 @@ void NodeWriter::put_kernel(const backend::Function& function, const Grid& grid,
   node.kernel.blockDimZ = narrow(grid.group_size.z);
   node.kernel.sharedMemBytes = narrow(grid.local_bytes);
   node.kernel.kernelParams = parameters.data();
-  node.kernel.ctx = context_.handle();
+  node.kernel.ctx = context_->handle();
   put(node, &kernel, is_enabled);
 }
 
 void NodeWriter::copy(const StridedCopy& copy) {
-  if (!context_.copies_by_row(copy)) return put_copy(copy, true);
+  if (!context_->copies_by_row(copy)) return put_copy(copy, true);
   for (std::size_t row = 0; row < copy.rows; ++row) {
     put_copy({.from = static_cast<const std::byte*>(copy.from) + row * copy.from_pitch,
               .to = static_cast<std::byte*>(copy.to) + row * copy.to_pitch,
@@ -59,13 +68,13 @@ void NodeWriter::copy(const StridedCopy& copy) {
 }
 
 void NodeWriter::skip_copy() {
-  auto* placeholder = reinterpret_cast<std::byte*>(context_.placeholder());
+  auto* placeholder = reinterpret_cast<std::byte*>(context_->placeholder());
   put_copy({.from = placeholder, .to = placeholder + 4, .width = 4}, false);
 }
 
 void NodeWriter::put_copy(const StridedCopy& copy, bool is_enabled) {
   CUgraphNodeParams node = blank(CU_GRAPH_NODE_TYPE_MEMCPY);
-  node.memcpy.copyCtx = context_.handle();
+  node.memcpy.copyCtx = context_->handle();
   CUDA_MEMCPY3D& description = node.memcpy.copyParams;
   description.srcMemoryType = description.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
   description.srcDevice = reinterpret_cast<CUdeviceptr>(copy.from);
@@ -83,7 +92,7 @@ void NodeWriter::fill(void* to, std::size_t bytes, std::span<const std::byte> pa
 }
 
 void NodeWriter::skip_fill() {
-  put_fill(context_.placeholder(), 8, std::array<std::byte, 4>{}, false);
+  put_fill(context_->placeholder(), 8, std::array<std::byte, 4>{}, false);
 }
 
 void NodeWriter::put_fill(CUdeviceptr to, std::size_t bytes, std::span<const std::byte> pattern,
@@ -94,7 +103,7 @@ void NodeWriter::put_fill(CUdeviceptr to, std::size_t bytes, std::span<const std
   node.memset.elementSize = narrow(pattern.size());
   node.memset.width = bytes / pattern.size();
   node.memset.height = 1;
-  node.memset.ctx = context_.handle();
+  node.memset.ctx = context_->handle();
   put(node, nullptr, is_enabled);
 }
 

@@ -26,7 +26,12 @@ class NodeWriter : public backend::CommandSink {
   void skip_fill() final;
 
  protected:
-  explicit NodeWriter(Context& context) : context_(context) {}
+  explicit NodeWriter(Context& context) : own_context_(context) {}
+
+  /// Describes the commands of `task`, with the context of its device current.
+  void write(const backend::CommandGraph& command_graph, std::size_t task);
+  /// Only within `write`.
+  Context& context() const { return *context_; }
 
  private:
   /// What `node` points to lasts for this call only. `kernel` is null unless the node is a launch.
@@ -38,7 +43,8 @@ class NodeWriter : public backend::CommandSink {
   void put_fill(CUdeviceptr to, std::size_t bytes, std::span<const std::byte> pattern,
                 bool is_enabled);
 
-  Context& context_;
+  Context& own_context_;
+  Context* context_ = nullptr;
 };
 
 }  // namespace tideline::cuda

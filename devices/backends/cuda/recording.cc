@@ -36,6 +36,9 @@ void Recording::prepare(const backend::CommandGraph& command_graph) {
 
 std::vector<Recording::Part> Recording::resident_parts(const backend::CommandGraph& command_graph) {
   std::vector<Part> parts;
+  for (std::size_t task = 0; task < command_graph.size(); ++task) {
+    if (command_graph.peer(task) != nullptr) return parts;  // A kernel has one device.
+  }
   const auto try_to_add = [&](resident::Stretch tasks, resident::Microseconds least_gain) {
     auto replay = std::make_unique<resident::Replay>(executors_, options_, least_gain,
                                                      resident::Excerpt(command_graph, tasks));

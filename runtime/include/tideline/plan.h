@@ -66,14 +66,18 @@ struct PlanLayout {
     std::vector<std::size_t> waits = {};  ///< Indices of earlier pieces.
     std::size_t incoming_bytes = 0;       ///< What its tasks read from tasks on other devices.
     std::string method = {};  ///< How it runs, for people to read, as in "a CUDA Graph".
+    /// Pieces of several devices may be submitted as one, with the transfers between them. This is
+    /// the index of the first of them, or else the piece's own.
+    std::size_t leader = 0;
   };
   struct Task {
     std::string name = {};
     std::source_location location = {};
     std::size_t piece = 0;
-    std::size_t lane = 0;                 ///< On the CPU, one thread runs each lane.
-    std::vector<std::size_t> waits = {};  ///< Indices of earlier tasks in the same piece.
-    std::string reason = {};              ///< Why it is on its device.
+    std::size_t lane = 0;  ///< On the CPU, one thread runs each lane.
+    std::vector<std::size_t> waits =
+        {};                   ///< Indices of earlier tasks whose pieces have the same leader.
+    std::string reason = {};  ///< Why it is on its device.
   };
 
   std::vector<Piece> pieces = {};

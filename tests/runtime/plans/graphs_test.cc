@@ -182,11 +182,14 @@ TEST_F(Graphs, TheLayoutSaysWhatRunsWhereAndWhy) {
   ASSERT_EQ(layout.pieces.size(), 2);
   EXPECT_EQ(layout.pieces[0].device, &sim0);
   EXPECT_THAT(layout.pieces[0].tasks, ElementsAre(0, 1));
-  EXPECT_THAT(layout.pieces[1].waits, ElementsAre(0));
+  EXPECT_EQ(layout.pieces[1].device, &sim1);
+  EXPECT_EQ(layout.pieces[1].leader, 0);
   EXPECT_EQ(layout.pieces[1].incoming_bytes, 16);
   EXPECT_THAT(layout.tasks[0].waits, IsEmpty());
   EXPECT_THAT(layout.tasks[1].waits, ElementsAre(0));
-  EXPECT_THAT(plan.describe(), HasSubstr("piece 1 on sim:1, after piece 0, receives 16 bytes"));
+  EXPECT_THAT(plan.describe(), HasSubstr("piece 1 on sim:1, with piece 0, receives 16 bytes"));
+  EXPECT_THAT(compile({.max_in_flight = 2}).describe(),
+              HasSubstr("piece 1 on sim:1, after piece 0, receives 16 bytes"));
   EXPECT_THAT(layout.tasks[2].reason, HasSubstr("no other device"));
 }
 
