@@ -257,7 +257,13 @@ class Device {
 
   /// Whether this device's recordings can have tasks of `peer`, with which it has mutual access. If
   /// the device has no recordings, its queues must take the commands of those tasks.
-  virtual bool can_replay_for(const Device& /*peer*/) const { return false; }
+  virtual bool can_replay_for(Device& /*peer*/) { return false; }
+
+  /// Gives `sink` one command that does the first few `copies`, if that is faster than a command
+  /// for each, and returns how many it does. They go from such peers to this device.
+  virtual std::size_t merge_copies(std::span<const StridedCopy>, CommandSink& /*sink*/) {
+    return 0;
+  }
 
   /// The image's kernels in the order of their definitions, compiled if the image is source.
   /// Returns nothing if the format belongs to another back end. With `checks_bounds`, portable

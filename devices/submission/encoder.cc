@@ -40,6 +40,14 @@ void Encoder::copy(StridedCopy copy) {
   sink_.copy(copy);
 }
 
+void Encoder::copy_together(std::span<const StridedCopy> copies) {
+  while (!copies.empty()) {
+    const std::size_t merged = device_.backend().merge_copies(copies, sink_);
+    merged != 0 ? void(++commands_) : copy(copies.front());
+    copies = copies.subspan(std::max<std::size_t>(merged, 1));
+  }
+}
+
 void Encoder::fill(StridedFill fill, std::span<const std::byte> pattern) {
   if (fill.width == 0 || fill.rows == 0) return sink_.skip_fill();
   if (fill.pitch == fill.width) fill.width *= std::exchange(fill.rows, 1);

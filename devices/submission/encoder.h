@@ -37,6 +37,9 @@ class Encoder {
   void launch(const backend::Function& function, const Grid& grid, const ArgumentBlock& arguments,
               const std::shared_ptr<const std::string>& task = nullptr);
   void copy(StridedCopy copy);
+  /// Copies from peers that this device `can_replay_for`. They are not empty, and may run in any
+  /// order.
+  void copy_together(std::span<const StridedCopy> copies);
   /// The size of `pattern` divides the width.
   void fill(StridedFill fill, std::span<const std::byte> pattern);
   void native(const std::function<void(NativeContext&)>& function);

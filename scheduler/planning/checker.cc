@@ -38,9 +38,9 @@ class Guarantees {
       };
       if (piece.joint) {
         for (const JointPiece::Step& step : piece.joint->steps) {
-          steps_[id].push_back(step.is_transfer() ? static_cast<Vertex>(before_.size())
+          steps_[id].push_back(step.node == kNone ? static_cast<Vertex>(before_.size())
                                                   : step.node);
-          if (step.is_transfer()) before_.emplace_back();
+          if (step.node == kNone) before_.emplace_back();
           place(steps_[id].back());
         }
         for (std::size_t step = 0; step < steps_[id].size(); ++step) {
@@ -207,12 +207,12 @@ void check_transfers(const Graph& graph, const Layout& layout, PieceId id, Guara
   for (std::size_t index = 0; index < joint.steps.size(); ++index) {
     const JointPiece::Step& step = joint.steps[index];
     const Vertex vertex = guarantees.steps_of(id)[index];
-    if (step.is_transfer()) {
-      use(vertex, step.from, step.resource, step.region, AccessMode::kRead);
-      use(vertex, step.share, step.resource, step.region, AccessMode::kDiscard);
-      add_holder(step.share, step.resource, step.region);
-      continue;
+    for (const auto& [from, resource, region] : step.transfers) {
+      use(vertex, from, resource, region, AccessMode::kRead);
+      use(vertex, step.share, resource, region, AccessMode::kDiscard);
+      add_holder(step.share, resource, region);
     }
+    if (step.node == kNone) continue;
     graph.for_each_access(step.node, [&](const Operand& operand) {
       use(vertex, step.share, operand.resource, operand.region, operand.planned_mode());
     });

@@ -14,14 +14,32 @@ namespace {
 
 using ShareId = std::uint32_t;
 using StepId = std::uint32_t;
+/// A share that has some bytes too, and the step that brought them.
+using Copy = std::pair<ShareId, StepId>;
 
 /// Where some bytes are, at one point of the piece.
 struct Holders {
   ShareId source = kNone;  ///< Who has written them. `kNone` if the piece only reads them.
   StepId writer = kNone;   ///< `kNone` while they are as the piece found them.
-  SmallVector<std::pair<ShareId, StepId>, 2> copies = {};  ///< Each with its transfer.
+  SmallVector<Copy, 2> copies = {};
   friend bool operator==(const Holders&, const Holders&) = default;
 };
+
+/// A transfer that a node needs, with the steps that write its bytes.
+struct Missing {
+  JointPiece::Transfer transfer;
+  std::vector<StepId> writers = {};
+};
+
+/// Merges `next` into `transfer` if it continues that transfer's bytes, and returns whether it did.
+bool extend(JointPiece::Transfer& transfer, const JointPiece::Transfer& next) {
+  Region& region = transfer.region;
+  if (transfer.from != next.from || transfer.resource != next.resource || region.rows != 1 ||
+      next.region.rows != 1 || scheduler::end_of(region) != next.region.offset)
+    return false;
+  region = scheduler::linear(region.offset, region.width + next.region.width);
+  return true;
+}
 
 /// Follows the piece's bytes from node to node, as the coherence directory does for eager tasks.
 class JointPlanner {
@@ -110,10 +128,7 @@ class JointPlanner {
       if (const auto step = steps_.find(earlier); step != steps_.end())
         waits.push_back(step->second);
     }
-    graph_.for_each_access(node, [&](const Operand& operand) {
-      Users& users = resources_.at(operand.resource);
-      if (users.holders && needs_contents(operand.mode)) fetch(operand, share, users, waits);
-    });
+    add_transfers(node, share, waits);
     const StepId step = steps_[node] = add_step({.node = node, .share = share}, std::move(waits));
     graph_.for_each_access(node, [&](const Operand& operand) {
       Users& users = resources_.at(operand.resource);
@@ -123,50 +138,69 @@ class JointPlanner {
     });
   }
 
-  /// Brings the operand's bytes to `share`, and adds the transfers that do so to `waits`.
+  /// Brings the node's inputs to `share`, and adds the steps that do so to `waits`.
   ///
-  /// A transfer waits only for the bytes' writer. That writer follows all earlier users of the
-  /// bytes, on both devices. And the next writer follows this node, and so the transfer too.
-  void fetch(const Operand& operand, ShareId share, Users& users, std::vector<StepId>& waits) {
-    const auto first_new = static_cast<StepId>(joint_.steps.size());
+  /// A transfer has to wait only for the bytes' writer. That writer follows all earlier users of
+  /// the bytes, on both devices. And the next writer follows this node, and so the transfer too.
+  void add_transfers(NodeId node, ShareId share, std::vector<StepId>& waits) {
+    std::vector<Missing> missing;
+    graph_.for_each_access(node, [&](const Operand& operand) {
+      if (resources_.at(operand.resource).holders && needs_contents(operand.mode))
+        find_missing(operand, share, missing, waits);
+    });
+    // Small transfers go together, right before the node. The fewer branches and commands a graph
+    // has, the faster a device gets through it.
+    JointPiece::Step small{.share = share};
+    std::vector<StepId> small_waits = waits;
+    for (auto& [transfer, writers] : missing) {
+      if (transfer.region.bytes() > scheduler::kSmallTransfer) {
+        waits.push_back(add_step({.share = share, .transfers = {transfer}}, std::move(writers)));
+      } else {
+        small.transfers.push_back(transfer);
+        small_waits.insert(small_waits.end(), writers.begin(), writers.end());
+      }
+    }
+    if (!small.transfers.empty())
+      waits.push_back(add_step(std::move(small), std::move(small_waits)));
+  }
+
+  /// Appends the parts of `operand` that `share` lacks, and notes that it is about to get them. The
+  /// steps that have brought the other parts go to `waits`.
+  void find_missing(const Operand& operand, ShareId share, std::vector<Missing>& missing,
+                    std::vector<StepId>& waits) {
+    Users& users = resources_.at(operand.resource);
     users.holders->update(operand.region, [&](Holders& cell, const Region& part) {
       --credit_;
       if (cell.source == kNone)
         return users.boundary[share].push_back({.region = part, .resource = operand.resource});
       if (cell.source == share) return;
-      const auto* copy = std::ranges::find(cell.copies, share, &std::pair<ShareId, StepId>::first);
-      if (copy != cell.copies.end()) return waits.push_back(copy->second);
-      const JointPiece::Step transfer{
-          .share = share, .from = cell.source, .resource = operand.resource, .region = part};
-      if (joint_.steps.size() == first_new || !extend_last_transfer(transfer, cell.writer))
-        add_step(transfer, cell.writer != kNone ? std::vector{cell.writer} : std::vector<StepId>());
-      joint_.shares[share].incoming_bytes += part.bytes();
-      waits.push_back(static_cast<StepId>(joint_.steps.size() - 1));
-      cell.copies.push_back({share, waits.back()});
+      if (const auto* copy = std::ranges::find(cell.copies, share, &Copy::first);
+          copy != cell.copies.end()) {
+        if (copy->second != kNone) waits.push_back(copy->second);
+        return;
+      }
+      cell.copies.push_back({share, kNone});
+      const JointPiece::Transfer transfer{cell.source, operand.resource, part};
+      if (missing.empty() || !extend(missing.back().transfer, transfer))
+        missing.push_back({transfer});
+      if (cell.writer != kNone) missing.back().writers.push_back(cell.writer);
     });
   }
 
-  /// Merges `next` into the last step, if it continues that transfer's bytes.
-  bool extend_last_transfer(const JointPiece::Step& next, StepId writer) {
-    Region& region = joint_.steps.back().region;
-    if (joint_.steps.back().from != next.from || region.rows != 1 || next.region.rows != 1 ||
-        scheduler::end_of(region) != next.region.offset)
-      return false;
-    region = scheduler::linear(region.offset, region.width + next.region.width);
-    const std::span<const StepId> known = waits_[waits_.size() - 1];
-    if (writer == kNone || std::ranges::find(known, writer) != known.end()) return true;
-    waits_.items.push_back(writer);
-    ++waits_.offsets.back();
-    return true;
-  }
-
-  StepId add_step(const JointPiece::Step& step, std::vector<StepId> waits) {
+  StepId add_step(JointPiece::Step step, std::vector<StepId> waits) {
     std::ranges::sort(waits);
     std::ranges::unique_copy(waits, std::back_inserter(waits_.items));
     waits_.close();
-    joint_.steps.push_back(step);
-    if (step.is_transfer()) ++joint_.shares[step.share].incoming_transfers;
-    return static_cast<StepId>(joint_.steps.size() - 1);
+    const auto id = static_cast<StepId>(joint_.steps.size());
+    for (const auto& [from, resource, region] : step.transfers) {
+      ++joint_.shares[step.share].incoming_transfers;
+      joint_.shares[step.share].incoming_bytes += region.bytes();
+      resources_.at(resource).holders->update(region, [&](Holders& cell, const Region&) {
+        std::ranges::find(cell.copies, step.share, &Copy::first)->second = id;
+      });
+    }
+    joint_.steps.push_back(std::move(step));
+    return id;
   }
 
   /// Scratch resources may share memory. The one that comes last must be claimed last, so the
@@ -194,9 +228,10 @@ class JointPlanner {
     for (std::size_t index = 0; index < piece.accesses.size(); ++index)
       needed[joint_.access_shares[index]].push_back(piece.accesses[index]);
     for (const JointPiece::Step& step : joint_.steps) {
-      if (!step.is_transfer()) continue;
-      for (const ShareId share : {step.from, step.share})
-        needed[share].push_back({.region = step.region, .resource = step.resource});
+      for (const auto& [from, resource, region] : step.transfers) {
+        for (const ShareId share : {from, step.share})
+          needed[share].push_back({.region = region, .resource = resource});
+      }
     }
     for (ShareId id = 0; id < needed.size(); ++id) {
       const std::vector<Access> places = places_for(needed[id], graph_.resources);

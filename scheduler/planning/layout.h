@@ -32,15 +32,16 @@ struct JointPiece {
     std::size_t incoming_transfers = 0;
     std::size_t incoming_bytes = 0;
   };
-  /// A node, or a transfer of `region` of `resource` from the share `from`.
+  struct Transfer {
+    std::uint32_t from = 0;  ///< A share.
+    ResourceId resource = 0;
+    Region region = {};
+  };
+  /// A node, or some transfers to the device of `share` that go as one command.
   struct Step {
-    bool is_transfer() const { return node == kNone; }
-
     NodeId node = kNone;
     std::uint32_t share = 0;
-    std::uint32_t from = kNone;
-    ResourceId resource = kNone;
-    Region region = {};
+    std::vector<Transfer> transfers = {};
   };
 
   std::vector<Share> shares;  ///< The piece is submitted to the device of the first.

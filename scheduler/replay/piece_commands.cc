@@ -33,8 +33,9 @@ PieceCommands::PieceCommands(const Plan& plan, planning::PieceId piece,
 template <class Predicate>
 bool PieceCommands::has_operand(std::size_t task, Predicate predicate) const {
   if (node(task) == kNone) {
-    const planning::JointPiece::Step& transfer = joint_->steps[task];
-    return predicate(Operand{.region = transfer.region, .resource = transfer.resource});
+    return std::ranges::any_of(joint_->steps[task].transfers, [&](const auto& transfer) {
+      return predicate(Operand{.region = transfer.region, .resource = transfer.resource});
+    });
   }
   return std::ranges::any_of(graph_.operands_of[node(task)],
                              [&](std::uint32_t id) { return predicate(graph_.operands[id]); });
@@ -145,10 +146,13 @@ DeviceCore* PieceCommands::peer(std::size_t task) const {
 void PieceCommands::encode(std::size_t task, Encoder& encoder) const {
   const Places own = places_of(joint_ != nullptr ? joint_->steps[task].share : 0);
   if (node(task) == kNone) {
-    const planning::JointPiece::Step& transfer = joint_->steps[task];
-    const Binding from = places_of(transfer.from).locate(transfer.resource, transfer.region);
-    const Binding to = own.locate(transfer.resource, transfer.region);
-    return encoder.copy({from.data, from.pitch, to.data, to.pitch, to.width, to.rows});
+    SmallVector<StridedCopy, 4> copies;
+    for (const auto& [source, resource, region] : joint_->steps[task].transfers) {
+      const Binding from = places_of(source).locate(resource, region);
+      const Binding to = own.locate(resource, region);
+      copies.push_back({from.data, from.pitch, to.data, to.pitch, to.width, to.rows});
+    }
+    return encoder.copy_together(copies);
   }
   Bindings bindings;
   bind_in_places(graph_, *table_, node(task), own.places, own.addresses, bindings);

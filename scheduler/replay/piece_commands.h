@@ -60,7 +60,7 @@ class PieceCommands final : private CommandGraph {
   };
   /// A piece that is not joint has only share 0.
   Places places_of(std::uint32_t share) const;
-  /// `kNone` for a transfer.
+  /// `kNone` for transfers.
   planning::NodeId node(std::size_t task) const {
     return joint_ != nullptr ? joint_->steps[task].node : layout_.order[piece_.begin + task];
   }

@@ -139,6 +139,13 @@ std::unique_ptr<backend::Recording> Device::create_recording(const ReplayOptions
   return std::make_unique<Recording>(executors_, options);
 }
 
+bool Device::can_replay_for(backend::Device& peer) {
+  // Loading stalls the driver, which is allowed now and not while a graph is built.
+  for (Device* device : {this, &static_cast<Device&>(peer)})
+    device->copy_kernel_.load(device->context_);
+  return true;
+}
+
 std::optional<backend::Functions> Device::load(const Image& image, bool checks_bounds) {
   return load_functions(context_, image, checks_bounds);
 }

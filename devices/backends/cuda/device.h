@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "devices/backends/cuda/context/context.h"
+#include "devices/backends/cuda/copy_kernel.h"
 #include "devices/backends/cuda/resident/executor.h"
 #include "devices/hal/backend.h"
 
@@ -25,7 +26,11 @@ class Device final : public backend::Device {
   void deallocate(void* block, MemoryKind kind) noexcept override;
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
   std::unique_ptr<backend::Recording> create_recording(const ReplayOptions& options) override;
-  bool can_replay_for(const backend::Device&) const override { return true; }
+  bool can_replay_for(backend::Device& peer) override;
+  std::size_t merge_copies(std::span<const StridedCopy> copies,
+                           backend::CommandSink& sink) override {
+    return copy_kernel_.merge(copies, sink);
+  }
   std::optional<backend::Functions> load(const Image& image, bool checks_bounds) override;
 
   Context& context() const { return *context_; }
@@ -34,6 +39,7 @@ class Device final : public backend::Device {
   const std::shared_ptr<Context> context_;
   const std::shared_ptr<resident::Executors> executors_;
   DeviceProperties properties_;
+  CopyKernel copy_kernel_;
 
   std::mutex mutex_;
   std::unordered_map<void*, void*> bases_;  // The driver's address of each aligned block.

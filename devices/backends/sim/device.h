@@ -24,7 +24,7 @@ class Device final : public cpu::Device {
   DriverStallGuard* stall_guard() const override;
   bool enable_access(backend::Device&) override { return options_.peer_access; }
   /// The tasks then run in this device's queue, where their own device could not inject faults.
-  bool can_replay_for(const backend::Device&) const override { return !options_.inject; }
+  bool can_replay_for(backend::Device&) override { return !options_.inject; }
   void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
   void deallocate(void* block, MemoryKind kind) noexcept override;
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;

@@ -346,6 +346,7 @@ std::string check_seed(Runtime& runtime, const Kernel& kernel, const RandomOptio
                              .is_hostile = options.hostile,
                              .has_faults = options.has_faults,
                              .has_graphs = options.recorded,
+                             .has_joint_pieces = options.joint,
                              .has_wrapped_memory = options.wrapped};
 
   std::vector<std::future<std::string>> results;

@@ -115,8 +115,9 @@ class Generator {
 
   RandomGraph graph() {
     RandomGraph graph{.max_in_flight = 1 + below(3), .policy = below(4), .is_nested = one_in(4)};
+    if (options_.has_joint_pieces) graph.max_in_flight = 1;
     // Half of them keep to one device, which makes for long pieces.
-    const std::size_t device = one_in(2) ? below(1 << 20) : 0;
+    const std::size_t device = one_in(2) && !options_.has_joint_pieces ? below(1 << 20) : 0;
     std::vector<Step> scratch_readers;
     std::size_t scratch = kFirstScratch;
     for (std::size_t left = 1 + below(20); left != 0 || !scratch_readers.empty();) {
@@ -130,7 +131,8 @@ class Generator {
       }
       if (next.kind == Kind::kLaunch) {
         next.takes_salt = one_in(3);
-        for (RandomView& view : next.views) view.is_window = view.stride == 0 && one_in(6);
+        for (RandomView& view : next.views)
+          view.is_window = view.stride == 0 && one_in(options_.has_joint_pieces ? 60 : 6);
       } else if (next.kind == Kind::kCopy && next.views[0].buffer < kFirstScratch &&
                  scratch < kFirstScratch + kMostScratch) {
         Step& reader = scratch_readers.emplace_back(next);

@@ -106,6 +106,8 @@ struct ProgramOptions {
   bool is_hostile = false;  ///< It has gates, tasks that throw, and cancellations.
   bool has_faults = false;  ///< Its devices fail commands.
   bool has_graphs = false;
+  /// Its graphs use several devices, and have nothing that would keep those out of one piece.
+  bool has_joint_pieces = false;
   bool has_wrapped_memory = false;
 };
 

@@ -104,6 +104,24 @@ INSTANTIATE_TEST_SUITE_P(, Random,
                                          "cpu,sim:0,ze:0-1", "cuda:0", "cpu,sim:0,cuda:0/4"),
                          name_of_devices);
 
+using RandomJoint = Random;
+
+TEST_P(RandomJoint, EqualsASerialRun) {
+  options.recorded = options.joint = true;
+  options.programs = 10;
+  EXPECT_EQ(check_random_programs(options), "");
+}
+
+TEST_P(RandomJoint, WithWrappedMemoryAndAllTheRest) {
+  options.recorded = options.joint = options.wrapped = options.hostile = true;
+  options.runtime.memory_limit = 4 * kTightLimit;
+  options.submitters = 2;
+  options.programs = 10;
+  EXPECT_EQ(check_random_programs(options), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(, RandomJoint, testing::Values("sim:0-2", "cuda:0/4"), name_of_devices);
+
 class RandomFaults : public Random {
  protected:
   /// One command in `period` meets `fault`, if it is for one of `devices`.

@@ -118,6 +118,58 @@ TEST(Checker, AcceptsEachPlanAndRejectsItWithAnyOneWaitRemoved) {
   EXPECT_GT(removed, 17 * kSeeds);
 }
 
+Machine with_joint_gpus(Machine machine) {
+  machine.devices[1].joint_group = machine.devices[2].joint_group = 0;
+  return machine;
+}
+
+TEST(Checker, AcceptsEachJointPieceAndRejectsItWithoutAWaitOrATransfer) {
+  std::size_t transfers = 0;
+  constexpr unsigned kSeeds = test::kSanitized ? 6 : 40;
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    std::mt19937 random(seed);
+    const CompiledGraph plan(random_graph(random, {1, 2}), with_joint_gpus(host_and_two_gpus()),
+                             {.check = true});
+    ASSERT_EQ(plan.layout().pieces.size(), 1);
+    const JointPiece& joint = *plan.layout().pieces[0].joint;
+    const auto check_with = [&](const JointPiece& damaged) {
+      Layout layout = plan.layout();
+      layout.pieces[0].joint = std::make_shared<JointPiece>(damaged);
+      check(plan.graph(), layout);
+    };
+    for (std::size_t step = 0; step < joint.steps.size(); ++step) {
+      if (joint.steps[step].transfers.empty()) continue;
+      ++transfers;
+      JointPiece damaged = joint;
+      damaged.steps[step].transfers.pop_back();
+      EXPECT_ERROR(kInvalidArgument, check_with(damaged), "stale");
+      // The step's reader comes next, and its first wait is for the latest step.
+      damaged = joint;
+      damaged.waits = without_item(joint.waits, joint.waits.offsets[step + 1]);
+      EXPECT_ERROR(kInvalidArgument, check_with(damaged), "nothing makes");
+    }
+  }
+  EXPECT_GT(transfers, 2 * kSeeds);
+}
+
+TEST(Planning, ViewsThatWouldTakeQuadraticTimeKeepTheDevicesApart) {
+  const auto pieces_of = [](std::size_t count) {
+    auto graph = std::make_shared<Graph>();
+    graph->resources.push_back({.size = count});
+    for (std::size_t node = 0; node < count; ++node) {
+      const Operand operands[] = {
+          {.region = scheduler::linear(0, count), .resource = 0},
+          {.region = scheduler::linear(node, 1), .resource = 0, .mode = AccessMode::kDiscard}};
+      graph->add({.choice = graph->add_choice(std::vector<DeviceId>{node % 2 == 0 ? 1U : 2U})}, "",
+                 operands);
+    }
+    return CompiledGraph(graph, with_joint_gpus(host_and_two_gpus()), {}).layout().pieces.size();
+  };
+  EXPECT_EQ(pieces_of(20), 1);
+  EXPECT_GE(pieces_of(1000), 1000);
+}
+
 class TwoTasks : public testing::Test {
  protected:
   /// Both write a resource of their own, or the same one.
