@@ -18,10 +18,10 @@ constexpr std::size_t kMaxLoad = 512;
 constexpr std::size_t kMaxCommandsPerEvent = kMaxLoad / 4;
 
 /// An event that is recorded late makes its waiter wait for more work than it needs. So the queue
-/// records events eagerly for the first work after it was idle, and after a wait that found no
-/// event at its exact value.
+/// records events eagerly for the first work after it was idle, and after another queue has waited
+/// for it.
 constexpr std::size_t kEagerEventsAfterIdle = 3;
-constexpr std::size_t kEagerEventsAfterMiss = 16;
+constexpr std::size_t kEagerEventsAfterWait = 16;
 
 std::atomic<std::uint64_t> events_recorded{0};
 
@@ -95,7 +95,8 @@ void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
       lock.lock();
     }
     if (tail_lacks_event() &&
-        (eager_events_ != 0 || commands_since_event_ >= kMaxCommandsPerEvent ||
+        ((eager_events_ != 0 && !in_flight_.back().work->is_preparation()) ||
+         commands_since_event_ >= kMaxCommandsPerEvent ||
          completions_.awaited_value() == last_value() || in_flight_.back().work->is_watched())) {
       record_event();
     }
@@ -122,7 +123,7 @@ EventRef DeviceQueue::event_for(std::uint64_t value) {
   if (!fault_ && (events_.empty() || events_.back()->value < value)) record_event();
   if (fault_) std::rethrow_exception(fault_);
   const EventRef& recorded = *std::ranges::lower_bound(events_, value, {}, &RecordedEvent::value);
-  if (recorded->value != value) eager_events_ = kEagerEventsAfterMiss;
+  eager_events_ = kEagerEventsAfterWait;
   return recorded;
 }
 
