@@ -98,6 +98,8 @@ std::string run(const std::string& program, const std::string& request, const st
           signal, result.errors);
   }
   std::optional<Response> response = deserialize<Response>(result.output);
+  if (!response && result.errors.empty())
+    raise(ErrorCode::kCompilation, "{} did not compile: {} gave no answer", name, program);
   if (result.status != 0 || !response)
     raise(ErrorCode::kCompilation, "{} did not compile:\n{}", name, result.errors);
   for (Dependency& file : response->dependencies) file.contents = digest(file.contents);

@@ -13,12 +13,12 @@ compiler::BoundsFault* FaultWatch::add(FaultPool& pool,
   return launches_.emplace_back(pool.take(), std::move(kernel), std::move(task)).fault.get();
 }
 
-void FaultWatch::finish() {
+void FaultWatch::finish(bool names_task) {
   for (const auto& [fault, kernel, task] : std::exchange(launches_, {})) {
     try {
       throw_if_faulted(*kernel, *fault);
     } catch (const Error& error) {
-      if (!task) throw;
+      if (!task || !names_task) throw;
       raise(error.code(), "{}: {}", *task, error.what());
     }
   }

@@ -20,7 +20,8 @@ class FaultWatch {
                              std::shared_ptr<const std::string> task);
 
   /// Once the work has ended: gives the records back, and throws for the first that has a fault.
-  void finish();
+  /// With `names_task`, the message starts with the task of that launch.
+  void finish(bool names_task = true);
 
  private:
   struct Launch {

@@ -184,7 +184,7 @@ void Op::take_late_failures() {
     if (earlier->is_poisoned()) inherit_from(*earlier);
   }
   try {
-    state.faults.finish();
+    state.faults.finish(/*names_task=*/!is_task_);
   } catch (...) {
     fail(std::current_exception());
   }

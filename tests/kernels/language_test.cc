@@ -41,6 +41,42 @@ TEST_P(Language, TakesCompoundLiteralsAndQualifiersFromMacros) {
               ElementsAre(33, 22, 11, 0));
 }
 
+TEST_P(Language, KeepsApartTheAxesOfTwoBranches) {
+  constexpr const char* kSource = R"(
+    kernel void f(global int* out, int by_rows) {
+      const int x = get_global_id(0), y = get_global_id(1);
+      if (by_rows) {
+        out[y * get_global_size(0) + x] = get_local_id(0);
+      } else {
+        out[x * get_global_size(1) + y] = get_local_id(1);
+      }
+    })";
+  EXPECT_THAT(run(kSource, Grid{.group_size = {3, 2}}, 6, 1), ElementsAre(0, 1, 2, 0, 1, 2));
+  EXPECT_THAT(run(kSource, Grid{.group_size = {3, 2}}, 6, 0), ElementsAre(0, 1, 0, 1, 0, 1));
+}
+
+TEST_P(Language, LongLongHas64Bits) {
+  EXPECT_THAT(run(R"(
+    kernel void f(global int* out, long long seed) {
+      out[0] = sizeof(long long);
+      out[1] = (seed * 0xff51afd7ed558ccdULL) >> 60;
+    })",
+                  Range{1}, 2, std::int64_t{3}),
+              ElementsAre(8, 15));
+}
+
+TEST_P(Language, ALoopThatEndsBeforeItsWriteKeepsTheBytes) {
+  const Kernel kernel = rt->compile(R"(
+    kernel void f(global int* out, int n, int stop) {
+      for (int j = 0; j < n && j != stop; j++) out[get_global_id(0)] = 7;
+    })")
+                            .kernel("f");
+  const auto x = rt->buffer(std::vector{1, 2});
+  rt->task().launch(kernel, Range{2}, write(x), 4, 0);
+  rt->task().launch(kernel, Range{8}, read(x), 4, 0);
+  EXPECT_THAT(rt->download(x), ElementsAre(1, 2));
+}
+
 TEST_P(Language, DividesByZeroWithNoTrap) {
   const std::vector<int> out = run(R"(
     kernel void f(global int* out, int zero, int least) {

@@ -12,7 +12,8 @@ std::int64_t saturated(Wide value) {
   return static_cast<std::int64_t>(std::clamp<Wide>(value, INT64_MIN, INT64_MAX));
 }
 
-/// Adds the accesses of one parameter to its footprint.
+/// Adds the accesses of one parameter to its footprint. The private members narrow the evaluator's
+/// set of work-items. After one of them has returned false, that set is meaningless.
 class FootprintBuilder {
  public:
   FootprintBuilder(const AccessSummary& summary, const Geometry& geometry,
@@ -37,9 +38,10 @@ class FootprintBuilder {
     footprint_.may_find_beyond_view |= may_be_shown_to_leave;
 
     // Nothing more can be learned of a read that stays in the view.
-    if ((!access.is_write && !may_be_shown_to_leave) || add_if_sure(access)) return;
-    // The first and the last work-item are the likeliest to show a mistake.
+    if (!access.is_write && !may_be_shown_to_leave) return;
     const ItemSet possible = evaluator_.items();
+    if (add_if_sure(access)) return;
+    // The first and the last work-item are the likeliest to show a mistake.
     for (const bool is_last : {false, true}) {
       evaluator_.set_items(possible);
       if (narrow_to_corner(is_last)) add_if_sure(access);
@@ -74,7 +76,8 @@ class FootprintBuilder {
   }
 
   /// The condition of a loop tells nothing over a range in which its counter would wrap around, so
-  /// ever shorter ranges are tried. An iteration that is sure not to go on bounds all.
+  /// ever shorter ranges are tried. Returns the first iteration that is sure to leave the loop, or
+  /// `kEndless`.
   Wide last_iteration(const MemoryAccess& access, std::size_t depth) {
     const std::size_t counter = Linear::iteration(depth);
     const ItemSet before = evaluator_.items();

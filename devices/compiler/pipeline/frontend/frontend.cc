@@ -5,6 +5,7 @@
 #include <clang/AST/ASTContext.h>
 #include <clang/AST/Attr.h>
 #include <clang/AST/GlobalDecl.h>
+#include <clang/Basic/TargetInfo.h>
 #include <clang/CodeGen/ModuleBuilder.h>
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/FrontendAction.h>
@@ -35,6 +36,8 @@ class GenerateAction final : public clang::ASTFrontendAction {
  private:
   std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& instance,
                                                         StringRef name) override {
+    // OpenCL reserves `long long` for 128 bits, but kernels that use it come from C and mean 64.
+    instance.getTarget().LongLongWidth = instance.getTarget().LongLongAlign = 64;
     std::unique_ptr<clang::CodeGenerator> generator =
         clang::CreateLLVMCodeGen(instance, name, context_);
     generator_ = generator.get();

@@ -4,6 +4,8 @@
 
 #include <llvm/IR/ConstantRange.h>
 
+#include "devices/compiler/pipeline/ir/errors.h"
+
 namespace tideline::compiler {
 namespace {
 
@@ -85,6 +87,8 @@ void describe(Function& function, Primitive primitive) {
   describe(function, primitive != Primitive::kBarrier);
   if (primitive == Primitive::kBarrier) return;
   function.setSpeculatable();
+  // Two calls that differ in an operand must not become one call with a choice of operands.
+  function.addFnAttr(Attribute::NoMerge);
   function.addRetAttr(Attribute::NoUndef);
   if (const PrimitiveInfo& info = info_of(primitive); info.end != 0)
     function.addRangeRetAttr({APInt(64, info.least), APInt(64, info.end)});
@@ -106,7 +110,8 @@ std::optional<Primitive> primitive_of(const Value* value) {
 }
 
 unsigned operand_of(const Value* call, unsigned index) {
-  const auto* operand = cast<ConstantInt>(cast<CallInst>(call)->getArgOperand(index));
+  const auto* operand = dyn_cast<ConstantInt>(cast<CallInst>(call)->getArgOperand(index));
+  if (operand == nullptr) fail("internal error: an operand of a primitive is not constant");
   return static_cast<unsigned>(operand->getZExtValue());
 }
 
