@@ -95,8 +95,7 @@ void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
       lock.lock();
     }
     if (tail_lacks_event() &&
-        ((eager_events_ != 0 && !in_flight_.back().work->is_preparation()) ||
-         commands_since_event_ >= kMaxCommandsPerEvent ||
+        (eager_events_ != 0 || commands_since_event_ >= kMaxCommandsPerEvent ||
          completions_.awaited_value() == last_value() || in_flight_.back().work->is_watched())) {
       record_event();
     }

@@ -31,13 +31,11 @@ struct QueuePoint {
 /// A piece of work for a `DeviceQueue`. It must live from `submit` until `on_end`.
 class Work : public PendingValue {
  public:
-  /// These four are called with the queue's lock held.
+  /// These three are called with the queue's lock held.
   virtual void encode(Encoder& encoder) noexcept = 0;
   virtual void on_enqueued(QueuePoint point) noexcept = 0;
   /// Whether someone may wait for exactly this work, which then needs its own event.
   virtual bool is_watched() const noexcept = 0;
-  /// Whether the work only prepares the next work of its queue, so that others seldom wait for it.
-  virtual bool is_preparation() const noexcept { return false; }
 
   /// Called on the queue's `CompletionThread`, within a `Trampoline`. It must end the work's value
   /// on the device's timeline.

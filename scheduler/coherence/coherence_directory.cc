@@ -187,7 +187,7 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
       source->instance == external_ && context_.external_buffers().has_outside_work();
   cell.copies.push_back(
       {&target, start_transfer(context_.ops(), *source->instance, source->producer, target, part,
-                               reader, may_be_unwritten)});
+                               priority, may_be_unwritten ? reader : nullptr)});
   return cell.copies.back();
 }
 
@@ -534,7 +534,7 @@ void CoherenceDirectory::remove(Instance& instance, Instance* merge_target) {
       Instance& target = merge_target != nullptr ? *merge_target : locked_host();
       if (find_copy(cell, target) == nullptr) {
         cell.copies.push_back(
-            {&target, start_transfer(context_.ops(), instance, copy->producer, target, part)});
+            {&target, start_transfer(context_.ops(), instance, copy->producer, target, part, 0)});
       }
     }
     cell.copies.erase_if([&](const Copy& other) { return other.instance == &instance; });

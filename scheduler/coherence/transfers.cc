@@ -67,19 +67,14 @@ bool can_transfer(const Instance& from, const Instance& to) {
 }
 
 OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, Instance& to,
-                     const Region& region, Op* reader, bool follows_reader) {
+                     const Region& region, int priority, Op* reader) {
   const bool inwards = to.device() != nullptr;
-  const bool goes_ahead = inwards && from.device() != nullptr && from.device() != to.device() &&
-                          region.bytes() <= kSmallTransfer && reader != nullptr &&
-                          reader->route() == Route::kCompute;
   Device& device = inwards ? *to.device() : *from.device();
   OpRef op(Op::create<Transfer>({.context = context,
                                  .device = &device,
-                                 .route = goes_ahead ? Route::kCopyAhead
-                                          : inwards  ? Route::kCopyIn
-                                                     : Route::kCopyOut,
+                                 .route = inwards ? Route::kCopyIn : Route::kCopyOut,
                                  .name = inwards ? "a transfer" : "a transfer to the host",
-                                 .priority = reader != nullptr ? reader->priority() : 0,
+                                 .priority = priority,
                                  .traffic = {Trace::Kind::kTransfer, region.bytes()}},
                                 0, from.shared_from_this(), to.shared_from_this(), region));
   if (from.device() != to.device()) {
@@ -88,7 +83,7 @@ OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, 
   }
   to.order_after_former_users(*op);
   if (producer) op->add_producer(*producer);
-  if (reader != nullptr && (follows_reader || goes_ahead)) op->copy_waits(*reader);
+  if (reader != nullptr) op->copy_waits(*reader);
   op->commit();
   return op;
 }

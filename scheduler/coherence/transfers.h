@@ -10,14 +10,12 @@ namespace tideline::scheduler {
 /// Whether one copy can take bytes from `from` to `to`, with no stop on the host.
 bool can_transfer(const Instance& from, const Instance& to);
 
-/// Copies `region` once `producer`, if there is one, has put it into `from`. `reader` is the op
-/// that needs the bytes, or null. With `follows_reader`, the transfer takes that op's waits on the
-/// device.
+/// Copies `region` once `producer`, if there is one, has put it into `from`. If there is a
+/// `reader`, the transfer also takes that op's waits on the device.
 OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, Instance& to,
-                     const Region& region, Op* reader = nullptr, bool follows_reader = false);
+                     const Region& region, int priority, Op* reader = nullptr);
 
-/// Sets `region` to zeros after the `earlier` ops. If there is a `reader`, the fill takes its waits
-/// on the device.
+/// Sets `region` to zeros after the `earlier` ops. `reader` is as for `start_transfer`.
 OpRef start_zero_fill(OpContext& context, Instance& to, const Region& region, int priority,
                       std::span<Op* const> earlier = {}, Op* reader = nullptr);
 

@@ -24,17 +24,10 @@ QueueSelector::QueueSelector(DeviceCore& device) {
 DeviceQueue& QueueSelector::choose(Route route, std::span<const QueuePoint> waits,
                                    std::uint64_t& depth) {
   depth = std::max(depth, now_.load(std::memory_order_relaxed));
-  std::size_t queue = 0;
-  if (route == Route::kCompute) {
-    queue = for_computing(waits, depth);
-    copying_ahead_.store(kNoQueue, std::memory_order_relaxed);
-  } else if (route == Route::kCopyAhead) {
-    queue = copying_ahead_.load(std::memory_order_relaxed);
-    if (queue == kNoQueue) queue = for_computing(waits, depth);
-    copying_ahead_.store(queue, std::memory_order_relaxed);
-  } else {
-    queue = for_copying(route == Route::kCopyIn ? copy_in() : copy_out(), waits);
-  }
+  const std::size_t queue =
+      route == Route::kCompute
+          ? for_computing(waits, depth)
+          : for_copying(route == Route::kCopyIn ? copy_in() : copy_out(), waits);
   depth = std::max(depth, free_at(queue)) + 1;
   last_depths_[queue].store(depth, std::memory_order_relaxed);
   return *queues_[queue];

@@ -45,8 +45,6 @@ class QueueSelector {
     std::atomic<std::uint64_t> value{0};
   };
 
-  static constexpr std::size_t kNoQueue = ~std::size_t{0};
-
   // Indices into `queues_`.
   std::size_t copy_in() const { return computing_; }
   std::size_t copy_out() const { return computing_ + 1; }
@@ -61,8 +59,6 @@ class QueueSelector {
   std::vector<std::unique_ptr<DeviceQueue>> queues_;
   std::vector<std::atomic<std::uint64_t>> last_depths_;  // By queue.
   std::array<DependentCopyQueue, 2> dependent_copies_;
-  /// The compute queue that has the transfers for the next task, so far.
-  std::atomic<std::size_t> copying_ahead_{kNoQueue};
   alignas(64) std::atomic<std::uint64_t> now_{0};  // The greatest depth that has ended.
 };
 

@@ -11,9 +11,6 @@ enum class Route : std::uint8_t {
   kCompute,  ///< In a compute queue of the op's device.
   kCopyIn,   ///< In a copy queue, towards the op's device.
   kCopyOut,  ///< In a copy queue, from the op's device to the host.
-  /// A small transfer from a peer, in the compute queue that its reader is about to take. That
-  /// spares an event and a wait, which take longer than the transfer.
-  kCopyAhead,
 };
 
 constexpr bool is_queued(Route route) { return route >= Route::kCompute; }

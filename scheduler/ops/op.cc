@@ -249,9 +249,8 @@ void Op::on_enqueued(QueuePoint point) noexcept {
 }
 
 bool Op::is_watched() const noexcept {
-  // A transfer in a copy queue exists so that another queue can wait for it.
-  return (is_transfer(route_) && !is_preparation()) ||
-         is_awaited_.load(std::memory_order_relaxed) ||
+  // A transfer exists so that another queue can wait for it.
+  return is_transfer(route_) || is_awaited_.load(std::memory_order_relaxed) ||
          shares_.load(std::memory_order_relaxed) >= kHandle;
 }
 

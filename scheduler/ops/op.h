@@ -423,7 +423,6 @@ class Op final : public Job, public Work {
   void encode(Encoder& encoder) noexcept override { context_.runner().encode(*this, encoder); }
   void on_enqueued(QueuePoint point) noexcept override;
   bool is_watched() const noexcept override;
-  bool is_preparation() const noexcept override { return route_ == Route::kCopyAhead; }
   void on_end(const std::exception_ptr& fault) noexcept override {
     context_.runner().on_queue_end(*this, fault);
   }

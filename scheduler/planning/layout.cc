@@ -295,6 +295,7 @@ class Planner {
       };
       if (std::ranges::any_of(nodes[id], is_elsewhere)) {
         if (!plan_joint_piece(graph_, placement_, edges_, nodes[id], piece)) return false;
+        keep_scratch_inputs(piece);
         continue;
       }
       const std::vector<Operand> operands = distinct_operands(nodes[id], id, seen_);
@@ -308,6 +309,23 @@ class Planner {
         layout_.devices.push_back(placement_.device(node));
     }
     return true;
+  }
+
+  /// A fallback may withdraw a piece that has claimed its outputs, and its tasks then need their
+  /// inputs. If an output has the scratch block of an input, it may claim the input's bytes on
+  /// another device. So such an output must fetch the old contents first.
+  void keep_scratch_inputs(Piece& piece) const {
+    std::map<std::uint32_t, ResourceId> inputs;  // By block.
+    for (Operand& access : piece.accesses) {
+      const std::uint32_t block = layout_.scratch.of_resource[access.resource];
+      if (block == kNone) continue;
+      if (needs_contents(access.mode)) inputs.emplace(block, access.resource);
+      // The accesses are in the order of their resources' first use, so the input has come first.
+      if (const auto input = inputs.find(block); access.mode == AccessMode::kDiscard &&
+                                                 input != inputs.end() &&
+                                                 input->second != access.resource)
+        access.mode = AccessMode::kWrite;
+    }
   }
 
   /// Adds the boundary of the resources that have windows, and returns which resources those are.

@@ -36,9 +36,6 @@ Region hull(const Region& first, const Region& second, std::size_t size);
 /// are packed. `outer` must be normalized.
 bool holds(const Region& outer, const Region& inner);
 
-/// Up to this many bytes, a transfer between GPUs takes less time than the start of a command.
-inline constexpr std::size_t kSmallTransfer = 128 << 10;
-
 /// The address of `part` within `outer`, which `holds` it and is stored at `base`, with rows
 /// `base.pitch` apart.
 inline detail::Binding locate_within(const Region& outer, const detail::Binding& base,

@@ -153,6 +153,31 @@ TEST(Checker, AcceptsEachJointPieceAndRejectsItWithoutAWaitOrATransfer) {
   EXPECT_GT(transfers, 2 * kSeeds);
 }
 
+/// Otherwise the tasks would find stale bytes if the piece were withdrawn after its claims.
+TEST(Planning, AJointPieceKeepsAnInputWhoseScratchBlockItOverwrites) {
+  auto graph = std::make_shared<Graph>();
+  graph->resources.assign(2, {.size = 8, .is_scratch = true});
+  graph->resources.push_back({.size = 8});
+  const auto add = [&](DeviceId device, const std::vector<std::pair<ResourceId, AccessMode>>& uses,
+                       bool is_alone = false) {
+    std::vector<Operand> operands;
+    operands.reserve(uses.size());
+    for (const auto& [resource, mode] : uses)
+      operands.push_back({.region = scheduler::linear(0, 8), .resource = resource, .mode = mode});
+    graph->add({.choice = graph->add_choice({&device, 1}), .is_recordable = !is_alone}, "",
+               operands);
+  };
+  add(1, {{0, AccessMode::kDiscard}});
+  add(2, {{0, AccessMode::kReadWrite}}, /*is_alone=*/true);
+  add(2, {{0, AccessMode::kRead}, {2, AccessMode::kDiscard}});
+  add(1, {{2, AccessMode::kRead}, {1, AccessMode::kDiscard}});
+  const CompiledGraph plan(graph, with_joint_gpus(host_and_two_gpus()), {.check = true});
+  ASSERT_EQ(plan.layout().scratch.blocks.size(), 1);
+  const Piece& piece = plan.layout().pieces.back();
+  ASSERT_NE(piece.joint, nullptr);
+  EXPECT_EQ(std::ranges::find(piece.accesses, 1, &Operand::resource)->mode, AccessMode::kWrite);
+}
+
 TEST(Planning, ViewsThatWouldTakeQuadraticTimeKeepTheDevicesApart) {
   const auto pieces_of = [](std::size_t count) {
     auto graph = std::make_shared<Graph>();
