@@ -26,6 +26,12 @@ Function cuda_symbol(const char* name) {
 
 void check_cuda(CUresult result, const char* call);
 
+/// The entry point that Tideline launches for a portable kernel in `ptx`, if no group is cut short.
+inline std::string entry_name(const std::string& ptx, const std::string& kernel) {
+  const std::string whole = "tideline_whole_" + kernel;
+  return ptx.find(whole + "(") != std::string::npos ? whole : "tideline_entry_" + kernel;
+}
+
 /// The first GPU's primary context, current on this thread, and a stream in it.
 class PlainCuda {
  public:

@@ -4,9 +4,8 @@
 
 namespace tideline::benchmarks {
 
-PlainParts::PlainParts(const Image& ptx) {
-  PLAIN_CUDA(cuLibraryLoadData, &library_, ptx.bytes.c_str(), nullptr, nullptr, 0, nullptr, nullptr,
-             0);
+PlainParts::PlainParts(const Image& ptx) : ptx_(ptx.bytes) {
+  PLAIN_CUDA(cuLibraryLoadData, &library_, ptx_.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0);
   CUdevResource whole{};
   PLAIN_CUDA(cuDeviceGetDevResource, 0, &whole, CU_DEV_RESOURCE_TYPE_SM);
   // The largest parts of which there are four, as those of "cuda:0/4" are.
@@ -36,7 +35,7 @@ CUdeviceptr PlainParts::allocate(std::size_t bytes) {
 
 CUkernel PlainParts::kernel(const char* name) const {
   CUkernel found = nullptr;
-  PLAIN_CUDA(cuLibraryGetKernel, &found, library_, (std::string("tideline_entry_") + name).c_str());
+  PLAIN_CUDA(cuLibraryGetKernel, &found, library_, entry_name(ptx_, name).c_str());
   return found;
 }
 

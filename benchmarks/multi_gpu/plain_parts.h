@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstring>
 #include <functional>
-#include <vector>
+#include <string>
 
 #include <tideline/tideline.h>
 
@@ -48,6 +48,7 @@ class PlainParts {
  private:
   void launch_block(std::size_t part, CUkernel kernel, const Grid& grid, void* block) const;
 
+  const std::string ptx_;
   CUlibrary library_ = nullptr;
   std::array<CUstream, kParts> streams_ = {};
   std::array<std::array<CUevent, 2>, kParts> events_ = {};

@@ -37,7 +37,7 @@ Entry load_entry(const Image& ptx, const char* kernel) {
   const compiler::ProgramDescription kernels =
       compiler::find_description(ptx.bytes, kernel).value_or(compiler::ProgramDescription());
   const auto found = std::ranges::find(kernels, kernel, &compiler::KernelDescription::name);
-  return {PlainCuda::load(ptx.bytes, (std::string("tideline_entry_") + kernel).c_str()),
+  return {PlainCuda::load(ptx.bytes, entry_name(ptx.bytes, kernel).c_str()),
           kernels.at(found - kernels.begin())};
 }
 

@@ -78,6 +78,17 @@ TEST_P(Ranges, TakeAParameterOfAGraph) {
   EXPECT_EQ(rt->download(out), tabulate(700, [](int i) { return i < 5 ? 6 : i < 300 ? 4 : 2; }));
 }
 
+TEST_P(Ranges, MayGainAShortGroupBetweenRuns) {
+  const Kernel kernel = compile(kCountVisits);
+  const auto out = rt->buffer<int>(1001);
+  const Graph graph = rt->graph();
+  const auto count = graph.param(std::size_t{32}, 1001);
+  for (int task = 0; task < 3; ++task) graph.task().launch(kernel, Range{count}, out);
+  const Plan plan = graph.compile({.replay = {ReplayMethod::kDriver}});
+  for (const std::size_t items : {32, 1000, 32}) plan.run(bind(count, items));
+  EXPECT_EQ(rt->download(out), tabulate(1001, [](int i) { return i < 32 ? 9 : i < 1000 ? 3 : 0; }));
+}
+
 TEST_P(Ranges, HaveIdsBeyond32Bits) {
   if (GetParam() == std::string("sim:0") || GetParam() == std::string("ze:0"))
     GTEST_SKIP() << "it would take this device too long";

@@ -24,9 +24,8 @@ unsigned long long id_of(CUstream stream) {
 }
 
 /// Kernels of more groups are placed worse if they start early.
-bool gains_from_early_start(const CUgraphNodeParams& node, const Function* kernel) {
-  return kernel != nullptr && kernel->early_handle() != nullptr &&
-         (node.kernel.gridDimX | node.kernel.gridDimY | node.kernel.gridDimZ) == 1;
+bool gains_from_early_start(const CUgraphNodeParams& node) {
+  return (node.kernel.gridDimX | node.kernel.gridDimY | node.kernel.gridDimZ) == 1;
 }
 
 }  // namespace
@@ -97,13 +96,14 @@ class Graph::Builder final : public NodeWriter {
     return result;
   }
 
-  void put(CUgraphNodeParams& node, const Function* kernel, bool is_enabled) override {
+  void put(CUgraphNodeParams& node, CUfunction early, bool is_enabled) override {
     drop_duplicates();
     const auto predecessor = tail_.size() == 1 ? kernels_.find(tail_.front()) : kernels_.end();
-    const bool is_early =
-        graph_.edges_ == Edges::kProgrammatic && is_enabled && predecessor != kernels_.end() &&
-        predecessor->second.context == &context() && gains_from_early_start(node, kernel);
-    if (is_early) node.kernel.func = kernel->early_handle();
+    const bool is_early = graph_.edges_ == Edges::kProgrammatic && is_enabled &&
+                          predecessor != kernels_.end() &&
+                          predecessor->second.context == &context() && early != nullptr &&
+                          gains_from_early_start(node);
+    if (is_early) node.kernel.func = early;
     CUgraphEdgeData programmatic{};
     programmatic.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
     programmatic.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
@@ -112,9 +112,9 @@ class Graph::Builder final : public NodeWriter {
     TIDELINE_CUDA(cuGraphAddNode, &added, handle(), tail_.data(),
                   is_early ? &programmatic : nullptr, tail_.size(), &node);
     if (is_early) graph_.nodes_[predecessor->second.position].precedes_early = true;
-    if (kernel != nullptr && is_enabled)
-      kernels_.emplace(added, Kernel{graph_.nodes_.size(), &context()});
-    graph_.nodes_.push_back({added, node.type, is_enabled || kernel == nullptr, is_early});
+    const bool is_kernel = node.type == CU_GRAPH_NODE_TYPE_KERNEL;
+    if (is_kernel && is_enabled) kernels_.emplace(added, Kernel{graph_.nodes_.size(), &context()});
+    graph_.nodes_.push_back({added, node.type, is_enabled || !is_kernel, is_early});
     tail_ = {added};
   }
 
@@ -162,15 +162,16 @@ class Graph::Updater final : public NodeWriter {
   void with_native(const std::function<void(void*)>&) override { fits_ = false; }
 
  private:
-  void put(CUgraphNodeParams& wanted, const Function* kernel, bool is_enabled) override {
+  void put(CUgraphNodeParams& wanted, CUfunction early, bool is_enabled) override {
     if (!fits_) return;
     if (left_.empty() || left_.front().type != wanted.type) {
       fits_ = !is_enabled;
       return;
     }
     Node& node = take_node();
-    if (kernel != nullptr && !is_enabled) return disable(node);
-    if (kernel != nullptr && node.is_early) wanted.kernel.func = kernel->early_handle();
+    if (wanted.type == CU_GRAPH_NODE_TYPE_KERNEL && !is_enabled) return disable(node);
+    if (node.is_early && early == nullptr) return give_up_programmatic_edges();
+    if (node.is_early) wanted.kernel.func = early;
     fits_ = api().cuGraphExecNodeSetParams(graph_.executable_.get(), node.handle, &wanted) ==
             CUDA_SUCCESS;
     if (fits_) graph_.enable(node, true);
@@ -180,8 +181,12 @@ class Graph::Updater final : public NodeWriter {
 
   /// At either end of a programmatic edge, a disabled node would wait for nothing.
   void disable(Node& node) {
-    fits_ = !node.is_early && !node.precedes_early;
-    if (fits_) return graph_.enable(node, false);
+    node.is_early || node.precedes_early ? give_up_programmatic_edges()
+                                         : graph_.enable(node, false);
+  }
+
+  void give_up_programmatic_edges() {
+    fits_ = false;
     graph_.edges_ = Edges::kPlain;
   }
 

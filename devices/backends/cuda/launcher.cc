@@ -43,7 +43,7 @@ void Launcher::call_driver(const Function& function, const Grid& grid,
     parameters.push_back(const_cast<std::byte*>(arguments + offset));
   }
   const auto& [groups, size, local_bytes] = grid;
-  TIDELINE_CUDA(cuLaunchKernel, function.handle(), narrow(groups.x), narrow(groups.y),
+  TIDELINE_CUDA(cuLaunchKernel, function.handle(arguments), narrow(groups.x), narrow(groups.y),
                 narrow(groups.z), narrow(size.x), narrow(size.y), narrow(size.z),
                 narrow(local_bytes), stream_, parameters.data(), nullptr);
 }

@@ -44,7 +44,7 @@ void NodeWriter::put_kernel(const backend::Function& function, const Grid& grid,
     parameters.push_back(const_cast<std::byte*>(arguments + offset));
   }
   CUgraphNodeParams node = blank(CU_GRAPH_NODE_TYPE_KERNEL);
-  node.kernel.func = kernel.handle();
+  node.kernel.func = kernel.handle(arguments);
   node.kernel.gridDimX = narrow(grid.groups.x);
   node.kernel.gridDimY = narrow(grid.groups.y);
   node.kernel.gridDimZ = narrow(grid.groups.z);
@@ -54,7 +54,7 @@ void NodeWriter::put_kernel(const backend::Function& function, const Grid& grid,
   node.kernel.sharedMemBytes = narrow(grid.local_bytes);
   node.kernel.kernelParams = parameters.data();
   node.kernel.ctx = context_->handle();
-  put(node, &kernel, is_enabled);
+  put(node, kernel.early_handle(arguments), is_enabled);
 }
 
 void NodeWriter::copy(const StridedCopy& copy) {

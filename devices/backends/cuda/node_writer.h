@@ -34,8 +34,9 @@ class NodeWriter : public backend::CommandSink {
   Context& context() const { return *context_; }
 
  private:
-  /// What `node` points to lasts for this call only. `kernel` is null unless the node is a launch.
-  virtual void put(CUgraphNodeParams& node, const Function* kernel, bool is_enabled) = 0;
+  /// What `node` points to lasts for this call only. `early` is a launch's
+  /// `Function::early_handle`.
+  virtual void put(CUgraphNodeParams& node, CUfunction early, bool is_enabled) = 0;
 
   void put_kernel(const backend::Function& function, const Grid& grid, const std::byte* arguments,
                   bool is_enabled);

@@ -78,6 +78,11 @@ struct ImplicitArgument {
     kRowWidth,
   };
 
+  /// Whether it is 0 if a chunk is all of its launch, and has no group that is cut short.
+  bool is_zero_if_whole() const {
+    return kind == Kind::kFirstItem || kind == Kind::kFirstGroup || kind == Kind::kLastGroupSizes;
+  }
+
   Kind kind = Kind::kFirstItem;
   std::uint32_t index = 0;
   std::uint32_t offset = 0;

@@ -81,7 +81,11 @@ struct Response {
 
 /// In PTX, a kernel's entry point has this before its name.
 inline constexpr std::string_view kEntryPrefix = "tideline_entry_";
-/// From sm_90 on, each kernel also has an entry point that can follow a programmatic edge.
+/// A kernel may have a faster entry point for *whole* launches, in which each implicit argument
+/// that `is_zero_if_whole` is 0. Most launches are whole.
+inline constexpr std::string_view kWholeEntryPrefix = "tideline_whole_";
+/// From sm_90 on, each kernel also has an entry point for whole launches that can follow a
+/// programmatic edge.
 inline constexpr std::string_view kEarlyEntryPrefix = "tideline_early_";
 inline constexpr std::string_view kResidentEntry = "tideline_resident_kernel";
 

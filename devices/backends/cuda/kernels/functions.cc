@@ -53,21 +53,20 @@ void check_binary(const Image& image) {
 
 /// Gives the function the limits of its device.
 std::shared_ptr<Function> make_function(const std::shared_ptr<const Module>& module,
-                                        CUdevice device, CUfunction handle,
+                                        CUdevice device, Function::Entries entries,
                                         backend::FunctionInfo info,
-                                        std::vector<std::size_t> entry_offsets,
-                                        CUfunction early_handle) {
-  info.max_local_bytes = make_ready(handle, device);
-  info.max_group_size = function_attribute(handle, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-  if (early_handle != nullptr) {
-    make_ready(early_handle, device);
-    // The early entry point is compiled separately, and may need more registers than the other.
-    if (function_attribute(early_handle, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) <
-        info.max_group_size)
-      early_handle = nullptr;
+                                        std::vector<std::size_t> entry_offsets) {
+  info.max_local_bytes = make_ready(entries.general, device);
+  info.max_group_size =
+      function_attribute(entries.general, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  for (CUfunction* other : {&entries.whole, &entries.early}) {
+    if (*other == nullptr) continue;
+    make_ready(*other, device);
+    // Each entry point is compiled separately, and may need more registers than the general one.
+    if (function_attribute(*other, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) < info.max_group_size)
+      *other = nullptr;
   }
-  return std::make_shared<Function>(module, handle, std::move(info), std::move(entry_offsets),
-                                    early_handle);
+  return std::make_shared<Function>(module, entries, std::move(info), std::move(entry_offsets));
 }
 
 backend::Functions load_portable(const std::shared_ptr<Context>& context,
@@ -80,10 +79,11 @@ backend::Functions load_portable(const std::shared_ptr<Context>& context,
   for (compiler::KernelDescription& kernel : program.kernels) {
     backend::FunctionInfo info = function_info_of(std::move(kernel));
     info.module = embeddable;
-    CUfunction handle = module->function(std::string(compiler::kEntryPrefix) + info.name);
-    CUfunction early = module->find(std::string(compiler::kEarlyEntryPrefix) + info.name);
-    functions.push_back(
-        make_function(module, context->device(), handle, std::move(info), {0}, early));
+    const Function::Entries entries{
+        module->function(std::string(compiler::kEntryPrefix) + info.name),
+        module->find(std::string(compiler::kWholeEntryPrefix) + info.name),
+        module->find(std::string(compiler::kEarlyEntryPrefix) + info.name)};
+    functions.push_back(make_function(module, context->device(), entries, std::move(info), {0}));
   }
   return functions;
 }
@@ -107,8 +107,8 @@ backend::Functions load_native(const std::shared_ptr<Context>& context, const st
       info.argument_bytes = parameter.offset + parameter.size;
       offsets.push_back(parameter.offset);
     }
-    functions.push_back(make_function(module, context->device(), handle, std::move(info),
-                                      std::move(offsets), nullptr));
+    functions.push_back(
+        make_function(module, context->device(), {handle}, std::move(info), std::move(offsets)));
   }
   // A module keeps no order, so kernels go by where the text has their names, if it is text.
   std::ranges::sort(functions, {}, [&](const std::shared_ptr<const backend::Function>& function) {
@@ -119,6 +119,15 @@ backend::Functions load_native(const std::shared_ptr<Context>& context, const st
 }
 
 }  // namespace
+
+bool Function::is_whole(const std::byte* arguments) const {
+  return std::ranges::none_of(info_.portable->implicit,
+                              [&](const compiler::ImplicitArgument& argument) {
+                                std::uint64_t value = 0;
+                                std::memcpy(&value, arguments + argument.offset, sizeof(value));
+                                return argument.is_zero_if_whole() && value != 0;
+                              });
+}
 
 std::optional<backend::Functions> load_functions(const std::shared_ptr<Context>& context,
                                                  const Image& image, bool checks_bounds) {

@@ -19,24 +19,34 @@ class Module;
 
 class Function final : public backend::Function {
  public:
-  Function(std::shared_ptr<const Module> module, CUfunction handle, backend::FunctionInfo info,
-           std::vector<std::size_t> entry_offsets, CUfunction early_handle)
-      : module_(std::move(module)),
-        handle_(handle),
-        entry_offsets_(std::move(entry_offsets)),
-        early_handle_(early_handle) {
+  /// The entry points of one kernel, as compiler/format/protocol.h describes them. Only the first
+  /// is never null.
+  struct Entries {
+    CUfunction general;
+    CUfunction whole = nullptr;
+    CUfunction early = nullptr;
+  };
+
+  Function(std::shared_ptr<const Module> module, const Entries& entries, backend::FunctionInfo info,
+           std::vector<std::size_t> entry_offsets)
+      : module_(std::move(module)), entries_(entries), entry_offsets_(std::move(entry_offsets)) {
     info_ = std::move(info);
   }
 
-  CUfunction handle() const { return handle_; }
+  /// The fastest entry point for a launch with these packed arguments.
+  CUfunction handle(const std::byte* arguments) const {
+    return entries_.whole != nullptr && is_whole(arguments) ? entries_.whole : entries_.general;
+  }
 
   /// Where each parameter of the entry point is within the packed arguments. A portable kernel's
   /// entry point takes them all as one.
   const std::vector<std::size_t>& entry_offsets() const { return entry_offsets_; }
 
   /// The same kernel, which first waits for the one before it, and so can follow a programmatic
-  /// edge. Null if there is none.
-  CUfunction early_handle() const { return early_handle_; }
+  /// edge. Null if there is none for these arguments.
+  CUfunction early_handle(const std::byte* arguments) const {
+    return entries_.early != nullptr && is_whole(arguments) ? entries_.early : nullptr;
+  }
 
   /// Whether the driver has accepted a launch of it. It orders nothing.
   bool was_launched() const { return launched_.load(std::memory_order_relaxed); }
@@ -45,11 +55,12 @@ class Function final : public backend::Function {
   }
 
  private:
+  bool is_whole(const std::byte* arguments) const;
+
   mutable std::atomic<bool> launched_{false};
   std::shared_ptr<const Module> module_;
-  CUfunction handle_;
+  Entries entries_;
   std::vector<std::size_t> entry_offsets_;
-  CUfunction early_handle_;
 };
 
 /// Loads every kernel of the image now. Left to the first launch, that could synchronize the

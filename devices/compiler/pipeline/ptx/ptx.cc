@@ -81,13 +81,28 @@ void lower_blocks(Function& entry) {
   });
 }
 
+/// Spares a whole launch the loads of arguments that are 0, and the branches on them. A short
+/// kernel would wait for those loads before it could start its others.
+void assume_whole_launch(Function& entry, const KernelDescription& kernel) {
+  for (LoadInst* load : all_of_type<LoadInst>(entry)) {
+    APInt offset(64, 0);
+    const Value* base = load->getPointerOperand()->stripAndAccumulateConstantOffsets(
+        entry.getDataLayout(), offset, /*AllowNonInbounds=*/true);
+    const auto is_loaded = [&](const ImplicitArgument& argument) {
+      return argument.is_zero_if_whole() && offset == argument.offset;
+    };
+    if (base == entry.getArg(0) && any_of(kernel.implicit, is_loaded))
+      replace(load, Constant::getNullValue(load->getType()));
+  }
+}
+
 /// An early entry point starts while the kernel before it runs, waits for all of that, and then
 /// lets the next one start early. The ordinary one does neither, as that slows the start of each
 /// block.
-void make_entry(Function& body, const KernelDescription& kernel, bool is_early) {
+void make_entry(Function& body, const KernelDescription& kernel, std::string_view prefix) {
+  const bool is_early = prefix == kEarlyEntryPrefix;
   LLVMContext& context = body.getContext();
-  Function* entry = make_function(*body.getParent(),
-                                  Twine(is_early ? kEarlyEntryPrefix : kEntryPrefix) + kernel.name);
+  Function* entry = make_function(*body.getParent(), Twine(prefix) + kernel.name);
   entry->setCallingConv(CallingConv::PTX_Kernel);
   entry->addParamAttr(
       0, Attribute::getWithByValType(
@@ -103,6 +118,7 @@ void make_entry(Function& body, const KernelDescription& kernel, bool is_early) 
                                       "~{memory}", /*hasSideEffects=*/true));
   }
   inline_call(builder.CreateCall(&body, {entry->getArg(0)}));
+  if (prefix != kEntryPrefix) assume_whole_launch(*entry, kernel);
   lower_blocks(*entry);
   if (is_early) return;
   // Invariant loads go through the read-only cache, which neither a programmatic edge nor the
@@ -123,8 +139,12 @@ void compile_to_ptx(Program& program, unsigned architecture, Response& response)
 
   for (const Kernel& kernel : program.kernels) {
     Function* body = module->getFunction(kernel.function->getName());
-    make_entry(*body, kernel.description, /*is_early=*/false);
-    if (architecture >= kFirstWithProgrammaticEdges) make_entry(*body, kernel.description, true);
+    make_entry(*body, kernel.description, kEntryPrefix);
+    // Where groups are always whole, there is no branch to spare.
+    if (!kernel.description.needs_whole_groups)
+      make_entry(*body, kernel.description, kWholeEntryPrefix);
+    if (architecture >= kFirstWithProgrammaticEdges)
+      make_entry(*body, kernel.description, kEarlyEntryPrefix);
     body->eraseFromParent();
   }
   response.code = generate_ptx(*module, architecture);
