@@ -111,6 +111,11 @@ void Tracer::on_ran(trace::Id piece, trace::Ticks start, trace::Outcome outcome,
   log_.append(trace::Dependencies{.piece = piece, .to = part.index}, part.waits);
 }
 
+void Tracer::on_share(trace::Id piece, const Device& device, std::size_t tasks) noexcept {
+  log_.append(trace::Share{
+      .piece = piece, .device = static_cast<trace::DeviceIndex>(device.index()), .tasks = tasks});
+}
+
 void Tracer::on_ended(trace::Id op, const Device& device, const DeviceQueue& queue, Timing& timing,
                       trace::Outcome outcome) noexcept {
   const trace::Ticks seen = trace::now();

@@ -53,6 +53,9 @@ class Tracer {
   void on_ran(trace::Id piece, trace::Ticks start, trace::Outcome outcome,
               const Part& part) noexcept;
 
+  /// Gives a joint piece a span on another of its devices too.
+  void on_share(trace::Id piece, const Device& device, std::size_t tasks) noexcept;
+
   /// The device's clock before and after an op's commands. The op keeps this until it has ended.
   struct Timing {
     trace::Ticks enqueued = trace::now();

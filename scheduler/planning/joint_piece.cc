@@ -95,6 +95,7 @@ class JointPlanner {
     for (const NodeId node : nodes_) {
       const ShareId share = share_of(node);
       if (share == joint_.shares.size()) joint_.shares.push_back({placement_.device(node)});
+      ++joint_.shares[share].nodes;
       graph_.for_each_access(node, [&](const Operand& operand) {
         Users& users = resources_[operand.resource];
         users.first = std::min(users.first, node);

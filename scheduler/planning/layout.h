@@ -29,6 +29,7 @@ struct JointPiece {
     DeviceId device = 0;
     std::size_t first_place = 0;  ///< Its range of `Piece::places`.
     std::size_t places = 0;
+    std::size_t nodes = 0;
     std::size_t incoming_transfers = 0;
     std::size_t incoming_bytes = 0;
   };

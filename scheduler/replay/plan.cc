@@ -173,13 +173,14 @@ OpSpec Plan::spec_of_task(NodeId node, int run_priority) const {
 }
 
 OpSpec Plan::spec_of_piece(PieceId id, int run_priority) const {
+  const planning::Piece& piece = layout().pieces[id];
   return {.context = *scheduler_,
           .device = &device_of(id),
           .route = device_of(id).compute_route(),
           .name = piece_names_[id],
           .priority = run_priority,
           .asks_admission = true,
-          .traffic = {.tasks = layout().pieces[id].size()}};
+          .traffic = {.tasks = piece.joint ? piece.joint->shares[0].nodes : piece.size()}};
 }
 
 SmallVector<Use, 8> Plan::uses_of_task(NodeId node, const BindingTable& table) const {

@@ -297,6 +297,8 @@ void Run::take_timeline_values(PieceId id) {
   if (joint == nullptr) return;
   for (const planning::JointPiece::Share& share : std::span(joint->shares).subspan(1)) {
     Device& device = plan().device(share.device);
+    if (const trace::Id traced = live_->pieces[id].op->trace_id())
+      scheduler_.tracer().on_share(traced, device, share.nodes);
     Op& op = Op::create<Body>(
         {.context = scheduler_, .device = &device, .name = "a share of a piece of a plan"}, 0);
     op.add_dependency(*live_->pieces[id].op, EdgeKind::kOrderOnly);

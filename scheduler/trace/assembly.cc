@@ -28,6 +28,7 @@ struct Vertex {
   std::source_location location;
   std::vector<Vertex*> waits;
   Vertex* piece = nullptr;
+  std::vector<Share> shares;
   bool has_parts = false;
   Time ready = {};
   Time released = {};          // An outside event delayed its end until then.
@@ -124,6 +125,9 @@ class Assembly {
         case Type::kQueued:
           queued_.push_back(load<Queued>(place));
           break;
+        case Type::kShare:
+          op(load<Share>(place).piece).shares.push_back(load<Share>(place));
+          break;
         case Type::kMemory:
           note(load<Memory>(place));
           break;
@@ -216,7 +220,20 @@ class Assembly {
     owner.last = later_of(owner.last, vertex.last);
     std::ranges::sort(waits);
     waits.erase(std::unique(waits.begin(), waits.end()), waits.end());
-    for (const std::size_t from : waits) trace_.waits.push_back({from, vertex.last});
+    for (const Share& share : vertex.shares) add_share(share, vertex.last);
+    for (std::size_t span = vertex.last; span < trace_.spans.size(); ++span) {
+      for (const std::size_t from : waits) trace_.waits.push_back({from, span});
+    }
+  }
+
+  /// Repeats a joint piece's span on the share's device. It has a track there for each track that
+  /// such spans come from, so that its spans do not overlap.
+  void add_share(const Share& share, std::size_t of_piece) {
+    Trace::Span span = trace_.spans[of_piece];
+    const std::size_t place = devices_[share.device].queues.size() + span.track;
+    span.track = track_at({share.device, false, static_cast<std::uint32_t>(place)}).index;
+    span.tasks = share.tasks;
+    trace_.spans.push_back(std::move(span));
   }
 
   Track& track_at(const TrackKey& key) {
@@ -258,9 +275,11 @@ class Assembly {
     for (const auto& [key, track] : tracks_) {
       const auto [device, is_thread, place] = key;
       positions[track.index] = trace_.tracks.size();
-      trace_.tracks.push_back(
-          {process_, device != kHost ? devices_[device].device : "host",
-           is_thread ? str_format("thread {}", place) : devices_[device].queues[place]});
+      trace_.tracks.push_back({process_, device != kHost ? devices_[device].device : "host",
+                               is_thread ? str_format("thread {}", place)
+                               : place < devices_[device].queues.size()
+                                   ? devices_[device].queues[place]
+                                   : "joint pieces"});
     }
     for (Trace::Span& span : trace_.spans) span.track = positions[span.track];
   }

@@ -28,6 +28,7 @@ enum class Type : std::uint8_t {
   kRan,
   kRanPart,
   kQueued,
+  kShare,
   kMemory
 };
 
@@ -99,6 +100,14 @@ struct Queued {
   /// is negative if unknown, and the op's own length.
   std::int64_t gap;
   std::int64_t length;
+};
+
+/// A joint piece has run some tasks on a device other than its own.
+struct Share {
+  Header header = {Type::kShare};
+  Id piece;
+  DeviceIndex device;
+  std::size_t tasks;
 };
 
 /// The live bytes of a device's allocator.
