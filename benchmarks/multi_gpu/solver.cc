@@ -123,7 +123,7 @@ class PlannedSolver {
     const auto dots = step.scratch<double>(2 * kParts), next = step.scratch<double>(kParts);
     const auto never = runtime_.buffer<int>(1);
     const auto launch = [&](const char* kernel, const Grid& grid, std::size_t part,
-                            auto... arguments) {
+                            const auto&... arguments) {
       step.task(kernel)
           .on(parts.device(part))
           .launch(parts.program.kernel(kernel), grid, read(never), arguments...);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <unordered_map>
 #include <utility>
 
@@ -80,7 +81,7 @@ class JointPlanner {
     std::map<ShareId, std::vector<Operand>> operands;
     // The rest is only for a resource that `is_exchanged`.
     std::vector<std::pair<ShareId, Access>> in_order;
-    std::optional<scheduler::RegionMap<Holders>> holders;
+    std::unique_ptr<scheduler::RegionMap<Holders>> holders;
     /// What each device must have at the start, and has written at the end.
     std::map<ShareId, std::vector<Operand>> boundary;
   };
@@ -108,7 +109,9 @@ class JointPlanner {
   }
 
   void start_at_last_writers(ResourceId resource, Users& users) {
-    scheduler::RegionMap<Holders>& holders = users.holders.emplace(graph_.resources[resource].size);
+    users.holders =
+        std::make_unique<scheduler::RegionMap<Holders>>(graph_.resources[resource].size);
+    scheduler::RegionMap<Holders>& holders = *users.holders;
     std::vector<Access> accesses;
     for (const auto& [share, access] : users.in_order) {
       accesses.push_back(access);
@@ -211,6 +214,7 @@ class JointPlanner {
   /// resources go in the order of their first use.
   void add_accesses(Piece& piece) {
     std::vector<const Users*> in_order;
+    in_order.reserve(resources_.size());
     for (const auto& [resource, users] : resources_) in_order.push_back(&users);
     std::ranges::stable_sort(in_order, {}, &Users::first);
     for (const Users* users : in_order) {

@@ -65,6 +65,7 @@ class Planner {
   /// memory, and has fixed transfers and no captured work, which is tied to one queue.
   std::vector<bool> find_joinable_devices() const {
     std::vector<bool> is_joinable;
+    is_joinable.reserve(machine_.devices.size());
     for (const DeviceModel& device : machine_.devices) {
       is_joinable.push_back(device.joint_group != kNone &&
                             layout_.peak_memory[is_joinable.size()] <= device.capacity);
@@ -400,10 +401,12 @@ class Planner {
 
 Layout lay_out(const Graph& graph, const Dependencies& dependencies, const Placement& placement,
                const Machine& machine) {
-  std::optional<Layout> layout =
-      Planner(graph, dependencies, placement, machine).run(/*may_join=*/true);
-  if (!layout) layout = Planner(graph, dependencies, placement, machine).run(/*may_join=*/false);
-  return std::move(layout).value();
+  // The second try has no joint piece, and so cannot fail.
+  for (bool may_join = true;; may_join = false) {
+    if (std::optional<Layout> layout =
+            Planner(graph, dependencies, placement, machine).run(may_join))
+      return std::move(*layout);
+  }
 }
 
 }  // namespace tideline::planning

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -41,7 +41,7 @@ class Joint : public testing::TestWithParam<const char*> {
 
   void open(RuntimeOptions options) {
     options.devices = GetParam();
-    rt.emplace(options);
+    rt = std::make_unique<Runtime>(options);
     program = rt->compile(kJointSource);
     parts = rt->devices().size();
     pitch = parts * kColumns + 2;
@@ -60,7 +60,7 @@ class Joint : public testing::TestWithParam<const char*> {
 
   template <class Target, class Add>
   void step(Target& target, const Buffer<std::uint32_t>& in, const Buffer<std::uint32_t>& out,
-            Add add) {
+            const Add& add) {
     const std::size_t rows = in.size() / pitch;
     for (std::size_t part = 0; part < parts; ++part) {
       const auto wide = in.tile(part * kColumns, rows, kColumns + 2, pitch);
@@ -93,7 +93,7 @@ class Joint : public testing::TestWithParam<const char*> {
     return sum;
   }
 
-  std::optional<Runtime> rt;
+  std::unique_ptr<Runtime> rt;
   Program program;
   std::size_t parts = 0;
   std::size_t pitch = 0;
