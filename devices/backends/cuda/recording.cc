@@ -11,7 +11,7 @@ namespace {
 /// A whole graph may be a little slower as a resident kernel, because a loop then stays on the
 /// device. A segment must pay for the two launches that it adds.
 constexpr resident::Microseconds kLeastGainOfWhole{-10};
-constexpr resident::Microseconds kLeastGainOfStretch{8};
+constexpr resident::Microseconds kLeastGainOfSegment{8};
 
 }  // namespace
 
@@ -39,21 +39,21 @@ std::vector<Recording::Part> Recording::resident_parts(const backend::CommandGra
   for (std::size_t task = 0; task < command_graph.size(); ++task) {
     if (command_graph.peer(task) != nullptr) return parts;  // A kernel has one device.
   }
-  const auto try_to_add = [&](resident::Stretch tasks, resident::Microseconds least_gain) {
+  const auto try_to_add = [&](resident::Segment tasks, resident::Microseconds least_gain) {
     auto replay = std::make_unique<resident::Replay>(executors_, options_, least_gain,
-                                                     resident::Excerpt(command_graph, tasks));
+                                                     resident::SegmentView(command_graph, tasks));
     std::string obstacle = replay->obstacle();
     if (obstacle.empty()) parts.push_back({tasks, std::move(replay)});
     return obstacle;
   };
-  const resident::Stretch whole{0, static_cast<std::uint32_t>(command_graph.size())};
+  const resident::Segment whole{0, static_cast<std::uint32_t>(command_graph.size())};
   if (options_.method != ReplayMethod::kDriver) obstacle_ = try_to_add(whole, kLeastGainOfWhole);
   if (obstacle_.empty()) return parts;
 
   const std::size_t most_groups =
       options_.method == ReplayMethod::kAutomatic ? context_.multiprocessors() : SIZE_MAX;
-  for (const resident::Stretch& stretch : resident::find_stretches(command_graph, most_groups)) {
-    if (stretch != whole) try_to_add(stretch, kLeastGainOfStretch);
+  for (const resident::Segment& segment : resident::find_segments(command_graph, most_groups)) {
+    if (segment != whole) try_to_add(segment, kLeastGainOfSegment);
   }
   return parts;
 }
@@ -66,8 +66,8 @@ bool Recording::update(backend::Queue& queue, const backend::CommandGraph& comma
   if (parts_.size() == 1) return update(parts_.front(), stream, command_graph, changed);
   bool has_new_graph = false;
   for (Part& part : parts_) {
-    const resident::Excerpt excerpt(command_graph, part.tasks);
-    has_new_graph |= update(part, stream, excerpt, excerpt.select(changed));
+    const resident::SegmentView view(command_graph, part.tasks);
+    has_new_graph |= update(part, stream, view, view.select(changed));
   }
   return has_new_graph;
 }
@@ -98,7 +98,8 @@ std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
   if (parts_.size() == 1) return run(parts_.front(), stream, command_graph, rounds);
   backend::Replayed all;
   for (Part& part : parts_)
-    all.commands += run(part, stream, resident::Excerpt(command_graph, part.tasks), {}).commands;
+    all.commands +=
+        run(part, stream, resident::SegmentView(command_graph, part.tasks), {}).commands;
   return all;
 }
 

@@ -9,7 +9,7 @@
 #include "devices/backends/cuda/context/context.h"
 #include "devices/backends/cuda/graph.h"
 #include "devices/backends/cuda/resident/replay.h"
-#include "devices/backends/cuda/resident/stretches.h"
+#include "devices/backends/cuda/resident/segments.h"
 #include "devices/hal/backend.h"
 
 namespace tideline::cuda {
@@ -35,7 +35,7 @@ class Recording final : public backend::Recording {
   /// Consecutive tasks that are launched together: as a resident kernel until an obstacle arises,
   /// and from then on as a CUDA Graph.
   struct Part {
-    resident::Stretch tasks;
+    resident::Segment tasks;
     std::unique_ptr<resident::Replay> resident = nullptr;
     std::vector<Graph> graphs = {};  // One graph, or with captured work one for each stream.
   };

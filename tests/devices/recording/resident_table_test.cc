@@ -5,7 +5,7 @@
 #include <map>
 #include <random>
 
-#include "devices/backends/cuda/resident/stretches.h"
+#include "devices/backends/cuda/resident/segments.h"
 #include "devices/backends/cuda/resident/table.h"
 #include "devices/compiler/compiler.h"
 #include "devices/compiler/format/protocol.h"
@@ -237,7 +237,7 @@ TEST(ResidentTable, DividesEveryLocalIdExactly) {
 }
 
 /// The expected result, computed from the definition, for up to 64 tasks.
-std::vector<resident::Stretch> stretches_of_one_group(const PretendGraph& command_graph) {
+std::vector<resident::Segment> segments_of_one_group(const PretendGraph& command_graph) {
   std::vector<std::uint64_t> ancestors(command_graph.size());
   for (std::size_t task = 0; task < command_graph.size(); ++task) {
     for (const std::uint32_t earlier : command_graph.waits(task))
@@ -247,18 +247,18 @@ std::vector<resident::Stretch> stretches_of_one_group(const PretendGraph& comman
     return std::ranges::all_of(std::span(ancestors).subspan(at),
                                [&](std::uint64_t set) { return std::countr_one(set) >= int(at); });
   };
-  std::vector<resident::Stretch> stretches;
+  std::vector<resident::Segment> segments;
   for (std::uint32_t begin = 0, end = 0; begin < command_graph.size(); begin = end + 1) {
     for (end = begin; end < command_graph.size() && command_graph.tasks[end].groups == 1;) ++end;
-    resident::Stretch stretch{begin, end};
-    while (stretch.size() != 0 && !is_cut(stretch.begin)) ++stretch.begin;
-    while (stretch.size() != 0 && !is_cut(stretch.end)) --stretch.end;
-    if (stretch.size() > 1) stretches.push_back(stretch);
+    resident::Segment segment{begin, end};
+    while (segment.size() != 0 && !is_cut(segment.begin)) ++segment.begin;
+    while (segment.size() != 0 && !is_cut(segment.end)) --segment.end;
+    if (segment.size() > 1) segments.push_back(segment);
   }
-  return stretches;
+  return segments;
 }
 
-TEST(ResidentStretches, EndOnlyWhereNothingRunsBesideThem) {
+TEST(ResidentSegments, EndOnlyWhereNothingRunsBesideThem) {
   std::size_t found = 0;
   for (unsigned seed = 0; seed < 300; ++seed) {
     std::mt19937 random(seed);
@@ -270,24 +270,24 @@ TEST(ResidentStretches, EndOnlyWhereNothingRunsBesideThem) {
         earlier = task - 1 - static_cast<std::uint32_t>(random() % std::min(task, 3U));
       command_graph.tasks.push_back({waits, random() % 8 == 0 ? 2U : 1U});
     }
-    const std::vector<resident::Stretch> stretches = resident::find_stretches(command_graph, 1);
-    ASSERT_TRUE(stretches == stretches_of_one_group(command_graph)) << "seed " << seed;
-    found += stretches.size();
+    const std::vector<resident::Segment> segments = resident::find_segments(command_graph, 1);
+    ASSERT_TRUE(segments == segments_of_one_group(command_graph)) << "seed " << seed;
+    found += segments.size();
   }
   EXPECT_GT(found, 100);
 }
 
-TEST(ResidentStretches, AreTheLongestFewAndKeepTheirOwnEdges) {
+TEST(ResidentSegments, AreTheLongestFewAndKeepTheirOwnEdges) {
   PretendGraph command_graph = pretend_chains(1, 1000, 1);
   for (std::size_t task = 0; task < 500; task += 4) command_graph.tasks[task].groups = 2;
-  const std::vector<resident::Stretch> stretches = resident::find_stretches(command_graph, 1);
-  ASSERT_EQ(stretches.size(), resident::kMostStretches);
-  ASSERT_TRUE(stretches.back() == (resident::Stretch{497, 1000}));
+  const std::vector<resident::Segment> segments = resident::find_segments(command_graph, 1);
+  ASSERT_EQ(segments.size(), resident::kMostSegments);
+  ASSERT_TRUE(segments.back() == (resident::Segment{497, 1000}));
 
-  const resident::Excerpt excerpt(command_graph, stretches.back());
-  EXPECT_THAT(excerpt.waits(0), testing::IsEmpty());
-  EXPECT_THAT(excerpt.waits(2), testing::ElementsAre(1));
-  EXPECT_EQ(excerpt.select(Ids{496, 497, 999}), (Ids{0, 502}));
+  const resident::SegmentView view(command_graph, segments.back());
+  EXPECT_THAT(view.waits(0), testing::IsEmpty());
+  EXPECT_THAT(view.waits(2), testing::ElementsAre(1));
+  EXPECT_EQ(view.select(Ids{496, 497, 999}), (Ids{0, 502}));
 }
 
 TEST(ResidentSource, CompilesKernelsWhoseNamesAndMacrosClash) {

@@ -168,7 +168,7 @@ TEST_P(Resident, IsNotCompiledAgainByARunAfterItFailedToCompile) {
   EXPECT_EQ(compilations.count(), 0);
 }
 
-TEST_P(Resident, TakesLongStretchesBetweenLargeAndNativeTasks) {
+TEST_P(Resident, TakesLongSegmentsBetweenLargeAndNativeTasks) {
   const auto x = rt->buffer<int>(5000), other = rt->buffer<int>(5000), flag = rt->buffer<int>(1);
   const Param<std::size_t> groups = graph.param(std::size_t{1}, x.size());
   for (int i = 0; i < 100; ++i) bump(x.slice(0, 1));
@@ -194,13 +194,13 @@ TEST_P(Resident, TakesLongStretchesBetweenLargeAndNativeTasks) {
 
 TEST_P(Resident, SendsLargeTablesWithoutWaitingForTheDevice) {
   const auto flag = gpu().alloc_host<int>(1);
-  for (const auto [tasks, stretches] : {std::pair{96'000, 1}, {19'200, 32}}) {
+  for (const auto [tasks, segments] : {std::pair{96'000, 1}, {19'200, 32}}) {
     const Buffer<int> sides[] = {rt->buffer<int>(1), rt->buffer<int>(1)};
     for (const Buffer<int>& side : sides) rt->task().on(gpu()).fill(side, 0);
     graph = rt->graph();
     for (int i = 1; i <= tasks; ++i) {
       bump(sides[0]);
-      if (i % (tasks / stretches) != 0 || i == tasks) continue;
+      if (i % (tasks / segments) != 0 || i == tasks) continue;
       task()
           .uses(read_write(sides[0]))
           .launch(program.kernel("dawdle"), {{1000}, {1}}, 0U,
@@ -213,7 +213,7 @@ TEST_P(Resident, SendsLargeTablesWithoutWaitingForTheDevice) {
     auto submitting = std::async(std::launch::async, [&] {
       for (int i = 0; i < 10; ++i) rt->task().after(held).run(plan, bind(sides[0], sides[i % 2]));
     });
-    EXPECT_EQ(submitting.wait_for(std::chrono::seconds(5)), std::future_status::ready) << stretches;
+    EXPECT_EQ(submitting.wait_for(std::chrono::seconds(5)), std::future_status::ready) << segments;
     std::atomic_ref(*flag.data()).store(1);
     submitting.get();
     for (const Buffer<int>& side : sides) EXPECT_THAT(rt->download(side), Each(5 * tasks));

@@ -9,8 +9,8 @@
 
 namespace tideline::cuda::resident {
 
-/// Which lanes run each launch. Every lane takes its launches in the script's order, in which all
-/// edges lead forwards, so no wait can be part of a cycle.
+/// Which lanes run each launch. Every lane takes its launches in the command graph's order, in
+/// which all edges lead forwards, so no wait can be part of a cycle.
 struct Lanes {
   /// Launches are numbered through all tasks.
   struct Place {

@@ -9,9 +9,9 @@
 #include "devices/compiler/compiler.h"
 #include "devices/hal/backend.h"
 
-/// Runs a script of portable kernels inside one kernel, as docs/resident.md describes. A script
-/// becomes `Launches`, those get `Lanes`, and both make a `Table`; none of which needs a driver. An
-/// `Executor` is the kernel that runs tables, and `Replay` puts it all together.
+/// Runs a command graph of portable kernels inside one kernel, as docs/resident.md describes. A
+/// command graph becomes `Launches`, those get `Lanes`, and both make a `Table`; none of which
+/// needs a driver. An `Executor` is the kernel that runs tables, and `Replay` puts it all together.
 namespace tideline::cuda::resident {
 
 inline constexpr std::size_t kMostLanes = 512;
@@ -25,8 +25,8 @@ struct Launch {
   std::size_t width = 1;
 };
 
-/// The commands of a script as launches of portable kernels. Copies and fills are such launches
-/// too, and each task has at least one.
+/// The commands of a command graph as launches of portable kernels. Copies and fills are such
+/// launches too, and each task has at least one.
 class Launches {
  public:
   /// Reads all tasks, or those up to the first obstacle.
@@ -35,13 +35,13 @@ class Launches {
   /// Reads one task again. Returns whether it still has the same kernels, none of them wider.
   bool update(const backend::CommandGraph& command_graph, std::size_t task);
 
-  /// Why the script cannot be resident, as in "a task is native"; empty if it can.
+  /// Why the command graph cannot be resident, as in "a task is native"; empty if it can.
   const std::string& obstacle() const { return obstacle_; }
 
   std::size_t tasks() const { return tasks_.size(); }
   std::span<const Launch> of(std::size_t task) const { return tasks_[task]; }
 
-  /// What it may launch, in an order that does not depend on the script's. It is fixed at
+  /// What it may launch, in an order that does not depend on the command graph's. It is fixed at
   /// construction, so any other kernel is an obstacle.
   std::vector<compiler::EmbeddedKernel> kernels() const;
   std::uint32_t index_of(const backend::FunctionInfo& kernel) const;

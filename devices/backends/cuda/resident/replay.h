@@ -15,9 +15,9 @@
 
 namespace tideline::cuda::resident {
 
-/// One script as a resident kernel, for as long as nothing speaks against that. The terms are those
-/// of devices/submission/recording.h, and the context must be current for every member but the
-/// destructor.
+/// One command graph as a resident kernel, for as long as nothing speaks against that. The terms
+/// are those of devices/submission/recording.h, and the context must be current for every member
+/// but the destructor.
 class Replay {
  public:
   /// Compiles the executor, unless there is an obstacle. Nothing is compiled later. The automatic
@@ -28,14 +28,14 @@ class Replay {
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
 
-  /// Why the script does not run this way; empty if it does. An obstacle stays for good.
+  /// Why the command graph does not run this way; empty if it does. An obstacle stays for good.
   const std::string& obstacle() const { return obstacle_; }
   std::size_t lanes() const { return lanes_; }
 
   /// Returns whether there is still no obstacle.
   bool update(const backend::CommandGraph& command_graph, std::span<const std::uint32_t> changed);
 
-  /// If it returns nothing, there is an obstacle, and none of the script was enqueued.
+  /// If it returns nothing, there is an obstacle, and none of the command graph was enqueued.
   std::optional<backend::Replayed> run(CUstream stream, const backend::CommandGraph& command_graph,
                                        const backend::Rounds& rounds);
 

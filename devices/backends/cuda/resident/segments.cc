@@ -1,4 +1,4 @@
-#include "devices/backends/cuda/resident/stretches.h"
+#include "devices/backends/cuda/resident/segments.h"
 
 #include <algorithm>
 #include <functional>
@@ -55,35 +55,35 @@ std::vector<std::uint32_t> find_cuts(const backend::CommandGraph& command_graph)
 
 }  // namespace
 
-std::span<const std::uint32_t> Excerpt::waits(std::size_t task) const {
-  return waits_ = select(whole_.waits(stretch_.begin + task));
+std::span<const std::uint32_t> SegmentView::waits(std::size_t task) const {
+  return waits_ = select(whole_.waits(segment_.begin + task));
 }
 
-std::vector<std::uint32_t> Excerpt::select(std::span<const std::uint32_t> tasks) const {
+std::vector<std::uint32_t> SegmentView::select(std::span<const std::uint32_t> tasks) const {
   std::vector<std::uint32_t> own;
   for (const std::uint32_t task : tasks) {
-    if (stretch_.begin <= task && task < stretch_.end) own.push_back(task - stretch_.begin);
+    if (segment_.begin <= task && task < segment_.end) own.push_back(task - segment_.begin);
   }
   return own;
 }
 
-std::vector<Stretch> find_stretches(const backend::CommandGraph& command_graph,
-                                    std::size_t most_groups) {
-  std::vector<Stretch> stretches;
+std::vector<Segment> find_segments(const backend::CommandGraph& command_graph,
+                                   std::size_t most_groups) {
+  std::vector<Segment> segments;
   std::uint32_t begin = 0;
   for (const std::uint32_t end : find_cuts(command_graph)) {
-    const Launches launches(Excerpt(command_graph, {begin, end}));
+    const Launches launches(SegmentView(command_graph, {begin, end}));
     if (launches.obstacle().empty() && launches.most_width() <= most_groups) {
-      if (stretches.empty() || stretches.back().end != begin) stretches.push_back({begin, end});
-      stretches.back().end = end;
+      if (segments.empty() || segments.back().end != begin) segments.push_back({begin, end});
+      segments.back().end = end;
     }
     begin = end;
   }
-  std::erase_if(stretches, [&](const Stretch& stretch) { return stretch.size() == 1; });
-  std::ranges::stable_sort(stretches, std::greater(), &Stretch::size);
-  stretches.resize(std::min(stretches.size(), kMostStretches));
-  std::ranges::sort(stretches, {}, &Stretch::begin);
-  return stretches;
+  std::erase_if(segments, [&](const Segment& segment) { return segment.size() == 1; });
+  std::ranges::stable_sort(segments, std::greater(), &Segment::size);
+  segments.resize(std::min(segments.size(), kMostSegments));
+  std::ranges::sort(segments, {}, &Segment::begin);
+  return segments;
 }
 
 }  // namespace tideline::cuda::resident
