@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -45,6 +46,9 @@ class KernelVariants {
   VerdictCache& verdicts() const { return verdicts_; }
   /// The results that hold for whole ranges of arguments, which single launches must not push out.
   VerdictCache& range_verdicts() const { return range_verdicts_; }
+  /// How many low bits of the arguments the last verdict was for, or 0 if it was for one value. The
+  /// next launch tries that kind first. It is only a hint.
+  std::atomic<unsigned>& last_unknown_bits() const { return last_unknown_bits_; }
 
   /// Does nothing if there is one for `device` already.
   void add(const DeviceCore& device, FunctionRef function);
@@ -72,6 +76,7 @@ class KernelVariants {
   // A bit for each argument that `depends_on`. The second word is for a launch that leaves out the
   // arguments of `local` parameters.
   std::uint64_t deciding_arguments_[2] = {};
+  mutable std::atomic<unsigned> last_unknown_bits_{0};
   mutable VerdictCache verdicts_;
   mutable VerdictCache range_verdicts_;
 };

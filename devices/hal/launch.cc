@@ -166,18 +166,19 @@ Grid check_grid(const backend::FunctionInfo& kernel, const DeviceProperties& dev
 
 std::size_t check_arguments(const backend::FunctionInfo& kernel,
                             std::span<const KernelArgument> arguments, std::size_t local_bytes) {
-  const std::size_t locals = std::ranges::count_if(kernel.parameters, is_local);
-  if (arguments.size() != kernel.parameters.size())
-    check_count(kernel, arguments, locals, local_bytes);
+  bool has_locals = arguments.size() != kernel.parameters.size();
+  if (has_locals)
+    check_count(kernel, arguments, std::ranges::count_if(kernel.parameters, is_local), local_bytes);
   for_each_argument(kernel, arguments.size(), [&](std::size_t index, std::size_t argument) {
     const backend::Parameter& parameter = kernel.parameters[index];
+    has_locals |= is_local(parameter);
     if (takes(parameter, arguments[argument])) return;
     const std::string name =
         kernel.portable ? str_format(" for \"{}\"", kernel.portable->parameters[index].name) : "";
     throw_invalid("argument {} of kernel \"{}\" is {}, but {} was given{}", index + 1, kernel.name,
                   describe(parameter), describe(arguments[argument]), name);
   });
-  return locals == 0 ? local_bytes : lay_out_locals(kernel, arguments, local_bytes, [](auto...) {});
+  return !has_locals ? local_bytes : lay_out_locals(kernel, arguments, local_bytes, [](auto...) {});
 }
 
 void pack_arguments(const backend::FunctionInfo& kernel, std::span<const KernelArgument> arguments,
@@ -186,12 +187,17 @@ void pack_arguments(const backend::FunctionInfo& kernel, std::span<const KernelA
   bool has_locals = arguments.size() != kernel.parameters.size();
   for_each_argument(kernel, arguments.size(), [&](std::size_t index, std::size_t argument) {
     const backend::Parameter& parameter = kernel.parameters[index];
-    has_locals |= is_local(parameter);
-    if (!is_local(parameter))
+    if (is_local(parameter)) {
+      has_locals = true;
+    } else {
       copy_argument(block + parameter.offset, arguments[argument].bytes, parameter.size);
-    if (kernel.fault_offset)
-      pack_bounds(*kernel.portable, index, nullptr, /*is_writable=*/true, block);
+    }
   });
+  if (kernel.fault_offset) {
+    for_each_argument(kernel, arguments.size(), [&](std::size_t index, std::size_t) {
+      pack_bounds(*kernel.portable, index, nullptr, /*is_writable=*/true, block);
+    });
+  }
   if (!has_locals) return;
   lay_out_locals(kernel, arguments, local_bytes,
                  [&](std::size_t index, std::size_t offset, std::size_t bytes) {

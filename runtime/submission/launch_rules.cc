@@ -75,9 +75,14 @@ class LaunchHash {
   const Dim3& size = work.grid.group_size;
   LaunchHash hash;
   hash.add(counts.x, size.x);
-  hash.add(counts.y, size.y);
-  hash.add(counts.z, size.z);
-  std::uint64_t flags = (work.is_range ? 2 : 0) + (has_bound_count ? 1 : 0) + 4 * arguments.size();
+  // Most launches have one dimension.
+  const bool is_flat = counts.y == 1 && counts.z == 1 && size.y == 1 && size.z == 1;
+  if (!is_flat) {
+    hash.add(counts.y, size.y);
+    hash.add(counts.z, size.z);
+  }
+  std::uint64_t flags = (is_flat ? 4 : 0) + (work.is_range ? 2 : 0) + (has_bound_count ? 1 : 0) +
+                        8 * arguments.size();
   std::size_t index = 0;
   for (const detail::Argument& argument : work.arguments) {
     if (const detail::View* view = argument.view) {
@@ -276,7 +281,9 @@ std::uint64_t verdict_on_similar(const KernelVariants& kernel, const LaunchFacts
     std::optional<std::uint64_t> verdict = cache.find(key);
     if (!verdict)
       cache.keep(key, verdict.emplace(judge(kernel, launch, bits).value_or(kUndecided)));
-    if (*verdict != kUndecided) return *verdict;
+    if (*verdict == kUndecided) continue;
+    kernel.last_unknown_bits().store(bits, std::memory_order_relaxed);
+    return *verdict;
   }
   return kUndecided;
 }
@@ -293,6 +300,11 @@ std::uint64_t verdict_on_similar(const KernelVariants& kernel, const LaunchFacts
 
 std::uint64_t apply_launch_rules(const KernelVariants& kernel, const LaunchFacts& launch) {
   if (kernel.portable().empty()) return 0;
+  if (const unsigned bits = kernel.last_unknown_bits().load(std::memory_order_relaxed)) {
+    const auto verdict = kernel.range_verdicts().find(hash_of(kernel, launch, bits));
+    if (verdict && *verdict != kUndecided) return *verdict;
+    kernel.last_unknown_bits().store(0, std::memory_order_relaxed);
+  }
   const std::uint64_t key = hash_of(kernel, launch, /*unknown_bits=*/0);
   const std::optional<std::uint64_t> verdict = kernel.verdicts().find(key);
   return verdict ? *verdict : verdict_on_new(kernel, launch, key);

@@ -112,7 +112,9 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
       signature.bound_axes |= static_cast<std::uint8_t>(1 << axis);
     }
   }
-  work_items_ = count_of(signature.counts) * std::max(count_of(grid.group_size), 1.0);
+  // Only placement needs it.
+  if (is_recorded_ || scheduler_.devices().size() != 1)
+    work_items_ = count_of(signature.counts) * std::max(count_of(grid.group_size), 1.0);
 
   const KernelVariants& variants = detail::Internals::variants(work.kernel);
   const bool has_bound_count = signature.bound_axes != 0;
