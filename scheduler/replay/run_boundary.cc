@@ -27,16 +27,24 @@ SmallVector<Use, 8> RunBoundary::uses() const {
   SmallVector<Use, 8> uses;
   for (const auto& [access, memory] : plan_.layout().boundary) {
     uses.push_back(table_.use_of(access));
-    if (plan_.has_several_views(access.resource)) uses.back().role = Use::Role::kSummary;
+    // A window is one view, so it may wait for joins as a task does. Otherwise each run that reads
+    // a growing window would depend on every run before it.
+    if (access.window == planning::kNone && plan_.has_several_views(access.resource))
+      uses.back().role = Use::Role::kSummary;
   }
   return uses;
 }
 
 void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses) {
+  // Reads go first, or one of their joins could come to wait for the summary op itself.
+  for (const bool reads : {true, false}) enter_hazards(summary, uses, reads);
+}
+
+void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses, bool reads) {
   const Use* next = uses.data();
   for (const auto& [access, memory] : plan_.layout().boundary) {
     const Use& use = *next++;
-    if (use.region.empty()) continue;
+    if (use.region.empty() || (use.mode == AccessMode::kRead) != reads) continue;
     const auto note = [&, resource = access.resource](const HazardCell<HazardRef>& cell,
                                                       Region part) {
       HazardCell<HazardRef> before;

@@ -45,6 +45,8 @@ class RunBoundary {
                          const std::function<void(planning::NodeId, EdgeKind)>& visit);
 
  private:
+  void enter_hazards(Op& summary, std::span<const Use> uses, bool reads);
+
   struct InheritedIndex {
     explicit InheritedIndex(std::vector<const Inherited*> of_resource);
     std::vector<const Inherited*> entries;

@@ -190,6 +190,34 @@ TEST_F(LikeTasks, ACleanUpFindsItsScratchZeroedAfterAFailure) {
   EXPECT_THAT(seen, ElementsAre(0, 0));
 }
 
+TEST_F(LikeTasks, QueuedRunsReadAGrowingWindow) {
+  constexpr std::size_t kSteps = 300, kFailing = 250;
+  const Buffer<int> cache = rt.buffer<int>(kSteps), sums = rt.buffer<int>(kSteps);
+  const Param<std::size_t> at = graph.param(std::size_t{0}, kSteps - 1);
+  const Param<std::size_t> length = graph.param(std::size_t{1}, kSteps);
+  graph.task().call(
+      [](std::size_t step, std::span<int> cell) {
+        if (step == kFailing) throw std::domain_error("boom");
+        cell[0] = 2;
+      },
+      at, write(cache.window(at, 1)));
+  graph.task().call(
+      [](std::span<const int> cells, std::span<int> sum) {
+        for (const int cell : cells) sum[0] += cell;
+      },
+      read(cache.window(0, length)), read_write(sums.window(at, 1)));
+  const Plan plan = graph.compile();
+  rt.task().after(gate->at(1)).fill(cache, 0);
+  for (std::size_t step = 0; step < kSteps; ++step)
+    plan.run(bind(at, step), bind(length, step + 1));
+  gate->signal(1);
+  EXPECT_ERROR(kTaskFailed, rt.wait_all(), "boom");
+  const std::vector<int> found = rt.download(sums.slice(0, kFailing));
+  for (std::size_t step = 0; step < kFailing; ++step) EXPECT_EQ(found[step], 2 * (step + 1));
+  EXPECT_THAT(rt.download(cache.slice(kFailing + 1, kSteps - kFailing - 1)), Each(2));
+  EXPECT_ERROR(kTaskFailed, rt.download(sums.slice(kSteps - 1, 1)), "boom");
+}
+
 TEST_F(LikeTasks, ARepetitionFailsOnlyItsOwnWindow) {
   const Buffer<int> pool = rt.buffer<int>(4);
   const Param<std::size_t> slot = graph.param(std::size_t{0}, 3);
