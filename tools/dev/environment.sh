@@ -66,13 +66,18 @@ find_rattler_build() {
   echo "$prefix/bin/rattler-build"
 }
 
+# usage: create_from_file CONDA FILE PREFIX DOWNLOAD_SIZE
+create_from_file() {
+  echo "dev: creating $3 (once; about $4 to download)" >&2
+  rm -rf "$3"
+  "$1" env create -y -q -p "$3" -f "$root/$2" >&2 ||
+    die "$1 could not create the environment of $2"
+}
+
 create_environment() {
   local conda
   conda=$(find_conda) || exit
-  echo "dev: creating $TIDELINE_ENV (once; about 1 GB to download)" >&2
-  rm -rf "$TIDELINE_ENV"
-  "$conda" env create -y -q -p "$TIDELINE_ENV" -f "$root/environment.yml" >&2 ||
-    die "$conda could not create the environment of environment.yml"
+  create_from_file "$conda" environment.yml "$TIDELINE_ENV" "1 GB"
   install_level_zero_headers "$conda"
   # Written last: it marks the environment as complete.
   cat >"$TIDELINE_ENV/dev.bazelrc" <<END
@@ -83,10 +88,7 @@ END
 create_compiler_environment() {
   local conda
   conda=$(find_conda) || exit
-  echo "dev: creating $TIDELINE_COMPILER_ENV (once; about 0.5 GB to download)" >&2
-  rm -rf "$TIDELINE_COMPILER_ENV"
-  "$conda" env create -y -q -p "$TIDELINE_COMPILER_ENV" -f "$root/environment-compiler.yml" >&2 ||
-    die "$conda could not create the environment of environment-compiler.yml"
+  create_from_file "$conda" environment-compiler.yml "$TIDELINE_COMPILER_ENV" "0.5 GB"
   touch "$TIDELINE_COMPILER_ENV/complete"
 }
 
