@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -130,6 +132,9 @@ struct KernelDescription {
   /// The kernel calls `barrier` or has local memory, so its groups must not be cut short.
   bool needs_whole_groups = false;
   bool is_collective = false;  ///< It calls a function that several work-items must reach.
+  /// A group of it takes less time than a launch: it has few instructions, and no loop, call or
+  /// barrier. Only the PTX target tells.
+  bool is_brief = false;
   AccessSummary summary = {};
 
   std::vector<CheckedSite> sites = {};  ///< Both are empty without bounds checks.
@@ -141,10 +146,19 @@ struct KernelDescription {
     return found != implicit.end() ? &*found : nullptr;
   }
 
+  /// Whether each implicit argument that `is_zero_if_whole` is 0 in these packed arguments.
+  bool is_whole_launch(const std::byte* arguments) const {
+    return std::ranges::none_of(implicit, [&](const ImplicitArgument& argument) {
+      std::uint64_t value = 0;
+      std::memcpy(&value, arguments + argument.offset, sizeof(value));
+      return argument.is_zero_if_whole() && value != 0;
+    });
+  }
+
   static auto fields(auto& self) {
     return std::tie(self.name, self.parameters, self.implicit, self.argument_bytes,
                     self.required_group_size, self.observes_group, self.needs_whole_groups,
-                    self.is_collective, self.summary, self.sites, self.objects);
+                    self.is_collective, self.is_brief, self.summary, self.sites, self.objects);
   }
 };
 
