@@ -53,14 +53,21 @@ Cache Cache::of_user() {
 std::string Cache::get(const std::vector<std::string>& inputs,
                        const std::function<std::string()>& build,
                        const std::function<bool(std::string_view)>& is_current) const {
-  if (directory_.empty()) return build();
-  const std::string key = key_of(inputs);
-  if (std::optional<std::string> kept = load(key); kept && (!is_current || is_current(*kept)))
+  if (std::optional<std::string> kept = find(inputs); kept && (!is_current || is_current(*kept)))
     return std::move(*kept);
   std::string payload = build();
-  store(key, payload);
-  trim();
+  put(inputs, payload);
   return payload;
+}
+
+std::optional<std::string> Cache::find(const std::vector<std::string>& inputs) const {
+  return directory_.empty() ? std::nullopt : load(key_of(inputs));
+}
+
+void Cache::put(const std::vector<std::string>& inputs, const std::string& payload) const {
+  if (directory_.empty()) return;
+  store(key_of(inputs), payload);
+  trim();
 }
 
 std::optional<std::string> Cache::load(const std::string& key) const {

@@ -10,9 +10,9 @@
 
 namespace tideline::compiler {
 
-/// Compiled kernels on disk. Any number of threads and processes may share a directory with no
-/// lock: an entry appears whole, by a rename, and is checked when read. A cache that cannot be read
-/// or written costs time and nothing else.
+/// Compiled kernels and their measured times, on disk. Any number of threads and processes may
+/// share a directory with no lock: an entry appears whole, by a rename, and is checked when read. A
+/// cache that cannot be read or written costs time and nothing else.
 class Cache {
  public:
   static constexpr std::uintmax_t kDefaultCapacity = std::uintmax_t{256} << 20;
@@ -27,6 +27,10 @@ class Cache {
   /// What `build` returns: now, or at an earlier call with equal `inputs` if that `is_current`.
   std::string get(const std::vector<std::string>& inputs, const std::function<std::string()>& build,
                   const std::function<bool(std::string_view)>& is_current = nullptr) const;
+
+  /// For an entry that changes over time: what was last `put` with equal `inputs`, if it is intact.
+  std::optional<std::string> find(const std::vector<std::string>& inputs) const;
+  void put(const std::vector<std::string>& inputs, const std::string& payload) const;
 
  private:
   std::optional<std::string> load(const std::string& key) const;

@@ -31,9 +31,24 @@ void throw_if_image_is_blamed(std::span<const BuildFailure> failures) {
   if (found != failures.end()) throw found->error;
 }
 
+std::uint64_t hash_of(const std::string& text) { return std::hash<std::string>()(text); }
+
+std::uint64_t hash_of(const std::vector<Image>& images) {
+  std::string all;
+  for (const Image& image : images) {
+    all += str_format(" {}", hash_of(image.bytes));
+    for (const auto& [name, value] : image.options.defines)
+      all += str_format(" {}={}", name, value);
+    for (const auto& [id, value] : image.options.constants) all += str_format(" {}={}", id, value);
+    for (const std::string& option : image.options.build_options) all += ' ' + option;
+  }
+  return hash_of(all);
+}
+
 class ProgramBuilder {
  public:
-  explicit ProgramBuilder(std::span<DeviceCore* const> devices) {
+  ProgramBuilder(std::span<DeviceCore* const> devices, std::uint64_t images_hash)
+      : images_hash_(images_hash) {
     const auto domain_of = [](const DeviceCore* device) {
       return std::pair(device->backend().function_domain(), device->checks_bounds());
     };
@@ -91,7 +106,8 @@ class ProgramBuilder {
     for (auto& function : *functions) {
       std::shared_ptr<KernelVariants>& variants = by_name_[function->info().name];
       if (!variants) {
-        variants = std::make_shared<KernelVariants>(function->info().name);
+        const std::string& name = function->info().name;
+        variants = std::make_shared<KernelVariants>(name, images_hash_ ^ hash_of(name));
         kernels_.push_back(detail::Internals::make<Kernel>(variants));
       }
       const bool lacks_checks =
@@ -108,6 +124,7 @@ class ProgramBuilder {
     return true;
   }
 
+  const std::uint64_t images_hash_;
   // One for each function domain, and a second if its devices differ in their bounds checks.
   std::vector<const DeviceCore*> devices_;
   std::vector<Kernel> kernels_;
@@ -120,7 +137,7 @@ class ProgramBuilder {
 Program build_program(std::span<DeviceCore* const> devices, const std::vector<Image>& images) {
   if (images.empty()) throw_invalid("a program needs an image, and none was given");
   const DefaultFloatingPointScope mode;  // NVRTC and drivers fold constants on this thread.
-  ProgramBuilder builder(devices);
+  ProgramBuilder builder(devices, hash_of(images));
   bool is_usable = false;
   for (const Image& image : images) is_usable |= builder.add(image);
   if (is_usable) return builder.finish();

@@ -23,9 +23,12 @@ class KernelVariants {
  public:
   using FunctionRef = std::shared_ptr<const backend::Function>;
 
-  explicit KernelVariants(std::string name) : name_(std::move(name)) {}
+  KernelVariants(std::string name, std::uint64_t fingerprint)
+      : name_(std::move(name)), fingerprint_(fingerprint) {}
 
   const std::string& name() const { return name_; }
+  /// A hash of the kernel's name and its program's images, which is the same in every process.
+  std::uint64_t fingerprint() const { return fingerprint_; }
 
   /// Null if there is none for `device`. Prefers a function whose bounds checks are as the device
   /// asks.
@@ -67,6 +70,7 @@ class KernelVariants {
   void add_portable(const backend::FunctionInfo& function);
 
   std::string name_;
+  std::uint64_t fingerprint_;
   std::vector<Variant> variants_;
   // By function domain, with one for each image.
   std::vector<std::pair<const void*, Error>> failures_;

@@ -49,7 +49,7 @@ Op::Op(const OpSpec& spec, bool has_tiles)
       use_count_(static_cast<std::uint32_t>(spec.uses.size())),
       name_size_(kept_size(spec.name)) {
   static_assert(sizeof(Op) == 184, "a call with two slices would no longer fit 256 bytes");
-  if (is_queued(route_)) details_.store(new Details, std::memory_order_relaxed);
+  if (is_queued(route())) details_.store(new Details, std::memory_order_relaxed);
 }
 
 Op::~Op() { delete details_.load(std::memory_order_relaxed); }
@@ -96,14 +96,14 @@ void Op::commit_as_running() {
   is_deferred_ = true;
   details().deferral.count.store(1);
   context_.quiescence().add_active(1);
-  device_->core().timeline().take(*this);
+  device()->core().timeline().take(*this);
 }
 
 // Edges.
 
 void Op::add_producer(Op& producer) {
   details().failure.writer =
-      is_transfer(producer.route_) ? producer.details().failure.writer : OpRef(producer);
+      is_transfer(producer.route()) ? producer.details().failure.writer : OpRef(producer);
   add_dependency(producer, EdgeKind::kData);
 }
 
@@ -124,7 +124,7 @@ void Op::add_late_dependency(Op& earlier, EdgeKind kind) {
   if (state < State::kSucceeded && !is_released) {
     is_new = earlier.add_successor(*this, kind);
     kind = earlier.successors_.back().kind();
-    if (!on_device && kind != EdgeKind::kLifetime && is_queued(earlier.route_))
+    if (!on_device && kind != EdgeKind::kLifetime && is_queued(earlier.route()))
       earlier.request_completion_event();
     // A cancelled predecessor may stay for long, so this op inherits its failure now.
     if (state != State::kCancelled) return is_new;
@@ -158,8 +158,20 @@ void Op::end_time_point_waits() {
 // Waits on the device.
 
 bool Op::can_wait_on_device_for(const Op& earlier) const {
-  return is_queued(route_) && is_queued(earlier.route_) &&
-         device_->wait_domain() == earlier.device_->wait_domain();
+  return is_queued(route()) && is_queued(earlier.route()) &&
+         device()->wait_domain() == earlier.device()->wait_domain();
+}
+
+void Op::move_to(Device& device, Route route) {
+  const std::lock_guard lock(lock_);
+  if (!is_queued(route) || !is_queued(this->route()) ||
+      device.wait_domain() != this->device()->wait_domain()) {
+    device_state().waits.truncate(0);
+    // The successors so far may have counted on waiting for the op on its device.
+    is_awaited_.store(true, std::memory_order_relaxed);
+  }
+  device_.store(&device, std::memory_order_relaxed);
+  route_.store(route, std::memory_order_relaxed);
 }
 
 void Op::add_wait(QueuePoint point, std::uint64_t depth) {
@@ -202,7 +214,7 @@ void Op::copy_waits(Op& other) {
 bool Op::is_ordered_after(const Op& other) const {
   const State state = other.state();
   if (state != State::kEnqueued) return state >= State::kSucceeded;
-  if (!is_queued(route_)) return false;
+  if (!is_queued(route())) return false;
   const DeviceQueue* queue = other.find_device_state()->queue;
   return std::ranges::any_of(find_device_state()->waits, [&](QueuePoint wait) {
     return wait.queue == queue && wait.value >= other.value();
@@ -250,7 +262,7 @@ void Op::on_enqueued(QueuePoint point) noexcept {
 
 bool Op::is_watched() const noexcept {
   // A transfer exists so that another queue can wait for it.
-  return is_transfer(route_) || is_awaited_.load(std::memory_order_relaxed) ||
+  return is_transfer(route()) || is_awaited_.load(std::memory_order_relaxed) ||
          shares_.load(std::memory_order_relaxed) >= kHandle;
 }
 
@@ -261,7 +273,7 @@ bool Op::is_watched() const noexcept {
 /// judged only now.
 void Op::inherit_from(Op& earlier) {
   const auto has_lost_valid_bytes = [&] {
-    if (!is_transfer(earlier.route_)) return false;
+    if (!is_transfer(earlier.route())) return false;
     const OpRef& writer = earlier.details().failure.writer;
     return !writer || !writer->is_poisoned();
   };
@@ -297,7 +309,7 @@ bool Op::cancel(std::string_view reason) {
   const Trampoline scope;
   if (is_composite_) return composite()->cancel();
   if (skip_now(str_format(" was cancelled{}", reason))) return true;
-  asked_to_stop_.store(true, std::memory_order_relaxed);
+  details().deferral.is_asked_to_stop.store(true, std::memory_order_relaxed);
   std::unique_lock lock(lock_);
   const auto* action = has_details() && !is_done() ? details().deferral.on_cancel.get() : nullptr;
   lock.unlock();
@@ -380,7 +392,7 @@ bool Op::start() {
   if (state_.load(std::memory_order_relaxed) == State::kPending)
     state_.store(State::kStarted, std::memory_order_relaxed);
   // The op's end will change its successors, which are likely in their submitter's cache.
-  if (route_ == Route::kWorker) {
+  if (route() == Route::kWorker) {
     for (const Successor& successor :
          std::span(successors_).first(std::min<std::size_t>(successors_.size(), 4)))
       prefetch_for_writing(&successor.op(), 4 * kCacheLine);
@@ -474,7 +486,7 @@ bool Op::poll() {
   check_process();
   // In a signal's callback, the thread that is ending the op may be this one.
   if (state == State::kEnding && !Trampoline::active()) return sleep_until_done(kNoDeadline);
-  if (is_queued(route_)) {
+  if (is_queued(route())) {
     const std::lock_guard lock(lock_);
     request_completion_event();
   }
@@ -509,7 +521,8 @@ SmallVector<Use, 8> Op::uses() const {
 
 std::string Op::label() const {
   const std::string_view name(name_memory(), name_size_);
-  const std::string_view device = device_ != nullptr ? std::string_view(device_->name()) : "";
+  const Device* const place = device();
+  const std::string_view device = place != nullptr ? std::string_view(place->name()) : "";
   return is_task_ ? task_label(name, location_, device)
                   : scheduler::label(std::string(name), location_, device);
 }

@@ -33,6 +33,8 @@
 namespace tideline::scheduler {
 
 class Instance;
+class OpenChoice;
+class Sample;
 
 /// Why an op depends on a predecessor. A lower value is a stronger edge.
 enum class EdgeKind : std::uint8_t {
@@ -118,6 +120,9 @@ class Op final : public Job, public Work {
     /// Where the device keeps each use; null for an empty use.
     SmallVector<std::shared_ptr<Instance>, 4> instances;
     std::unique_ptr<Tracer::Timing> timing;
+    std::shared_ptr<Sample> sample;  ///< Set if the op is timed for the estimator.
+    /// Set if the op was submitted with its device still open. The pointer never changes.
+    std::shared_ptr<OpenChoice> choice;
     FaultWatch faults;
     /// Predecessors that released the op when they were enqueued, and may still fail a bounds
     /// check.
@@ -152,8 +157,8 @@ class Op final : public Job, public Work {
   /// Calls `callback` after the signals that were added before. A cancellation calls it at once.
   void when_done(TimelineSignal::Callback callback);
   void set_estimate(const Estimate& estimate) {
-    finish_ = estimate.finish;
-    seconds_ = estimate.seconds;
+    finish_.store(estimate.finish, std::memory_order_relaxed);
+    seconds_.store(estimate.seconds, std::memory_order_relaxed);
   }
   void set_number(std::uint64_t number) { details().number = number; }
   /// Makes the op stand for the tasks of `composite`, as their summary op or their handle.
@@ -161,7 +166,8 @@ class Op final : public Job, public Work {
   /// Counts the op, and `extra_bytes` that it keeps, towards the `PendingLimit` until it ends.
   void count_as_pending(std::size_t extra_bytes = 0) {
     is_counted_as_pending_ = true;
-    const std::size_t bytes = cache_lines_ * kCacheLine + (is_queued(route_) ? sizeof(Details) : 0);
+    const std::size_t bytes =
+        cache_lines_ * kCacheLine + (is_queued(route()) ? sizeof(Details) : 0);
     if (auto charge = context_.pending_limit().add_task(bytes + extra_bytes))
       keep(std::move(charge));
   }
@@ -195,6 +201,9 @@ class Op final : public Job, public Work {
   void replace_buffer(std::size_t use, BufferState& buffer) {
     PackedUses::replace_buffer(tail(), has_tiles_, use, buffer);
   }
+  /// Only before the op gets its data. The op drops its waits on the device unless it can still
+  /// make them, so the caller must have handed those to another op.
+  void move_to(Device& device, Route route);
   /// Whether the op is already certain to start after `other` ends. It may give false negatives.
   bool is_ordered_after(const Op& other) const;
   /// Returns whether the body may run. From here on, a cancellation cannot skip the op.
@@ -256,7 +265,10 @@ class Op final : public Job, public Work {
   /// Sets what `cancel` does once the op has started. `action` returns whether it skipped anything.
   void on_cancel(std::function<bool()> action);
   /// Whether `cancel` was called after the op had started.
-  bool is_asked_to_stop() const { return asked_to_stop_.load(std::memory_order_relaxed); }
+  bool is_asked_to_stop() const {
+    const Details* const details = details_.load(std::memory_order_acquire);
+    return details != nullptr && details->deferral.is_asked_to_stop.load(std::memory_order_relaxed);
+  }
   /// As `is_asked_to_stop`, for user code. Code that sees the request may leave its work half done,
   /// so the op then ends as cancelled.
   bool acknowledge_stop();
@@ -286,13 +298,16 @@ class Op final : public Job, public Work {
   OpContext& context() const { return context_; }
   /// Null once the op is done, as its context may be gone then.
   std::shared_ptr<OpContext> context_if_pending();
-  Device* device() const { return device_; }
-  Route route() const { return route_; }
+  // Relaxed, since `move_to` is ordered before all uses of these two but messages and hints.
+  Device* device() const { return device_.load(std::memory_order_relaxed); }
+  Route route() const { return route_.load(std::memory_order_relaxed); }
   bool is_task() const { return is_task_; }
   bool ignores_failures() const { return ignores_failures_; }
   bool asks_admission() const { return asks_admission_; }
   trace::Id trace_id() const { return trace_id_; }
-  Estimate estimate() const { return {finish_, seconds_}; }
+  Estimate estimate() const {
+    return {finish_.load(std::memory_order_relaxed), seconds_.load(std::memory_order_relaxed)};
+  }
   std::optional<std::uint64_t> number() { return details().number; }
   CompositeOp* composite() const {
     return is_composite_ ? details_.load(std::memory_order_relaxed)->composite.get() : nullptr;
@@ -357,6 +372,7 @@ class Op final : public Job, public Work {
   struct DeferralState {
     std::atomic<std::uint32_t> count{0};  // With one for the body, until that returns.
     std::atomic<bool> waits_for_peer{false};
+    std::atomic<bool> is_asked_to_stop{false};
     std::atomic<bool> has_acknowledged_stop{false};
     std::unique_ptr<std::string> waits_for;
     std::unique_ptr<const std::function<bool()>> on_cancel;  // It never changes once it is set.
@@ -441,7 +457,7 @@ class Op final : public Job, public Work {
   std::atomic<std::uint32_t> pending_count_{kBuilding};
   std::uint32_t hazard_refs_ = 0;  // See `HazardRef`.
   const trace::Id trace_id_;
-  const Route route_ : 3;
+  std::atomic<Route> route_;
   const bool is_task_ : 1;
   const bool ignores_failures_ : 1;
   const bool asks_admission_ : 1;
@@ -449,14 +465,13 @@ class Op final : public Job, public Work {
   bool is_composite_ : 1 = false;
   std::atomic<bool> is_awaited_{false};  // Something on the host waits for the op's end.
   std::atomic<bool> is_poisoned_{false};
-  std::atomic<bool> asked_to_stop_{false};
 
   std::atomic<Details*> details_{nullptr};  // Owned. Its fields change under `lock_`.
   OpContext& context_;
-  Device* const device_;
+  std::atomic<Device*> device_;
   const std::source_location location_;
-  double finish_ = 0;
-  float seconds_ = 0;
+  std::atomic<double> finish_{0};
+  std::atomic<float> seconds_{0};
   std::uint32_t new_edges_ = 0;  // Those added since the building began.
   const std::uint32_t use_count_;
   const std::uint16_t name_size_;
@@ -510,7 +525,7 @@ inline bool Op::add_edge(Op& earlier, EdgeKind kind) {
   if (&earlier == this || earlier.has_succeeded()) return false;
   if (trace_id_ != 0 && kind != EdgeKind::kLifetime)
     context_.tracer().on_dependency(earlier.trace_id_, trace_id_);
-  if (!is_queued(earlier.route_)) {
+  if (!is_queued(earlier.route())) {
     const std::lock_guard lock(earlier.lock_);
     if (earlier.state_.load(std::memory_order_relaxed) <= State::kStarted)
       return earlier.add_successor(*this, kind);

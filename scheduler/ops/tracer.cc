@@ -91,6 +91,11 @@ void Tracer::on_time_point_reached(trace::Id op) noexcept {
   log_.append(trace::Event{.op = op, .time = trace::now(), .frees = trace::Event::Frees::kStart});
 }
 
+void Tracer::on_placed(trace::Id op, const Device& device, std::string_view reason) noexcept {
+  log_.append(trace::Placed{.op = op, .device = static_cast<trace::DeviceIndex>(device.index())},
+              reason);
+}
+
 void Tracer::on_released(trace::Id op) noexcept {
   log_.append(trace::Event{.op = op, .time = trace::now(), .frees = trace::Event::Frees::kEnd});
 }

@@ -37,6 +37,8 @@ class Tracer {
   trace::Id on_created(const OpSpec& spec) noexcept { return is_on() ? describe(spec) : 0; }
   [[gnu::noinline]] void on_dependency(trace::Id earlier, trace::Id later) noexcept;
   void on_time_point_reached(trace::Id op) noexcept;
+  /// Placement has chosen `device` for the op.
+  void on_placed(trace::Id op, const Device& device, std::string_view reason) noexcept;
   /// The op's body had deferred its end until now.
   void on_released(trace::Id op) noexcept;
 

@@ -25,6 +25,7 @@ constexpr Time kReadAhead{1000};
 struct Vertex {
   std::optional<Submitted> submitted;  // A part uses the record of its piece.
   std::string_view name;
+  std::string_view reason;
   std::source_location location;
   std::vector<Vertex*> waits;
   Vertex* piece = nullptr;
@@ -54,6 +55,9 @@ class Assembly {
 
   Trace run() && {
     for (const auto& page : contents_.pages) read(*page);
+    for (const Placed& record : placed_) {
+      if (auto& submitted = op(record.op).submitted) submitted->device = record.device;
+    }
     for (const Queued& record : queued_) add_execution(record);
     for (auto& [queue, clock] : clocks_) clock.propagate_bounds();
     std::ranges::stable_sort(executions_, {}, &Execution::start);
@@ -109,6 +113,9 @@ class Assembly {
       switch (type) {
         case Type::kSubmitted:
           note(load<Submitted>(place), name, page.id_at(offset));
+          break;
+        case Type::kPlaced:
+          op(placed_.emplace_back(load<Placed>(place)).op).reason = name;
           break;
         case Type::kDependencies:
           note(load<Dependencies>(place), {place + size, name_size});
@@ -266,7 +273,8 @@ class Assembly {
     trace_.spans.push_back({std::string(vertex.name.empty() ? "task" : vertex.name),
                             scheduler::file_and_line(vertex.location), track.index, submitted.kind,
                             execution.outcome == Outcome::kFailed, is_work ? 0 : submitted.amount,
-                            std::min(ready, start), start, end, is_work ? tasks : 0});
+                            std::min(ready, start), start, end, is_work ? tasks : 0,
+                            std::string(vertex.reason)});
     return trace_.spans.size() - 1;
   }
 
@@ -299,6 +307,7 @@ class Assembly {
   const std::string& process_;
   const std::span<const DeviceNames> devices_;
   std::unordered_map<std::uint64_t, Vertex> vertices_;
+  std::vector<Placed> placed_;
   std::vector<Queued> queued_;
   std::vector<std::vector<Memory>> samples_;  // By device.
   std::map<std::pair<DeviceIndex, std::uint32_t>, QueueClock> clocks_;

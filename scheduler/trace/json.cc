@@ -79,6 +79,7 @@ class ChromeWriter {
     std::string details = R"("ready_us":)" + moment(span.ready);
     if (!span.location.empty()) details += R"(,"source":)" + json_string(span.location);
     if (span.kind != Trace::Kind::kWork) details += str_format(R"(,"bytes":{})", span.bytes);
+    if (!span.reason.empty()) details += R"(,"reason":)" + json_string(span.reason);
     if (span.has_failed) details += R"(,"failed":true)";
     add(str_format(R"("ph":"X","name":{},"cat":"{}",{},"ts":{},"dur":{},"args":{{{}}})",
                    json_string(span.name), kCategories[static_cast<int>(span.kind)],

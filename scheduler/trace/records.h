@@ -23,6 +23,7 @@ inline constexpr DeviceIndex kHost = 0xffff;
 
 enum class Type : std::uint8_t {
   kSubmitted,
+  kPlaced,
   kDependencies,
   kEvent,
   kRan,
@@ -46,6 +47,14 @@ struct Submitted {
   Ticks time;
   std::size_t amount;  ///< The tasks of `Trace::Kind::kWork`, and otherwise the bytes.
   std::source_location location;
+};
+
+/// Placement has chosen the op's device, which may differ from the one that the op was submitted
+/// with. The name is the reason.
+struct Placed {
+  Header header = {Type::kPlaced};
+  Id op;
+  DeviceIndex device;
 };
 
 /// `to` waits for the numbers that follow the record, in place of a name. The numbers are ids of

@@ -11,9 +11,10 @@
 namespace tideline {
 namespace {
 
-/// Version 2 of the packed form is version 1, followed by `Span::tasks` of each span.
-constexpr std::string_view kPackMark = "tideline trace 2";
-constexpr std::string_view kFirstPackMark = "tideline trace 1";
+/// Each version of the packed form is the one before, followed by one more field of each span:
+/// `tasks` in version 2, and `reason` in version 3.
+constexpr std::string_view kPackMarks[] = {"tideline trace 1", "tideline trace 2",
+                                           "tideline trace 3"};
 
 /// Calls `visit` with the fields that version 1 packs, for a const or mutable part of a trace.
 template <class Part, class Visit>
@@ -26,7 +27,7 @@ void visit_fields(Part& part, Visit visit) {
     auto& [process, device, name] = part;
     visit(process, device, name);
   } else if constexpr (std::is_same_v<Plain, Trace::Span>) {
-    auto& [name, location, track, kind, has_failed, bytes, ready, start, end, tasks] = part;
+    auto& [name, location, track, kind, has_failed, bytes, ready, start, end, tasks, reason] = part;
     visit(name, location, track, kind, has_failed, bytes, ready, start, end);
   } else if constexpr (std::is_same_v<Plain, Trace::Counter>) {
     auto& [process, device, name, samples] = part;
@@ -133,21 +134,26 @@ std::string Trace::report() const {
 }
 
 std::string Trace::pack() const {
-  std::string bytes(kPackMark);
+  std::string bytes(kPackMarks[2]);
   pack_into(bytes, *this);
   for (const Span& span : spans) pack_into(bytes, span.tasks);
+  for (const Span& span : spans) pack_into(bytes, span.reason);
   return bytes;
 }
 
 Trace Trace::unpack(std::string_view bytes) {
-  const bool has_tasks = bytes.starts_with(kPackMark);
-  if (!has_tasks && !bytes.starts_with(kFirstPackMark))
+  const auto* const mark = std::ranges::find(kPackMarks, bytes.substr(0, kPackMarks[0].size()));
+  if (mark == std::end(kPackMarks))
     throw_invalid("these bytes are not from this version's Trace::pack");
-  bytes.remove_prefix(kPackMark.size());
+  bytes.remove_prefix(mark->size());
+  const auto version = mark - kPackMarks + 1;
   Trace result;
   unpack_from(bytes, result);
-  if (has_tasks) {
+  if (version >= 2) {
     for (Span& span : result.spans) unpack_from(bytes, span.tasks);
+  }
+  if (version >= 3) {
+    for (Span& span : result.spans) unpack_from(bytes, span.reason);
   }
   if (!bytes.empty()) throw_invalid("the packed trace is followed by {} more bytes", bytes.size());
   trace::check(result);

@@ -116,20 +116,20 @@ class Queue final : public backend::Queue {
 
   void launch(const backend::Function& function, const Grid& grid,
               std::span<const std::byte> arguments) override {
-    push_work(function.info().name,
+    push_work(function.info().name, grid.groups.count() * grid.group_size.count(),
               [&executor = strand_->executor(), &function, grid,
                packed = ArgumentBlock(arguments)] { executor.run(function, grid, packed.data()); });
   }
 
   void copy(const StridedCopy& copy) override {
-    push_work({}, [this, copy] {
+    push_work({}, 0, [this, copy] {
       host_memory::copy(copy);
       if (hooks_.after_copy) hooks_.after_copy(copy);
     });
   }
 
   void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) override {
-    push_work({}, [=, kept = std::vector(pattern.begin(), pattern.end())] {
+    push_work({}, 0, [=, kept = std::vector(pattern.begin(), pattern.end())] {
       host_memory::fill(to, bytes, kept);
     });
   }
@@ -161,8 +161,8 @@ class Queue final : public backend::Queue {
   void with_native(const std::function<void(void*)>& function) override { function(nullptr); }
 
  private:
-  void push_work(std::string_view kernel, std::function<void()> work) {
-    if (auto before = hooks_.on_command ? hooks_.on_command(kernel) : nullptr) {
+  void push_work(std::string_view kernel, std::size_t work_items, std::function<void()> work) {
+    if (auto before = hooks_.on_command ? hooks_.on_command(kernel, work_items) : nullptr) {
       strand_->push(std::move(before));
     }
     strand_->push(std::move(work));

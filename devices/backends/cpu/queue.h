@@ -13,7 +13,8 @@ struct QueueHooks {
   /// Called when a launch, a copy or a fill is enqueued; `kernel` is empty for a copy or a fill. If
   /// the hook throws, the command is rejected. If it returns a function, that function is called
   /// just before the command runs, and faults the queue if it throws.
-  std::function<std::function<void()>(std::string_view kernel)> on_command = nullptr;
+  std::function<std::function<void()>(std::string_view kernel, std::size_t work_items)> on_command =
+      nullptr;
   /// Called after each copy has run, before the next command.
   std::function<void(const StridedCopy&)> after_copy = nullptr;
 };

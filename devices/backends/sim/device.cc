@@ -78,12 +78,21 @@ void Device::damage_if_from_peer(const StridedCopy& copy) const {
   });
 }
 
-std::function<void()> Device::decide(std::string_view kernel, std::chrono::microseconds delay) {
-  const SimFault fault = options_.inject ? options_.inject({name_, kernel}) : SimFault::kNone;
+void Device::occupy(std::chrono::nanoseconds duration) {
+  std::unique_lock lock(mutex_);
+  const auto end = busy_until_ = std::max(busy_until_, std::chrono::steady_clock::now()) + duration;
+  lock.unlock();
+  std::this_thread::sleep_until(end);
+}
+
+std::function<void()> Device::decide(const SimCommand& command, std::chrono::microseconds delay) {
+  const SimFault fault = options_.inject ? options_.inject(command) : SimFault::kNone;
   if (fault == SimFault::kRefuse)
     raise(ErrorCode::kDevice, "the driver refused it (an injected fault)");
-  return [this, fault, delay] {
+  const auto duration = options_.duration ? options_.duration(command) : std::chrono::nanoseconds();
+  return [this, fault, delay, duration] {
     std::this_thread::sleep_for(delay);
+    if (duration.count() > 0) occupy(duration);
     if (fault == SimFault::kLoseDevice) is_lost_.store(true);
     if (is_lost_.load()) raise(ErrorCode::kDevice, "{} is lost (an injected fault)", name_);
   };
@@ -91,11 +100,12 @@ std::function<void()> Device::decide(std::string_view kernel, std::chrono::micro
 
 std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options) {
   cpu::QueueHooks hooks;
-  if (options_.max_delay.count() > 0 || options_.inject) {
+  if (options_.max_delay.count() > 0 || options_.inject || options_.duration) {
     std::seed_seq seeds{options_.seed, options_.seed >> 32, spec_.ordinal, spec_.part, queues_++};
-    hooks.on_command = [this, random = std::minstd_rand(seeds)](std::string_view kernel) mutable {
+    hooks.on_command = [this, random = std::minstd_rand(seeds)](std::string_view kernel,
+                                                                std::size_t work_items) mutable {
       std::uniform_int_distribution<std::int64_t> delays(0, options_.max_delay.count());
-      return decide(kernel, std::chrono::microseconds(delays(random)));
+      return decide({name_, kernel, work_items}, std::chrono::microseconds(delays(random)));
     };
   }
   if (options_.corrupt_peer_copies) {

@@ -23,15 +23,18 @@ class Device final : public cpu::Device {
   /// Only tests close it.
   DriverStallGuard* stall_guard() const override;
   bool enable_access(backend::Device&) override { return options_.peer_access; }
-  /// The tasks then run in this device's queue, where their own device could not inject faults.
-  bool can_replay_for(backend::Device&) override { return !options_.inject; }
+  /// The tasks then run in this device's queue, where their own device could not inject faults or
+  /// take its time.
+  bool can_replay_for(backend::Device&) override { return !options_.inject && !options_.duration; }
   void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
   void deallocate(void* block, MemoryKind kind) noexcept override;
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
 
  private:
   /// What is to happen ahead of a command, unless that is refused.
-  std::function<void()> decide(std::string_view kernel, std::chrono::microseconds delay);
+  std::function<void()> decide(const SimCommand& command, std::chrono::microseconds delay);
+  /// Returns once the device has spent `duration` on this command, after the commands before it.
+  void occupy(std::chrono::nanoseconds duration);
   bool owns(const void* pointer) const;
   void damage_if_from_peer(const StridedCopy& copy) const;
 
@@ -42,6 +45,7 @@ class Device final : public cpu::Device {
   std::atomic<bool> is_lost_{false};
 
   mutable std::mutex mutex_;
+  std::chrono::steady_clock::time_point busy_until_;
   std::map<const void*, const void*>
       blocks_;  // Of device memory: the start of each, under its end.
 };

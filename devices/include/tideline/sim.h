@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <string_view>
@@ -11,6 +12,8 @@ namespace tideline {
 struct SimCommand {
   std::string_view device = {};
   std::string_view kernel = {};  ///< Empty for a copy or a fill.
+  /// Of a launch, with its last groups counted whole.
+  std::size_t work_items = 0;
 };
 
 enum class SimFault {
@@ -34,6 +37,9 @@ struct SimOptions {
   /// Fails a task that changes what it declared read-only, or leaves unwritten part of a view that
   /// it promised to overwrite.
   bool check = false;
+  /// Gives the devices speeds: each command keeps its device busy for this much longer, and the
+  /// device takes such commands one at a time. It is called as `inject` is.
+  std::function<std::chrono::nanoseconds(const SimCommand&)> duration = nullptr;
 };
 
 }  // namespace tideline

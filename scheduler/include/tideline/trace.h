@@ -52,6 +52,8 @@ struct TIDELINE_API Trace {
     Time start = {};
     Time end = {};
     std::size_t tasks = 1;  ///< How many tasks a `kWork` span ran: all of them for a GPU's piece.
+    /// Why an eager task went to its device, if it had several to choose from.
+    std::string reason = {};
   };
 
   /// Span `to` had to wait for span `from`.

@@ -113,7 +113,7 @@ TEST(Packing, KeepsTheCountOfTasksAndReadsVersion1) {
   EXPECT_EQ(analyse(Trace::unpack(bytes)).devices.at(1).tasks, 8);
 
   bytes.replace(0, 16, "tideline trace 1");
-  bytes.resize(bytes.size() - trace.spans.size() * sizeof(std::size_t));
+  bytes.resize(bytes.size() - trace.spans.size() * 2 * sizeof(std::size_t));
   EXPECT_EQ(Trace::unpack(bytes).pack(), example().pack());
 }
 
