@@ -50,7 +50,9 @@ class InteropBody final : public scheduler::Body {
 
 EventInterop::EventInterop(Runtime& runtime, DeviceContext& device, Backend backend,
                            std::source_location location)
-    : scheduler_(*runtime.scheduler_), device_(device_of(scheduler_, device)), location_(location) {
+    : scheduler_(detail::Internals::scheduler(runtime)),
+      device_(device_of(scheduler_, device)),
+      location_(location) {
   scheduler_.check_usable();
   scheduler::check_may_wait();
   if (device.spec().backend != backend) {

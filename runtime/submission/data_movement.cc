@@ -154,7 +154,8 @@ void run_download(scheduler::Scheduler& scheduler, const detail::View& view,
   try {
     scheduler::wait_for_task(*op, kNoDeadline);
   } catch (...) {
-    op->cancel("");  // If the wait itself threw, the op must not write to `bytes` later.
+    // If the wait itself threw, the op must not write to `bytes` later.
+    if (!op->cancel("")) op->await(kNoDeadline);
     throw;
   }
 }

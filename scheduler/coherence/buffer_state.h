@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "base/threading/spin_lock.h"
 #include "scheduler/coherence/buffer_context.h"
@@ -33,6 +34,9 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   SpinLock& lock() { return lock_; }
   Hazards& hazards() { return hazards_; }
 
+  /// For a new wrapped buffer: keeps `owner` until no task or transfer can touch the memory.
+  void keep_alive(std::shared_ptr<void> owner) { owner_ = std::move(owner); }
+
   /// Drops the references to ops that have ended, unless the buffer is in use. It never waits for
   /// `lock`.
   void forget_ended_ops();
@@ -40,6 +44,7 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
  private:
   static void keep_for_users(std::shared_ptr<BufferState> buffer);
 
+  std::shared_ptr<void> owner_;
   const std::shared_ptr<BufferContext> context_;  // It keeps the whole scheduler alive.
   SpinLock lock_;
   Hazards hazards_;

@@ -6,6 +6,8 @@
 #include <string>
 #include <unordered_set>
 
+#include <tideline/interruption.h>
+
 #include "base/errors.h"
 #include "scheduler/coherence/publisher.h"
 #include "scheduler/diagnostics/nested_wait.h"
@@ -42,13 +44,16 @@ void wait_checking_cycles(Op* awaited, OpContext* whole,
                           const std::function<bool(Deadline)>& wait) {
   using namespace std::chrono_literals;
   Deadline::duration pause = kFirstPause;
-  if (wait(deadline_after(pause))) return;
+  const auto ends_in_pause = [&] {
+    return detail::wait_interruptibly(wait, deadline_after(pause));
+  };
+  if (ends_in_pause()) return;
   std::optional<NestedWait> nested;
   if (Op::current() != nullptr && awaited != nullptr) {
     const Trampoline scope;
     nested.emplace(current_task(/*exactly=*/true), *awaited);
   }
-  for (std::string last_cycle; !wait(deadline_after(pause));) {
+  for (std::string last_cycle; !ends_in_pause();) {
     pause = std::min<Deadline::duration>(2 * pause, 1s);
     const std::shared_ptr<OpContext> context =
         awaited != nullptr ? awaited->context_if_pending() : whole->shared_from_this();

@@ -356,6 +356,15 @@ std::vector<Use> MemorySpace::unpin(const CoherenceDirectory& directory, const R
   return ended;
 }
 
+std::byte* MemorySpace::fix_address(CoherenceDirectory& directory) {
+  const std::lock_guard lock(mutex_);
+  const InstanceRef instance = directory.find(*this, linear(0, directory.size()));
+  if (!instance) return nullptr;
+  // On a GPU, no task takes a lease. So an instance that has one is fixed already.
+  if (instance->books.leases == 0) lru_.keep_for_good(*instance);
+  return instance->block().memory.get();
+}
+
 void MemorySpace::abandon(Instance& instance) {
   const std::lock_guard lock(mutex_);
   if (instance.books.directory != nullptr) lru_.abandon(instance);

@@ -49,6 +49,10 @@ class MemorySpace final : public InstanceOwner,
   void pin(const PinRef& pin, const Op& op);
   void settle(const PinRef& pin, bool has_arrived);
 
+  /// Keeps the instance that holds all of a buffer at its address until the buffer is freed, so
+  /// that another library can use the memory. Returns that address, or null if there is none.
+  std::byte* fix_address(CoherenceDirectory& directory);
+
   // Estimates, for the choice of where and how to run something.
   bool has_pins() const { return pins_.bytes() != 0; }
   bool fits_beside_pins(std::span<const Use> uses);

@@ -6,6 +6,8 @@
 #include <random>
 #include <utility>
 
+#include <tideline/interruption.h>
+
 #include "base/small_vector.h"
 #include "base/threading/cache_line.h"
 
@@ -99,8 +101,10 @@ void PendingLimit::pause() {
   const auto may_go_on = [&] {
     return quiescence_.is_quiet() || std::ranges::all_of(full, &Meter::has_ample_room);
   };
-  for (review(/*has_waited=*/false); !has_room(); review(/*has_waited=*/true))
-    QuiescenceCounter::wait(may_go_on, deadline_after(kReviewInterval));
+  for (review(/*has_waited=*/false); !has_room(); review(/*has_waited=*/true)) {
+    if (!QuiescenceCounter::wait(may_go_on, deadline_after(kReviewInterval)))
+      detail::check_interruption();
+  }
 }
 
 /// Records how fast tasks end, and raises the ceilings if the tasks seem to be stuck.

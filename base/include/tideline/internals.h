@@ -21,9 +21,11 @@ struct Internals {
   static auto& core(const auto& device) { return *device.core_; }
   static auto& info(const auto& param) { return param.info(); }
   static auto* op(const auto& task) { return task.op_; }
+  static auto& scheduler(const auto& runtime) { return *runtime.scheduler_; }
   static auto& state(const auto& queue) { return queue.state(); }
   static auto& variants(const auto& kernel) { return kernel.variants(); }
 
+  static auto add(const auto& builder, const auto& work) { return builder.add(work); }
   static auto take(auto& sequence, auto count) { return sequence.take(count); }
   static void lose(const auto& sequence, auto first, auto end, const auto& error) {
     sequence.lose(first, end, error);

@@ -78,6 +78,7 @@ class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
 
  private:
   friend BasicBuilder;
+  friend detail::Internals;
   friend class Graph;
   class Entry;
   static constexpr bool kRunsOnce = false;

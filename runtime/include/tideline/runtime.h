@@ -214,7 +214,7 @@ class TIDELINE_API Runtime {
   Trace stop_trace();
 
  private:
-  friend class EventInterop;
+  friend detail::Internals;
 
   detail::View create_buffer(std::size_t count, std::size_t element_size, std::size_t alignment,
                              bool is_zeroed);

@@ -52,6 +52,7 @@ class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
 
  private:
   friend BasicBuilder;
+  friend detail::Internals;
   friend class Plan;
   friend class Runtime;
   class Submission;
