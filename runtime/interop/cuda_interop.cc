@@ -5,19 +5,9 @@
 #include "base/errors.h"
 #include "devices/backends/cuda/loader/status.h"
 #include "runtime/interop/event_interop.h"
+#include "runtime/interop/temporary_event.h"
 
 namespace tideline::cuda {
-namespace {
-
-/// Owns a temporary event. CUDA allows destroying an event while a stream still waits for it.
-struct TemporaryEvent {
-  ~TemporaryEvent() {
-    if (handle != nullptr) TIDELINE_CUDA_RELEASE(cuEventDestroy, handle);
-  }
-  CUevent handle = nullptr;
-};
-
-}  // namespace
 
 TimePoint time_point(Runtime& runtime, DeviceContext& gpu, CUevent event,
                      std::source_location location) {
@@ -32,10 +22,8 @@ void stream_wait(Runtime& runtime, DeviceContext& gpu, CUstream stream, const Ta
                  std::source_location location) {
   const auto event = std::make_shared<TemporaryEvent>();
   EventInterop(runtime, gpu, Backend::kCuda, location)
-      .export_event(task, [event](NativeContext& context) {
-        TIDELINE_CUDA(cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING);
-        TIDELINE_CUDA(cuEventRecord, event->handle, context.cuda_stream());
-      });
+      .export_event(task,
+                    [event](NativeContext& context) { event->record(context.cuda_stream()); });
   // Call this on the caller's thread, because its thread and context define the default stream.
   TIDELINE_CUDA(cuStreamWaitEvent, stream, event->handle, 0);
 }
