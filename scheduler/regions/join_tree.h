@@ -43,9 +43,13 @@ class JoinTree {
   /// - `collect(region, inputs)`, which appends the writers themselves;
   /// - `join(inputs)`, which returns a new join of them;
   /// - `is_usable(join)`, which says whether a cached join may still get successors.
+  ///
+  /// A range is joined only if it has more than `few` cells.
   template <class Cells, class Source>
-  Inputs read(const Region& region, const Cells& cells, Source& source) {
+  Inputs read(const Region& region, const Cells& cells, Source& source,
+              std::size_t few = kFewJoinInputs) {
     Inputs inputs;
+    few_ = few;
     if (cells.is_matrix() || !is_contiguous(region)) {
       read_tile(region, cells, source, inputs);
     } else {
@@ -70,10 +74,9 @@ class JoinTree {
   static constexpr std::size_t kMostTiles = 64;
 
   template <class Cells>
-  static bool is_fragmented(const Cells& cells, const Region& region) {
+  bool is_fragmented(const Cells& cells, const Region& region) const {
     std::size_t count = 0;
-    return cells.any_of(region,
-                        [&](const auto&, const Region&) { return ++count > kFewJoinInputs; });
+    return cells.any_of(region, [&](const auto&, const Region&) { return ++count > few_; });
   }
 
   template <class Cells, class Source>
@@ -85,7 +88,8 @@ class JoinTree {
     const Region part = linear(begin, end - begin);
     const bool is_covered = begin == start && end == std::min(start + span, size_);
     if (!is_covered || !node || !node->is_joined || (node->join && !source.is_usable(node->join))) {
-      if (!is_fragmented(cells, part)) return source.collect(part, inputs);
+      // A node's halves cost less to visit than its cells do to count.
+      if ((is_covered || !node) && !is_fragmented(cells, part)) return source.collect(part, inputs);
       if (!node) node = std::make_unique<Node>();
       Inputs joined;
       for (const std::size_t half : {0, 1}) {
@@ -125,6 +129,7 @@ class JoinTree {
   }
 
   const std::size_t size_;
+  std::size_t few_ = kFewJoinInputs;  // For the current read.
   std::unique_ptr<Node> root_;
   std::deque<JoinInput<Ref>> tiles_;  // The newest last.
 };
