@@ -88,7 +88,7 @@ Runtime::Runtime(const RuntimeOptions& options)
     : scheduler_(std::make_shared<scheduler::Scheduler>(
           open_devices(options),
           scheduler::SchedulerOptions{options.max_pending, options.stall_warning,
-                                      options.synchronous})) {
+                                      options.synchronous, options.learn})) {
   for (const auto& device : scheduler_->devices()) devices_.push_back(device.get());
 }
 

@@ -23,6 +23,7 @@ Scheduler::Scheduler(Devices opened, const SchedulerOptions& options)
                      }},
                 /*on_failure=*/[this] { watchdog_.wake(); }),
       is_synchronous_(options.is_synchronous),
+      estimator_(devices(), options.learns),
       dispatcher_(buffers_, options.is_synchronous),
       watchdog_(*this, options.stall_warning) {
   std::vector<const DeviceCore*> cores;
@@ -148,6 +149,7 @@ void Scheduler::shut_down() noexcept {
   dispatcher_.deferred_submitter().stop();
   watchdog_.stop();
   tracer().close();
+  estimator_.save();
   is_closed_.store(true);
   close_devices();
   dispatcher_.close();

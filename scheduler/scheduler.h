@@ -13,6 +13,7 @@
 #include "scheduler/diagnostics/housekeeper.h"
 #include "scheduler/diagnostics/watchdog.h"
 #include "scheduler/execution/dispatcher.h"
+#include "scheduler/machine/estimator.h"
 #include "scheduler/ops/op.h"
 
 namespace tideline::scheduler {
@@ -35,6 +36,7 @@ struct SchedulerOptions {
   std::size_t max_pending = 0;
   std::chrono::milliseconds stall_warning = {};
   bool is_synchronous = false;
+  bool learns = false;
 };
 
 /// Owns and wires the stages of one runtime, and shuts them down. There is no scheduling thread and
@@ -62,6 +64,7 @@ class Scheduler final : public OpContext {
   MemorySpace* memory_space(const Device& device) const { return dispatcher_.memory_space(device); }
 
   BufferContext& buffers() { return buffers_; }
+  Estimator& estimator() { return estimator_; }
   Watchdog& watchdog() { return watchdog_; }
 
   /// Called before an op of the user's is created. It may pause: see `PendingLimit`.
@@ -91,6 +94,7 @@ class Scheduler final : public OpContext {
   std::atomic<bool> is_closed_{false};
   const bool is_synchronous_;
   bool was_at_rest_ = false;  // Only a shutdown uses it.
+  Estimator estimator_;
   BufferContext buffers_{*this};
   Dispatcher dispatcher_;
   const std::shared_ptr<Housekeeper> housekeeper_ = std::make_shared<Housekeeper>(buffers_);

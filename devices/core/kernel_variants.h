@@ -40,6 +40,7 @@ class KernelVariants {
   std::span<const backend::FunctionInfo* const> portable() const { return portable_; }
   /// Whether some implementation is native, so that nothing is known of its accesses.
   bool has_native() const { return has_native_; }
+  bool has_user_code() const { return has_user_code_; }
   /// Whether the accesses depend on the value of the argument at `index`, among `count`.
   bool depends_on(std::size_t index, std::size_t count) const {
     return index >= 64 ||
@@ -76,6 +77,7 @@ class KernelVariants {
   std::vector<std::pair<const void*, Error>> failures_;
   std::vector<const backend::FunctionInfo*> portable_;
   bool has_native_ = false;
+  bool has_user_code_ = false;
   std::size_t parameter_count_ = 0;
   // A bit for each argument that `depends_on`. The second word is for a launch that leaves out the
   // arguments of `local` parameters.

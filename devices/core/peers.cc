@@ -1,7 +1,6 @@
 #include "devices/core/peers.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <numeric>
@@ -115,29 +114,6 @@ std::vector<std::vector<bool>> probe_peers(std::span<const DeviceCore* const> de
     }
   }
   return readable;
-}
-
-LinkSpeed measure_link(const DeviceCore& device) {
-  constexpr std::size_t kLarge = 4 << 20;
-  try {
-    const auto from = take_memory(device, kLarge, MemoryKind::kHost);
-    const auto to = take_memory(device, kLarge, MemoryKind::kDevice);
-    const auto queue = device.backend().create_queue({.kind = QueueKind::kCopy});
-    const auto best_time = [&](std::size_t bytes) {
-      std::chrono::duration<double> best = std::chrono::hours(1);
-      for (int round = 0; round < 3; ++round) {
-        const auto start = std::chrono::steady_clock::now();
-        run(*queue, [&] { queue->copy({from.get(), bytes, to.get(), bytes, bytes, 1}); });
-        best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
-      }
-      return best.count();
-    };
-    const double latency = best_time(1);
-    return {latency, kLarge / std::max(best_time(kLarge) - latency, latency)};
-  } catch (const Error& error) {
-    log(LogLevel::kInfo, "cannot time the link of {}: {}", device.name(), error.what());
-    return kTypicalLink;
-  }
 }
 
 }  // namespace tideline

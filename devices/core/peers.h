@@ -1,6 +1,5 @@
 #pragma once
 
-#include <limits>
 #include <span>
 #include <vector>
 
@@ -13,16 +12,5 @@ namespace tideline {
 /// Drivers of both vendors have been seen to claim peer access and deliver wrong bytes. So each
 /// claim is tested with a small copy, and a false claim is logged and ignored.
 std::vector<std::vector<bool>> probe_peers(std::span<const DeviceCore* const> devices);
-
-struct LinkSpeed {
-  double latency = 0;  ///< In seconds.
-  double bytes_per_second = std::numeric_limits<double>::infinity();
-};
-
-inline constexpr LinkSpeed kTypicalLink{5e-6, 25e9};
-
-/// Times a small and a large copy from pinned memory to the device, for a few milliseconds. If the
-/// copies fail, it returns `kTypicalLink`.
-LinkSpeed measure_link(const DeviceCore& device);
 
 }  // namespace tideline

@@ -50,6 +50,7 @@ void KernelVariants::add(const DeviceCore& device, FunctionRef function) {
   variants_.push_back(
       {device.backend().function_domain(), device.checks_bounds(), std::move(function)});
   has_native_ |= !info.portable;
+  has_user_code_ |= info.is_user_code;
   if (info.portable) add_portable(info);
 }
 

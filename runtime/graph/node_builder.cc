@@ -120,7 +120,7 @@ class NodeBuilder::Entry : public TaskValidator {
     node_.choice = recorded.graph.add_choice(choice);
     node_.priority = spec_.priority;
     node_.seconds = static_cast<float>(std::min(spec_.seconds, 1e9));
-    node_.work_items = static_cast<float>(work_items_);
+    if (workload_.kernel != nullptr) node_.workload = &recorded.arena().keep(workload_);
     node_.ignores_failures = spec_.always_runs;
     const planning::NodeId id = recorded.graph.add(node_, spec_.name, operands);
     if (spec_.sequence) recorded.numbered.push_back({id, spec_.sequence});

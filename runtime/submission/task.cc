@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "scheduler/diagnostics/waits.h"
+#include "scheduler/execution/placement.h"
 #include "scheduler/ops/op.h"
 
 namespace tideline {
@@ -24,6 +25,6 @@ bool Task::done() const { return op_ == nullptr || is_task_done(*op_); }
 
 bool Task::cancel() const { return op_ != nullptr && op_->cancel(""); }
 
-DeviceContext* Task::device() const { return op_ != nullptr ? op_->device() : nullptr; }
+DeviceContext* Task::device() const { return op_ != nullptr ? final_device(*op_) : nullptr; }
 
 }  // namespace tideline

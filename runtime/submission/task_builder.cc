@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include <tideline/plan.h>
@@ -10,6 +12,7 @@
 #include "scheduler/execution/bodies/closure.h"
 #include "scheduler/execution/bodies/launch.h"
 #include "scheduler/execution/bodies/memory.h"
+#include "scheduler/execution/open_launch.h"
 #include "scheduler/execution/placement.h"
 #include "scheduler/replay/numbers.h"
 
@@ -55,19 +58,35 @@ class TaskBuilder::Submission : public TaskValidator {
 
   scheduler::Edges edges() const { return {after_, builder_.points_, builder_.signals_}; }
 
-  Device& place() {
+  /// Leaves only the chosen device in `devices_`, unless the choice stays open.
+  Device& place(bool may_stay_open = false) {
     if (scheduler_.devices().size() == 1) return *devices_[0];
-    const scheduler::Booking booking =
-        scheduler::place(scheduler_, devices_, {uses_, after_, spec_.seconds, work_items_});
-    estimate_ = booking.estimate;
-    devices_.truncate(1);
-    return *(devices_[0] = booking.device);
+    booking_.emplace(
+        scheduler::place(scheduler_, devices_, {uses_, after_, workload_, may_stay_open}));
+    std::swap(devices_[0], *std::ranges::find(devices_, booking_->device));
+    if (!booking_->choice) devices_.truncate(1);
+    return *devices_[0];
+  }
+
+  Task submit_open(const detail::LaunchWork& work, const Signature& signature) {
+    scheduler::OpenLaunch launch;
+    for (const Device* device : devices_) {
+      const KernelVariants::FunctionRef& function =
+          detail::Internals::variants(work.kernel).on(device->core());
+      const std::size_t tail = scheduler::LaunchBody::tail(*function, signature.operands.size());
+      launch.add(*device, tail, function, check(*function, work, signature, *device),
+                 signature.arguments, work.grid.local_bytes, signature.operands);
+    }
+    return start<scheduler::OpenLaunch>(devices_[0]->compute_route(), 0, std::move(launch));
   }
 
   Task submit(const detail::LaunchWork& work) {
     Signature signature;
     take(work, signature);
-    const Device& device = place();
+    // A C++ function may wait for another task, so no launch must be held until it has ended.
+    const Device& device =
+        place(/*may_stay_open=*/!detail::Internals::variants(work.kernel).has_user_code());
+    if (devices_.size() > 1) return submit_open(work, signature);
     const KernelVariants::FunctionRef& function =
         detail::Internals::variants(work.kernel).on(device.core());
     const scheduler::LaunchBody::Shape shape = check(*function, work, signature, device);
@@ -120,7 +139,7 @@ class TaskBuilder::Submission : public TaskValidator {
     op.count_as_pending(tail + edges().bytes());
     if (spec_.sequence)
       scheduler::give_number(op, spec_.sequence, detail::Internals::take(*spec_.sequence, 1));
-    if (estimate_.finish != 0) scheduler::book(op, estimate_);
+    if (booking_) scheduler::book(op, std::move(*booking_));
     const Trampoline scope;
     scheduler_.submit(op, uses_, edges());
     return task;
@@ -128,7 +147,7 @@ class TaskBuilder::Submission : public TaskValidator {
 
   const TaskBuilder& builder_;
   SmallVector<Op*, 4> after_;
-  scheduler::Estimate estimate_;
+  std::optional<scheduler::Booking> booking_;
 };
 
 TaskBuilder& TaskBuilder::after(TimePoint point) & {

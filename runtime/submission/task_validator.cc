@@ -58,8 +58,12 @@ void TaskValidator::add(const detail::ParamRef& param) {
 template <class Rank>
 void TaskValidator::find_devices(Rank rank) {
   for (const Access& access : spec_.uses) add(access.view, access.mode);
-  if (devices_.empty() && scheduler_.devices().size() == 1)
+  if (scheduler_.devices().size() != 1) {
+    workload_.bytes = static_cast<double>(scheduler::bytes_of(uses_));
+    workload_.stated_seconds = spec_.seconds;
+  } else if (devices_.empty()) {
     devices_.push_back(scheduler_.devices().front().get());
+  }
   if (devices_.empty()) {
     std::tuple<bool, bool, int, bool> best{};
     for (const auto& device : scheduler_.devices()) {
@@ -112,11 +116,15 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
       signature.bound_axes |= static_cast<std::uint8_t>(1 << axis);
     }
   }
-  // Only placement needs it.
-  if (is_recorded_ || scheduler_.devices().size() != 1)
-    work_items_ = count_of(signature.counts) * std::max(count_of(grid.group_size), 1.0);
-
   const KernelVariants& variants = detail::Internals::variants(work.kernel);
+  if (scheduler_.devices().size() != 1) {
+    constexpr double kItemsPerThread = 16;  // The smallest group that a range has on the host.
+    const double count = count_of(signature.counts);
+    workload_ = scheduler::Workload::of_launch(
+        scheduler_.estimator().times_of(variants.fingerprint()), signature.arguments,
+        work.is_range ? count : count * std::max(count_of(grid.group_size), 1.0),
+        work.is_range ? count / kItemsPerThread : count);
+  }
   const bool has_bound_count = signature.bound_axes != 0;
   if (const std::uint64_t views = apply_launch_rules(
           variants, {work, signature.arguments, signature.counts, has_bound_count}))

@@ -78,7 +78,8 @@ class TaskValidator {
   SmallVector<Operand, 8> operands_;  // Only for a recorded task.
   SmallVector<scheduler::Use, 8> uses_;
   Devices devices_;
-  double work_items_ = 0;
+  /// Only in a runtime with several devices, once they have been found.
+  scheduler::Workload workload_;
 
  private:
   void add(const detail::View& view, AccessMode mode);

@@ -37,6 +37,13 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   /// For a new wrapped buffer: keeps `owner` until no task or transfer can touch the memory.
   void keep_alive(std::shared_ptr<void> owner) { owner_ = std::move(owner); }
 
+  /// What placement has lost by leaving the buffer where it is: see `Ranking`. Under `lock`.
+  struct Rent {
+    double paid = 0;
+    double price_factor = 1;
+  };
+  Rent& rent() { return rent_; }
+
   /// Drops the references to ops that have ended, unless the buffer is in use. It never waits for
   /// `lock`.
   void forget_ended_ops();
@@ -48,6 +55,7 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   const std::shared_ptr<BufferContext> context_;  // It keeps the whole scheduler alive.
   SpinLock lock_;
   Hazards hazards_;
+  Rent rent_;
   /// Workers read this, and submitters write the above, so they are on different cache lines.
   alignas(64) CoherenceDirectory directory_;
   const BufferContext::Registration registration_;

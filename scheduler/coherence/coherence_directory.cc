@@ -88,6 +88,18 @@ void CoherenceDirectory::abandon(std::vector<OpRef> users) {
   }
 }
 
+CoherenceDirectory::Holdings CoherenceDirectory::holdings(const Region& region) {
+  Holdings holdings;
+  const std::lock_guard lock(lock_);
+  cells_.any_of(region, [&](const Cell& cell, const Region& part) {
+    MemorySet holders = 0;
+    for (const Copy& copy : cell.copies) holders |= memory_of(*copy.instance);
+    holdings.push_back({cell.is_new ? 0 : holders, part.bytes()});
+    return holdings.size() == kMostHoldings;
+  });
+  return holdings;
+}
+
 /// Whether the buffer is too large to get host memory for all of its bytes.
 bool CoherenceDirectory::is_sparse() const {
   return external_ == nullptr && size() > HostAllocator::capacity() / 2;

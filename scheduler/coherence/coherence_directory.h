@@ -75,6 +75,17 @@ class CoherenceDirectory {
   /// The host's instance, which covers the whole buffer. Only for an op that was provided with it.
   std::byte* host_data() const { return host_data_; }
 
+  /// Some bytes, and the memories that hold them or are about to. Those are 0 if nothing wrote
+  /// them.
+  struct Holding {
+    MemorySet holders;
+    std::size_t bytes;
+  };
+  static constexpr std::size_t kMostHoldings = 64;
+  using Holdings = SmallVector<Holding, kMostHoldings>;
+  /// A hint for placement, of the first `kMostHoldings` cells of `region`.
+  Holdings holdings(const Region& region);
+
   /// An op gets its data in two steps, each for all of its uses: see `for_each_data_step`.
   enum class Step : std::uint8_t {
     kFetch,  ///< The op waits for whatever brings the old contents to its instance.

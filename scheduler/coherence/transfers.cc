@@ -80,6 +80,9 @@ OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, 
   if (from.device() != to.device()) {
     device.core().counters().transfers.fetch_add(1, std::memory_order_relaxed);
     device.core().counters().transfer_bytes.fetch_add(region.bytes(), std::memory_order_relaxed);
+    const Device& source = from.device() != nullptr ? *from.device() : device;
+    if (context.devices().size() > 1)
+      op->device_state().sample = device.link_times(source).note_transfer(device, region.bytes());
   }
   to.order_after_former_users(*op);
   if (producer) op->add_producer(*producer);

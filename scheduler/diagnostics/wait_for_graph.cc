@@ -43,6 +43,8 @@ WaitForGraph::WaitForGraph(OpContext& context, bool with_nested_waits)
   for (const std::unique_ptr<Device>& device : context.devices()) add_device(*device);
   for (const OpRef& op : dispatcher.deferred_submitter().ops())
     add(*op, "waits for a call of the driver, which may wait for all kernels that are running");
+  for (const OpRef& op : dispatcher.open_choices().waiting())
+    add(*op, "waits until an earlier launch of its kernel has been timed");
   if (with_nested_waits) {
     for (const auto& [waiter, awaited] : NestedWait::all(context)) add_wait(*waiter, *awaited);
   }

@@ -66,6 +66,16 @@ SmallVector<Binding, 8> bindings_of(const Op& op) {
   if (!op.is_deferred()) check.verify();
 }
 
+/// Calls `work`, and times it if the op is sampled. `encoder` is null for work on this thread.
+template <class Work>
+void sampled(Op& op, Encoder* encoder, Work work) {
+  const Op::DeviceState* const state = op.find_device_state();
+  Sample* const sample = state != nullptr ? state->sample.get() : nullptr;
+  if (sample != nullptr) sample->begin(encoder);
+  work();
+  if (sample != nullptr) sample->end(encoder);
+}
+
 trace::Outcome outcome_of(const Op& op, bool has_started) {
   if (!has_started) return trace::Outcome::kSkipped;
   return op.is_poisoned() ? trace::Outcome::kFailed : trace::Outcome::kSucceeded;
@@ -79,9 +89,11 @@ bool execute(Op& op) {
   Device* const device = op.device();
   try {
     if (has_started) {
-      device != nullptr && device->checks_accesses()
-          ? execute_checked(op)
-          : op.body().execute(device, bindings_of(op).data());
+      sampled(op, nullptr, [&] {
+        device != nullptr && device->checks_accesses()
+            ? execute_checked(op)
+            : op.body().execute(device, bindings_of(op).data());
+      });
     }
   } catch (...) {
     // Whatever user code throws is that task's own failure, even an `Error` from a wait inside it.
@@ -96,11 +108,14 @@ bool execute(Op& op) {
 }
 
 void encode_body(Op& op, Encoder& encoder) {
-  if (op.trace_id() == 0) return op.body().encode(encoder, bindings_of(op).data());
+  const auto encode = [&] {
+    sampled(op, &encoder, [&] { op.body().encode(encoder, bindings_of(op).data()); });
+  };
+  if (op.trace_id() == 0) return encode();
   op.context().tracer().sample_memory(*op.device());
   Tracer::Timing& timing = *(op.device_state().timing = std::make_unique<Tracer::Timing>());
   timing.start = encoder.timestamp();
-  op.body().encode(encoder, bindings_of(op).data());
+  encode();
   timing.end = encoder.timestamp();
 }
 
@@ -177,6 +192,7 @@ void Dispatcher::advance(Op& op) noexcept {
     return;
   }
 
+  if (choice_of(op) != nullptr && !open_choices_.resolve(op)) return;
   DriverStallGuard* const stall_guard = this->stall_guard(op);
   const DriverStallGuard::TryShared access(stall_guard);
   if (!access) return deferred_submitter_.take(op, stall_guard);
@@ -294,10 +310,11 @@ void Dispatcher::on_queue_end(Op& op, const std::exception_ptr& fault) noexcept 
 
 void Dispatcher::finish(Op& op) noexcept {
   const Op::State before = op.begin_ending();
-  if (const Estimate estimate = op.estimate(); estimate.finish != 0)
-    op.device()->pending_nanoseconds.fetch_sub(estimate.nanoseconds(), std::memory_order_relaxed);
+  unbook(op);
   if (op.value() != 0) op.device()->core().timeline().end(op);
   if (op.has_details()) {
+    if (const auto sample = std::move(op.device_state().sample)) sample->finish(!op.is_poisoned());
+    if (choice_of(op) != nullptr) open_choices_.on_end(op);
     if (before != Op::State::kCancelled) report(op);  // A cancellation has reported already.
     // Once an op is enqueued, later ops may have claimed its outputs. They learn of its failure
     // from the coherence directory's producers. An op that was not admitted has no outputs.

@@ -9,6 +9,7 @@
 
 #include "scheduler/coherence/buffer_context.h"
 #include "scheduler/execution/deferred_submitter.h"
+#include "scheduler/execution/open_choices.h"
 #include "scheduler/memory/memory_space.h"
 #include "scheduler/ops/op.h"
 
@@ -16,7 +17,8 @@ namespace tideline::scheduler {
 
 /// Takes each ready op through the rest of its way:
 ///
-/// 1. Data. The op gets memory on its device, and waits for the transfers of its inputs.
+/// 1. Data. The op gets its device if that was open, then memory there, and waits for the
+///    transfers of its inputs.
 /// 2. Dispatch. The op goes to a device's queue or to a worker, or runs on the spot.
 /// 3. Finish. The op raises its signals and is retired, which makes its successors ready.
 ///
@@ -32,6 +34,7 @@ class Dispatcher final : public OpRunner {
 
   /// Null if the device's tasks work on the host's memory.
   MemorySpace* memory_space(const Device& device) const { return spaces_[device.index()].get(); }
+  OpenChoices& open_choices() { return open_choices_; }
   DeferredSubmitter& deferred_submitter() { return deferred_submitter_; }
 
   /// Makes `op`, which is being built, raise the user's `signals` when it ends.
@@ -56,6 +59,7 @@ class Dispatcher final : public OpRunner {
   BufferContext& buffers_;
   const bool is_synchronous_;
   std::vector<std::shared_ptr<MemorySpace>> spaces_;  // By device.
+  OpenChoices open_choices_;
   DeferredSubmitter deferred_submitter_;
   /// The pending ops that go to a queue and raise signals of the user's.
   std::atomic<std::size_t> queued_signallers_{0};

@@ -1,9 +1,10 @@
 #include "scheduler/machine/device.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/errors.h"
-#include "devices/core/peers.h"
+#include "base/threading/cpus.h"
 #include "devices/discovery.h"
 
 namespace tideline::scheduler {
@@ -17,13 +18,17 @@ QueueSelector open_queues(DeviceCore& device) {
   }
 }
 
-policies::DeviceSpeed typical_speed(const Device& device) {
-  auto speed =
-      policies::DeviceSpeed::of(static_cast<std::uint32_t>(device.properties().compute_units),
-                                device.has_own_memory(), device.executor() == nullptr);
-  if (device.has_own_memory())
-    speed.to_host = {kTypicalLink.latency, kTypicalLink.bytes_per_second};
-  return speed;
+constexpr double kTypicalBandwidth = 25e9;
+/// The latency of a transfer between two devices' queues, and of one that the host waits for or
+/// has to start.
+constexpr double kPeerLatency = 5e-6;
+constexpr double kHostLatency = 20e-6;
+
+double lanes_of(const Device& device) {
+  constexpr std::size_t kLanesPerGpuUnit = 128;
+  const std::size_t units = device.properties().compute_units;
+  if (device.executor() == nullptr) return static_cast<double>(units * kLanesPerGpuUnit);
+  return static_cast<double>(device.has_own_memory() ? std::min(units, available_cpus()) : units);
 }
 
 }  // namespace
@@ -38,7 +43,9 @@ Device::Device(const DeviceSpec& spec, const DeviceOptions& options, std::size_t
       has_memory_limit_(options.memory_limit != 0),
       checks_accesses_(options.sim.check && spec.backend == Backend::kSim),
       queues_(open_queues(core())),
-      typical_speed_(typical_speed(*this)) {}
+      lanes_(lanes_of(*this)),
+      speed_(policies::DeviceSpeed::of(static_cast<std::uint32_t>(properties().compute_units),
+                                       has_own_memory(), executor_ == nullptr)) {}
 
 void Device::launch_here(const backend::Function& function, const Grid& grid,
                          const ArgumentBlock& arguments) {
@@ -54,14 +61,26 @@ std::exception_ptr Device::note_fault(const std::function<std::exception_ptr()>&
   return fault_;
 }
 
-void Device::measure_link() {
-  if (!has_own_memory()) return;
-  std::call_once(link_measured_, [&] {
-    const LinkSpeed link = tideline::measure_link(core());
-    measured_speed_ = typical_speed_;
-    measured_speed_.to_host = {link.latency, link.bytes_per_second};
-    speed_.store(&measured_speed_, std::memory_order_release);
-  });
+std::size_t Device::concurrency() const {
+  if (is_queued(compute_route())) return queues_.busy_computing();
+  DeviceTimeline& timeline = core().timeline();
+  const std::uint64_t ended = timeline.signal().value();
+  return std::min<std::size_t>(timeline.last_taken() - ended, properties().compute_units);
+}
+
+policies::Link Device::link_to_host() const {
+  if (!has_own_memory()) return {};
+  const double measured = link_times(*this).bandwidth();
+  return {kHostLatency, measured != 0 ? measured : kTypicalBandwidth};
+}
+
+policies::Link Device::link_from(const Device& source) const {
+  if (!has_own_memory()) return source.link_to_host();
+  if (!source.has_own_memory()) return link_to_host();
+  const policies::Link unmeasured = link_between(source.speed(), speed(), can_read(source));
+  if (!can_read(source)) return unmeasured;
+  const double measured = link_times(source).bandwidth();
+  return {kPeerLatency, measured != 0 ? measured : unmeasured.bandwidth};
 }
 
 void Device::call_native(const std::function<void(NativeContext&)>& function) {

@@ -10,7 +10,9 @@
 
 #include <tideline/device_context.h>
 
+#include "base/threading/cache_line.h"
 #include "devices/submission/device_queue.h"
+#include "scheduler/machine/link_times.h"
 #include "scheduler/machine/queue_selector.h"
 #include "scheduler/machine/route.h"
 #include "scheduler/policies/cost_model.h"
@@ -59,7 +61,10 @@ class Device final : public DeviceContext {
   /// Whether this device's queues can copy from the memory of `other`.
   bool can_read(const Device& other) const { return readable_[other.index_]; }
   /// Sets `can_read` for each device of the runtime, before any op is made.
-  void set_readable(std::vector<bool> readable) { readable_ = std::move(readable); }
+  void set_readable(std::vector<bool> readable) {
+    readable_ = std::move(readable);
+    links_ = std::vector<LinkTimes>(readable_.size());
+  }
 
   /// Runs a launch to its end on the device's executor, with the calling thread's help.
   void launch_here(const backend::Function& function, const Grid& grid,
@@ -68,14 +73,39 @@ class Device final : public DeviceContext {
   /// Calls `function` on this thread, with queue-local objects that no other call uses meanwhile.
   void call_native(const std::function<void(NativeContext&)>& function);
 
-  /// For placement. The link to the host is a typical one until `measure_link` has returned.
-  const policies::DeviceSpeed& speed() const { return *speed_.load(std::memory_order_acquire); }
-  /// The first call takes a few milliseconds.
-  void measure_link();
+  // For placement.
 
-  /// The work that placement has given the device, by the steady clock. Both are only hints.
-  std::atomic<double> booked_until{0};
-  std::atomic<std::int64_t> pending_nanoseconds{0};
+  /// How many work-items the device computes on at once.
+  double lanes() const { return lanes_; }
+  /// About how many tasks are running on the device now.
+  std::size_t concurrency() const;
+  policies::DeviceSpeed speed() const {
+    policies::DeviceSpeed speed = speed_;
+    speed.to_host = link_to_host();
+    return speed;
+  }
+
+  /// The links as they were measured, or else typical ones.
+  policies::Link link_to_host() const;
+  policies::Link link_from(const Device& source) const;
+  /// Where the device's queues note their transfers from `source`. The device itself stands for the
+  /// host, in both directions. Only after `set_readable`.
+  LinkTimes& link_times(const Device& source) const { return links_[source.index_]; }
+
+  /// The seconds of work that placement has given the device and that has not ended, and when the
+  /// last of that work was expected to end, by the steady clock. Both are only hints.
+  double backlog() const {
+    return static_cast<double>(backlog_nanoseconds_.load(std::memory_order_relaxed)) * 1e-9;
+  }
+  double booked_until() const { return booked_until_.load(std::memory_order_relaxed); }
+  void add_load(std::int64_t nanoseconds, double finish) {
+    if (backlog_nanoseconds_.fetch_add(nanoseconds, std::memory_order_relaxed) == 0 ||
+        finish > booked_until())
+      booked_until_.store(finish, std::memory_order_relaxed);
+  }
+  void remove_load(std::int64_t nanoseconds) {
+    backlog_nanoseconds_.fetch_sub(nanoseconds, std::memory_order_relaxed);
+  }
 
  private:
   const std::size_t index_;
@@ -90,10 +120,12 @@ class Device final : public DeviceContext {
 
   QueueSelector queues_;
 
-  std::once_flag link_measured_;
-  const policies::DeviceSpeed typical_speed_;
-  policies::DeviceSpeed measured_speed_;
-  std::atomic<const policies::DeviceSpeed*> speed_{&typical_speed_};
+  const double lanes_;
+  const policies::DeviceSpeed speed_;
+  mutable std::vector<LinkTimes> links_;  // By source.
+  // Each task's end writes the first of these, so they lie apart from what tasks only read.
+  alignas(kCacheLine) std::atomic<std::int64_t> backlog_nanoseconds_{0};
+  std::atomic<double> booked_until_{0};
 
   std::mutex mutex_;
   std::exception_ptr fault_;

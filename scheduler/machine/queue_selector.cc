@@ -85,6 +85,11 @@ std::size_t QueueSelector::for_copying(std::size_t direct, std::span<const Queue
   return first_dependent_copy() + best;
 }
 
+std::size_t QueueSelector::busy_computing() const {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      std::span(queues_).first(computing_), [](const auto& queue) { return queue->load() != 0; }));
+}
+
 std::string QueueSelector::name_of(const DeviceQueue& queue) const {
   const auto index = static_cast<std::size_t>(
       std::ranges::find(queues_, &queue, &std::unique_ptr<DeviceQueue>::get) - queues_.begin());

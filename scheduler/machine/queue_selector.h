@@ -33,6 +33,10 @@ class QueueSelector {
   /// The compute queues come first.
   const std::vector<std::unique_ptr<DeviceQueue>>& all() const { return queues_; }
 
+  /// How many compute queues there are, and how many of them have work.
+  std::size_t computing() const { return computing_; }
+  std::size_t busy_computing() const;
+
   /// As in "compute 0" and "copy in".
   std::string name_of(const DeviceQueue& queue) const;
 

@@ -52,6 +52,7 @@ CompiledGraph::CompiledGraph(std::shared_ptr<const Graph> graph, Machine machine
   if (options.check) check(*graph_, layout_);
 
   machine_.holders = nullptr;
+  machine_.estimate = nullptr;
   dependencies_.inputs = decltype(dependencies_.inputs)();
   if (has_choice) return;
   placement_.reset();

@@ -17,7 +17,8 @@
 
 namespace tideline::scheduler {
 class Body;
-}
+struct Workload;
+}  // namespace tideline::scheduler
 
 /// Planning is a pure function from a graph and a description of a machine to a `Layout`.
 namespace tideline::planning {
@@ -52,12 +53,13 @@ struct Operand {
 /// One recorded task.
 struct Node {
   scheduler::Body* body = nullptr;
+  /// Null unless the node is a launch, in a runtime with several devices.
+  const scheduler::Workload* workload = nullptr;
   std::source_location location = {};
   std::uint32_t name_end = 0;
   std::uint32_t choice = 0;  ///< An index into `Graph::choices`: the devices that it may run on.
   std::int32_t priority = 0;
-  float seconds = -1;  ///< Negative if the user gave no cost.
-  float work_items = 0;
+  float seconds = -1;         ///< Negative if the user gave no cost.
   bool is_user_code = false;  ///< On a device that runs C++ code, the body may throw or block.
   bool is_recordable = true;  ///< On other devices, the body's commands are the same in every run.
   bool ignores_failures = false;

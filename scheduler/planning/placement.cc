@@ -1,8 +1,10 @@
 #include "scheduler/planning/placement.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/errors.h"
+#include "base/small_vector.h"
 #include "scheduler/policies/place.h"
 #include "scheduler/policies/reasons.h"
 
@@ -10,9 +12,38 @@ namespace tideline::planning {
 namespace {
 
 policies::Link link_between(const Machine& machine, DeviceId from, DeviceId to) {
+  if (!machine.devices[to].links.empty()) {
+    // An edge that the host takes part in ends a piece, and a policy does not foresee that the
+    // results must come back.
+    policies::Link link = machine.devices[to].links[from];
+    if (machine.devices[from].is_host() || machine.devices[to].is_host()) link.latency *= 2;
+    return link;
+  }
   const std::vector<bool>& can_read = machine.devices[to].can_read;
   return policies::link_between(machine.devices[from].speed, machine.devices[to].speed,
                                 !can_read.empty() && can_read[from]);
+}
+
+/// Sets each finite element of `row` to the time that the launch takes on one processor of that
+/// device. Returns false if the estimator knows no more than the user.
+bool estimate_row(const Machine& machine, const scheduler::Workload& workload,
+                  std::span<double> row) {
+  SmallVector<Estimate, 8> estimates;
+  double least = policies::kInfinity;
+  for (DeviceId device = 0; device < row.size(); ++device) {
+    const Estimate& estimate = estimates.emplace_back(machine.estimate(workload, device));
+    if (estimate.is_assumed) return false;
+    if (row[device] != policies::kInfinity) least = std::min(least, estimate.seconds);
+  }
+  for (DeviceId device = 0; device < row.size(); ++device) {
+    if (row[device] == policies::kInfinity) continue;
+    const auto [seconds, occupancy, is_measured, is_assumed] = estimates[device];
+    // A plan cannot take back a task that it has given to a device which turns out to be slow.
+    constexpr double kDoubt = 8;
+    const double doubt = is_measured || seconds < 2 * least ? 1 : kDoubt;
+    row[device] = doubt * seconds * occupancy * machine.devices[device].speed.processors;
+  }
+  return true;
 }
 
 }  // namespace
@@ -40,7 +71,8 @@ void Placement::describe_machine(const Machine& machine) {
 }
 
 /// Each choice of devices has two rows of factors: one for costs that are a fixed time, and one for
-/// costs that are an amount of work, which a wider device does faster.
+/// costs that are an amount of work, which a wider device does faster. A launch that the estimator
+/// is asked about has a row of its own, which like launches share.
 void Placement::describe_costs(const Graph& graph, const Machine& machine,
                                std::span<const Measurement> measurements) {
   const std::size_t devices = machine.devices.size();
@@ -56,8 +88,22 @@ void Placement::describe_costs(const Graph& graph, const Machine& machine,
   }
   costs_.reserve(graph.size());
   factor_rows_.reserve(graph.size());
+  std::map<std::vector<double>, std::uint32_t> estimated_rows;
+  std::vector<double> row(devices);
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
+    if (node.workload != nullptr && machine.estimate && measurements.empty()) {
+      std::copy_n(&factors_[std::size_t{2} * node.choice * devices], devices, row.begin());
+      if (estimate_row(machine, *node.workload, row)) {
+        const double cost = costs_.emplace_back(std::ranges::min(row));
+        for (double& factor : row) factor /= cost;
+        const auto [entry, is_new] =
+            estimated_rows.try_emplace(row, static_cast<std::uint32_t>(factors_.size() / devices));
+        if (is_new) factors_.insert(factors_.end(), row.begin(), row.end());
+        factor_rows_.push_back(entry->second);
+        continue;
+      }
+    }
     const bool is_work = node.seconds < 0 || !measurements.empty();
     double cost = node.seconds;
     if (!measurements.empty()) {
@@ -66,7 +112,7 @@ void Placement::describe_costs(const Graph& graph, const Machine& machine,
       std::size_t bytes = 0;
       for (const std::uint32_t operand : graph.operands_of[id])
         bytes += graph.operands[operand].region.bytes();
-      cost = policies::serial_seconds(node.work_items, static_cast<double>(bytes));
+      cost = policies::serial_seconds(static_cast<double>(bytes));
     }
     // Smaller costs differ only by noise, and tasks of equal cost are placed in tidier blocks.
     costs_.push_back(std::max(cost, is_work ? policies::kLeastTaskSeconds : 1e-9));

@@ -6,17 +6,18 @@
 
 #include "scheduler/policies/problem.h"
 
-/// The estimates behind all placement, of eager tasks and of plans. The defaults are orders of
+/// What placement assumes of tasks and devices that have not been measured. These are orders of
 /// magnitude, which only have to rank devices.
 namespace tideline::policies {
 
 /// The least time of a task that has no stated cost. Smaller differences are noise.
 inline constexpr double kLeastTaskSeconds = 5e-6;
 
+/// How many lanes of a GPU one thread of the host is worth.
+inline constexpr double kGpuLaneSlowdown = 8;
+
 /// The time on one thread of the host, for a task that has no stated cost.
-constexpr double serial_seconds(double work_items, double bytes) {
-  return std::max(kLeastTaskSeconds, work_items * 10e-9 + bytes * 1e-9);
-}
+constexpr double serial_seconds(double bytes) { return std::max(kLeastTaskSeconds, bytes * 1e-9); }
 
 /// A device as a group of equal processors, each of which runs one task at a time. A task with a
 /// stated cost takes that long on any processor. Any other takes `serial_seconds / width`.

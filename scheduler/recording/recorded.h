@@ -12,6 +12,7 @@
 #include <tideline/access.h>
 #include <tideline/sequence.h>
 
+#include "scheduler/machine/workload.h"
 #include "scheduler/ops/body.h"
 #include "scheduler/planning/graph.h"
 
@@ -32,6 +33,10 @@ class BodyArena {
     void* memory = memory_.allocate(sizeof(BodyType) + tail, alignof(BodyType));
     Body*& entry = bodies_.emplace_back();
     return *(entry = new (memory) BodyType(std::forward<Arguments>(arguments)...));
+  }
+
+  const Workload& keep(const Workload& workload) {
+    return *new (memory_.allocate(sizeof(Workload), alignof(Workload))) Workload(workload);
   }
 
  private:

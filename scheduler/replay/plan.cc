@@ -43,11 +43,8 @@ void add_joint_groups(const Scheduler& scheduler, planning::Machine& machine) {
 
 planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorded,
                                    bool has_joint_pieces) {
-  const bool has_choice = std::ranges::any_of(recorded.graph.choices,
-                                              [](const auto& choice) { return choice.size() > 1; });
   planning::Machine machine;
   for (const std::unique_ptr<Device>& device : scheduler.devices()) {
-    if (has_choice) device->measure_link();
     planning::DeviceModel& model = machine.devices.emplace_back(planning::DeviceModel{
         .name = device->name(),
         .memory = device->memory_set(),
@@ -58,9 +55,14 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
     for (const std::unique_ptr<Device>& other : scheduler.devices()) {
       model.can_read.push_back(device->has_own_memory() && other->has_own_memory() &&
                                device->can_read(*other));
+      model.links.push_back(device->link_from(*other));
     }
   }
   if (has_joint_pieces) add_joint_groups(scheduler, machine);
+  machine.estimate = [&](const Workload& workload, planning::DeviceId device) {
+    const auto [seconds, occupancy, basis] = workload.on(*scheduler.devices()[device]);
+    return planning::Estimate{seconds, occupancy, basis >= Basis::kTwin, basis == Basis::kAssumed};
+  };
   machine.holders = [&](planning::ResourceId resource, const Region& region) {
     BufferState& buffer = *recorded.buffers[resource];
     MemorySet holders = ~MemorySet{0};

@@ -55,6 +55,9 @@ struct RuntimeOptions {
   /// For debugging: on every device, as always on `sim`, a portable kernel that leaves a view or an
   /// array fails its task, which names the line, the parameter and the index.
   bool check_bounds = false;
+  /// Keeps the measured times of kernels and transfers in the cache directory, and starts from
+  /// those of earlier processes. They change only where tasks with no `.on()` run.
+  bool learn = true;
 };
 
 /// Asks `Runtime::buffer` to skip the zero fill.

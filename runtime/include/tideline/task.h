@@ -49,8 +49,8 @@ class TIDELINE_API Task {
   /// For a run of a plan, this cancels each task, and returns whether any was skipped.
   bool cancel() const;
 
-  /// The device that the task was placed on, or null for an empty handle or a run. The context
-  /// lives as long as the runtime.
+  /// The device that the task is placed on, or null for an empty handle or a run. If that choice is
+  /// still open, this makes it. The context lives as long as the runtime.
   DeviceContext* device() const;
 
  private:

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include <tideline/queue.h>
+
+#include "scheduler/machine/time_model.h"
+
+namespace tideline::scheduler {
+
+class Device;
+class KernelTimes;
+
+/// What a prediction rests on.
+enum class Basis : std::uint8_t {
+  kGuessed,   ///< No device has run anything like the launch.
+  kAssumed,   ///< The user's `.cost()`, or the bytes of a task that is no launch.
+  kInferred,  ///< A measurement on a device of another kind.
+  kTwin,      ///< A measurement on a device of the same kind.
+  kMeasured,
+};
+
+struct Prediction {
+  /// The factor by which placement raises `seconds`, since a device that turns out slow costs more
+  /// than one that is passed over.
+  double doubt() const { return basis == Basis::kGuessed ? 32 : basis == Basis::kInferred ? 4 : 1; }
+
+  double seconds = 0;    ///< If the task has the device to itself.
+  double occupancy = 1;  ///< The share of the device that the task keeps busy meanwhile.
+  Basis basis = Basis::kGuessed;
+};
+
+/// What a task's time depends on. Only launches are measured; other tasks are guessed by their
+/// bytes.
+struct Workload {
+  /// Describes a launch of `times`' kernel. `groups` is how many threads of the host it can use.
+  static Workload of_launch(KernelTimes& times, std::span<const KernelArgument> arguments,
+                            double work_items, double groups);
+
+  /// The same launch, on `share` of its work-items.
+  Workload part(double share) const;
+
+  /// Thread-safe.
+  Prediction on(const Device& device) const;
+
+  /// The time on `device`, in units of one work-item on one thread of the host, if the work-items
+  /// were alike and only computed.
+  double span_on(const Device& device) const;
+  double occupancy_on(const Device& device) const;
+
+  KernelTimes* kernel = nullptr;  ///< Null unless the task is a launch.
+  Features features = {};
+  double work_items = 1;
+  double groups = 1;
+  double bytes = 0;
+  double stated_seconds = -1;  ///< Negative if the user gave no cost.
+};
+
+}  // namespace tideline::scheduler

@@ -1,0 +1,202 @@
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include <gmock/gmock.h>
+
+#include <tideline/tideline.h>
+
+#include "tests/support/errors.h"
+
+namespace tideline {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::Each;
+using testing::HasSubstr;
+
+constexpr char kAdding[] = R"(
+  kernel void add(global int* x, int amount) { x[get_global_id(0)] += amount; }
+  kernel void hold(global int* x, ulong flag) { while (*(volatile global int*)flag == 0) {} })";
+constexpr std::size_t kItems = 256;
+
+/// A runtime whose device `slow` takes far longer for a launch than any delay of the test's host.
+struct Uneven {
+  explicit Uneven(const std::string& slow, bool learn = false,
+                  const std::string& devices = "sim:0-1")
+      : rt({.devices = devices,
+            .sim = {.duration =
+                        [slow](const SimCommand& command) {
+                          return command.device == slow && !command.kernel.empty() ? 400ms : 0ms;
+                        }},
+            .learn = learn}) {}
+
+  Task add(const Buffer<int>& x, int amount = 1) {
+    return rt.task("add").launch(kernel, Range{kItems}, read_write(x), amount);
+  }
+  void teach() {
+    for (DeviceContext* device : rt.devices())
+      rt.task().on(*device).launch(kernel, Range{kItems}, read_write(fresh()), 1).wait();
+  }
+  Buffer<int> fresh() { return rt.buffer<int>(kItems); }
+  std::uint64_t launches_on(const char* device) const {
+    return rt.device(device).statistics().launches;
+  }
+
+  /// Why a launch on a new buffer goes where it does.
+  std::string reason() {
+    rt.start_trace();
+    add(fresh());
+    rt.wait_all();
+    const Trace trace = rt.stop_trace();
+    return std::ranges::find(trace.spans, "add", &Trace::Span::name)->reason;
+  }
+
+  Runtime rt;
+  Program program = rt.compile(kAdding);
+  Kernel kernel = program.kernel("add");
+};
+
+TEST(Placement, ABurstOfAnUnknownKernelWaitsForAMeasurement) {
+  for (const char* slow : {"sim:0", "sim:1"}) {
+    Uneven machine(slow);
+    std::vector<Buffer<int>> buffers(24);
+    for (Buffer<int>& x : buffers) machine.add(x = machine.fresh());
+    for (const Buffer<int>& x : buffers) EXPECT_THAT(machine.rt.download(x), Each(1));
+    EXPECT_LE(machine.launches_on(slow), 3);
+  }
+}
+
+TEST(Placement, LearnsFromLaunchesThatTheUserPlaced) {
+  Uneven machine("sim:0");
+  machine.teach();
+  EXPECT_EQ(machine.add(machine.fresh()).device()->name(), "sim:1");
+  EXPECT_THAT(machine.reason(), testing::AllOf(HasSubstr("on sim:0"), HasSubstr("(measured)")));
+}
+
+TEST(Placement, APlanUsesWhatWasLearned) {
+  Uneven machine("sim:0");
+  machine.teach();
+  Graph graph = machine.rt.graph();
+  for (int task = 0; task < 4; ++task)
+    graph.task().launch(machine.kernel, Range{kItems}, read_write(machine.fresh()), 1);
+  for (const PlanLayout::Piece& piece : graph.compile().layout().pieces)
+    EXPECT_EQ(piece.device->name(), "sim:1");
+}
+
+TEST(Placement, AChainStaysWithItsData) {
+  Uneven machine("");
+  const Buffer<int> x = machine.fresh();
+  const auto gate = make_host_signal();
+  machine.rt.task().on(machine.rt.device("sim:1")).after(gate->at(1)).fill(x, 0);
+  for (int step = 0; step < 50; ++step) machine.add(x);
+  gate->signal(1);
+  EXPECT_THAT(machine.rt.download(x), Each(50));
+  EXPECT_LE(machine.rt.device("sim:0").statistics().transfers, 2);
+}
+
+TEST(Placement, AskingForTheDeviceMakesTheChoice) {
+  Uneven machine("");
+  const auto gate = make_host_signal();
+  std::vector<std::string> chosen(6);
+  for (std::string& name : chosen)
+    name = machine.rt.task()
+               .after(gate->at(1))
+               .launch(machine.kernel, Range{kItems}, read_write(machine.fresh()), 1)
+               .device()
+               ->name();
+  gate->signal(1);
+  machine.rt.wait_all();
+  EXPECT_EQ(machine.launches_on("sim:0"), 3);
+  EXPECT_EQ(std::ranges::count(chosen, "sim:0"), 3);
+}
+
+TEST(Placement, AHeldLaunchHoldsUpNoOtherOfItsKernel) {
+  Uneven machine("");
+  const auto gate = make_host_signal();
+  std::vector<Task> held(4);
+  for (Task& task : held)
+    task = machine.rt.task()
+               .after(gate->at(1))
+               .launch(machine.kernel, Range{kItems}, read_write(machine.fresh()), 1);
+  machine.add(machine.fresh()).wait();
+  EXPECT_TRUE(held[0].cancel());
+  DeviceContext* const device = held[0].device();
+  gate->signal(1);
+  machine.rt.wait_all();
+  EXPECT_EQ(held[0].device(), device);
+}
+
+TEST(Placement, AWaitForAMeasurementIsExplainedAndCanBeCancelled) {
+  Uneven machine("");
+  std::atomic<int> released = 0;
+  std::vector<Task> tasks(4);
+  for (Task& task : tasks)
+    task = machine.rt.task().launch(machine.program.kernel("hold"), Range{1},
+                                    read_write(machine.fresh()),
+                                    reinterpret_cast<std::uint64_t>(&released));
+  EXPECT_THAT(machine.rt.explain(), HasSubstr("has been timed"));
+  EXPECT_TRUE(tasks[2].cancel());
+  released = 1;
+  tasks[3].wait();
+  EXPECT_ERROR(kCancelled, tasks[2].wait());
+}
+
+TEST(Placement, ALaunchThatMovesToTheHostStillFollowsItsPredecessors) {
+  Uneven machine("sim:0", /*learn=*/false, "sim:0,cpu");
+  DeviceContext& sim = machine.rt.device("sim:0");
+  const auto gate = make_host_signal();
+  const Buffer<int> x = machine.fresh();
+  const Task first = machine.rt.task()
+                         .on(sim)
+                         .after(gate->at(1))
+                         .launch(machine.kernel, Range{kItems}, read_write(machine.fresh()), 1);
+  const Task second =
+      machine.rt.task().after(first).launch(machine.kernel, Range{kItems}, read_write(x), 1);
+  const Task third = machine.rt.task().on(sim).after(second).fill(machine.fresh(), 1);
+  machine.teach();
+  gate->signal(1);
+  second.wait();
+  EXPECT_TRUE(first.done());
+  EXPECT_EQ(second.device()->name(), "cpu");
+  third.wait();
+  EXPECT_THAT(machine.rt.download(x), Each(1));
+}
+
+/// Gives the test a cache directory of its own.
+class StoredTimes : public testing::Test {
+ protected:
+  StoredTimes() {
+    std::filesystem::remove_all(directory_);
+    setenv("TIDELINE_CACHE_DIR", directory_.c_str(), /*replace=*/1);
+  }
+  ~StoredTimes() override { setenv("TIDELINE_CACHE_DIR", usual_.c_str(), /*replace=*/1); }
+
+  const std::string usual_ =
+      std::getenv("TIDELINE_CACHE_DIR") != nullptr ? std::getenv("TIDELINE_CACHE_DIR") : "";
+  const std::string directory_ = testing::TempDir() + "/stored_times";
+};
+
+TEST_F(StoredTimes, ServeLaterRuntimesThatLearnOnTheSameDevices) {
+  Uneven("", /*learn=*/false).teach();
+  EXPECT_THAT(Uneven("", /*learn=*/true).reason(), HasSubstr("(guessed)"));
+  EXPECT_THAT(Uneven("", /*learn=*/true).reason(), HasSubstr("(measured)"));
+  EXPECT_THAT(Uneven("", /*learn=*/false).reason(), HasSubstr("(guessed)"));
+  EXPECT_THAT(Uneven("", /*learn=*/true, "sim:2-3").reason(), HasSubstr("(guessed)"));
+}
+
+TEST_F(StoredTimes, AreIgnoredIfDamaged) {
+  Uneven("", /*learn=*/true).teach();
+  for (const auto& file : std::filesystem::directory_iterator(directory_))
+    std::fstream(file.path(), std::ios::in | std::ios::out).seekp(8) << "damage";
+  EXPECT_THAT(Uneven("", /*learn=*/true).reason(), HasSubstr("(guessed)"));
+}
+
+}  // namespace
+}  // namespace tideline
