@@ -26,6 +26,7 @@ fi
 with_cmake "$prefix" g++
 with_pkg_config "$prefix" g++
 as_plugin "$prefix"
+run_bare "$prefix/bin/python" "$sources/program.py"
 
 micromamba install -y -q -p "$prefix" --override-channels -c conda-forge openmpi tbb
 run_bare ./host ./plugin.so "$prefix/lib/libtideline_mpi.so"

@@ -40,6 +40,15 @@ with_pkg_config() {
   run_bare ./app
 }
 
+# usage: with_pip PYTHON WHEEL_OR_URL
+# Installs into a new virtual environment, which takes NumPy and pip from that of PYTHON.
+with_pip() {
+  "$1" -m venv --system-site-packages --without-pip venv
+  venv/bin/python -m pip install --quiet --no-index --no-cache-dir "$2"
+  run_bare venv/bin/python "$sources/program.py"
+  run_bare venv/bin/tideline run cholesky --size 40 --tile 16 --devices cpu,sim:0
+}
+
 # usage: as_plugin PREFIX
 # Builds program.cc as a plug-in, and runs it in ./host, which has loaded the system's libstdc++.
 as_plugin() {

@@ -160,6 +160,17 @@ runs_on_two_ranks() {
   "$checkout/tests/mpi/mpirun.sh" 2 sm ranks/other
 }
 
+has_the_python_package() {
+  run_bare PYTHONPATH="$tree/lib/python" "$TIDELINE_PYTHON_ENV/bin/python" -B "$sources/program.py"
+}
+
+makes_a_wheel_that_runs_alone() {
+  local wheel
+  wheel=$("$TIDELINE_PYTHON_ENV/bin/python" -I "$checkout/tools/dev/package/wheel_backend.py" "$tree" dist)
+  (($(stat -c %s "$wheel") <= 60000000)) || fail "the wheel has $(stat -c %s "$wheel") bytes"
+  with_pip "$TIDELINE_PYTHON_ENV/bin/python" "$wheel"
+}
+
 # The system's oldest Clang that is new enough, or else the environment's.
 clang=$(command -v clang++-{16..30} | head -n 1) || true
 if [[ -n $clang ]]; then clang=("$clang"); else clang=("$TIDELINE_ENV/bin/clang-22" --driver-mode=g++); fi
@@ -172,6 +183,8 @@ check warns_of_a_builder_that_gets_no_work warns_of_a_builder_that_gets_no_work
 check runs_the_readme_example runs_the_readme_example
 check loads_as_a_plugin loads_as_a_plugin
 check runs_on_two_ranks runs_on_two_ranks
+check has_the_python_package has_the_python_package
+check makes_a_wheel_that_runs_alone makes_a_wheel_that_runs_alone
 check "CMake with g++" builds with_cmake cmake g++
 check "CMake with Clang" builds with_cmake cmake "${clang[@]}"
 check "pkg-config with g++" builds with_pkg_config pkg-config g++

@@ -85,24 +85,25 @@ build --disk_cache=$TIDELINE_ENV/share/bazel-cache --experimental_disk_cache_gc_
 END
 }
 
-create_compiler_environment() {
+# usage: create_plain_environment FILE PREFIX DOWNLOAD_SIZE
+create_plain_environment() {
   local conda
   conda=$(find_conda) || exit
-  create_from_file "$conda" environment-compiler.yml "$TIDELINE_COMPILER_ENV" "0.5 GB"
-  touch "$TIDELINE_COMPILER_ENV/complete"
+  create_from_file "$conda" "$@"
+  touch "$2/complete"
 }
 
-# usage: create_once MARK COMMAND
+# usage: create_once MARK COMMAND...
 create_once() {
   [[ -e $1 ]] || (
     flock 9
-    [[ -e $1 ]] || "$2"
+    [[ -e $1 ]] || "${@:2}"
   ) 9>"${TIDELINE_ENV%/*}/lock"
 }
 
 hash_of() { sha256sum <"$root/$1" | cut -c 1-12; }
 
-# Exports TIDELINE_ENV and TIDELINE_COMPILER_ENV.
+# Exports TIDELINE_ENV, TIDELINE_COMPILER_ENV and TIDELINE_PYTHON_ENV.
 set_up_environment() {
   [[ $(uname -sm) == "Linux x86_64" ]] || die "needs Linux on x86-64, and this is $(uname -sm)"
   local home=${TIDELINE_DEV_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/tideline}
@@ -112,7 +113,11 @@ set_up_environment() {
     die "cannot write to $home; set TIDELINE_DEV_DIR to a directory for the tools"
   TIDELINE_ENV=$home/env-$(hash_of environment.yml)
   TIDELINE_COMPILER_ENV=$home/compiler-$(hash_of environment-compiler.yml)
-  export TIDELINE_ENV TIDELINE_COMPILER_ENV
+  TIDELINE_PYTHON_ENV=$home/python-$(hash_of environment-python.yml)
+  export TIDELINE_ENV TIDELINE_COMPILER_ENV TIDELINE_PYTHON_ENV
   create_once "$TIDELINE_ENV/dev.bazelrc" create_environment
-  create_once "$TIDELINE_COMPILER_ENV/complete" create_compiler_environment
+  create_once "$TIDELINE_COMPILER_ENV/complete" \
+    create_plain_environment environment-compiler.yml "$TIDELINE_COMPILER_ENV" "0.5 GB"
+  create_once "$TIDELINE_PYTHON_ENV/complete" \
+    create_plain_environment environment-python.yml "$TIDELINE_PYTHON_ENV" "0.1 GB"
 }

@@ -84,6 +84,15 @@ stage_binaries() {
   done
 }
 
+stage_python() {
+  local package=lib/python/tideline site=$built/python/site/tideline
+  install -D -m 644 -t "$stage/$package" "$site"/{*.py,*.pyi,py.typed}
+  stage_binary "$site/_core.abi3.so" "$package/_core.abi3.so"
+  # The first is where a wheel has the libraries.
+  # shellcheck disable=SC2016
+  "$patchelf" --force-rpath --set-rpath '$ORIGIN/lib:$ORIGIN/../..' "$stage/$package/_core.abi3.so"
+}
+
 stage_template() {
   mkdir -p "$stage/$2"
   sed "s/@VERSION@/$version/g; s/@SONAME@/$soname/g" "$root/tools/dev/package/$1.in" >"$stage/$2/$1"
@@ -110,6 +119,7 @@ check_destination() {
 }
 
 stage_binaries
+stage_python
 stage_text
 mapfile -t files < <(find "$stage" ! -type d -printf '%P\n' && echo "$manifest")
 check_destination "${files[@]}"

@@ -6,6 +6,9 @@ package:
   version: ${{ env.get("TIDELINE_VERSION") }}
 
 build:
+  python:
+    # The module uses the stable ABI. The installer moves it to the environment's site-packages.
+    version_independent: true
   script:
     env:
       TREE: ${{ env.get("TIDELINE_TREE") }}
@@ -15,11 +18,18 @@ build:
       - cd "$TREE"
       - cp -a --parents bin include libexec lib/libtideline*.so* lib/pkgconfig lib/cmake "$PREFIX"
       - install -D -t "$PREFIX/lib/tideline" lib/libtbb* lib/libze_*
+      - cp -a lib/python/tideline "$SP_DIR"
       - cd "$PREFIX"
       - $PATCHELF --force-rpath --set-rpath '$ORIGIN:$ORIGIN/..' lib/tideline/*
       - $PATCHELF --force-rpath --set-rpath '$ORIGIN/../lib/tideline:$ORIGIN/../lib' bin/tideline lib/libtideline.so
+      - $PATCHELF --force-rpath --set-rpath '$ORIGIN/../../..' "$SP_DIR/tideline/_core.abi3.so"
 
 requirements:
+  host:
+    - python 3.12.*
+  ignore_run_exports:
+    from_package:
+      - python
   # What environment.yml builds against, in the ranges that keep each library's ABI.
   run:
     - __glibc >=2.28
@@ -28,6 +38,8 @@ requirements:
     - fmt >=12.1,<12.2
     - xxhash >=0.8,<0.9
     - sleef >=3.9,<4
+    - python >=3.12
+    - numpy >=2.1
     # For CUDA C++. The solver takes a version that suits the machine's driver.
     - cuda-nvrtc >=12.9,<14
   run_constraints:
