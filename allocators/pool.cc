@@ -54,11 +54,13 @@ struct Heap {
 
   /// Blocks merge only within a chunk, so a chunk that just fits its first block is of little use
   /// later. A new chunk is therefore larger, but grows the heap by at most a quarter on
-  /// speculation.
+  /// speculation. If the heap has plenty of room that is of no use, requests are probably growing,
+  /// and doubling keeps the sum of the chunks within a few times the largest.
   std::size_t new_chunk_size(std::size_t bytes) const {
     const std::size_t scale = std::min(reserved, 4 * live);
-    const std::size_t preferred =
-        std::max({small_chunk(), scale / 16, std::min(3 * bytes, scale / 4)});
+    const bool is_outgrown = (reserved - live) / 2 >= bytes + live;
+    const std::size_t preferred = std::max(
+        {small_chunk(), scale / 16, std::min(3 * bytes, scale / 4), is_outgrown ? 2 * bytes : 0});
     return std::clamp(preferred, bytes, largest_chunk_for(bytes)) / kGranule * kGranule;
   }
 };

@@ -52,6 +52,7 @@ Device* Scheduler::find(const DeviceContext& context) const {
 void Scheduler::submit(Op& op, std::span<const Use> uses, const Edges& edges) noexcept {
   try {
     add_edges(op, edges);
+    announce_uses(op);
   } catch (...) {
     op.fail(std::current_exception());
   }

@@ -14,6 +14,7 @@
 #include "scheduler/diagnostics/watchdog.h"
 #include "scheduler/execution/dispatcher.h"
 #include "scheduler/machine/estimator.h"
+#include "scheduler/memory/idle_scratch.h"
 #include "scheduler/ops/op.h"
 
 namespace tideline::scheduler {
@@ -65,6 +66,7 @@ class Scheduler final : public OpContext {
 
   BufferContext& buffers() { return buffers_; }
   Estimator& estimator() { return estimator_; }
+  IdleScratch& idle_scratch() { return idle_scratch_; }
   Watchdog& watchdog() { return watchdog_; }
 
   /// Called before an op of the user's is created. It may pause: see `PendingLimit`.
@@ -76,6 +78,11 @@ class Scheduler final : public OpContext {
 
   /// Gives a new op its dependencies, and commits it. `uses` are the op's. Needs a `Trampoline`.
   void submit(Op& op, std::span<const Use> uses, const Edges& edges = {}) noexcept;
+  /// The part of `submit` that tells the op's device which data it will need.
+  void announce_uses(Op& op) {
+    if (op.device() != nullptr && op.device()->has_own_memory())
+      memory_space(*op.device())->expect(op);
+  }
   /// The part of `submit` that concerns `edges`.
   void add_edges(Op& op, const Edges& edges);
 
@@ -95,6 +102,7 @@ class Scheduler final : public OpContext {
   const bool is_synchronous_;
   bool was_at_rest_ = false;  // Only a shutdown uses it.
   Estimator estimator_;
+  IdleScratch idle_scratch_;
   BufferContext buffers_{*this};
   Dispatcher dispatcher_;
   const std::shared_ptr<Housekeeper> housekeeper_ = std::make_shared<Housekeeper>(buffers_);

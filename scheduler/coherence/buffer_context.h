@@ -34,13 +34,18 @@ class BufferContext {
   bool has_failed_bytes() const { return has_failed_bytes_.load(std::memory_order_relaxed); }
   void note_failed_bytes() { has_failed_bytes_.store(true, std::memory_order_relaxed); }
 
+  /// The size of all live buffers, as a hint.
+  std::size_t total_bytes() const { return total_bytes_.load(std::memory_order_relaxed); }
+
   /// The list of live buffers. `visit` must not wait for the lock of a buffer's hazards.
-  Registration add(BufferState& buffer) {
+  Registration add(BufferState& buffer, std::size_t bytes) {
     const std::lock_guard lock(mutex_);
+    total_bytes_.store(total_bytes() + bytes, std::memory_order_relaxed);
     return buffers_.insert(buffers_.end(), &buffer);
   }
-  void remove(Registration registration) {
+  void remove(Registration registration, std::size_t bytes) {
     const std::lock_guard lock(mutex_);
+    total_bytes_.store(total_bytes() - bytes, std::memory_order_relaxed);
     buffers_.erase(registration);
   }
   template <class Visit>
@@ -58,6 +63,7 @@ class BufferContext {
   Publisher publisher_{ops_};
   std::mutex mutex_;
   std::list<BufferState*> buffers_;
+  std::atomic<std::size_t> total_bytes_{0};  // It changes under `mutex_`.
 };
 
 }  // namespace tideline::scheduler

@@ -38,12 +38,30 @@ class BufferOwner final : public Body {
 BufferState::BufferState(BufferContext& context, const BufferSpec& spec)
     : context_(context.ops().shared_from_this(), &context),
       hazards_(spec.size),
-      directory_(context, spec),
-      registration_(context.add(*this)) {}
+      directory_(*this, context, spec),
+      registration_(context.add(*this, spec.is_placeholder ? 0 : spec.size)) {}
 
 BufferState::~BufferState() {
-  context_->remove(registration_);
-  directory_.abandon(hazards_.pending());
+  context_->remove(registration_, is_placeholder() ? 0 : size());
+  std::unique_lock lock(lock_);  // An eviction may still be asking `is_dead`.
+  std::vector<OpRef> users = hazards_.pending();
+  lock.unlock();
+  directory_.abandon(std::move(users));
+}
+
+bool BufferState::is_dead(const Region& region) {
+  if (is_idle_scratch_.load()) return true;
+  if (has_handle_.load() || directory_.external_data() != nullptr) return false;
+  const std::unique_lock lock(lock_, std::try_to_lock);
+  if (!lock) return false;
+  // A pending writer does not make the bytes dead: it may yet be withdrawn, or follow a reader.
+  bool is_wanted = false;
+  hazards_.update(region, [&](const Hazards::Cell& cell, const Region&) {
+    cell.for_each_conflict(AccessMode::kWrite, [&](const HazardRef& op, bool) {
+      is_wanted |= op->state() != Op::State::kEnqueued && !op->is_retired();
+    });
+  });
+  return !is_wanted;
 }
 
 void BufferState::forget_ended_ops() {
@@ -66,6 +84,7 @@ void BufferState::keep_for_users(std::shared_ptr<BufferState> buffer) {
   // After a fork, the buffer's locks and memory belong to the parent process.
   if (was_forked()) return abandon(std::move(buffer));
   BufferState* const last = buffer.get();
+  last->has_handle_.store(false);
   const bool is_external = last->directory_.external_data() != nullptr;
   const auto pending = [last] {
     // `ExternalBuffers` and the housekeeper reach the buffer without a handle.

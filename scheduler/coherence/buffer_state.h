@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -44,6 +45,17 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   };
   Rent& rent() { return rent_; }
 
+  /// False once the last handle is gone, and for scratch between runs. This is a hint.
+  bool may_get_users() const {
+    return has_handle_.load(std::memory_order_relaxed) &&
+           !is_idle_scratch_.load(std::memory_order_relaxed);
+  }
+  /// Whether nothing can read the present contents of `region` but ops that have their data
+  /// already. It may give false negatives, as it never waits for `lock`.
+  bool is_dead(const Region& region);
+  /// See `IdleScratch`.
+  void set_idle_scratch(bool is_idle) { is_idle_scratch_.store(is_idle); }
+
   /// Drops the references to ops that have ended, unless the buffer is in use. It never waits for
   /// `lock`.
   void forget_ended_ops();
@@ -56,6 +68,8 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   SpinLock lock_;
   Hazards hazards_;
   Rent rent_;
+  std::atomic<bool> has_handle_{true};
+  std::atomic<bool> is_idle_scratch_{false};
   /// Workers read this, and submitters write the above, so they are on different cache lines.
   alignas(64) CoherenceDirectory directory_;
   const BufferContext::Registration registration_;

@@ -25,8 +25,9 @@ bool is_lost(const Device* device) { return device != nullptr && device->is_lost
 
 }  // namespace
 
-CoherenceDirectory::CoherenceDirectory(BufferContext& context, const BufferSpec& spec)
-    : context_(context), spec_(spec), cells_(spec.size) {
+CoherenceDirectory::CoherenceDirectory(BufferState& buffer, BufferContext& context,
+                                       const BufferSpec& spec)
+    : buffer_(buffer), context_(context), spec_(spec), cells_(spec.size) {
   if (size() == 0 || spec.is_placeholder) return;
   const Region whole = linear(0, size());
   if (spec.external_data != nullptr) {
@@ -88,6 +89,22 @@ void CoherenceDirectory::abandon(std::vector<OpRef> users) {
   }
 }
 
+void CoherenceDirectory::drop_memory() {
+  std::unique_lock lock(lock_);
+  const std::vector<InstanceRef> instances(instances_.begin(), instances_.end());
+  lock.unlock();
+  for (const InstanceRef& instance : instances) instance->owner()->discard(*instance);
+
+  InstanceRef host;  // It is freed after the lock.
+  const std::lock_guard relock(lock_);
+  joins_.clear();
+  if (size() != 0) cells_.update(linear(0, size()), [](Cell& cell, const Region&) { cell = {}; });
+  host.swap(host_);
+  host_data_ = nullptr;
+  has_host_memory_.store(false, std::memory_order_relaxed);
+  host_only_.store(false, std::memory_order_relaxed);
+}
+
 CoherenceDirectory::Holdings CoherenceDirectory::holdings(const Region& region) {
   Holdings holdings;
   const std::lock_guard lock(lock_);
@@ -112,14 +129,15 @@ void CoherenceDirectory::provide_on_host(Op& op, const Use& use, Step step) {
   const Region whole = linear(0, size());
   const auto has_failed = [](const Cell& cell, const Region&) { return cell.failure != nullptr; };
   const bool is_first_use = !host_;
-  Instance& host = locked_host();
+  Instance& host = host_without_memory();
   if (is_first_use && !context_.has_device_memory() && !is_sparse() &&
       !cells_.any_of(whole, has_failed)) {
     // The buffer has nowhere else to go, so no later op has to come here.
-    if (spec_.is_zeroed) std::memset(host_data_, 0, size());
+    host_needs_zeros_ = spec_.is_zeroed;
     hold_only_in(host);
     return host_only_.store(true, std::memory_order_release);
   }
+  if (step == Step::kFetch) locked_host();
   lock.unlock();
   provide(op, use, step, host);
 }
@@ -133,19 +151,29 @@ void CoherenceDirectory::hold_only_in(Instance& instance) {
   });
 }
 
+Instance& CoherenceDirectory::host_without_memory() {
+  if (!host_) host_ = std::make_shared<Instance>(*this, linear(0, size()), MemoryBlock{}, nullptr);
+  return *host_;
+}
+
 Instance& CoherenceDirectory::locked_host() {
-  if (!host_) {
+  if (!has_host_memory()) {
     set_host_memory(is_sparse() ? HostAllocator::reserve(size(), alignment())
                                 : context_.host_allocator().allocate(size(), alignment()));
   }
   return *host_;
 }
 
+void CoherenceDirectory::allocate_host_memory() {
+  const std::lock_guard lock(lock_);
+  locked_host();
+}
+
 void CoherenceDirectory::set_host_memory(std::shared_ptr<std::byte> memory) {
   host_data_ = memory.get();
-  host_ =
-      std::make_shared<Instance>(*this, linear(0, size()), MemoryBlock{std::move(memory)}, nullptr);
-  has_host_memory_.store(true, std::memory_order_relaxed);
+  if (std::exchange(host_needs_zeros_, false)) std::memset(host_data_, 0, size());
+  host_without_memory().set_memory(std::move(memory));
+  has_host_memory_.store(true, std::memory_order_release);  // For `host_data`, which takes no lock.
 }
 
 bool CoherenceDirectory::is_bad(const Copy& copy) {
@@ -193,6 +221,7 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
   };
   const Copy* source = std::ranges::min_element(cell.copies, {}, distance);
   if (distance(*source) == 3) source = &fetch(cell, part, locked_host(), reader);
+  if (source->instance == host_.get()) locked_host();  // Its writer may have been skipped.
   // The application's own queue may still be writing wrapped memory, and is not known as a
   // producer. The reader waits for that queue, so the transfer takes the reader's waits.
   const bool may_be_unwritten =
@@ -225,6 +254,23 @@ void CoherenceDirectory::provide(Op& op, const Use& use, Step step, Instance& ta
   note_update(target);
 }
 
+namespace {
+
+/// An op that ignores failures must still learn of a transfer that fails, which a join would hide.
+/// So it waits for `inputs`, and then asks for its data again. Returns false if it cannot.
+bool await_and_fetch_again(Op& op, const JoinTree<OpRef>::Inputs& inputs) {
+  if (std::ranges::all_of(inputs, [](const auto& input) { return input.task->has_succeeded(); }))
+    return true;
+  if (op.asks_admission()) return false;  // Its body is to be admitted only once.
+  for (const auto& [producer, part] : inputs) op.add_dependency(*producer, EdgeKind::kOrderOnly);
+  if (std::ranges::any_of(inputs, [](const auto& input) { return input.task->is_poisoned(); }))
+    return false;
+  op.set_step(Op::Step::kFetchOnly);
+  return true;
+}
+
+}  // namespace
+
 /// Returns false if joins would not pay, or would hide from the op which transfer has failed.
 bool CoherenceDirectory::fetch_through_joins(Op& op, const Use& use, Instance& target) {
   if (read_debt_ <= kReadsPerWrite * cells_.cells() || cells_.cells() <= kFewJoinInputs)
@@ -252,8 +298,7 @@ bool CoherenceDirectory::fetch_through_joins(Op& op, const Use& use, Instance& t
   JoinTree<OpRef>& joins = joins_.try_emplace(&target, size()).first->second;
   const JoinTree<OpRef>::Inputs inputs = joins.read(use.region, cells_, source);
   if (source.failure) joins.invalidate(use.region);  // A cached join would not report the failure.
-  const auto has_arrived = [](const auto& input) { return input.task->has_succeeded(); };
-  if (op.ignores_failures()) return !source.failure && std::ranges::all_of(inputs, has_arrived);
+  if (op.ignores_failures()) return !source.failure && await_and_fetch_again(op, inputs);
   for (const auto& [producer, part] : inputs) op.add_dependency(*producer, EdgeKind::kData);
   if (source.failure) op.inherit(source.failure);
   return true;
@@ -527,7 +572,7 @@ void CoherenceDirectory::add(InstanceRef instance) {
   instances_.insert(std::move(instance));
 }
 
-void CoherenceDirectory::remove(Instance& instance, Instance* merge_target) {
+void CoherenceDirectory::remove(Instance& instance, Instance* merge_target, bool is_dead) {
   const std::lock_guard lock(lock_);
   cells_.update(instance.region(), [&](Cell& cell, const Region& part) {
     simplify(cell);
@@ -542,7 +587,7 @@ void CoherenceDirectory::remove(Instance& instance, Instance* merge_target) {
     // copy.
     const bool is_with_caller = external_uses_ && find_copy(cell, *external_) != nullptr &&
                                 external_uses_->has_idle_part(part);
-    if (!is_with_caller && (merge_target != nullptr ? !cell.is_new : !is_safe)) {
+    if (!is_dead && !is_with_caller && (merge_target != nullptr ? !cell.is_new : !is_safe)) {
       Instance& target = merge_target != nullptr ? *merge_target : locked_host();
       if (find_copy(cell, target) == nullptr) {
         cell.copies.push_back(
@@ -550,6 +595,7 @@ void CoherenceDirectory::remove(Instance& instance, Instance* merge_target) {
       }
     }
     cell.copies.erase_if([&](const Copy& other) { return other.instance == &instance; });
+    if (is_dead && cell.copies.empty()) cell.is_new = true;
   });
   joins_.erase(&instance);
   indices_.at(instance.owner()).erase(instance.region(), &instance);

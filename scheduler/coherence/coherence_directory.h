@@ -43,8 +43,9 @@ struct BufferSpec {
 /// Thread-safe. Members that start ops need a `Trampoline`.
 class CoherenceDirectory {
  public:
-  CoherenceDirectory(BufferContext& context, const BufferSpec& spec);
+  CoherenceDirectory(BufferState& buffer, BufferContext& context, const BufferSpec& spec);
 
+  BufferState& buffer() const { return buffer_; }
   std::size_t size() const { return spec_.size; }
   std::size_t alignment() const { return spec_.alignment; }
   bool is_placeholder() const { return spec_.is_placeholder; }
@@ -65,15 +66,23 @@ class CoherenceDirectory {
   /// Gives up the instances, as the buffer is gone. `users` are its tasks that have yet to end.
   void abandon(std::vector<OpRef> users);
 
+  /// Forgets the contents, and frees the memory once the enqueued ops are done with it. Only for a
+  /// buffer that wraps no memory, and that no other op uses.
+  void drop_memory();
+
   /// Whether every byte is current on the host and nowhere else. An op on the host then has nothing
   /// to do here.
   bool is_host_only() const { return host_only_.load(std::memory_order_acquire); }
 
-  /// Whether the host's instance exists yet. This is only a hint.
-  bool has_host_memory() const { return has_host_memory_.load(std::memory_order_relaxed); }
+  /// Whether the host's instance has its memory yet.
+  bool has_host_memory() const { return has_host_memory_.load(std::memory_order_acquire); }
 
   /// The host's instance, which covers the whole buffer. Only for an op that was provided with it.
-  std::byte* host_data() const { return host_data_; }
+  /// The first call may allocate, so that ops which only wait for a thread hold no memory.
+  std::byte* host_data() {
+    if (!has_host_memory()) allocate_host_memory();
+    return host_data_;
+  }
 
   /// Some bytes, and the memories that hold them or are about to. Those are 0 if nothing wrote
   /// them.
@@ -136,8 +145,8 @@ class CoherenceDirectory {
   void add(InstanceRef instance);
 
   /// Forgets `instance`, and moves its current bytes to `merge_target`. If that is null, the bytes
-  /// that no other instance holds move to the host.
-  void remove(Instance& instance, Instance* merge_target);
+  /// that no other instance holds move to the host, unless `is_dead`.
+  void remove(Instance& instance, Instance* merge_target, bool is_dead = false);
 
   /// Before pinned bytes move by way of the host: notes which of `region` `instance` holds.
   void displace(const Instance& instance, const Region& region);
@@ -171,11 +180,14 @@ class CoherenceDirectory {
   void note_external_use(Op& op, const Use& use, Step step, const Instance& target);
   void note_copy_in(const Instance& instance);
   void hold_only_in(Instance& instance);
+  Instance& host_without_memory();
   Instance& locked_host();
+  void allocate_host_memory();
   void set_host_memory(std::shared_ptr<std::byte> memory);
   bool is_sparse() const;
   void note_update(const Instance& target);
 
+  BufferState& buffer_;
   BufferContext& context_;
   const BufferSpec spec_;
   std::atomic<bool> host_only_{false};
@@ -185,6 +197,7 @@ class CoherenceDirectory {
   alignas(64) SpinLock lock_;
   RegionMap<Cell> cells_;
   InstanceRef host_;
+  bool host_needs_zeros_ = false;  // When it gets its memory.
   Instance* external_ = nullptr;
   std::set<InstanceRef> instances_;
   std::map<const InstanceOwner*, RegionIndex<Instance*>> indices_;

@@ -34,6 +34,8 @@ class InstanceOwner {
   virtual std::vector<Use> unpin(const CoherenceDirectory& directory, const Region& region) = 0;
   /// Drops an instance with its contents, because its buffer is gone.
   virtual void abandon(Instance& instance) = 0;
+  /// The same for an instance of a buffer that lives on.
+  virtual void discard(Instance& instance) = 0;
   /// Lets an op that is ordered after all `users` of an abandoned instance take over its memory.
   virtual void offer(const Instance& instance, std::vector<OpRef> users) = 0;
   /// An evicted or abandoned instance has freed its memory. This takes no lock.
@@ -63,6 +65,9 @@ class Instance : public std::enable_shared_from_this<Instance> {
     CoherenceDirectory* directory;  ///< Null once the instance is leaving.
     std::list<Instance*>* list = nullptr;
     std::list<Instance*>::iterator place = {};
+    std::int64_t last_use = 0;  ///< These two are for `UseHistory`.
+    std::int64_t interval = 0;
+    std::uint32_t growths = 0;  ///< How often its bytes have moved to a larger instance.
     std::uint32_t leases = 0;
     EvictionState eviction_state = kBusy;
     bool is_new = true;  ///< It has yet to take over from the older instances that it covers.
@@ -79,6 +84,8 @@ class Instance : public std::enable_shared_from_this<Instance> {
 
   const Region& region() const { return region_; }
   const MemoryBlock& block() const { return block_; }
+  /// For the host's instance, which gets its memory only when that is first touched.
+  void set_memory(std::shared_ptr<std::byte> memory) { block_.memory = std::move(memory); }
   /// These two are null on the host.
   InstanceOwner* owner() const { return owner_.get(); }
   Device* device() const { return owner_ ? &owner_->device() : nullptr; }

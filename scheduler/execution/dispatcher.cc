@@ -1,10 +1,12 @@
 #include "scheduler/execution/dispatcher.h"
 
+#include <limits>
 #include <mutex>
 #include <string>
 
 #include "base/errors.h"
 #include "base/logging.h"
+#include "base/threading/later.h"
 #include "scheduler/coherence/buffer_state.h"
 #include "scheduler/execution/access_check.h"
 
@@ -23,6 +25,18 @@ bool any_buffer_of(const Op& op, Predicate predicate) {
     if (!use.region.empty() && predicate(use.buffer->directory(), use)) return true;
   }
   return false;
+}
+
+/// Whether the op is about to take a device's memory for a large buffer that only pending tasks
+/// keep.
+bool starts_large_temporary(const Op& op) {
+  constexpr std::size_t kLargeBytes = 1 << 20;
+  return is_queued(op.route()) && op.step() == Step::kGetData && op.priority() == 0 &&
+         !op.asks_admission() &&
+         any_buffer_of(op, [](CoherenceDirectory& directory, const Use& use) {
+           return use.region.bytes() >= kLargeBytes && is_writing(use.mode) &&
+                  !use.buffer->may_get_users() && directory.holdings(use.region)[0].holders == 0;
+         });
 }
 
 /// The counterpart of `MemorySpace::provide` for an op that works on the host's memory.
@@ -58,8 +72,7 @@ SmallVector<Binding, 8> bindings_of(const Op& op) {
   return result;
 }
 
-[[gnu::noinline]] void execute_checked(Op& op) {
-  const SmallVector<Binding, 8> bindings = bindings_of(op);
+[[gnu::noinline]] void execute_checked(Op& op, const SmallVector<Binding, 8>& bindings) {
   const SmallVector<Use, 8> declared = op.is_task() ? op.uses() : SmallVector<Use, 8>();
   const AccessCheck check(declared, bindings);
   op.body().execute(op.device(), bindings.data());
@@ -87,18 +100,20 @@ bool execute(Op& op) {
   const trace::Ticks began = op.trace_id() != 0 ? trace::now() : 0;
   const bool has_started = op.start();
   Device* const device = op.device();
+  bool has_bindings = false;
   try {
     if (has_started) {
+      const SmallVector<Binding, 8> bindings = bindings_of(op);
+      has_bindings = true;
       sampled(op, nullptr, [&] {
-        device != nullptr && device->checks_accesses()
-            ? execute_checked(op)
-            : op.body().execute(device, bindings_of(op).data());
+        device != nullptr && device->checks_accesses() ? execute_checked(op, bindings)
+                                                       : op.body().execute(device, bindings.data());
       });
     }
   } catch (...) {
     // Whatever user code throws is that task's own failure, even an `Error` from a wait inside it.
-    Op::current() == &op ? op.fail(ErrorCode::kTaskFailed, std::current_exception())
-                         : op.fail(std::current_exception());
+    has_bindings&& Op::current() == &op ? op.fail(ErrorCode::kTaskFailed, std::current_exception())
+                                        : op.fail(std::current_exception());
   }
   if (op.trace_id() != 0)
     op.context().tracer().on_ran(op.trace_id(), began, outcome_of(op, has_started));
@@ -164,7 +179,8 @@ std::exception_ptr raise_or_fail(std::span<const TimePoint> points,
 Dispatcher::Dispatcher(BufferContext& buffers, bool is_synchronous)
     : context_(buffers.ops()), buffers_(buffers), is_synchronous_(is_synchronous) {
   for (const std::unique_ptr<Device>& device : context_.devices()) {
-    spaces_.push_back(device->has_own_memory() ? std::make_shared<MemorySpace>(*device) : nullptr);
+    spaces_.push_back(device->has_own_memory() ? std::make_shared<MemorySpace>(*device, buffers)
+                                               : nullptr);
     if (spaces_.back()) device->core().memory().set_pressure_handler(spaces_.back());
   }
   context_.set_runner(*this);
@@ -193,6 +209,14 @@ void Dispatcher::advance(Op& op) noexcept {
   }
 
   if (choice_of(op) != nullptr && !open_choices_.resolve(op)) return;
+  // The thread's other ready ops go first, since they may free a block for this one.
+  if (starts_large_temporary(op))
+    return later([this, &op] { start(op); }, std::numeric_limits<int>::min() + 1);
+  start(op);
+}
+
+/// Gets the op its data, and dispatches it if that is there.
+void Dispatcher::start(Op& op) {
   DriverStallGuard* const stall_guard = this->stall_guard(op);
   const DriverStallGuard::TryShared access(stall_guard);
   if (!access) return deferred_submitter_.take(op, stall_guard);

@@ -33,12 +33,12 @@ class MemorySpace::Lease {
       : space_(space),
         holder_(space.lease_holders_.insert(space.lease_holders_.end(), &op)),
         instances_(std::move(instances)) {
-    for (const InstanceRef& instance : instances_) space_.lru_.lease(*instance);
+    for (const InstanceRef& instance : instances_) space_.evictor_.lease(*instance);
   }
 
   ~Lease() {
     const std::lock_guard lock(space_.mutex_);
-    for (const InstanceRef& instance : instances_) space_.lru_.end_lease(*instance);
+    for (const InstanceRef& instance : instances_) space_.evictor_.end_lease(*instance);
     instances_.reset();  // Under the lock, so that they are idle for whoever looks next.
     space_.lease_holders_.erase(holder_);
     space_.reclaimer_.note_release();
@@ -50,10 +50,11 @@ class MemorySpace::Lease {
   Instances instances_;
 };
 
-MemorySpace::MemorySpace(Device& device)
+MemorySpace::MemorySpace(Device& device, const BufferContext& buffers)
     : device_(device),
+      buffers_(buffers),
       memory_(device.core().memory().shared_from_this()),
-      lru_(pins_, device.core().counters().evictions) {}
+      evictor_(pins_, lookahead_, device.core().counters().evictions) {}
 
 bool MemorySpace::could_fit(std::span<const Use> uses) const {
   // Views that overlap may need far more than their sum, but never more than their buffer.
@@ -97,6 +98,13 @@ bool MemorySpace::is_blocked_by_pins(std::span<const Use> uses) const {
 std::size_t MemorySpace::pinned_bytes_of(std::span<const Use> uses) {
   const std::lock_guard lock(mutex_);
   return std::min(bytes_of(uses), bytes_of(pins_.overlapping(uses)));
+}
+
+void MemorySpace::add_to_lookahead(Op& op) {
+  lookahead_.add(op);
+  // An op that fails, or moves to another device, never comes for its memory.
+  op.keep(std::shared_ptr<Op>(
+      &op, [self = shared_from_this()](Op* ended) { self->lookahead_.remove(*ended); }));
 }
 
 void MemorySpace::provide(Op& op) {
@@ -180,12 +188,15 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
     CoherenceDirectory& directory = part.buffer->directory();
     InstanceRef instance = directory.find(*this, part.region);
     if (instance) {
-      if (may_allocate) lru_.touch(*instance);
+      if (may_allocate) evictor_.touch(*instance);
     } else if (may_allocate && complete) {
-      const Region region = widen(part);
+      const auto [region, growths] = widen(part);
       MemoryBlock block = reuse_cache_.take(op, region.bytes(), directory.alignment());
       if (!block.memory) block.memory = try_allocate(region.bytes(), directory.alignment());
-      if (block.memory) instance = add_instance(directory, region, std::move(block));
+      if (block.memory) {
+        instance = add_instance(directory, region, std::move(block));
+        instance->books.growths = growths;
+      }
     }
     complete &= instance != nullptr;
     instances.push_back(std::move(instance));
@@ -241,23 +252,46 @@ void MemorySpace::restore(const std::vector<Use>& pins) const {
   }
 }
 
-/// The region of a new instance for `part`. It takes in the instances that it mostly overlaps, as
-/// when a block is next used with its halo, and leaves mere neighbours alone.
-Region MemorySpace::widen(const Footprint::Part& part) const {
+/// A new instance for `part` takes in the instances that it mostly overlaps, as when a block is
+/// next used with its halo, and leaves mere neighbours alone. A slice that keeps growing gets room
+/// to grow into, as a vector does.
+MemorySpace::Extent MemorySpace::widen(const Footprint::Part& part) {
   CoherenceDirectory& directory = part.buffer->directory();
   Region region = part.region;
   const std::size_t granule = device_.has_memory_limit() ? kAlignment : kRoomyGranule;
-  if (directory.size() <= granule) return linear(0, directory.size());
+  if (directory.size() <= granule) return {linear(0, directory.size())};
+  Region previous = {};  // The largest that is taken in.
+  std::uint32_t growths = 0;
   for (const InstanceRef& other : directory.overlapping(*this, region)) {
     if (other->books.leases != 0) continue;
     const Region both = hull(region, other->region(), directory.size());
-    if (both.bytes() <= (region.bytes() + other->region().bytes()) / 4 * 3) region = both;
+    if (both.bytes() <= (region.bytes() + other->region().bytes()) / 4 * 3) {
+      region = both;
+      if (other->region().bytes() <= previous.bytes()) continue;
+      previous = other->region();
+      growths = other->books.growths + 1;
+    }
   }
-  if (region.rows != 1) return region;
+  if (region.rows != 1) return {region};
+  if (const auto* evicted =
+          growths == 0 ? evictor_.history().find_evicted(directory, region.offset) : nullptr) {
+    previous = evicted->region;
+    growths = evicted->growths + (region.width > previous.width ? 1 : 0);
+  }
+  constexpr std::uint32_t kGrowthsOfHalos = 2;
+  if (growths > kGrowthsOfHalos) {
+    const std::size_t room = std::min(region.width, capacity() / 4);
+    const std::size_t below = region.offset < previous.offset ? std::min(room, region.offset) : 0;
+    const std::size_t above =
+        end_of(region) > end_of(previous) ? std::min(room, directory.size() - end_of(region)) : 0;
+    if (below + region.width + above <= capacity())
+      region = linear(region.offset - below, below + region.width + above);
+  }
   // Rounding a large slice as coarsely as a small one would gain nothing.
   const std::size_t unit = region.width < granule ? granule : kAlignment;
   const std::size_t offset = region.offset / unit * unit;
-  return linear(offset, std::min(round_up(end_of(region), unit), directory.size()) - offset);
+  return {linear(offset, std::min(round_up(end_of(region), unit), directory.size()) - offset),
+          growths};
 }
 
 std::shared_ptr<std::byte> MemorySpace::try_allocate(std::size_t bytes, std::size_t alignment) {
@@ -274,7 +308,7 @@ InstanceRef MemorySpace::add_instance(CoherenceDirectory& directory, const Regio
                                       MemoryBlock block) {
   auto instance =
       std::make_shared<Instance>(directory, region, std::move(block), shared_from_this());
-  lru_.add(*instance);
+  evictor_.add(*instance);
   directory.add(instance);
   return instance;
 }
@@ -283,7 +317,7 @@ InstanceRef MemorySpace::adopt(CoherenceDirectory& directory, const Region& regi
                                std::shared_ptr<std::byte> memory) {
   const std::lock_guard lock(mutex_);
   InstanceRef instance = add_instance(directory, region, {std::move(memory)});
-  lru_.keep_for_good(*instance);
+  evictor_.keep_for_good(*instance);
   return instance;
 }
 
@@ -298,6 +332,8 @@ void MemorySpace::bring_data(Op& op, std::span<const Use> uses, const Footprint&
                                                 : std::move(instance));
   }
   pins_.enforce(op);
+  lookahead_.remove(op);
+  evictor_.history().note_use(instances);
   take_data_steps(op, uses, instances);
 }
 
@@ -330,7 +366,7 @@ void MemorySpace::coalesce_into(Instance& merge_target) {
        merge_target.books.directory->overlapping(*this, merge_target.region())) {
     if (other.get() != &merge_target && other->books.leases == 0 &&
         holds(merge_target.region(), other->region()))
-      lru_.retire(*other, merge_target);
+      evictor_.retire(*other, merge_target);
   }
 }
 
@@ -344,14 +380,14 @@ void MemorySpace::settle(const PinRef& pin, bool has_arrived) {
   const std::lock_guard lock(mutex_);
   pins_.settle(pin, has_arrived);
   if (has_arrived) return;
-  lru_.reconsider_pinned();
+  evictor_.reconsider_pinned();
   reclaimer_.note_release();
 }
 
 std::vector<Use> MemorySpace::unpin(const CoherenceDirectory& directory, const Region& region) {
   const std::lock_guard lock(mutex_);
   std::vector<Use> ended = pins_.remove(directory, region);
-  lru_.reconsider_pinned();
+  evictor_.reconsider_pinned();
   reclaimer_.note_release();
   return ended;
 }
@@ -361,13 +397,18 @@ std::byte* MemorySpace::fix_address(CoherenceDirectory& directory) {
   const InstanceRef instance = directory.find(*this, linear(0, directory.size()));
   if (!instance) return nullptr;
   // On a GPU, no task takes a lease. So an instance that has one is fixed already.
-  if (instance->books.leases == 0) lru_.keep_for_good(*instance);
+  if (instance->books.leases == 0) evictor_.keep_for_good(*instance);
   return instance->block().memory.get();
 }
 
 void MemorySpace::abandon(Instance& instance) {
   const std::lock_guard lock(mutex_);
-  if (instance.books.directory != nullptr) lru_.abandon(instance);
+  if (instance.books.directory != nullptr) evictor_.abandon(instance);
+}
+
+void MemorySpace::discard(Instance& instance) {
+  const std::lock_guard lock(mutex_);
+  if (instance.books.directory != nullptr) evictor_.discard(instance);
 }
 
 void MemorySpace::offer(const Instance& instance, std::vector<OpRef> users) {

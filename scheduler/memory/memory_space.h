@@ -9,9 +9,11 @@
 #include <vector>
 
 #include "devices/core/device_memory.h"
+#include "scheduler/coherence/buffer_context.h"
 #include "scheduler/coherence/instance.h"
-#include "scheduler/memory/eviction_lru.h"
+#include "scheduler/memory/evictor.h"
 #include "scheduler/memory/footprint.h"
+#include "scheduler/memory/lookahead.h"
 #include "scheduler/memory/pins.h"
 #include "scheduler/memory/reclaimer.h"
 #include "scheduler/memory/reuse_cache.h"
@@ -26,7 +28,7 @@ class MemorySpace final : public InstanceOwner,
                           public MemoryPressureHandler,
                           public std::enable_shared_from_this<MemorySpace> {
  public:
-  explicit MemorySpace(Device& device);
+  MemorySpace(Device& device, const BufferContext& buffers);
 
   /// The device's memory limit, or else all of its memory.
   std::size_t capacity() const { return memory_->capacity(); }
@@ -35,6 +37,11 @@ class MemorySpace final : public InstanceOwner,
   bool could_fit(std::span<const Use> uses) const;
   /// Throws unless `could_fit`.
   void check_fit(std::span<const Use> uses) const;
+
+  /// Tells eviction of an op that is being built, if the runtime's buffers may not all fit.
+  void expect(Op& op) {
+    if (buffers_.total_bytes() > capacity() / 4 * 3) add_to_lookahead(op);
+  }
 
   /// Gives `op` its instances and starts the transfers of its data, now or once there is room. The
   /// op is then committed again. Needs a `Trampoline`.
@@ -65,8 +72,9 @@ class MemorySpace final : public InstanceOwner,
                     std::shared_ptr<std::byte> memory) override;
   std::vector<Use> unpin(const CoherenceDirectory& directory, const Region& region) override;
   void abandon(Instance& instance) override;
+  void discard(Instance& instance) override;
   void offer(const Instance& instance, std::vector<OpRef> users) override;
-  void on_freed(const Instance& instance) override { lru_.on_freed(instance, *memory_); }
+  void on_freed(const Instance& instance) override { evictor_.on_freed(instance, *memory_); }
   bool make_room(std::size_t bytes, const Shortage& shortage) override {
     return reclaimer_.make_room(bytes, shortage);
   }
@@ -75,6 +83,7 @@ class MemorySpace final : public InstanceOwner,
   friend class Reclaimer;  // It works under `mutex_`, and makes instances with the members below.
   class Lease;
 
+  void add_to_lookahead(Op& op);
   std::size_t bytes_needed(std::span<const Use> uses) const;
   std::size_t most_bytes_with_pins(std::span<const Use> uses) const;
   bool is_blocked_by_pins(std::span<const Use> uses) const;
@@ -84,7 +93,12 @@ class MemorySpace final : public InstanceOwner,
                    bool as_one_block = false);
   std::vector<Use> displaced_pins() const;
   void restore(const std::vector<Use>& pins) const;
-  Region widen(const Footprint::Part& part) const;
+  /// The region of a new instance, and how many ever larger instances have come before it.
+  struct Extent {
+    Region region;
+    std::uint32_t growths = 0;
+  };
+  Extent widen(const Footprint::Part& part);
   std::shared_ptr<std::byte> try_allocate(std::size_t bytes, std::size_t alignment);
   InstanceRef add_instance(CoherenceDirectory& directory, const Region& region, MemoryBlock block);
   void bring_data(Op& op, std::span<const Use> uses, const Footprint& footprint,
@@ -95,11 +109,13 @@ class MemorySpace final : public InstanceOwner,
   void coalesce_into(Instance& merge_target);
 
   Device& device_;
+  const BufferContext& buffers_;  // Valid while the runtime lives.
   const std::shared_ptr<DeviceMemory> memory_;
 
   std::mutex mutex_;
   Pins pins_;
-  EvictionLru lru_;
+  Lookahead lookahead_;
+  Evictor evictor_;
   ReuseCache reuse_cache_;
   std::list<Op*> lease_holders_;
   std::exception_ptr last_refusal_;  // From the allocator.

@@ -18,7 +18,7 @@ Reclaimer::Reclaimer(MemorySpace& space)
 
 void Reclaimer::enqueue(Op& op) {
   thread_.start();
-  waiting_.emplace_hint(waiting_.end(), arrivals_++, &op);
+  waiting_.emplace(space_.lookahead_.turn_of(op), &op);
   if (request_ || waiting_.size() != 1) return;
   thread_.wake();
   memory_.announce();
@@ -113,7 +113,7 @@ Reclaimer::Outcome Reclaimer::advance(Request& request, bool is_thorough) {
   for (;;) {
     const std::uint64_t seen = memory_.changes();
     // Wait until all that a stage has evicted is free, or the new blocks would land in the gaps.
-    if (request.stage != Stage::kOthers && space_.lru_.leaving() != 0) return Outcome::kWaits;
+    if (request.stage != Stage::kOthers && space_.evictor_.leaving() != 0) return Outcome::kWaits;
     if (std::exchange(request.needs_trim, false)) return Outcome::kNeedsTrim;
     // Memory that a failed attempt itself gives back must not cause a trim, or this would never
     // end.
@@ -122,7 +122,7 @@ Reclaimer::Outcome Reclaimer::advance(Request& request, bool is_thorough) {
     if (attempt(request, instances)) return Outcome::kServed;
 
     std::size_t missing = 0;
-    std::size_t with_leases = space_.lru_.leased_bytes();
+    std::size_t with_leases = space_.evictor_.leased_bytes();
     for (std::size_t index = 0; index < instances.size(); ++index) {
       const std::size_t bytes = footprint.parts[index].region.bytes();
       if (!instances[index]) missing += bytes;
@@ -132,9 +132,10 @@ Reclaimer::Outcome Reclaimer::advance(Request& request, bool is_thorough) {
     if (with_leases > space_.capacity()) return park_or_give_up(request, shortage);
     if (shortage.wants_trim && (!was_trimmed || memory_.changes() != seen))
       return Outcome::kNeedsTrim;
-    if (shortage.may_end_with(space_.lru_.abandoned() + shortage.queued)) return Outcome::kWaits;
-    if (space_.lru_.make_room(footprint.bytes(), instances, is_thorough)) continue;
-    if (space_.lru_.leaving() != 0 || shortage.is_trimming || memory_.changes() != seen)
+    if (shortage.may_end_with(space_.evictor_.abandoned() + shortage.queued))
+      return Outcome::kWaits;
+    if (evict_for(request, missing, instances, is_thorough)) continue;
+    if (space_.evictor_.leaving() != 0 || shortage.is_trimming || memory_.changes() != seen)
       return Outcome::kWaits;
     instances.reset();
     if (!clear_more(request)) return park_or_give_up(request, shortage);
@@ -156,6 +157,23 @@ bool Reclaimer::attempt(Request& request, Instances& instances) {
   return true;
 }
 
+/// Returns whether it evicted anything.
+bool Reclaimer::evict_for(const Request& request, std::size_t missing, const Instances& spared,
+                          bool is_thorough) {
+  constexpr std::chrono::milliseconds kPatience{100};
+  // With data far beyond the capacity, most is fetched anyway, and overlapping the transfers gains
+  // more than the slack costs. Three ops keep both directions of a link busy, and the device too.
+  const bool is_streaming = space_.buffers_.total_bytes() / 2 > space_.capacity();
+  const std::size_t bytes =
+      request.stage == Stage::kOthers && missing != 0 ? missing : request.footprint.bytes();
+  return space_.evictor_.make_room(
+      {.bytes = bytes,
+       .slack = is_streaming ? 2 * bytes : std::min(2 * bytes, space_.capacity() / 32),
+       .spared = spared,
+       .is_thorough = is_thorough,
+       .is_patient = Deadline::clock::now() < request.since + kPatience});
+}
+
 /// Goes on to the next stage that clears anything, and returns whether there is one.
 bool Reclaimer::clear_more(Request& request) {
   const auto is_in_the_way = [&](const Instance& instance, std::span<const Use> pins) {
@@ -165,15 +183,15 @@ bool Reclaimer::clear_more(Request& request) {
            std::ranges::count(request.footprint.parts, pins.front().buffer,
                               &Footprint::Part::buffer) != 0;
   };
-  space_.lru_.evict_all();
+  space_.evictor_.evict_all();
   if (request.stage == Stage::kOthers) {
     request.stage = Stage::kOwn;
     return request.needs_trim = true;
   }
   // Do not move pins while the end of a lease may still make room.
-  while (request.stage < Stage::kAllPins && space_.lru_.leased_bytes() == 0) {
+  while (request.stage < Stage::kAllPins && space_.evictor_.leased_bytes() == 0) {
     request.stage = request.stage == Stage::kOwn ? Stage::kLoosePins : Stage::kAllPins;
-    if (space_.lru_.displace(is_in_the_way)) return request.needs_trim = true;
+    if (space_.evictor_.displace(is_in_the_way)) return request.needs_trim = true;
   }
   if (request.stage != Stage::kAllPins || space_.displaced_pins().empty()) return false;
   request.stage = Stage::kOneBlock;
@@ -184,7 +202,7 @@ Reclaimer::Outcome Reclaimer::park_or_give_up(const Request& request, const Shor
   put_pins_back(request);
   const bool is_promised = waits_for_time_points_ && shortage.promised != 0 &&
                            shortage.may_end_with(shortage.queued + shortage.promised);
-  if (space_.lru_.leased_bytes() == 0 && !is_promised) give_up(request);
+  if (space_.evictor_.leased_bytes() == 0 && !is_promised) give_up(request);
   return Outcome::kParked;
 }
 
@@ -208,8 +226,9 @@ bool Reclaimer::make_room(std::size_t bytes, const Shortage& shortage) {
   const Trampoline scope;
   const std::lock_guard lock(space_.mutex_);
   if (thread_.is_stopped()) return false;
-  return shortage.may_end_with(space_.lru_.abandoned() + shortage.queued) ||
-         space_.lru_.make_room(bytes, {}, /*is_thorough=*/true) || space_.lru_.leaving() != 0;
+  return shortage.may_end_with(space_.evictor_.abandoned() + shortage.queued) ||
+         space_.evictor_.make_room({.bytes = bytes, .slack = bytes}) ||
+         space_.evictor_.leaving() != 0;
 }
 
 Reclaimer::Waiters Reclaimer::waiters() {
@@ -221,9 +240,9 @@ Reclaimer::Waiters Reclaimer::waiters() {
   const Shortage shortage = memory_.shortage(0, MemoryKind::kDevice);
   const bool is_settled =
       all_tried_at_ == release_epoch() && shortage.queued + shortage.promised == 0;
-  for (const auto& [arrival, op] : parked_) add(*op, is_settled);
+  for (const auto& [turn, op] : parked_) add(*op, is_settled);
   if (request_) add(request_->op(), false);
-  for (const auto& [arrival, op] : waiting_) add(*op, false);
+  for (const auto& [turn, op] : waiting_) add(*op, false);
   if (parked_.empty()) return result;
   for (Op* holder : space_.lease_holders_) result.holders.emplace_back(*holder);
   return result;

@@ -9,14 +9,15 @@
 #include "base/threading/service_thread.h"
 #include "devices/core/device_memory.h"
 #include "scheduler/memory/footprint.h"
+#include "scheduler/memory/lookahead.h"
 
 namespace tideline::scheduler {
 
 class MemorySpace;
 
-/// Makes room on a full device for the ops that wait for memory, in order of arrival. It trims the
-/// allocator and evicts instances on a thread of its own, since either may call the driver's free
-/// and so wait for the device.
+/// Makes room on a full device for the ops that wait for memory, by their `Lookahead::Turn`. It
+/// trims the allocator and evicts instances on a thread of its own, since either may call the
+/// driver's free and so wait for the device.
 ///
 /// Queued work ends by itself, so the first op may make the others wait for such work. A task on a
 /// worker, or a free that waits for a time point, may never end. An op that needs their memory is
@@ -55,7 +56,7 @@ class Reclaimer {
   void stop();
 
  private:
-  using WaitQueue = std::map<std::uint64_t, Op*>;  // By arrival.
+  using WaitQueue = std::map<Lookahead::Turn, Op*>;
 
   /// How much has been evicted for an op. Each stage includes those before it.
   enum class Stage : std::uint8_t {
@@ -73,6 +74,7 @@ class Reclaimer {
     Footprint footprint;
     Stage stage = Stage::kOthers;
     bool needs_trim = false;
+    Deadline since = Deadline::clock::now();
 
     Op& op() const { return *entry.mapped(); }
   };
@@ -82,6 +84,8 @@ class Reclaimer {
   Outcome serve(bool is_thorough);
   Outcome advance(Request& request, bool is_thorough);
   bool attempt(Request& request, Instances& instances);
+  bool evict_for(const Request& request, std::size_t missing, const Instances& spared,
+                 bool is_thorough);
   bool clear_more(Request& request);
   Outcome park_or_give_up(const Request& request, const Shortage& shortage);
   void put_pins_back(const Request& request);
@@ -89,7 +93,6 @@ class Reclaimer {
 
   MemorySpace& space_;
   DeviceMemory& memory_;
-  std::uint64_t arrivals_ = 0;
   WaitQueue waiting_;
   WaitQueue parked_;
   std::optional<Request> request_;

@@ -16,7 +16,9 @@ class ReuseCache {
  public:
   void add(const std::shared_ptr<std::byte>& memory, std::size_t bytes, std::vector<OpRef> users);
 
-  /// A block of about `bytes` that `op` need not wait for. If there is none, its memory is null.
+  /// A block of about `bytes` that `op` need not wait for. If the device already has a large one of
+  /// that size in flight for each of its queues, it is the oldest of those, whose users `op` has to
+  /// wait for. If there is none, its memory is null.
   MemoryBlock take(const Op& op, std::size_t bytes, std::size_t alignment);
 
  private:

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "scheduler/planning/checker.h"
+#include "scheduler/planning/scratch.h"
 
 namespace tideline::planning {
 
@@ -34,6 +35,7 @@ CompiledGraph::CompiledGraph(std::shared_ptr<const Graph> graph, Machine machine
       *graph_, {.with_data = has_choice || graph_->choices.size() > 1,
                 .zeroes_scratch = std::ranges::any_of(graph_->resources, &Resource::is_scratch)});
   if (!dependencies_.added.empty()) insert_added_nodes(options.bodies);
+  delay_scratch_initializers(*graph_, dependencies_);
 
   std::vector<Measurement> measurements;
   for (NodeId node = 0; node < graph_->size() && !options.measurements.empty(); ++node) {

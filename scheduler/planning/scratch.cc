@@ -65,7 +65,49 @@ bool all_follow(std::span<const NodeId> later, std::span<const NodeId> earlier,
   });
 }
 
+bool only_initializes_scratch(const Graph& graph, NodeId node) {
+  constexpr std::size_t kLeastBytes = 256 << 10;  // For less, the memory is not worth the wait.
+  std::size_t bytes = 0;
+  bool has_other_effects = graph.nodes[node].is_user_code;
+  graph.for_each_access(node, [&](const Operand& operand) {
+    bytes += operand.region.bytes();
+    has_other_effects |= !graph.resources[operand.resource].is_scratch;
+  });
+  return !has_other_effects && bytes >= kLeastBytes;
+}
+
 }  // namespace
+
+void delay_scratch_initializers(const Graph& graph, Dependencies& dependencies) {
+  if (std::ranges::none_of(graph.resources, &Resource::is_scratch)) return;
+  const CsrLists& old = dependencies.predecessors;
+  constexpr NodeId kSeveral = kNone - 1;
+  std::vector<NodeId> successors(graph.size(), kNone);
+  for (NodeId node = 0; node < graph.size(); ++node) {
+    for (const NodeId earlier : old[node])
+      successors[earlier] = successors[earlier] == kNone ? node : kSeveral;
+  }
+  CsrLists edges;
+  std::vector<double> bytes;
+  for (NodeId node = 0; node < graph.size(); ++node) {
+    edges.items.insert(edges.items.end(), old[node].begin(), old[node].end());
+    const NodeId user = successors[node];
+    if (old[node].empty() && user < kSeveral && !graph.nodes[user].ignores_failures &&
+        only_initializes_scratch(graph, node)) {
+      constexpr std::size_t kMostEdges = 8;
+      for (const NodeId earlier : old[user].first(std::min(old[user].size(), kMostEdges))) {
+        if (earlier < node) edges.items.push_back(earlier);
+      }
+    }
+    edges.close();
+    if (dependencies.bytes.empty()) continue;
+    bytes.insert(bytes.end(), dependencies.bytes.begin() + old.offsets[node],
+                 dependencies.bytes.begin() + old.offsets[node + 1]);
+    bytes.resize(edges.items.size());
+  }
+  dependencies.predecessors = std::move(edges);
+  dependencies.bytes = std::move(bytes);
+}
 
 ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,
                             const Placement& placement) {

@@ -13,6 +13,10 @@ struct ScratchBlocks {
   std::vector<std::uint32_t> of_resource;  ///< `kNone` for a resource that is not scratch.
 };
 
+/// A task that only initializes large scratch could run at the very start, and its buffer could
+/// then share no block. So if such a task has one successor, it gets that successor's predecessors.
+void delay_scratch_initializers(const Graph& graph, Dependencies& dependencies);
+
 /// Assigns scratch buffers to blocks, with a bounded search. A buffer reuses a block only if all
 /// its uses already depend on all earlier uses of the block, so sharing adds no edge.
 ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,

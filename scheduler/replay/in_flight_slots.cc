@@ -84,6 +84,7 @@ void InFlightSlots::grant(Lease& lease) {
     entry.holder = &lease;
     lease.tail_ = std::move(entry.tail);
     lease.slot_ = entry.slot.get();
+    lease.slot_->idle_scratch.wake();
   }
   ++holders_;
   lease.is_granted_.store(true, std::memory_order_release);
@@ -151,6 +152,7 @@ void SlotLease::release(std::vector<OpRef> tail) {
   if (slot_ != nullptr) {
     Entry& entry = slots_.entries_[entry_];
     entry = {std::move(entry.slot), nullptr, std::move(tail), priority_, ++slots_.clock_};
+    slot_->idle_scratch.rest(slots_.scheduler_.idle_scratch(), slot_->scratch);
     --(is_exempt_ ? slots_.exempt_holders_ : slots_.holders_);
     slots_.serve_requests();
   }

@@ -36,6 +36,7 @@ struct PieceCache {
 /// The state that a run has to itself while it is in flight.
 struct InFlightSlot {
   std::vector<std::shared_ptr<BufferState>> scratch;
+  IdleScratch::Set idle_scratch;
   std::vector<PieceCache> pieces;
   /// Where each of the graph's buffers is on the host. Two pieces may store the same value at once.
   std::vector<std::atomic<std::uintptr_t>> host_addresses;

@@ -115,6 +115,7 @@ void Run::create_ops(const RunSpec& spec) {
 
   for (PieceId id = 0; id < live.pieces.size(); ++id) {
     live.pieces[id].op = OpRef(create_piece_op(self, id, priority_));
+    scheduler_.announce_uses(*live.pieces[id].op);
     live.summary->add_dependency(*live.pieces[id].op, EdgeKind::kOrderOnly);
   }
 }

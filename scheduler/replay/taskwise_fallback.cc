@@ -88,6 +88,7 @@ TaskwiseFallback::TaskwiseFallback(const Plan& plan, const BindingTable& table,
     for (const NodeId earlier : explicit_edges[node]) {
       if (ops_[earlier]) op.add_dependency(*ops_[earlier], EdgeKind::kData);
     }
+    plan.scheduler().announce_uses(op);
     enter_hazards(op, op.uses(), 0,
                   [&](BufferState& buffer) -> Hazards& { return hazards_of(buffer); });
     op.commit();
