@@ -1,6 +1,7 @@
 #include "scheduler/replay/host/concurrency_throttle.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tideline::scheduler {
 namespace {
@@ -9,6 +10,9 @@ using namespace std::chrono_literals;
 
 /// A worker never rests if its nodes take longer than this, waits included.
 constexpr auto kShortNode = 1us;
+
+/// A shorter measurement shows mostly the cache misses of a worker that has just joined.
+constexpr auto kShortestMeasurement = 40us;
 
 /// With fewer nodes left than this, a nap that does not help would cost too much of the time.
 constexpr std::size_t kFewestLeft = 2048;
@@ -26,9 +30,13 @@ void ConcurrencyThrottle::review(std::size_t left, Deadline now) {
   const std::chrono::duration<double> elapsed = now - since_;
   const double rate = (static_cast<double>(left_) - static_cast<double>(left)) / elapsed.count();
   if (!rests_) {
+    if (elapsed < kShortestMeasurement) {
+      countdown_ = std::exchange(counted_, 2 * counted_);
+      return;
+    }
     rate_together_ = rate;
     naps_ = 0;
-    if (elapsed > period_ * kShortNode) return resume(left, now);
+    if (elapsed > counted_ * kShortNode) return resume(left, now);
   } else {
     const bool has_helped = rate >= rate_together_;
     period_ = has_helped ? kShortestPeriod
@@ -44,7 +52,7 @@ void ConcurrencyThrottle::review(std::size_t left, Deadline now) {
 
 void ConcurrencyThrottle::resume(std::size_t left, Deadline now) {
   rests_ = false;
-  countdown_ = period_;
+  counted_ = countdown_ = period_;
   left_ = left;
   since_ = now;
 }

@@ -35,6 +35,7 @@ class ConcurrencyThrottle {
 
   std::int64_t period_ = 0;  // How many nodes the worker runs between reviews; 0 if there are none.
   std::int64_t countdown_ = 0;
+  std::int64_t counted_ = 0;  // How many nodes it will have run since `since_`, at the next review.
   bool rests_ = false;
   int naps_ = 0;
   double rate_together_ = 0;
