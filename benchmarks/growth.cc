@@ -221,6 +221,21 @@ void nest_graphs(const Bench& bench) {
   graph.compile().run();
 }
 
+/// Each level adds a buffer and a parameter, and binds those of the level below.
+void nest_graphs_with_bindings(const Bench& bench) {
+  Graph graph = bench.runtime.graph();
+  std::vector<Substitution> bindings;
+  for (std::size_t level = 0; level < bench.count; ++level) {
+    const Graph inner = std::exchange(graph, bench.runtime.graph());
+    graph.task().run(inner, bindings);
+    const Buffer<char> own = bench.runtime.buffer<char>(1);
+    const Param<int> value = graph.param(0);
+    graph.task().on(bench.device).uses(write(own)).call([](int) {}, value);
+    bindings = {bind(own, bench.runtime.buffer<char>(1)), bind(value, 1)};
+  }
+  graph.compile().run();
+}
+
 std::vector<Program> programs() {
   std::vector<Program> all = {
       {"runs", [](const Bench& bench) { queue_runs(bench); }},
@@ -231,7 +246,8 @@ std::vector<Program> programs() {
        [](const Bench& bench) { cancel(std::views::reverse(queue_runs(bench))); }},
       {"wait_all among wrapped buffers", wait_among_wrapped_buffers},
       {"bind buffers to slices of one", bind_to_slices},
-      {"nest graphs", nest_graphs}};
+      {"nest graphs", nest_graphs},
+      {"nest graphs, with bindings", nest_graphs_with_bindings}};
   for (Program& program : all) program.can_be_recorded = false;
   for (const auto& kind : {std::pair<std::string, Modes>{"read ", {kRead, kRead}},
                            {"write ", {kReadWrite, kReadWrite}},

@@ -17,7 +17,7 @@ namespace tideline {
 namespace {
 
 struct InnerGraph {
-  detail::Recorder::Inner graph;
+  detail::Recorder::Inner& graph;
   std::span<const Substitution> substitutions;
 };
 
@@ -150,9 +150,9 @@ Node NodeBuilder::run(const Graph& graph, std::span<const Substitution> substitu
   if (&inner.scheduler() != &recorder_->scheduler())
     throw_invalid("the inner graph belongs to another runtime");
   std::unique_lock lock = inner.lock();
-  const InnerGraph work{inner.as_inner(/*with_interface=*/!substitutions.empty()), substitutions};
+  detail::Recorder::Inner taken = inner.as_inner();
   lock.unlock();
-  return Entry::run(*this, work);
+  return Entry::run(*this, InnerGraph{taken, substitutions});
 }
 
 }  // namespace tideline

@@ -8,6 +8,10 @@ namespace {
 
 std::atomic<std::uint64_t> graphs_made{0};
 
+std::size_t size_of(const scheduler::Recorded& interface) {
+  return interface.buffers.size() + interface.params.size();
+}
+
 }  // namespace
 
 Recorder::Recorder(std::shared_ptr<scheduler::Scheduler> scheduler)
@@ -21,7 +25,6 @@ std::shared_ptr<const scheduler::Recorded> Recorder::snapshot() {
 scheduler::Recorded& Recorder::recorded() {
   if (is_shared_) recorded_ = std::make_shared<scheduler::Recorded>(recorded_->branch());
   is_shared_ = false;
-  interface_.reset();
   return *recorded_;
 }
 
@@ -43,23 +46,29 @@ void Recorder::precede(Node earlier, Node later) {
   recorded().graph.edges.emplace_back(earlier.index_, later.index_);
 }
 
-Recorder::Inner Recorder::as_inner(bool with_interface) {
-  // The outer graph cannot see `inner_interfaces_`, so pass on an interface that includes them.
-  if (!interface_ && (with_interface || !inner_interfaces_.empty()))
-    interface_ = interface_of(snapshot(), inner_interfaces_);
-  return {snapshot(), interface_};
+Recorder::Inner Recorder::as_inner() {
+  constexpr std::size_t kCheapToCopy = 64;
+  if (!nested_) nested_ = interface_of(*recorded_);
+  const bool gives_away = !std::exchange(was_included_, true) && size_of(*nested_) > kCheapToCopy;
+  Inner inner{snapshot(), gives_away ? std::move(*nested_) : *nested_};
+  if (gives_away) nested_.reset();
+  inner.interface.add_uses_of(*recorded_);
+  return inner;
 }
 
-void Recorder::include(const Inner& inner, std::span<const Substitution> substitutions,
+void Recorder::include(Inner& inner, std::span<const Substitution> substitutions,
                        const TaskSpec& spec) {
   try {
-    if (!substitutions.empty()) inner.interface->retarget(substitutions);
+    inner.interface.retarget(substitutions);
   } catch (const Error&) {
     flatten(inner.recorded)->retarget(substitutions);  // Throws the same error, with task names.
     throw;
   }
   recorded().include(inner.recorded, substitutions, spec.name, spec.location);
-  if (inner.interface) inner_interfaces_.emplace(inner.recorded.get(), inner.interface);
+  if (!nested_) return;
+  inner.interface.substitute(*inner.recorded, substitutions);
+  if (size_of(inner.interface) > size_of(*nested_)) std::swap(inner.interface, *nested_);
+  nested_->add_uses_of(inner.interface);
 }
 
 }  // namespace tideline::detail

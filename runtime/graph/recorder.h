@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -38,14 +39,13 @@ class Recorder {
   /// What another graph needs to include this one.
   struct Inner {
     std::shared_ptr<const scheduler::Recorded> recorded;
-    std::shared_ptr<const scheduler::Recorded>
-        interface;  ///< May be null, unless `with_interface` was set.
+    scheduler::Recorded interface;
   };
-  Inner as_inner(bool with_interface);
+  Inner as_inner();
 
-  /// Throws, and changes nothing, if the substitutions do not fit `inner`.
-  void include(const Inner& inner, std::span<const Substitution> substitutions,
-               const TaskSpec& spec);
+  /// Throws, and changes nothing, if the substitutions do not fit `inner`. Otherwise it uses up
+  /// the interface of `inner`.
+  void include(Inner& inner, std::span<const Substitution> substitutions, const TaskSpec& spec);
 
  private:
   const std::shared_ptr<scheduler::Scheduler> scheduler_;
@@ -53,9 +53,10 @@ class Recorder {
   std::mutex mutex_;
   std::shared_ptr<scheduler::Recorded> recorded_ = std::make_shared<scheduler::Recorded>();
   bool is_shared_ = false;
-  // Cached, so that checking the bindings of a nested graph does not walk all the levels below it.
-  std::shared_ptr<const scheduler::Recorded> interface_;
-  scheduler::Interfaces inner_interfaces_;
+  // The interface of the nested graphs, so that a check of bindings need not walk them. The first
+  // graph to include this one takes it away if it is large, so deep nesting takes linear time.
+  std::optional<scheduler::Recorded> nested_{std::in_place};
+  bool was_included_ = false;
 };
 
 }  // namespace tideline::detail

@@ -43,10 +43,10 @@ class Scopes {
 /// Inlines nested graphs, depth first, with its own stack in case the nesting is very deep.
 class Flattener {
  public:
-  /// If `known` is not null, the result is only an interface, with no tasks.
-  explicit Flattener(const Interfaces* known) : known_(known) {}
+  /// Unless it `wants_tasks`, the result is only an interface.
+  explicit Flattener(bool wants_tasks) : wants_tasks_(wants_tasks) {}
 
-  std::shared_ptr<const Recorded> run(const Recorded& outermost) && {
+  std::shared_ptr<Recorded> run(const Recorded& outermost) && {
     result_->own_scratch_ = outermost.own_scratch_;
     enter(outermost, {});
     while (!levels_.empty()) {
@@ -98,7 +98,6 @@ class Flattener {
     std::size_t numbered_done = 0;
   };
 
-  bool wants_tasks() const { return known_ == nullptr; }
   planning::Graph& graph() const { return result_->graph; }
 
   Place place_of(const std::shared_ptr<BufferState>& buffer) {
@@ -113,9 +112,8 @@ class Flattener {
 
   void enter_inner(const Recorded::Inclusion& inclusion) {
     const Recorded* inner = inclusion.inner.get();
-    if (!wants_tasks() && known_->contains(inner)) inner = known_->at(inner).get();
     const Level& outer = levels_.back();
-    if (wants_tasks() && inner->total_tasks() > 1 && outer.has_predecessor[inclusion.node])
+    if (wants_tasks_ && inner->total_tasks() > 1 && outer.has_predecessor[inclusion.node])
       add_empty_node("start of an inner graph", outer.graph->graph.nodes[inclusion.node].location);
     const Marks marks{buffers_.size(), params_.size(), sources_.size(), sinks_.size(),
                       static_cast<NodeId>(graph().size())};
@@ -135,7 +133,7 @@ class Flattener {
     for (const auto& [buffer, place] : buffers) buffers_.bind(buffer, place);
     for (auto& [param, value] : params) params_.bind(param, std::move(value));
     for (const std::shared_ptr<BufferState>& scratch : inner->own_scratch_)
-      buffers_.bind(scratch.get(), {wants_tasks() ? result_->add_resource(scratch) : kNone, 0});
+      buffers_.bind(scratch.get(), {wants_tasks_ ? result_->add_resource(scratch) : kNone, 0});
     enter(*inner, marks);
   }
 
@@ -148,7 +146,7 @@ class Flattener {
         result_->extend(resource, {begin + shift, end + shift, is_written});
     }
     for (const detail::ParamRef& param : recorded.params) result_->id_of(value_of(param));
-    if (!wants_tasks()) return;
+    if (!wants_tasks_) return;
 
     level.first_window = static_cast<std::uint32_t>(result_->windows.size());
     for (Recorded::Window window : recorded.windows) {
@@ -183,7 +181,7 @@ class Flattener {
   void copy_nodes(Level& level, std::size_t end) {
     const planning::Graph& from = level.graph->graph;
     std::vector<Operand> operands;
-    for (auto id = static_cast<NodeId>(level.ends.size()); wants_tasks() && id < end; ++id) {
+    for (auto id = static_cast<NodeId>(level.ends.size()); wants_tasks_ && id < end; ++id) {
       operands.clear();
       for (const std::uint32_t operand : from.operands_of[id])
         operands.push_back(translate(level, from.operands[operand]));
@@ -223,7 +221,7 @@ class Flattener {
     levels_.pop_back();
     buffers_.truncate(inner.marks.buffers);
     params_.truncate(inner.marks.params);
-    if (!wants_tasks()) return;
+    if (!wants_tasks_) return;
     for (const auto& [from, to] : inner.graph->graph.edges)
       graph().edges.emplace_back(inner.ends[from].exit, inner.ends[to].entry);
     if (!levels_.empty()) levels_.back().ends.push_back(close(inner, levels_.back()));
@@ -254,7 +252,7 @@ class Flattener {
     return ends;
   }
 
-  const Interfaces* const known_;
+  const bool wants_tasks_;
   std::shared_ptr<Recorded> result_ = std::make_shared<Recorded>();
   std::vector<Level> levels_;
   Scopes<const BufferState*, Place> buffers_;
@@ -265,12 +263,11 @@ class Flattener {
 };
 
 std::shared_ptr<const Recorded> flatten(std::shared_ptr<const Recorded> graph) {
-  return graph->inclusions.empty() ? std::move(graph) : Flattener(nullptr).run(*graph);
+  return graph->inclusions.empty() ? std::move(graph) : Flattener(/*wants_tasks=*/true).run(*graph);
 }
 
-std::shared_ptr<const Recorded> interface_of(std::shared_ptr<const Recorded> graph,
-                                             const Interfaces& known) {
-  return graph->inclusions.empty() ? std::move(graph) : Flattener(&known).run(*graph);
+Recorded interface_of(const Recorded& graph) {
+  return std::move(*Flattener(/*wants_tasks=*/false).run(graph));
 }
 
 }  // namespace tideline::scheduler

@@ -87,6 +87,32 @@ void Recorded::include(std::shared_ptr<const Recorded> inner,
   inner_tasks_ += tasks;
 }
 
+void Recorded::add_uses_of(const Recorded& other) {
+  for (const auto& [buffer, resource] : other.resource_ids_)
+    extend(resource_of(other.buffers[resource]), other.extents_[resource]);
+  for (const auto& [param, id] : other.param_ids_) id_of(other.params[id]);
+}
+
+void Recorded::substitute(const Recorded& inner, std::span<const Substitution> substitutions) {
+  for (const std::shared_ptr<BufferState>& scratch : inner.own_scratch_)
+    resource_ids_.erase(scratch.get());
+  // Remove all before adding any, because two bindings may swap their buffers.
+  Recorded replacements;
+  for (const auto& [from, to, param, value] : substitutions) {
+    if (param) {
+      param_ids_.erase(param.get());
+      replacements.id_of(value);
+      continue;
+    }
+    const auto [begin, end, is_written] =
+        extents_[resource_ids_.extract(from.buffer.get()).mapped()];
+    const std::size_t shift = to.region.offset - from.region.offset;
+    const ResourceId resource = replacements.resource_of(to.buffer);
+    if (end != 0) replacements.extend(resource, {begin + shift, end + shift, is_written});
+  }
+  add_uses_of(replacements);
+}
+
 std::string Recorded::user_of(ResourceId resource) const {
   for (planning::NodeId node = 0; node < graph.size(); ++node) {
     for (const std::uint32_t operand : graph.operands_of[node]) {

@@ -125,6 +125,14 @@ class Recorded {
   std::vector<std::pair<planning::ResourceId, Target>> retarget(
       std::span<const Substitution> substitutions) const;
 
+  // These two change an interface: see `interface_of`.
+
+  /// Adds the buffers and parameters that the tasks of `other` use, apart from its nested graphs.
+  void add_uses_of(const Recorded& other);
+  /// Turns the interface of `inner` into what a graph sees that includes `inner` with these checked
+  /// substitutions.
+  void substitute(const Recorded& inner, std::span<const Substitution> substitutions);
+
   std::uint32_t find(const detail::ParamRef& param) const { return param_ids_.at(param.get()); }
   planning::ResourceId find(const BufferState& buffer) const;
 

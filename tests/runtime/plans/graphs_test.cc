@@ -104,6 +104,29 @@ TEST_F(Graphs, OneContainsAnother) {
   EXPECT_THAT(rt.download(y), Each(105));
 }
 
+TEST_F(Graphs, BindingsReachThroughManyLevels) {
+  const Buffer<int> lowest = rt.buffer<int>(1), replaced = rt.buffer<int>(1);
+  Graph nest = rt.graph();
+  nest.task().fill(lowest, 1);
+  nest.task().fill(replaced, 2);
+  const Buffer<int> replacement = rt.buffer<int>(1);
+  for (int level = 0; level < 200; ++level) {
+    const Graph inner = std::exchange(nest, rt.graph());
+    level == 100 ? nest.task().run(inner, bind(replaced, replacement)) : nest.task().run(inner);
+    nest.task().fill(rt.buffer<int>(1), level);
+  }
+  // The first inclusion takes the graph's interface away, and the later ones make it anew.
+  const Buffer<int> first = rt.buffer<int>(1), second = rt.buffer<int>(1);
+  const Graph outer = rt.graph();
+  outer.task().run(nest, bind(lowest, first));
+  EXPECT_ERROR(kInvalidArgument, outer.task().run(nest, bind(replaced, second)), "no task");
+  outer.task().run(nest, bind(replacement, second));
+  outer.compile().run();
+  EXPECT_EQ(rt.download(first)[0], 1);
+  EXPECT_EQ(rt.download(second)[0], 2);
+  EXPECT_EQ(rt.download(replaced)[0], 0);
+}
+
 TEST_F(Graphs, AnInnerOneSharesTheScratchOfTheOuter) {
   const Buffer<int> tmp = graph.scratch<int>(4);
   const Graph inner = rt.graph();
