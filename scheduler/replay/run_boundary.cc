@@ -27,12 +27,28 @@ SmallVector<Use, 8> RunBoundary::uses() const {
   SmallVector<Use, 8> uses;
   for (const auto& [access, memory] : plan_.layout().boundary) {
     uses.push_back(table_.use_of(access));
-    // A window is one view, so it may wait for joins as a task does. Otherwise each run that reads
-    // a growing window would depend on every run before it.
-    if (access.window == planning::kNone && plan_.has_several_views(access.resource))
-      uses.back().role = Use::Role::kSummary;
+    if (plan_.has_several_views(access.resource)) uses.back().role = Use::Role::kSummary;
   }
   return uses;
+}
+
+/// The offsets within `window` from the first to beyond the last byte that some task writes, or
+/// reads without reading all of the window. Both are the window's width if there is no such byte.
+std::pair<std::size_t, std::size_t> RunBoundary::shared_part(
+    const planning::Operand& window) const {
+  const Region& whole = table_.region_of(window);
+  std::size_t begin = end_of(whole);
+  std::size_t end = whole.offset;
+  plan_.for_each_access_near(window.resource, whole, [&](const Plan::PieceAccess& other) {
+    const planning::Operand& operand = *other.operand;
+    const Region& region = table_.region_of(operand);
+    const bool reads_all = operand.window != planning::kNone && operand.mode == AccessMode::kRead &&
+                           holds(region, whole);
+    if (region.empty() || reads_all || !may_overlap(region, whole)) return;
+    begin = std::min(begin, std::max(region.offset, whole.offset));
+    end = std::max(end, std::min(end_of(region), end_of(whole)));
+  });
+  return {begin - whole.offset, std::max(begin, end) - whole.offset};
 }
 
 void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses) {
@@ -58,7 +74,24 @@ void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses, bool rea
       if (before.writer || !before.readers.empty())
         inherited_.push_back({resource, part, std::move(before)});
     };
-    use.buffer->hazards().add(summary, use, memory, /*is_home=*/false, note);
+    const auto enter = [&, in = memory](const Use& part) {
+      if (!part.region.empty())
+        use.buffer->hazards().add(summary, part, in, /*is_home=*/false, note);
+    };
+    if (!reads || access.window == planning::kNone) {
+      enter(use);
+      continue;
+    }
+    // A window may wait for joins as a task does. Otherwise each run that reads a growing window
+    // would depend on every run before it. But a join stands for all its bytes or none, so it must
+    // not cover bytes that other tasks of the run use differently.
+    const auto [begin, end] = shared_part(access);
+    const auto enter_range = [&](std::size_t from, std::size_t to, Use::Role role) {
+      enter({use.buffer, linear(use.region.offset + from, to - from), use.mode, role});
+    };
+    enter_range(0, begin, Use::Role::kTask);
+    enter_range(begin, end, Use::Role::kSummary);
+    enter_range(end, use.region.width, Use::Role::kTask);
   }
 }
 

@@ -45,6 +45,7 @@ class RunBoundary {
                          const std::function<void(planning::NodeId, EdgeKind)>& visit);
 
  private:
+  std::pair<std::size_t, std::size_t> shared_part(const planning::Operand& window) const;
   void enter_hazards(Op& summary, std::span<const Use> uses, bool reads);
 
   struct InheritedIndex {

@@ -218,6 +218,42 @@ TEST_F(LikeTasks, QueuedRunsReadAGrowingWindow) {
   EXPECT_ERROR(kTaskFailed, rt.download(sums.slice(kSteps - 1, 1)), "boom");
 }
 
+TEST_F(LikeTasks, AWindowDoesNotNeedTheWriterOfBytesThatItsRunOverwrites) {
+  constexpr std::size_t kCells = 256;
+  const Buffer<int> cells = rt.buffer<int>(kCells), copy = rt.buffer<int>(kCells);
+  const Param<std::size_t> length = graph.param(kCells, kCells);
+  graph.task().fill(cells.slice(0, 1), 7);
+  graph.task().copy(cells.window(0, length), copy);
+  const Plan plan = graph.compile();
+  const Task first = rt.task().after(gate->at(1)).fill(cells.slice(0, 1), 1);
+  for (std::size_t cell = 1; cell < kCells; ++cell)
+    rt.task().after(gate->at(1)).fill(cells.slice(cell, 1), 7);
+  // Many readers of many writers make the buffer share joins.
+  for (int reader = 0; reader < 4; ++reader) rt.task().uses(read(cells)).call([] {});
+  plan.run();
+  first.cancel();
+  gate->signal(1);
+  EXPECT_THAT(rt.download(copy), Each(7));
+}
+
+TEST_F(LikeTasks, AReaderInsideAWindowNeedsOnlyItsOwnWriter) {
+  constexpr std::size_t kCells = 256;
+  const Buffer<int> cells = rt.buffer<int>(kCells), copy = rt.buffer<int>(1);
+  const Param<std::size_t> length = graph.param(kCells, kCells);
+  graph.task().copy(cells.slice(0, 1), copy);
+  graph.task().uses(read(cells.window(0, length))).call([] {});
+  const Plan plan = graph.compile();
+  for (std::size_t cell = 0; cell + 1 < kCells; ++cell)
+    rt.task().after(gate->at(1)).fill(cells.slice(cell, 1), 7);
+  const Task last = rt.task().after(gate->at(1)).fill(cells.slice(kCells - 1, 1), 7);
+  // Many readers of many writers make the buffer share joins.
+  for (int reader = 0; reader < 4; ++reader) rt.task().uses(read(cells)).call([] {});
+  plan.run();
+  last.cancel();
+  gate->signal(1);
+  EXPECT_THAT(rt.download(copy), ElementsAre(7));
+}
+
 TEST_F(LikeTasks, ARepetitionFailsOnlyItsOwnWindow) {
   const Buffer<int> pool = rt.buffer<int>(4);
   const Param<std::size_t> slot = graph.param(std::size_t{0}, 3);
