@@ -260,7 +260,7 @@ class Device {
   virtual bool can_replay_for(Device& /*peer*/) { return false; }
 
   /// Gives `sink` one command that does the first few `copies`, if that is faster than a command
-  /// for each, and returns how many it does. They go from such peers to this device.
+  /// for each, and returns how many it does. They are small, and go from such peers to this device.
   virtual std::size_t merge_copies(std::span<const StridedCopy>, CommandSink& /*sink*/) {
     return 0;
   }

@@ -18,9 +18,6 @@ using StepId = std::uint32_t;
 /// A share that has some bytes too, and the step that brought them.
 using Copy = std::pair<ShareId, StepId>;
 
-/// Up to this size, a transfer takes less time than the start of a command.
-constexpr std::size_t kSmallTransfer = 128 << 10;
-
 /// Where some bytes are, at one point of the piece.
 struct Holders {
   ShareId source = kNone;  ///< Who has written them. `kNone` if the piece only reads them.
@@ -160,7 +157,7 @@ class JointPlanner {
     JointPiece::Step small{.share = share};
     std::vector<StepId> small_waits = waits;
     for (auto& [transfer, writers] : missing) {
-      if (transfer.region.bytes() > kSmallTransfer) {
+      if (!transfer.is_small()) {
         waits.push_back(add_step({.share = share, .transfers = {transfer}}, std::move(writers)));
       } else {
         small.transfers.push_back(transfer);

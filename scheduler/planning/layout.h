@@ -34,11 +34,15 @@ struct JointPiece {
     std::size_t incoming_bytes = 0;
   };
   struct Transfer {
+    /// Whether the transfer takes less time than the start of a command.
+    bool is_small() const { return region.bytes() <= 128 << 10; }
+
     std::uint32_t from = 0;  ///< A share.
     ResourceId resource = 0;
     Region region = {};
   };
-  /// A node, or some transfers to the device of `share` that go as one command.
+  /// A node, a large transfer, or some small transfers to the device of `share` that go as one
+  /// command.
   struct Step {
     NodeId node = kNone;
     std::uint32_t share = 0;

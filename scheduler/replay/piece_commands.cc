@@ -152,7 +152,8 @@ void PieceCommands::encode(std::size_t task, Encoder& encoder) const {
       const Binding to = own.locate(resource, region);
       copies.push_back({from.data, from.pitch, to.data, to.pitch, to.width, to.rows});
     }
-    return encoder.copy_together(copies);
+    return joint_->steps[task].transfers.front().is_small() ? encoder.copy_together(copies)
+                                                            : encoder.copy(copies[0]);
   }
   Bindings bindings;
   bind_in_places(graph_, *table_, node(task), own.places, own.addresses, bindings);

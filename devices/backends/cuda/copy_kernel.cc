@@ -11,8 +11,6 @@ namespace tideline::cuda {
 namespace {
 
 constexpr std::size_t kGroupSize = 256;
-/// The copy engines move more than this without taking multiprocessors from other kernels.
-constexpr std::size_t kMostBytes = 128 << 10;
 
 /// One copy, as the kernel reads it.
 struct Entry {
@@ -65,7 +63,7 @@ bool suits_kernel(const StridedCopy& copy) {
   const std::size_t pitches = copy.rows != 1 ? copy.from_pitch | copy.to_pitch : 0;
   const std::size_t bits = reinterpret_cast<std::uintptr_t>(copy.from) |
                            reinterpret_cast<std::uintptr_t>(copy.to) | copy.width | pitches;
-  return bits % 4 == 0 && pitches <= UINT32_MAX && copy.width * copy.rows <= kMostBytes;
+  return bits % 4 == 0 && (pitches | copy.width * copy.rows) <= UINT32_MAX;
 }
 
 }  // namespace
