@@ -17,10 +17,15 @@ using Phase = PieceState::Phase;
 constexpr Deadline::duration kPatience = 20ms;
 /// A task of the run itself is far more likely to be slow than to be waiting for a later task.
 constexpr Deadline::duration kPatienceWithOwnTasks = 1s;
+/// Counting a piece's tasks pulls its state out of the workers' caches, which short runs are
+/// spared.
+constexpr Deadline::duration kLeastPause = 4ms;
 
 }  // namespace
 
 HoldUpDetector::Finding HoldUpDetector::look(Deadline now) {
+  if (now - last_look_ < kLeastPause) return Finding::kNothingYet;
+  last_look_ = now;
   // Several times the cost of a fallback, so that a fallback adds little to the wait so far.
   Deadline::duration extra_patience = {};
   std::size_t left =

@@ -28,8 +28,8 @@ class HoldUpDetector {
     kHeldUp,
   };
 
-  HoldUpDetector(const Plan& plan, RunBoundary& boundary, const PieceStates& pieces)
-      : plan_(plan), boundary_(boundary), pieces_(pieces) {}
+  HoldUpDetector(const Plan& plan, RunBoundary& boundary, const PieceStates& pieces, Deadline now)
+      : plan_(plan), boundary_(boundary), pieces_(pieces), last_look_(now) {}
 
   /// Needs a `Trampoline`.
   Finding look(Deadline now);
@@ -41,6 +41,7 @@ class HoldUpDetector {
   const Plan& plan_;
   RunBoundary& boundary_;
   const PieceStates& pieces_;
+  Deadline last_look_;
   std::size_t last_left_ = 0;  // The tasks that had not begun and the probes that had not ended.
   Deadline last_progress_ = {};
   /// For a task whose predecessors in the run have ended: an op that ends with its other

@@ -50,6 +50,15 @@ class PieceStates : public std::vector<PieceState> {
     return layout_->position_of[node] - layout_->pieces[layout_->piece_of[node]].begin;
   }
 
+  /// The ops of the pieces that no piece waits for.
+  std::vector<OpRef> last_ops() const {
+    std::vector<OpRef> ops;
+    for (planning::PieceId id = 0; id < size(); ++id) {
+      if (layout_->pieces[id].is_last) ops.push_back((*this)[id].op);
+    }
+    return ops;
+  }
+
   // `has_begun` and `has_ended` are meaningless for a task that the fallback has withdrawn.
 
   /// Only for a piece that is running.

@@ -1,7 +1,6 @@
 #include "scheduler/replay/run.h"
 
 #include <algorithm>
-#include <chrono>
 #include <climits>
 #include <utility>
 
@@ -35,8 +34,7 @@ const char* to_string(Run::Cause cause) {
 // Submission.
 
 Run::Live::Live(const RunSpec& spec)
-    : plan(spec.plan),
-      table(spec.table),
+    : RunState(spec.plan, spec.table),
       numbers(spec.numbers),
       round(numbers ? numbers->begin_round() : 0) {}
 
@@ -47,8 +45,7 @@ Run::Run(const RunSpec& spec)
       round_of_(spec.round_of),
       measurements_(spec.measurements),
       pieces_to_enqueue_(spec.plan->layout().pieces.size()),
-      live_(std::make_unique<Live>(spec)),
-      open_pieces_(live_->pieces.size()) {}
+      live_(std::make_unique<Live>(spec)) {}
 
 Run::Ops Run::submit(const RunSpec& spec) {
   const auto run = std::make_shared<Run>(spec);
@@ -80,11 +77,11 @@ void Run::create_ops(const RunSpec& spec) {
   live.handle = OpRef(Op::create<Body>(
       {.context = scheduler_, .is_task = true, .name = spec.name, .location = spec.location}, 0));
   live.handle->set_composite(self);
-  if (open_pieces_ != 0)
+  if (live.open_pieces != 0)
     live.handle->add_hold();  // Released once it depends on every piece or task.
   if (spec.round_of == nullptr) {
     constexpr std::size_t kBytesPerOp = 1024;  // With the op's uses and its share of the run.
-    live.handle->count_as_pending((2 + open_pieces_) * kBytesPerOp + spec.edges.bytes());
+    live.handle->count_as_pending((2 + live.open_pieces) * kBytesPerOp + spec.edges.bytes());
   }
   scheduler_.add_edges(*live.handle, {.signals = spec.edges.signals});
 
@@ -184,28 +181,33 @@ Admission Run::admit_piece(PieceId id, Op& op) {
   const std::lock_guard lock(mutex_);
   PieceState& piece = live_->pieces[id];
   const bool has_fetched = piece.advance(Phase::kAdmitted, Phase::kHeld);
-  if (const FailureRef failure = op.failure()) {
-    // The piece has claimed nothing. If it found no room as a whole, its tasks may one by one.
-    piece.has_failed_fetch = has_fetched;
-    const bool has_no_room = has_fetched && failure->error.code() == ErrorCode::kOutOfMemory;
-    if (has_no_room) failure->seen.store(true);
-    fall_back_locked(has_no_room ? Cause::kDataDoesNotFit : Cause::kFailure);
+  std::optional<Cause> cause = cause_of_failure(id, op, has_fetched);
+  if (!cause && !live_->fallback) {
+    if (!lease_->admit(op, /*follows_tail=*/plan().layout().piece_waits[id].empty()))
+      return Admission::kWait;
+    plan().bind_scratch(op, in_flight_slot());
+    cause = reason_not_to_admit(id, op);
   }
+  if (cause) fall_back_locked(*cause);
   if (live_->fallback) return Admission::kDrop;
-  if (!lease_->admit(op, /*follows_tail=*/plan().layout().piece_waits[id].empty()))
-    return Admission::kWait;
-  plan().bind_scratch(op, in_flight_slot());
-  if (const std::optional<Cause> cause = reason_not_to_admit(id, op)) {
-    fall_back_locked(*cause);
-    return Admission::kDrop;
-  }
-  if (std::exchange(is_blocked_, false)) scheduler_.watchdog().wake();
+  live_->monitor.on_piece_admitted();
   if (plan().layout().pieces[id].size() == 1) {
     make_final(id);
     return Admission::kRun;
   }
   piece.phase = Phase::kAdmitted;
   return has_fetched ? Admission::kRun : Admission::kFetchFirst;
+}
+
+/// A piece that has failed so far has claimed nothing. If it found no room as a whole, its tasks
+/// may find room one by one.
+std::optional<Run::Cause> Run::cause_of_failure(PieceId id, Op& op, bool has_fetched) {
+  const FailureRef failure = op.failure();
+  if (!failure) return std::nullopt;
+  live_->pieces[id].has_failed_fetch = has_fetched;
+  if (!has_fetched || failure->error.code() != ErrorCode::kOutOfMemory) return Cause::kFailure;
+  failure->seen.store(true);
+  return Cause::kDataDoesNotFit;
 }
 
 std::optional<Run::Cause> Run::reason_not_to_admit(PieceId id, const Op& op) {
@@ -248,17 +250,14 @@ std::shared_ptr<Lanes> Run::start_lanes(PieceId id, Lanes::Client& client) {
   piece.lanes = std::make_shared<Lanes>(plan().layout(), plan().layout().pieces[id],
                                         in_flight_slot().pieces[id].timelines, client,
                                         *piece.op->device()->executor(), priority_);
-  for (auto waiter = live_->waiters.lower_bound({id, 0});
-       waiter != live_->waiters.end() && waiter->first.first == id; ++waiter)
-    piece.lanes->watch(waiter->first.second);
+  live_->waiters.on_lanes_started(id);
   return piece.lanes;
 }
 
 void Run::on_task_done(PieceId id, std::uint32_t index) {
   const Trampoline scope;
   const std::lock_guard lock(mutex_);
-  const auto [first, last] = live_->waiters.equal_range({id, index});
-  resolve_again(first, last);
+  live_->waiters.on_task_done(id, index);
 }
 
 void Run::on_piece_enqueued_or_ended(PieceId id) {
@@ -274,7 +273,8 @@ void Run::on_piece_enqueued_or_ended(PieceId id) {
     if (piece.phase != Phase::kWithdrawn) take_timeline_values(id);
     if (!live_->fallback && piece.phase != Phase::kFinal) make_final(id);
     const bool is_last = is_single || --pieces_to_enqueue_ == 0;
-    if (is_last && !live_->fallback && round_of_ == nullptr) lease_->release(last_pieces());
+    if (is_last && !live_->fallback && round_of_ == nullptr)
+      lease_->release(live_->pieces.last_ops());
     Op& summary = *live_->summary;
     lock.unlock();
     summary.release_hold();
@@ -285,10 +285,9 @@ void Run::make_final(PieceId id) {
   Live& live = *live_;
   live.pieces[id].phase = Phase::kFinal;
   live.handle->add_late_dependency(*live.pieces[id].op, EdgeKind::kData);
-  const bool is_last = --open_pieces_ == 0;
-  resolve_again(live.waiters.lower_bound({id, 0}),
-                is_last ? live.waiters.end() : live.waiters.lower_bound({id + 1, 0}));
-  if (is_last) live.handle->release_hold();
+  --live.open_pieces;
+  live.waiters.review(id);
+  if (live.open_pieces == 0) live.handle->release_hold();
 }
 
 /// A joint piece is in the queue of its first device. On each other device, an op that ends right
@@ -306,14 +305,6 @@ void Run::take_timeline_values(PieceId id) {
     device.core().timeline().take(op);
     op.commit();
   }
-}
-
-std::vector<OpRef> Run::last_pieces() const {
-  std::vector<OpRef> ops;
-  for (PieceId id = 0; id < live_->pieces.size(); ++id) {
-    if (plan().layout().pieces[id].is_last) ops.push_back(live_->pieces[id].op);
-  }
-  return ops;
 }
 
 void Run::finish() {
@@ -336,67 +327,18 @@ void Run::order_after_all(Op& op) { resolve_later(op, {}); }
 
 void Run::resolve_later(Op& op, const Use& use) {
   later([hold = QuiescenceCounter::Hold(scheduler_.quiescence()), self = shared_from_this(),
-         waiter = Waiter{OpRef(op), use}]() mutable {
+         op = OpRef(op), use]() mutable {
     std::unique_lock lock(self->mutex_);
-    if (self->live_) return self->resolve(std::move(waiter));
+    if (self->live_) return self->live_->waiters.add(std::move(op), use);
     lock.unlock();
     // The run has finished, so the op has only a failure to learn of.
-    Op& op = *waiter.op;
-    FailureRef failure = op.ignores_failures() ? nullptr : self->failure_;
-    if (const Use& use = waiter.use; failure && use.buffer != nullptr)
+    FailureRef failure = op->ignores_failures() ? nullptr : self->failure_;
+    if (failure && use.buffer != nullptr)
       failure = is_reading(use.mode) ? use.buffer->directory().failure_in(use.region) : nullptr;
-    if (failure) failure->is_cancellation() ? op.skip(failure) : op.inherit(failure);
-    op.release_hold();
+    if (failure) failure->is_cancellation() ? op->skip(failure) : op->inherit(failure);
+    op->release_hold();
   });
   op.add_hold();
-}
-
-/// Gives the waiter its dependencies and releases it, or keeps it for later.
-void Run::resolve(Waiter waiter) {
-  Live& live = *live_;
-  Op& op = *waiter.op;
-  if (waiter.use.buffer == nullptr) {
-    if (live.fallback || live.pieces.empty()) {
-      op.add_late_dependency(*live.summary, EdgeKind::kData);
-    } else if (open_pieces_ != 0) {
-      return void(live.waiters.emplace(std::pair(kNone, 0), std::move(waiter)));
-    } else {
-      for (const OpRef& piece : last_pieces()) op.add_late_dependency(*piece, EdgeKind::kData);
-    }
-  } else if (live.fallback) {
-    live.fallback->order(op, waiter.use);
-  } else {
-    // A conflicting task is open if it has not ended and its piece may still be withdrawn. The op
-    // is looked at again when the latest such task closes, since the others have mostly closed by
-    // then.
-    NodeId latest_open = kNone;
-    SmallVector<std::pair<Op*, EdgeKind>, 4> predecessors;
-    live.boundary.for_each_conflict(waiter.use, [&](NodeId node, EdgeKind kind) {
-      const PieceState& piece = live.pieces.of(node);
-      if (piece.phase == Phase::kFinal) return predecessors.push_back({piece.op.get(), kind});
-      if (piece.phase == Phase::kRunning && live.pieces.has_ended(node)) {
-        if (op.trace_id() != 0)
-          scheduler_.tracer().on_dependency(piece.op->trace_id(), op.trace_id());
-      } else if (latest_open == kNone || node > latest_open) {
-        latest_open = node;
-      }
-    });
-    if (latest_open != kNone) {
-      const std::pair place(plan().layout().piece_of[latest_open],
-                            live.pieces.index_of(latest_open));
-      if (Lanes* const lanes = live.pieces.of(latest_open).lanes.get()) lanes->watch(place.second);
-      return void(live.waiters.emplace(place, std::move(waiter)));
-    }
-    for (const auto& [piece, kind] : predecessors) op.add_late_dependency(*piece, kind);
-  }
-  op.release_hold();
-}
-
-void Run::resolve_again(Waiters::iterator first, Waiters::iterator last) {
-  std::vector<Waiter> waiters;
-  for (auto entry = first; entry != last; ++entry) waiters.push_back(std::move(entry->second));
-  live_->waiters.erase(first, last);
-  for (Waiter& waiter : waiters) resolve(std::move(waiter));
 }
 
 // The fallback.
@@ -417,8 +359,8 @@ void Run::fall_back_locked(Cause cause) {
       *live.plan, *live.table, live.boundary, live.pieces,
       TaskwiseFallback::Hooks{[&](NodeId node) -> Op& { return create_fallback_task(node); },
                               [&](NodeId node) -> Op& { return create_proxy(node); }});
-  resolve_again(live.waiters.begin(), live.waiters.end());
-  if (open_pieces_ == 0) return;
+  live.waiters.on_fallback();
+  if (live.open_pieces == 0) return;
   for (PieceId id = 0; id < live.pieces.size(); ++id) {
     if (!was_final[id] && live.pieces[id].phase != Phase::kWithdrawn)
       live.handle->add_late_dependency(*live.pieces[id].op, EdgeKind::kData);
@@ -456,7 +398,7 @@ Admission Run::admit_task(Op& op) {
   const std::lock_guard lock(mutex_);  // The run must not yield meanwhile.
   if (!lease_->admit(op, /*follows_tail=*/true)) return Admission::kWait;
   plan().bind_scratch(op, in_flight_slot());
-  live_->admitted_tasks.emplace_back(op);
+  live_->fallback->note_admitted(op);
   return Admission::kRun;
 }
 
@@ -488,7 +430,7 @@ bool Run::cancel() {
     fall_back_locked(Cause::kCancellation);
     ops = live_->fallback->ops();
     // Cancelling the start op fails the run, so leave it alone if every piece is already final.
-    if (open_pieces_ != 0 || live_->pieces.empty()) ops.push_back(live_->start);
+    if (live_->open_pieces != 0 || live_->pieces.empty()) ops.push_back(live_->start);
   }
   bool has_skipped = false;
   for (const OpRef& op : ops) has_skipped |= op && op->cancel(" with its run");
@@ -513,58 +455,24 @@ void Run::on_skipped(bool is_recorded_task) {
 
 void Run::watch_if_open() {
   const std::lock_guard lock(mutex_);
-  if (!live_ || live_->fallback || open_pieces_ == 0) return;
+  if (!live_ || !live_->is_open()) return;
   round_of_ != nullptr ? scheduler_.watchdog().watch(weak_from_this()) : lease_->watch();
-}
-
-/// Whether all that is left of the run waits for ops outside it.
-bool Run::is_idle() const {
-  const auto is_over = [](const OpRef& op) { return op->is_retired(); };
-  const auto is_inactive = [](const OpRef& op) { return !op || op->is_held() || op->is_retired(); };
-  // An op that was admitted may be held again, but only until its data has come.
-  return std::ranges::all_of(live_->pieces,
-                             [&](const PieceState& piece) {
-                               return piece.phase == Phase::kHeld ||
-                                              piece.phase == Phase::kWithdrawn
-                                          ? is_inactive(piece.op)
-                                          : is_over(piece.op);
-                             }) &&
-         std::ranges::all_of(live_->admitted_tasks, is_over) &&
-         (!live_->fallback || std::ranges::all_of(live_->fallback->ops(), is_inactive));
 }
 
 bool Run::look(Deadline now) {
   const std::lock_guard lock(mutex_);
   if (!live_) return false;
-  Live& live = *live_;
-  const std::optional<Deadline::duration> idle_limit =
-      round_of_ == nullptr ? lease_->idle_limit() : std::nullopt;
-  const bool is_in_the_way = idle_limit.has_value();
-  idle_since_ =
-      is_in_the_way && is_idle() ? std::optional(idle_since_.value_or(now)) : std::nullopt;
-  if (idle_since_ && now - *idle_since_ > *idle_limit) lease_->yield();
-
-  if (live.fallback || open_pieces_ == 0 || (live.start && !live.start->is_retired()) ||
-      lease_->is_waiting())
-    return is_in_the_way;
-  for (PieceId id = 0; id < live.pieces.size(); ++id) {
-    // The lanes may have missed a watch.
-    if (live.pieces[id].phase == Phase::kRunning)
-      resolve_again(live.waiters.lower_bound({id, 0}), live.waiters.lower_bound({id + 1, 0}));
-  }
-  if (!live.detector)
-    live.detector = std::make_unique<HoldUpDetector>(*live.plan, live.boundary, live.pieces);
-  const HoldUpDetector::Finding finding = live.detector->look(now);
-  if (finding == HoldUpDetector::Finding::kHeldUp) fall_back_locked(Cause::kHeldUp);
-  is_blocked_ = finding == HoldUpDetector::Finding::kBlocked;
-  return is_in_the_way || finding == HoldUpDetector::Finding::kNothingYet;
+  const RunMonitor::Report report =
+      live_->monitor.look(now, *lease_, /*may_yield=*/round_of_ == nullptr);
+  if (report.is_held_up) fall_back_locked(Cause::kHeldUp);
+  return report.keeps_polling;
 }
 
 bool Run::relax(bool lifts_limits) {
   const std::lock_guard lock(mutex_);
   if (!live_) return false;
   const QuiescenceCounter::Hold hold(scheduler_.quiescence());
-  const bool falls_back = !live_->fallback && open_pieces_ != 0;
+  const bool falls_back = live_->is_open();
   if (falls_back) fall_back_locked(Cause::kHeldUp);
   return falls_back || (lifts_limits && (lease_->make_eligible() || lease_->exempt()));
 }
@@ -581,36 +489,15 @@ Run::HiddenWaits Run::hidden_waits() {
       hidden.waits.emplace_back(live.handle, piece.op);
   }
   if (live.fallback) std::ranges::copy(live.fallback->ops(), std::back_inserter(hidden.own_ops));
-  for (const auto& [task, waiter] : live.waiters)
-    hidden.waits.emplace_back(waiter.op,
-                              task.first != kNone ? live.pieces[task.first].op : live.handle);
+  live.waiters.add_waits(hidden.waits);
   if (round_of_ != nullptr) hidden.waits.emplace_back(round_of_->loop, live.handle);
   lease_->add_waits(hidden.waits);
   return hidden;
 }
 
 std::vector<std::string> Run::describe_tasks(std::size_t most) {
-  std::vector<std::string> lines;
   const std::lock_guard lock(mutex_);
-  if (!live_ || live_->fallback) return lines;
-  const planning::Layout& layout = plan().layout();
-  const PieceStates& pieces = live_->pieces;
-  const auto label = [&](NodeId node) {
-    return task_label(plan().graph().name(node), plan().graph().nodes[node].location,
-                      plan().device(layout.device_of(node)).name());
-  };
-  for (NodeId node = 0; node < plan().graph().size() && lines.size() < most; ++node) {
-    if (pieces.of(node).op->is_task() || pieces.has_ended(node)) continue;
-    const auto earlier = std::ranges::find_if_not(
-        layout.predecessors[node], [&](NodeId other) { return pieces.has_ended(other); });
-    const bool is_in_lane = pieces.of(node).phase == Phase::kRunning;
-    lines.push_back(label(node) + (earlier != layout.predecessors[node].end()
-                                       ? " waits for " + label(*earlier)
-                                   : !is_in_lane            ? " goes with its piece"
-                                   : pieces.has_begun(node) ? " is running"
-                                                            : " is ready, and waits for a thread"));
-  }
-  return lines;
+  return live_ ? live_->monitor.describe_tasks(most) : std::vector<std::string>();
 }
 
 }  // namespace tideline::scheduler

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -10,13 +9,11 @@
 #include <string_view>
 #include <vector>
 
-#include "scheduler/replay/hold_up_detector.h"
 #include "scheduler/replay/numbers.h"
-#include "scheduler/replay/piece_states.h"
-#include "scheduler/replay/plan.h"
 #include "scheduler/replay/round_budget.h"
-#include "scheduler/replay/run_boundary.h"
-#include "scheduler/replay/taskwise_fallback.h"
+#include "scheduler/replay/run_monitor.h"
+#include "scheduler/replay/run_state.h"
+#include "scheduler/replay/run_waiters.h"
 
 namespace tideline::scheduler {
 
@@ -112,50 +109,30 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   void end_returned_proxies();
 
  private:
-  /// A later op that is held until it is known which ops stand for the tasks that it depends on.
-  struct Waiter {
-    OpRef op;
-    Use use;  // With no buffer, the op waits for all tasks.
-  };
-  /// By piece and index: the task that each waiter waits for. Those that wait for all come last.
-  using Waiters = std::multimap<std::pair<planning::PieceId, std::uint32_t>, Waiter>;
-
   /// All that is dropped when the run finishes, since the summary op may stay in hazards for good.
-  struct Live {
+  struct Live : RunState {
     explicit Live(const RunSpec& spec);
 
-    const std::shared_ptr<Plan> plan;
-    const std::shared_ptr<const BindingTable> table;
     const std::shared_ptr<Numbers> numbers;
-    const std::size_t round;  // Which set of `numbers` this run takes.
-    RunBoundary boundary{*plan, *table};
-    PieceStates pieces{plan->layout()};
-    OpRef start;  // It waits for the run's explicit edges; null if there are none.
-    OpRef handle;
-    OpRef summary;
+    const std::size_t round;             // Which set of `numbers` this run takes.
     std::vector<TimePoint> time_points;  // Tasks that ignore failures wait for these themselves.
-    Waiters waiters;
-    std::unique_ptr<HoldUpDetector> detector;
-    std::unique_ptr<TaskwiseFallback> fallback;
-    std::vector<OpRef> admitted_tasks;  // Of the fallback.
+    RunWaiters waiters{*this};
+    RunMonitor monitor{*this, waiters};
   };
 
   // All but `resolve_later`, `watch_if_open` and `finish` need the lock.
   void create_ops(const RunSpec& spec);
   Run* find_predecessor() const;
   void link_pieces(const Edges& edges, Run* predecessor);
+  std::optional<Cause> cause_of_failure(planning::PieceId id, Op& op, bool has_fetched);
   std::optional<Cause> reason_not_to_admit(planning::PieceId id, const Op& op);
   void make_final(planning::PieceId id);
   void take_timeline_values(planning::PieceId id);
-  std::vector<OpRef> last_pieces() const;
   void fall_back_locked(Cause cause);
   Op& create_fallback_task(planning::NodeId node);
   Op& create_proxy(planning::NodeId node);
   void resolve_later(Op& op, const Use& use);
-  void resolve(Waiter waiter);
-  void resolve_again(Waiters::iterator first, Waiters::iterator last);
   void watch_if_open();
-  bool is_idle() const;
   void finish();
 
   Scheduler& scheduler_;
@@ -168,11 +145,8 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
 
   std::mutex mutex_;
   std::unique_ptr<Live> live_;
-  std::size_t open_pieces_;  // Pieces that a fallback could still withdraw.
   std::size_t skipped_ = 0;  // Recorded tasks of the fallback that a cancellation has reached.
-  bool is_blocked_ = false;  // The watchdog has stopped polling.
-  std::optional<Deadline> idle_since_;
-  FailureRef failure_;  // Once the run has finished.
+  FailureRef failure_;       // Once the run has finished.
 };
 
 }  // namespace tideline::scheduler

@@ -1,5 +1,7 @@
 #include "scheduler/replay/taskwise_fallback.h"
 
+#include <algorithm>
+
 #include "scheduler/dependencies/linker.h"
 
 namespace tideline::scheduler {
@@ -125,6 +127,12 @@ void TaskwiseFallback::order(Op& op, const Use& use) {
       if (earlier->composite() == nullptr) add_dependency_for(op, *earlier, use, needs_result);
     });
   });
+}
+
+bool TaskwiseFallback::is_idle() const {
+  return std::ranges::all_of(admitted_, [](const OpRef& op) { return op->is_retired(); }) &&
+         std::ranges::all_of(
+             ops_, [](const OpRef& op) { return !op || op->is_held() || op->is_retired(); });
 }
 
 Op* TaskwiseFallback::proxy_of(NodeId node) const {

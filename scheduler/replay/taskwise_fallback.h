@@ -36,6 +36,11 @@ class TaskwiseFallback {
   /// Makes a later `op`, which is held, depend on the tasks that conflict with `use`.
   void order(Op& op, const Use& use);
 
+  /// The op of a task has got the run's slot.
+  void note_admitted(Op& op) { admitted_.emplace_back(op); }
+  /// Whether each task has ended, or is waiting and has not got the slot.
+  bool is_idle() const;
+
   /// Null unless the task has a proxy op and has not returned.
   Op* proxy_of(planning::NodeId node) const;
   /// Forgets the proxy ops whose tasks have returned. The caller must release their ends.
@@ -50,6 +55,7 @@ class TaskwiseFallback {
 
   std::unordered_map<BufferState*, Hazards> hazards_;
   std::vector<OpRef> ops_;
+  std::vector<OpRef> admitted_;
   std::map<planning::NodeId, OpRef> proxies_;
   std::vector<std::shared_ptr<Body>> closures_;
 };
