@@ -56,13 +56,14 @@ void Scheduler::submit(Op& op, std::span<const Use> uses, const Edges& edges) no
   } catch (...) {
     op.fail(std::current_exception());
   }
-  commit_in_order(op, uses);
+  if (edges.prelude == nullptr && Op::current() == nullptr) return commit_in_order(op, uses);
+  commit_task(op, uses, edges.prelude, edges.after, edges.time_points);
 }
 
 void Scheduler::add_edges(Op& op, const Edges& edges) {
   if (!edges.signals.empty()) dispatcher_.add_signals(op, edges.signals);
-  for (const TimePoint& point : edges.time_points) time_point_waits().add(op, point);
-  for (Op* earlier : edges.after) op.add_dependency(*earlier, EdgeKind::kData);
+  if (edges.prelude != nullptr && edges.prelude->guard(op)) return;
+  add_explicit_edges(op, edges.after, edges.time_points);
 }
 
 void Scheduler::request_completion_events() const {

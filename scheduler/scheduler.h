@@ -13,6 +13,7 @@
 #include "scheduler/diagnostics/housekeeper.h"
 #include "scheduler/diagnostics/watchdog.h"
 #include "scheduler/execution/dispatcher.h"
+#include "scheduler/execution/prelude.h"
 #include "scheduler/machine/estimator.h"
 #include "scheduler/memory/idle_scratch.h"
 #include "scheduler/ops/op.h"
@@ -24,6 +25,7 @@ struct Edges {
   std::span<Op* const> after = {};
   std::span<const TimePoint> time_points = {};
   std::span<const TimePoint> signals = {};
+  Prelude* prelude = nullptr;
 
   /// About how much memory the edges take while their op is pending.
   std::size_t bytes() const {

@@ -6,6 +6,7 @@
 #include "scheduler/coherence/buffer_state.h"
 #include "scheduler/diagnostics/waits.h"
 #include "scheduler/execution/bodies/memory.h"
+#include "scheduler/execution/family.h"
 
 namespace tideline {
 namespace {
@@ -23,6 +24,7 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
     throw_invalid("{} needs a range of {} elements, as the view has, but got {}", name,
                   view.region.bytes() / view.element_size, bytes / view.element_size);
   }
+  scheduler::check_child(scheduler, {&use, 1});
   const Trampoline scope;
   scheduler::OpRef op(Op::create<Body>({.context = scheduler,
                                         .name = name,
@@ -90,6 +92,7 @@ Task submit_prefetch(scheduler::Scheduler& scheduler, const detail::View& view,
   const bool is_queued = device == nullptr && target != nullptr;
   const auto route = is_queued ? target->compute_route() : scheduler::Route::kInline;
 
+  scheduler::check_child(scheduler, {&use, 1});
   scheduler.wait_for_room();
   Op& op = Op::create<scheduler::Body>({.context = scheduler,
                                         .device = target,
@@ -111,6 +114,7 @@ Task submit_pin(scheduler::Scheduler& scheduler, const detail::View& view, Devic
     return submit_prefetch(scheduler, view, &device, location);
   space->check_fit({&use, 1});
 
+  scheduler::check_child(scheduler, {&use, 1});
   scheduler.wait_for_room();
   const auto pin = std::make_shared<scheduler::Pin>(scheduler::Pin{use});
   Op& op = Op::create<PinBody>({.context = scheduler,

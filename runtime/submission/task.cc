@@ -4,10 +4,12 @@
 #include "scheduler/diagnostics/waits.h"
 #include "scheduler/execution/placement.h"
 #include "scheduler/ops/op.h"
+#include "scheduler/ops/withdrawal.h"
 
 namespace tideline {
 
 using scheduler::Op;
+using scheduler::Withdrawal;
 
 Task::Task(const Task& other) : op_(other.op_) {
   if (op_ != nullptr) op_->retain(Op::kHandle);
@@ -24,6 +26,8 @@ bool Task::wait_until(Deadline deadline) const {
 bool Task::done() const { return op_ == nullptr || is_task_done(*op_); }
 
 bool Task::cancel() const { return op_ != nullptr && op_->cancel(""); }
+
+bool Task::withdraw() const { return op_ != nullptr && Withdrawal::withdraw(*op_); }
 
 DeviceContext* Task::device() const { return op_ != nullptr ? final_device(*op_) : nullptr; }
 

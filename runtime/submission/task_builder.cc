@@ -12,6 +12,7 @@
 #include "scheduler/execution/bodies/closure.h"
 #include "scheduler/execution/bodies/launch.h"
 #include "scheduler/execution/bodies/memory.h"
+#include "scheduler/execution/family.h"
 #include "scheduler/execution/open_launch.h"
 #include "scheduler/execution/placement.h"
 #include "scheduler/replay/numbers.h"
@@ -56,7 +57,44 @@ class TaskBuilder::Submission : public TaskValidator {
     }
   }
 
-  scheduler::Edges edges() const { return {after_, builder_.points_, builder_.signals_}; }
+  scheduler::Edges edges() const {
+    return {after_, builder_.points_, builder_.signals_, prelude_.get()};
+  }
+
+  /// Called once the work is taken. `count` is that of `Range::from`, with its `most`.
+  void take_prelude(const detail::View* count = nullptr, std::size_t most = 0) {
+    if (spec_.conditions.empty() && snapshots_.empty() && count == nullptr) return;
+    if (spec_.sequence && !spec_.conditions.empty())
+      throw_invalid("a numbered() task cannot have a condition, as others wait for its number");
+    prelude_ = std::make_unique<scheduler::Prelude>(
+        scheduler_, scheduler::Prelude::Task{spec_.name, spec_.location, spec_.priority,
+                                             spec_.always_runs, after_, builder_.points_});
+    const auto read = [&](const detail::View& view) {
+      return use_of(scheduler_, view, AccessMode::kRead);
+    };
+    for (const auto& [flag, runs_if_set] : spec_.conditions)
+      prelude_->add_condition(read(flag), runs_if_set);
+    if (count != nullptr) prelude_->add_count(read(*count), most);
+    for (const auto& [original, copy] : snapshots_)
+      prelude_->add_snapshot(read(*original), use_of(scheduler_, copy, AccessMode::kDiscard));
+  }
+
+  /// Adds the delegated uses to `uses_`, and returns how many came before them.
+  std::size_t take_delegated() {
+    const std::size_t own = uses_.size();
+    for (const Access& access : spec_.delegated) {
+      if (access.view.is_snapshot) throw_invalid("a snapshot cannot be delegated");
+      uses_.push_back(use_of(scheduler_, access.view, access.mode));
+    }
+    return own;
+  }
+
+  void check_as_child() const {
+    std::vector<scheduler::Use> all = prelude_ ? prelude_->uses() : std::vector<scheduler::Use>();
+    if (prelude_) all.insert(all.end(), uses_.begin(), uses_.end());
+    scheduler::check_child(scheduler_, prelude_ ? all : std::span<const scheduler::Use>(uses_),
+                           after_, builder_.points_);
+  }
 
   /// Leaves only the chosen device in `devices_`, unless the choice stays open.
   Device& place(bool may_stay_open = false) {
@@ -83,9 +121,10 @@ class TaskBuilder::Submission : public TaskValidator {
   Task submit(const detail::LaunchWork& work) {
     Signature signature;
     take(work, signature);
+    take_prelude(work.count, signature.counts.x);
     // A C++ function may wait for another task, so no launch must be held until it has ended.
-    const Device& device =
-        place(/*may_stay_open=*/!detail::Internals::variants(work.kernel).has_user_code());
+    const Device& device = place(/*may_stay_open=*/work.count == nullptr &&
+                                 !detail::Internals::variants(work.kernel).has_user_code());
     if (devices_.size() > 1) return submit_open(work, signature);
     const KernelVariants::FunctionRef& function =
         detail::Internals::variants(work.kernel).on(device.core());
@@ -99,6 +138,7 @@ class TaskBuilder::Submission : public TaskValidator {
 
   Task submit(const detail::ClosureWork& work) {
     take(work);
+    take_prelude();
     const Route route = place().executor() != nullptr ? Route::kWorker : Route::kCompute;
     return start<scheduler::ClosureBody>(route, scheduler::ClosureBody::tail(work.type), work.type,
                                          work.closure);
@@ -106,11 +146,13 @@ class TaskBuilder::Submission : public TaskValidator {
 
   Task submit(const detail::CopyWork& work) {
     const bool is_staged = take(work);
+    take_prelude();
     return start<scheduler::CopyBody>(place().compute_route(), 0, is_staged);
   }
 
   Task submit(const detail::FillWork& work) {
     take(work);
+    take_prelude();
     return start<scheduler::FillBody>(place().compute_route(), 0, work.pattern);
   }
 
@@ -118,11 +160,17 @@ class TaskBuilder::Submission : public TaskValidator {
     check_is_for_many_tasks("a run");
     if (&request.plan->scheduler() != &scheduler_)
       throw_invalid("the plan belongs to another runtime");
-    return submit_run(request, spec_, edges());
+    take_prelude();
+    // A guard needs one op that stands for the whole run, which a repetition has.
+    RunRequest guarded = request;
+    if (prelude_) guarded.rounds = request.rounds.value_or(1);
+    return submit_run(guarded, spec_, edges());
   }
 
   template <class Body, class... Arguments>
   Task start(Route route, std::size_t tail, Arguments&&... arguments) {
+    const std::size_t own_uses = take_delegated();
+    if (Op::current() != nullptr) check_as_child();
     scheduler_.wait_for_room();
     Op& op = Op::create<Body>({.context = scheduler_,
                                .device = devices_[0],
@@ -132,10 +180,12 @@ class TaskBuilder::Submission : public TaskValidator {
                                .location = spec_.location,
                                .priority = spec_.priority,
                                .ignores_failures = spec_.always_runs,
-                               .uses = uses_},
+                               .follows = !after_.empty(),
+                               .uses = {uses_.data(), own_uses}},
                               tail, std::forward<Arguments>(arguments)...);
     op.add_first_handle();
     auto task = detail::Internals::make<Task>(&op);
+    if (own_uses != uses_.size()) op.set_delegated(std::span(uses_).subspan(own_uses));
     op.count_as_pending(tail + edges().bytes());
     if (spec_.sequence)
       scheduler::give_number(op, spec_.sequence, detail::Internals::take(*spec_.sequence, 1));
@@ -148,6 +198,7 @@ class TaskBuilder::Submission : public TaskValidator {
   const TaskBuilder& builder_;
   SmallVector<Op*, 4> after_;
   std::optional<scheduler::Booking> booking_;
+  std::unique_ptr<scheduler::Prelude> prelude_;
 };
 
 TaskBuilder& TaskBuilder::after(TimePoint point) & {

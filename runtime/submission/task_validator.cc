@@ -44,8 +44,24 @@ double detail::checked_cost(double seconds) {
 
 void TaskValidator::add(const detail::View& view, AccessMode mode) {
   is_recorded_ ? check_owner(scheduler_, view) : check_eager(scheduler_, view);
+  if (view.is_snapshot) return add_snapshot(view);
   uses_.emplace_back(view.buffer.get(), view.region, mode);
   if (is_recorded_) operands_.emplace_back(&view, mode);
+}
+
+void TaskValidator::add_snapshot(const detail::View& view) {
+  if (is_recorded_) throw_invalid("a graph cannot take a snapshot: copy the view to scratch");
+  detail::View copy =
+      create_view(scheduler_, view.region.bytes() / view.element_size, view.element_size,
+                  {.alignment = view.buffer->directory().alignment(), .is_zeroed = false});
+  copy.region = {0, view.region.width, view.region.rows, view.region.width};
+  uses_.emplace_back(copy.buffer.get(), copy.region, AccessMode::kRead);
+  snapshots_.emplace_back(&view, std::move(copy));
+}
+
+void TaskValidator::refuse_eager_only() const {
+  if (!spec_.conditions.empty()) throw_invalid("when() and unless() are only for eager tasks");
+  if (!spec_.delegated.empty()) throw_invalid("delegates() is only for eager tasks");
 }
 
 void TaskValidator::add(const detail::ParamRef& param) {
@@ -85,6 +101,13 @@ void TaskValidator::find_devices(Rank rank) {
 
 void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
   static constexpr void* kUnbound = nullptr;
+  if (work.count != nullptr) {
+    if (is_recorded_) throw_invalid("Range::from is only for eager tasks");
+    if (work.count->region.bytes() != sizeof(std::uint32_t)) {
+      throw_invalid("Range::from needs a view of one element, but got {}",
+                    work.count->region.bytes() / sizeof(std::uint32_t));
+    }
+  }
   signature.strides.reserve(work.arguments.size());
   for (const detail::Argument& argument : work.arguments) {
     const auto index = static_cast<std::uint32_t>(signature.arguments.size());
@@ -125,7 +148,7 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
         work.is_range ? count : count * std::max(count_of(grid.group_size), 1.0),
         work.is_range ? count / kItemsPerThread : count);
   }
-  const bool has_bound_count = signature.bound_axes != 0;
+  const bool has_bound_count = signature.bound_axes != 0 || work.count != nullptr;
   if (const std::uint64_t views = apply_launch_rules(
           variants, {work, signature.arguments, signature.counts, has_bound_count}))
     relax_modes(work, signature, views);
@@ -240,9 +263,12 @@ void TaskValidator::take(const detail::FillWork& work) {
 }
 
 void TaskValidator::check_is_for_many_tasks(const char* what) const {
-  if (spec_.device == nullptr && spec_.uses.empty() && !spec_.always_runs && !spec_.sequence)
+  if (spec_.device == nullptr && spec_.uses.empty() && spec_.delegated.empty() &&
+      !spec_.always_runs && !spec_.sequence)
     return;
-  throw_invalid("on(), uses(), always() and numbered() are for single tasks, and not for {}", what);
+  throw_invalid(
+      "on(), uses(), delegates(), always() and numbered() are for single tasks, and not for {}",
+      what);
 }
 
 std::string TaskValidator::label() const {

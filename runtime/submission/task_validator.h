@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include <tideline/basic_builder.h>
 
@@ -42,6 +43,7 @@ class TaskValidator {
   static auto labelled(Self&& validator, Steps steps) {
     try {
       validator.scheduler_.check_usable();
+      if (validator.is_recorded_) validator.refuse_eager_only();
       if (validator.spec_.device != nullptr)
         validator.devices_.push_back(&device_of(validator.scheduler_, *validator.spec_.device));
       return steps(validator);
@@ -80,8 +82,12 @@ class TaskValidator {
   Devices devices_;
   /// Only in a runtime with several devices, once they have been found.
   scheduler::Workload workload_;
+  /// Of an eager task: each view that it reads a snapshot of, with the copy that is in `uses_`.
+  std::vector<std::pair<const detail::View*, detail::View>> snapshots_;
 
  private:
+  void add_snapshot(const detail::View& view);
+  void refuse_eager_only() const;
   void add(const detail::View& view, AccessMode mode);
   void add(const detail::ParamRef& param);
   /// Lowers the modes of the views that need less, by the bits of `apply_launch_rules`.

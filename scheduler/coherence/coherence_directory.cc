@@ -360,7 +360,8 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
 void CoherenceDirectory::claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target) {
   // The hazards order the op after tasks. These edges order it after transfers that no task waits
   // for, such as a write-back.
-  for (const Copy& copy : cell.copies) {
+  for (Copy& copy : cell.copies) {
+    copy.producer.drop_if_succeeded();
     if (copy.producer) op.add_dependency(*copy.producer, EdgeKind::kOrderOnly);
   }
   // An op on the host releases its successors only when it has ended, so it need not be noted as a

@@ -9,7 +9,7 @@ namespace tideline::scheduler {
 std::vector<std::pair<OpRef, OpRef>> NestedWait::all(const OpContext& context) {
   std::vector<std::pair<OpRef, OpRef>> waits;
   Registry<NestedWait>::for_each([&](const NestedWait& wait) {
-    if (wait.is_within(context)) waits.emplace_back(wait.waiter_, wait.awaited_);
+    if (wait.is_within(context)) waits.emplace_back(wait.waiter_->body_op(), wait.awaited_);
   });
   return waits;
 }

@@ -27,7 +27,7 @@ std::string status_of(Op& op) {
     case Op::State::kEnqueued:
       return str_format("is in the device's queue, with timeline value {}", op.value());
     case Op::State::kCancelled:
-      return "was cancelled";
+      return op.is_poisoned() ? "was cancelled" : "was withdrawn";
     default:
       return "is ending";
   }
@@ -84,7 +84,7 @@ void WaitForGraph::add_wait(Op& op, Op& other) {
 }
 
 void WaitForGraph::add_device(Device& device) {
-  for (const OpRef& op : outstanding_ops(device)) add(*op, status_of(*op));
+  for (const OpRef& op : outstanding_ops(device)) add(*op->body_op(), status_of(*op));
   for (const auto& queue : device.queues().all()) {
     queue->for_each_retry(
         [&](Job& job) { add(static_cast<Op&>(job), "waits for room in the device's queue"); });

@@ -25,7 +25,7 @@ void check_not_own_successor(Op& awaited) {
   std::unordered_set<const Op*> seen;
   // This search comes before every nested wait, so it is short. A later one finds what it misses.
   constexpr std::size_t kMostSeen = 64;
-  for (std::vector<OpRef> open{OpRef(waiter)}; !open.empty() && seen.size() < kMostSeen;) {
+  for (std::vector<OpRef> open{waiter.body_op()}; !open.empty() && seen.size() < kMostSeen;) {
     const OpRef op = std::move(open.back());
     open.pop_back();
     if (op.get() == &awaited) {
@@ -37,6 +37,11 @@ void check_not_own_successor(Op& awaited) {
       if (seen.insert(successor.get()).second) open.push_back(std::move(successor));
     }
   }
+}
+
+/// Edges lead only to earlier ops, so a cycle needs a time point or a nested wait.
+bool may_have_cycle(OpContext& context) {
+  return context.time_point_waits().oldest() || !NestedWait::all(context).empty();
 }
 
 /// Exactly one of `awaited` and `whole` is not null.
@@ -57,9 +62,7 @@ void wait_checking_cycles(Op* awaited, OpContext* whole,
     pause = std::min<Deadline::duration>(2 * pause, 1s);
     const std::shared_ptr<OpContext> context =
         awaited != nullptr ? awaited->context_if_pending() : whole->shared_from_this();
-    // Edges lead only to earlier ops, so a cycle needs a time point or a nested wait.
-    if (!context || (!context->time_point_waits().oldest() && NestedWait::all(*context).empty()))
-      continue;
+    if (!context || !may_have_cycle(*context)) continue;
     const Deadline start = Deadline::clock::now();
     // A task whose own wait is in a cycle will throw, which ends the cycle for waiters outside it.
     const WaitForGraph graph(*context, nested.has_value());
@@ -83,7 +86,7 @@ void wait_relaxing_runs(Op& awaited, Deadline deadline) {
       waiter = OpRef(current_task(/*exactly=*/true));
     }
     WaitForGraph graph(*context);
-    graph.add_wait(*waiter, awaited);
+    graph.add_wait(*waiter->body_op(), awaited);
     graph.relax_cycle(&awaited);
   }
 }

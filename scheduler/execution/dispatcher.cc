@@ -16,7 +16,7 @@ namespace {
 using Step = Op::Step;
 
 /// The worker is finishing its op, and will look for a job as soon as its `Trampoline` is empty.
-constinit thread_local bool is_between_jobs = false;
+constinit thread_local bool may_continue = false;
 
 template <class Predicate>
 bool any_buffer_of(const Op& op, Predicate predicate) {
@@ -94,11 +94,11 @@ trace::Outcome outcome_of(const Op& op, bool has_started) {
   return op.is_poisoned() ? trace::Outcome::kFailed : trace::Outcome::kSucceeded;
 }
 
-/// Runs the op's body on this thread and destroys it. Returns false, and keeps the body, if the
-/// op's end is deferred.
-bool execute(Op& op) {
+/// Runs the body of a started op on this thread, and destroys it. Returns false, and keeps the
+/// body, if the op's end is deferred.
+bool run_body(Op& op) {
   const trace::Ticks began = op.trace_id() != 0 ? trace::now() : 0;
-  const bool has_started = op.start();
+  const bool has_started = op.will_run();
   Device* const device = op.device();
   bool has_bindings = false;
   try {
@@ -168,10 +168,18 @@ std::exception_ptr raise_or_fail(std::span<const TimePoint> points,
 }
 
 [[gnu::noinline]] void mark_outputs_failed(Op& op) {
-  for (const Use& use : op.uses()) {
+  for (const Use& use : op.spoiled_uses()) {
     if (is_writing(use.mode) && !use.region.empty())
       use.buffer->directory().mark_failed(use.region, op.failure());
   }
+}
+
+/// Whether the op's claims have left the old contents of its outputs in place.
+bool keeps_contents(const Op& op, const BufferContext& buffers) {
+  return !any_buffer_of(op, [&](const CoherenceDirectory&, const Use& use) {
+    return use.moves_data() && !is_reading(use.mode) &&
+           (!needs_contents(use.mode) || buffers.has_failed_bytes());
+  });
 }
 
 }  // namespace
@@ -193,21 +201,21 @@ void Dispatcher::add_signals(Op& op, std::span<const TimePoint> signals) {
   op.when_done([this](const std::exception_ptr&) { --queued_signallers_; });
 }
 
-void Dispatcher::advance(Op& op) noexcept {
-  if (op.step() == Step::kExecute) {
-    const bool has_ended = [&] {
-      const Op::Running running(op);
-      return execute(op);
-    }();
-    if (has_ended) {
-      const Trampoline scope;
-      finish(op);
-      is_between_jobs = true;
-    }
-    is_between_jobs = false;
-    return;
+void Dispatcher::execute(Op& op, bool is_between_jobs) noexcept {
+  const bool has_ended = [&] {
+    const Op::Running running(op);
+    return run_body(op);
+  }();
+  if (has_ended) {
+    const Trampoline scope;
+    finish(op);
+    may_continue = is_between_jobs;
   }
+  may_continue = false;
+}
 
+void Dispatcher::advance(Op& op) noexcept {
+  op.decide();
   if (choice_of(op) != nullptr && !open_choices_.resolve(op)) return;
   // The thread's other ready ops go first, since they may free a block for this one.
   if (starts_large_temporary(op))
@@ -232,14 +240,16 @@ void Dispatcher::start(Op& op) {
       return finish(op);
     }
     op.set_step(admission == Admission::kFetchFirst ? Step::kFetchOnly : Step::kDispatch);
-    if (op.use_count() != 0 && !op.is_poisoned()) {
-      if (op.asks_admission() && !op.body().devices_of_uses().empty()) return provide_jointly(op);
-      if (op.device() != nullptr && op.device()->has_own_memory())
-        return memory_space(*op.device())->provide(op);
+    if (op.use_count() != 0 && op.will_run()) {
+      const bool is_joint = op.asks_admission() && !op.body().devices_of_uses().empty();
+      const bool is_on_device = op.device() != nullptr && op.device()->has_own_memory();
       const auto is_elsewhere = [](const CoherenceDirectory& directory, const Use&) {
         return !directory.is_host_only();
       };
-      if (any_buffer_of(op, is_elsewhere)) return provide_on_host(op);
+      if ((is_joint || is_on_device || any_buffer_of(op, is_elsewhere)) && op.begin_claiming()) {
+        if (is_joint) return provide_jointly(op);
+        return is_on_device ? memory_space(*op.device())->provide(op) : provide_on_host(op);
+      }
     }
     op.set_step(Step::kDispatch);
   }
@@ -265,21 +275,23 @@ DriverStallGuard* Dispatcher::stall_guard(const Op& op) const {
 }
 
 void Dispatcher::dispatch(Op& op) {
-  const bool is_poisoned = op.is_poisoned();
+  if (op.has_claimed() && keeps_contents(op, buffers_)) op.allow_withdrawal();
+  const bool will_run = op.will_run();
   Device* const device = op.device();
-  // Even a poisoned op goes through a queue if it waits for queued work, since its successors count
-  // on being ordered after that work.
-  if (is_queued(op.route()) && !(is_poisoned && op.device_state().waits.empty())) {
+  // Even an op that will not run goes through a queue if it waits for queued work, since its
+  // successors count on being ordered after that work.
+  if (is_queued(op.route()) && (will_run || !op.device_state().waits.empty())) {
     Op::DeviceState& state = op.device_state();
     DeviceQueue& queue = device->queues().choose(op.route(), state.waits, state.depth);
-    if (!op.asks_admission() || is_poisoned || prepare(op, queue))
+    if (!op.asks_admission() || !will_run || prepare(op, queue))
       queue.submit(op, state.waits, /*retry=*/&op);
-  } else if (op.route() == Route::kWorker && !is_poisoned) {
-    op.set_step(Step::kExecute);
+  } else if (op.route() == Route::kWorker && will_run) {
     device->core().timeline().take(op);
-    is_between_jobs ? device->executor()->submit_continuation(op) : device->executor()->submit(op);
-  } else if (execute(op)) {
-    finish(op);
+    op.offer();
+    may_continue ? device->executor()->submit_continuation(op) : device->executor()->submit(op);
+  } else {
+    op.start();
+    if (run_body(op)) finish(op);
   }
 }
 
@@ -334,10 +346,17 @@ void Dispatcher::on_queue_end(Op& op, const std::exception_ptr& fault) noexcept 
 
 void Dispatcher::finish(Op& op) noexcept {
   const Op::State before = op.begin_ending();
-  unbook(op);
-  if (op.value() != 0) op.device()->core().timeline().end(op);
+  // A parent comes here twice: when its body has ended, and when its children have.
+  if (before != Op::State::kAwaitsChildren) {
+    unbook(op);
+    if (op.value() != 0) op.device()->core().timeline().end(op);
+  }
   if (op.has_details()) {
     if (const auto sample = std::move(op.device_state().sample)) sample->finish(!op.is_poisoned());
+    if (op.state() == Op::State::kAwaitsChildren) {
+      if (op.is_poisoned()) mark_outputs_failed(op);
+      return op.await_children();
+    }
     if (choice_of(op) != nullptr) open_choices_.on_end(op);
     if (before != Op::State::kCancelled) report(op);  // A cancellation has reported already.
     // Once an op is enqueued, later ops may have claimed its outputs. They learn of its failure

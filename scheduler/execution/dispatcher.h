@@ -44,6 +44,7 @@ class Dispatcher final : public OpRunner {
   void close() { spaces_.clear(); }
 
   void advance(Op& op) noexcept override;
+  void execute(Op& op, bool is_between_jobs) noexcept override;
   void encode(Op& op, Encoder& encoder) noexcept override;
   void on_queue_end(Op& op, const std::exception_ptr& fault) noexcept override;
   void finish(Op& op) noexcept override;

@@ -124,8 +124,7 @@ bool OpenChoices::resolve(Op& op) {
   if (choice.is_applied_) return true;
   std::unique_lock lock(mutex_);
   Trials& trials = trials_[choice.workload_.kernel];
-  if (choice.device_.load() == nullptr && !op.is_poisoned() &&
-      !choose(op, choice, /*may_wait=*/true)) {
+  if (choice.device_.load() == nullptr && op.will_run() && !choose(op, choice, /*may_wait=*/true)) {
     op.suspend();
     std::exchange(choice.has_waited_, true) ? trials.waiting.push_front(&op)
                                             : trials.waiting.push_back(&op);

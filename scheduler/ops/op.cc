@@ -6,9 +6,12 @@
 #include "base/logging.h"
 #include "base/process.h"
 #include "base/threading/later.h"
+#include "scheduler/ops/withdrawal.h"
 
 namespace tideline::scheduler {
 namespace {
+
+constexpr std::uint32_t kMostUses = (1 << 23) - 1;
 
 std::uint16_t kept_size(std::string_view name) {
   return static_cast<std::uint16_t>(
@@ -16,7 +19,7 @@ std::uint16_t kept_size(std::string_view name) {
 }
 
 bool passes_failures(EdgeKind kind) {
-  return kind == EdgeKind::kData || kind == EdgeKind::kStatusOnly;
+  return kind != EdgeKind::kOrderOnly && kind != EdgeKind::kLifetime;
 }
 
 }  // namespace
@@ -24,14 +27,18 @@ bool passes_failures(EdgeKind kind) {
 // Creation.
 
 [[gnu::flatten]] Op* Op::allocate(const OpSpec& spec, std::size_t body_size) {
+  if (spec.uses.size() > kMostUses) throw_invalid("it has more than {} views", kMostUses);
   const bool has_tiles = PackedUses::has_tiles(spec.uses);
   const std::size_t bytes =
-      sizeof(Op) + bytes_before_body(spec.uses.size(), has_tiles, kept_size(spec.name)) + body_size;
+      sizeof(Op) +
+      bytes_before_body(spec.uses.size(), has_tiles, kept_size(spec.name), spec.follows) +
+      body_size;
   Op* const op = new (allocate_op_memory(bytes)) Op(spec, has_tiles);
   op->cache_lines_ =
       static_cast<std::uint8_t>(std::min<std::size_t>(divide_up(bytes, kCacheLine), 255));
   PackedUses::pack(spec.uses, has_tiles, op->tail());
   if (!spec.name.empty()) spec.name.copy(op->name_memory(), op->name_size_);
+  if (spec.follows) new (&op->followed()) Followed;
   return op;
 }
 
@@ -46,9 +53,11 @@ Op::Op(const OpSpec& spec, bool has_tiles)
       context_(spec.context),
       device_(spec.device),
       location_(spec.location),
-      use_count_(static_cast<std::uint32_t>(spec.uses.size())),
+      place_(__builtin_ia32_rdtsc()),  // Unlike a counter, a clock is not shared by submitters.
+      use_count_(spec.uses.size() & kMostUses),
+      follows_(spec.follows),
       name_size_(kept_size(spec.name)) {
-  static_assert(sizeof(Op) == 184, "a call with two slices would no longer fit 256 bytes");
+  static_assert(sizeof(Op) == 3 * kCacheLine);
   if (is_queued(route())) details_.store(new Details, std::memory_order_relaxed);
 }
 
@@ -64,6 +73,22 @@ Op::Details& Op::make_details() {
   auto made = std::make_unique<Details>();
   Details* known = nullptr;
   return details_.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
+}
+
+Op::Extras& Op::extras() {
+  if (find_extras() == nullptr) details().extras.store(new Extras, std::memory_order_release);
+  return *find_extras();
+}
+
+void Op::set_guard(Guard guard) {
+  Op& reader = *guard.reader;
+  extras().guard = std::move(guard);
+  fate_.store(Fate::kUndecided, std::memory_order_relaxed);
+  add_dependency(reader, EdgeKind::kData);
+}
+
+void Op::set_delegated(std::span<const Use> uses) {
+  extras().delegated.assign(uses.begin(), uses.end());
 }
 
 void Op::add_signal(TimePoint point, bool is_users) {
@@ -101,6 +126,15 @@ void Op::commit_as_running() {
 
 // Edges.
 
+void Op::follow(Op& earlier) {
+  if (add_edge(earlier, EdgeKind::kAfter)) {
+    ++new_edges_;
+    if (follows_) followed().emplace_back(earlier);
+  }
+  // A withdrawal that this misses comes later, and finds the edge.
+  if (earlier.fate_.load() == Fate::kOmitted) Withdrawal::pass_on(earlier, *this);
+}
+
 void Op::add_producer(Op& producer) {
   details().failure.writer =
       is_transfer(producer.route()) ? producer.details().failure.writer : OpRef(producer);
@@ -110,6 +144,13 @@ void Op::add_producer(Op& producer) {
 void Op::add_late_dependency(Op& earlier, EdgeKind kind) {
   add_hold();
   if (!add_edge(earlier, kind)) pending_count_.fetch_sub(1, std::memory_order_relaxed);
+}
+
+void Op::add_helper(Op& helper) {
+  std::unique_lock lock(lock_);
+  extras().helpers.emplace_back(helper);
+  lock.unlock();
+  if (is_poisoned()) helper.end_time_point_waits();
 }
 
 /// The rest of `add_edge`, for a predecessor that goes to a queue, is ending or was cancelled.
@@ -129,7 +170,7 @@ void Op::add_late_dependency(Op& earlier, EdgeKind kind) {
     // A cancelled predecessor may stay for long, so this op inherits its failure now.
     if (state != State::kCancelled) return is_new;
   }
-  const FailureRef failure = passes_failures(kind) ? earlier.failure() : nullptr;
+  const FailureRef failure = earlier.passes_failure({*this, kind}) ? earlier.failure() : nullptr;
   const DeviceState* const enqueued = state == State::kEnqueued ? &earlier.device_state() : nullptr;
   const bool is_unproven =
       enqueued != nullptr && enqueued->may_fail_late && is_released && passes_failures(kind);
@@ -151,7 +192,9 @@ void Op::add_time_point_wait(std::shared_ptr<TimePointWait> wait) {
 void Op::end_time_point_waits() {
   std::unique_lock lock(lock_);
   const auto waits = std::exchange(details().time_point_waits, {});
+  const auto helpers = find_extras() != nullptr ? extras().helpers : std::vector<OpRef>();
   lock.unlock();
+  for (const OpRef& helper : helpers) later([helper] { helper->end_time_point_waits(); });
   for (const std::shared_ptr<TimePointWait>& wait : waits) wait->end(nullptr);
 }
 
@@ -234,7 +277,8 @@ void Op::on_enqueued(QueuePoint point) noexcept {
     const std::lock_guard lock(lock_);
     device_state().queue = point.queue;
     // The successors of a poisoned op wait for its end, which marks its outputs as failed.
-    if (is_poisoned_.load(std::memory_order_relaxed))
+    // A withdrawn op is done already, and its state cannot go back.
+    if (is_poisoned() || state_.load(std::memory_order_relaxed) == State::kCancelled)
       return point.queue->request_completion_event(point.value);
     device_state().may_fail_late =
         !device_state().faults.empty() || !device_state().unproven.empty();
@@ -268,6 +312,19 @@ bool Op::is_watched() const noexcept {
 
 // Failure and cancellation.
 
+/// Whether the op may yet end well without its inputs, or is sure to.
+bool Op::is_shielded() const {
+  const Fate fate = fate_.load();
+  return fate == Fate::kOmitted || (fate == Fate::kUndecided && find_extras()->guard.may_omit);
+}
+
+/// Whether the op's failure, if it has one, reaches `successor`.
+bool Op::passes_failure(Successor successor) {
+  if (!is_poisoned() || !passes_failures(successor.kind())) return false;
+  return !details().failure.is_childs || successor.kind() != EdgeKind::kData ||
+         successor.op().is_composite_;
+}
+
 /// `earlier` is poisoned. A task that ignores failures still fails if a transfer has lost valid
 /// bytes. A transfer may meet a device's fault before the bytes' writer does, so their validity is
 /// judged only now.
@@ -277,27 +334,30 @@ void Op::inherit_from(Op& earlier) {
     const OpRef& writer = earlier.details().failure.writer;
     return !writer || !writer->is_poisoned();
   };
-  if (!ignores_failures_ || (is_task_ && has_lost_valid_bytes())) take_failure(earlier.failure());
+  const Extras* const extras = find_extras();
+  if ((extras != nullptr && extras->guard.reader.get() == &earlier) ||
+      (!is_shielded() && (!ignores_failures_ || (is_task_ && has_lost_valid_bytes()))))
+    take_failure(earlier.failure());
 }
 
 void Op::take_failure(const FailureRef& failure) {
   {
     const std::lock_guard lock(lock_);
-    if (is_poisoned_.load()) return;
+    if (fate_.load() >= Fate::kOmitted) return;
     details().failure.cause = failure;
-    is_poisoned_.store(true);
+    fate_.store(Fate::kPoisoned);
   }
   end_time_point_waits();
 }
 
 void Op::fail(ErrorCode code, const std::exception_ptr& error) {
-  if (is_poisoned_.load()) return;
+  if (is_poisoned()) return;
   FailureRef failure = context_.failures().add(code, label(), error);
   const std::lock_guard lock(lock_);
-  if (is_poisoned_.load()) return;
+  if (is_poisoned() || state_.load() == State::kCancelled) return;
   details().failure.cause = std::move(failure);
   details().failure.is_own = true;
-  is_poisoned_.store(true);
+  fate_.store(Fate::kPoisoned);
 }
 
 void Op::fail_as_stopped() {
@@ -308,7 +368,11 @@ bool Op::cancel(std::string_view reason) {
   if (!is_done()) check_process();
   const Trampoline scope;
   if (is_composite_) return composite()->cancel();
-  if (skip_now(str_format(" was cancelled{}", reason))) return true;
+  if (skip_now(str_format(" was cancelled{}", reason))) {
+    if (const Extras* extras = find_extras(); extras != nullptr && extras->guard.reader)
+      extras->guard.reader->cancel(reason);
+    return true;
+  }
   details().deferral.is_asked_to_stop.store(true, std::memory_order_relaxed);
   std::unique_lock lock(lock_);
   const auto* action = has_details() && !is_done() ? details().deferral.on_cancel.get() : nullptr;
@@ -328,16 +392,20 @@ void Op::on_cancel(std::function<bool()> action) {
   details().deferral.on_cancel = std::move(owned);
 }
 
+void Op::on_withdraw(std::function<bool()> action) {
+  const std::lock_guard lock(lock_);
+  extras().on_withdraw = std::move(action);
+}
+
 void Op::skip(const FailureRef& failure) {
   inherit(failure);
-  skip_now(" was skipped");
+  if (is_poisoned()) skip_now(" was skipped");
 }
 
 /// For an op that depends on a cancelled one. Both may keep their places for long, and their
 /// waiters should not have to wait for that.
 void Op::skip_if_poisoned() {
-  if (is_poisoned_.load() && !is_composite_)
-    later([op = OpRef(*this)] { op->skip_now(" was skipped"); });
+  if (is_poisoned() && !is_composite_) later([op = OpRef(*this)] { op->skip_now(" was skipped"); });
 }
 
 /// Makes the op done for its handles and signals, and skips its dependants. Returns false, and does
@@ -348,7 +416,7 @@ bool Op::skip_now(std::string_view outcome) {
   std::vector<std::pair<OpRef, EdgeKind>> dependants;
   {
     const std::lock_guard lock(lock_);
-    if (state_.load() != State::kPending) return false;
+    if (state_.load() != State::kPending || fate_.load() == Fate::kOmitted) return false;
     hold.emplace(context_.quiescence());
     FailureState& failure = details().failure;
     const std::string message = label() + std::string(outcome);
@@ -368,7 +436,7 @@ bool Op::skip_now(std::string_view outcome) {
         dependants.emplace_back(successor.op(), successor.kind());
       return successor.kind() == EdgeKind::kStatusOnly;
     });
-    is_poisoned_.store(true);
+    fate_.store(Fate::kPoisoned);
     state_.store(State::kCancelled);
     body().on_skipped();
   }
@@ -378,7 +446,7 @@ bool Op::skip_now(std::string_view outcome) {
   }
   done_.notify();
   for (const auto& [op, kind] : dependants) {
-    op->inherit(failure());
+    op->inherit_from(*this);
     kind == EdgeKind::kStatusOnly ? op->release_hold() : op->skip_if_poisoned();
   }
   end_time_point_waits();
@@ -387,8 +455,52 @@ bool Op::skip_now(std::string_view outcome) {
 
 // Starting and ending.
 
+void Op::run() noexcept {
+  if (progress_.load(std::memory_order_relaxed) < kOffered) return context_.runner().advance(*this);
+  if (take(/*is_queue=*/true)) return context_.runner().execute(*this, /*is_between_jobs=*/true);
+  QuiescenceCounter& quiescence = context_.quiescence();
+  release(kReference);
+  quiescence.add_active(-1);
+}
+
+void Op::ask_guard() {
+  try {
+    const Fate fate = find_extras()->guard.decide(*this) ? Fate::kRuns : Fate::kOmitted;
+    const std::lock_guard lock(lock_);
+    if (fate_.load() == Fate::kUndecided) fate_.store(fate);
+  } catch (...) {
+    fail(std::current_exception());
+  }
+}
+
+bool Op::begin_claiming() {
+  const std::lock_guard lock(lock_);
+  if (will_run()) progress_.store(kClaimed, std::memory_order_relaxed);
+  return will_run();
+}
+
+/// An op that another thread takes stays in the executor's queue. That entry has a reference and
+/// counts as active, until a worker drops it.
+bool Op::take(bool is_queue) {
+  const std::lock_guard lock(lock_);
+  const std::uint8_t progress = progress_.load(std::memory_order_relaxed);
+  if (progress >= kTaken) return false;
+  progress_.store(progress | kTaken, std::memory_order_relaxed);
+  if (!is_queue) {
+    retain(kReference);
+    context_.quiescence().add_active(1);
+  }
+  start_locked();
+  return true;
+}
+
 bool Op::start() {
   const std::lock_guard lock(lock_);
+  start_locked();
+  return will_run();
+}
+
+void Op::start_locked() {
   if (state_.load(std::memory_order_relaxed) == State::kPending)
     state_.store(State::kStarted, std::memory_order_relaxed);
   // The op's end will change its successors, which are likely in their submitter's cache.
@@ -397,7 +509,6 @@ bool Op::start() {
          std::span(successors_).first(std::min<std::size_t>(successors_.size(), 4)))
       prefetch_for_writing(&successor.op(), 4 * kCacheLine);
   }
-  return !is_poisoned_.load(std::memory_order_relaxed);
 }
 
 void Op::suspend() {
@@ -434,22 +545,70 @@ std::optional<std::string> Op::waits_for() {
   return *details().deferral.waits_for;
 }
 
+Family* Op::family() const {
+  const Extras* const extras = find_extras();
+  return extras != nullptr ? extras->family.get() : nullptr;
+}
+
+void Op::set_family(std::shared_ptr<Family> family) {
+  const std::lock_guard lock(lock_);
+  extras().family = std::move(family);
+}
+
+void Op::share_place(Op& body, Op& end) {
+  add_hold();  // For good: the edge only shows the wait to the search for cycles.
+  add_late_dependency(end, EdgeKind::kOrderOnly);
+  const std::lock_guard lock(lock_);
+  extras().body = OpRef(body);
+}
+
+void Op::await_children() {
+  QuiescenceCounter& quiescence = context_.quiescence();
+  const OpRef body = body_op();
+  if (is_poisoned()) body->inherit(failure());
+  body->release_hold();
+  quiescence.add_active(-1);
+}
+
+void Op::end_with_children(const FailureRef& failure) {
+  context_.quiescence().add_active(1);
+  later([op = OpRef(*this), failure] {
+    if (failure && !op->is_poisoned()) {
+      op->details().failure.is_childs = true;
+      op->take_failure(failure);
+    }
+    op->context_.runner().finish(*op);
+  });
+}
+
+SmallVector<Use, 8> Op::spoiled_uses() {
+  if (details().failure.is_childs) return {};
+  SmallVector<Use, 8> spoiled = uses();
+  if (state() == State::kAwaitsChildren) return spoiled;  // Children may be using the rest.
+  for (const Use& use : delegated()) spoiled.push_back(use);
+  return spoiled;
+}
+
 /// The rest of `begin_ending`, for an op with details.
 void Op::drop_kept(State before) {
   if (details().deferral.has_acknowledged_stop.load()) fail_as_stopped();
   device_state().instances.reset();
   std::unique_lock lock(lock_);
-  if (before != State::kCancelled) state_.store(State::kEnding, std::memory_order_relaxed);
+  Extras* const extras = find_extras();
+  const bool has_children = before == State::kStarted && extras != nullptr && extras->body;
+  if (before != State::kCancelled)
+    state_.store(has_children ? State::kAwaitsChildren : State::kEnding, std::memory_order_release);
   const auto kept = std::move(details().kept);
+  const auto family = extras != nullptr ? std::move(extras->family) : nullptr;
   lock.unlock();
 }
 
 std::exception_ptr Op::settle_error() {
-  if (!is_poisoned_.load()) return nullptr;
+  if (!is_poisoned()) return nullptr;
   FailureState& failure = details().failure;
   const std::string cause = failure.cause->error.what();
   const char* const outcome =
-      is_composite_ || is_deferred_ ? " did not finish: " : " was skipped: ";
+      is_composite_ || is_deferred_ || failure.is_childs ? " did not finish: " : " was skipped: ";
   return failure.error = std::make_exception_ptr(
              TaskError(failure.is_own ? cause : label() + outcome + cause, failure.cause));
 }
@@ -464,10 +623,11 @@ void Op::retire() {
   const Successors successors = std::move(successors_);
   lock.unlock();
   if (has_sleepers) done_.notify();
+  if (follows_) followed().~Followed();
 
   std::int64_t activated = 0;
   for (const Successor& successor : successors) {
-    if (failure && passes_failures(successor.kind())) {
+    if (failure && passes_failure(successor)) {
       successor.op().inherit_from(*this);
       // A run or a repetition that is cancelled ends without passing through `skip_now`.
       if (!has_told_successors && failure->is_cancellation()) successor.op().skip_if_poisoned();
@@ -519,6 +679,16 @@ SmallVector<Use, 8> Op::uses() const {
   return uses;
 }
 
+std::span<const Use> Op::delegated() const {
+  const Extras* const extras = find_extras();
+  return extras != nullptr ? std::span<const Use>(extras->delegated) : std::span<const Use>();
+}
+
+OpRef Op::body_op() {
+  const std::lock_guard lock(lock_);
+  return find_extras() != nullptr && extras().body ? extras().body : OpRef(*this);
+}
+
 std::string Op::label() const {
   const std::string_view name(name_memory(), name_size_);
   const Device* const place = device();
@@ -527,11 +697,13 @@ std::string Op::label() const {
                   : scheduler::label(std::string(name), location_, device);
 }
 
-std::vector<OpRef> Op::successors() {
+std::vector<OpRef> Op::successors(std::optional<EdgeKind> kind) {
   std::vector<OpRef> result;
   const std::lock_guard lock(lock_);
   result.reserve(successors_.size());
-  for (const Successor& successor : successors_) result.emplace_back(successor.op());
+  for (const Successor& successor : successors_) {
+    if (!kind || successor.kind() == kind) result.emplace_back(successor.op());
+  }
   return result;
 }
 

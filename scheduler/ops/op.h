@@ -32,17 +32,21 @@
 
 namespace tideline::scheduler {
 
+class Family;
 class Instance;
 class OpenChoice;
 class Sample;
+struct Prerequisites;
 
-/// Why an op depends on a predecessor. A lower value is a stronger edge.
+/// Why an op depends on a predecessor. Among the first four, a lower value is a stronger edge.
 enum class EdgeKind : std::uint8_t {
   kData,       ///< The op is skipped if the predecessor fails.
   kOrderOnly,  ///< The op runs after the predecessor, whether that fails or not.
   kLifetime,   ///< The op waits only until the predecessor has ended or is enqueued.
   /// As `kData`, for an op that touches no data, so a cancelled predecessor releases it at once.
   kStatusOnly,
+  kAfter,  ///< As `kData`, for the user's `.after()`, which waits for all that a handle stands for.
+  kChild,  ///< As `kData`, from a child to the end of its family.
 };
 
 /// What placement expects of a task, in seconds of the steady clock.
@@ -72,10 +76,20 @@ class OpRef {
   Op* get() const { return op_; }
   friend bool operator==(const OpRef&, const OpRef&) = default;
 
+  /// For the producer of some bytes. A parent counts from its body's end, as its children go on.
   void drop_if_succeeded();
 
  private:
   Op* op_ = nullptr;
+};
+
+/// What decides, at an op's turn, whether and how the op runs.
+struct Guard {
+  OpRef reader;  ///< The op that reads the data on which the decision rests.
+  /// Called when the guarded op is ready. Returns whether the op is to run, or throws to fail it.
+  std::function<bool(Op&)> decide;
+  /// If so, the op ignores its inputs' failures until the decision. It finds them with its data.
+  bool may_omit = false;
 };
 
 /// A node of the dependency graph: a task, a transfer, or other work of the scheduler's own. This
@@ -85,9 +99,10 @@ class OpRef {
 /// predecessor has released it. A predecessor does so when it ends, or as soon as it is enqueued if
 /// the op's queue can wait for it on the device. An op is *poisoned* once it has a failure, its own
 /// or an inherited one. A poisoned op keeps its place in the order, and its body does not run.
+/// An *omitted* op does the same, but leaves its data alone, inherits no failure and ends well.
 ///
 /// One block of memory holds the op, its uses, its name and its body: four cache lines for a `call`
-/// with two slices.
+/// with one slice.
 ///
 /// Lock order: hazards of buffers (by address), memory space, coherence directory, queue, op. No
 /// thread holds the locks of two ops.
@@ -98,8 +113,9 @@ class Op final : public Job, public Work {
     kPending,
     kStarted,
     kEnqueued,
-    kEnding,     ///< Raising its timelines. A thread that has seen those waits out this state.
-    kCancelled,  ///< Done for its handles, while it still waits for its predecessors.
+    kAwaitsChildren,  ///< The body has ended, and children that took the op's place have not.
+    kEnding,          ///< Raising its timelines. A thread that has seen those waits out this state.
+    kCancelled,       ///< Or withdrawn: done for its handles, while it waits for its predecessors.
     kSucceeded,
     kFailed,
   };
@@ -144,6 +160,13 @@ class Op final : public Job, public Work {
   // Building. Only for the thread that owns the op, from `create` or `reopen` until `commit`.
 
   void add_dependency(Op& earlier, EdgeKind kind) { new_edges_ += add_edge(earlier, kind) ? 1 : 0; }
+  /// As the user's `.after(earlier)`. Needs a `Trampoline`.
+  void follow(Op& earlier);
+  /// Makes the op wait for the guard's reader, and then for its decision.
+  void set_guard(Guard guard);
+  /// Notes bytes that order the op although only its children use them.
+  void set_delegated(std::span<const Use> uses);
+  void set_place(std::uint64_t place) { place_ = place; }
   /// For a transfer: depends on the op that writes its source, which may be a transfer too.
   void add_producer(Op& producer);
   /// Adds the device waits that `other` has so far, if the two ops share a wait domain.
@@ -173,7 +196,7 @@ class Op final : public Job, public Work {
   }
   /// Ends the building. Needs a `Trampoline`.
   void commit() {
-    if (is_poisoned_.load()) end_time_point_waits();
+    if (is_poisoned()) end_time_point_waits();
     if (decrement_pending(kBuilding - std::exchange(new_edges_, 0)))
       context_.quiescence().add_active(1);
   }
@@ -206,11 +229,39 @@ class Op final : public Job, public Work {
   void move_to(Device& device, Route route);
   /// Whether the op is already certain to start after `other` ends. It may give false negatives.
   bool is_ordered_after(const Op& other) const;
+  /// Asks the op's guard, if it has one that has not been asked.
+  void decide() {
+    if (fate_.load(std::memory_order_relaxed) == Fate::kUndecided) ask_guard();
+  }
+  /// Returns whether the op is to get its data. If so, it cannot be withdrawn from here on.
+  bool begin_claiming();
+  bool has_claimed() const { return (progress_.load(std::memory_order_relaxed) & kClaimed) != 0; }
+  /// The op has its data, and its views still have their contents, so it may be withdrawn again.
+  void allow_withdrawal() { progress_.store(0, std::memory_order_release); }
+  /// Called before the op goes to an executor's queue. From here on, any thread may `take` it.
+  void offer() {
+    step_ = Step::kExecute;
+    progress_.store(progress_.load(std::memory_order_relaxed) | kOffered,
+                    std::memory_order_release);
+  }
   /// Returns whether the body may run. From here on, a cancellation cannot skip the op.
   bool start();
   /// Called when the body has returned. Returns false if the op ends only at a `release_end`.
   bool may_end() { return !is_deferred_ || details().deferral.count.fetch_sub(1) == 1; }
   bool is_deferred() const { return is_deferred_; }
+
+  /// The children that the op's body has submitted, or null. Only for the body's thread.
+  Family* family() const;
+  void set_family(std::shared_ptr<Family> family);
+  /// From the body: the op is to end only after `end`, which must then call `end_with_children`.
+  /// `body` stands for the body alone. It is held, and the op releases it when the body has ended.
+  void share_place(Op& body, Op& end);
+  /// In place of `retire`, if `begin_ending` has left the op in `State::kAwaitsChildren`.
+  void await_children();
+  /// `failure` is a child's, or null. It fails the op's handles and spares the op's outputs.
+  void end_with_children(const FailureRef& failure);
+  /// The uses whose bytes a poisoned op leaves failed, if it writes them.
+  SmallVector<Use, 8> spoiled_uses();
 
   /// Ending, first step: drops what the op keeps, and returns the state that it had.
   State begin_ending() {
@@ -237,6 +288,15 @@ class Op final : public Job, public Work {
   /// As `add_dependency`, for a committed op that is held.
   void add_late_dependency(Op& earlier, EdgeKind kind);
   bool is_held() const { return pending_count_.load() != 0; }
+  /// Notes a predecessor that exists only for this op. If this op is poisoned or withdrawn, the
+  /// helper stops waiting for time points too.
+  void add_helper(Op& helper);
+  /// Starts an op that waits in an executor's queue, for the caller to give to `OpRunner::execute`.
+  /// Returns false if the op is not there, or another thread has taken it.
+  bool take() {
+    return progress_.load(std::memory_order_acquire) % kTaken >= kOffered &&
+           take(/*is_queue=*/false);
+  }
 
   enum class Until : std::uint8_t { kEnd, kEndOrCancellation };
   /// Destroys `object` before anyone can see the op end. At a cancellation, the destructor runs
@@ -250,9 +310,11 @@ class Op final : public Job, public Work {
   void fail_as_stopped();
   /// Poisons the op with a predecessor's failure, unless it ignores failures.
   void inherit(const FailureRef& failure) {
-    if (!ignores_failures_) take_failure(failure);
+    if (!ignores_failures_ && !is_shielded()) take_failure(failure);
   }
-  bool is_poisoned() const { return is_poisoned_.load(); }
+  bool is_poisoned() const { return fate_.load() == Fate::kPoisoned; }
+  /// False if the op is poisoned or omitted, or waits for its guard's decision.
+  bool will_run() const { return fate_.load() == Fate::kRuns; }
   FailureRef failure() { return is_poisoned() ? details().failure.cause : nullptr; }
   /// What the waiters of a poisoned op get, once it is done.
   std::exception_ptr error() { return details().failure.error; }
@@ -264,6 +326,8 @@ class Op final : public Job, public Work {
   void skip(const FailureRef& failure);
   /// Sets what `cancel` does once the op has started. `action` returns whether it skipped anything.
   void on_cancel(std::function<bool()> action);
+  /// The same for `Task::withdraw`. `action` returns whether it was in time.
+  void on_withdraw(std::function<bool()> action);
   /// Whether `cancel` was called after the op had started.
   bool is_asked_to_stop() const {
     const Details* const details = details_.load(std::memory_order_acquire);
@@ -315,10 +379,16 @@ class Op final : public Job, public Work {
   std::size_t use_count() const { return use_count_; }
   Use use(std::size_t index) const { return PackedUses(tail(), has_tiles_)[index]; }
   SmallVector<Use, 8> uses() const;
+  std::span<const Use> delegated() const;
+  /// Rises with the time of submission. A child that takes its parent's place has the parent's.
+  std::uint64_t place() const { return place_; }
+  /// The op that stands for this op's body: the op itself, unless children share its place.
+  OpRef body_op();
 
   /// What messages call the op.
   std::string label() const;
-  std::vector<OpRef> successors();
+  /// All successors, or those with edges of one kind.
+  std::vector<OpRef> successors(std::optional<EdgeKind> kind = {});
   /// The time points that the op has yet to signal.
   std::vector<TimePoint> signals();
 
@@ -348,23 +418,34 @@ class Op final : public Job, public Work {
 
  private:
   friend class HazardRef;
+  friend class Withdrawal;
+
+  enum class Fate : std::uint8_t { kRuns, kUndecided, kOmitted, kPoisoned };
+
+  // The bits of `progress_`.
+  static constexpr std::uint8_t kClaimed = 1;  // See `begin_claiming`.
+  static constexpr std::uint8_t kOffered = 2;
+  static constexpr std::uint8_t kTaken = 4;
 
   /// A successor and the kind of its edge, in one word.
   class Successor {
    public:
     Successor(Op& op, EdgeKind kind)
         : word_(reinterpret_cast<std::uintptr_t>(&op) | static_cast<std::uintptr_t>(kind)) {}
-    Op& op() const { return *reinterpret_cast<Op*>(word_ & ~std::uintptr_t{3}); }
-    EdgeKind kind() const { return static_cast<EdgeKind>(word_ & 3); }
+    Op& op() const { return *reinterpret_cast<Op*>(word_ & ~std::uintptr_t{7}); }
+    EdgeKind kind() const { return static_cast<EdgeKind>(word_ & 7); }
 
    private:
     std::uintptr_t word_;
   };
   using Successors = SmallVector<Successor, 4, OpAllocator<Successor>>;
+  /// The ops of the edges from `follow`, for a withdrawal to cut.
+  using Followed = SmallVector<OpRef, 2, OpAllocator<OpRef>>;
 
   struct FailureState {
     FailureRef cause;  // It never changes once it is set.
     bool is_own = false;
+    bool is_childs = false;  // The op's outputs are as its children have left them.
     std::exception_ptr error;
     OpRef writer;  // For a transfer: the op that wrote the bytes, if that may fail.
   };
@@ -378,8 +459,20 @@ class Op final : public Job, public Work {
     std::unique_ptr<const std::function<bool()>> on_cancel;  // It never changes once it is set.
   };
 
+  /// State for conditions, children and withdrawals.
+  struct Extras {
+    Guard guard;  // These two never change once the op is committed.
+    std::vector<Use> delegated;
+    std::shared_ptr<Family> family;
+    OpRef body;  // See `share_place`.
+    std::function<bool()> on_withdraw;
+    std::vector<OpRef> helpers;
+    std::shared_ptr<Prerequisites> prerequisites;  // Of a withdrawn op. See `Withdrawal`.
+  };
+
   /// State that a plain task on the CPU does not need, allocated at its first use.
   struct Details {
+    ~Details() { delete extras.load(std::memory_order_relaxed); }
     static void* operator new(std::size_t bytes) { return allocate_op_memory(bytes); }
     static void operator delete(void* block) { free_op_memory(block, sizeof(Details)); }
 
@@ -390,15 +483,18 @@ class Op final : public Job, public Work {
     std::vector<std::shared_ptr<TimePointWait>> time_point_waits;
     std::vector<std::pair<std::shared_ptr<void>, Until>> kept;
     std::shared_ptr<CompositeOp> composite;
-    std::optional<std::uint64_t> number;  // From a `Sequence`.
+    std::optional<std::uint64_t> number;   // From a `Sequence`.
+    std::atomic<Extras*> extras{nullptr};  // Owned.
   };
 
   /// Part of the pending count while an op is being built, so that no predecessor can start it.
   static constexpr std::uint32_t kBuilding = std::uint32_t{1} << 31;
 
   static Op* allocate(const OpSpec& spec, std::size_t body_size);
-  static std::size_t bytes_before_body(std::size_t uses, bool has_tiles, std::size_t name_size) {
-    return PackedUses::bytes(uses, has_tiles) + round_up(name_size, alignof(Op));
+  static std::size_t bytes_before_body(std::size_t uses, bool has_tiles, std::size_t name_size,
+                                       bool follows) {
+    return PackedUses::bytes(uses, has_tiles) + round_up(name_size, alignof(Op)) +
+           (follows ? sizeof(Followed) : 0);
   }
   Op(const OpSpec& spec, bool has_tiles);
   ~Op();
@@ -408,7 +504,13 @@ class Op final : public Job, public Work {
     return details != nullptr ? *details : make_details();
   }
   Details& make_details();
-  /// The rest of the op's block: its uses, its name and its body.
+  Extras* find_extras() const {
+    const Details* const details = details_.load(std::memory_order_acquire);
+    return details != nullptr ? details->extras.load(std::memory_order_acquire) : nullptr;
+  }
+  /// `lock_` must be held, unless no other thread knows of the op.
+  Extras& extras();
+  /// The rest of the op's block: its uses, its name, its `Followed` and its body.
   std::byte* tail() const {
     return reinterpret_cast<std::byte*>(const_cast<Op*>(this)) + sizeof(Op);
   }
@@ -416,8 +518,10 @@ class Op final : public Job, public Work {
     return reinterpret_cast<char*>(tail() + PackedUses::bytes(use_count_, has_tiles_));
   }
   void* body_memory() const {
-    return tail() + bytes_before_body(use_count_, has_tiles_, name_size_);
+    return tail() + bytes_before_body(use_count_, has_tiles_, name_size_, follows_);
   }
+  /// Only if `follows_`.
+  Followed& followed() const { return static_cast<Followed*>(body_memory())[-1]; }
 
   bool add_edge(Op& earlier, EdgeKind kind);
   bool add_edge_slowly(Op& earlier, EdgeKind kind);
@@ -428,6 +532,11 @@ class Op final : public Job, public Work {
   void add_unproven(Op& earlier);
   void request_completion_event();
   void end_time_point_waits();
+  void ask_guard();
+  bool take(bool is_queue);
+  void start_locked();
+  bool is_shielded() const;
+  bool passes_failure(Successor successor);
   void inherit_from(Op& earlier);
   void take_failure(const FailureRef& failure);
   void skip_if_poisoned();
@@ -435,7 +544,7 @@ class Op final : public Job, public Work {
   void drop_kept(State before);
   bool sleep_until_done(Deadline deadline);
 
-  void run() noexcept override { context_.runner().advance(*this); }
+  void run() noexcept override;
   void encode(Encoder& encoder) noexcept override { context_.runner().encode(*this, encoder); }
   void on_enqueued(QueuePoint point) noexcept override;
   bool is_watched() const noexcept override;
@@ -464,16 +573,19 @@ class Op final : public Job, public Work {
   const bool has_tiles_ : 1;
   bool is_composite_ : 1 = false;
   std::atomic<bool> is_awaited_{false};  // Something on the host waits for the op's end.
-  std::atomic<bool> is_poisoned_{false};
+  std::atomic<Fate> fate_{Fate::kRuns};  // It changes under `lock_`.
 
   std::atomic<Details*> details_{nullptr};  // Owned. Its fields change under `lock_`.
   OpContext& context_;
   std::atomic<Device*> device_;
   const std::source_location location_;
+  std::uint64_t place_;
   std::atomic<double> finish_{0};
   std::atomic<float> seconds_{0};
   std::uint32_t new_edges_ = 0;  // Those added since the building began.
-  const std::uint32_t use_count_;
+  const std::uint32_t use_count_ : 23;
+  const bool follows_ : 1;
+  std::atomic<std::uint8_t> progress_{0};  // Once the op is offered, it changes under `lock_`.
   const std::uint16_t name_size_;
   std::uint8_t cache_lines_ = 0;  // The size of the op's block, up to 255.
   // Only the thread that builds or runs the op changes these.
@@ -502,7 +614,8 @@ inline OpRef::~OpRef() {
 }
 
 inline void OpRef::drop_if_succeeded() {
-  if (op_ != nullptr && op_->has_succeeded()) *this = {};
+  if (op_ != nullptr && (op_->has_succeeded() || op_->state() == Op::State::kAwaitsChildren))
+    *this = {};
 }
 
 template <class BodyType, class... Arguments>
@@ -536,7 +649,8 @@ inline bool Op::add_edge(Op& earlier, EdgeKind kind) {
 /// Returns whether `op` is a new successor. `lock_` must be held.
 inline bool Op::add_successor(Op& op, EdgeKind kind) {
   // Several uses of one task often lead to the same predecessor. The strongest edge counts.
-  const bool is_new = successors_.empty() || &successors_.back().op() != &op;
+  const bool is_new = successors_.empty() || &successors_.back().op() != &op ||
+                      std::max(kind, successors_.back().kind()) >= EdgeKind::kAfter;
   if (is_new) {
     successors_.push_back({op, kind});
   } else {

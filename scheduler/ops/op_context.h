@@ -22,6 +22,9 @@ class OpRunner {
  public:
   /// Takes the next `Op::Step`.
   virtual void advance(Op& op) noexcept = 0;
+  /// Runs and finishes an offered op that the calling thread has taken. With `is_between_jobs`, the
+  /// thread is a worker that will look for another job next.
+  virtual void execute(Op& op, bool is_between_jobs) noexcept = 0;
   /// Writes the op's commands into a device's queue, whose lock is held.
   virtual void encode(Op& op, Encoder& encoder) noexcept = 0;
   /// The op's commands have ended, with `fault` if that is not null.

@@ -36,6 +36,7 @@ struct OpSpec {
   bool ignores_failures = false;
   bool asks_admission = false;  ///< See `Body::admit`.
   bool is_join = false;         ///< The op only passes waits on, so a trace does not show it.
+  bool follows = false;         ///< The op remembers whom it follows, so that it can be withdrawn.
   std::span<const Use> uses = {};
   Traffic traffic = {};
 };

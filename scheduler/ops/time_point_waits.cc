@@ -24,8 +24,8 @@ FailureRef first_cause(const std::exception_ptr& error, const TimePoint& point, 
 
 }  // namespace
 
-void TimePointWait::end(const std::exception_ptr& error) {
-  if (has_ended_.exchange(true)) return;
+TimePoint TimePointWait::end(const std::exception_ptr& error) {
+  if (has_ended_.exchange(true)) return {};
   const Trampoline scope;
   std::unique_lock lock(owner_.mutex_);
   const std::shared_ptr<TimePointWait> self = std::move(*position_);
@@ -33,15 +33,16 @@ void TimePointWait::end(const std::exception_ptr& error) {
   const HostSignal::Subscription subscription = subscription_;
   lock.unlock();
 
-  const TimePoint point = std::move(point_);
+  TimePoint point = std::move(point_);
   // After a cancellation the value may never come, and the signal would keep this wait for good.
-  if (subscription.serial != 0 && op_.is_poisoned())
+  if (subscription.serial != 0 && !op_.will_run())
     static_cast<HostSignal&>(*point.signal).unsubscribe(subscription);
   OpContext& context = op_.context();
   if (error) op_.inherit(first_cause(error, point, context.failures()));
   if (op_.trace_id() != 0) context.tracer().on_time_point_reached(op_.trace_id());
   op_.release_hold();
   context.quiescence().add_time_point_waits(-1);
+  return point;
 }
 
 void TimePointWaits::add(Op& op, const TimePoint& point) {

@@ -25,8 +25,8 @@ class TimePointWait {
       : owner_(owner), op_(op), point_(std::move(point)) {}
 
   /// Releases the op, which is skipped if `error` is not null. Only the first call counts.
-  /// Thread-safe.
-  void end(const std::exception_ptr& error);
+  /// That call returns the time point, and later ones return one with no signal. Thread-safe.
+  TimePoint end(const std::exception_ptr& error);
 
  private:
   friend class TimePointWaits;

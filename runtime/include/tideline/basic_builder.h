@@ -25,6 +25,12 @@ namespace tideline {
 
 namespace detail {
 
+/// What `when` and `unless` ask for.
+struct Condition {
+  View flag;
+  bool runs_if_set = true;
+};
+
 /// The options of a task: everything but its work and its edges.
 struct TaskSpec {
   std::string name;
@@ -36,6 +42,8 @@ struct TaskSpec {
   double seconds = -1;  ///< Negative if no cost was given.
   std::vector<Access> uses = {};
   std::shared_ptr<Sequence> sequence = nullptr;
+  std::vector<Condition> conditions = {};  ///< All of them must hold.
+  std::vector<Access> delegated = {};
 };
 
 // The four kinds of work. They only refer to the caller's objects.
@@ -46,6 +54,7 @@ struct LaunchWork {
   std::span<const Argument> arguments;
   const ParamGrid::Groups* counts = nullptr;  ///< If set, in place of the grid's groups.
   bool is_range = false;                      ///< `counts` are work-items, and `grid` is unused.
+  const View* count = nullptr;  ///< For `Range::from`: the size, of which `counts` has the most.
 };
 struct ClosureWork {
   const ClosureType& type;
@@ -106,6 +115,30 @@ class BasicBuilder {
   }
   [[nodiscard]] Builder&& uses(Access access) && { return std::move(uses(std::move(access))); }
 
+  /// Orders the task by data that only its children use. None of it is brought to the task.
+  Builder& delegates(Access access) & {
+    spec_.delegated.push_back(std::move(access));
+    return self();
+  }
+  [[nodiscard]] Builder&& delegates(Access access) && {
+    return std::move(delegates(std::move(access)));
+  }
+
+  /// Carries out the task only if any byte of `flag` is not 0 at the task's turn. Otherwise the
+  /// task ends well, and its views keep their contents. The task reads `flag`.
+  Builder& when(const BufferView auto& flag) & {
+    spec_.conditions.push_back({detail::Internals::view(flag), true});
+    return self();
+  }
+  [[nodiscard]] Builder&& when(const BufferView auto& flag) && { return std::move(when(flag)); }
+
+  /// As `when`, but only if every byte of `flag` is 0.
+  Builder& unless(const BufferView auto& flag) & {
+    spec_.conditions.push_back({detail::Internals::view(flag), false});
+    return self();
+  }
+  [[nodiscard]] Builder&& unless(const BufferView auto& flag) && { return std::move(unless(flag)); }
+
   /// Runs the task even if a predecessor failed or was cancelled, as a clean-up must. The output of
   /// such a predecessor has unspecified contents, and stays failed unless this task declares a
   /// `write` of it. The task still fails if a valid input cannot be copied to its device.
@@ -144,7 +177,8 @@ class BasicBuilder {
   // A template, so that a braced list goes to the other one.
   template <std::same_as<Range> Items, class... Arguments>
   Handle launch(const Kernel& kernel, const Items& range, const Arguments&... arguments) const {
-    return launch_with({kernel, Grid(), {}, &range, true}, arguments...);
+    return launch_with({kernel, Grid(), {}, &range, true, detail::Internals::view(range).get()},
+                       arguments...);
   }
 
   /// Calls `function(arguments...)` on a `cpu` or `sim` device. It gets a `std::span` for each

@@ -161,6 +161,19 @@ TypedAccess<typename V::template Span<const typename V::value_type>> read(V view
            detail::kElementKindOf<typename V::value_type>}};
 }
 
+/// Asks for a copy of a view.
+struct Snapshot {};
+inline constexpr Snapshot snapshot;  // NOLINT(readability-identifier-naming): as std::nullopt.
+
+/// Declares that the task reads a copy of `view`, taken at the task's turn. Later writers of `view`
+/// wait only for the copying.
+template <BufferView V>
+auto read(V view, Snapshot) {
+  auto access = read(std::move(view));
+  access.view.is_snapshot = true;
+  return access;
+}
+
 /// Declares that the task writes to `view`, and does not read the old contents. Elements that it
 /// does not write keep their values, or are zeros if the task that last wrote them failed.
 template <BufferView V>

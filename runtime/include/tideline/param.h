@@ -3,7 +3,9 @@
 #include <cmath>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -109,6 +111,21 @@ struct ParamGrid {
 /// each number may be a bounded `Param`.
 struct Range : ParamGrid::Groups {
   using Groups::Groups;
+
+  /// A 1-D range whose size is the one `std::uint32_t` in the view `count`, at the task's turn. The
+  /// task reads that view, and fails if the size is above `most`.
+  template <class Count>
+    requires std::same_as<typename Count::value_type, std::uint32_t>
+  static Range from(const Count& count, std::size_t most) {
+    Range range(most);
+    range.view_ = std::make_shared<const detail::View>(detail::Internals::view(count));
+    return range;
+  }
+
+ private:
+  friend detail::Internals;
+
+  std::shared_ptr<const detail::View> view_;  // Null unless the range comes from `from`.
 };
 
 /// Gives a parameter a value for one run.

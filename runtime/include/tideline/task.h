@@ -49,6 +49,12 @@ class TIDELINE_API Task {
   /// For a run of a plan, this cancels each task, and returns whether any was skipped.
   bool cancel() const;
 
+  /// Like `cancel`, but spoils nothing: a task or run that has not started ends well at once, and
+  /// leaves its views as they were. Later users of those views wait only for earlier users. The
+  /// task's signals, and tasks `.after()` it, still wait for all that it followed. A repetition
+  /// ends well after its current round. Returns false, and changes nothing, if it is too late.
+  bool withdraw() const;
+
   /// The device that the task is placed on, or null for an empty handle or a run. If that choice is
   /// still open, this makes it. The context lives as long as the runtime.
   DeviceContext* device() const;

@@ -34,6 +34,13 @@ LaunchBody::LaunchBody(std::shared_ptr<const backend::Function> function, const 
   if (info.portable) pack_geometry(*info.portable, shape.geometry(), values());
 }
 
+void LaunchBody::resize(std::size_t work_items) {
+  const backend::FunctionInfo& info = function_->info();
+  shape_.counts.x = work_items;
+  shape_.group_size = geometry_of_range(info, shape_.counts, shape_.host_threads).group_size;
+  if (info.portable) pack_geometry(*info.portable, shape_.geometry(), values());
+}
+
 ArgumentBlock LaunchBody::bind_arguments(const Binding* bindings) {
   const backend::FunctionInfo& info = function_->info();
   ArgumentBlock block({values(), info.argument_bytes});

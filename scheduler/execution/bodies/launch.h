@@ -55,6 +55,9 @@ class LaunchBody final : public Body {
              std::span<const KernelArgument> arguments, std::size_t local_bytes,
              std::span<const Operand> operands, std::shared_ptr<const std::string> label = nullptr);
 
+  /// Gives an eager launch of a 1-D range its size, which is at most the one that it was made with.
+  void resize(std::size_t work_items);
+
   void execute(Device* device, const Binding* bindings) override;
   void encode(Encoder& encoder, const Binding* bindings) override;
 
@@ -74,7 +77,7 @@ class LaunchBody final : public Body {
   Grid bind_grid(const Binding* bindings, ArgumentBlock& block) const;
 
   const std::shared_ptr<const backend::Function> function_;
-  const Shape shape_;
+  Shape shape_;
   const std::shared_ptr<const std::string> label_;
   const std::size_t patch_count_;
 };

@@ -60,6 +60,7 @@ struct View {
   std::uint32_t element_size = 1;
   bool is_tile = false;
   std::shared_ptr<const Window> window = nullptr;  ///< If set, `region` is all that it may cover.
+  bool is_snapshot = false;                        ///< The task reads a copy of the view.
 };
 
 /// What a view's elements are, for the check against a kernel's parameter.
