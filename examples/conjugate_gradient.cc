@@ -1,10 +1,10 @@
-// Solves Poisson's equation on a square by conjugate gradients. One step is recorded, and the plan
-// repeats until a flag that it computes says stop. On CUDA, the whole loop runs inside one kernel.
+// Solves Poisson's equation on a square by conjugate gradients, on all devices that help. One step
+// is recorded, and the plan repeats until a flag that it computes says stop.
 //
 // usage: conjugate_gradient [DEVICES]
 
 #include <cmath>
-#include <cstdint>
+#include <cstddef>
 #include <cstdio>
 #include <vector>
 
@@ -14,80 +14,45 @@ namespace tl = tideline;
 
 namespace {
 
-constexpr std::uint32_t kSide = 100;
+constexpr std::size_t kSide = 100;
 constexpr std::size_t kUnknowns = kSide * kSide;
-constexpr std::size_t kGroupSize = 256;
-constexpr std::size_t kGroups = (kUnknowns + kGroupSize - 1) / kGroupSize;
-static_assert(kGroups <= kGroupSize);
 
-// A dot product is left as one part for each group, and whoever needs it adds those up.
 constexpr const char* kSource = R"(
-  void store_part(double term, local double* terms, global double* parts) {
-    const size_t lane = get_local_id(0);
-    terms[lane] = term;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (lane < 16) {
-      for (size_t i = lane + 16; i < get_local_size(0); i += 16) term += terms[i];
-      terms[lane] = term;
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (lane != 0) return;
-    for (size_t i = 1; i < 16; ++i) term += terms[i];
-    parts[get_group_id(0)] = term;
+  void add_to(global atomic_double* sum, double term) {
+    term = work_group_reduce_add(term);
+    if (get_local_linear_id() == 0) atomic_fetch_add_explicit(sum, term, memory_order_relaxed);
   }
 
-  // Each work-item fetches one part, so that all come from memory at once.
-  void fetch(global const double* parts, local double* copy) {
-    if (get_local_id(0) < get_num_groups(0)) copy[get_local_id(0)] = parts[get_local_id(0)];
+  // `dots` gets p.q and r.r.
+  kernel void apply(global const double* p, global const double* r, global double* q,
+                    global atomic_double* dots) {
+    const int x = get_global_id(0), y = get_global_id(1), side = get_global_size(0);
+    const int i = y * side + x;
+    q[i] = 4 * p[i] - (x > 0 ? p[i - 1] : 0) - (x + 1 < side ? p[i + 1] : 0) -
+           (y > 0 ? p[i - side] : 0) - (y + 1 < side ? p[i + side] : 0);
+    add_to(&dots[0], p[i] * q[i]);
+    add_to(&dots[1], r[i] * r[i]);
   }
 
-  double total(local const double* parts) {
-    double sum = 0;
-    for (size_t i = 0; i < get_num_groups(0); ++i) sum += parts[i];
-    return sum;
+  kernel void advance(global const double* dots, global const double* p, global const double* q,
+                      global double* x, global double* r, global atomic_double* residual) {
+    const size_t i = get_global_linear_id();
+    const double alpha = dots[1] / dots[0];
+    x[i] += alpha * p[i];
+    r[i] -= alpha * q[i];
+    add_to(residual, r[i] * r[i]);
   }
 
-  kernel void apply(uint side, global const double* p, global const double* r, global double* q,
-                    global double* pq, global double* rr) {
-    local double pq_terms[256], rr_terms[256];
-    const uint i = get_global_id(0), n = side * side;
-    if (i < n) {
-      q[i] = 4 * p[i] - (i % side > 0 ? p[i - 1] : 0) - (i % side + 1 < side ? p[i + 1] : 0) -
-             (i >= side ? p[i - side] : 0) - (i + side < n ? p[i + side] : 0);
-    }
-    store_part(i < n ? p[i] * q[i] : 0, pq_terms, pq);
-    store_part(i < n ? r[i] * r[i] : 0, rr_terms, rr);
+  kernel void turn(global const double* dots, global const double* residual, global const double* r,
+                   global double* p) {
+    const size_t i = get_global_linear_id();
+    p[i] = r[i] + *residual / dots[1] * p[i];
   }
 
-  kernel void advance(uint side, global const double* pq, global const double* rr,
-                      global const double* p, global const double* q, global double* x,
-                      global double* r, global double* next_rr) {
-    local double terms[256], pq_parts[256], rr_parts[256];
-    const uint i = get_global_id(0), n = side * side;
-    fetch(pq, pq_parts);
-    fetch(rr, rr_parts);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const double alpha = total(rr_parts) / total(pq_parts);
-    if (i < n) {
-      x[i] += alpha * p[i];
-      r[i] -= alpha * q[i];
-    }
-    store_part(i < n ? r[i] * r[i] : 0, terms, next_rr);
-  }
-
-  kernel void turn(uint side, double tolerance, global const double* rr,
-                   global const double* next_rr, global const double* r, global double* p,
-                   global int* steps, global int* is_solved) {
-    local double rr_parts[256], next_parts[256];
-    const uint i = get_global_id(0);
-    fetch(rr, rr_parts);
-    fetch(next_rr, next_parts);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    const double residual = total(next_parts);
-    if (i < side * side) p[i] = r[i] + residual / total(rr_parts) * p[i];
-    if (i != 0) return;
+  kernel void check(double tolerance, global const double* residual, global int* steps,
+                    global int* is_solved) {
     *steps += 1;
-    *is_solved = residual < tolerance * tolerance;
+    *is_solved = *residual < tolerance * tolerance;
   })";
 
 /// How far `x` is from solving the equation, computed on the host.
@@ -109,9 +74,8 @@ double residual_of(const std::vector<double>& x) {
 
 int main(int argc, char** argv) {
   tl::Runtime rt({.devices = argc > 1 ? argv[1] : ""});
-  tl::DeviceContext& device = *rt.devices().back();
   const tl::Program program = rt.compile(kSource);
-  const tl::Grid grid{.groups = {kGroups}, .group_size = {kGroupSize}};
+  const tl::Range square{kSide, kSide};
 
   const std::vector<double> load(kUnknowns, 1);
   const auto x = rt.buffer<double>(kUnknowns), r = rt.buffer(load), p = rt.buffer(load);
@@ -120,25 +84,25 @@ int main(int argc, char** argv) {
   const tl::Graph step = rt.graph();
   const tl::Param<double> tolerance = step.param(1e-3);
   const auto q = step.scratch<double>(kUnknowns);
-  const auto pq = step.scratch<double>(kGroups), rr = step.scratch<double>(kGroups);
-  const auto next_rr = step.scratch<double>(kGroups);
-  step.task("apply").on(device).launch(program.kernel("apply"), grid, kSide, tl::read(p),
-                                       tl::read(r), tl::write(q, tl::discard),
-                                       tl::write(pq, tl::discard), tl::write(rr, tl::discard));
-  step.task("advance").on(device).launch(program.kernel("advance"), grid, kSide, tl::read(pq),
-                                         tl::read(rr), tl::read(p), tl::read(q), tl::read_write(x),
-                                         tl::read_write(r), tl::write(next_rr, tl::discard));
-  step.task("turn").on(device).launch(program.kernel("turn"), grid, kSide, tolerance, tl::read(rr),
-                                      tl::read(next_rr), tl::read(r), tl::read_write(p),
-                                      tl::read_write(steps), tl::write(is_solved, tl::discard));
+  const auto dots = step.scratch<double>(2), residual = step.scratch<double>(1);
+  step.task("apply").split().launch(program.kernel("apply"), square, tl::read(p, tl::halo(1)),
+                                    tl::read(r, tl::part), tl::write(q, tl::part),
+                                    tl::reduce(dots));
+  step.task("advance").split().launch(
+      program.kernel("advance"), square, dots, tl::read(p, tl::part), tl::read(q, tl::part),
+      tl::read_write(x, tl::part), tl::read_write(r, tl::part), tl::reduce(residual));
+  step.task("turn").split().launch(program.kernel("turn"), square, dots, residual,
+                                   tl::read(r, tl::part), tl::read_write(p, tl::part));
+  step.task("check").launch(program.kernel("check"), tl::Range{1}, tolerance, residual, steps,
+                            tl::write(is_solved));
   const tl::Plan solve = step.compile().repeat_until(is_solved, kUnknowns);
 
   // The second run goes on from where the first stopped.
   for (const double wanted : {1e-3, 1e-8}) {
     solve.run(tl::bind(tolerance, wanted));
-    const double residual = residual_of(rt.download(x));
-    std::printf("%s %g after %d steps on %s\n", residual < 2 * wanted ? "within" : "NOT within",
-                wanted, rt.download(steps)[0], device.name().c_str());
-    if (!(residual < 2 * wanted)) return 1;
+    const bool is_within = residual_of(rt.download(x)) < 2 * wanted;
+    std::printf("%s %g after %d steps\n", is_within ? "within" : "NOT within", wanted,
+                rt.download(steps)[0]);
+    if (!is_within) return 1;
   }
 }

@@ -153,6 +153,7 @@ void Scheduler::shut_down() noexcept {
   tracer().close();
   estimator_.save();
   is_closed_.store(true);
+  fold_kernels_.clear();
   close_devices();
   dispatcher_.close();
   buffers_.host_allocator().close();

@@ -17,6 +17,7 @@
 #include "scheduler/machine/estimator.h"
 #include "scheduler/memory/idle_scratch.h"
 #include "scheduler/ops/op.h"
+#include "scheduler/splitting/fold_kernels.h"
 
 namespace tideline::scheduler {
 
@@ -69,6 +70,7 @@ class Scheduler final : public OpContext {
   BufferContext& buffers() { return buffers_; }
   Estimator& estimator() { return estimator_; }
   IdleScratch& idle_scratch() { return idle_scratch_; }
+  FoldKernels& fold_kernels() { return fold_kernels_; }
   Watchdog& watchdog() { return watchdog_; }
 
   /// Called before an op of the user's is created. It may pause: see `PendingLimit`.
@@ -107,6 +109,7 @@ class Scheduler final : public OpContext {
   IdleScratch idle_scratch_;
   BufferContext buffers_{*this};
   Dispatcher dispatcher_;
+  FoldKernels fold_kernels_{devices()};
   const std::shared_ptr<Housekeeper> housekeeper_ = std::make_shared<Housekeeper>(buffers_);
   Watchdog watchdog_;
 };

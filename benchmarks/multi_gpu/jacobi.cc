@@ -140,6 +140,30 @@ void measure_jacobi(const Parts& parts, std::size_t side) {
   require(
       runtime.download(matrices[0].slice((kParts - 1) * band + side, band)) == plain.last_band(),
       "the last band");
+
+  const auto inner = [&](std::size_t index) { return matrices[index].slice(side, side * side); };
+  const Buffer<float> copies[2] = {runtime.buffer(runtime.download(inner(0))),
+                                   runtime.buffer<float>(side * side)};
+  const Kernel whole = parts.program.kernel("whole_jacobi");
+  const auto split = [&](auto& target) {
+    for (std::size_t step = 0; step < kSteps; ++step) {
+      target.task()
+          .split(runtime.devices())
+          .launch(whole, Grid{{side / 128, side / 2}, {128, 2}}, read(copies[step % 2], halo(1)),
+                  write(copies[1 - step % 2], part), static_cast<int>(side));
+    }
+  };
+  compare({.title = title + "eager", .unit = "us a step", .scale = 1e6 / kSteps, .rounds = rounds},
+          {{"Tideline in bands", timed([&] { submit(runtime, kSteps); })},
+           {"Tideline, split", timed([&] { split(runtime); })}});
+  const Graph graph = runtime.graph();
+  split(graph);
+  const Plan split_steps = graph.compile();
+  compare(
+      {.title = title + "replayed", .unit = "us a step", .scale = 1e6 / kSteps, .rounds = rounds},
+      {{"Tideline in bands", timed([&] { all_steps.run(); })},
+       {"Tideline, split", timed([&] { split_steps.run(); })}});
+  require(runtime.download(copies[0]) == runtime.download(inner(0)), "the split launches");
 }
 
 }  // namespace tideline::benchmarks

@@ -6,6 +6,14 @@ kernel void jacobi(global const float* in, global float* out, int n) {
   out[i * n + j] = 0.25f * (p[-n] + p[n] + p[j > 0 ? -1 : 0] + p[j < n - 1 ? 1 : 0]);
 }
 
+// The same for one device, with no rows around the matrix.
+kernel void whole_jacobi(global const float* in, global float* out, int n) {
+  const int j = get_global_id(0), i = get_global_id(1);
+  global const float* p = in + i * n + j;
+  out[i * n + j] = 0.25f * ((i > 0 ? p[-n] : 0) + (i < n - 1 ? p[n] : 0) + p[j > 0 ? -1 : 0] +
+                            p[j < n - 1 ? 1 : 0]);
+}
+
 kernel void copy_halos(global const float* above, global float* first, global const float* below,
                        global float* last) {
   const int j = get_global_id(0);
@@ -82,5 +90,44 @@ kernel void turn(global const int* stop, global const double* dots, global const
   p[i] = r[i] + total(next, 1) / total(dots + 1, 2) * p[i];
   if (i != 0) return;
   state[0] = total(next, 1) < 1e-12;
+  state[1] += 1;
+}
+
+// The same for one device. Its dot products are reductions.
+
+void add_to(global atomic_double* sum, double term) {
+  term = work_group_reduce_add(term);
+  if (get_local_id(0) == 0) atomic_fetch_add_explicit(sum, term, memory_order_relaxed);
+}
+
+kernel void whole_apply(global const double* p, global const double* r, global double* q,
+                        global atomic_double* dots) {
+  const int i = get_global_id(0), x = i % SIDE, y = i / SIDE % SIDE, z = i / PLANE;
+  p += i;
+  const double value = 6 * p[0] - (z > 0 ? p[-PLANE] : 0) - (z + 1 < SIDE ? p[PLANE] : 0) -
+                       (x > 0 ? p[-1] : 0) - (x + 1 < SIDE ? p[1] : 0) - (y > 0 ? p[-SIDE] : 0) -
+                       (y + 1 < SIDE ? p[SIDE] : 0);
+  q[i] = value;
+  add_to(dots, p[0] * value);
+  add_to(dots + 1, r[i] * r[i]);
+}
+
+kernel void whole_advance(global const double* dots, global const double* p, global const double* q,
+                          global double* x, global double* r, global atomic_double* next) {
+  const int i = get_global_id(0);
+  const double alpha = dots[1] / dots[0];
+  x[i] += alpha * p[i];
+  const double residual = r[i] -= alpha * q[i];
+  add_to(next, residual * residual);
+}
+
+kernel void whole_turn(global const double* dots, global const double* next, global const double* r,
+                       global double* p) {
+  const int i = get_global_id(0);
+  p[i] = r[i] + *next / dots[1] * p[i];
+}
+
+kernel void check(global const double* next, global int* state) {
+  state[0] = *next < 1e-12;
   state[1] += 1;
 }

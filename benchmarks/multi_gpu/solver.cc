@@ -114,45 +114,86 @@ class PlainSolver {
   CUgraphExec graph_ = nullptr;
 };
 
-class PlannedSolver {
+class TidelineSolver {
  public:
-  explicit PlannedSolver(const Parts& parts) : parts_(parts) {
+  TidelineSolver(const Parts& parts, bool is_split) : parts_(parts), is_split_(is_split) {
     const Graph step = runtime_.graph();
-    const auto q = step.scratch<double>(kParts * kSlab),
-               sums = step.scratch<double>(kParts * 2 * kGroups);
-    const auto dots = step.scratch<double>(2 * kParts), next = step.scratch<double>(kParts);
-    const auto never = runtime_.buffer<int>(1);
-    const auto launch = [&](const char* kernel, const Grid& grid, std::size_t part,
-                            const auto&... arguments) {
-      step.task(kernel)
-          .on(parts.device(part))
-          .launch(parts.program.kernel(kernel), grid, read(never), arguments...);
-    };
-    const auto sums_of = [&](std::size_t part, std::size_t lists) {
-      return sums.slice(part * 2 * kGroups, lists * kGroups);
-    };
-    for (std::size_t part = 0; part < kParts; ++part) {
-      launch("apply", kSlabGrid, part, read(p_.slice(part * kSlab, kSlab + 2 * kPlane)),
-             read(slab(r_, part)), write(slab(q, part), discard), write(sums_of(part, 2), discard));
-      launch("add_up", {{2}, {256}}, part, read(sums_of(part, 2)),
-             write(dots.slice(2 * part, 2), discard));
-    }
-    for (std::size_t part = 0; part < kParts; ++part) {
-      launch("advance", kSlabGrid, part, read(dots), read(slab_of_p(part)), read(slab(q, part)),
-             read_write(slab(x_, part)), read_write(slab(r_, part)),
-             write(sums_of(part, 1), discard));
-      launch("add_up", {{1}, {256}}, part, read(sums_of(part, 1)),
-             write(next.slice(part, 1), discard));
-    }
-    for (std::size_t part = 0; part < kParts; ++part) {
-      launch("turn", kSlabGrid, part, read(dots), read(next), read(slab(r_, part)),
-             read_write(slab_of_p(part)), read_write(states_.slice(2 * part, 2)));
-    }
+    add_step(step, [&](std::size_t count) { return step.scratch<double>(count); });
     plan_ = step.compile().repeat_until(states_.slice(0, 1), 10'000);
   }
 
-  /// Returns its seconds.
+  /// These two return their seconds.
   double solve() const {
+    reset();
+    return seconds_of([&] { plan_.run().wait(); });
+  }
+  double solve_eagerly(int steps) const {
+    reset();
+    return seconds_of([&] {
+      for (int step = 0; step < steps; ++step)
+        add_step(runtime_, [&](std::size_t count) { return runtime_.buffer<double>(count); });
+      runtime_.wait_all();
+    });
+  }
+
+  int steps() const { return runtime_.download(states_)[1]; }
+  std::vector<double> first_slab() const { return runtime_.download(slab(x_, 0)); }
+
+ private:
+  template <class Target, class Temporary>
+  void add_step(Target& target, Temporary temporary) const {
+    is_split_ ? add_split_step(target, temporary(2), temporary(1)) : add_step_in_slabs(target);
+  }
+
+  template <class Target>
+  void add_split_step(Target& target, const Buffer<double>& dots,
+                      const Buffer<double>& next) const {
+    const Buffer<double> p = p_.slice(kPlane, kParts * kSlab);
+    const auto launch = [&](const char* kernel, const auto&... arguments) {
+      target.task(kernel)
+          .split(runtime_.devices())
+          .launch(parts_.program.kernel(kernel), Range{p.size()}, arguments...);
+    };
+    launch("whole_apply", read(p, halo(kPlane)), read(r_, part), write(q_, part), reduce(dots));
+    launch("whole_advance", dots, read(p, part), read(q_, part), read_write(x_, part),
+           read_write(r_, part), reduce(next));
+    launch("whole_turn", dots, next, read(r_, part), read_write(p, part));
+    target.task("check").launch(parts_.program.kernel("check"), Range{1}, next,
+                                states_.slice(0, 2));
+  }
+
+  template <class Target>
+  void add_step_in_slabs(Target& step) const {
+    const auto launch = [&](const char* kernel, const Grid& grid, std::size_t part,
+                            const auto&... arguments) {
+      step.task(kernel)
+          .on(parts_.device(part))
+          .launch(parts_.program.kernel(kernel), grid, read(never_), arguments...);
+    };
+    const auto sums_of = [&](std::size_t part, std::size_t lists) {
+      return sums_.slice(part * 2 * kGroups, lists * kGroups);
+    };
+    for (std::size_t part = 0; part < kParts; ++part) {
+      launch("apply", kSlabGrid, part, read(p_.slice(part * kSlab, kSlab + 2 * kPlane)),
+             read(slab(r_, part)), write(slab(q_, part), discard),
+             write(sums_of(part, 2), discard));
+      launch("add_up", {{2}, {256}}, part, read(sums_of(part, 2)),
+             write(dots_.slice(2 * part, 2), discard));
+    }
+    for (std::size_t part = 0; part < kParts; ++part) {
+      launch("advance", kSlabGrid, part, read(dots_), read(slab_of_p(part)), read(slab(q_, part)),
+             read_write(slab(x_, part)), read_write(slab(r_, part)),
+             write(sums_of(part, 1), discard));
+      launch("add_up", {{1}, {256}}, part, read(sums_of(part, 1)),
+             write(next_.slice(part, 1), discard));
+    }
+    for (std::size_t part = 0; part < kParts; ++part) {
+      launch("turn", kSlabGrid, part, read(dots_), read(next_), read(slab(r_, part)),
+             read_write(slab_of_p(part)), read_write(states_.slice(2 * part, 2)));
+    }
+  }
+
+  void reset() const {
     for (std::size_t part = 0; part < kParts; ++part) {
       const auto task = [&] { return runtime_.task().on(parts_.device(part)); };
       task().fill(slab(x_, part), 0.0);
@@ -161,13 +202,8 @@ class PlannedSolver {
       task().fill(states_.slice(2 * part, 2), 0);
     }
     runtime_.wait_all();
-    return seconds_of([&] { plan_.run().wait(); });
   }
 
-  int steps() const { return runtime_.download(states_)[1]; }
-  std::vector<double> first_slab() const { return runtime_.download(slab(x_, 0)); }
-
- private:
   static Buffer<double> slab(const Buffer<double>& all, std::size_t part) {
     return all.slice(part * kSlab, kSlab);
   }
@@ -176,11 +212,17 @@ class PlannedSolver {
   }
 
   const Parts& parts_;
+  const bool is_split_;
   Runtime& runtime_ = parts_.runtime;
   const Buffer<double> x_ = runtime_.buffer<double>(kParts * kSlab);
   const Buffer<double> r_ = runtime_.buffer<double>(kParts * kSlab);
   const Buffer<double> p_ = runtime_.buffer<double>(kParts * kSlab + 2 * kPlane);
   const Buffer<int> states_ = runtime_.buffer<int>(2 * kParts);
+  const Buffer<int> never_ = runtime_.buffer<int>(1);
+  const Buffer<double> q_ = runtime_.buffer<double>(kParts * kSlab);
+  const Buffer<double> sums_ = runtime_.buffer<double>(kParts * 2 * kGroups);
+  const Buffer<double> dots_ = runtime_.buffer<double>(2 * kParts);
+  const Buffer<double> next_ = runtime_.buffer<double>(kParts);
   Plan plan_;
 };
 
@@ -188,7 +230,7 @@ class PlannedSolver {
 
 void measure_solver(const Parts& parts) {
   const PlainSolver plain(parts.plain);
-  const PlannedSolver planned(parts);
+  const TidelineSolver planned(parts, /*is_split=*/false), split(parts, /*is_split=*/true);
   planned.solve();
   const int steps = planned.steps();
   std::printf("conjugate gradients take %d steps\n", steps);
@@ -196,6 +238,16 @@ void measure_solver(const Parts& parts) {
           {{"the hand-written loop", [&] { return plain.solve(); }},
            {"Tideline", [&] { return planned.solve(); }}});
   require(planned.steps() == steps && planned.first_slab() == plain.first_slab(), "the solution");
+
+  Comparison comparison = {"conjugate gradients, replayed", "us a step", 1e6 / steps};
+  compare(comparison, {{"Tideline in slabs", [&] { return planned.solve(); }},
+                       {"Tideline, split", [&] { return split.solve(); }}});
+  require(std::abs(split.steps() - steps) <= 1, "the steps of the split launches");
+  comparison.title = "conjugate gradients, eager";
+  compare(comparison, {{"Tideline in slabs", [&] { return planned.solve_eagerly(steps); }},
+                       {"Tideline, split", [&] { return split.solve_eagerly(steps); }}});
+  require(std::abs(split.first_slab()[kPlane] - planned.first_slab()[kPlane]) < 1e-6,
+          "the solution by split launches");
 }
 
 }  // namespace tideline::benchmarks

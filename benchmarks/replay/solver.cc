@@ -1,4 +1,4 @@
-// The kernels of examples/conjugate_gradient.cc, from the start until they have converged.
+// The kernels of solver.cl, from the start until they have converged.
 
 #include <cmath>
 #include <cstdint>

@@ -131,6 +131,15 @@ void for_each_uniform_part(const compiler::KernelDescription& kernel, const Grid
   }
 }
 
+void pack_origin(const compiler::KernelDescription& kernel, std::size_t parameter,
+                 std::size_t origin, std::byte* block) {
+  for (const auto& [kind, index, offset] : kernel.implicit) {
+    if (kind == Implicit::kOrigin && index == parameter) return write_word(block, offset, origin);
+  }
+  const std::size_t pointer = kernel.parameters[parameter].offset;
+  write_word(block, pointer, read_word(block, pointer) - origin);
+}
+
 void pack_bounds(const compiler::KernelDescription& kernel, std::size_t parameter,
                  const ViewShape* view, bool is_writable, std::byte* block) {
   const std::uint64_t bytes = view != nullptr ? view->extent() : compiler::kUnbounded;
@@ -150,15 +159,17 @@ void throw_if_faulted(const compiler::KernelDescription& kernel,
   const compiler::CheckedSite& site = kernel.sites.at(fault.site - 1);
   const compiler::CheckedObject& object = kernel.objects.at(fault.object);
   const std::int64_t size = object.element_size;
-  const std::int64_t index = fault.offset / size - (fault.offset % size < 0 ? 1 : 0);
+  const auto first = static_cast<std::int64_t>(fault.origin) / size;
+  const std::int64_t index = first + fault.offset / size - (fault.offset % size < 0 ? 1 : 0);
   const auto count = static_cast<std::int64_t>(fault.bytes) / size;
   const bool is_in_gap =
-      index >= 0 && static_cast<std::uint64_t>(fault.offset) + site.bytes <= fault.bytes;
+      fault.offset >= 0 && static_cast<std::uint64_t>(fault.offset) + site.bytes <= fault.bytes;
+  const std::string elements = str_format("{} element{}", count, count == 1 ? "" : "s");
   const std::string reason =
-      is_in_gap ? "which is between the rows of its tile"
-      : site.is_write && fault.bytes == 0
-          ? "which is empty or was given with read()"
-          : str_format("which has {} element{}", count, count == 1 ? "" : "s");
+      is_in_gap                           ? "which is between the rows of its tile"
+      : site.is_write && fault.bytes == 0 ? "which is empty or was given with read()"
+      : first != 0 ? str_format("of which the chunk has {} from index {}", elements, first)
+                   : "which has " + elements;
   const auto [x, y, z] = fault.global_id;
   raise(ErrorCode::kTaskFailed,
         "{}: kernel \"{}\" {} out of bounds, at index {} of {}, {} (work-item {}, {}, {})",

@@ -25,6 +25,10 @@ Grid grid_of(const Geometry& geometry, std::size_t local_bytes);
 void for_each_uniform_part(const compiler::KernelDescription& kernel, const Grid& grid,
                            std::byte* block, const std::function<void(const Grid&)>& launch);
 
+/// Makes a pointer argument, which is to the byte `origin` of a view, stand for the whole view.
+void pack_origin(const compiler::KernelDescription& kernel, std::size_t parameter,
+                 std::size_t origin, std::byte* block);
+
 /// For a kernel with bounds checks. A parameter with no `view` may point anywhere.
 void pack_bounds(const compiler::KernelDescription& kernel, std::size_t parameter,
                  const ViewShape* view, bool is_writable, std::byte* block);

@@ -63,6 +63,10 @@ Dim3 host_group(const Dim3& range, std::size_t threads) {
 
 }  // namespace
 
+bool has_fixed_groups(const backend::FunctionInfo& kernel) {
+  return kernel.required_group_size || !kernel.portable || kernel.portable->observes_group;
+}
+
 Geometry geometry_of_range(const backend::FunctionInfo& kernel, const Dim3& range,
                            std::size_t threads) {
   if (const std::optional<Dim3>& size = kernel.required_group_size) {
@@ -81,7 +85,7 @@ Geometry geometry_of_range(const backend::FunctionInfo& kernel, const Dim3& rang
         "reqd_work_group_size that divides the Range",
         kernel.name);
   }
-  if (threads != 0 && !kernel.portable->observes_group) return {range, host_group(range, threads)};
+  if (threads != 0 && !has_fixed_groups(kernel)) return {range, host_group(range, threads)};
   return {range, fill_group(range, kPortableGroupSize, kPortableRow)};
 }
 

@@ -14,4 +14,7 @@ namespace tideline {
 Geometry geometry_of_range(const backend::FunctionInfo& kernel, const Dim3& range,
                            std::size_t threads);
 
+/// Whether the kernel must have the same groups in each chunk of a range as in the whole.
+bool has_fixed_groups(const backend::FunctionInfo& kernel);
+
 }  // namespace tideline

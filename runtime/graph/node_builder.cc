@@ -7,6 +7,7 @@
 
 #include "base/label.h"
 #include "devices/core/kernel_variants.h"
+#include "runtime/graph/recorded_steps.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/submission/runs.h"
 #include "runtime/submission/task_validator.h"
@@ -137,13 +138,21 @@ NodeBuilder& NodeBuilder::after(const TimePoint&) & {
       scheduler::task_label(spec_.name, spec_.location));
 }
 
-Node NodeBuilder::add(const detail::LaunchWork& work) const { return Entry::run(*this, work); }
+template <class Work>
+Node NodeBuilder::record(const Work& work) const {
+  if (!has_steps(spec_, work)) return Entry::run(*this, work);
+  Steps steps(*this);
+  expand({recorder_->scheduler(), steps, /*is_recorded=*/true}, spec_, work);
+  return steps.node();
+}
 
-Node NodeBuilder::add(const detail::ClosureWork& work) const { return Entry::run(*this, work); }
+Node NodeBuilder::add(const detail::LaunchWork& work) const { return record(work); }
 
-Node NodeBuilder::add(const detail::CopyWork& work) const { return Entry::run(*this, work); }
+Node NodeBuilder::add(const detail::ClosureWork& work) const { return record(work); }
 
-Node NodeBuilder::add(const detail::FillWork& work) const { return Entry::run(*this, work); }
+Node NodeBuilder::add(const detail::CopyWork& work) const { return record(work); }
+
+Node NodeBuilder::add(const detail::FillWork& work) const { return record(work); }
 
 Node NodeBuilder::run(const Graph& graph, std::span<const Substitution> substitutions) const {
   detail::Recorder& inner = graph.recorder();

@@ -37,13 +37,21 @@ void Recorder::check(std::span<const Node> nodes) const {
 Node Recorder::close(std::span<const Node> after) {
   Node node;
   node.graph_ = id_;
-  node.index_ = static_cast<std::uint32_t>(recorded_->graph.size() - 1);
+  node.first_ = node.last_ = static_cast<std::uint32_t>(recorded_->graph.size() - 1);
   for (const Node& earlier : after) precede(earlier, node);
   return node;
 }
 
+Node Recorder::span(Node first, Node last) {
+  first.last_ = last.last_;
+  return first;
+}
+
 void Recorder::precede(Node earlier, Node later) {
-  recorded().graph.edges.emplace_back(earlier.index_, later.index_);
+  for (std::uint32_t from = earlier.first_; from <= earlier.last_; ++from) {
+    for (std::uint32_t to = later.first_; to <= later.last_; ++to)
+      recorded().graph.edges.emplace_back(from, to);
+  }
 }
 
 Recorder::Inner Recorder::as_inner() {

@@ -18,10 +18,12 @@ namespace tideline::detail {
 /// The state that all handles of one `Graph` share. Hold `lock()` to read or change the recording.
 class Recorder {
  public:
+  using Lock = std::unique_lock<std::recursive_mutex>;
+
   explicit Recorder(std::shared_ptr<scheduler::Scheduler> scheduler);
 
   scheduler::Scheduler& scheduler() const { return *scheduler_; }
-  [[nodiscard]] std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+  [[nodiscard]] Lock lock() { return std::unique_lock(mutex_); }
 
   /// An immutable snapshot of the tasks recorded so far.
   std::shared_ptr<const scheduler::Recorded> snapshot();
@@ -33,6 +35,9 @@ class Recorder {
 
   /// Adds edges from `after` to the last recorded node, and returns that node.
   Node close(std::span<const Node> after);
+
+  /// The node that stands for the consecutive tasks from `first` to `last`.
+  static Node span(Node first, Node last);
 
   void precede(Node earlier, Node later);
 
@@ -50,7 +55,7 @@ class Recorder {
  private:
   const std::shared_ptr<scheduler::Scheduler> scheduler_;
   const std::uint64_t id_;
-  std::mutex mutex_;
+  std::recursive_mutex mutex_;  // The steps of one task are recorded under one lock.
   std::shared_ptr<scheduler::Recorded> recorded_ = std::make_shared<scheduler::Recorded>();
   bool is_shared_ = false;
   // The interface of the nested graphs, so that a check of bindings need not walk them. The first

@@ -15,6 +15,7 @@ Args& Args::append(const detail::Argument& argument) {
   Entry entry{.value = argument.value, .offset = values_.size()};
   if (argument.view != nullptr) {
     entry = {{*argument.view, argument.mode, argument.elements}, true, argument.is_bare};
+    if (argument.division != nullptr) entry.access.division = *argument.division;
   } else if (argument.param != nullptr) {
     entry.param = *argument.param;
   } else if (argument.value.kind != KernelArgument::Kind::kLocal) {
@@ -29,9 +30,10 @@ std::vector<detail::Argument> Args::arguments() const {
   std::vector<detail::Argument> list;
   list.reserve(entries_.size());
   for (const Entry& entry : entries_) {
-    const auto& [view, mode, elements] = entry.access;
-    list.push_back({entry.is_view ? &view : nullptr, mode, elements, entry.is_bare,
-                    entry.param ? &entry.param : nullptr, entry.value});
+    list.push_back(entry.is_view ? detail::argument_of(entry.access)
+                                 : detail::Argument{.param = entry.param ? &entry.param : nullptr,
+                                                    .value = entry.value});
+    list.back().is_bare = entry.is_bare;
     if (!entry.is_view && !entry.param) list.back().value.bytes = values_.data() + entry.offset;
   }
   return list;

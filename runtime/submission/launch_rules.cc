@@ -131,37 +131,53 @@ class LaunchRules {
         kernel_(*function.portable),
         launch_(launch),
         is_fixed_(is_fixed),
-        unknown_bits_(unknown_bits) {}
-
-  /// With unknown bits, it gives nothing unless all of their values would have this verdict.
-  std::optional<std::uint64_t> apply() {
+        unknown_bits_(unknown_bits) {
     check_arguments(function_, launch_.arguments, launch_.work.grid.local_bytes);
     find_geometry();
-    SmallVector<std::size_t, 16> parameters;  // By argument.
     for (std::size_t i = 0; i < kernel_.parameters.size(); ++i) values_.push_back(nullptr);
     for_each_argument(function_, launch_.arguments.size(),
                       [&](std::size_t parameter, std::size_t argument) {
-                        parameters.push_back(parameter);
                         values_[parameter] = launch_.arguments[argument].bytes;
                       });
+  }
 
+  /// With unknown bits, it gives nothing unless all of their values would have this verdict.
+  std::optional<std::uint64_t> apply() const {
     std::uint64_t verdict = 0;
-    std::size_t index = 0, views = 0;
-    for (const detail::Argument& argument : launch_.work.arguments) {
-      if (argument.view != nullptr) {
-        check_type(argument, parameters[index]);
-        const std::optional<bool> is_relaxed = needs_less(argument, parameters[index]);
-        if (!is_relaxed) return std::nullopt;
-        if (*is_relaxed && views < 64) verdict |= std::uint64_t{1} << views;
-        ++views;
-      }
-      index += argument.view != nullptr && argument.view->is_tile ? 2 : 1;
+    std::size_t index = 0;
+    for (const auto& [argument, parameter] : views_of(function_, launch_)) {
+      check_type(*argument, parameter);
+      const std::optional<bool> is_relaxed = needs_less(*argument, parameter);
+      if (!is_relaxed) return std::nullopt;
+      if (*is_relaxed && index < 64) verdict |= std::uint64_t{1} << index;
+      ++index;
     }
     return verdict;
   }
 
+  void check_reach(const detail::Chunk& chunk, std::span<const ViewShape> parts) const {
+    if (!geometry_ || !is_fixed_) return;
+    Geometry geometry = *geometry_;
+    along(geometry.begin, chunk.axis) = chunk.begin;
+    along(geometry.end, chunk.axis) = chunk.end;
+    const ViewShape* next = parts.data();
+    for (const auto& [argument, parameter] : views_of(function_, launch_)) {
+      const ViewShape& part = *next++;
+      const std::optional<compiler::Footprint::Witness> access =
+          compiler::footprint_of(kernel_, geometry, {values_}, parameter, part).beyond_view;
+      if (!access) continue;
+      const std::size_t size = argument->view->element_size;
+      throw_invalid(
+          "{} needs more than its part: in the chunk of rows {} to {}, line {} reaches element {}, "
+          "but the chunk has {} elements from {}; give it a wider halo(), or read() all of it",
+          name_of(parameter), chunk.begin, chunk.end - 1, access->line,
+          access->offset / static_cast<std::int64_t>(size), part.extent() / size,
+          part.origin / size);
+    }
+  }
+
  private:
-  /// Leaves `geometry_` empty for a grid that no device takes, which `check_grid` refuses later.
+  /// Leaves `geometry_` empty for a grid that no device takes, which `check_limits` refuses later.
   void find_geometry() {
     const Dim3 size = group_size_of(function_, launch_.work.grid);
     for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -243,20 +259,26 @@ class LaunchRules {
   const backend::FunctionInfo& function_;
   const compiler::KernelDescription& kernel_;
   const LaunchFacts& launch_;
-  const bool is_fixed_;  // No run of a plan can change which elements the launch touches.
+  const bool is_fixed_;
   const unsigned unknown_bits_;
   std::optional<Geometry> geometry_;
   SmallVector<const void*, 16> values_;  // By parameter.
 };
 
-std::optional<std::uint64_t> judge(const KernelVariants& kernel, const LaunchFacts& launch,
-                                   unsigned unknown_bits) {
+/// Whether no run of a plan can change which elements the launch touches.
+bool is_fixed_launch(const KernelVariants& kernel, const LaunchFacts& launch) {
   bool is_fixed = !launch.has_bound_count;
   std::size_t index = 0;
   for (const detail::Argument& argument : launch.work.arguments) {
     is_fixed &= argument.param == nullptr || !kernel.depends_on(index, launch.arguments.size());
     index += argument.view != nullptr && argument.view->is_tile ? 2 : 1;
   }
+  return is_fixed;
+}
+
+std::optional<std::uint64_t> judge(const KernelVariants& kernel, const LaunchFacts& launch,
+                                   unsigned unknown_bits) {
+  const bool is_fixed = is_fixed_launch(kernel, launch);
   std::uint64_t verdict = kernel.has_native() ? 0 : ~std::uint64_t{0};
   for (const backend::FunctionInfo* function : kernel.portable()) {
     const std::optional<std::uint64_t> own =
@@ -297,6 +319,35 @@ std::uint64_t verdict_on_similar(const KernelVariants& kernel, const LaunchFacts
 }
 
 }  // namespace
+
+SmallVector<ViewArgument, 8> views_of(const backend::FunctionInfo& function,
+                                      const LaunchFacts& launch) {
+  SmallVector<ViewArgument, 8> views;
+  const detail::Argument* next = launch.work.arguments.data();
+  for_each_argument(function, launch.arguments.size(),
+                    [&](std::size_t parameter, std::size_t index) {
+                      if (launch.arguments[index].kind == KernelArgument::Kind::kStride) return;
+                      if (next->view != nullptr) views.push_back({next, parameter});
+                      ++next;
+                    });
+  return views;
+}
+
+void check_reach(const KernelVariants& kernel, const LaunchFacts& launch,
+                 const detail::Chunk& chunk, std::span<const ViewShape> parts) {
+  for (const backend::FunctionInfo* function : kernel.portable()) {
+    LaunchRules(*function, launch, is_fixed_launch(kernel, launch), /*unknown_bits=*/0)
+        .check_reach(chunk, parts);
+  }
+}
+
+std::uint64_t hash_of_launch(const KernelVariants& kernel, const LaunchFacts& launch,
+                             std::span<const std::uint64_t> more) {
+  LaunchHash hash;
+  hash.add(hash_of(kernel, launch, /*unknown_bits=*/0), more.size());
+  for (const std::uint64_t word : more) hash.add(word, 0);
+  return hash.value();
+}
 
 std::uint64_t apply_launch_rules(const KernelVariants& kernel, const LaunchFacts& launch) {
   if (kernel.portable().empty()) return 0;

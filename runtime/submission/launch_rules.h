@@ -6,6 +6,8 @@
 
 #include <tideline/basic_builder.h>
 
+#include "base/small_vector.h"
+#include "devices/compiler/footprint/geometry.h"
 #include "devices/core/kernel_variants.h"
 
 namespace tideline {
@@ -20,6 +22,15 @@ struct LaunchFacts {
   bool has_bound_count = false;
 };
 
+struct ViewArgument {
+  const detail::Argument* argument;
+  std::size_t parameter;
+};
+
+/// The views among arguments that were checked, each with its parameter of `function`.
+SmallVector<ViewArgument, 8> views_of(const backend::FunctionInfo& function,
+                                      const LaunchFacts& launch);
+
 /// Throws for what is proved wrong with the views of a launch: their types, their modes and their
 /// sizes.
 ///
@@ -27,5 +38,14 @@ struct LaunchFacts {
 /// view that the kernel does not write, or a `write` that it overwrites and does not read. The
 /// answer is kept, so a launch like a recent one costs only a hash.
 std::uint64_t apply_launch_rules(const KernelVariants& kernel, const LaunchFacts& launch);
+
+/// Throws if `chunk` of a launch that has passed those rules is proved to reach beyond its part of
+/// a view. `parts` has an entry for each view among the arguments.
+void check_reach(const KernelVariants& kernel, const LaunchFacts& launch,
+                 const detail::Chunk& chunk, std::span<const ViewShape> parts);
+
+/// A hash of all that those two functions learn from `launch`, with `more` mixed in.
+std::uint64_t hash_of_launch(const KernelVariants& kernel, const LaunchFacts& launch,
+                             std::span<const std::uint64_t> more);
 
 }  // namespace tideline

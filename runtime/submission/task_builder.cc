@@ -6,6 +6,7 @@
 #include <tideline/task_builder.h>
 
 #include "devices/core/kernel_variants.h"
+#include "runtime/submission/eager_steps.h"
 #include "runtime/submission/runs.h"
 #include "runtime/submission/task_signal.h"
 #include "runtime/submission/task_validator.h"
@@ -215,15 +216,22 @@ TaskBuilder& TaskBuilder::signals(TimePoint point) & {
   return *this;
 }
 
-Task TaskBuilder::add(const detail::LaunchWork& work) const { return Submission::run(*this, work); }
-
-Task TaskBuilder::add(const detail::ClosureWork& work) const {
-  return Submission::run(*this, work);
+template <class Work>
+Task TaskBuilder::submit(const Work& work) const {
+  if (!has_steps(spec_, work)) [[likely]]
+    return Submission::run(*this, work);
+  Steps steps(*this);
+  expand({*scheduler_, steps, /*is_recorded=*/false}, spec_, work);
+  return steps.finish();
 }
 
-Task TaskBuilder::add(const detail::CopyWork& work) const { return Submission::run(*this, work); }
+Task TaskBuilder::add(const detail::LaunchWork& work) const { return submit(work); }
 
-Task TaskBuilder::add(const detail::FillWork& work) const { return Submission::run(*this, work); }
+Task TaskBuilder::add(const detail::ClosureWork& work) const { return submit(work); }
+
+Task TaskBuilder::add(const detail::CopyWork& work) const { return submit(work); }
+
+Task TaskBuilder::add(const detail::FillWork& work) const { return submit(work); }
 
 Task TaskBuilder::run(const Plan& plan, std::span<const Substitution> substitutions) const {
   plan.checked();

@@ -9,7 +9,6 @@
 #include "devices/hal/launch.h"
 #include "devices/hal/portable.h"
 #include "devices/hal/range.h"
-#include "runtime/submission/launch_rules.h"
 
 namespace tideline {
 namespace {
@@ -40,6 +39,25 @@ double detail::checked_cost(double seconds) {
   if (!std::isfinite(seconds) || seconds < 0)
     throw_invalid("a task cannot cost {} seconds", seconds);
   return seconds;
+}
+
+std::vector<DeviceContext*> detail::checked_devices(std::vector<DeviceContext*> devices) {
+  if (devices.empty()) throw_invalid("a task's list of devices is empty");
+  for (const DeviceContext* device : devices) {
+    if (device == nullptr) throw_invalid("a task's list of devices has a null pointer");
+    if (std::ranges::count(devices, device) > 1)
+      throw_invalid("a task's list of devices has {} twice", device->name());
+  }
+  return devices;
+}
+
+TaskValidator::Devices TaskValidator::allowed_devices() const {
+  Devices devices;
+  for (const DeviceContext* named : spec_.devices)
+    devices.push_back(&device_of(scheduler_, *named));
+  if (!devices.empty()) return devices;
+  for (const auto& device : scheduler_.devices()) devices.push_back(device.get());
+  return devices;
 }
 
 void TaskValidator::add(const detail::View& view, AccessMode mode) {
@@ -77,12 +95,12 @@ void TaskValidator::find_devices(Rank rank) {
   if (scheduler_.devices().size() != 1) {
     workload_.bytes = static_cast<double>(scheduler::bytes_of(uses_));
     workload_.stated_seconds = spec_.seconds;
-  } else if (devices_.empty()) {
+  } else if (devices_.empty() && spec_.devices.empty()) {
     devices_.push_back(scheduler_.devices().front().get());
   }
   if (devices_.empty()) {
     std::tuple<bool, bool, int, bool> best{};
-    for (const auto& device : scheduler_.devices()) {
+    for (Device* const device : allowed_devices()) {
       const int suitability = rank(*device);
       const scheduler::MemorySpace* const memory = scheduler_.memory_space(*device);
       const std::tuple merit(suitability != 0, !device->is_lost(), suitability,
@@ -91,7 +109,7 @@ void TaskValidator::find_devices(Rank rank) {
         devices_.truncate(0);
         best = merit;
       }
-      if (merit == best) devices_.push_back(device.get());
+      if (merit == best) devices_.push_back(device);
     }
   }
   // Either all candidates have room, or none has.
@@ -99,7 +117,7 @@ void TaskValidator::find_devices(Rank rank) {
     memory->check_fit(uses_);
 }
 
-void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
+void TaskValidator::take_arguments(const detail::LaunchWork& work, Signature& signature) {
   static constexpr void* kUnbound = nullptr;
   if (work.count != nullptr) {
     if (is_recorded_) throw_invalid("Range::from is only for eager tasks");
@@ -108,6 +126,7 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
                     work.count->region.bytes() / sizeof(std::uint32_t));
     }
   }
+  const std::size_t* origin = work.chunk != nullptr ? work.chunk->origins.data() : nullptr;
   signature.strides.reserve(work.arguments.size());
   for (const detail::Argument& argument : work.arguments) {
     const auto index = static_cast<std::uint32_t>(signature.arguments.size());
@@ -122,7 +141,8 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
     const detail::View& view = *argument.view;
     add(view, argument.mode);
     signature.arguments.push_back(KernelArgument::of(kUnbound));
-    signature.operands.push_back({index, view.element_size, argument.mode != AccessMode::kRead});
+    signature.operands.push_back({index, view.element_size, argument.mode != AccessMode::kRead,
+                                  origin != nullptr ? *origin++ : 0});
     if (!view.is_tile) continue;
     signature.strides.push_back(view.region.pitch / view.element_size);
     signature.arguments.push_back(
@@ -147,11 +167,17 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
         scheduler_.estimator().times_of(variants.fingerprint()), signature.arguments,
         work.is_range ? count : count * std::max(count_of(grid.group_size), 1.0),
         work.is_range ? count / kItemsPerThread : count);
+    if (work.chunk != nullptr) workload_ = workload_.part(work.chunk->share);
   }
-  const bool has_bound_count = signature.bound_axes != 0 || work.count != nullptr;
-  if (const std::uint64_t views = apply_launch_rules(
-          variants, {work, signature.arguments, signature.counts, has_bound_count}))
+  if (work.chunk != nullptr) return;
+  if (const std::uint64_t views = apply_launch_rules(variants, signature.facts(work)))
     relax_modes(work, signature, views);
+}
+
+void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
+  take_arguments(work, signature);
+  const KernelVariants& variants = detail::Internals::variants(work.kernel);
+  const Grid& grid = work.grid;
   find_devices([&](const Device& device) {
     const KernelVariants::FunctionRef* function = variants.find(device.core());
     if (function == nullptr) return 0;
@@ -198,18 +224,23 @@ scheduler::LaunchBody::Shape TaskValidator::check(const backend::Function& funct
   const backend::FunctionInfo& info = function.info();
   const DeviceProperties& properties = device.properties();
   const std::size_t local_bytes = check_arguments(info, signature.arguments, work.grid.local_bytes);
-  if (!work.is_range) {
-    const Dim3& size = group_size_of(info, work.grid);
-    check_limits(info, properties, signature.counts, size, local_bytes);
-    return {signature.counts, size, local_bytes, signature.bound_axes};
+  scheduler::LaunchBody::Shape shape = {signature.counts, group_size_of(info, work.grid),
+                                        local_bytes, signature.bound_axes, work.is_range};
+  if (const detail::Chunk* chunk = work.chunk) {
+    shape.is_chunk = true;
+    shape.axis = static_cast<std::uint8_t>(chunk->axis);
+    shape.begin = chunk->begin;
+    shape.end = chunk->end;
   }
-  const auto threads =
-      static_cast<std::uint32_t>(device.executor() != nullptr ? properties.compute_units : 0);
-  const Geometry geometry = geometry_of_range(info, signature.counts, threads);
-  check_limits(info, properties, grid_of(geometry, local_bytes).groups, geometry.group_size,
-               local_bytes);
-  return {signature.counts,     geometry.group_size, local_bytes,
-          signature.bound_axes, /*is_range=*/true,   threads};
+  if (work.is_range) {
+    if (device.executor() != nullptr)
+      shape.host_threads = static_cast<std::uint32_t>(properties.compute_units);
+    shape.choose_groups(info);
+  }
+  check_limits(info, properties,
+               work.is_range ? grid_of(shape.geometry(), local_bytes).groups : signature.counts,
+               shape.group_size, local_bytes);
+  return shape;
 }
 
 void TaskValidator::take(const detail::ClosureWork& work) {
@@ -263,11 +294,12 @@ void TaskValidator::take(const detail::FillWork& work) {
 }
 
 void TaskValidator::check_is_for_many_tasks(const char* what) const {
-  if (spec_.device == nullptr && spec_.uses.empty() && spec_.delegated.empty() &&
-      !spec_.always_runs && !spec_.sequence)
+  if (spec_.device == nullptr && spec_.devices.empty() && !spec_.is_split && spec_.uses.empty() &&
+      spec_.delegated.empty() && !spec_.always_runs && !spec_.sequence)
     return;
   throw_invalid(
-      "on(), uses(), delegates(), always() and numbered() are for single tasks, and not for {}",
+      "on(), split(), uses(), delegates(), always() and numbered() are for single tasks, and not "
+      "for {}",
       what);
 }
 

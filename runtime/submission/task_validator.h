@@ -11,6 +11,7 @@
 #include "base/errors.h"
 #include "base/small_vector.h"
 #include "runtime/submission/checks.h"
+#include "runtime/submission/launch_rules.h"
 #include "scheduler/execution/bodies/launch.h"
 
 namespace tideline {
@@ -31,6 +32,10 @@ class TaskValidator {
   /// A launch's arguments as its kernel takes them, with null for each pointer and the default
   /// value for each parameter.
   struct Signature {
+    LaunchFacts facts(const detail::LaunchWork& work) const {
+      return {work, arguments, counts, bound_axes != 0 || work.count != nullptr};
+    }
+
     SmallVector<KernelArgument, 16> arguments;
     SmallVector<std::size_t, 8> strides;  ///< `arguments` points into it.
     SmallVector<scheduler::LaunchBody::Operand, 8> operands;
@@ -64,6 +69,10 @@ class TaskValidator {
   /// overlap.
   bool take(const detail::CopyWork& work);
   void take(const detail::FillWork& work);
+  /// The first half of `take`: it leaves out `TaskSpec::uses` and the devices.
+  void take_arguments(const detail::LaunchWork& work, Signature& signature);
+  /// The devices that `TaskSpec::devices` names, or else all.
+  Devices allowed_devices() const;
   /// Throws if the task has an option that `what`, a graph or a run, cannot take.
   void check_is_for_many_tasks(const char* what) const;
 
@@ -84,6 +93,7 @@ class TaskValidator {
   scheduler::Workload workload_;
   /// Of an eager task: each view that it reads a snapshot of, with the copy that is in `uses_`.
   std::vector<std::pair<const detail::View*, detail::View>> snapshots_;
+  const bool is_recorded_;
 
  private:
   void add_snapshot(const detail::View& view);
@@ -96,7 +106,6 @@ class TaskValidator {
   void find_devices(Rank rank);
   [[noreturn]] void rethrow_with_label(const Error& error) const;
 
-  const bool is_recorded_;
   detail::View staging_;
 };
 

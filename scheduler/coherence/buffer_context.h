@@ -37,6 +37,9 @@ class BufferContext {
   /// The size of all live buffers, as a hint.
   std::size_t total_bytes() const { return total_bytes_.load(std::memory_order_relaxed); }
 
+  /// Held while a `Reservation` lives. It comes before the buffers' locks.
+  std::mutex& reservation_mutex() { return reservation_mutex_; }
+
   /// The list of live buffers. `visit` must not wait for the lock of a buffer's hazards.
   Registration add(BufferState& buffer, std::size_t bytes) {
     const std::lock_guard lock(mutex_);
@@ -61,6 +64,7 @@ class BufferContext {
   HostAllocator host_allocator_{ops_};
   ExternalBuffers external_buffers_;
   Publisher publisher_{ops_};
+  std::mutex reservation_mutex_;
   std::mutex mutex_;
   std::list<BufferState*> buffers_;
   std::atomic<std::size_t> total_bytes_{0};  // It changes under `mutex_`.

@@ -12,6 +12,8 @@
 namespace tideline::scheduler {
 namespace {
 
+constinit thread_local bool holds_reservation = false;
+
 /// Owns a buffer until its op ends.
 class BufferOwner final : public Body {
  public:
@@ -125,11 +127,46 @@ HazardLock::HazardLock(std::span<const Use> uses) {
     std::ranges::sort(buffers_);
     buffers_.truncate(std::unique(buffers_.begin(), buffers_.end()) - buffers_.begin());
   }
-  for (BufferState* buffer : buffers_) buffer->lock().lock();
+  if (lock()) [[unlikely]]
+    lock_after_reservation();
 }
 
-HazardLock::~HazardLock() {
-  for (BufferState* buffer : buffers_) buffer->lock().unlock();
+HazardLock::~HazardLock() { unlock(); }
+
+inline bool HazardLock::lock() {
+  bool is_reserved = false;
+  for (BufferState* buffer : buffers_) {
+    buffer->lock_.lock();
+    is_reserved |= buffer->is_reserved_;
+  }
+  return is_reserved;
+}
+
+inline void HazardLock::unlock() {
+  for (BufferState* buffer : buffers_) buffer->lock_.unlock();
+}
+
+[[gnu::noinline]] void HazardLock::lock_after_reservation() {
+  if (holds_reservation) return;
+  unlock();
+  const std::lock_guard no_reservation(buffers_[0]->context().reservation_mutex());
+  lock();
+}
+
+Reservation::Reservation(BufferContext& context, std::span<const Use> uses)
+    : lock_(context.reservation_mutex()) {
+  const HazardLock hazards(uses);
+  buffers_ = hazards.buffers_;
+  for (BufferState* buffer : buffers_) buffer->is_reserved_ = true;
+  holds_reservation = true;
+}
+
+Reservation::~Reservation() {
+  holds_reservation = false;
+  for (BufferState* buffer : buffers_) {
+    const std::lock_guard lock(buffer->lock_);
+    buffer->is_reserved_ = false;
+  }
 }
 
 void commit_in_order(Op& op, std::span<const Use> uses) noexcept {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <utility>
 
@@ -12,6 +13,8 @@
 #include "scheduler/dependencies/hazards.h"
 
 namespace tideline::scheduler {
+
+class Distribution;
 
 /// What the handles of one buffer share: its hazards and its coherence directory. Ops refer to it
 /// without counting. When the last handle goes, it lives on until all its users have ended or are
@@ -34,6 +37,8 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   /// submissions are in the same order on every buffer.
   SpinLock& lock() { return lock_; }
   Hazards& hazards() { return hazards_; }
+  /// How the last split launch divided the buffer among devices, or null. `lock` guards it.
+  std::shared_ptr<Distribution>& distribution() { return distribution_; }
 
   /// For a new wrapped buffer: keeps `owner` until no task or transfer can touch the memory.
   void keep_alive(std::shared_ptr<void> owner) { owner_ = std::move(owner); }
@@ -61,21 +66,26 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   void forget_ended_ops();
 
  private:
+  friend class HazardLock;
+  friend class Reservation;
+
   static void keep_for_users(std::shared_ptr<BufferState> buffer);
 
   std::shared_ptr<void> owner_;
   const std::shared_ptr<BufferContext> context_;  // It keeps the whole scheduler alive.
   SpinLock lock_;
+  bool is_reserved_ = false;  // It changes under `lock_`.
   Hazards hazards_;
   Rent rent_;
   std::atomic<bool> has_handle_{true};
   std::atomic<bool> is_idle_scratch_{false};
+  std::shared_ptr<Distribution> distribution_;
   /// Workers read this, and submitters write the above, so they are on different cache lines.
   alignas(64) CoherenceDirectory directory_;
   const BufferContext::Registration registration_;
 };
 
-/// Locks the hazards of every buffer that `uses` touch.
+/// Locks the hazards of every buffer that `uses` touch, once no other thread has reserved them.
 class HazardLock {
  public:
   explicit HazardLock(std::span<const Use> uses);
@@ -84,6 +94,28 @@ class HazardLock {
   HazardLock& operator=(const HazardLock&) = delete;
 
  private:
+  friend class Reservation;
+
+  /// Returns whether any of the buffers is reserved.
+  bool lock();
+  void unlock();
+  void lock_after_reservation();
+
+  SmallVector<BufferState*, 8> buffers_;
+};
+
+/// Keeps other threads from submitting ops on some buffers. So the ops that this thread submits
+/// meanwhile take one place in the order, as a single op would. A `Trampoline` must outlive it, and
+/// the thread must wait for nothing while it lives.
+class Reservation {
+ public:
+  Reservation(BufferContext& context, std::span<const Use> uses);
+  ~Reservation();
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+
+ private:
+  const std::lock_guard<std::mutex> lock_;
   SmallVector<BufferState*, 8> buffers_;
 };
 

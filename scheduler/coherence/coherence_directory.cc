@@ -1,10 +1,10 @@
 #include "scheduler/coherence/coherence_directory.h"
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 #include <utility>
 
+#include "devices/hal/host_memory.h"
 #include "scheduler/coherence/buffer_context.h"
 #include "scheduler/coherence/transfers.h"
 #include "scheduler/dependencies/join.h"
@@ -171,7 +171,8 @@ void CoherenceDirectory::allocate_host_memory() {
 
 void CoherenceDirectory::set_host_memory(std::shared_ptr<std::byte> memory) {
   host_data_ = memory.get();
-  if (std::exchange(host_needs_zeros_, false)) std::memset(host_data_, 0, size());
+  if (std::exchange(host_needs_zeros_, false))
+    host_memory::fill(host_data_, size(), spec_.zero.bytes());
   host_without_memory().set_memory(std::move(memory));
   has_host_memory_.store(true, std::memory_order_release);  // For `host_data`, which takes no lock.
 }
@@ -207,9 +208,9 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
   note_copy_in(target);
   const int priority = reader != nullptr ? reader->priority() : 0;
   if (cell.is_new) {
-    cell.copies.push_back({&target, spec_.is_zeroed
-                                        ? start_zero_fill(context_.ops(), target, part, priority)
-                                        : OpRef()});
+    cell.copies.push_back(
+        {&target, spec_.is_zeroed ? start_fill(context_.ops(), target, part, spec_.zero, priority)
+                                  : OpRef()});
     return cell.copies.back();
   }
 
@@ -339,7 +340,7 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
       if (copy.producer) producers.push_back(copy.producer.get());
     }
     return op.add_dependency(
-        *start_zero_fill(context_.ops(), target, part, op.priority(), producers, &op),
+        *start_fill(context_.ops(), target, part, {}, op.priority(), producers, &op),
         EdgeKind::kData);
   }
   // If the op ignores failures, its claim is about to drop the copy that carries this failure.

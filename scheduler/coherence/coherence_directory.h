@@ -11,6 +11,7 @@
 #include "base/threading/spin_lock.h"
 #include "scheduler/coherence/external_uses.h"
 #include "scheduler/coherence/instance.h"
+#include "scheduler/coherence/transfers.h"
 #include "scheduler/ops/op.h"
 #include "scheduler/ops/pending_limit.h"
 #include "scheduler/regions/access_mode.h"
@@ -26,6 +27,7 @@ struct BufferSpec {
   std::size_t size = 0;
   std::size_t alignment = 1;
   bool is_zeroed = true;
+  FillPattern zero = {};  ///< For the partial result of a reduction, this is the identity.
   /// The buffer only names a graph's scratch, and never has memory.
   bool is_placeholder = false;
   /// For a wrapped buffer: the caller's memory, and its owner, which is null for the host.

@@ -35,28 +35,28 @@ class Transfer final : public Body {
   Region region_;
 };
 
-class ZeroFill final : public Body {
+class Fill final : public Body {
  public:
-  ZeroFill(InstanceRef to, const Region& region) : to_(std::move(to)), region_(region) {}
+  Fill(InstanceRef to, const Region& region, const FillPattern& pattern)
+      : to_(std::move(to)), region_(region), pattern_(pattern) {}
 
   void execute(Device*, const Binding*) override {
     const Binding to = to_->locate(region_);
     for (std::size_t row = 0; row < region_.rows; ++row)
-      host_memory::fill(to.data + row * to.pitch, region_.width, kZero);
+      host_memory::fill(to.data + row * to.pitch, region_.width, pattern_.bytes());
   }
 
   void encode(Encoder& encoder, const Binding*) override {
     for_each_even_part(region_, *to_, *to_, [&](const Region& part) {
       const Binding to = to_->locate(part);
-      encoder.fill({to.data, to.pitch, part.width, part.rows}, kZero);
+      encoder.fill({to.data, to.pitch, part.width, part.rows}, pattern_.bytes());
     });
   }
 
  private:
-  static constexpr std::byte kZero[1] = {};
-
   InstanceRef to_;
   Region region_;
+  FillPattern pattern_;
 };
 
 }  // namespace
@@ -91,15 +91,15 @@ OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, 
   return op;
 }
 
-OpRef start_zero_fill(OpContext& context, Instance& to, const Region& region, int priority,
-                      std::span<Op* const> earlier, Op* reader) {
-  OpRef op(Op::create<ZeroFill>({.context = context,
-                                 .device = to.device(),
-                                 .route = to.device() != nullptr ? Route::kCopyIn : Route::kInline,
-                                 .name = "a zero fill",
-                                 .priority = priority,
-                                 .traffic = {Trace::Kind::kFill, region.bytes()}},
-                                0, to.shared_from_this(), region));
+OpRef start_fill(OpContext& context, Instance& to, const Region& region, const FillPattern& pattern,
+                 int priority, std::span<Op* const> earlier, Op* reader) {
+  OpRef op(Op::create<Fill>({.context = context,
+                             .device = to.device(),
+                             .route = to.device() != nullptr ? Route::kCopyIn : Route::kInline,
+                             .name = "a zero fill",
+                             .priority = priority,
+                             .traffic = {Trace::Kind::kFill, region.bytes()}},
+                            0, to.shared_from_this(), region, pattern));
   to.order_after_former_users(*op);
   for (Op* other : earlier) op->add_dependency(*other, EdgeKind::kOrderOnly);
   if (reader != nullptr) op->copy_waits(*reader);

@@ -1,11 +1,23 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
+#include <span>
+
 #include "scheduler/coherence/instance.h"
 #include "scheduler/ops/op.h"
 
 /// The ops that coherence adds to the graph. Each is committed already, and keeps its instances
 /// alive. Starting one needs a `Trampoline`.
 namespace tideline::scheduler {
+
+/// The bytes of one number, which is 0 by default.
+struct FillPattern {
+  std::span<const std::byte> bytes() const { return std::span(storage).first(size); }
+
+  std::array<std::byte, 8> storage = {};
+  std::size_t size = 1;
+};
 
 /// Whether one copy can take bytes from `from` to `to`, with no stop on the host.
 bool can_transfer(const Instance& from, const Instance& to);
@@ -15,8 +27,8 @@ bool can_transfer(const Instance& from, const Instance& to);
 OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, Instance& to,
                      const Region& region, int priority, Op* reader = nullptr);
 
-/// Sets `region` to zeros after the `earlier` ops. `reader` is as for `start_transfer`.
-OpRef start_zero_fill(OpContext& context, Instance& to, const Region& region, int priority,
-                      std::span<Op* const> earlier = {}, Op* reader = nullptr);
+/// Fills `region` with `pattern` after the `earlier` ops. `reader` is as for `start_transfer`.
+OpRef start_fill(OpContext& context, Instance& to, const Region& region, const FillPattern& pattern,
+                 int priority, std::span<Op* const> earlier = {}, Op* reader = nullptr);
 
 }  // namespace tideline::scheduler

@@ -116,7 +116,9 @@ class RunOn : public testing::TestWithParam<Machine> {
 
 TEST_P(RunOn, Cholesky) { expect_verified("cholesky --size 101 --tile 37", 10); }
 
-TEST_P(RunOn, Heat) { expect_verified("heat --size 150 --tile 70 --steps 5", 45); }
+TEST_P(RunOn, Heat) {
+  expect_verified("heat --size 150 --tile 70 --steps 5", 15 * GetParam().count);
+}
 
 TEST_P(RunOn, Pipeline) { expect_verified("pipeline --bytes 100001 --chunks 7", 7); }
 
@@ -351,9 +353,9 @@ TEST(Status, AFailedRunIsOne) {
   const Outcome outcome = invoke("run cholesky --devices cpu --size 1000000");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("host memory"));
-  const Outcome tight = invoke("run heat --size 64 --devices sim:0 --memory-limit 2K");
+  const Outcome tight = invoke("run heat --size 64 --devices sim:0 --memory-limit 512");
   EXPECT_EQ(tight.status, 1);
-  EXPECT_THAT(tight.err, HasSubstr("limit is 2048 bytes"));
+  EXPECT_THAT(tight.err, HasSubstr("limit is 512 bytes"));
   EXPECT_EQ(invoke("devices >/dev/full").status, 1);
 }
 
@@ -397,12 +399,12 @@ TEST(Status, AWorkloadOverALimitIsRefusedWithThatLimit) {
       {"cholesky --size 3000 --tile 1", kTasks},
       {"cholesky --size 391 --tile 1 --dot /dev/null", "10039316 tasks"},
       {"heat --size 8 --steps 10000001", "10000001 tasks"},
-      {"heat --tile 1 --repeat 1", kTasks},
+      {"heat --tile 1 --steps 10000", kTasks},
       {"pipeline --steps 1000000000", kWork},
       {"heat --size 2000 --tile 2000 --steps 9000000", kWork},
       {"cholesky --repeat 1000000", kWork},
       {"tools/graphs/samples/build.stg --seconds 3600 --repeat 3", kWork},
-      {"heat --size 100 --tile 1 --steps 1 --repeat 1000000", kAllTasks},
+      {"heat --size 100 --tile 1 --steps 100 --repeat 1000000", kAllTasks},
       {"heat --size 1 --steps 1 --repeat 1000000000", "from 1 to 1000000,"}};
   for (const auto& [arguments, message] : cases) {
     // The limit on CPU time ends a command that is not refused.

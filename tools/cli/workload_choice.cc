@@ -51,8 +51,9 @@ void WorkloadChoice::declare(Options& options) {
                 fmt::format("Rows and columns of the matrix (cholesky: {}, heat: {})",
                             kCholesky.size, kHeat.size));
   options.count("--tile", tile_, {1, 1e6},
-                fmt::format("Rows and columns of a task's tile (cholesky: {}, heat: {})",
-                            kCholesky.tile, kHeat.tile));
+                fmt::format("Rows and columns of a task's tile (cholesky: {}), or the columns of a "
+                            "launch (heat: all)",
+                            kCholesky.tile));
   options.count("--steps", steps_, {1, 1e9},
                 fmt::format("Time steps (heat: {}), or steps of work on each word (pipeline: {})",
                             kHeat.steps, kPipeline.steps));

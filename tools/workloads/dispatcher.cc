@@ -12,6 +12,10 @@ void Dispatcher::count(const DeviceContext* device) {
 void Dispatcher::note(Task task, bool is_counted) {
   if (!is_counted) return;
   count(task.device());
+  follow(std::move(task));
+}
+
+void Dispatcher::follow(Task task) {
   if (meter_ != nullptr) meter_->add(task);
   // Pending tasks take memory, so submission stays within two windows of what has ended.
   constexpr std::size_t kWindow = 1 << 16;
@@ -33,7 +37,7 @@ Plan Dispatcher::compile() {
   const PlanLayout layout = plan.layout();
   for (const PlanLayout::Piece& piece : layout.pieces) {
     for (const std::size_t task : piece.tasks) {
-      if (is_counted_[task]) count(piece.device);
+      if (task < is_counted_.size() && is_counted_[task]) count(piece.device);
     }
   }
   return plan;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -52,6 +53,20 @@ class Dispatcher {
     graph_ ? add(*graph_) : add(runtime_);
   }
 
+  /// Splits a 2-D launch among all devices. The share of each counts as a task.
+  template <class... Arguments>
+  void split(TaskOptions options, const Kernel& kernel, const Dim3& items,
+             const Arguments&... arguments) {
+    for (std::size_t device = 0; device < std::min(items.y, counts_.size()); ++device)
+      ++counts_[device];
+    const auto add = [&](auto& target) {
+      return target.task(std::move(options.name), options.location)
+          .split(runtime_.devices())
+          .launch(kernel, Range{items.x, items.y}, arguments...);
+    };
+    graph_ ? void(add(*graph_)) : follow(add(runtime_));
+  }
+
   /// Copies a result to the host as soon as it is computed.
   void write_back(const Buffer<std::uint32_t>& result);
 
@@ -65,6 +80,7 @@ class Dispatcher {
 
  private:
   void note(Task task, bool is_counted);
+  void follow(Task task);
   void note(Node node, bool is_counted);
   void count(const DeviceContext* device);
 
@@ -74,7 +90,7 @@ class Dispatcher {
   std::vector<std::size_t> counts_;
   std::size_t launched_ = 0;
   Task last_window_;              // The task that ended the previous window.
-  std::vector<bool> is_counted_;  // By node.
+  std::vector<bool> is_counted_;  // By node, for those of `launch`.
   std::vector<Buffer<std::uint32_t>> results_;
 };
 

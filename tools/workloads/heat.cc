@@ -44,7 +44,7 @@ class Heat final : public Workload {
         size_(options.size),
         side_(size_ + 2),
         tile_(std::min(options.tile, size_)),
-        blocks_(divide_up(size_, tile_)),
+        strips_(divide_up(size_, tile_)),
         steps_(options.steps),
         input_(make_plate(side_)),
         expected_(reference_plate(input_, side_, steps_)),
@@ -52,7 +52,7 @@ class Heat final : public Workload {
         diffuse_(runtime.load(heat_kernels()).kernel("diffuse")) {}
 
   Description describe() const override {
-    return {fmt::format("{0} x {0} floats, in blocks of {1} x {1}, for {2} steps", size_, tile_,
+    return {fmt::format("{0} x {0} floats, in strips of {1} columns, for {2} steps", size_, tile_,
                         steps_),
             {{"size", size_}, {"tile", tile_}, {"steps", steps_}}};
   }
@@ -63,9 +63,7 @@ class Heat final : public Workload {
 
   void submit(Dispatcher& dispatcher) override {
     for (std::size_t step = 0; step < steps_; ++step) {
-      for (std::size_t i = 0; i < blocks_; ++i) {
-        for (std::size_t j = 0; j < blocks_; ++j) submit_block(dispatcher, step, i, j);
-      }
+      for (std::size_t strip = 0; strip < strips_; ++strip) submit_strip(dispatcher, step, strip);
     }
   }
 
@@ -80,35 +78,25 @@ class Heat final : public Workload {
   }
 
  private:
-  void submit_block(Dispatcher& dispatcher, std::size_t step, std::size_t i, std::size_t j) const {
-    const std::uint32_t rows = extent(i);
-    const std::uint32_t columns = extent(j);
-    // The tile that a task reads overlaps the neighbouring blocks. That overlap alone orders the
-    // tasks and moves the halos.
-    const std::size_t corner = (i * side_ + j) * tile_;
-    const Tile<float> from = plates_[step % 2].tile(corner, rows + 2, columns + 2, side_);
-    const Tile<float> to = plates_[1 - step % 2].tile(corner + side_ + 1, rows, columns, side_);
-    dispatcher.launch(
-        {fmt::format("diffuse({},{}) at step {}", i, j, step), &owner(i, j)}, diffuse_,
-        {.groups = {divide_up(columns, 64), divide_up(rows, 4)}, .group_size = {64, 4}}, read(from),
-        write(to, discard), rows, columns);
-  }
-
-  std::uint32_t extent(std::size_t block) const {
-    return static_cast<std::uint32_t>(std::min(tile_, size_ - block * tile_));
-  }
-
-  /// Each device has a band of blocks, so that few halos cross between devices.
-  DeviceContext& owner(std::size_t i, std::size_t j) const {
-    const std::vector<DeviceContext*>& devices = runtime_.devices();
-    return *devices[(i * blocks_ + j) * devices.size() / (blocks_ * blocks_)];
+  void submit_strip(Dispatcher& dispatcher, std::size_t step, std::size_t strip) const {
+    // The first and the last strip have a column of the border too.
+    const std::size_t left = strip == 0 ? 0 : 1 + strip * tile_;
+    const std::size_t right = strip + 1 == strips_ ? side_ : 1 + (strip + 1) * tile_;
+    const auto columns = [&](std::size_t plate, std::size_t begin, std::size_t end) {
+      return plates_[plate % 2].tile(begin, side_, end - begin, side_);
+    };
+    const Tile<float> from = columns(step, strip * tile_, std::min(right + 1, side_));
+    dispatcher.split({fmt::format("diffuse({}) at step {}", strip, step)}, diffuse_,
+                     {right - left, side_}, read(from, halo(1)),
+                     write(columns(step + 1, left, right), part, discard),
+                     static_cast<std::uint32_t>(left));
   }
 
   Runtime& runtime_;
   std::size_t size_;
   std::size_t side_;  // With the border.
   std::size_t tile_;
-  std::size_t blocks_;  // Along one side.
+  std::size_t strips_;
   std::size_t steps_;
   std::vector<float> input_;
   std::vector<float> expected_;
@@ -120,11 +108,11 @@ class Heat final : public Workload {
 
 Demand demand_of(const HeatOptions& options) {
   const auto size = static_cast<double>(options.size);
-  const auto blocks = static_cast<double>(divide_up(options.size, options.tile));
+  const auto strips = static_cast<double>(divide_up(options.size, options.tile));
   const auto steps = static_cast<double>(options.steps);
   // The host holds the input, the reference, two buffers and a download.
   return {.host_bytes = 5 * size * size * sizeof(float),
-          .tasks = blocks * blocks * steps,
+          .tasks = strips * steps,
           .operations = size * size * steps};
 }
 

@@ -68,7 +68,7 @@ class Replayer {
 };
 
 constexpr std::size_t divide_up(std::size_t count, std::size_t part) {
-  return (count + part - 1) / part;
+  return count / part + (count % part != 0 ? 1 : 0);
 }
 
 }  // namespace tideline::workloads

@@ -55,7 +55,7 @@ class FootprintBuilder {
 
  private:
   bool leaves_view(const Interval& bytes) const {
-    return bytes.low < 0 || bytes.high >= Wide{view_.extent()};
+    return bytes.low < Wide{view_.origin} || bytes.high >= Wide{view_.origin} + view_.extent();
   }
 
   Interval bytes_of(const MemoryAccess& access) {
@@ -131,8 +131,9 @@ class FootprintBuilder {
     const Linear offset = evaluator_.number(access.offset, true);
     if (offset.slack != 0 || !evaluator_.items().has_every_combination(offset)) return false;
     const Interval range = bytes_of(access);
+    const Wide outermost = range.low < Wide{view_.origin} ? range.low : range.high;
     if (!footprint_.beyond_view && leaves_view(range))
-      footprint_.beyond_view = {saturated(range.low < 0 ? range.low : range.high), access.line};
+      footprint_.beyond_view = {saturated(outermost), access.line};
     if (access.is_write) coverage_.add(offset, evaluator_.items(), access.bytes);
     return true;
   }

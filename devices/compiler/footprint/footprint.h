@@ -34,8 +34,7 @@ struct Footprint {
   bool overwrites_view = false;  ///< Every byte of the view is written.
 };
 
-/// Takes a few
-/// hundred nanoseconds for each access that the kernel has through `parameter`.
+/// Takes a few hundred nanoseconds for each access that the kernel has through `parameter`.
 Footprint footprint_of(const KernelDescription& kernel, const Geometry& geometry,
                        const ArgumentValues& arguments, std::size_t parameter,
                        const ViewShape& view);

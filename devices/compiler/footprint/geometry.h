@@ -28,6 +28,7 @@ struct ViewShape {
   std::size_t width = 0;
   std::size_t rows = 1;
   std::size_t pitch = 0;
+  std::size_t origin = 0;  ///< For a chunk's part of a view: its distance from the view's start.
 
   /// From the first byte to beyond the last.
   std::size_t extent() const { return width == 0 || rows == 0 ? 0 : (rows - 1) * pitch + width; }

@@ -26,9 +26,11 @@ struct DataType {
   std::uint32_t scalar_size = 0;  ///< Of a vector's or an array's elements; else `size`.
   std::uint32_t alignment = 1;
   NumberKind number = NumberKind::kOther;
+  bool is_signed = false;  ///< For an integer.
 
   static auto fields(auto& self) {
-    return std::tie(self.name, self.size, self.scalar_size, self.alignment, self.number);
+    return std::tie(self.name, self.size, self.scalar_size, self.alignment, self.number,
+                    self.is_signed);
   }
 };
 
@@ -78,6 +80,10 @@ struct ImplicitArgument {
     kWritableBytes,  ///< As `kReadableBytes`, or 0 for a view that is only read.
     kRowPitch,       ///< In bytes; 0 unless the view is a tile with gaps between its rows.
     kRowWidth,
+    /// `index` is a pointer parameter. Its argument points so many bytes into its view, where the
+    /// chunk's part starts. A kernel without this is given the address at which the view would
+    /// start.
+    kOrigin,
   };
 
   /// Whether it is 0 if a chunk is all of its launch, and has no group that is cut short.
@@ -99,8 +105,9 @@ inline constexpr std::uint64_t kUnbounded = ~std::uint64_t{0};
 struct BoundsFault {
   std::uint32_t site;    ///< One more than an index into `KernelDescription::sites`.
   std::uint32_t object;  ///< An index into `KernelDescription::objects`.
-  std::int64_t offset;   ///< In bytes, from the start of the object.
-  std::uint64_t bytes;   ///< How far the object reaches for this kind of access.
+  std::int64_t offset;   ///< In bytes, from `origin`.
+  std::uint64_t bytes;   ///< How far the object reaches from there, for this kind of access.
+  std::uint64_t origin;  ///< Where a chunk's part of the object starts.
   std::uint64_t global_id[3];
 };
 

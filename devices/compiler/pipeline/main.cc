@@ -16,6 +16,7 @@
 #include "devices/compiler/pipeline/builtins/flatten.h"
 #include "devices/compiler/pipeline/frontend/frontend.h"
 #include "devices/compiler/pipeline/host/host.h"
+#include "devices/compiler/pipeline/ir/arguments.h"
 #include "devices/compiler/pipeline/ir/errors.h"
 #include "devices/compiler/pipeline/ptx/ptx.h"
 #include "devices/compiler/pipeline/ptx/resident.h"
@@ -39,6 +40,9 @@ Response compile(const Request& request, LLVMContext& context) {
   flatten(program, request.target);
   for (Kernel& kernel : program.kernels) {
     summarize_accesses(kernel);
+    // A bounds check needs the start of the chunk's own memory, and Level Zero takes no pointer
+    // that lies outside of an allocation.
+    if (request.checks_bounds || request.target == Target::kSpirv) subtract_origins(kernel);
     if (request.checks_bounds) {
       insert_bounds_checks(kernel, /*may_return=*/request.target != Target::kSpirv ||
                                        !kernel.description.is_collective);

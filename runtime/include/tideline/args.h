@@ -25,13 +25,22 @@ struct Argument {
   ElementKind elements = ElementKind::kUnknown;
   bool is_bare = false;  ///< The view came with no mode, and the kernel decides.
   const ParamRef* param = nullptr;
-  KernelArgument value = {};  ///< Of a parameter, all but the bytes.
+  KernelArgument value = {};           ///< Of a parameter, all but the bytes.
+  const Division* division = nullptr;  ///< Null if each chunk gets the whole view.
 };
+
+inline Argument argument_of(const Access& access) {
+  const bool is_whole = access.division.kind == Division::Kind::kWhole;
+  return {.view = &access.view,
+          .mode = access.mode,
+          .elements = access.elements,
+          .division = is_whole ? nullptr : &access.division};
+}
 
 template <class T>
 Argument kernel_argument(const T& argument) {
   if constexpr (std::is_base_of_v<Access, T>) {
-    return {&argument.view, argument.mode, argument.elements};
+    return argument_of(argument);
   } else if constexpr (BufferView<T>) {
     return {&Internals::view(argument), AccessMode::kReadWrite,
             kElementKindOf<typename T::value_type>, true};

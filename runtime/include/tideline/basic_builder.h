@@ -3,7 +3,9 @@
 #include <chrono>
 #include <concepts>
 #include <cstddef>
+#include <initializer_list>
 #include <memory>
+#include <ranges>
 #include <source_location>
 #include <span>
 #include <string>
@@ -20,6 +22,7 @@
 #include <tideline/native_context.h>
 #include <tideline/program.h>
 #include <tideline/sequence.h>
+#include <tideline/split.h>
 
 namespace tideline {
 
@@ -39,11 +42,24 @@ struct TaskSpec {
   int priority = 0;
   bool always_runs = false;
   bool is_capturable = false;
-  double seconds = -1;  ///< Negative if no cost was given.
+  bool is_split = false;
+  bool uses_all_devices = false;  ///< Each of `devices` gets a chunk, even if it does not help.
+  double seconds = -1;            ///< Negative if no cost was given.
   std::vector<Access> uses = {};
   std::shared_ptr<Sequence> sequence = nullptr;
   std::vector<Condition> conditions = {};  ///< All of them must hold.
   std::vector<Access> delegated = {};
+  std::vector<DeviceContext*> devices = {};  ///< If not empty, the only ones that may run the task.
+};
+
+/// The work-items of a split launch from `begin` to `end` along `axis`.
+struct Chunk {
+  std::size_t axis;
+  std::size_t begin;
+  std::size_t end;
+  double share = 1;  ///< Of the launch's work-items.
+  /// For each view among the arguments: the bytes of the whole view before it, or a tile's rows.
+  std::span<const std::size_t> origins = {};
 };
 
 // The four kinds of work. They only refer to the caller's objects.
@@ -55,6 +71,7 @@ struct LaunchWork {
   const ParamGrid::Groups* counts = nullptr;  ///< If set, in place of the grid's groups.
   bool is_range = false;                      ///< `counts` are work-items, and `grid` is unused.
   const View* count = nullptr;  ///< For `Range::from`: the size, of which `counts` has the most.
+  const Chunk* chunk = nullptr;  ///< If set, the views are parts, and the whole launch was checked.
 };
 struct ClosureWork {
   const ClosureType& type;
@@ -73,7 +90,15 @@ struct FillWork {
 /// Returns `seconds`. Throws if it is negative or not finite.
 TIDELINE_API double checked_cost(double seconds);
 
+/// Returns `devices`. Throws if there is none, or if one is null or is there twice.
+TIDELINE_API std::vector<DeviceContext*> checked_devices(std::vector<DeviceContext*> devices);
+
 }  // namespace detail
+
+/// A range of `DeviceContext*`, such as `Runtime::devices()`.
+template <class Devices>
+concept DeviceRange = std::ranges::input_range<Devices> &&
+                      std::convertible_to<std::ranges::range_reference_t<Devices>, DeviceContext*>;
 
 /// The options and kinds of work that `TaskBuilder` and `NodeBuilder` share. `launch`, `call`,
 /// `native`, `copy` and `fill` check the task, capture its arguments, and return its `Handle`
@@ -87,9 +112,46 @@ class BasicBuilder {
   /// Runs the task on `device`. By default, the task goes where its data is and the load is low.
   Builder& on(DeviceContext& device) & {
     spec_.device = &device;
+    spec_.devices.clear();
     return self();
   }
   [[nodiscard]] Builder&& on(DeviceContext& device) && { return std::move(on(device)); }
+
+  /// Lets Tideline choose only among `devices`.
+  template <DeviceRange Devices = std::initializer_list<DeviceContext*>>
+  Builder& on(Devices&& devices) & {
+    std::vector<DeviceContext*> list;
+    for (DeviceContext* device : devices) list.insert(list.end(), device);
+    spec_.devices = detail::checked_devices(std::move(list));
+    spec_.device = nullptr;
+    spec_.uses_all_devices = false;
+    return self();
+  }
+  template <DeviceRange Devices = std::initializer_list<DeviceContext*>>
+  [[nodiscard]] Builder&& on(Devices&& devices) && {
+    return std::move(on(devices));
+  }
+
+  /// Cuts a `launch` along its last dimension into chunks, for the devices that help. The kernel
+  /// sees the ids of the whole launch, and indexes whole views. Each access says what a chunk
+  /// needs: see `Partition`.
+  Builder& split() & {
+    spec_.is_split = true;
+    return self();
+  }
+  [[nodiscard]] Builder&& split() && { return std::move(split()); }
+
+  /// The same, with a chunk for each of `devices`, as far as there are rows.
+  template <DeviceRange Devices = std::initializer_list<DeviceContext*>>
+  Builder& split(Devices&& devices) & {
+    on(devices);
+    spec_.uses_all_devices = true;
+    return split();
+  }
+  template <DeviceRange Devices = std::initializer_list<DeviceContext*>>
+  [[nodiscard]] Builder&& split(Devices&& devices) && {
+    return std::move(split(devices));
+  }
 
   /// Among ready tasks that no device has yet, the highest priority goes first. The default is 0.
   Builder& priority(int rank) & {

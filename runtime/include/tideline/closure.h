@@ -177,7 +177,7 @@ constexpr const ClosureType* run_copy_of() {
 template <class T>
 Argument closure_argument(const T& argument) {
   if constexpr (std::is_base_of_v<Access, T>) {
-    return {&argument.view, argument.mode};
+    return argument_of(argument);
   } else if constexpr (Parameter<T>) {
     return {.param = &Internals::info(argument)};
   } else {

@@ -35,7 +35,9 @@ class Node {
   friend class detail::Recorder;
 
   std::uint64_t graph_ = 0;
-  std::uint32_t index_ = 0;
+  // The tasks from `first_` to `last_`. There are several for a split launch.
+  std::uint32_t first_ = 0;
+  std::uint32_t last_ = 0;
 };
 
 /// Describes a task, and records it in a graph. The task's arguments may be `Param`s and windows. A
@@ -81,11 +83,14 @@ class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
   friend detail::Internals;
   friend class Graph;
   class Entry;
+  class Steps;
   static constexpr bool kRunsOnce = false;
 
   NodeBuilder(detail::Recorder& recorder, std::string name, std::source_location location)
       : BasicBuilder(std::move(name), location), recorder_(&recorder) {}
 
+  template <class Work>
+  Node record(const Work& work) const;
   Node add(const detail::LaunchWork& work) const;
   Node add(const detail::ClosureWork& work) const;
   Node add(const detail::CopyWork& work) const;

@@ -92,13 +92,18 @@ class Size : public detail::Amount {
 /// A `Grid` whose numbers of groups may be bounded `Param`s.
 struct ParamGrid {
   struct Groups {
-    Groups(Size along_x = 1, Size along_y = 1, Size along_z = 1)
-        : x(std::move(along_x)), y(std::move(along_y)), z(std::move(along_z)) {}
-    Groups(const Dim3& groups) : Groups(groups.x, groups.y, groups.z) {}
+    Groups(Size along_x = 1) : x(std::move(along_x)) {}
+    Groups(Size along_x, Size along_y)
+        : x(std::move(along_x)), y(std::move(along_y)), dimensions(2) {}
+    Groups(Size along_x, Size along_y, Size along_z)
+        : x(std::move(along_x)), y(std::move(along_y)), z(std::move(along_z)), dimensions(3) {}
+    Groups(const Dim3& groups) : x(groups.x), y(groups.y), z(groups.z) {}
 
     Size x;
-    Size y;
-    Size z;
+    Size y = 1;
+    Size z = 1;
+    /// A range has at least this many dimensions, even where a count is 1.
+    unsigned dimensions = 1;
   };
 
   Groups groups = {};

@@ -56,11 +56,14 @@ class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
   friend class Plan;
   friend class Runtime;
   class Submission;
+  class Steps;
   static constexpr bool kRunsOnce = true;
 
   TaskBuilder(scheduler::Scheduler& scheduler, std::string name, std::source_location location)
       : BasicBuilder(std::move(name), location), scheduler_(&scheduler) {}
 
+  template <class Work>
+  Task submit(const Work& work) const;
   Task add(const detail::LaunchWork& work) const;
   Task add(const detail::ClosureWork& work) const;
   Task add(const detail::CopyWork& work) const;

@@ -24,6 +24,7 @@
 #include <tideline/runtime.h>
 #include <tideline/sequence.h>
 #include <tideline/sim.h>
+#include <tideline/split.h>
 #include <tideline/task.h>
 #include <tideline/task_builder.h>
 #include <tideline/this_task.h>

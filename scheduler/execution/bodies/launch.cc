@@ -9,6 +9,13 @@
 
 namespace tideline::scheduler {
 
+void LaunchBody::Shape::choose_groups(const backend::FunctionInfo& kernel) {
+  Dim3 items = counts;
+  // The groups of a small chunk should still be enough for all of the host's threads.
+  if (is_chunk && !has_fixed_groups(kernel)) along(items, axis) = end - begin;
+  group_size = geometry_of_range(kernel, items, host_threads).group_size;
+}
+
 LaunchBody::LaunchBody(std::shared_ptr<const backend::Function> function, const Shape& shape,
                        std::span<const KernelArgument> arguments, std::size_t local_bytes,
                        std::span<const Operand> operands, std::shared_ptr<const std::string> label)
@@ -20,10 +27,10 @@ LaunchBody::LaunchBody(std::shared_ptr<const backend::Function> function, const 
   std::size_t next = 0;
   for_each_argument(info, arguments.size(), [&](std::size_t parameter, std::size_t argument) {
     if (next < operands.size() && operands[next].argument == argument) {
-      new (patches() + next)
-          Patch{static_cast<std::uint32_t>(info.parameters[parameter].offset),
-                operands[next].element_size, static_cast<std::uint32_t>(parameter),
-                operands[next].is_writable};
+      new (patches() + next) Patch{
+          operands[next].origin, static_cast<std::uint32_t>(info.parameters[parameter].offset),
+          operands[next].element_size, static_cast<std::uint32_t>(parameter),
+          operands[next].is_writable};
       ++next;
     } else if (arguments[argument].kind == KernelArgument::Kind::kStride) {
       patches()[next - 1].has_stride = true;
@@ -52,6 +59,10 @@ ArgumentBlock LaunchBody::bind_arguments(const Binding* bindings) {
     }
     std::memcpy(block.data() + patch.offset, static_cast<const void*>(&binding.data),
                 sizeof(void*));
+    if (patch.origin != 0) {
+      pack_origin(*info.portable, patch.parameter,
+                  patch.origin * (patch.has_stride ? binding.pitch : 1), block.data());
+    }
     if (info.fault_offset) {
       const ViewShape view = {binding.width, binding.rows, binding.pitch};
       pack_bounds(*info.portable, patch.parameter, &view, patch.is_writable, block.data());
@@ -68,19 +79,20 @@ ArgumentBlock LaunchBody::bind_arguments(const Binding* bindings) {
 
 Grid LaunchBody::bind_grid(const Binding* bindings, ArgumentBlock& block) const {
   if (shape_.bound_axes == 0) {
-    return shape_.is_range ? grid_of(shape_.geometry(), shape_.local_bytes)
-                           : Grid{shape_.counts, shape_.group_size, shape_.local_bytes};
+    return shape_.is_range || shape_.is_chunk
+               ? grid_of(shape_.geometry(), shape_.local_bytes)
+               : Grid{shape_.counts, shape_.group_size, shape_.local_bytes};
   }
-  Dim3 counts = shape_.counts;
+  Shape shape = shape_;
   const Binding* next = bindings + patch_count_;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if ((shape_.bound_axes >> axis & 1) == 0) continue;
-    along(counts, axis) = amount_of({next->data, next->width});
+    along(shape.counts, axis) = amount_of({next->data, next->width});
     ++next;
   }
   const backend::FunctionInfo& info = function_->info();
-  const Geometry geometry = shape_.is_range ? geometry_of_range(info, counts, shape_.host_threads)
-                                            : geometry_of({counts, shape_.group_size});
+  if (shape.is_range) shape.choose_groups(info);
+  const Geometry geometry = shape.geometry();
   if (info.portable) pack_geometry(*info.portable, geometry, block.data());
   return grid_of(geometry, shape_.local_bytes);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -26,12 +27,20 @@ class LaunchBody final : public Body {
     std::uint32_t argument;      ///< Its index among the kernel's arguments.
     std::uint32_t element_size;  ///< 0 for a parameter.
     bool is_writable = false;
+    /// For a chunk's part of a view: the bytes of the view before it, or the rows of a tile.
+    std::size_t origin = 0;
   };
 
   /// The work-items, as they were checked for the device.
   struct Shape {
+    /// Sets `group_size`, for a range.
+    void choose_groups(const backend::FunctionInfo& kernel);
     Geometry geometry() const {
-      return is_range ? Geometry{counts, group_size} : geometry_of({counts, group_size});
+      Geometry all = is_range ? Geometry{counts, group_size} : geometry_of({counts, group_size});
+      if (!is_chunk) return all;
+      along(all.end, axis) = std::min(along(all.size, axis), end);
+      along(all.begin, axis) = std::min(along(all.end, axis), begin);
+      return all;
     }
 
     Dim3 counts;  ///< Of groups, or of work-items if `is_range`.
@@ -40,7 +49,11 @@ class LaunchBody final : public Body {
     /// A bit for each axis whose count comes from a binding. The shape has its largest value.
     std::uint8_t bound_axes = 0;
     bool is_range = false;
+    bool is_chunk = false;  ///< Only the work-items from `begin` to `end` along `axis` run.
+    std::uint8_t axis = 0;
     std::uint32_t host_threads = 0;  ///< For `geometry_of_range`.
+    std::size_t begin = 0;
+    std::size_t end = 0;
   };
 
   /// The bytes that the body needs behind itself.
@@ -64,6 +77,7 @@ class LaunchBody final : public Body {
  private:
   /// Where a binding goes in the packed block.
   struct Patch {
+    std::size_t origin;
     std::uint32_t offset;
     std::uint32_t element_size;
     std::uint32_t parameter;

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace tideline {
@@ -16,6 +18,9 @@ class BufferState;
 
 /// What a task does with a view. `kDiscard` is the mode of `write(view, discard)`.
 enum class AccessMode : std::uint8_t { kRead, kWrite, kReadWrite, kDiscard };
+
+/// How `reduce` combines values.
+enum class Reduction : std::uint8_t { kSum, kProduct, kMin, kMax };
 
 /// Types that the API's templates pass to the library. They are not part of the API.
 namespace detail {
@@ -71,6 +76,24 @@ enum class ElementKind : std::uint8_t {
   kByte,  ///< It may stand for any type.
 };
 
+/// What each chunk of a launch gets of a view.
+struct Division {
+  enum class Kind : std::uint8_t {
+    kWhole,
+    kRows,       ///< Its own rows, and `halo` more on each side.
+    kElements,   ///< The offset and the count that `elements` returns for its indices.
+    kReduction,  ///< A partial result of its own. This is for any task.
+  };
+  using Elements = std::function<std::pair<std::size_t, std::size_t>(std::size_t, std::size_t)>;
+
+  Kind kind = Kind::kWhole;
+  Reduction reduction = Reduction::kSum;
+  /// For a reduction: the elements' type, whose size is the view's `element_size`.
+  enum class Number : std::uint8_t { kUnsigned, kSigned, kFloat } number = Number::kUnsigned;
+  std::ptrdiff_t halo = 0;
+  std::shared_ptr<const Elements> elements = nullptr;
+};
+
 /// Where a view is while its task runs, or the value of a parameter. Sizes are in bytes.
 struct Binding {
   std::byte* data = nullptr;
@@ -97,11 +120,12 @@ struct ClosureType {
 
 }  // namespace detail
 
-/// A view and what a task does with it: the result of `read`, `write` and `read_write`.
+/// A view and what a task does with it: the result of `read`, `write`, `read_write` and `reduce`.
 struct Access {
   detail::View view = {};
   AccessMode mode = AccessMode::kRead;
   detail::ElementKind elements = detail::ElementKind::kUnknown;
+  detail::Division division = {};
 };
 
 /// A replacement for a buffer or a parameter in one run: the result of `bind`.

@@ -16,11 +16,11 @@ namespace tideline::compiler {
 namespace {
 
 /// Where a pointer is within its object. Each part is a 64-bit value that is computed beside it.
-enum Part : std::size_t { kOffset, kObject, kReadable, kWritable, kPitch, kWidth, kParts };
+enum Part : std::size_t { kOffset, kObject, kReadable, kWritable, kPitch, kWidth, kOrigin, kParts };
 using Bounds = std::array<Value*, kParts>;
 
-/// The members of a `BoundsFault` that a site supplies: the site, object, offset and bytes.
-using Report = std::array<Value*, 4>;
+/// The members of a `BoundsFault` that a site supplies: the site, object, offset, bytes and origin.
+using Report = std::array<Value*, 5>;
 
 class BoundsChecker {
  public:
@@ -71,7 +71,7 @@ class BoundsChecker {
       return bounds;
     }
     if (auto* phi = dyn_cast<PHINode>(pointer)) return join(builder, *phi);
-    return of_origin(builder, pointer);
+    return of_object(builder, pointer);
   }
 
   Bounds join(IRBuilderBase& builder, PHINode& phi) {
@@ -86,18 +86,18 @@ class BoundsChecker {
     return bounds;
   }
 
-  Bounds of_origin(IRBuilderBase& builder, Value* origin) {
-    if (auto* argument = dyn_cast<Argument>(origin))
+  Bounds of_object(IRBuilderBase& builder, Value* object) {
+    if (auto* argument = dyn_cast<Argument>(object))
       return of_parameter(builder, argument->getArgNo());
     // Clang puts a function's name before that of its local variable, and LLVM numbers after it.
-    const auto [first, rest] = origin->getName().split('.');
-    if (auto* variable = dyn_cast<AllocaInst>(origin))
+    const auto [first, rest] = object->getName().split('.');
+    if (auto* variable = dyn_cast<AllocaInst>(object))
       return of_variable(builder, "private", first, variable->getAllocatedType());
-    if (auto* variable = dyn_cast<GlobalVariable>(origin)) {
+    if (auto* variable = dyn_cast<GlobalVariable>(object)) {
       return of_variable(builder, variable->getAddressSpace() == kLocal ? "local" : "constant",
                          rest.empty() ? first : rest.split('.').first, variable->getValueType());
     }
-    if (isa<ConstantPointerNull>(origin))
+    if (isa<ConstantPointerNull>(object))
       return whole(builder, {"a null pointer"}, builder.getInt64(0));
     return whole(builder, {"memory"}, builder.getInt64(kUnbounded));
   }
@@ -122,6 +122,7 @@ class BoundsChecker {
     Bounds bounds = whole(builder, object, call_implicit(builder, Implicit::kReadableBytes, index));
     if (parameter.kind == Kind::kLocal) return bounds;
     bounds[kWritable] = call_implicit(builder, Implicit::kWritableBytes, index);
+    bounds[kOrigin] = call_implicit(builder, Implicit::kOrigin, index);
     // A tile is followed by its stride.
     if (index + 1 == kernel_.parameters.size()) return bounds;
     const ParameterDescription& next = kernel_.parameters[index + 1];
@@ -135,7 +136,7 @@ class BoundsChecker {
     object.element_size = std::max(object.element_size, 1u);
     kernel_.objects.push_back(std::move(object));
     Value* zero = builder.getInt64(0);
-    return {zero, builder.getInt64(kernel_.objects.size() - 1), bytes, bytes, zero, zero};
+    return {zero, builder.getInt64(kernel_.objects.size() - 1), bytes, bytes, zero, zero, zero};
   }
 
   /// Whether the access lies within one row, if the object has gaps between its rows.
@@ -175,7 +176,7 @@ class BoundsChecker {
         {location_of(*access), operation.is_write,
          fixed != nullptr ? static_cast<std::uint32_t>(fixed->getZExtValue()) : 0});
     const Report report = {builder.getInt64(kernel_.sites.size()), bounds[kObject], bounds[kOffset],
-                           reach};
+                           reach, bounds[kOrigin]};
     may_return_ ? return_unless(is_within, access, report) : skip_unless(is_within, access, report);
   }
 
@@ -230,6 +231,7 @@ class BoundsChecker {
     store(offsetof(BoundsFault, object), word(report[1]));
     store(offsetof(BoundsFault, offset), report[2]);
     store(offsetof(BoundsFault, bytes), report[3]);
+    store(offsetof(BoundsFault, origin), report[4]);
     for (unsigned axis = 0; axis < 3; ++axis) {
       store(offsetof(BoundsFault, global_id) + 8 * axis,
             call_primitive(builder, Primitive::kGlobalId, {axis}));

@@ -26,8 +26,11 @@ DataType describe_type(const clang::ASTContext& context, clang::QualType type) {
   const auto alignment =
       type->isIncompleteType() ? 1 : context.getTypeAlignInChars(type).getQuantity();
   return {type.getUnqualifiedType().getAsString(context.getPrintingPolicy()),
-          size_of(context, type), size_of(context, scalar), static_cast<std::uint32_t>(alignment),
-          number};
+          size_of(context, type),
+          size_of(context, scalar),
+          static_cast<std::uint32_t>(alignment),
+          number,
+          scalar->isSignedIntegerOrEnumerationType()};
 }
 
 ParameterDescription describe_parameter(const clang::ParmVarDecl& declaration) {

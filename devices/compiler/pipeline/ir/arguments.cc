@@ -49,6 +49,16 @@ SmallVector<Value*> load_arguments(IRBuilderBase& builder, const Kernel& kernel,
   return values;
 }
 
+void subtract_origins(const Kernel& kernel) {
+  IRBuilder<> builder(&*kernel.function->getEntryBlock().getFirstNonPHIOrDbgOrAlloca());
+  for (auto [argument, parameter] : zip(kernel.function->args(), kernel.description.parameters)) {
+    if (parameter.kind != ParameterDescription::Kind::kPointer || argument.use_empty()) continue;
+    Value* origin = call_implicit(builder, ImplicitArgument::Kind::kOrigin, argument.getArgNo());
+    Value* start = builder.CreatePtrAdd(&argument, builder.CreateNeg(origin));
+    argument.replaceUsesWithIf(start, [&](const Use& use) { return use.getUser() != start; });
+  }
+}
+
 std::size_t implicit_index(const CallInst* call, const KernelDescription& kernel) {
   return position_of(kernel, kind_of(call), operand_of(call, 1));
 }

@@ -8,6 +8,9 @@ namespace tideline::compiler {
 /// The values for the arguments of `kernel.function`, from the packed ones at `block`.
 SmallVector<Value*> load_arguments(IRBuilderBase& builder, const Kernel& kernel, Value* block);
 
+/// Makes the kernel subtract `ImplicitArgument::Kind::kOrigin` from each pointer parameter.
+void subtract_origins(const Kernel& kernel);
+
 /// Does nothing if the kernel has that argument already.
 void add_implicit(KernelDescription& kernel, ImplicitArgument::Kind kind, unsigned index);
 

@@ -1,0 +1,169 @@
+#include "runtime/submission/chunking.h"
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <numeric>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "scheduler/splitting/distribution.h"
+
+namespace tideline {
+namespace {
+
+using scheduler::Distribution;
+using Rows = SplitLaunch::Rows;
+
+/// So many chunks should fit a device at once, so that some come and go while one is computed.
+constexpr std::size_t kChunksInMemory = 4;
+/// Below this, the two launches for the edges of a share would cost more than a halo's transfer.
+constexpr double kLeastSecondsForEdges = 200e-6;
+/// A long 1-D launch is cut at multiples of this, so that its chunks' accesses stay aligned.
+constexpr std::size_t kAlignedItems = 64;
+
+class Chunker {
+ public:
+  Chunker(scheduler::Scheduler& scheduler, const ChunkingRequest& request)
+      : scheduler_(scheduler), request_(request), launch_(request.launch) {}
+
+  std::vector<PlacedChunk> cut() {
+    const std::size_t rows = launch_.rows();
+    if (request_.devices.size() == 1 || rows == 0) {
+      add_fitting({0, rows}, *request_.devices[0]);
+      return std::move(chunks_);
+    }
+    const std::vector<scheduler::LaunchCost> costs = estimate();
+    const std::size_t unit = launch_.unit();
+    const Distribution::Cuts cuts =
+        distribution()->cut({request_.workload.kernel, rows, unit,
+                             launch_.axis() == 0 ? std::lcm(unit, kAlignedItems) : unit, costs,
+                             /*may_probe=*/!request_.is_recorded});
+    std::size_t begin = 0;
+    for (std::size_t index = 0; index < costs.size(); ++index) {
+      const Rows share = {std::exchange(begin, cuts.ends[index]), cuts.ends[index]};
+      if (share.begin == share.end) continue;
+      const double seconds = costs[index].seconds * launch_.share_of(share);
+      // The first launches are whole shares, so that each gets one block of the device's memory.
+      const bool is_steady = cuts.is_settled || request_.is_recorded;
+      add_share(share, *request_.devices[index], is_steady && seconds >= kLeastSecondsForEdges);
+    }
+    return std::move(chunks_);
+  }
+
+ private:
+  /// The bytes that every chunk needs, and those that the chunks divide.
+  struct Bytes {
+    std::size_t shared = 0;
+    std::size_t divided = 0;
+  };
+
+  Bytes bytes_of(Rows chunk) const {
+    Bytes bytes;
+    for (std::size_t view = 0; view < launch_.views().size(); ++view) {
+      (is_partitioned(launch_.views()[view]) ? bytes.divided : bytes.shared) +=
+          launch_.part(view, chunk).bytes();
+    }
+    return bytes;
+  }
+
+  std::vector<scheduler::LaunchCost> estimate() const {
+    const Bytes bytes = bytes_of({0, launch_.rows()});
+    const auto divided = static_cast<double>(bytes.divided);
+    std::vector<scheduler::LaunchCost> costs;
+    costs.reserve(request_.devices.size());
+    for (const scheduler::Device* device : request_.devices) {
+      const scheduler::Prediction prediction = request_.workload.on(*device);
+      scheduler::LaunchCost& cost = costs.emplace_back();
+      cost.seconds = prediction.seconds;
+      cost.is_measured = prediction.basis >= scheduler::Basis::kTwin;
+      cost.wait_domain = device->wait_domain();
+      const scheduler::MemorySpace* const memory = scheduler_.memory_space(*device);
+      if (memory == nullptr || bytes.divided == 0) continue;
+      cost.fitting_share =
+          static_cast<double>(memory->capacity() - std::min(memory->capacity(), bytes.shared)) /
+          divided;
+      cost.streaming_seconds = device->link_to_host().time(divided);
+    }
+    return costs;
+  }
+
+  /// That of the largest partitioned view that has one for these devices. The others join it.
+  std::shared_ptr<Distribution> distribution() const {
+    std::shared_ptr<Distribution> chosen;
+    std::size_t largest = 0;
+    for_each_partitioned([&](const detail::View& view, const std::shared_ptr<Distribution>& own) {
+      if (!own || own == chosen || view.region.bytes() <= largest ||
+          !own->is_for(request_.devices, request_.uses_all_devices))
+        return;
+      chosen = own;
+      largest = view.region.bytes();
+    });
+    if (!chosen)
+      chosen = std::make_shared<Distribution>(request_.devices, request_.uses_all_devices);
+    for_each_partitioned([&](const detail::View&, std::shared_ptr<Distribution>& own) {
+      if (own != chosen) own = chosen;
+    });
+    return chosen;
+  }
+
+  template <class Visit>
+  void for_each_partitioned(Visit visit) const {
+    for (const detail::Argument& argument : launch_.views()) {
+      if (!is_partitioned(argument)) continue;
+      scheduler::BufferState& buffer = *argument.view->buffer;
+      const std::lock_guard lock(buffer.lock());
+      visit(*argument.view, buffer.distribution());
+    }
+  }
+
+  /// With `has_edges`, the rows that neighbours read go first as chunks of their own. Those rows
+  /// can then travel while the interior is computed.
+  void add_share(Rows share, scheduler::Device& device, bool has_edges) {
+    const std::size_t edge = round_up(launch_.halo(), launch_.unit());
+    if (has_edges && edge != 0 && share.end - share.begin >= 4 * edge && fits(share, device)) {
+      const Rows interior = {share.begin + (share.begin != 0 ? edge : 0),
+                             share.end - (share.end != launch_.rows() ? edge : 0)};
+      if (interior.begin != share.begin) add_fitting({share.begin, interior.begin}, device);
+      if (interior.end != share.end) add_fitting({interior.end, share.end}, device);
+      share = interior;
+    }
+    add_fitting(share, device);
+  }
+
+  bool fits(Rows chunk, const scheduler::Device& device) const {
+    const scheduler::MemorySpace* const memory = scheduler_.memory_space(device);
+    return memory == nullptr || memory->could_fit(launch_.uses(chunk));
+  }
+
+  /// Adds the rows as one chunk if that fits, and else as chunks that can stream through the
+  /// device.
+  void add_fitting(Rows rows, scheduler::Device& device) {
+    if (fits(rows, device)) return chunks_.push_back({rows, &device});
+    const scheduler::MemorySpace& memory = *scheduler_.memory_space(device);
+    const std::size_t units = divide_up(rows.end - rows.begin, launch_.unit());
+    const Bytes bytes = bytes_of(rows);
+    memory.check_fit(launch_.uses({rows.begin, std::min(rows.begin + launch_.unit(), rows.end)}));
+    // Views that overlap count twice here, so their sum may exceed the memory that they fit.
+    const std::size_t room = memory.capacity() - std::min(bytes.shared, memory.capacity() - 1);
+    const std::size_t count =
+        std::clamp<std::size_t>(divide_up(bytes.divided * kChunksInMemory, room), 2, units);
+    const std::size_t step = divide_up(units, count) * launch_.unit();
+    for (std::size_t begin = rows.begin; begin < rows.end; begin += step)
+      add_fitting({begin, std::min(begin + step, rows.end)}, device);
+  }
+
+  scheduler::Scheduler& scheduler_;
+  const ChunkingRequest& request_;
+  const SplitLaunch& launch_;
+  std::vector<PlacedChunk> chunks_;
+};
+
+}  // namespace
+
+std::vector<PlacedChunk> cut_into_chunks(scheduler::Scheduler& scheduler,
+                                         const ChunkingRequest& request) {
+  return Chunker(scheduler, request).cut();
+}
+
+}  // namespace tideline

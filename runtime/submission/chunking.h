@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/submission/split_launch.h"
+#include "scheduler/machine/workload.h"
+#include "scheduler/scheduler.h"
+
+/// Decides which rows of a split launch each device runs, and in how many chunks.
+namespace tideline {
+
+struct PlacedChunk {
+  SplitLaunch::Rows rows;
+  scheduler::Device* device;
+};
+
+struct ChunkingRequest {
+  const SplitLaunch& launch;
+  const scheduler::Workload& workload;
+  std::span<scheduler::Device* const> devices;
+  bool uses_all_devices;
+  bool is_recorded;
+};
+
+/// Returns at least one chunk, in the order in which to submit them. Throws if even the smallest
+/// chunk does not fit its device.
+std::vector<PlacedChunk> cut_into_chunks(scheduler::Scheduler& scheduler,
+                                         const ChunkingRequest& request);
+
+}  // namespace tideline

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "scheduler/splitting/shares.h"
+
+namespace tideline::scheduler {
+
+class Device;
+
+/// How some buffers are divided among devices. All split launches over those buffers cut at the
+/// same fractions of their rows, whatever their kernels are, so that the data stays where it is.
+/// The shares follow the speeds for the first launches, and then only a twofold change.
+/// Thread-safe.
+class Distribution {
+ public:
+  /// With `uses_all`, a device gets a share even if it does not help.
+  Distribution(std::span<Device* const> devices, bool uses_all)
+      : devices_(devices.begin(), devices.end()), uses_all_(uses_all) {}
+
+  bool is_for(std::span<Device* const> devices, bool uses_all) const;
+
+  struct Launch {
+    const void* kernel;
+    std::size_t rows;
+    std::size_t unit;            ///< A cut lies at a multiple of this many rows.
+    std::size_t preferred_unit;  ///< A multiple of `unit`, to which later launches should keep.
+    std::span<const LaunchCost> costs;  ///< By device.
+    /// Whether devices that have not been measured may get a share only so that they are.
+    bool may_probe;
+  };
+
+  struct Cuts {
+    std::vector<std::size_t> ends;  ///< By device: the row at which its share ends.
+    bool is_settled;                ///< The first launches are over.
+  };
+
+  Cuts cut(const Launch& launch);
+
+ private:
+  /// The latest costs of a kernel that runs over the buffers.
+  struct KernelCosts {
+    const void* kernel;
+    std::vector<LaunchCost> costs = {};
+    std::size_t launches = 0;
+    std::size_t last_launch = 0;
+    bool is_new = false;  // At its first launch, some device had not measured it.
+  };
+
+  KernelCosts& note(const Launch& launch);
+  std::vector<LaunchCost> mean_costs() const;
+  void reconsider(std::vector<LaunchCost> costs);
+  void align_shares();
+
+  const std::vector<Device*> devices_;
+  const bool uses_all_;
+
+  std::mutex mutex_;
+  std::size_t launches_ = 0;
+  std::vector<KernelCosts> kernels_;
+  std::vector<LaunchCost> basis_;  // The costs when the shares were last considered.
+  Shares shares_;
+  double grain_ = 0;  // Each cut is a multiple of this fraction, so that every launch can make it.
+};
+
+}  // namespace tideline::scheduler
