@@ -10,6 +10,8 @@
 namespace tideline::test_driver {
 namespace {
 
+constexpr std::size_t kMostHeldPatterns = 5000;
+
 Reach read(const List& list, Command& command, const void* address, std::size_t bytes) {
   Reach memory = reach(*list.context, *list.device, address, bytes);
   if (memory.allocation) command.uses.push_back(memory.allocation);
@@ -53,8 +55,23 @@ ze_result_t copy_rows(ze_command_list_handle_t handle, Rows to, Rows from, std::
   return append(list, std::move(command), events);
 }
 
+/// Whether Intel's driver would take part in a linear copy of an immediate list with the CPU.
+bool is_copied_by_host(const List& list, const void* to, const void* from, std::size_t bytes) {
+  const Reach source = reach(*list.context, *list.device, from, bytes);
+  const Reach target = reach(*list.context, *list.device, to, bytes);
+  if (!source.allocation || !target.allocation) return source.allocation || target.allocation;
+  if (source.is_device_memory() == target.is_device_memory()) return false;
+  return bytes <= (target.is_device_memory() ? 50 << 10 : 128);
+}
+
 ze_result_t copy(ze_command_list_handle_t list, void* to, const void* from, std::size_t bytes,
                  ze_event_handle_t signal, std::uint32_t count, ze_event_handle_t* waits) {
+  if (const List& target = get<List>(list);
+      target.engine && is_copied_by_host(target, to, from, bytes)) {
+    require(!state().paused, "blocking", "this copy waits for the device, which is paused");
+    const ze_result_t result = target.engine->synchronize(UINT64_MAX);
+    if (result != ZE_RESULT_SUCCESS) return result;
+  }
   return copy_rows(list, {to, 0}, {from, 0}, bytes, 1, {signal, count, waits});
 }
 
@@ -64,6 +81,10 @@ ze_result_t copy_region(ze_command_list_handle_t list, void* to, const ze_copy_r
                         std::uint32_t, ze_event_handle_t signal, std::uint32_t count,
                         ze_event_handle_t* waits) {
   if (to_region->depth > 1) return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
+  constexpr std::uint32_t kLongestEnginePitch = 256 << 10;
+  require(get<List>(list).device->computes(get<List>(list).ordinal) ||
+              std::max(to_pitch, from_pitch) <= kLongestEnginePitch,
+          "bounds", "the pitch is too long for a copy engine");
   require(to_region->width == from_region->width && to_region->height == from_region->height,
           "bounds", "the two regions differ in size");
   const auto rows_of = [](const void* base, const ze_copy_region_t& region, std::size_t pitch) {
@@ -84,6 +105,10 @@ ze_result_t fill(ze_command_list_handle_t handle, void* to, const void* pattern,
           "the pattern's size is not a power of two within the group's limit");
   require(bytes != 0 && (bytes | reinterpret_cast<std::uintptr_t>(to)) % size == 0, "fills",
           "the pattern's size does not divide the address and the length");
+  if (list.engine && size > 1) {
+    require(++list.held_patterns <= kMostHeldPatterns, "leaks",
+            "the list holds the patterns of its fills until it is synchronized");
+  }
   Command command;
   command.action = [=, first = write(list, command, to, bytes).contents] {
     const Unlocked unlocked;
@@ -107,25 +132,12 @@ ze_result_t launch(ze_command_list_handle_t handle, ze_kernel_handle_t kernel_ha
   require(module.parent == list.context, "contexts", "the kernel is another context's");
   require(module.device->contains(*list.device), "modules", "it was built for another device");
 
-  Command command{.uses = {kernel}};
-  Launch launch = kernel->next_launch(*groups);
-  for (Argument& argument : launch.arguments) {
-    const void* pointer = argument.pointer();
-    if (pointer == nullptr) continue;
-    const Reach memory = write(list, command, pointer, 0);
-    require(memory.allocation != nullptr, "contexts", "a kernel got memory not of its context");
-    require(memory.allocation->bytes <= std::size_t{1} << 32 || module.has_wide_offsets, "4 GiB",
-            "the module was not built for a buffer this large");
-    argument.bytes.assign(reinterpret_cast<const char*>(&memory.contents), sizeof(pointer));
+  const Launch state = kernel->next_launch(*groups);
+  if (!list.mutable_launches.empty() && !list.mutable_launches.back().kernel) {
+    MutableLaunch& entry = list.mutable_launches.back();
+    entry = {entry.mutations, list.commands.size(), kernel, state};
   }
-  const bool indirect = (kernel->indirect_access & ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE) != 0;
-  command.action = [context = list.context, device = list.device, code = kernel->code, indirect,
-                    launch = std::move(launch)] {
-    const KernelAccess access(*context, *device, indirect);
-    const Unlocked unlocked;
-    code->run(launch);
-  };
-  return append(list, std::move(command), {signal, count, waits});
+  return append(list, launch_command(list, kernel, state), {signal, count, waits});
 }
 
 ze_result_t write_timestamp(ze_command_list_handle_t handle, std::uint64_t* to,
@@ -163,6 +175,27 @@ ze_result_t wait_on_events(ze_command_list_handle_t list, std::uint32_t count,
 }
 
 }  // namespace
+
+Command launch_command(const List& list, const std::shared_ptr<Kernel>& kernel, Launch launch) {
+  Command command{.uses = {kernel}};
+  for (Argument& argument : launch.arguments) {
+    const void* pointer = argument.pointer();
+    if (pointer == nullptr) continue;
+    const Reach memory = write(list, command, pointer, 0);
+    require(memory.allocation != nullptr, "contexts", "a kernel got memory not of its context");
+    require(memory.allocation->bytes <= std::size_t{1} << 32 || kernel->module().has_wide_offsets,
+            "4 GiB", "the module was not built for a buffer this large");
+    argument.bytes.assign(reinterpret_cast<const char*>(&memory.contents), sizeof(pointer));
+  }
+  const bool indirect = (kernel->indirect_access & ZE_KERNEL_INDIRECT_ACCESS_FLAG_DEVICE) != 0;
+  command.action = [context = list.context, device = list.device, code = kernel->code, indirect,
+                    launch = std::move(launch)] {
+    const KernelAccess access(*context, *device, indirect);
+    const Unlocked unlocked;
+    code->run(launch);
+  };
+  return command;
+}
 
 void add_commands(ze_command_list_dditable_t& table) {
   table.pfnAppendMemoryCopy = entry<"zeCommandListAppendMemoryCopy", copy>;

@@ -73,6 +73,7 @@ void get_extensions(ze_driver_handle_t, std::uint32_t* count,
                     ze_driver_extension_properties_t* extensions) {
   static constexpr ze_driver_extension_properties_t kAll[] = {
       {ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME, ZE_MAKE_VERSION(1, 0)},
+      {ZE_MUTABLE_COMMAND_LIST_EXP_NAME, ZE_MAKE_VERSION(1, 0)},
       {ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME, ZE_MAKE_VERSION(1, 0)}};
   enumerate(profile().has_extensions() ? std::size(kAll) : 0, count, extensions,
             [](std::size_t index, auto& extension) { extension = kAll[index]; });
@@ -103,6 +104,11 @@ void get_properties(ze_device_handle_t handle, ze_device_properties_t* propertie
                        static_cast<std::uint8_t>(device.index),
                        static_cast<std::uint8_t>(device.part)}};
   std::snprintf(properties->name, sizeof(properties->name), "Tideline test device");
+  if (auto* mutations = extension<ze_mutable_command_list_exp_properties_t>(
+          properties->pNext, ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_LIST_EXP_PROPERTIES)) {
+    require(profile().has_extensions(), "versions", "the driver does not have that extension");
+    mutations->mutableCommandFlags = profile().has_mutable_lists() ? kMutations : 0;
+  }
 }
 
 ze_result_t get_compute_properties(ze_device_handle_t handle,
@@ -122,7 +128,7 @@ ze_result_t get_compute_properties(ze_device_handle_t handle,
 }
 
 void get_module_properties(ze_device_handle_t handle, ze_device_module_properties_t* properties) {
-  const bool has_doubles = get<Device>(handle).model.type != ZE_DEVICE_TYPE_FPGA;
+  const bool has_doubles = get<Device>(handle).model.has_doubles;
   properties->spirvVersionSupported = ZE_MAKE_VERSION(1, 2);
   properties->flags = ZE_DEVICE_MODULE_FLAG_FP16 | ZE_DEVICE_MODULE_FLAG_INT64_ATOMICS |
                       (has_doubles ? ZE_DEVICE_MODULE_FLAG_FP64 : 0);

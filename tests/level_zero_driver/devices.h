@@ -11,6 +11,10 @@ inline constexpr std::size_t kMemoryBytes = std::size_t{8} << 30;
 inline constexpr std::size_t kLargestPlainAllocation = (std::size_t{4} << 30) - 8192;
 inline constexpr std::uint32_t kLargestGroup = 1024;
 inline constexpr std::uint32_t kLocalBytes = 64 << 10;
+/// What a mutable list can change in a launch.
+inline constexpr ze_mutable_command_exp_flags_t kMutations =
+    ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT |
+    ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE;
 
 struct Device : Object {
   DeviceModel model;

@@ -62,6 +62,7 @@ std::shared_ptr<Signal> Engine::submit_wait(const Event& event) const {
     require(device_.can_access(*event.signal->device), "peers",
             "a wait for a counter-based event needs access to the device that signals it");
   }
+  event.signal->is_awaited = true;
   return event.signal;
 }
 
@@ -72,6 +73,8 @@ std::shared_ptr<Signal> Engine::submit_signal(Event& event) {
   }
   require(!event.signal->is_submitted && !event.signal->has_happened, "event reset",
           "an ordinary event is signalled again with no reset");
+  require(!event.signal->is_awaited, "engines",
+          "a signal is submitted after a wait for it, which holds it back if they share an engine");
   if ((event.signal_scope & kBeyondQueue) != 0) unflushed_.for_devices = false;
   if ((event.signal_scope & ZE_EVENT_SCOPE_FLAG_HOST) != 0) unflushed_.for_host = false;
   *event.signal = {.is_submitted = true, .engine = this, .device = &device_, .hidden = unflushed_};

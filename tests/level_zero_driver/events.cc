@@ -68,10 +68,18 @@ void signal_from_host(ze_event_handle_t handle) {
   state().progress.notify_all();
 }
 
+/// Intel's driver writes to the list here.
+void forget_signaller(Event& event) {
+  const Object* list = std::exchange(event.signaller, nullptr);
+  require(list == nullptr || state().objects.contains(list), "freeing",
+          "the immediate list that signalled the event was destroyed before the host saw that");
+}
+
 void reset_from_host(ze_event_handle_t handle) {
   Event& event = ordinary_event(handle);
   require(event.pending_uses + event.host_waiters == 0, "event reset",
           "its signal, or a wait for it, has not ended");
+  forget_signaller(event);
   *event.signal = {};
 }
 
@@ -84,6 +92,7 @@ ze_result_t synchronize(ze_event_handle_t handle, std::uint64_t timeout) {
   --event.host_waiters;
   require(result != ZE_RESULT_SUCCESS || !event.signal->hidden.for_host, "scopes",
           "the host relies on an event that did not flush the writes before it for the host");
+  if (result == ZE_RESULT_SUCCESS) forget_signaller(event);
   return result;
 }
 

@@ -19,6 +19,7 @@ struct Unflushed {
 struct Signal {
   bool has_happened = false;
   bool is_submitted = false;
+  bool is_awaited = false;       ///< A wait for it was submitted.
   const void* engine = nullptr;  ///< The engine that it was submitted to, and that engine's device.
   const Device* device = nullptr;
   Unflushed hidden = {};  ///< What its scope left unflushed.
@@ -34,6 +35,8 @@ struct Event : Object {
   ze_event_scope_flags_t wait_scope = 0;
   std::shared_ptr<Signal> signal = std::make_shared<Signal>();
   std::size_t host_waiters = 0;
+  /// The immediate list that signals it, until the host has seen the signal or reset the event.
+  const Object* signaller = nullptr;
 };
 
 /// Blocks until `done()`, for at most `timeout` nanoseconds, as the calls that synchronize do.

@@ -60,8 +60,13 @@ void create_immediate(ze_context_handle_t context, ze_device_handle_t device,
 
 void create_list(ze_context_handle_t context, ze_device_handle_t device,
                  const ze_command_list_desc_t* description, ze_command_list_handle_t* handle) {
-  set_order(make_on_ordinal<List>(handle, context, device, description->commandQueueGroupOrdinal),
-            (description->flags & ZE_COMMAND_LIST_FLAG_IN_ORDER) != 0);
+  List& list =
+      make_on_ordinal<List>(handle, context, device, description->commandQueueGroupOrdinal);
+  set_order(list, (description->flags & ZE_COMMAND_LIST_FLAG_IN_ORDER) != 0);
+  list.is_mutable = extension<ze_mutable_command_list_exp_desc_t>(
+      description->pNext, ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_LIST_EXP_DESC);
+  require(!list.is_mutable || profile().has_mutable_lists(), "versions",
+          "the device has no mutable lists");
 }
 
 void close_list(ze_command_list_handle_t handle) {
@@ -75,14 +80,18 @@ void reset_list(ze_command_list_handle_t handle) {
   const Exclusive exclusive(list);
   require(list.engine ? list.engine->is_idle() : list.pending_uses == 0, "lists", "it is running");
   list.commands.clear();
+  list.mutable_launches.clear();
+  list.held_patterns = 0;
   list.is_closed = false;
 }
 
 ze_result_t synchronize_list(ze_command_list_handle_t handle, std::uint64_t timeout) {
   require(profile().version >= ZE_API_VERSION_1_6, "versions", "the driver is too old for it");
-  const List& list = get<List>(handle);
+  List& list = get<List>(handle);
   require(list.engine != nullptr, "lists", "it is not an immediate list");
-  return list.engine->synchronize(timeout);
+  const ze_result_t result = list.engine->synchronize(timeout);
+  if (result == ZE_RESULT_SUCCESS) list.held_patterns = 0;
+  return result;
 }
 
 void create_queue(ze_context_handle_t context, ze_device_handle_t device,
@@ -169,6 +178,7 @@ ze_result_t append(List& list, Command command, const Events& events) {
     command.signals = event_for(list, events.signal);
     require(!command.signals->is_counter_based || list.is_in_order, "counter events",
             "only an in-order list can signal one");
+    if (list.engine) command.signals->signaller = &list;
   }
   if (list.is_in_order) command.follows_earlier = command.precedes_later = true;
   if (!list.engine) {

@@ -136,6 +136,30 @@ void free_memory(ze_context_handle_t context, void* address) {
   if (block->device != nullptr) block->device->allocated -= block->bytes;
 }
 
+/// To one context, the memory of another is unknown.
+std::shared_ptr<Allocation> find_in(ze_context_handle_t context, const void* address) {
+  const std::shared_ptr<Allocation> block = find_allocation(address);
+  return block && block->parent == &get<Context>(context) ? block : nullptr;
+}
+
+void get_allocation_properties(ze_context_handle_t context, const void* address,
+                               ze_memory_allocation_properties_t* properties,
+                               ze_device_handle_t* device) {
+  const std::shared_ptr<Allocation> block = find_in(context, address);
+  properties->type = block ? block->type : ZE_MEMORY_TYPE_UNKNOWN;
+  if (device != nullptr)
+    *device = block ? reinterpret_cast<ze_device_handle_t>(block->device) : nullptr;
+}
+
+ze_result_t get_address_range(ze_context_handle_t context, const void* address, void** start,
+                              std::size_t* bytes) {
+  const std::shared_ptr<Allocation> block = find_in(context, address);
+  if (!block) return ZE_RESULT_ERROR_ADDRESS_NOT_FOUND;
+  if (start != nullptr) *start = block->address;
+  if (bytes != nullptr) *bytes = block->bytes;
+  return ZE_RESULT_SUCCESS;
+}
+
 }  // namespace
 
 Allocation::~Allocation() {
@@ -183,6 +207,8 @@ ze_result_t zeGetMemProcAddrTable(ze_api_version_t, ze_mem_dditable_t* table) {
   table->pfnAllocDevice = entry<"zeMemAllocDevice", allocate_device>;
   table->pfnAllocHost = entry<"zeMemAllocHost", allocate_host>;
   table->pfnAllocShared = entry<"zeMemAllocShared", allocate_shared>;
+  table->pfnGetAllocProperties = entry<"zeMemGetAllocProperties", get_allocation_properties>;
+  table->pfnGetAddressRange = entry<"zeMemGetAddressRange", get_address_range>;
   table->pfnFree = entry<"zeMemFree", free_memory>;
   return ZE_RESULT_SUCCESS;
 }

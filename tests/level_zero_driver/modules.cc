@@ -3,9 +3,11 @@
 #include "tests/level_zero_driver/modules.h"
 
 #include <cstring>
+#include <set>
 #include <sstream>
 
 #include <elf.h>
+#include <spirv/unified1/spirv.hpp>
 
 #include <tideline/error.h>
 
@@ -20,6 +22,25 @@ constexpr std::uint32_t kLargestKernelGroup = kLargestGroup / 2;
 struct BuildLog : Object {
   std::string text;
 };
+
+/// What Intel's compiler refuses in `spirv`, although the validator takes it; or null.
+const char* refusal_by_intel(const std::string& spirv) {
+  constexpr std::size_t kHeaderWords = 5;
+  std::vector<std::uint32_t> words(spirv.size() / sizeof(std::uint32_t));
+  std::memcpy(words.data(), spirv.data(), words.size() * sizeof(std::uint32_t));
+  std::set<std::uint32_t> saturated;
+  for (std::size_t at = kHeaderWords; at + 2 < words.size();
+       at += words[at] >> spv::WordCountShift) {
+    const std::uint32_t opcode = words[at] & spv::OpCodeMask;
+    if (opcode == spv::OpDecorate && words[at + 2] == spv::DecorationSaturatedConversion)
+      saturated.insert(words[at + 1]);
+    if ((opcode == spv::OpSatConvertSToU || opcode == spv::OpSatConvertUToS) &&
+        saturated.contains(words[at + 2]))
+      return "a conversion that saturates anyway has the decoration SaturatedConversion";
+    if (opcode == spv::OpUMulExtended) return "undefined reference to __spirv_UMulExtended";
+  }
+  return nullptr;
+}
 
 /// Builds `module`, and returns the log of a failure or "".
 std::string build_module(Module& module, const ze_module_desc_t& description) {
@@ -39,6 +60,9 @@ std::string build_module(Module& module, const ze_module_desc_t& description) {
   } catch (const Error& error) {
     return error.what();
   }
+  if (module.contents.uses_fp64 && !module.device->model.has_doubles)
+    return "Double type is not supported on this platform";
+  if (const char* problem = refusal_by_intel(module.spirv)) return problem;
   std::map<std::uint32_t, std::string> constants;
   for (std::uint32_t i = 0; description.pConstants && i < description.pConstants->numConstants;
        ++i) {
@@ -147,13 +171,7 @@ void set_argument(ze_kernel_handle_t handle, std::uint32_t index, std::size_t si
                   const void* value) {
   Kernel& kernel = get<Kernel>(handle);
   const Exclusive exclusive(kernel);
-  require(index < kernel.arguments.size(), "arguments", "the kernel has no such parameter");
-  const backend::Parameter& parameter = kernel.signature.parameters[index];
-  require(parameter.kind == Kind::kLocal ? size != 0 && value == nullptr : size == parameter.size,
-          "arguments", "the argument does not fit the parameter");
-  std::string& bytes = kernel.arguments[index].bytes;
-  bytes.assign(size, '\0');
-  if (value != nullptr) std::memcpy(bytes.data(), value, size);
+  kernel.set_argument(kernel.arguments, index, size, value);
 }
 
 void set_indirect_access(ze_kernel_handle_t handle, ze_kernel_indirect_access_flags_t flags) {
@@ -163,6 +181,17 @@ void set_indirect_access(ze_kernel_handle_t handle, ze_kernel_indirect_access_fl
 }
 
 }  // namespace
+
+void Kernel::set_argument(std::vector<Argument>& target, std::uint32_t index, std::size_t size,
+                          const void* value) const {
+  require(index < target.size(), "arguments", "the kernel has no such parameter");
+  const backend::Parameter& parameter = signature.parameters[index];
+  require(parameter.kind == Kind::kLocal ? size != 0 && value == nullptr : size == parameter.size,
+          "arguments", "the argument does not fit the parameter");
+  std::string& bytes = target[index].bytes;
+  bytes.assign(size, '\0');
+  if (value != nullptr) std::memcpy(bytes.data(), value, size);
+}
 
 Launch Kernel::next_launch(const ze_group_count_t& groups) const {
   Launch launch{

@@ -26,6 +26,10 @@ struct Kernel : Object {
 
   const Module& module() const { return *static_cast<Module*>(parent); }
 
+  /// Sets one of `target`, which are the kernel's own arguments or those of one of its launches.
+  void set_argument(std::vector<Argument>& target, std::uint32_t index, std::size_t size,
+                    const void* value) const;
+
   /// A copy of the kernel's state, which must be complete.
   Launch next_launch(const ze_group_count_t& groups) const;
 };

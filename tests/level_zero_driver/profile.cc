@@ -19,7 +19,8 @@ Profile find_profile(const std::string& name) {
   const DeviceModel integrated{.integrated = true, .queue_groups = {kCompute}};
   const auto accelerator = [](ze_device_type_t type,
                               ze_command_queue_group_property_flags_t group) {
-    return DeviceModel{.type = type, .queue_groups = {group}};
+    return DeviceModel{
+        .type = type, .has_doubles = type != ZE_DEVICE_TYPE_FPGA, .queue_groups = {group}};
   };
 
   if (name == "new") return {.devices = {discrete, discrete}};
@@ -27,6 +28,8 @@ Profile find_profile(const std::string& name) {
   if (name == "no_peer") return {.devices = {discrete, discrete}, .peers = Peers::kNone};
   if (name == "corrupt_peer") return {.devices = {discrete, discrete}, .peers = Peers::kCorrupt};
   if (name == "integrated") return {ZE_API_VERSION_1_9, {integrated, integrated}, Peers::kNone, 36};
+  if (name == "no_doubles")
+    return {.devices = {{.has_doubles = false, .queue_groups = {kCompute, kCopy}}}};
   if (name == "two_drivers") {
     if (driver_index() == 0) return {.devices = {discrete}};
     return {ZE_API_VERSION_1_9, {integrated}, Peers::kNone, 36};

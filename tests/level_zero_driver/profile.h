@@ -10,6 +10,7 @@ namespace tideline::test_driver {
 struct DeviceModel {
   ze_device_type_t type = ZE_DEVICE_TYPE_GPU;
   bool integrated = false;
+  bool has_doubles = true;
   std::uint32_t sub_devices = 0;
   /// By ordinal. A device with no group that computes has no compute properties either.
   std::vector<ze_command_queue_group_property_flags_t> queue_groups = {};
@@ -26,6 +27,8 @@ struct Profile {
   bool starts = true;
 
   bool has_extensions() const { return version >= ZE_API_VERSION_1_7; }
+  /// An older driver with extensions lists this one too, and its devices can change nothing.
+  bool has_mutable_lists() const { return version >= ZE_API_VERSION_1_15; }
 };
 
 /// The profile that TIDELINE_TEST_DRIVER names. `run` lists them.

@@ -21,6 +21,10 @@ struct Check {
 /// All checks in a stable order, the most basic first.
 std::vector<Check> all_checks();
 
+/// From now on, a check goes on after a wrong result, and fails only if a call throws. This is for
+/// a driver that computes nothing.
+void ignore_wrong_results();
+
 enum class Outcome { kPassed, kFailed, kSkipped };
 
 struct Result {

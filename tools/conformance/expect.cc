@@ -1,6 +1,17 @@
 #include "tools/conformance/expect.h"
 
+#include <atomic>
+
+#include "tools/conformance/conformance.h"
+
 namespace tideline::conformance {
+namespace {
+
+std::atomic<bool> ignores_results{false};
+
+}  // namespace
+
+void ignore_wrong_results() { ignores_results = true; }
 
 void skip_if_unavailable(const std::function<void()>& action) {
   try {
@@ -12,6 +23,7 @@ void skip_if_unavailable(const std::function<void()>& action) {
 }
 
 void fail(std::string_view problem, Place place) {
+  if (ignores_results) return;
   throw std::runtime_error(str_format("{} ({}:{})", problem, place.file_name(), place.line()));
 }
 

@@ -30,7 +30,8 @@ void skip_if_unavailable(const std::function<void()>& action);
 
 using Place = std::source_location;
 
-[[noreturn]] void fail(std::string_view problem, Place place = Place::current());
+/// Reports a wrong result, and ends the check unless those are ignored.
+void fail(std::string_view problem, Place place = Place::current());
 
 inline void expect(bool holds, std::string_view otherwise, Place place = Place::current()) {
   if (!holds) fail(otherwise, place);
@@ -47,7 +48,7 @@ void expect_equal(std::string_view what, const std::vector<T>& actual,
                   const std::vector<T>& expected, Place place = Place::current()) {
   expect_equal(str_format("the size of {}", what), actual.size(), expected.size(), place);
   const auto [got, wanted] = std::ranges::mismatch(actual, expected);
-  if (got == actual.end()) return;
+  if (got == actual.end() || wanted == expected.end()) return;
   expect_equal(str_format("element {} of {}", got - actual.begin(), what), *got, *wanted, place);
 }
 

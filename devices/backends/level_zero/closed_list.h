@@ -1,55 +1,67 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <deque>
 #include <memory>
+#include <vector>
 
-#include "devices/backends/level_zero/context/context.h"
+#include "devices/backends/level_zero/commands.h"
 #include "devices/backends/level_zero/context/event.h"
-#include "devices/backends/level_zero/loader/hardware.h"
+#include "devices/backends/level_zero/list_layout.h"
 #include "devices/backends/level_zero/queue.h"
-#include "devices/hal/backend.h"
 
 namespace tideline::level_zero {
 
-/// A command graph in a regular command list, for one run at a time.
-///
-/// Only a command queue can execute such a list on every driver, so the immediate list hands each
-/// run off. The immediate list signals `start_`. The regular list then runs on the queue's
-/// `replay_queue` and signals `end_`. The immediate list waits for `end_`, and signals `resumed_`.
+/// One list of a `ListLayout` as a regular command list, with the fence of its last execution. All
+/// members but `has_ended` and `await_end` require that the list is idle.
 class ClosedList {
  public:
-  ClosedList(std::shared_ptr<Context> context, const Hardware& hardware, const QueueGroup& group);
-  /// The queue of the last run must have passed that run.
-  ~ClosedList();
+  /// The list waits for `start`. `events` has an event for each id of the layout. The arguments
+  /// must outlive this object.
+  ClosedList(const Context& context, const ListLayout::List& layout, const Event& start,
+             const std::deque<Event>& events)
+      : context_(context), layout_(layout), start_(start), events_(events) {}
 
-  /// Whether the device is done with the list and its events. `record` and `run` require that.
-  bool is_idle();
-
-  /// Returns false for a graph with a native command, which needs an immediate list.
-  bool record(const backend::CommandGraph& graph);
-
-  /// `queue` must not be batched.
-  void run(Queue& queue);
-
+  const Hardware& hardware() const { return *layout_.hardware; }
   std::size_t commands() const { return commands_; }
 
+  /// With `may_change`, the list is a mutable one if the device has those.
+  void record(const GraphCommands& commands, bool may_change);
+  /// Changes a recorded list in place. Returns false if it must be recorded again instead.
+  bool update(const GraphCommands& commands);
+
+  /// Readies the list for one `execute` on `queue`.
+  void prepare(const std::shared_ptr<CommandQueue>& queue);
+  void execute();
+
+  /// Both are about the last `execute`.
+  bool has_ended() const;
+  void await_end() const noexcept;
+
  private:
-  class Writer;
+  /// What the list has for one task.
+  struct Written {
+    std::uint32_t task;
+    std::shared_ptr<const TaskCommands> commands;
+    std::size_t first_id;  ///< Its first launch's index in `launch_ids_`.
+  };
 
-  void reset_for(const std::shared_ptr<CommandQueue>& replay_queue);
+  void open(bool is_mutable);
+  void append(const Command& command);
 
-  const std::shared_ptr<Context> context_;
-  const QueueGroup group_;
-  Event start_;
-  Event end_;
-  Event resumed_;
-  FillPatterns patterns_;
-  OwnedList list_;
+  const Context& context_;
+  const ListLayout::List& layout_;
+  const Event& start_;
+  const std::deque<Event>& events_;
+
+  std::vector<Written> written_;  // Before `list_`, which refers to its fill patterns.
+  std::vector<std::uint64_t> launch_ids_;
   std::size_t commands_ = 0;
-  std::shared_ptr<CommandQueue> replay_queue_;  // The queue that `fence_` belongs to.
+  bool is_mutable_ = false;
+  OwnedList list_;
+  std::shared_ptr<CommandQueue> queue_;  // The queue that `fence_` belongs to.
   OwnedFence fence_;
-  /// `kBroken`: a run failed half way, and its events can never be reused.
-  enum class State { kIdle, kRunning, kBroken } state_ = State::kIdle;
 };
 
 }  // namespace tideline::level_zero

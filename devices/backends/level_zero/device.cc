@@ -93,18 +93,20 @@ void Device::deallocate(void* block, MemoryKind) noexcept {
 }
 
 std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options) {
-  const std::optional<QueueGroup>& group = options.kind == QueueKind::kCopy && hardware_.copy_group
-                                               ? hardware_.copy_group
-                                               : hardware_.compute_group;
-  if (!group) raise(ErrorCode::kUnavailable, "{} has no compute queue", properties().name);
+  const QueueGroup& group = options.kind == QueueKind::kCopy && hardware_.copy_group
+                                ? *hardware_.copy_group
+                                : hardware_.compute();
   const ThreadStartScope scope;
-  const Queue::Setup setup{context_, hardware_, *group, options};
+  const Queue::Setup setup{context_, hardware_, group, options};
   if (options.batched) return std::make_unique<BatchedQueue>(setup);
   return std::make_unique<ImmediateQueue>(setup, counter_events_);
 }
 
 std::unique_ptr<backend::Recording> Device::create_recording(const ReplayOptions&) {
-  return std::make_unique<Recording>(context_, hardware_);
+  return std::make_unique<Recording>(
+      context_, [&own = hardware_](const backend::Device* peer) -> const Hardware& {
+        return peer != nullptr ? static_cast<const Device*>(peer)->hardware_ : own;
+      });
 }
 
 std::optional<backend::Functions> Device::load(const Image& image, bool checks_bounds) {

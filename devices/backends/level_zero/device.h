@@ -29,6 +29,7 @@ class Device final : public backend::Device {
   void deallocate(void* block, MemoryKind kind) noexcept override;
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
   std::unique_ptr<backend::Recording> create_recording(const ReplayOptions& options) override;
+  bool can_replay_for(backend::Device&) override { return true; }
   std::optional<backend::Functions> load(const Image& image, bool checks_bounds) override;
 
  private:

@@ -2,11 +2,17 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <utility>
 
 #include "devices/backends/level_zero/loader/status.h"
 
 namespace tideline::level_zero {
 namespace {
+
+/// With so many patterns in the driver, a queue starts to look for a chance to release them.
+constexpr std::size_t kPatternsWorthReleasing = 256;
+/// A queue that is never idle stops there, and makes further fills from single bytes.
+constexpr std::size_t kMostDriverPatterns = 4096;
 
 OwnedList create_list(const Queue::Setup& setup) {
   ze_command_queue_desc_t description = setup.description();
@@ -25,10 +31,36 @@ ImmediateQueue::ImmediateQueue(const Setup& setup, bool counter_events)
       counter_device_(counter_events && setup.list_is_in_order() ? setup.hardware.handle : nullptr),
       list_(create_list(setup)) {}
 
+void ImmediateQueue::signal(Event& event) {
+  event.append_to(list_.get());
+  event.keep(list_);
+}
+
+void ImmediateQueue::fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
+  Queue::fill(to, bytes, pattern);
+  if (pattern.size() > 1) ++driver_patterns_;
+}
+
+std::size_t ImmediateQueue::max_fill_pattern() const {
+  return driver_patterns_ < kMostDriverPatterns ? Queue::max_fill_pattern() : 1;
+}
+
+ze_command_list_handle_t ImmediateQueue::list() {
+  // Whoever has waited for the queue has waited for an event, so the list is likely idle only then.
+  if (std::exchange(ends_with_event_, false) && driver_patterns_ >= kPatternsWorthReleasing &&
+      setup().context->features().has_list_synchronize() &&
+      is_ready(api().zeCommandListHostSynchronize(list_.get(), 0),
+               "zeCommandListHostSynchronize")) {
+    driver_patterns_ = 0;
+  }
+  return list_.get();
+}
+
 std::unique_ptr<Event> ImmediateQueue::submit(FillPatterns& patterns) {
   auto event = std::make_unique<Event>(setup().context, counter_device_);
-  event->append_to(list());
+  signal(*event);
   event->on_submitted(patterns);
+  ends_with_event_ = true;
   return event;
 }
 

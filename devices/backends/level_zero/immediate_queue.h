@@ -16,13 +16,24 @@ class ImmediateQueue final : public Queue {
     return {.ordinal = setup().group.ordinal, .list = list_.get()};
   }
 
+  /// Appends a command that signals `event` after all earlier commands.
+  void signal(Event& event);
+
+  void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) override;
+  std::size_t max_fill_pattern() const override;
+
  private:
-  ze_command_list_handle_t list() override { return list_.get(); }
+  ze_command_list_handle_t list() override;
   std::unique_ptr<Event> submit(FillPatterns& patterns) override;
   void drain() override;
 
   ze_device_handle_t counter_device_;
-  const OwnedList list_;
+  /// Events share it. Each of them keeps the context alive for longer.
+  const std::shared_ptr<OwnedList::element_type> list_;
+  /// Intel's driver keeps memory for each fill pattern of more than one byte, until the host finds
+  /// the list idle by synchronizing with it. This counts those patterns.
+  std::size_t driver_patterns_ = 0;
+  bool ends_with_event_ = false;
 };
 
 }  // namespace tideline::level_zero

@@ -1,8 +1,5 @@
 #include "devices/backends/level_zero/queue.h"
 
-#include <algorithm>
-#include <cstdint>
-
 #include "base/errors.h"
 #include "base/logging.h"
 #include "devices/backends/level_zero/kernels/functions.h"
@@ -19,32 +16,9 @@ ze_command_queue_priority_t to_native(QueuePriority priority) {
 
 }  // namespace
 
-/// A region's sizes and offsets have 32 bits, so a larger copy goes in bands of rows.
-void append_copy(ze_command_list_handle_t list, const StridedCopy& copy, bool by_rows) {
-  const std::size_t pitch = std::max({copy.from_pitch, copy.to_pitch, copy.width});
-  const std::size_t band = by_rows ? 1 : std::max<std::size_t>(UINT32_MAX / pitch, 1);
-  for (std::size_t row = 0; row < copy.rows; row += band) {
-    const std::size_t rows = std::min(band, copy.rows - row);
-    const auto* from = static_cast<const std::byte*>(copy.from) + row * copy.from_pitch;
-    auto* to = static_cast<std::byte*>(copy.to) + row * copy.to_pitch;
-    if (rows == 1) {
-      TIDELINE_ZE_CALL(zeCommandListAppendMemoryCopy, list, to, from, copy.width, nullptr, 0,
-                       nullptr);
-      continue;
-    }
-    ze_copy_region_t region = {};
-    region.width = static_cast<std::uint32_t>(copy.width);
-    region.height = static_cast<std::uint32_t>(rows);
-    TIDELINE_ZE_CALL(zeCommandListAppendMemoryCopyRegion, list, to, &region,
-                     static_cast<std::uint32_t>(copy.to_pitch), 0, from, &region,
-                     static_cast<std::uint32_t>(copy.from_pitch), 0, nullptr, 0, nullptr);
-  }
-}
-
 void append_fill(ze_command_list_handle_t list, void* to, std::size_t bytes,
-                 std::span<const std::byte> pattern, FillPatterns& kept) {
-  const std::vector<std::byte>& copy = kept.emplace_back(pattern.begin(), pattern.end());
-  TIDELINE_ZE_CALL(zeCommandListAppendMemoryFill, list, to, copy.data(), copy.size(), bytes,
+                 std::span<const std::byte> pattern) {
+  TIDELINE_ZE_CALL(zeCommandListAppendMemoryFill, list, to, pattern.data(), pattern.size(), bytes,
                    nullptr, 0, nullptr);
 }
 
@@ -65,6 +39,7 @@ ze_command_queue_desc_t Queue::Setup::description() const {
 Queue::Queue(const Setup& setup)
     : setup_(setup),
       barriers_keep_order_(setup.options.in_order && !setup.list_is_in_order()),
+      copy_policy_(*setup.context, setup.hardware.handle, setup.group, !setup.options.batched),
       timestamps_(std::make_shared<TimestampStore>(setup.context, setup.hardware.clock)) {}
 
 ze_command_list_handle_t Queue::next() {
@@ -76,36 +51,21 @@ ze_command_list_handle_t Queue::next() {
 
 void Queue::launch(const backend::Function& function, const Grid& grid,
                    std::span<const std::byte> arguments) {
-  static_cast<const Function&>(function).append_to(next(), grid, arguments);
-}
-
-bool Queue::check_side(const void* first, std::size_t pitch, const StridedCopy& copy) {
-  const std::optional<AllocationMap::Block> block = setup_.context->allocations().find(first);
-  if (block && block->device != nullptr && block->device != setup_.hardware.handle) {
-    const auto [known, is_new] = can_reach_.try_emplace(block->device);
-    if (is_new) known->second = can_access(setup_.hardware.handle, block->device);
-    if (!known->second) {
-      throw_invalid(
-          "a copy was given memory of a device that its queue cannot access; copy through the "
-          "host, or use buffers, which Tideline moves");
-    }
-  }
-  // For a region on a copy engine, Intel's driver aborts on a long pitch, and keeps only 32 bits of
-  // an offset within a block.
-  constexpr std::size_t kLongestPitch = 256 << 10;
-  const std::size_t offset = block ? static_cast<const std::byte*>(first) - block->start : 0;
-  return setup_.group.computes ||
-         (pitch <= kLongestPitch && offset + copy.rows * pitch <= UINT32_MAX);
+  const auto& own = static_cast<const Function&>(function);
+  ze_command_list_handle_t open = next();
+  own.for_each_part(grid, arguments, [&](const Grid& part, const std::byte* packed) {
+    own.append_part(open, part, packed);
+  });
 }
 
 void Queue::copy(const StridedCopy& copy) {
-  const bool from_fits = check_side(copy.from, copy.from_pitch, copy);
-  const bool to_fits = check_side(copy.to, copy.to_pitch, copy);
-  append_copy(next(), copy, /*by_rows=*/!from_fits || !to_fits);
+  const CopyMethod method = copy_policy_.choose(copy);
+  if (method.reads_at_once) drain();
+  append_copy(next(), copy, method);
 }
 
 void Queue::fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
-  append_fill(next(), to, bytes, pattern, patterns_);
+  append_fill(next(), to, bytes, patterns_.emplace_back(pattern.begin(), pattern.end()));
 }
 
 std::unique_ptr<backend::Event> Queue::record() {
@@ -123,11 +83,13 @@ void Queue::barrier() { needs_barrier_ |= !setup_.options.in_order; }
 
 std::unique_ptr<backend::Timestamp> Queue::timestamp() { return timestamps_->append_to(next()); }
 
-const std::shared_ptr<CommandQueue>& Queue::replay_queue() {
-  if (!replay_queue_) {
-    replay_queue_ = std::make_shared<CommandQueue>(setup_.context, setup_.create_command_queue());
+const std::shared_ptr<CommandQueue>& Queue::replay_queue(const Hardware& hardware) {
+  std::shared_ptr<CommandQueue>& queue = replay_queues_[&hardware];
+  if (!queue) {
+    const Setup setup{setup_.context, hardware, hardware.compute(), setup_.options};
+    queue = std::make_shared<CommandQueue>(setup_.context, setup.create_command_queue());
   }
-  return replay_queue_;
+  return queue;
 }
 
 void Queue::quiesce() noexcept {

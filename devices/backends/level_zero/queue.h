@@ -11,18 +11,15 @@
 #include "devices/backends/level_zero/context/context.h"
 #include "devices/backends/level_zero/context/event.h"
 #include "devices/backends/level_zero/context/timestamps.h"
+#include "devices/backends/level_zero/copies.h"
 #include "devices/backends/level_zero/loader/hardware.h"
 #include "devices/hal/backend.h"
 
 namespace tideline::level_zero {
 
-/// Appends a copy as for `backend::CommandSink::copy`. It may take several commands.
-void append_copy(ze_command_list_handle_t list, const StridedCopy& copy, bool by_rows = false);
-
-/// Appends a fill. It reads a copy of `pattern` that is added to `kept`, which must outlive the
-/// work.
+/// Appends a fill. `pattern` must outlive the work.
 void append_fill(ze_command_list_handle_t list, void* to, std::size_t bytes,
-                 std::span<const std::byte> pattern, FillPatterns& kept);
+                 std::span<const std::byte> pattern);
 
 struct CommandQueue {
   std::shared_ptr<Context> context;
@@ -52,8 +49,8 @@ class Queue : public backend::Queue {
   void launch(const backend::Function& function, const Grid& grid,
               std::span<const std::byte> arguments) final;
   void copy(const StridedCopy& copy) final;
-  void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) final;
-  std::size_t max_fill_pattern() const final { return setup_.group.max_fill_pattern; }
+  void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) override;
+  std::size_t max_fill_pattern() const override { return setup_.group.max_fill_pattern; }
   std::unique_ptr<backend::Event> record() final;
   void wait(backend::Event& event) final;
   void barrier() final;
@@ -63,8 +60,9 @@ class Queue : public backend::Queue {
 
   const Setup& setup() const { return setup_; }
 
-  /// A command queue of the same group and priority, for closed lists. It is made at first use.
-  const std::shared_ptr<CommandQueue>& replay_queue();
+  /// A compute queue of the same priority on `hardware`, which is this device or a peer, for closed
+  /// lists. It is made at first use.
+  const std::shared_ptr<CommandQueue>& replay_queue(const Hardware& hardware);
 
  protected:
   explicit Queue(const Setup& setup);
@@ -80,18 +78,14 @@ class Queue : public backend::Queue {
   /// Returns the list for the next command, after a barrier if the order needs one.
   ze_command_list_handle_t next();
 
-  /// Throws if the device cannot reach one side of a copy. Returns whether that side can be copied
-  /// as a region.
-  bool check_side(const void* first, std::size_t pitch, const StridedCopy& copy);
-
   const Setup setup_;
   const bool barriers_keep_order_;
 
-  std::map<ze_device_handle_t, bool> can_reach_;
+  CopyPolicy copy_policy_;
   bool needs_barrier_ = false;
   FillPatterns patterns_;  // The patterns of the fills since the last event.
   const std::shared_ptr<TimestampStore> timestamps_;
-  std::shared_ptr<CommandQueue> replay_queue_;
+  std::map<const Hardware*, std::shared_ptr<CommandQueue>> replay_queues_;
 };
 
 }  // namespace tideline::level_zero

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/errors.h"
+
 namespace tideline::level_zero {
 namespace {
 
@@ -14,48 +16,63 @@ constexpr std::size_t kMostListCommands = 128;
 
 }  // namespace
 
-bool Recording::update(backend::Queue&, const backend::CommandGraph&,
+void Recording::prepare(const backend::CommandGraph& graph) {
+  if (!commands_.empty()) return;
+  devices_.resize(graph.size());
+  for (std::size_t task = 0; task < graph.size(); ++task) {
+    devices_[task] = &hardware_of_(graph.peer(task));
+    has_peers_ |= graph.peer(task) != nullptr;
+  }
+  layout_ = lay_out_lists(graph, devices_);
+  commands_.resize(graph.size());
+}
+
+bool Recording::update(backend::Queue&, const backend::CommandGraph& graph,
                        std::span<const std::uint32_t> changed) {
-  if (!changed.empty()) outdate_copies();
+  prepare(graph);
+  if (has_native_) return false;
+  for (const std::uint32_t task : changed) {
+    std::optional<TaskCommands> now =
+        capture(graph, task, devices_[task]->compute().max_fill_pattern);
+    has_native_ = !now;
+    if (!now) break;
+    std::shared_ptr<const TaskCommands>& kept = commands_[task];
+    if (kept && *kept == *now) continue;
+    if (kept) ++changes_;
+    kept = std::make_shared<const TaskCommands>(std::move(*now));
+  }
   return false;
 }
 
 std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
-                                                   const backend::CommandGraph& graph,
+                                                   const backend::CommandGraph&,
                                                    const backend::Rounds&) {
-  const std::uint64_t removed = context_->allocations().removed();
-  if (std::exchange(allocations_removed_, removed) != removed) outdate_copies();
-  auto& target = static_cast<Queue&>(queue);
   // A batched queue would submit its signal only after the list that waits for it.
-  if (has_native_ || target.setup().options.batched) return std::nullopt;
-
-  ListCopy& copy = idle_copy(target.setup().group);
-  if (!copy.is_current) {
-    has_native_ = !copy.list->record(graph);
-    if (has_native_) return std::nullopt;
-    copy.is_current = true;
+  if (has_native_ || static_cast<Queue&>(queue).setup().options.batched) {
+    if (!has_peers_) return std::nullopt;
+    throw_invalid("tasks of several Level Zero devices cannot be replayed one by one on one queue");
   }
-  copy.list->run(target);
-  return backend::Replayed{kHandOffCommands + std::min(copy.list->commands(), kMostListCommands)};
+  const ClosedGraph::Version version{changes_, context_->allocations().removed()};
+  ClosedGraph& copy = idle_copy(version);
+  copy.write(commands_, version);
+  copy.run(static_cast<ImmediateQueue&>(queue));
+  return backend::Replayed{kHandOffCommands + std::min(copy.commands(), kMostListCommands)};
 }
 
 std::string Recording::method() const {
-  return has_native_ ? "commands one by one, as a task is native" : "a closed command list";
+  if (has_native_) return "commands one by one, as a task is native";
+  if (layout_.lists.size() <= 1) return "a closed command list";
+  return str_format("{} closed command lists", layout_.lists.size());
 }
 
-void Recording::outdate_copies() {
-  for (ListCopy& copy : copies_) copy.is_current = false;
-}
-
-Recording::ListCopy& Recording::idle_copy(const QueueGroup& group) {
-  ListCopy* stale = nullptr;
-  for (ListCopy& copy : copies_) {
-    if (!copy.list->is_idle()) continue;
-    if (copy.is_current) return copy;
+ClosedGraph& Recording::idle_copy(const ClosedGraph::Version& version) {
+  ClosedGraph* stale = nullptr;
+  for (ClosedGraph& copy : copies_) {
+    if ((stale != nullptr && !copy.has(version)) || !copy.is_idle()) continue;
+    if (copy.has(version)) return copy;
     stale = &copy;
   }
-  if (stale != nullptr) return *stale;
-  return copies_.emplace_back(ListCopy{std::make_unique<ClosedList>(context_, hardware_, group)});
+  return stale != nullptr ? *stale : copies_.emplace_back(context_, layout_);
 }
 
 }  // namespace tideline::level_zero

@@ -61,7 +61,8 @@ int use_tasks() {
 /// Failures that cost nothing but a message or a question to the driver.
 bool is_harmless(const std::string& function) {
   return function.ends_with("Destroy") || function == "zeMemFree" ||
-         function.ends_with("GetStatus") || function == "zeModuleBuildLogGetString";
+         function == "zeEventHostReset" || function.ends_with("GetStatus") ||
+         function == "zeModuleBuildLogGetString";
 }
 
 /// Returns whether a call hit the failure. If so, an error must report it, or the log must if

@@ -1,6 +1,8 @@
 // The driver calls that queues make. The conformance suite checks their results.
 
+#include <algorithm>
 #include <chrono>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -184,7 +186,7 @@ TEST_F(LevelZeroQueue, DevicesOfOneDriverWaitOnTheDevice) {
     consumer.copy(shared.get(), theirs.get(), sizeof(int));
   });
   EXPECT_EQ(calls["zeCommandListAppendWaitOnEvents"], 1);
-  EXPECT_EQ(calls["zeCommandListAppendMemoryCopy"], 2);
+  EXPECT_EQ(calls["zeCommandListAppendMemoryCopyRegion"], 2);
   other.synchronize();
   EXPECT_THAT(other.download(theirs.get(), 1), ElementsAre(42));
 }
@@ -243,11 +245,51 @@ TEST_F(LevelZeroQueue, WorksPastFourGibibytesOrStatesTheLimit) {
       copies.synchronize();
     })["zeCommandListAppendMemoryCopyRegion"];
   };
-  const int without_copy_engine = device.properties().copy_queues == 0 ? 1 : 0;
+  const bool has_copy_engine = device.properties().copy_queues != 0;
   EXPECT_EQ(regions_in(huge.get(), 64), 1);
-  EXPECT_EQ(regions_in(huge.get(), 1 << 20), without_copy_engine);
-  EXPECT_EQ(regions_in(last - 16, 64), without_copy_engine);
+  EXPECT_EQ(regions_in(huge.get(), 1 << 20), has_copy_engine ? 2 : 1);
+  EXPECT_EQ(regions_in(last - 16, 64), has_copy_engine ? 0 : 1);
   EXPECT_EQ(ends[1], 42);
+}
+
+TEST_F(LevelZeroQueue, NoCopyWaitsForTheDevice) {
+  constexpr std::size_t kMost = (1 << 20) + 3;
+  const Block<char> on_device(device, kMost);
+  const Block<char> pinned(device, kMost, MemoryKind::kHost);
+  std::vector<char> sent(kMost);
+  for (std::size_t i = 0; i < kMost; ++i) sent[i] = static_cast<char>(i % 251);
+  for (const QueueKind kind : {QueueKind::kCompute, QueueKind::kCopy}) {
+    Queue queue = device.create_queue({.kind = kind});
+    for (const std::size_t bytes : std::vector<std::size_t>{1, 128, 16 << 10, 50 << 10, kMost}) {
+      std::vector<char> received(bytes);
+      {
+        const Pause pause;
+        queue.copy(sent.data(), on_device.get(), bytes);
+        queue.copy(on_device.get(), pinned.get(), bytes);
+        queue.fill(on_device.get(), bytes, 0);
+        queue.copy(pinned.get(), on_device.get(), bytes);
+        queue.copy(on_device.get(), received.data(), bytes);
+      }
+      queue.synchronize();
+      EXPECT_TRUE(std::ranges::equal(received, std::span(sent).first(bytes))) << bytes;
+    }
+  }
+}
+
+// The driver ends the process if a list holds over 5,000 patterns.
+TEST_F(LevelZeroQueue, FillsReleaseTheirPatternsOrDoWithout) {
+  const Block<int> values(device, 4);
+  Queue queue = device.create_queue();
+  constexpr int kFills = 5200;
+  const auto calls = calls_during([&] {
+    for (int i = 1; i <= kFills; ++i) {
+      queue.fill(values.get(), 4, i);
+      if (i % 100 == 0) queue.synchronize();
+    }
+  });
+  EXPECT_THAT(device.download(values.get(), 4), Each(kFills));
+  // The old driver cannot synchronize a list, so there the later fills go byte by byte.
+  EXPECT_EQ(calls.at("zeCommandListAppendMemoryFill") == kFills, profile() != "old");
 }
 
 TEST_F(LevelZeroQueue, ACopyFromAPeerOutOfReachIsRefused) {

@@ -96,7 +96,7 @@ TEST_F(ClosedLists, LeaveANativeTaskTheImmediateList) {
 TEST_F(ClosedLists, SurviveEveryFailedCall) {
   set_log_level(LogLevel::kOff);
   for (const char* function :
-       {"zeCommandListCreate", "zeCommandListReset", "zeCommandListClose", "zeCommandQueueCreate",
+       {"zeCommandListCreate", "zeCommandListClose", "zeCommandQueueCreate",
         "zeCommandListAppendWaitOnEvents", "zeCommandListAppendLaunchKernel", "zeFenceCreate",
         "zeCommandListAppendBarrier", "zeCommandQueueExecuteCommandLists", "zeEventHostReset"}) {
     for (std::uint64_t skipped = 0;; ++skipped) {

@@ -84,6 +84,32 @@ class Application {
     return list;
   }
 
+  /// A closed mutable list, whose launch of `kernel` has the id 1 and takes other arguments.
+  ze_command_list_handle_t mutable_list(ze_kernel_handle_t kernel) {
+    const auto mutability =
+        typed<ze_mutable_command_list_exp_desc_t>(ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_LIST_EXP_DESC);
+    auto description = typed<ze_command_list_desc_t>(ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC);
+    description.pNext = &mutability;
+    ze_command_list_handle_t list = nullptr;
+    ok(zeCommandListCreate(context, device, &description, &list));
+    const ze_mutable_command_id_exp_desc_t command = {ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_ID_EXP_DESC,
+                                                      nullptr,
+                                                      ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS};
+    std::uint64_t id = 0;
+    ok(zeCommandListGetNextCommandIdExp(list, &command, &id));
+    ok(zeCommandListClose(launch(list, kernel)));
+    return list;
+  }
+
+  /// `change` is a descriptor of a mutation, or null for none.
+  static ze_command_list_handle_t update(ze_command_list_handle_t list,
+                                         const void* change = nullptr) {
+    const ze_mutable_commands_exp_desc_t changes = {ZE_STRUCTURE_TYPE_MUTABLE_COMMANDS_EXP_DESC,
+                                                    change, 0};
+    ok(zeCommandListUpdateMutableCommandsExp(list, &changes));
+    return list;
+  }
+
   ze_command_list_handle_t closed_list() {
     ze_command_list_handle_t list = open_list();
     ok(zeCommandListClose(list));

@@ -328,6 +328,76 @@ BREAKS(Arguments, FitLocalMemory, "arguments", "too much local memory") {
   launch(immediate(), greedy);
 }
 
+// Mutable lists.
+
+BREAKS(MutableLists, AreMadeAsSuch, "mutable lists", "not made as") { update(closed_list()); }
+
+BREAKS(MutableLists, ChangeOnlyWhileIdle, "lists", "it is running") {
+  auto* list = mutable_list(kernel(nullptr));
+  pause();
+  execute(queue(), list);
+  update(list);
+}
+
+BREAKS(MutableLists, AreClosedAfterAChange, "lists", "not closed") {
+  execute(queue(), update(mutable_list(kernel(nullptr))));
+}
+
+BREAKS(MutableLists, ChangeOnlyLaunchesWithAnId, "mutable lists", "no launch has that id") {
+  const ze_mutable_group_size_exp_desc_t size = {
+      ZE_STRUCTURE_TYPE_MUTABLE_GROUP_SIZE_EXP_DESC, nullptr, /*commandId=*/2, 1, 1, 1};
+  update(mutable_list(kernel(nullptr)), &size);
+}
+
+BREAKS(MutableLists, ChangeOnlyWhatWasAnnounced, "mutable lists", "not made for that change") {
+  const ze_mutable_group_size_exp_desc_t size = {
+      ZE_STRUCTURE_TYPE_MUTABLE_GROUP_SIZE_EXP_DESC, nullptr, /*commandId=*/1, 1, 1, 1};
+  update(mutable_list(kernel(nullptr)), &size);
+}
+
+BREAKS_ON("integrated", MutableLists, NeedTheDevice, "versions", "no mutable lists") {
+  mutable_list(kernel(nullptr));
+}
+
+// What Intel's driver adds to the specification.
+
+BREAKS(Intel, WaitsInASmallUpload, "blocking", "waits for the device") {
+  pause();
+  copy(device_memory(), host_memory(), kBytes);
+}
+
+BREAKS(Intel, WaitsInACopyToPageableMemory, "blocking", "waits for the device") {
+  std::string pageable(1 << 20, '\0');
+  pause();
+  copy(pageable.data(), device_memory(pageable.size()), pageable.size());
+}
+
+BREAKS(Intel, HoldsFillPatterns, "leaks", "patterns of its fills") {
+  auto* list = immediate();
+  char* block = device_memory();
+  for (;;) fill(list, block, /*pattern_size=*/8);
+}
+
+BREAKS(Intel, AbortsOnALongPitchOfACopyEngine, "bounds", "pitch is too long") {
+  const ze_copy_region_t region = {0, 0, 0, 1, 1, 0};
+  zeCommandListAppendMemoryCopyRegion(immediate(1), device_memory(), &region, 1 << 20, 0,
+                                      host_memory(), &region, 1, 0, nullptr, 0, nullptr);
+}
+
+BREAKS(Intel, TouchesTheListThatSignalledAnEvent, "freeing", "before the host saw") {
+  auto* list = immediate();
+  auto* unseen = signal(list, event());
+  finish(list);
+  ok(zeCommandListDestroy(list));
+  zeEventHostReset(unseen);
+}
+
+BREAKS(Intel, SharesEnginesAmongQueues, "engines", "after a wait for it") {
+  auto* late = event();
+  wait(immediate(), late);
+  signal(immediate(), late);
+}
+
 // What an old driver lacks.
 
 BREAKS_ON("old", OldDrivers, HaveNoInOrderLists, "versions", "no in-order lists") { immediate(); }

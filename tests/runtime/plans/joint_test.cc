@@ -48,8 +48,8 @@ class Joint : public testing::TestWithParam<const char*> {
   }
 
   DeviceContext& device(std::size_t part) { return *rt->devices()[part]; }
-  /// Level Zero has a piece for each device and step.
-  bool has_joint_pieces() const { return !std::string(GetParam()).starts_with("ze"); }
+  /// Devices with no peer access have a piece for each device and step.
+  bool has_joint_pieces() { return device(0).can_access(device(1)); }
 
   std::vector<std::uint32_t> numbers(std::size_t rows) const {
     std::vector<std::uint32_t> values(rows * pitch);

@@ -30,10 +30,12 @@ Event::~Event() {
   context_->events().give_back(pooled_);
 }
 
-void Event::append_to(ze_command_list_handle_t list) {
+void Event::append_to(ze_command_list_handle_t list) const {
   // Only a barrier follows all earlier work on a list that is not in order.
   TIDELINE_ZE_CALL(zeCommandListAppendBarrier, list, handle(), 0, nullptr);
 }
+
+void Event::reset() { TIDELINE_ZE_CALL(zeEventHostReset, handle()); }
 
 void Event::on_submitted(FillPatterns& patterns) noexcept {
   is_submitted_ = true;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "devices/backends/level_zero/context/context.h"
@@ -24,7 +25,14 @@ class Event : public backend::Event {
   ze_event_handle_t handle() const { return pooled_.handle; }
 
   /// Appends a command that signals the event after all earlier commands of `list`.
-  void append_to(ze_command_list_handle_t list);
+  void append_to(ze_command_list_handle_t list) const;
+
+  /// Keeps the immediate list that signals the event alive. Intel's driver writes to that list when
+  /// the event is queried or reset, even if the list was destroyed.
+  void keep(std::shared_ptr<const void> immediate_list) { signaller_ = std::move(immediate_list); }
+
+  /// Readies an ordinary event for another signal. No list may still signal it or wait for it.
+  void reset();
 
   /// Call it once that list is submitted. Keeps `patterns` alive, since the list may still read
   /// them.
@@ -38,6 +46,7 @@ class Event : public backend::Event {
   const EventStore::PooledEvent pooled_;
   bool is_submitted_ = false;
   FillPatterns patterns_;
+  std::shared_ptr<const void> signaller_;
 };
 
 }  // namespace tideline::level_zero

@@ -14,7 +14,7 @@ constexpr ze_event_scope_flags_t kScope = ZE_EVENT_SCOPE_FLAG_HOST;
 }  // namespace
 
 EventStore::PooledEvent EventStore::take(ze_device_handle_t counter_device) {
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   std::vector<ze_event_handle_t>& spare = spare_[counter_device];
   if (spare.empty()) {
     events_.push_back(counter_device ? make_counter_based(counter_device) : make_ordinary());
@@ -23,12 +23,13 @@ EventStore::PooledEvent EventStore::take(ze_device_handle_t counter_device) {
   }
   const PooledEvent pooled{spare.back(), counter_device};
   spare.pop_back();
-  lock.unlock();
-  if (counter_device == nullptr) TIDELINE_ZE_CALL(zeEventHostReset, pooled.handle);
   return pooled;
 }
 
 void EventStore::give_back(const PooledEvent& pooled) noexcept {
+  if (pooled.counter_device == nullptr &&
+      api().zeEventHostReset(pooled.handle) != ZE_RESULT_SUCCESS)
+    return;
   const std::lock_guard lock(mutex_);
   spare_[pooled.counter_device].push_back(pooled.handle);
 }

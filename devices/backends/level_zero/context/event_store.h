@@ -26,7 +26,8 @@ class EventStore {
   /// of `counter_device`, or an ordinary event for any list if `counter_device` is null.
   PooledEvent take(ze_device_handle_t counter_device);
 
-  /// Recycles an event that no list signals or waits for any more.
+  /// Resets and recycles an event that no list signals or waits for any more. One that cannot be
+  /// reset is not used again.
   void give_back(const PooledEvent& pooled) noexcept;
 
  private:

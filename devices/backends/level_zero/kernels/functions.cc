@@ -15,15 +15,12 @@
 #include "devices/backends/level_zero/loader/status.h"
 #include "devices/compiler/format/protocol.h"
 #include "devices/compiler/images.h"
-#include "devices/hal/launch.h"
-#include "devices/hal/portable.h"
 
 namespace tideline::level_zero {
 namespace {
 
 using Kind = backend::Parameter::Kind;
 
-/// The grid's limits come from 32-bit properties.
 std::uint32_t narrow(std::size_t value) { return static_cast<std::uint32_t>(value); }
 
 OwnedKernel create_kernel(const Module& module, const std::string& name) {
@@ -159,7 +156,33 @@ backend::Functions load_module(
   return functions;
 }
 
+/// A portable kernel takes its implicit arguments after the user's.
+std::vector<ArgumentSlot> slots_of(const backend::FunctionInfo& info) {
+  std::vector<ArgumentSlot> slots;
+  slots.reserve(info.parameters.size());
+  for (const backend::Parameter& parameter : info.parameters) {
+    const bool is_local = parameter.kind == Kind::kLocal;
+    slots.push_back({parameter.kind, parameter.offset,
+                     is_local ? sizeof(compiler::LocalArgument) : parameter.size});
+  }
+  if (!info.portable) return slots;
+  for (const compiler::ImplicitArgument& implicit : info.portable->implicit)
+    slots.push_back({Kind::kValue, implicit.offset, sizeof(std::uint64_t)});
+  return slots;
+}
+
 }  // namespace
+
+std::pair<std::size_t, const void*> ArgumentSlot::read(const std::byte* arguments) const {
+  if (kind != Kind::kLocal) return {size, arguments + offset};
+  compiler::LocalArgument local = {};
+  std::memcpy(&local, arguments + offset, sizeof(local));
+  return {std::max(local.bytes, 1U), nullptr};
+}
+
+ze_group_count_t to_native(const Dim3& value) {
+  return {narrow(value.x), narrow(value.y), narrow(value.z)};
+}
 
 Function::Function(std::shared_ptr<const Module> module, const Hardware& hardware,
                    backend::FunctionInfo info)
@@ -189,45 +212,23 @@ Function::Function(std::shared_ptr<const Module> module, const Hardware& hardwar
   }
   info_.max_local_bytes =
       device.local_memory - std::min<std::size_t>(built.localMemSize, device.local_memory);
+  slots_ = slots_of(info_);
 }
 
-void Function::append_to(ze_command_list_handle_t list, const Grid& grid,
-                         std::span<const std::byte> arguments) const {
-  if (!info_.portable || !info_.portable->is_collective)
-    return append_uniform(list, grid, arguments.data());
-  ArgumentBlock block(arguments);
-  for_each_uniform_part(*info_.portable, grid, block.data(),
-                        [&](const Grid& part) { append_uniform(list, part, block.data()); });
-}
-
-void Function::append_uniform(ze_command_list_handle_t list, const Grid& grid,
-                              const std::byte* arguments) const {
+void Function::append_part(ze_command_list_handle_t list, const Grid& grid,
+                           const std::byte* arguments) const {
   const std::lock_guard lock(mutex_);
-  if (const Dim3& size = grid.group_size; size != group_size_) {
+  if (grid.group_size != group_size_) {
     group_size_ = {0, 0, 0};  // It is unknown if the call fails.
-    TIDELINE_ZE_CALL(zeKernelSetGroupSize, kernel_.get(), narrow(size.x), narrow(size.y),
-                     narrow(size.z));
-    group_size_ = size;
+    const auto [x, y, z] = to_native(grid.group_size);
+    TIDELINE_ZE_CALL(zeKernelSetGroupSize, kernel_.get(), x, y, z);
+    group_size_ = grid.group_size;
   }
-  std::uint32_t index = 0;
-  const auto set_next = [&](std::size_t size, const void* value) {
-    TIDELINE_ZE_CALL(zeKernelSetArgumentValue, kernel_.get(), index++, size, value);
-  };
-  for (const backend::Parameter& parameter : info_.parameters) {
-    if (parameter.kind != Kind::kLocal) {
-      set_next(parameter.size, arguments + parameter.offset);
-      continue;
-    }
-    compiler::LocalArgument local = {};
-    std::memcpy(&local, arguments + parameter.offset, sizeof(local));
-    set_next(std::max(local.bytes, 1u), nullptr);
+  for (std::uint32_t index = 0; index < slots_.size(); ++index) {
+    const auto [size, value] = slots_[index].read(arguments);
+    TIDELINE_ZE_CALL(zeKernelSetArgumentValue, kernel_.get(), index, size, value);
   }
-  if (info_.portable) {
-    for (const compiler::ImplicitArgument& implicit : info_.portable->implicit)
-      set_next(sizeof(std::uint64_t), arguments + implicit.offset);
-  }
-  const ze_group_count_t groups{narrow(grid.groups.x), narrow(grid.groups.y),
-                                narrow(grid.groups.z)};
+  const ze_group_count_t groups = to_native(grid.groups);
   TIDELINE_ZE_CALL(zeCommandListAppendLaunchKernel, list, kernel_.get(), &groups, nullptr, 0,
                    nullptr);
 }

@@ -31,6 +31,8 @@ namespace tideline::level_zero {
   X(zeMemAllocDevice)                        \
   X(zeMemAllocHost)                          \
   X(zeMemAllocShared)                        \
+  X(zeMemGetAddressRange)                    \
+  X(zeMemGetAllocProperties)                 \
   X(zeMemFree)                               \
   X(zeCommandQueueCreate)                    \
   X(zeCommandQueueDestroy)                   \
@@ -72,10 +74,12 @@ namespace tideline::level_zero {
 
 // The functions that an older loader lacks. A driver may lack one that the loader has, so check the
 // driver's version too.
-#define TIDELINE_ZE_OPTIONAL(X)   \
-  X(zeInitDrivers)                \
-  X(zeCommandListHostSynchronize) \
-  X(zeEventCounterBasedCreate)    \
+#define TIDELINE_ZE_OPTIONAL(X)            \
+  X(zeInitDrivers)                         \
+  X(zeCommandListGetNextCommandIdExp)      \
+  X(zeCommandListUpdateMutableCommandsExp) \
+  X(zeCommandListHostSynchronize)          \
+  X(zeEventCounterBasedCreate)             \
   X(zelLoaderTranslateHandle)
 
 /// The loader's functions, under their own names.

@@ -11,8 +11,8 @@
 namespace tideline::level_zero {
 namespace {
 
-/// Intel's compute engines report no limit, and longer patterns gain nothing.
-constexpr std::size_t kLongestFillPattern = 128;
+/// Intel's compute engines report no limit, and the driver takes whole pages for a longer pattern.
+constexpr std::size_t kLongestFillPattern = 64;
 
 /// Queries properties that an accelerator with no kernels, such as a VPU, may lack. They then stay
 /// zero.
@@ -55,7 +55,11 @@ void read_identity(const DriverFeatures& driver, Hardware& hardware) {
   auto device = typed<ze_device_properties_t>(driver.reports_clock_rate()
                                                   ? ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2
                                                   : ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES);
+  auto mutations = typed<ze_mutable_command_list_exp_properties_t>(
+      ZE_STRUCTURE_TYPE_MUTABLE_COMMAND_LIST_EXP_PROPERTIES);
+  if (driver.has_mutable_lists) device.pNext = &mutations;
   TIDELINE_ZE_CALL(zeDeviceGetProperties, hardware.handle, &device);
+  hardware.has_mutable_lists = (~mutations.mutableCommandFlags & kLaunchMutations) == 0;
   DeviceProperties& properties = hardware.properties;
   properties.name.assign(device.name, strnlen(device.name, sizeof(device.name)));
   properties.vendor = device.vendorId == 0x8086 ? "Intel" : str_format("{:#06x}", device.vendorId);
@@ -148,6 +152,11 @@ Hardware inspect_one(const DriverFeatures& driver, ze_device_handle_t device) {
 
 }  // namespace
 
+const QueueGroup& Hardware::compute() const {
+  if (!compute_group) raise(ErrorCode::kUnavailable, "{} has no compute queue", properties.name);
+  return *compute_group;
+}
+
 DriverFeatures query_features(ze_driver_handle_t driver) {
   DriverFeatures features;
   TIDELINE_ZE_CALL(zeDriverGetApiVersion, driver, &features.api_version);
@@ -162,7 +171,10 @@ DriverFeatures query_features(ze_driver_handle_t driver) {
     features.has_relaxed_limits |= name == ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME;
     features.has_kernel_group_limit |= name == ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME;
     features.has_float_atomics |= name == ZE_FLOAT_ATOMICS_EXT_NAME;
+    features.has_mutable_lists |= name == ZE_MUTABLE_COMMAND_LIST_EXP_NAME;
   }
+  features.has_mutable_lists &= features.api_version >= ZE_API_VERSION_1_9 &&
+                                api().zeCommandListUpdateMutableCommandsExp != nullptr;
   void* own_handle = driver;
   if (api().zelLoaderTranslateHandle != nullptr) {
     TIDELINE_ZE_CALL(zelLoaderTranslateHandle, ZEL_HANDLE_DRIVER, driver, &own_handle);

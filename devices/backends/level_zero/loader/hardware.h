@@ -19,6 +19,7 @@ struct DriverFeatures {
   bool has_relaxed_limits = false;      ///< It can allocate more than `maxMemAllocSize`.
   bool has_kernel_group_limit = false;  ///< It reports each kernel's largest group.
   bool has_float_atomics = false;       ///< It reports each device's atomics on floats.
+  bool has_mutable_lists = false;  ///< It reports what each device can change in a closed list.
   /// The loader wraps the driver's handles, as it does for older drivers if there are several.
   bool is_wrapped = false;
 
@@ -46,6 +47,11 @@ struct Clock {
   std::uint64_t valid_bits = 0;  ///< As a mask.
 };
 
+/// What Tideline changes in the launches of a mutable command list.
+inline constexpr ze_mutable_command_exp_flags_t kLaunchMutations =
+    ZE_MUTABLE_COMMAND_EXP_FLAG_KERNEL_ARGUMENTS | ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_COUNT |
+    ZE_MUTABLE_COMMAND_EXP_FLAG_GROUP_SIZE;
+
 /// What a driver says about one device or sub-device.
 struct Hardware {
   ze_device_handle_t handle = nullptr;
@@ -57,7 +63,11 @@ struct Hardware {
   std::uint32_t spirv_version = 0;            ///< As `ZE_MAKE_VERSION` makes it; 0 for none.
   ze_device_fp_atomic_ext_flags_t float_atomics = 0;
   ze_device_fp_atomic_ext_flags_t double_atomics = 0;
+  bool has_mutable_lists = false;  ///< With all of `kLaunchMutations`.
   Clock clock = {};
+
+  /// The compute group. Throws `kUnavailable` if the device has none.
+  const QueueGroup& compute() const;
 };
 
 DriverFeatures query_features(ze_driver_handle_t driver);
