@@ -35,12 +35,21 @@ next:
   ret;
 })";
 
+/// The same for up to three inputs, as portable source.
+inline constexpr const char* kAdvanceSource = R"(
+kernel void advance(global const uint* inputs, uint count, global uint* output) {
+  const uint last = count - 1;
+  *output = min(min(inputs[0], inputs[last / 2]), inputs[last]) + 1;
+})";
+
 /// Steps alternate between two rows. Task `i` of a step reads its three neighbours in the other.
 struct GpuStencil {
   static constexpr std::size_t kTasks = 4096;
   std::size_t width;
 
-  std::size_t steps() const { return kTasks / width; }
+  /// An even number, for about `kTasks` in all.
+  std::size_t steps() const { return kTasks / width / 2 * 2; }
+  std::size_t tasks() const { return steps() * width; }
   std::size_t first(std::size_t i) const { return i == 0 ? 0 : i - 1; }
   std::uint32_t count(std::size_t i) const {
     return static_cast<std::uint32_t>(std::min(i + 2, width) - first(i));

@@ -7,6 +7,7 @@
 #include "base/logging.h"
 #include "base/registry.h"
 #include "devices/core/peers.h"
+#include "scheduler/diagnostics/direct_wait.h"
 #include "scheduler/diagnostics/nested_wait.h"
 #include "scheduler/diagnostics/wait_for_graph.h"
 #include "scheduler/diagnostics/waits.h"
@@ -80,6 +81,7 @@ void Scheduler::wait_all() {
   }
   check_usable();
   check_may_wait();
+  poll_for_all(*this);
   request_completion_events();
   const auto is_empty_by = [&](Deadline until) { return quiescence().wait_until_empty(until); };
   wait_checking_cycles(*this, is_empty_by);

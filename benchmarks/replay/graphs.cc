@@ -4,9 +4,11 @@
 #include <array>
 #include <cstdint>
 #include <cstdio>
+#include <span>
 #include <utility>
 #include <vector>
 
+#include "benchmarks/gpu_stencil.h"
 #include "benchmarks/measure.h"
 #include "benchmarks/replay/cases.h"
 #include "benchmarks/replay/hand_built.h"
@@ -17,7 +19,6 @@ namespace tideline::benchmarks {
 namespace {
 
 using Word = std::uint32_t;
-constexpr Grid kOneWarp{{1}, {32}};
 
 struct Variant {
   std::string name;
@@ -33,14 +34,38 @@ constexpr struct Pattern {
                  {"ten runs, each with a wait", 10, 1},
                  {"one run and a wait", 1, 1}};
 
+/// The same tasks as a hand-built graph with each kind of edges that the GPU has.
+class Rivals {
+ public:
+  explicit Rivals(const char* kernel) {
+    const std::vector<Image> images = replay_kernels();
+    entries_.push_back(load_entry(images[kPtx], kernel));
+    if (Gpu::has_programmatic_edges())
+      entries_.push_back(load_entry(images[kPtxWithEarlyEntries], kernel, Edges::kProgrammatic));
+  }
+
+  template <class Arguments>
+  void add(const Grid& grid, const std::vector<std::size_t>& after, const Arguments& arguments) {
+    for (std::size_t i = 0; i < entries_.size(); ++i)
+      graphs_[i].add(entries_[i], grid, after, arguments);
+  }
+
+  std::span<HandBuilt> graphs() { return {graphs_, entries_.size()}; }
+
+ private:
+  std::vector<Entry> entries_;
+  HandBuilt graphs_[2] = {HandBuilt(Edges::kPlain), HandBuilt(Edges::kProgrammatic)};
+};
+
 /// Each variant works on the same buffers. Returns how often each contender has run.
-std::size_t race(Gpu& gpu, const std::string& title, std::size_t tasks, HandBuilt& hand_built,
+std::size_t race(Gpu& gpu, const std::string& title, std::size_t tasks, std::span<HandBuilt> rivals,
                  const std::vector<Variant>& variants) {
   for (const auto& [name, plan] : variants) {
     std::printf("%s: %s\n", name.c_str(), plan.layout().pieces.front().method.c_str());
   }
   std::size_t total = 0;
   for (const Pattern& pattern : kPatterns) {
+    if (getenv("BX_ONE") && total != 0) break;  // BX
     const auto timed = [&pattern](auto run, auto wait) {
       return [=] {
         return seconds_of([&] {
@@ -51,9 +76,13 @@ std::size_t race(Gpu& gpu, const std::string& title, std::size_t tasks, HandBuil
         });
       };
     };
-    std::vector<Contender> contenders = {
-        {"hand-built CUDA Graph",
-         timed([&] { hand_built.launch(gpu.cuda.stream()); }, [&] { gpu.cuda.synchronize(); })}};
+    std::vector<Contender> contenders;
+    contenders.reserve(rivals.size() + variants.size());
+    for (HandBuilt& rival : rivals) {
+      contenders.push_back(
+          {contenders.empty() ? "hand-built CUDA Graph" : "the same with programmatic edges",
+           timed([&] { rival.launch(gpu.cuda.stream()); }, [&] { gpu.cuda.synchronize(); })});
+    }
     for (const Variant& variant : variants) {
       contenders.push_back(
           {variant.name, timed([&] { variant.plan.run(); }, [&] { gpu.runtime.wait_all(); })});
@@ -74,19 +103,18 @@ std::vector<Variant> both_ways(const Graph& graph) {
 
 /// Steps alternate between two rows. Task `i` of a step reads its three neighbours in the other.
 void measure_stencil(Gpu& gpu, std::size_t width) {
-  constexpr std::size_t kTasks = 4096;
+  const GpuStencil stencil{width};
   const std::vector<Image> images = replay_kernels();
-  const Kernel kernels[] = {gpu.runtime.load(images[0]).kernel("advance"),
-                            gpu.runtime.load(images[1]).kernel("advance")};
+  const Kernel kernels[] = {gpu.runtime.load(images[kSource]).kernel("advance"),
+                            gpu.runtime.load(images[kPtx]).kernel("advance")};
   const Graph graphs[] = {gpu.runtime.graph(), gpu.runtime.graph()};
   const auto rows = gpu.runtime.buffer<Word>(2 * width);
-  const Entry function = load_entry(images[1], "advance");
   const PlainArray<Word> plain_rows(2 * width);
-  HandBuilt hand_built;
+  Rivals rivals("advance");
 
-  for (std::size_t task = 0; task < kTasks; ++task) {
-    const std::size_t step = task / width, i = task % width, first = i == 0 ? 0 : i - 1;
-    const auto count = static_cast<Word>(std::min(i + 2, width) - first);
+  for (std::size_t task = 0; task < stencil.tasks(); ++task) {
+    const std::size_t step = task / width, i = task % width, first = stencil.first(i);
+    const Word count = stencil.count(i);
     const std::size_t from = step % 2 * width + first, to = (1 - step % 2) * width + i;
     for (const int way : {0, 1}) {
       graphs[way].task().launch(kernels[way], kOneWarp, read(rows.slice(from, count)), count,
@@ -100,18 +128,16 @@ void measure_stencil(Gpu& gpu, std::size_t width) {
       Word count;
       CUdeviceptr output;
     } arguments{plain_rows.at(from), count, plain_rows.at(to)};
-    hand_built.add(function, kOneWarp, after, arguments);
+    rivals.add(kOneWarp, after, arguments);
   }
 
   std::vector<Variant> variants = both_ways(graphs[0]);
   variants.push_back({"Tideline, the same PTX", graphs[1].compile()});
-  const std::size_t depth =
-      kTasks / width *
-      race(gpu, "stencil of width " + std::to_string(width), kTasks, hand_built, variants);
-  const std::vector<Word> row = gpu.runtime.download(rows), plain_row = plain_rows.get();
-  for (std::size_t i = 0; i < width; ++i) {
-    require(row[i] == depth * variants.size() && plain_row[i] == depth, "the stencil's depths");
-  }
+  const std::size_t runs = race(gpu, "stencil of width " + std::to_string(width), stencil.tasks(),
+                                rivals.graphs(), variants);
+  stencil.check(gpu.runtime.download(rows.slice(0, width)), runs * variants.size());
+  stencil.check(std::span<const Word>(plain_rows.get()).first(width),
+                runs * rivals.graphs().size());
 }
 
 /// Runs the hand-built graph until it has caught up with the plans, and compares them.
@@ -156,10 +182,10 @@ void measure_sweeps(Gpu& gpu, const std::string& title, const Sweeps& sweeps) {
   const Grid large = period != 0 ? Grid{{1024}, usual.group_size} : usual;
   const std::size_t size = large.groups.x * large.group_size.x;
   const std::vector<Image> images = replay_kernels();
-  const Kernel kernel = gpu.runtime.load(images[0]).kernel("sweep");
+  const Kernel kernel = gpu.runtime.load(images[kSource]).kernel("sweep");
   const Graph graph = gpu.runtime.graph();
   const auto values = gpu.runtime.buffer<Word>(chains * size);
-  const Entry function = load_entry(images[1], "sweep");
+  const Entry function = load_entry(images[kPtx], "sweep");
   const PlainArray<Word> plain(chains * size);
   HandBuilt hand_built;
   for (std::size_t task = 0; task < tasks; ++task) {
@@ -172,23 +198,57 @@ void measure_sweeps(Gpu& gpu, const std::string& title, const Sweeps& sweeps) {
     } arguments{plain.at(offset), steps};
     hand_built.add(function, grid, std::vector(task < chains ? 0 : 1, task - chains), arguments);
   }
-  require_equal(gpu, hand_built, race(gpu, title, tasks, hand_built, both_ways(graph)), plain,
+  require_equal(gpu, hand_built, race(gpu, title, tasks, {&hand_built, 1}, both_ways(graph)), plain,
                 values);
 }
 
 }  // namespace
 
 void measure_stencils(Gpu& gpu) {
-  for (const std::size_t width : {1, 4, 16, 64}) measure_stencil(gpu, width);
+  if (getenv("BX_ONE")) measure_stencil(gpu, 1), std::exit(0);  // BX
+  for (const std::size_t width : {1, 3, 8, 32}) measure_stencil(gpu, width);
+}
+
+void measure_products(Gpu& gpu) {
+  constexpr Word kWidth = 768;
+  constexpr std::size_t kLayers = 48, kMatrix = std::size_t{kWidth} * kWidth;
+  constexpr Grid kGrid{{kWidth / 8}, {256}};
+  std::vector<float> numbers(kLayers * kMatrix);
+  for (std::size_t i = 0; i < numbers.size(); ++i)
+    numbers[i] = (static_cast<float>(i * 2654435761 % 2001) - 1000) / 2e4f;
+  const std::vector<float> first(numbers.begin(), numbers.begin() + (kLayers + 1) * kWidth);
+
+  const Kernel kernel = gpu.runtime.load(replay_kernels()[kSource]).kernel("product");
+  const Graph graph = gpu.runtime.graph();
+  const auto matrices = gpu.runtime.buffer(numbers), vectors = gpu.runtime.buffer(first);
+  const PlainArray<float> plain_matrices(numbers.size()), plain_vectors(first.size());
+  plain_matrices.set(numbers);
+  plain_vectors.set(first);
+  Rivals rivals("product");
+  for (std::size_t layer = 0; layer < kLayers; ++layer) {
+    const std::size_t from = layer * kWidth, to = from + kWidth;
+    graph.task().launch(kernel, kGrid, read(matrices.slice(layer * kMatrix, kMatrix)),
+                        read(vectors.slice(from, kWidth)),
+                        write(vectors.slice(to, kWidth), discard), kWidth);
+    const struct {
+      CUdeviceptr matrix, x, y;
+      Word n;
+    } arguments{plain_matrices.at(layer * kMatrix), plain_vectors.at(from), plain_vectors.at(to),
+                kWidth};
+    rivals.add(kGrid, std::vector(layer == 0 ? 0 : 1, layer - 1), arguments);
+  }
+  race(gpu, "48 matrix-vector products of width 768", kLayers, rivals.graphs(),
+       {{"Tideline", graph.compile()}});
+  require(plain_vectors.get() == gpu.runtime.download(vectors), "the products");
 }
 
 void measure_file(Gpu& gpu, const std::string& path) {
   const graphs::TaskGraph file = graphs::read_graph(path);
   const std::vector<Image> images = replay_kernels();
-  const Kernel kernel = gpu.runtime.load(images[0]).kernel("gather");
+  const Kernel kernel = gpu.runtime.load(images[kSource]).kernel("gather");
   const Graph graph = gpu.runtime.graph();
   const auto values = gpu.runtime.buffer<Word>(file.tasks.size());
-  const Entry function = load_entry(images[1], "gather");
+  const Entry function = load_entry(images[kPtx], "gather");
   const PlainArray<Word> plain(file.tasks.size());
   HandBuilt hand_built;
   const Word steps = steps_for(gpu, function, 2e-6);
@@ -211,8 +271,9 @@ void measure_file(Gpu& gpu, const std::string& path) {
     graph.task().launch(kernel, kOneWarp, args.add(read_write(values.slice(task, 1))).add(steps));
     hand_built.add(function, kOneWarp, after, gather);
   }
-  require_equal(gpu, hand_built, race(gpu, path, file.tasks.size(), hand_built, both_ways(graph)),
-                plain, values);
+  require_equal(gpu, hand_built,
+                race(gpu, path, file.tasks.size(), {&hand_built, 1}, both_ways(graph)), plain,
+                values);
 }
 
 void measure_small_kernels(Gpu& gpu) {

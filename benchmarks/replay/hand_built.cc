@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 
+#include "devices/compiler/format/protocol.h"
 #include "devices/compiler/images.h"
 #include "devices/hal/launch.h"
 #include "devices/hal/portable.h"
@@ -33,15 +34,17 @@ constexpr const char* kDecidePtx = R"(
 
 }  // namespace
 
-Entry load_entry(const Image& ptx, const char* kernel) {
+Entry load_entry(const Image& ptx, const char* kernel, Edges edges) {
   const compiler::ProgramDescription kernels =
       compiler::find_description(ptx.bytes, kernel).value_or(compiler::ProgramDescription());
   const auto found = std::ranges::find(kernels, kernel, &compiler::KernelDescription::name);
-  return {PlainCuda::load(ptx.bytes, entry_name(ptx.bytes, kernel).c_str()),
-          kernels.at(found - kernels.begin())};
+  const std::string name = edges == Edges::kPlain
+                               ? entry_name(ptx.bytes, kernel)
+                               : std::string(compiler::kEarlyEntryPrefix) + kernel;
+  return {PlainCuda::load(ptx.bytes, name.c_str()), kernels.at(found - kernels.begin())};
 }
 
-HandBuilt::HandBuilt() {
+HandBuilt::HandBuilt(Edges edges) : edges_(edges) {
   PLAIN_CUDA(cuGraphCreate, &graph_, 0);
   open_ = graph_;
 }
@@ -63,17 +66,26 @@ void HandBuilt::add_portable(const Entry& entry, const Grid& grid,
 
 void HandBuilt::add_node(CUfunction function, const Grid& grid,
                          const std::vector<std::size_t>& after, void** parameters) {
-  CUDA_KERNEL_NODE_PARAMS kernel{};
+  CUgraphNodeParams node;
+  std::memset(&node, 0, sizeof(node));
+  node.type = CU_GRAPH_NODE_TYPE_KERNEL;
+  CUDA_KERNEL_NODE_PARAMS_v3& kernel = node.kernel;
   kernel.func = function;
   kernel.gridDimX = static_cast<unsigned>(grid.groups.x);
   kernel.blockDimX = static_cast<unsigned>(grid.group_size.x);
   kernel.gridDimY = kernel.gridDimZ = kernel.blockDimY = kernel.blockDimZ = 1;
   kernel.kernelParams = parameters;
-  std::vector<CUgraphNode> edges;
-  edges.reserve(after.size());
-  for (const std::size_t earlier : after) edges.push_back(nodes_[earlier]);
-  PLAIN_CUDA(cuGraphAddKernelNode, &nodes_.emplace_back(), open_, edges.data(), edges.size(),
-             &kernel);
+  std::vector<CUgraphNode> predecessors;
+  predecessors.reserve(after.size());
+  for (const std::size_t earlier : after) predecessors.push_back(nodes_[earlier]);
+  CUgraphEdgeData edge{};
+  if (edges_ == Edges::kProgrammatic) {
+    edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+    edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  }
+  const std::vector<CUgraphEdgeData> edges(after.size(), edge);
+  PLAIN_CUDA(cuGraphAddNode, &nodes_.emplace_back(), open_, predecessors.data(), edges.data(),
+             edges.size(), &node);
 }
 
 void HandBuilt::begin_loop() {

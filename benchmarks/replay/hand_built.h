@@ -47,12 +47,16 @@ struct Entry {
   compiler::KernelDescription description;
 };
 
-Entry load_entry(const Image& ptx, const char* kernel);
+/// With `Edges::kProgrammatic`, each kernel starts early and waits for its predecessors by itself.
+enum class Edges { kPlain, kProgrammatic };
+
+/// For programmatic edges, `ptx` must be for sm_90 or later.
+Entry load_entry(const Image& ptx, const char* kernel, Edges edges = Edges::kPlain);
 
 /// A CUDA Graph, with exactly the edges that it is given.
 class HandBuilt {
  public:
-  HandBuilt();
+  explicit HandBuilt(Edges edges = Edges::kPlain);
   ~HandBuilt();
   HandBuilt(const HandBuilt&) = delete;
   HandBuilt& operator=(const HandBuilt&) = delete;
@@ -78,6 +82,7 @@ class HandBuilt {
   void add_node(CUfunction function, const Grid& grid, const std::vector<std::size_t>& after,
                 void** parameters);
 
+  const Edges edges_;
   CUgraph graph_ = nullptr;
   CUgraph open_ = nullptr;  // It takes the new nodes.
   CUgraphConditionalHandle condition_ = 0;

@@ -23,3 +23,16 @@ kernel void sweep(global uint* values, uint steps) {
   const size_t i = get_global_id(0);
   values[i] = churn(values[i] + 1, steps);
 }
+
+// Each group of 256 does eight rows.
+kernel void product(global const float* matrix, global const float* x, global float* y, uint n) {
+  local float terms[256];
+  const uint item = get_local_id(0), row = get_global_id(0) / 32;
+  float sum = 0;
+  for (uint k = item % 32; k < n; k += 32) sum += matrix[row * n + k] * x[k];
+  terms[item] = sum;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (item % 32 != 0) return;
+  for (uint k = 1; k < 32; ++k) sum += terms[item + k];
+  y[row] = sum;
+}

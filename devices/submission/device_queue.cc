@@ -17,6 +17,9 @@ constexpr std::size_t kMaxLoad = 512;
 /// Events come at least this often, so that a full queue drains in steps and never runs empty.
 constexpr std::size_t kMaxCommandsPerEvent = kMaxLoad / 4;
 
+/// In a burst, the submitter records an event after so many pieces, and retires earlier ones.
+constexpr std::size_t kPiecesOfBurst = 64;
+
 /// An event that is recorded late makes its waiter wait for more work than it needs. So the queue
 /// records events eagerly for the first work after it was idle, and after another queue has waited
 /// for it.
@@ -66,11 +69,16 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   device_.counters().launches.fetch_add(encoder.launches(), std::memory_order_relaxed);
   entry.commands = std::max<std::size_t>(entry.waited.size() + encoder.commands(), 1);
   commands_since_event_ += entry.commands;
+  ++pieces_since_event_;
   load_.store(load() + entry.commands, std::memory_order_relaxed);
   in_flight_.push_back(std::move(entry));
   last_value_.store(value);
   work.on_enqueued({this, value});
   completions_.notify_work();
+  if (++pieces_ % kPiecesOfBurst == 0 && retry != nullptr && keeps_up()) {
+    eager_events_ = std::max<std::size_t>(eager_events_, 1);
+    completions_.retire_in_passing();
+  }
   return value;
 }
 
@@ -119,25 +127,30 @@ void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
 EventRef DeviceQueue::event_for(std::uint64_t value) {
   const std::lock_guard lock(mutex_);
   if (value <= last_good_) return nullptr;
-  if (!fault_ && (events_.empty() || events_.back()->value < value)) record_event();
-  if (fault_) std::rethrow_exception(fault_);
-  const EventRef& recorded = *std::ranges::lower_bound(events_, value, {}, &RecordedEvent::value);
+  EventRef recorded = first_event_from(value);
+  if (!recorded) std::rethrow_exception(fault_);
   eager_events_ = kEagerEventsAfterWait;
   return recorded;
+}
+
+/// Records an event if none is at or after `value`, whose work is in flight. Null after a fault.
+EventRef DeviceQueue::first_event_from(std::uint64_t value) {
+  if (!fault_ && (events_.empty() || events_.back()->value < value)) record_event();
+  return fault_ ? nullptr : *std::ranges::lower_bound(events_, value, {}, &RecordedEvent::value);
 }
 
 void DeviceQueue::record_event() {
   try {
     std::unique_ptr<backend::Event> event = queue_->record();
     events_.push_back(std::make_shared<RecordedEvent>(
-        RecordedEvent{std::move(event), id_, last_value(), frontier_,
+        RecordedEvent{std::move(event), id_, last_value(), frontier_, pieces_since_event_,
                       events_recorded.fetch_add(1, std::memory_order_relaxed)}));
   } catch (...) {
     return set_fault(std::current_exception());
   }
   ++in_flight_.back().commands;
   load_.store(load() + 1, std::memory_order_relaxed);
-  commands_since_event_ = 0;
+  commands_since_event_ = pieces_since_event_ = 0;
   if (eager_events_ != 0) --eager_events_;
   device_.counters().events.fetch_add(1, std::memory_order_relaxed);
 }
@@ -158,10 +171,13 @@ void DeviceQueue::await_end_of(const QueuePoint& point, std::uint64_t own_value)
   other.work_ended_.wait([&] { return other.last_ended() >= point.value; });
 }
 
-/// Ends all work up to a value, and releases `lock`.
-void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault,
-                         std::unique_lock<std::mutex>& lock) {
+/// Ends all work up to a value, unless another thread has done so.
+void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault) {
   const Trampoline scope;
+  const std::lock_guard turn(retiring_);
+  if (up_to <= last_ended()) return;
+  std::unique_lock lock(mutex_);
+  if (!fault) last_good_ = up_to;
   std::vector<Entry> ended;
   std::size_t freed = 0;
   while (!in_flight_.empty() && in_flight_.front().work->value() <= up_to) {
@@ -198,8 +214,7 @@ void DeviceQueue::retire_with_fault(std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   queue_->quiesce();
   device_.timeline().signal().fail(fault);
-  lock.lock();
-  retire(last, fault, lock);
+  retire(last, fault);
 }
 
 /// After a failed wait for an event: sets the fault, and drops the events once the device is done

@@ -37,8 +37,8 @@ class Work : public PendingValue {
   /// Whether someone may wait for exactly this work, which then needs its own event.
   virtual bool is_watched() const noexcept = 0;
 
-  /// Called on the queue's `CompletionThread`, within a `Trampoline`. It must end the work's value
-  /// on the device's timeline.
+  /// Called within a `Trampoline`, by the queue's `CompletionThread` or a thread that stands in for
+  /// it. It must end the work's value on the device's timeline.
   virtual void on_end(const std::exception_ptr& fault) noexcept = 0;
 
  protected:
@@ -90,13 +90,25 @@ class DeviceQueue {
   /// About how many commands the driver holds.
   std::size_t load() const { return load_.load(std::memory_order_relaxed); }
 
-  /// Whether work comes in a burst, and the device ends it as fast as it comes. It is a hint, and
-  /// may be 250 us old.
+  /// Whether work comes in a burst, and the device ends it as fast as it comes or within a few
+  /// microseconds each. It is a hint, and may be 400 us old.
   bool keeps_up() const { return completions_.keeps_up(); }
 
   /// Tells the queue that someone waits for `value`, whose end is otherwise noticed up to 250 us
   /// late. It takes no lock.
   void request_completion_event(std::uint64_t value) noexcept { completions_.request(value); }
+
+  /// The highest value that was requested.
+  std::uint64_t awaited_value() const { return completions_.awaited_value(); }
+
+  /// Polls for the end of the work up to `value`, which was submitted, and retires that work on the
+  /// calling thread. That spares a waiter the hand-offs to and from the completion thread. Returns
+  /// whether the work has ended. It gives up once `is_over()`, at a fault, and after `kSpinTime` if
+  /// CPUs are few. The caller must hold no lock of the library, and must not be within a
+  /// `Trampoline`.
+  bool poll(std::uint64_t value, const std::function<bool()>& is_over) {
+    return completions_.stand_in(value, is_over);
+  }
 
   /// Blocks until the work at `point`, in another queue, has been retired. Call it from
   /// `Work::on_end` of this queue's work at `own_value`, which must have waited for `point` on the
@@ -138,13 +150,13 @@ class DeviceQueue {
   void enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
                      std::unique_lock<std::mutex>& lock);
   EventRef event_for(std::uint64_t value);
+  EventRef first_event_from(std::uint64_t value);
   bool tail_lacks_event() const { return commands_since_event_ != 0 && !fault_; }
   void record_event();
   void set_fault(std::exception_ptr fault);
 
+  void retire(std::uint64_t up_to, const std::exception_ptr& fault);
   // For the completion thread, which holds `lock` when it calls them.
-  void retire(std::uint64_t up_to, const std::exception_ptr& fault,
-              std::unique_lock<std::mutex>& lock);
   void retire_with_fault(std::unique_lock<std::mutex>& lock);
   void abandon_events(std::exception_ptr fault, std::unique_lock<std::mutex>& lock);
 
@@ -153,7 +165,9 @@ class DeviceQueue {
   const std::unique_ptr<backend::Queue> queue_;
   const std::size_t eager_events_after_idle_;
 
-  /// No thread holds the locks of two queues.
+  /// Keeps the ends of work in order. It is taken before `mutex_`.
+  std::mutex retiring_;
+  /// No thread holds this mutex of two queues.
   std::mutex mutex_;
   QueueLocals locals_;
   std::deque<Entry> in_flight_;
@@ -166,6 +180,8 @@ class DeviceQueue {
   std::mutex retries_mutex_;
   JobQueue retries_;
   std::size_t commands_since_event_ = 0;
+  std::size_t pieces_since_event_ = 0;
+  std::size_t pieces_ = 0;        // Of all time.
   std::size_t eager_events_ = 0;  // How many more pieces of work get an event even if nobody asks.
   std::uint64_t last_good_ = 0;   // The last value that ended with no fault.
   Deadline busy_since_;           // When the queue last went from empty to busy.

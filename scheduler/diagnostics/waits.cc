@@ -10,6 +10,7 @@
 
 #include "base/errors.h"
 #include "scheduler/coherence/publisher.h"
+#include "scheduler/diagnostics/direct_wait.h"
 #include "scheduler/diagnostics/nested_wait.h"
 #include "scheduler/diagnostics/wait_for_graph.h"
 
@@ -123,6 +124,7 @@ bool is_task_done(Op& op) {
 }
 
 bool wait_for_task(Op& op, Deadline deadline) {
+  if (deadline == kNoDeadline) poll_for(op);
   if (deadline == kNoDeadline && !op.poll()) {
     check_may_wait();
     if (Op::current() != nullptr && (Op::current() == &op || op.is_held()))

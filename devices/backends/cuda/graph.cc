@@ -23,9 +23,8 @@ unsigned long long id_of(CUstream stream) {
   return id;
 }
 
-/// Kernels of more groups are placed worse if they start early.
-bool gains_from_early_start(const CUgraphNodeParams& node) {
-  return (node.kernel.gridDimX | node.kernel.gridDimY | node.kernel.gridDimZ) == 1;
+std::size_t groups_of(const CUgraphNodeParams& node) {
+  return std::size_t{node.kernel.gridDimX} * node.kernel.gridDimY * node.kernel.gridDimZ;
 }
 
 }  // namespace
@@ -75,6 +74,7 @@ class Graph::Builder final : public NodeWriter {
   struct Kernel {
     std::size_t position;  // In `nodes_`.
     const Context* context;
+    std::size_t groups;
   };
 
   CUgraph handle() const { return graph_.graph_.get(); }
@@ -99,10 +99,10 @@ class Graph::Builder final : public NodeWriter {
   void put(CUgraphNodeParams& node, CUfunction early, bool is_enabled) override {
     drop_duplicates();
     const auto predecessor = tail_.size() == 1 ? kernels_.find(tail_.front()) : kernels_.end();
-    const bool is_early = graph_.edges_ == Edges::kProgrammatic && is_enabled &&
-                          predecessor != kernels_.end() &&
-                          predecessor->second.context == &context() && early != nullptr &&
-                          gains_from_early_start(node);
+    const bool is_early =
+        graph_.edges_ == Edges::kProgrammatic && is_enabled && predecessor != kernels_.end() &&
+        predecessor->second.context == &context() && early != nullptr &&
+        gains_from_early_start(context(), predecessor->second.groups, groups_of(node));
     if (is_early) node.kernel.func = early;
     CUgraphEdgeData programmatic{};
     programmatic.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
@@ -113,7 +113,8 @@ class Graph::Builder final : public NodeWriter {
                   is_early ? &programmatic : nullptr, tail_.size(), &node);
     if (is_early) graph_.nodes_[predecessor->second.position].precedes_early = true;
     const bool is_kernel = node.type == CU_GRAPH_NODE_TYPE_KERNEL;
-    if (is_kernel && is_enabled) kernels_.emplace(added, Kernel{graph_.nodes_.size(), &context()});
+    if (is_kernel && is_enabled)
+      kernels_.emplace(added, Kernel{graph_.nodes_.size(), &context(), groups_of(node)});
     graph_.nodes_.push_back({added, node.type, is_enabled || !is_kernel, is_early});
     tail_ = {added};
   }

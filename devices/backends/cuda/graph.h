@@ -19,8 +19,9 @@ class Graph {
  public:
   enum class Edges {
     kPlain,
-    /// Also programmatic edges, into each portable kernel of one group that follows exactly one
-    /// kernel. Such a kernel starts early, while its predecessor runs, and waits on the device.
+    /// Also programmatic edges, into each portable kernel that follows exactly one kernel and
+    /// `gains_from_early_start`. Such a kernel starts early, while its predecessor runs, and waits
+    /// on the device.
     kProgrammatic,
   };
 

@@ -7,16 +7,6 @@
 #include "devices/backends/cuda/device.h"
 
 namespace tideline::cuda {
-namespace {
-
-CUgraphNodeParams blank(CUgraphNodeType type) {
-  CUgraphNodeParams node;
-  std::memset(&node, 0, sizeof(node));  // The driver wants all of the union to be zero.
-  node.type = type;
-  return node;
-}
-
-}  // namespace
 
 void NodeWriter::write(const backend::CommandGraph& command_graph, std::size_t task) {
   const auto* const peer = static_cast<const Device*>(command_graph.peer(task));
@@ -39,21 +29,9 @@ void NodeWriter::skip_launch(const backend::Function& function, const Grid& grid
 void NodeWriter::put_kernel(const backend::Function& function, const Grid& grid,
                             const std::byte* arguments, bool is_enabled) {
   const auto& kernel = static_cast<const Function&>(function);
-  SmallVector<void*, 16> parameters;
-  for (const std::size_t offset : kernel.entry_offsets()) {
-    parameters.push_back(const_cast<std::byte*>(arguments + offset));
-  }
-  CUgraphNodeParams node = blank(CU_GRAPH_NODE_TYPE_KERNEL);
-  node.kernel.func = kernel.handle(arguments);
-  node.kernel.gridDimX = narrow(grid.groups.x);
-  node.kernel.gridDimY = narrow(grid.groups.y);
-  node.kernel.gridDimZ = narrow(grid.groups.z);
-  node.kernel.blockDimX = narrow(grid.group_size.x);
-  node.kernel.blockDimY = narrow(grid.group_size.y);
-  node.kernel.blockDimZ = narrow(grid.group_size.z);
-  node.kernel.sharedMemBytes = narrow(grid.local_bytes);
-  node.kernel.kernelParams = parameters.data();
-  node.kernel.ctx = context_->handle();
+  SmallVector<void*, 16> parameters = parameters_of(arguments, kernel.entry_offsets());
+  CUgraphNodeParams node =
+      kernel_node(context_->handle(), kernel.handle(arguments), grid, parameters.data());
   put(node, kernel.early_handle(arguments), is_enabled);
 }
 
@@ -73,7 +51,7 @@ void NodeWriter::skip_copy() {
 }
 
 void NodeWriter::put_copy(const StridedCopy& copy, bool is_enabled) {
-  CUgraphNodeParams node = blank(CU_GRAPH_NODE_TYPE_MEMCPY);
+  CUgraphNodeParams node = blank_node(CU_GRAPH_NODE_TYPE_MEMCPY);
   node.memcpy.copyCtx = context_->handle();
   CUDA_MEMCPY3D& description = node.memcpy.copyParams;
   description.srcMemoryType = description.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
@@ -97,7 +75,7 @@ void NodeWriter::skip_fill() {
 
 void NodeWriter::put_fill(CUdeviceptr to, std::size_t bytes, std::span<const std::byte> pattern,
                           bool is_enabled) {
-  CUgraphNodeParams node = blank(CU_GRAPH_NODE_TYPE_MEMSET);
+  CUgraphNodeParams node = blank_node(CU_GRAPH_NODE_TYPE_MEMSET);
   node.memset.dst = to;
   std::memcpy(&node.memset.value, pattern.data(), pattern.size());
   node.memset.elementSize = narrow(pattern.size());

@@ -24,16 +24,12 @@ class Queue final : public backend::Queue {
   void quiesce() noexcept override;
   void with_native(const std::function<void(void*)>& function) override;
 
-  /// Returns the stream, once the launcher has handed it every launch so far.
-  CUstream stream() {
-    launcher_.drain();
-    return stream_.get();
-  }
+  /// See `Launcher::stream`.
+  CUstream stream() { return launcher_->stream(); }
 
  private:
   const std::shared_ptr<Context> context_;
-  Stream stream_;
-  Launcher launcher_;
+  const std::shared_ptr<Launcher> launcher_;  // Shared with the events.
 };
 
 }  // namespace tideline::cuda

@@ -58,15 +58,24 @@ struct Shape {
   Reciprocal reciprocals[2];  ///< Of the first two of `group_size`.
 };
 
-/// A lane's share of one launch: the groups `share`, `share + shares` and so on, if there are any.
-struct alignas(kAlignment) Step {
-  Shape shape;
+/// What a lane reads of a step before it has ended the previous one.
+struct alignas(kAlignment) StepHead {
+  unsigned bytes;  ///< Of the step, with its waits and arguments.
   unsigned kernel;
+  /// If not 0, the step is *solo*, and the lane needs nothing else of its `Step`: it is a whole
+  /// launch of a brief kernel, in one group that is a row of so many threads, with no waits and no
+  /// timeline.
+  unsigned solo_threads;
+  unsigned waits;
+};
+
+/// A lane's share of one launch: the groups `share`, `share + shares` and so on, if there are any.
+struct Step {
+  StepHead head;
+  Shape shape;
   unsigned share;
   unsigned shares;
   unsigned timeline;  ///< Or `kNone`, if no other lane waits for the launch.
-  unsigned waits;
-  unsigned bytes;  ///< With its waits and arguments.
 };
 
 constexpr unsigned arguments_offset(unsigned waits) {

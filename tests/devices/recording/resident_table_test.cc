@@ -93,11 +93,11 @@ void check_table(const PretendGraph& command_graph, const resident::Table& table
         const auto step = read_at<abi::Step>(bytes, at);
         layout.order.push_back(node_at[at] = graph.add({}, "step", {}));
         raisers[step.timeline].push_back(node_at[at]);
-        waits.emplace_back(step.waits);
-        for (std::size_t i = 0; i < step.waits; ++i) {
+        waits.emplace_back(step.head.waits);
+        for (std::size_t i = 0; i < step.head.waits; ++i) {
           waits.back()[i] = read_at<abi::Wait>(bytes, at + sizeof(step) + i * sizeof(abi::Wait));
         }
-        at += step.bytes;
+        at += step.head.bytes;
       }
     }
     layout.pieces[0].lanes.push_back(layout.pieces[0].end = static_cast<unsigned>(graph.size()));
@@ -122,7 +122,7 @@ void check_table(const PretendGraph& command_graph, const resident::Table& table
       ASSERT_EQ(step.share, share++);
       ASSERT_EQ(step.shares, table.steps_of(task).size());
       ASSERT_EQ(step.shape.groups[0], command_graph.tasks[task].groups);
-      ASSERT_EQ(read_at<std::uint64_t>(bytes, at + abi::arguments_offset(step.waits)),
+      ASSERT_EQ(read_at<std::uint64_t>(bytes, at + abi::arguments_offset(step.head.waits)),
                 command_graph.tasks[task].salt);
       for (const std::uint32_t earlier : command_graph.waits(task)) {
         for (const std::uint32_t other : table.steps_of(earlier)) {
@@ -178,7 +178,7 @@ TEST(ResidentTable, HoldsTheFlagsWritersUntilAllLanesHaveReadIt) {
   const resident::Launches launches(command_graph);
   const resident::Table table(launches, resident::assign_lanes(command_graph, launches, 8), Ids{0});
   const std::uint32_t writer = table.steps_of(0)[0];
-  ASSERT_EQ(read_at<abi::Step>(table.bytes(), writer).waits, 1);
+  ASSERT_EQ(read_at<abi::Step>(table.bytes(), writer).head.waits, 1);
   const auto wait = read_at<abi::Wait>(table.bytes(), writer + sizeof(abi::Step));
   EXPECT_EQ(wait.timeline, abi::kRoundBegan);
   EXPECT_EQ(wait.shares, 3);

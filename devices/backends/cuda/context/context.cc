@@ -34,6 +34,7 @@ Context::Context(const DeviceSpec& spec) {
   multiprocessors_ = device_attribute(device_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   max_pitch_ = device_attribute(device_, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
   if (spec.parts != 0) split(spec);
+  chains_ = std::make_unique<bursts::Chains>(handle_);
 }
 
 /// The driver rounds a part's size up and keeps clusters whole, so fewer parts may fit than a
@@ -70,7 +71,13 @@ void Context::split(const DeviceSpec& spec) {
 }
 
 Context::~Context() {
-  for (CUevent event : spare_events_) TIDELINE_CUDA_RELEASE(cuEventDestroy, event);
+  for (const std::vector<CUevent>& events : spare_events_) {
+    for (CUevent event : events) TIDELINE_CUDA_RELEASE(cuEventDestroy, event);
+  }
+  {
+    const CurrentContext current(handle_);
+    chains_.reset();
+  }
   const CurrentContext current(primary());
   if (placeholder_ == 0) return;
   const Stall stall;
@@ -118,21 +125,24 @@ Stream Context::create_stream(QueuePriority priority) const {
   return Stream(stream);
 }
 
-CUevent Context::take_event() {
+CUevent Context::take_event(EventUse use) {
   CUevent event = nullptr;
   const std::lock_guard lock(mutex_);
-  if (spare_events_.empty()) {
-    TIDELINE_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING | CU_EVENT_BLOCKING_SYNC);
+  std::vector<CUevent>& spares = spare_events_[static_cast<std::size_t>(use)];
+  if (spares.empty()) {
+    const CurrentContext current(handle_);
+    const unsigned flags = use == EventUse::kSleeping ? CU_EVENT_BLOCKING_SYNC : CU_EVENT_DEFAULT;
+    TIDELINE_CUDA(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING | flags);
   } else {
-    event = spare_events_.back();
-    spare_events_.pop_back();
+    event = spares.back();
+    spares.pop_back();
   }
   return event;
 }
 
-void Context::give_back(CUevent event) {
+void Context::give_back(CUevent event, EventUse use) {
   const std::lock_guard lock(mutex_);
-  spare_events_.push_back(event);
+  spare_events_[static_cast<std::size_t>(use)].push_back(event);
 }
 
 }  // namespace tideline::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -10,6 +11,8 @@
 #include <tideline/device_info.h>
 #include <tideline/queue.h>
 
+#include "devices/backends/cuda/bursts/backlog.h"
+#include "devices/backends/cuda/bursts/chains.h"
 #include "devices/backends/cuda/loader/api.h"
 
 namespace tideline::cuda {
@@ -32,6 +35,10 @@ struct DestroyStream {
   void operator()(CUstream stream) const;
 };
 using Stream = std::unique_ptr<std::remove_pointer_t<CUstream>, DestroyStream>;
+
+/// The GPU raises an interrupt at an event that is made for sleeping on. That delays the event by a
+/// microsecond, and a wait for it in another stream by two.
+enum class EventUse { kPolling, kSleeping };
 
 /// Either a device's primary context, which the CUDA runtime uses too, or a green context, which
 /// has a share of the multiprocessors and the primary context's memory. Thread-safe.
@@ -56,10 +63,12 @@ class Context {
   /// A stream that does not synchronize with the default stream. The context must be current.
   Stream create_stream(QueuePriority priority = QueuePriority::kNormal) const;
 
-  /// Events are recycled, so there are only as many as were ever in flight. The context must be
-  /// current for `take_event`.
-  CUevent take_event();
-  void give_back(CUevent event);
+  /// Events are recycled, so there are only as many as were ever in flight.
+  CUevent take_event(EventUse use);
+  void give_back(CUevent event, EventUse use);
+
+  bursts::Backlog& backlog() { return backlog_; }
+  bursts::Chains& chains() { return *chains_; }
 
  private:
   struct ReleasePrimary {
@@ -80,8 +89,11 @@ class Context {
   std::size_t max_pitch_ = 0;
 
   std::mutex mutex_;
-  std::vector<CUevent> spare_events_;
+  std::array<std::vector<CUevent>, 2> spare_events_;  // By their use.
   CUdeviceptr placeholder_ = 0;
+
+  std::unique_ptr<bursts::Chains> chains_;
+  bursts::Backlog backlog_;
 };
 
 std::size_t device_attribute(CUdevice device, CUdevice_attribute attribute);

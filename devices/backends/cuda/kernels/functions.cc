@@ -120,15 +120,6 @@ backend::Functions load_native(const std::shared_ptr<Context>& context, const st
 
 }  // namespace
 
-bool Function::is_whole(const std::byte* arguments) const {
-  return std::ranges::none_of(info_.portable->implicit,
-                              [&](const compiler::ImplicitArgument& argument) {
-                                std::uint64_t value = 0;
-                                std::memcpy(&value, arguments + argument.offset, sizeof(value));
-                                return argument.is_zero_if_whole() && value != 0;
-                              });
-}
-
 std::optional<backend::Functions> load_functions(const std::shared_ptr<Context>& context,
                                                  const Image& image, bool checks_bounds) {
   const std::string& name = image.options.name;

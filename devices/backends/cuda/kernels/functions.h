@@ -8,12 +8,20 @@
 #include <vector>
 
 #include "devices/backends/cuda/context/context.h"
+#include "devices/backends/cuda/loader/launch_forms.h"
 #include "devices/hal/backend.h"
 
 namespace tideline::cuda {
 
-/// A size of a launch, which was checked against the device's limits, as the driver takes it.
-inline unsigned narrow(std::size_t checked) { return static_cast<unsigned>(checked); }
+/// Whether a kernel of `groups` should follow a kernel of `groups_before` by a programmatic edge.
+///
+/// An early entry point of one group lets its successor start at once. Blocks that then wait for
+/// long must be few, so that successor must have one group too. Any other kernel lets its successor
+/// start as its own blocks exit, which saves too little for a kernel that fills the device.
+inline bool gains_from_early_start(const Context& context, std::size_t groups_before,
+                                   std::size_t groups) {
+  return groups == 1 || (groups_before != 1 && groups <= context.multiprocessors());
+}
 
 class Module;
 
@@ -55,7 +63,9 @@ class Function final : public backend::Function {
   }
 
  private:
-  bool is_whole(const std::byte* arguments) const;
+  bool is_whole(const std::byte* arguments) const {
+    return info_.portable->is_whole_launch(arguments);
+  }
 
   mutable std::atomic<bool> launched_{false};
   std::shared_ptr<const Module> module_;

@@ -29,6 +29,7 @@ Module::Module(std::shared_ptr<Context> context, const std::string& code, const 
   std::array<char, 16 << 10> log{};
   std::array options = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   std::array<void*, 2> values = {log.data(), reinterpret_cast<void*>(log.size() - 1)};
+  const bool has_programmatic_edges = architecture_of(context_->device()) >= 90;
   const ThreadStartScope scope;
   const Stall stall;
   // PTX is given to this call as it is. The driver's linker could compile it outside the stall, but
@@ -39,10 +40,13 @@ Module::Module(std::shared_ptr<Context> context, const std::string& code, const 
     raise(ErrorCode::kCompilation, "CUDA cannot load \"{}\": {}\n{}", name, to_string(result),
           log.data());
   }
+  // The driver stalls now anyway, which a burst could not afford.
+  context_->chains().build(has_programmatic_edges);
 }
 
 Module::~Module() {
   const CurrentContext current(context_->handle());
+  context_->chains().clear();
   TIDELINE_CUDA_RELEASE(cuModuleUnload, handle_);
 }
 

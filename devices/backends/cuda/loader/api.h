@@ -72,6 +72,7 @@
   X(cuModuleLoadDataEx)                          \
   X(cuModuleUnload)                              \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor) \
+  X(cuPointerGetAttributes)                      \
   X(cuStreamBeginCaptureToGraph)                 \
   X(cuStreamCreateWithPriority)                  \
   X(cuStreamDestroy)                             \

@@ -55,6 +55,10 @@ std::size_t Executor::private_bytes() const {
 void Executor::launch(CUstream stream, std::size_t lanes, const Block& block,
                       tideline_resident::Order order) const {
   void* parameters[] = {&order};
+  if (lanes == 1) {  // It waits for no other block, and an ordinary launch starts sooner.
+    return TIDELINE_CUDA(cuLaunchKernel, function_, 1, 1, 1, narrow(block.threads), 1, 1,
+                         narrow(block.local_bytes), stream, parameters, nullptr);
+  }
   TIDELINE_CUDA(cuLaunchCooperativeKernel, function_, narrow(lanes), 1, 1, narrow(block.threads), 1,
                 1, narrow(block.local_bytes), stream, parameters);
 }

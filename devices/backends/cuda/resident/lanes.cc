@@ -9,6 +9,7 @@ namespace {
 
 // From the end of one empty kernel to that of the next, as benchmarks/replay/ finds it on an H100.
 constexpr Microseconds kWithinLane{0.45};
+constexpr Microseconds kSolo{0.3};  // With room for a load that misses the cache.
 constexpr Microseconds kAcrossLanes{1.3};
 constexpr Microseconds kProgrammaticEdge{0.7};
 constexpr Microseconds kPlainEdge{1.05};
@@ -19,13 +20,13 @@ class LaneAssigner {
   explicit LaneAssigner(std::size_t most) : most_(most) {}
 
   /// Places the next launch, and returns its number.
-  std::uint32_t add(std::vector<std::uint32_t> follows, std::size_t width) {
+  std::uint32_t add(std::vector<std::uint32_t> follows, const Launch& what) {
     const auto launch = static_cast<std::uint32_t>(result_.places.size());
     std::ranges::sort(follows);
     follows.erase(std::ranges::unique(follows).begin(), follows.end());
 
     Known known{.idle = idle_after(follows)};
-    std::vector<std::uint32_t> lanes = choose(follows, known.idle, std::min(width, most_));
+    std::vector<std::uint32_t> lanes = choose(follows, known.idle, std::min(what.width, most_));
     for (const std::uint32_t earlier : follows)
       known.end = std::max(known.end, known_[earlier].end);
     for (const std::uint32_t lane : lanes) known.end = std::max(known.end, end_of(lane));
@@ -35,7 +36,7 @@ class LaneAssigner {
       known.idle.set(lane);
     }
     known_.push_back(known);
-    result_.places.push_back({std::move(follows), std::move(lanes)});
+    result_.places.push_back({std::move(follows), std::move(lanes), what.is_brief});
     return launch;
   }
 
@@ -118,11 +119,19 @@ Lanes assign_lanes(const backend::CommandGraph& command_graph, const Launches& l
     std::vector<std::uint32_t> follows;
     for (const std::uint32_t earlier : command_graph.waits(task)) follows.push_back(ends[earlier]);
     for (const Launch& launch : launches.of(task)) {
-      follows = {assigner.add(std::move(follows), launch.width)};
+      follows = {assigner.add(std::move(follows), launch)};
     }
     ends.push_back(follows.front());
   }
   return std::move(assigner).finish();
+}
+
+Lanes fastest_lanes(const backend::CommandGraph& command_graph, const Launches& launches,
+                    std::size_t most) {
+  Lanes many = assign_lanes(command_graph, launches, most);
+  if (many.count == 1 || !std::ranges::all_of(many.places, &Lanes::Place::is_brief)) return many;
+  Lanes one = assign_lanes(command_graph, launches, 1);
+  return expected_gain(one) > expected_gain(many) ? std::move(one) : std::move(many);
 }
 
 Microseconds expected_gain(const Lanes& lanes) {
@@ -133,10 +142,11 @@ Microseconds expected_gain(const Lanes& lanes) {
   std::vector<Ends> ends;  // Of each launch.
   std::vector<Microseconds> lane_ends(lanes.count);
   Ends last{.graph = kGraphNode * lanes.places.size()};
-  for (const auto& [follows, own] : lanes.places) {
+  for (const auto& [follows, own, is_brief] : lanes.places) {
+    const Microseconds step = is_brief && lanes.count == 1 ? kSolo : kWithinLane;
     Ends end;
     for (const std::uint32_t lane : own)
-      end.resident = std::max(end.resident, lane_ends[lane] + kWithinLane);
+      end.resident = std::max(end.resident, lane_ends[lane] + step);
     const Microseconds edge =
         follows.size() == 1 && own.size() == 1 ? kProgrammaticEdge : kPlainEdge;
     for (const std::uint32_t earlier : follows) {

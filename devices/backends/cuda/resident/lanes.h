@@ -16,6 +16,7 @@ struct Lanes {
   struct Place {
     std::vector<std::uint32_t> follows = {};  ///< Launches.
     std::vector<std::uint32_t> lanes = {};    ///< One for each share of its groups.
+    bool is_brief = false;
   };
 
   std::vector<Place> places = {};
@@ -29,6 +30,11 @@ struct Lanes {
 /// which is from 1 to `kMostLanes`. Failing those, it takes the lane that should be free first.
 Lanes assign_lanes(const backend::CommandGraph& command_graph, const Launches& launches,
                    std::size_t most);
+
+/// Like `assign_lanes`, but uses a single lane if all launches are brief and that is expected to
+/// end sooner: a few brief launches in a row take less time than one wait between lanes.
+Lanes fastest_lanes(const backend::CommandGraph& command_graph, const Launches& launches,
+                    std::size_t most);
 
 using Microseconds = std::chrono::duration<double, std::micro>;
 

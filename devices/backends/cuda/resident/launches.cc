@@ -53,6 +53,10 @@ class Launches::Reader final : public backend::CommandSink {
       obstacle = str_format("kernel \"{}\" has over {} groups", info.name, INT32_MAX);
     } else {
       add(info, grid, arguments);
+      launches.back().is_brief = info.portable && info.portable->is_brief &&
+                                 info.portable->is_whole_launch(arguments.data()) &&
+                                 grid.groups.count() == 1 &&
+                                 grid.group_size.count() == grid.group_size.x;
     }
   }
 

@@ -23,6 +23,8 @@ struct Launch {
   std::vector<std::byte> arguments = {};
   /// The most groups that it has had, from 1 to `kMostLanes + 1`: how many lanes it could use.
   std::size_t width = 1;
+  /// It is a whole launch of a brief kernel, in one group that is one row.
+  bool is_brief = false;
 };
 
 /// The commands of a command graph as launches of portable kernels. Copies and fills are such

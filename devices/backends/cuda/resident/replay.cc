@@ -82,7 +82,8 @@ void Replay::lay_out(const backend::CommandGraph& command_graph) {
   // Lanes that shared some of the multiprocessors would hold up all others.
   const std::size_t most =
       is_automatic() ? std::min(executors_->context().multiprocessors(), kMostLanes) : room();
-  const Lanes lanes = assign_lanes(command_graph, *launches_, most);
+  const Lanes lanes =
+      (is_automatic() ? fastest_lanes : assign_lanes)(command_graph, *launches_, most);
   // Lanes are fixed, so they lose where the GPU's own scheduler would run more groups at once. It
   // runs no more than 128 kernels, so with those of one group it has no such lead.
   if (is_automatic() && lanes.is_crowded && launches_->most_width() > 1) {

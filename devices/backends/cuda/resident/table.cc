@@ -61,7 +61,7 @@ class Table::Builder {
 
   /// Adds the steps of the next launch.
   void add(std::uint32_t kernel, std::size_t argument_bytes, bool writes_flag) {
-    const auto& [follows, lanes] = places_[launch_];
+    const auto& [follows, lanes, is_brief] = places_[launch_];
     for (unsigned share = 0; share < lanes.size(); ++share) {
       waits_.clear();
       for (const std::uint32_t earlier : follows) {
@@ -72,13 +72,13 @@ class Table::Builder {
         waits_.push_back({abi::kRoundBegan, word(drafts_.size())});
       }
 
-      TaskValidator& validator = drafts_[lanes[share]];
+      Draft& draft = drafts_[lanes[share]];
       std::span<const abi::Wait> left = waits_;
       for (; left.size() > kMostWaits; left = left.subspan(kMostWaits)) {
-        append(validator, {{}, abi::kNone, 0, 1, abi::kNone, 0, 0}, left.first(kMostWaits), 0);
+        append(draft, {{0, abi::kNone, 0, 0}, {}, 0, 1, abi::kNone}, left.first(kMostWaits), 0);
       }
-      const abi::Step step{{}, kernel, share, word(lanes.size()), timelines_[launch_], 0, 0};
-      table_.steps_.push_back(append(validator, step, left, argument_bytes));
+      const abi::Step step{{0, kernel, 0, 0}, {}, share, word(lanes.size()), timelines_[launch_]};
+      table_.steps_.push_back(append(draft, step, left, argument_bytes));
       lanes_of_steps_.push_back(lanes[share]);
     }
     ++launch_;
@@ -89,14 +89,14 @@ class Table::Builder {
     std::vector<std::byte>& bytes = table_.bytes_;
     bytes.resize(drafts_.size() * sizeof(abi::Lane));
     std::vector<unsigned> starts;
-    for (const TaskValidator& validator : drafts_) {
+    for (const Draft& draft : drafts_) {
       const std::size_t start = bytes.size();
-      if (start + validator.bytes.size() >= abi::kNone) {
+      if (start + draft.bytes.size() >= abi::kNone) {
         raise(ErrorCode::kOutOfMemory, "its table would take over 4 GiB");
       }
-      bytes.insert(bytes.end(), validator.bytes.begin(), validator.bytes.end());
+      bytes.insert(bytes.end(), draft.bytes.begin(), draft.bytes.end());
       std::size_t link = starts.size() * sizeof(abi::Lane) + offsetof(abi::Lane, first);
-      for (const abi::Page& page : validator.pages) {
+      for (const abi::Page& page : draft.pages) {
         store(bytes, link, abi::Page{word(start + page.offset), page.bytes});
         link = start + page.offset;
       }
@@ -109,7 +109,7 @@ class Table::Builder {
 
  private:
   /// One lane, with offsets from its own start.
-  struct TaskValidator {
+  struct Draft {
     std::vector<std::byte> bytes;
     std::vector<abi::Page> pages;
   };
@@ -120,27 +120,26 @@ class Table::Builder {
     return lanes.size() != 1 || lanes.front() != lane;
   }
 
-  static unsigned append(TaskValidator& validator, abi::Step step, std::span<const abi::Wait> waits,
+  static unsigned append(Draft& draft, abi::Step step, std::span<const abi::Wait> waits,
                          std::size_t argument_bytes) {
-    step.waits = word(waits.size());
-    step.bytes =
-        abi::arguments_offset(step.waits) + word(round_up(argument_bytes, abi::kAlignment));
-    if (validator.pages.empty() ||
-        validator.pages.back().bytes + step.bytes > abi::kMostPageBytes) {
-      validator.pages.push_back({word(validator.bytes.size()), sizeof(abi::Page)});
+    step.head.waits = word(waits.size());
+    step.head.bytes =
+        abi::arguments_offset(step.head.waits) + word(round_up(argument_bytes, abi::kAlignment));
+    if (draft.pages.empty() || draft.pages.back().bytes + step.head.bytes > abi::kMostPageBytes) {
+      draft.pages.push_back({word(draft.bytes.size()), sizeof(abi::Page)});
     }
-    abi::Page& page = validator.pages.back();
-    const unsigned offset = page.offset + std::exchange(page.bytes, page.bytes + step.bytes);
-    validator.bytes.resize(offset + step.bytes);
-    store(validator.bytes, offset, step);
-    std::ranges::copy(std::as_bytes(waits), validator.bytes.data() + offset + sizeof(step));
+    abi::Page& page = draft.pages.back();
+    const unsigned offset = page.offset + std::exchange(page.bytes, page.bytes + step.head.bytes);
+    draft.bytes.resize(offset + step.head.bytes);
+    store(draft.bytes, offset, step);
+    std::ranges::copy(std::as_bytes(waits), draft.bytes.data() + offset + sizeof(step));
     return offset;
   }
 
   Table& table_;
   const std::vector<Lanes::Place>& places_;
   std::vector<unsigned> timelines_;  // Of each launch.
-  std::vector<TaskValidator> drafts_;
+  std::vector<Draft> drafts_;
   std::vector<std::uint32_t> lanes_of_steps_;
   std::vector<abi::Wait> waits_;
   std::size_t launch_ = 0;
@@ -169,11 +168,15 @@ void Table::update(const Launches& launches, std::size_t task) {
   for (const Launch& launch : launches.of(task)) {
     const std::size_t shares = step_at(bytes_, left.front()).shares;
     for (const std::size_t offset : left.first(shares)) {
-      const abi::Step step = step_at(bytes_, offset);
-      store(bytes_, offset + offsetof(abi::Step, shape), shape_of(launch.grid));
+      abi::Step step = step_at(bytes_, offset);
+      const bool is_solo =
+          launch.is_brief && shares == 1 && step.head.waits == 0 && step.timeline == abi::kNone;
+      step.head.solo_threads = is_solo ? word(launch.grid.group_size.x) : 0;
+      step.shape = shape_of(launch.grid);
+      store(bytes_, offset, step);
       std::ranges::copy(launch.arguments,
-                        bytes_.data() + offset + abi::arguments_offset(step.waits));
-      changes_.push_back({offset, offset + step.bytes});
+                        bytes_.data() + offset + abi::arguments_offset(step.head.waits));
+      changes_.push_back({offset, offset + step.head.bytes});
     }
     left = left.subspan(shares);
   }

@@ -23,8 +23,10 @@ struct alignas(16) uint4 {
 extern "C" void __assertfail(const char* message, const char* file, unsigned line,
                              const char* function, unsigned long character_size);
 
-/// Calls one of the portable kernels. resident.cc defines it.
+// resident.cc defines these three for the portable kernels.
 extern "C" void tideline_dispatch(unsigned kernel, const void* arguments);
+extern "C" void tideline_dispatch_solo(unsigned kernel, const void* arguments, unsigned threads);
+extern "C" bool tideline_has_barriers(unsigned kernel);
 
 namespace tideline_resident {
 
@@ -153,17 +155,19 @@ inline void run_step(const Order& order, const Step& stored, unsigned round, uns
   const uint3 count = {step.shape.groups[0], step.shape.groups[1], step.shape.groups[2]};
   const uint3 size = {step.shape.group_size[0], step.shape.group_size[1], step.shape.group_size[2]};
   const unsigned groups = count.x * count.y * count.z;
-  const void* arguments = reinterpret_cast<const char*>(&stored) + arguments_offset(step.waits);
+  const void* arguments =
+      reinterpret_cast<const char*>(&stored) + arguments_offset(step.head.waits);
   unsigned index = step.share;
   if (threadIdx.x == 0 && index < groups) group = {step.shape, unravel(index, count)};
 
   const Wait* waits = reinterpret_cast<const Wait*>(&stored + 1);
-  for (unsigned i = threadIdx.x; i < step.waits; i += blockDim.x) await(order, waits[i], round);
+  for (unsigned i = threadIdx.x; i < step.head.waits; i += blockDim.x)
+    await(order, waits[i], round);
   __syncthreads();
 
   while (index < groups) {
-    if (threadIdx.x < size.x * size.y * size.z) dispatch(step.kernel, arguments);
-    leave_group(all_exits += blockDim.x);
+    if (threadIdx.x < size.x * size.y * size.z) dispatch(step.head.kernel, arguments);
+    tideline_has_barriers(step.head.kernel) ? leave_group(all_exits += blockDim.x) : meet();
     if ((index += step.shares) >= groups) break;
     if (threadIdx.x == 0) group.id = unravel(index, count);
     __syncthreads();
@@ -171,8 +175,8 @@ inline void run_step(const Order& order, const Step& stored, unsigned round, uns
   if (step.timeline != kNone) release(order.timelines[step.timeline]);
 }
 
-/// The page in shared memory, where no acquire evicts it.
-__shared__ uint4 page_words[kMostPageBytes / sizeof(uint4)];
+/// The page in shared memory, where no acquire evicts it. A `StepHead` can be read at its end.
+__shared__ uint4 page_words[(kMostPageBytes + sizeof(StepHead)) / sizeof(uint4)];
 
 inline void load(const Order& order, unsigned offset, unsigned bytes) {
   // All of a thread's loads are in flight at once, even in a block of one warp.
@@ -191,11 +195,26 @@ inline void load(const Order& order, unsigned offset, unsigned bytes) {
   __syncthreads();
 }
 
+inline const Step& step_at(unsigned offset) {
+  return *reinterpret_cast<const Step*>(reinterpret_cast<char*>(page_words) + offset);
+}
+
 inline void run_page(const Order& order, unsigned bytes, unsigned round, unsigned& all_exits) {
+  StepHead next = step_at(sizeof(Page)).head;
   for (unsigned at = sizeof(Page); at < bytes;) {
-    const Step& step = *reinterpret_cast<const Step*>(reinterpret_cast<char*>(page_words) + at);
-    at += step.bytes;
-    run_step(order, step, round, all_exits);
+    const Step& step = step_at(at);
+    const StepHead head = next;
+    next = step_at(at += head.bytes).head;
+    if (head.solo_threads == 0) {
+      run_step(order, step, round, all_exits);
+      continue;
+    }
+    if (threadIdx.x < head.solo_threads) {
+      tideline_dispatch_solo(head.kernel,
+                             reinterpret_cast<const char*>(&step) + arguments_offset(0),
+                             head.solo_threads);
+    }
+    __syncthreads();
   }
 }
 

@@ -1,7 +1,9 @@
 #include "devices/compiler/pipeline/ptx/ptx.h"
 
+#include <llvm/Analysis/CFG.h>
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
@@ -19,6 +21,12 @@ namespace {
 /// Marks the loads of memory that nothing writes during a launch.
 constexpr StringLiteral kReadOnlyMark = "tideline.read_only";
 
+/// Marks the loads of the implicit arguments that are 0 in a whole launch.
+constexpr StringLiteral kZeroIfWholeMark = "tideline.zero_if_whole";
+
+/// One warp runs so many in about the time that a dependency between two blocks takes.
+constexpr unsigned kMostBriefInstructions = 100;
+
 constexpr unsigned kFirstWithProgrammaticEdges = 90;
 
 void mark_read_only_loads(const Kernel& kernel) {
@@ -32,6 +40,51 @@ void mark_read_only_loads(const Kernel& kernel) {
   for (LoadInst* load : all_of_type<LoadInst>(*kernel.function)) {
     if (load->isSimple() && all_of(origins_of(load->getPointerOperand()), is_read_only))
       load->setMetadata(kReadOnlyMark, MDNode::get(load->getContext(), {}));
+  }
+}
+
+bool is_brief(Function& function) {
+  SmallVector<std::pair<const BasicBlock*, const BasicBlock*>> loops;
+  FindFunctionBackedges(function, loops);
+  const auto is_quick = [](const CallInst* call) {
+    const std::optional<Primitive> primitive = primitive_of(call);
+    return primitive ? primitive != Primitive::kBarrier
+                     : isa<IntrinsicInst>(call) && !isa<MemIntrinsic>(call);
+  };
+  return loops.empty() && function.getInstructionCount() <= kMostBriefInstructions &&
+         all_of(all_of_type<CallInst>(function), is_quick);
+}
+
+/// Puts the implicit arguments that a whole launch needs before the others.
+void lay_out_for_whole_launch(Function& body, KernelDescription& kernel) {
+  run_passes(body, "dce");
+  for (const CallInst* call : calls_of(body, Primitive::kImplicit)) {
+    const ImplicitArgument argument{static_cast<ImplicitArgument::Kind>(operand_of(call, 0)),
+                                    operand_of(call, 1)};
+    if (!argument.is_zero_if_whole()) add_implicit(kernel, argument.kind, argument.index);
+  }
+}
+
+/// How many of the packed bytes a whole launch needs. Each further word slows a CUDA Graph.
+std::uint32_t whole_launch_bytes(const KernelDescription& kernel) {
+  std::uint32_t bytes = kernel.argument_bytes;
+  for (const ImplicitArgument& argument : reverse(kernel.implicit)) {
+    if (!argument.is_zero_if_whole() || argument.offset == 0) break;
+    bytes = argument.offset;
+  }
+  return bytes;
+}
+
+void mark_zero_if_whole(Function& body, const KernelDescription& kernel) {
+  for (LoadInst* load : all_of_type<LoadInst>(body)) {
+    APInt offset(64, 0);
+    const Value* base = load->getPointerOperand()->stripAndAccumulateConstantOffsets(
+        body.getDataLayout(), offset, /*AllowNonInbounds=*/true);
+    const auto is_loaded = [&](const ImplicitArgument& argument) {
+      return argument.is_zero_if_whole() && offset == argument.offset;
+    };
+    if (base == body.getArg(0) && any_of(kernel.implicit, is_loaded))
+      load->setMetadata(kZeroIfWholeMark, MDNode::get(load->getContext(), {}));
   }
 }
 
@@ -50,6 +103,7 @@ Function* make_function(Module& module, const Twine& name) {
 /// Replaces the kernel's function with one that takes its packed arguments.
 void make_body(Kernel& kernel) {
   mark_read_only_loads(kernel);
+  kernel.description.is_brief = is_brief(*kernel.function);
   Function* body =
       make_function(*kernel.function->getParent(), kBodyPrefix + kernel.description.name);
   IRBuilder<> builder(&body->front().front());
@@ -57,7 +111,10 @@ void make_body(Kernel& kernel) {
       builder.CreateCall(kernel.function, load_arguments(builder, kernel, body->getArg(0))));
   std::exchange(kernel.function, body)->eraseFromParent();
   lower_geometry_with_guard(*body, kernel.description, /*has_shortcut=*/true);
+  lay_out_for_whole_launch(*body, kernel.description);
   load_implicit(*body, kernel.description, body->getArg(0));
+  mark_zero_if_whole(*body, kernel.description);
+  if (kernel.description.is_brief) body->addFnAttr(kBriefAttribute);
 }
 
 void lower_blocks(Function& entry) {
@@ -81,44 +138,43 @@ void lower_blocks(Function& entry) {
   });
 }
 
-/// Spares a whole launch the loads of arguments that are 0, and the branches on them. A short
-/// kernel would wait for those loads before it could start its others.
-void assume_whole_launch(Function& entry, const KernelDescription& kernel) {
-  for (LoadInst* load : all_of_type<LoadInst>(entry)) {
-    APInt offset(64, 0);
-    const Value* base = load->getPointerOperand()->stripAndAccumulateConstantOffsets(
-        entry.getDataLayout(), offset, /*AllowNonInbounds=*/true);
-    const auto is_loaded = [&](const ImplicitArgument& argument) {
-      return argument.is_zero_if_whole() && offset == argument.offset;
-    };
-    if (base == entry.getArg(0) && any_of(kernel.implicit, is_loaded))
-      replace(load, Constant::getNullValue(load->getType()));
-  }
-}
+/// An early entry point may start while the kernel before it runs, and waits for all of that. If it
+/// has one block, it then lets the next kernel start early. With more, the next kernel's blocks
+/// would be placed badly, around those that are still there.
+constexpr StringLiteral kEarlyStart = R"({
+  .reg .u32 blocks, more;
+  .reg .pred is_alone;
+  mov.u32 blocks, %nctaid.x;
+  mov.u32 more, %nctaid.y;
+  or.b32 blocks, blocks, more;
+  mov.u32 more, %nctaid.z;
+  or.b32 blocks, blocks, more;
+  setp.eq.u32 is_alone, blocks, 1;
+  griddepcontrol.wait;
+  @is_alone griddepcontrol.launch_dependents;
+  })";
 
-/// An early entry point starts while the kernel before it runs, waits for all of that, and then
-/// lets the next one start early. The ordinary one does neither, as that slows the start of each
-/// block.
+/// Only the early entry point has `kEarlyStart`, as that slows the start of each block.
 void make_entry(Function& body, const KernelDescription& kernel, std::string_view prefix) {
   const bool is_early = prefix == kEarlyEntryPrefix;
+  const bool is_whole = prefix != kEntryPrefix;
   LLVMContext& context = body.getContext();
   Function* entry = make_function(*body.getParent(), Twine(prefix) + kernel.name);
   entry->setCallingConv(CallingConv::PTX_Kernel);
+  const std::uint32_t bytes = is_whole ? whole_launch_bytes(kernel) : kernel.argument_bytes;
   entry->addParamAttr(
-      0, Attribute::getWithByValType(
-             context, ArrayType::get(Type::getInt8Ty(context), kernel.argument_bytes)));
+      0, Attribute::getWithByValType(context, ArrayType::get(Type::getInt8Ty(context), bytes)));
   entry->addParamAttr(0, Attribute::getWithAlignment(context, Align(16)));
   const auto& [x, y, z] = kernel.required_group_size;
   if (x != 0) entry->addFnAttr("nvvm.maxntid", std::to_string(std::uint64_t{x} * y * z));
 
   IRBuilder<> builder(&entry->front().front());
   if (is_early) {
-    builder.CreateCall(InlineAsm::get(FunctionType::get(builder.getVoidTy(), false),
-                                      "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;",
+    builder.CreateCall(InlineAsm::get(FunctionType::get(builder.getVoidTy(), false), kEarlyStart,
                                       "~{memory}", /*hasSideEffects=*/true));
   }
   inline_call(builder.CreateCall(&body, {entry->getArg(0)}));
-  if (prefix != kEntryPrefix) assume_whole_launch(*entry, kernel);
+  if (is_whole) assume_whole_launch(*entry);
   lower_blocks(*entry);
   if (is_early) return;
   // Invariant loads go through the read-only cache, which neither a programmatic edge nor the
@@ -130,6 +186,12 @@ void make_entry(Function& body, const KernelDescription& kernel, std::string_vie
 }
 
 }  // namespace
+
+void assume_whole_launch(Function& function) {
+  for (LoadInst* load : all_of_type<LoadInst>(function)) {
+    if (load->hasMetadata(kZeroIfWholeMark)) replace(load, Constant::getNullValue(load->getType()));
+  }
+}
 
 void compile_to_ptx(Program& program, unsigned architecture, Response& response) {
   for (Kernel& kernel : program.kernels) make_body(kernel);
