@@ -22,9 +22,9 @@ using Names = std::vector<std::string>;
 
 struct Times {
   double first = 0;
-  double warm = 0;       ///< The median of the later rounds.
-  double bytes = 0;      ///< Moved in the last round.
-  std::string launches;  ///< On each device, in the last round.
+  double warm = 0;            ///< The median of the later rounds.
+  double bytes = 0;           ///< Moved in the last round.
+  std::string launches = {};  ///< On each device, in the last round.
 };
 
 /// Runs an application in a new runtime that has learned nothing. With no `places`, it gives no

@@ -70,7 +70,7 @@ struct LaunchWork {
   std::span<const Argument> arguments;
   const ParamGrid::Groups* counts = nullptr;  ///< If set, in place of the grid's groups.
   bool is_range = false;                      ///< `counts` are work-items, and `grid` is unused.
-  const View* count = nullptr;  ///< For `Range::from`: the size, of which `counts` has the most.
+  const View* count = nullptr;   ///< For `Range::from`: the size, of which `counts` has the most.
   const Chunk* chunk = nullptr;  ///< If set, the views are parts, and the whole launch was checked.
 };
 struct ClosureWork {

@@ -100,7 +100,7 @@ TEST(Merging, ShiftsTimesAndIndices) {
   EXPECT_TRUE(all.is_cut_short);
   EXPECT_THAT(all.waits.back(), testing::FieldsAre(6, 8));
   EXPECT_THAT(all.spans.at(6), testing::FieldsAre("send", "", 4, Trace::Kind::kTransfer, false, 64,
-                                                  1s + 1000us, 1s + 1013us, 1s + 1033us, 1));
+                                                  1s + 1000us, 1s + 1013us, 1s + 1033us, 1, ""));
   EXPECT_EQ(all.counters.at(1).samples.at(1).time, 1s + 1012us);
   EXPECT_THAT(all.json(), HasSubstr(R"("name":"rank 1: gpu")"));
   EXPECT_THAT(all.json(), HasSubstr(R"("ts":1013.000,"dur":20.000)"));
