@@ -133,7 +133,7 @@ class Chunker {
 
   bool fits(Rows chunk, const scheduler::Device& device) const {
     const scheduler::MemorySpace* const memory = scheduler_.memory_space(device);
-    return memory == nullptr || memory->could_fit(launch_.uses(chunk));
+    return memory == nullptr || memory->fits_when_rounded(launch_.uses(chunk));
   }
 
   /// Adds the rows as one chunk if that fits, and else as chunks that can stream through the
@@ -144,6 +144,7 @@ class Chunker {
     const std::size_t units = divide_up(rows.end - rows.begin, launch_.unit());
     const Bytes bytes = bytes_of(rows);
     memory.check_fit(launch_.uses({rows.begin, std::min(rows.begin + launch_.unit(), rows.end)}));
+    if (units <= 1) return chunks_.push_back({rows, &device});
     // Views that overlap count twice here, so their sum may exceed the memory that they fit.
     const std::size_t room = memory.capacity() - std::min(bytes.shared, memory.capacity() - 1);
     const std::size_t count =

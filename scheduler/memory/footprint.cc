@@ -1,9 +1,9 @@
 #include "scheduler/memory/footprint.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "scheduler/coherence/buffer_state.h"
 
 namespace tideline::scheduler {
@@ -51,7 +51,11 @@ Footprint::Footprint(std::span<const Use> uses) {
 }
 
 std::size_t Footprint::aligned(std::size_t offset, const Part& part) {
-  return round_up(offset, part.buffer->directory().alignment());
+  // A part is as aligned as it is within its buffer.
+  const std::size_t alignment =
+      std::max(part.buffer->directory().alignment(),
+               std::min(kWidestAccess, std::bit_floor(part.region.width)));
+  return offset + (part.region.offset - offset) % alignment;
 }
 
 std::size_t Footprint::alignment() const {

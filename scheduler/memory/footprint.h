@@ -17,6 +17,8 @@ struct Footprint {
     Region region;  ///< Normalized.
   };
   static constexpr std::uint32_t kNoPart = ~std::uint32_t{0};
+  /// A kernel may access any view as vectors, and those need at most this alignment.
+  static constexpr std::size_t kWidestAccess = 16;
 
   Footprint() = default;
   explicit Footprint(std::span<const Use> uses);

@@ -56,11 +56,15 @@ MemorySpace::MemorySpace(Device& device, const BufferContext& buffers)
       memory_(device.core().memory().shared_from_this()),
       evictor_(pins_, lookahead_, device.core().counters().evictions) {}
 
-bool MemorySpace::could_fit(std::span<const Use> uses) const {
+bool MemorySpace::could_fit(std::span<const Use> uses, std::size_t room) const {
   // Views that overlap may need far more than their sum, but never more than their buffer.
   std::size_t total = 0;
   for (const Use& use : uses) total += use.region.empty() ? 0 : use.buffer->size() + kAlignment;
-  return total <= capacity() || bytes_needed(uses) <= capacity();
+  return total <= room || bytes_needed(uses) <= room;
+}
+
+bool MemorySpace::fits_when_rounded(std::span<const Use> uses) const {
+  return could_fit(uses, capacity() / kAlignment * kAlignment);
 }
 
 std::size_t MemorySpace::bytes_needed(std::span<const Use> uses) const {
@@ -191,8 +195,9 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
       if (may_allocate) evictor_.touch(*instance);
     } else if (may_allocate && complete) {
       const auto [region, growths] = widen(part);
-      MemoryBlock block = reuse_cache_.take(op, region.bytes(), directory.alignment());
-      if (!block.memory) block.memory = try_allocate(region.bytes(), directory.alignment());
+      const std::size_t alignment = std::max(directory.alignment(), Footprint::kWidestAccess);
+      MemoryBlock block = reuse_cache_.take(op, region.bytes(), alignment);
+      if (!block.memory) block.memory = try_allocate(region.bytes(), alignment);
       if (block.memory) {
         instance = add_instance(directory, region, std::move(block));
         instance->books.growths = growths;

@@ -34,7 +34,9 @@ class MemorySpace final : public InstanceOwner,
   std::size_t capacity() const { return memory_->capacity(); }
 
   /// Whether an op with these uses fits when nothing else is on the device.
-  bool could_fit(std::span<const Use> uses) const;
+  bool could_fit(std::span<const Use> uses) const { return could_fit(uses, capacity()); }
+  /// The same, if the allocator rounds their block up as the pool does.
+  bool fits_when_rounded(std::span<const Use> uses) const;
   /// Throws unless `could_fit`.
   void check_fit(std::span<const Use> uses) const;
 
@@ -83,6 +85,7 @@ class MemorySpace final : public InstanceOwner,
   friend class Reclaimer;  // It works under `mutex_`, and makes instances with the members below.
   class Lease;
 
+  bool could_fit(std::span<const Use> uses, std::size_t room) const;
   void add_to_lookahead(Op& op);
   std::size_t bytes_needed(std::span<const Use> uses) const;
   std::size_t most_bytes_with_pins(std::span<const Use> uses) const;

@@ -198,6 +198,19 @@ TEST(Split, StreamsDataThatIsLargerThanAllDevices) {
   }
 }
 
+TEST(Split, PartsThatShareABlockStayAlignedForVectors) {
+  Machine machine({.devices = "sim:0", .memory_limit = 512});
+  const Kernel misalignment = machine.compile(R"(
+    kernel void f(global int* a, global int* b, global int4* c) {
+      a[0] = (size_t)c % 16;
+      b[0] = c[0].x = 0;
+    })");
+  Runtime& rt = machine.rt;
+  const auto all = rt.buffer<int>(1000);
+  rt.task().launch(misalignment, Range{1}, all.slice(1, 1), all.slice(301, 2), all.slice(600, 4));
+  EXPECT_THAT(rt.download(all.slice(1, 1)), ElementsAre(0));
+}
+
 TEST(Split, SimChecksEachChunkAgainstItsRows) {
   Machine machine({.devices = "sim:0-1"});
   const Kernel gather = machine.compile(R"(
