@@ -168,9 +168,9 @@ class LaunchRules {
       if (!access) continue;
       const std::size_t size = argument->view->element_size;
       throw_invalid(
-          "{} needs more than its part: in the chunk of rows {} to {}, line {} reaches element {}, "
+          "{} needs more than its part: in the chunk of rows {} to {}, {} reaches element {}, "
           "but the chunk has {} elements from {}; give it a wider halo(), or read() all of it",
-          name_of(parameter), chunk.begin, chunk.end - 1, access->line,
+          name_of(parameter), chunk.begin, chunk.end - 1, access->place,
           access->offset / static_cast<std::int64_t>(size), part.extent() / size,
           part.origin / size);
     }
@@ -229,8 +229,8 @@ class LaunchRules {
     if (unknown_bits_ != 0 && (footprint.may_find_beyond_view || (is_read && footprint.may_write)))
       return std::nullopt;
     if (is_read && footprint.write) {
-      throw_invalid("{} is written at line {}, but was given with read(); use read_write()",
-                    name_of(index), footprint.write->line);
+      throw_invalid("{} is written at {}, but was given with read(); use read_write()",
+                    name_of(index), footprint.write->place);
     }
     if (is_fixed_ && footprint.beyond_view)
       throw_beyond(*footprint.beyond_view, *argument.view, index);
@@ -251,8 +251,8 @@ class LaunchRules {
         view.is_tile ? str_format("a tile of {} x {}", view.region.rows, view.region.width / size)
                      : str_format("{} elements", view.region.width / size);
     throw_invalid(
-        "with {} work-items, {} leaves its view: line {} reaches element {}, and the view is {}",
-        to_string(geometry_.value_or(Geometry()).size), name_of(index), access.line,
+        "with {} work-items, {} leaves its view: {} reaches element {}, and the view is {}",
+        to_string(geometry_.value_or(Geometry()).size), name_of(index), access.place,
         access.offset / size - (access.offset % size < 0 ? 1 : 0), shape);
   }
 

@@ -58,6 +58,22 @@ TEST_F(Arguments, MayBeViewsOfAnotherType) {
   EXPECT_ERROR(kInvalidArgument, x.slice(1, 2).as<double>(), "aligned");
 }
 
+TEST_F(Arguments, AreRefusedWithEachLineThatMayBeToBlameAndItsFile) {
+  const auto x = rt.buffer<int>(4);
+  const std::string branches = R"(
+    kernel void f(global int* x, int n) {
+      if (n == 0) x[0] = 1;
+      else x[0] = x[1];
+    })";
+  EXPECT_ERROR(kInvalidArgument, launch(branches, 1, read(x), 1), "at line 3 or line 4,");
+  const std::string helper = R"(
+    #line 7 "helper.h"
+    void set(global int* x) { x[0] = 1; }
+    #line 1 "main.cl"
+    kernel void f(global int* x) { set(x); })";
+  EXPECT_ERROR(kInvalidArgument, launch(helper, 1, read(x)), "at line 7 of helper.h,");
+}
+
 TEST_F(Arguments, MustHaveAModeThatSuitsTheKernel) {
   const auto x = rt.buffer<int>(4), y = rt.buffer<int>(4);
   const std::string copy = R"(

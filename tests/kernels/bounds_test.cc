@@ -52,6 +52,20 @@ TEST_P(Bounds, AreCheckedInEachRunOfAPlan) {
   }
 }
 
+TEST_P(Bounds, CoverAConstantIndexOfAPrivateArray) {
+  const Kernel kernel = compile(R"(
+    int at(const int* array, int index) { return array[index]; }
+    kernel void f(global int* out, int is_wrong) {
+      int own[3] = {1, 2, is_wrong};
+      *out = is_wrong ? at(own, 3) : own[1];
+    })");
+  const auto out = rt->buffer<int>(1);
+  rt->task().launch(kernel, Range{1}, out, 0);
+  EXPECT_THAT(rt->download(out), ElementsAre(2));
+  EXPECT_ERROR(kTaskFailed, rt->task().launch(kernel, Range{1}, out, 1).wait(), "test.cl:2",
+               "index 3", "variable \"own\"");
+}
+
 TEST_P(Bounds, CoverTilesModesAndVariables) {
   const Kernel kernel = compile(R"(
     kernel void f(global int* tile, int stride, local int* dynamic, global const int* at) {

@@ -127,13 +127,13 @@ class FootprintBuilder {
         evaluator_.truth(access.guard) != true) {
       return false;
     }
-    if (access.is_write && !footprint_.write) footprint_.write = {0, access.line};
+    if (access.is_write && !footprint_.write) footprint_.write = {0, access.place};
     const Linear offset = evaluator_.number(access.offset, true);
     if (offset.slack != 0 || !evaluator_.items().has_every_combination(offset)) return false;
     const Interval range = bytes_of(access);
     const Wide outermost = range.low < Wide{view_.origin} ? range.low : range.high;
     if (!footprint_.beyond_view && leaves_view(range))
-      footprint_.beyond_view = {saturated(outermost), access.line};
+      footprint_.beyond_view = {saturated(outermost), access.place};
     if (access.is_write) coverage_.add(offset, evaluator_.items(), access.bytes);
     return true;
   }

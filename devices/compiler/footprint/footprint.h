@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "devices/compiler/footprint/geometry.h"
 #include "devices/compiler/format/kernel_description.h"
@@ -20,7 +21,7 @@ struct Footprint {
   /// An access that some work-item is sure to make.
   struct Witness {
     std::int64_t offset;  ///< Of a byte that it touches; 0 where that does not matter.
-    std::uint32_t line;
+    std::string_view place;
   };
 
   /// Bytes outside of these are not touched. Nothing if there is no such access at all.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <string>
 #include <tuple>
 #include <vector>
 
@@ -78,11 +79,12 @@ struct MemoryAccess {
   ExpressionId guard = 0;
   /// For each loop around the access, from the outermost: whether an iteration leads to another.
   std::vector<ExpressionId> continues = {};
-  std::uint32_t line = 0;
+  /// For messages, as in "line 3", "line 3 of util.h" or "line 3 or line 5".
+  std::string place = {};
 
   static auto fields(auto& self) {
     return std::tie(self.parameter, self.is_write, self.bytes, self.offset, self.guard,
-                    self.continues, self.line);
+                    self.continues, self.place);
   }
 };
 

@@ -15,7 +15,7 @@ namespace tideline::compiler {
 
 /// Raise this with each change to a format of this folder. The program gets the version as its
 /// first argument, and its limit in seconds of processor time as the second.
-inline constexpr std::string_view kFormatVersion = "2";
+inline constexpr std::string_view kFormatVersion = "3";
 
 enum class Target : std::uint8_t { kHost, kPtx, kSpirv, kResident };
 

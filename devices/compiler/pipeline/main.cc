@@ -37,7 +37,7 @@ Response compile(const Request& request, LLVMContext& context) {
   if (request.target == Target::kResident) return {.code = compile_resident(request, context)};
   Response response;
   Program program = parse(request, context, response.dependencies);
-  flatten(program, request.target);
+  flatten(program, request.target, request.checks_bounds);
   for (Kernel& kernel : program.kernels) {
     summarize_accesses(kernel);
     // A bounds check needs the start of the chunk's own memory, and Level Zero takes no pointer

@@ -1,9 +1,12 @@
 #include "devices/compiler/pipeline/analysis/accesses.h"
 
 #include <map>
+#include <string>
 #include <tuple>
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Analysis/CaptureTracking.h>
+#include <llvm/IR/DebugInfoMetadata.h>
 
 #include "devices/compiler/pipeline/analysis/symbolic_values.h"
 #include "devices/compiler/pipeline/ir/memory.h"
@@ -15,6 +18,17 @@ namespace {
 /// Bounds the time that submission spends on a summary. Any further accesses count as touching the
 /// whole buffer.
 constexpr std::size_t kMostAccesses = 128;
+/// A message names at most so many of the lines that make the same access.
+constexpr std::size_t kMostPlaces = 8;
+
+std::string place_of(const Instruction& instruction) {
+  const DILocation* const place = instruction.getDebugLoc();
+  if (place == nullptr || place->getLine() == 0) return "one of its lines";
+  const std::string line = "line " + std::to_string(place->getLine());
+  const DISubprogram* const kernel = instruction.getFunction()->getSubprogram();
+  const bool is_in_kernels_file = kernel != nullptr && place->getFile() == kernel->getFile();
+  return is_in_kernels_file ? line : line + " of " + place->getFilename().str();
+}
 
 class Summarizer {
  public:
@@ -27,6 +41,7 @@ class Summarizer {
     std::vector<MemoryAccess> accesses;
     for (Group& group : groups_) {
       MemoryAccess& access = accesses.emplace_back(std::move(group.access));
+      access.place = join(group.places, " or ");
       if (group.blocks.empty()) continue;
       access.guard = expressions_.both(values_.reaches(group.blocks), access.guard);
       for (const Loop* loop = values_.loop_of(group.blocks[0]); loop != nullptr;
@@ -43,6 +58,7 @@ class Summarizer {
   struct Group {
     MemoryAccess access;
     SmallVector<const BasicBlock*> blocks = {};
+    SmallVector<std::string> places = {};
   };
 
   bool is_buffer(const Argument& argument) const {
@@ -88,9 +104,11 @@ class Summarizer {
     const auto [entry, is_new] = indices_.try_emplace(
         {loop, access.parameter, access.is_write, access.bytes, access.offset, access.guard},
         groups_.size());
-    if (!is_new) return groups_[entry->second];
-    if (const DebugLoc& place = operation.instruction->getDebugLoc()) access.line = place.getLine();
-    return groups_.emplace_back(Group{std::move(access)});
+    Group& group = is_new ? groups_.emplace_back(Group{std::move(access)}) : groups_[entry->second];
+    if (std::string place = place_of(*operation.instruction);
+        group.places.size() < kMostPlaces && !is_contained(group.places, place))
+      group.places.push_back(std::move(place));
+    return group;
   }
 
   const Kernel& kernel_;

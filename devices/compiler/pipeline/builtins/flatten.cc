@@ -169,9 +169,25 @@ void pass_structs_in_place(Function& kernel) {
   }
 }
 
+/// Tidying up would delete a constant index beyond a private array, before a bounds check sees it.
+/// This passes each such array to `keeper`, a function that is only declared.
+void keep_overrun_arrays(Function& kernel, FunctionCallee keeper) {
+  const DataLayout& layout = kernel.getDataLayout();
+  for (const MemoryOperation& operation : memory_operations(kernel)) {
+    APInt offset(layout.getIndexTypeSizeInBits(operation.pointer->getType()), 0);
+    auto* const array = dyn_cast<AllocaInst>(operation.pointer->stripAndAccumulateConstantOffsets(
+        layout, offset, /*AllowNonInbounds=*/true));
+    const auto* const bytes = dyn_cast<ConstantInt>(operation.bytes);
+    if (array == nullptr || bytes == nullptr) continue;
+    const std::uint64_t size = layout.getTypeAllocSize(array->getAllocatedType());
+    if (offset.ugt(size) || bytes->getZExtValue() > size - offset.getZExtValue())
+      IRBuilder<>(operation.instruction).CreateCall(keeper, {array});
+  }
+}
+
 }  // namespace
 
-void flatten(Program& program, Target target) {
+void flatten(Program& program, Target target, bool checks_bounds) {
   Module& module = *program.module;
   refuse_recursion(module);
   for (Function& function : module) define_arithmetic(function);
@@ -189,18 +205,30 @@ void flatten(Program& program, Target target) {
   }
   for (const Kernel& kernel : program.kernels)
     kernel.function->setLinkage(Function::ExternalLinkage);
-  run_passes(module,
-             ("globaldce,cgscc(inline<only-mandatory>,function(" + kTidyUp + ")),globaldce").str());
+  const StringRef after_inlining = checks_bounds ? "mem2reg,instsimplify" : kTidyUp;
+  run_passes(
+      module,
+      ("globaldce,cgscc(inline<only-mandatory>,function(" + after_inlining + ")),globaldce").str());
+  FunctionCallee keeper =
+      module.getOrInsertFunction("keep.array", Type::getVoidTy(module.getContext()),
+                                 PointerType::getUnqual(module.getContext()));
 
   for (const auto& [function, description] : program.kernels) {
+    if (checks_bounds) {
+      keep_overrun_arrays(*function, keeper);
+      run_passes(*function, kTidyUp);
+    }
     apply_required_size(*function, description);
     run_passes(*function, ("infer-spir-spaces," + kTidyUp + ",adce").str());
+    for (User* call : to_vector(keeper.getCallee()->users()))
+      cast<Instruction>(call)->eraseFromParent();
     check_calls(*function);
     check_variables(*function);
     allocate_scratch(*function);
     pass_structs_in_place(*function);
     simplify_printf(*function, /*keeps_floats=*/target == Target::kSpirv);
   }
+  cast<Function>(keeper.getCallee())->eraseFromParent();
   verify(module, "inlining");
 }
 
