@@ -1,5 +1,7 @@
 """Lists the headers that are installed."""
 
+load("@tideline_cc//:defs.bzl", "CcInfo")
+
 def _installed_headers_impl(ctx):
     headers = depset([
         header

@@ -4,6 +4,8 @@ Most of a file's compile time goes into the standard headers, so this makes a bu
 about three times as fast. In return, names in anonymous namespaces must differ within a target.
 """
 
+load("@tideline_cc//:defs.bzl", "CcInfo", "cc_common")
+
 JoinedInfo = provider("What a joined translation unit includes.", fields = ["parts"])
 
 def _joined_impl(ctx):

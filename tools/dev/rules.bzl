@@ -1,5 +1,6 @@
 """The C++ rules with Tideline's warnings, all of which are errors."""
 
+load("@tideline_cc//:defs.bzl", "cc_binary", "cc_library", "cc_test")
 load(":join.bzl", "join")
 
 COPTS = [
@@ -19,7 +20,7 @@ COPTS = [
 def tl_library(name, srcs = [], implementation_deps = [], copts = [], **kwargs):
     """A library. It is linked whole, so that libtideline.so has all of the public API."""
     srcs, parts = join(name, srcs, kwargs.get("testonly"))
-    native.cc_library(
+    cc_library(
         name = name,
         srcs = srcs,
         implementation_deps = implementation_deps + parts,
@@ -32,7 +33,7 @@ def tl_library(name, srcs = [], implementation_deps = [], copts = [], **kwargs):
 
 def tl_public_headers(name, **kwargs):
     """A layer's installed headers, which are included as <tideline/...>."""
-    native.cc_library(
+    cc_library(
         name = name,
         hdrs = native.glob(["include/tideline/*.h"]),
         strip_include_prefix = "include",
@@ -42,12 +43,12 @@ def tl_public_headers(name, **kwargs):
 def tl_binary(name, srcs = [], deps = [], copts = [], **kwargs):
     """A program."""
     srcs, parts = join(name, srcs, kwargs.get("testonly"))
-    native.cc_binary(name = name, srcs = srcs, deps = deps + parts, copts = COPTS + copts, **kwargs)
+    cc_binary(name = name, srcs = srcs, deps = deps + parts, copts = COPTS + copts, **kwargs)
 
 def tl_test(name, srcs = [], deps = [], copts = [], timeout = "moderate", **kwargs):
     """A GoogleTest program, with Tideline's `main`."""
     srcs, parts = join(name, srcs, testonly = True)
-    native.cc_test(
+    cc_test(
         name = name,
         srcs = srcs,
         # Optimising test bodies would double the time of a build.

@@ -1,5 +1,6 @@
 """Compiles kernels at build time, so that a program needs no compiler where it runs."""
 
+load("@tideline_cc//:defs.bzl", "cc_library")
 load("@tideline_env//:paths.bzl", "PREFIX")
 
 def _compile_impl(ctx):
@@ -85,7 +86,7 @@ def tideline_kernels(name, src, function, formats = ["host", "spirv", "compute_6
         code = name + ".cc",
         spirv = spirv,
     )
-    native.cc_library(
+    cc_library(
         name = name,
         srcs = [name + ".cc"],
         hdrs = [name + ".h"],
