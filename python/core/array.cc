@@ -76,8 +76,10 @@ class Selection {
 
   void take_slice(nb::handle slice) {
     Py_ssize_t start = 0, stop = 0, step = 0;
-    if (PySlice_Unpack(slice.ptr(), &start, &stop, &step) != 0)
-      refuse_as("IndexingError", repr_of(slice) + " is no valid slice", nb::python_error().value());
+    if (PySlice_Unpack(slice.ptr(), &start, &stop, &step) != 0) {
+      const nb::python_error cause;
+      refuse_as("IndexingError", repr_of(slice) + " is no valid slice", cause.value());
+    }
     const bool is_cut = !slice.attr("start").is_none() || stop != PY_SSIZE_T_MAX;
     const Py_ssize_t count = PySlice_AdjustIndices(extent(), &start, &stop, step);
     const std::int64_t stride = next_axis(is_cut);

@@ -89,9 +89,9 @@ const ElementType* LaunchArguments::expected_type() const {
   if (parameter_ == nullptr || parameter_->is_pointer || parameter_->is_local ||
       parameter_->number == KernelArgument::Number::kUnknown)
     return nullptr;
-  const Kind kind = parameter_->number == KernelArgument::Number::kFloat         ? Kind::kFloat
-                    : parameter_->sign == detail::ParameterType::Sign::kUnsigned ? Kind::kUnsigned
-                                                                                 : Kind::kSigned;
+  const Kind kind = parameter_->number == KernelArgument::Number::kFloat ? Kind::kFloat
+                    : parameter_->is_unsigned                            ? Kind::kUnsigned
+                                                                         : Kind::kSigned;
   return ElementType::of(kind, parameter_->size);
 }
 

@@ -58,9 +58,12 @@ PythonCall::PythonCall(nb::handle function, const nb::tuple& arguments, Options 
       const auto& [array, access] = nb::cast<const ArrayAccess&>(argument);
       declared.push_back(detail::closure_argument(access));
       const detail::View& view = access.view;
+      const bool is_temporary =
+          options_.runs_once &&
+          (view.is_snapshot || access.division.kind == detail::Division::Kind::kReduction);
       operands_.push_back(
           {position, ViewOperand{array->layout(), access.mode == AccessMode::kRead,
-                                 view.window != nullptr, detail::storage_of(view)}});
+                                 view.window != nullptr, is_temporary, detail::storage_of(view)}});
     } else if (nb::isinstance<GraphParameter>(argument)) {
       auto& parameter = nb::cast<GraphParameter&>(argument);
       declared.push_back({.param = &parameter.info()});
@@ -122,7 +125,7 @@ nb::object PythonCall::argument_for(const Operand& operand, const detail::Bindin
                  place_of_task(context),
                  {view.layout, binding.pitch / element},
                  view.is_read_only},
-                view.storage.lock()};
+                view.is_temporary ? detail::storage_in_task(binding.data) : view.storage.lock()};
   if (view.is_window) memory.tensor.elements.layout.shape.front() = binding.width / element;
   return memory.tensor.place.first == dlpack::kCpu ? to_numpy(std::move(memory))
                                                    : nb::cast(std::move(memory));

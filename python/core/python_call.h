@@ -42,6 +42,7 @@ class PythonCall {
     Layout layout;
     bool is_read_only;
     bool is_window;
+    bool is_temporary;  // A snapshot or a partial result of an eager task.
     std::weak_ptr<void> storage;
   };
   struct ParameterOperand {

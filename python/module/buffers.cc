@@ -126,36 +126,11 @@ void define_memory(nb::module_& module) {
           "Shares the memory, for work in the task's own stream.");
 }
 
-ArrayAccess access_of(Self<Array> view, AccessMode mode) {
-  return {view, {view.p->view(), mode, view.p->type().element_kind()}};
-}
-
-void define_accesses(nb::module_& module) {
-  nb::class_<ArrayAccess>(module, "Access", nb::is_final(),
-                          "A view, and what a task does with it.");
-  nb::class_<Discard>(module, "Discard", "The type of `discard`.");
-  module.attr("discard") = nb::cast(Discard());
-
-  module.def(
-      "read", [](Self<Array> view) { return access_of(view, AccessMode::kRead); },
-      "Declares that the task only reads the view.");
-  module.def(
-      "write", [](Self<Array> view) { return access_of(view, AccessMode::kWrite); },
-      "Declares that the task writes to the view, and does not read the old contents.");
-  module.def(
-      "write", [](Self<Array> view, Discard) { return access_of(view, AccessMode::kDiscard); },
-      "Declares that the task overwrites all of the view, so the old contents need not move.");
-  module.def(
-      "read_write", [](Self<Array> view) { return access_of(view, AccessMode::kReadWrite); },
-      "Declares that the task reads and writes the view.");
-}
-
 }  // namespace
 
 void define_buffers(nb::module_& module) {
   define_buffer(module);
   define_memory(module);
-  define_accesses(module);
 }
 
 }  // namespace tideline::python

@@ -37,8 +37,10 @@ auto submit_launch(const Building<Builder>& self, const TypedKernel& kernel, nb:
                    const nb::args& arguments) {
   const LaunchArguments list(kernel, arguments);
   if (const Range* range = nullptr;
-      nb::try_cast(shape, range, /*convert=*/false) && range != nullptr)
-    return submit(self, detail::LaunchWork{kernel.kernel, Grid(), list.span(), range, true});
+      nb::try_cast(shape, range, /*convert=*/false) && range != nullptr) {
+    return submit(self, detail::LaunchWork{kernel.kernel, Grid(), list.span(), range, true,
+                                           detail::Internals::view(*range).get()});
+  }
   if (!nb::isinstance<ParamGrid>(shape))
     refuse("a launch needs a Range or a Grid after its kernel, but got " + a_type_of(shape));
   const auto& grid = nb::cast<const ParamGrid&>(shape);
@@ -47,6 +49,14 @@ auto submit_launch(const Building<Builder>& self, const TypedKernel& kernel, nb:
                 detail::LaunchWork{kernel.kernel,
                                    Grid{groups.value_or(Dim3()), grid.group_size, grid.local_bytes},
                                    list.span(), groups ? nullptr : &grid.groups});
+}
+
+inline std::vector<DeviceContext*> contexts_of(const std::vector<Device>& devices,
+                                               const Session& owner) {
+  std::vector<DeviceContext*> contexts;
+  contexts.reserve(devices.size());
+  for (const Device& device : devices) contexts.push_back(&device.context_in(owner));
+  return contexts;
 }
 
 /// Defines a method that calls `set(builder, arguments...)`, and returns the builder.
@@ -63,14 +73,37 @@ void define_option(nb::class_<Building<Builder>>& type, const char* name, Set se
 }
 
 template <class Builder>
-void define_options(nb::class_<Building<Builder>>& type) {
+void define_placement(nb::class_<Building<Builder>>& type) {
+  using Self = Building<Builder>&;
   type.def(
       "on",
-      [](Building<Builder>& self, const Device& device) -> Building<Builder>& {
+      [](Self self, const Device& device) -> Self {
         self.builder.on(device.context_in(*self.session));
         return self;
       },
-      nb::rv_policy::reference, "device"_a, "Runs the task on `device`.");
+      nb::rv_policy::reference, "Runs the task on this device.");
+  type.def(
+      "on",
+      [](Self self, const std::vector<Device>& devices) -> Self {
+        self.builder.on(contexts_of(devices, *self.session));
+        return self;
+      },
+      nb::rv_policy::reference, "Lets Tideline choose only among these devices.");
+  define_option<>(
+      type, "split", [](Builder& builder) { builder.split(); },
+      "Cuts a launch along its last dimension into chunks, for the devices that help.");
+  type.def(
+      "split",
+      [](Self self, const std::vector<Device>& devices) -> Self {
+        self.builder.split(contexts_of(devices, *self.session));
+        return self;
+      },
+      nb::rv_policy::reference, "The same, with a chunk for each of these devices.");
+}
+
+template <class Builder>
+void define_options(nb::class_<Building<Builder>>& type) {
+  define_placement(type);
   define_option<int>(
       type, "priority", [](Builder& builder, int rank) { builder.priority(rank); }, "rank"_a,
       "Among ready tasks that no device has yet, the highest goes first. The default is 0.");
@@ -81,6 +114,16 @@ void define_options(nb::class_<Building<Builder>>& type) {
   define_option<const ArrayAccess&>(
       type, "uses", [](Builder& builder, const ArrayAccess& used) { builder.uses(used.access); },
       "access"_a, "Declares an access to data that is not among the task's arguments.");
+  define_option<const ArrayAccess&>(
+      type, "delegates",
+      [](Builder& builder, const ArrayAccess& used) { builder.delegates(used.access); }, "access"_a,
+      "Orders the task by data that only its children use, and brings none of it.");
+  define_option<const Array&>(
+      type, "when", [](Builder& builder, const Array& flag) { builder.when(flag.bytes()); },
+      "flag"_a, "Carries out the task only if any byte of `flag` is not 0 at its turn.");
+  define_option<const Array&>(
+      type, "unless", [](Builder& builder, const Array& flag) { builder.unless(flag.bytes()); },
+      "flag"_a, "Carries out the task only if every byte of `flag` is 0 at its turn.");
   define_option<>(
       type, "always", [](Builder& builder) { builder.always(); },
       "Runs the task even if a predecessor failed or was cancelled.");

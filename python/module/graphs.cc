@@ -72,8 +72,7 @@ void define_graph(nb::module_& module) {
              const DType& dtype) { return GraphParameter(self.handle, value, max, dtype); },
           "value"_a, "max"_a = nb::none(), nb::kw_only(), "dtype"_a = nb::none(),
           "A parameter whose default is `value`. With `max`, it is an integer from 0 to `max`, and "
-          "can "
-          "size a launch. A Python number with no `dtype` takes its type from its first use.")
+          "can size a launch. A Python number with no `dtype` takes its type from its first use.")
       .def(
           "scratch",
           [](const GraphHandle& self, const ShapeLike& shape, const DType& dtype) {

@@ -16,10 +16,39 @@ ParamGrid::Groups to_groups(nb::handle extents, const char* place) {
     return {to_size(extents, place)};
   const nb::tuple axes(extents);
   if (axes.size() == 0 || axes.size() > 3) refuse(std::string(place) + " must have 1 to 3 axes");
-  const auto along = [&](std::size_t axis) {
-    return axis < axes.size() ? to_size(axes[axis], place) : 1;
-  };
+  const auto along = [&](std::size_t axis) { return to_size(nb::object(axes[axis]), place); };
+  if (axes.size() == 1) return {along(0)};
+  if (axes.size() == 2) return {along(0), along(1)};
   return {along(0), along(1), along(2)};
+}
+
+Range range_from(const Array& count, const Count& most) {
+  if (&count.type() != ElementType::of(ElementType::Kind::kUnsigned, sizeof(std::uint32_t)))
+    refuse("the size of a range is a uint32, but the buffer has " + count.type().name);
+  return Range::from(detail::Internals::make<Buffer<std::uint32_t>>(count.view()),
+                     to_count(most, "the largest size of a range"));
+}
+
+void define_range(nb::module_& module) {
+  static constexpr const char* kPlace = "a range's extent";
+  nb::class_<Range> type(module, "Range",
+                         "How many work-items a launch has. Tideline chooses the groups.");
+  const auto define_constructor = [&]<class... Extent>(const char* doc) {
+    type.def(
+        "__init__",
+        [](Range* self, const Extent&... extents) {
+          new (self) Range{to_size(extents, kPlace)...};
+        },
+        doc);
+  };
+  define_constructor.operator()<CountOrParam>("The extent along `get_global_id(0)`.");
+  define_constructor.operator()<CountOrParam, CountOrParam>(
+      "Columns and rows: the reverse of a NumPy shape.");
+  define_constructor.operator()<CountOrParam, CountOrParam, CountOrParam>(
+      "Columns, rows and planes.");
+  type.def_static("from_", range_from, "count"_a, "most"_a,
+                  "A 1-D range whose size is the one uint32 in `count` at the task's turn. Above "
+                  "`most`, the task fails.");
 }
 
 void make_grid(ParamGrid* self, const Extents& groups, const ShapeLike& group_size,
@@ -90,15 +119,7 @@ void define_kernels(nb::module_& module) {
   nb::class_<GraphParameter>(module, "Param",
                              "A value in a graph that each run may replace with `bind`.");
 
-  nb::class_<Range>(module, "Range",
-                    "How many work-items a launch has. Tideline chooses the groups.")
-      .def(
-          "__init__",
-          [](Range* self, const CountOrParam& x, const CountOrParam& y, const CountOrParam& z) {
-            constexpr const char* kPlace = "a range's extent";
-            new (self) Range(to_size(x, kPlace), to_size(y, kPlace), to_size(z, kPlace));
-          },
-          "x"_a, "y"_a = 1, "z"_a = 1, "`x` is the axis of `get_global_id(0)`: NumPy's last.");
+  define_range(module);
   nb::class_<ParamGrid>(module, "Grid", "The groups of a launch, and their size.")
       .def("__init__", make_grid, "groups"_a, "group_size"_a = nb::none(), "local_bytes"_a = 0,
            "With no `group_size`, groups have the size that the kernel requires, or else 64.");

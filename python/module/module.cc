@@ -78,7 +78,7 @@ NB_MODULE(_core, module) {
   translate_errors();
   for (const auto define :
        {define_process, define_devices, define_signals, define_kernels, define_buffers,
-        define_tasks, define_graphs, define_traces, define_runtime})
+        define_accesses, define_tasks, define_graphs, define_traces, define_runtime})
     define(module);
   imported("atexit", "register")(nb::cpp_function(Session::close_all));
 }

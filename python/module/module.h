@@ -1,11 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
@@ -29,6 +33,7 @@ void define_devices(nb::module_& module);
 void define_signals(nb::module_& module);
 void define_kernels(nb::module_& module);
 void define_buffers(nb::module_& module);
+void define_accesses(nb::module_& module);
 void define_tasks(nb::module_& module);
 void define_graphs(nb::module_& module);
 void define_traces(nb::module_& module);

@@ -77,8 +77,7 @@ void define_data(nb::class_<Session>& type) {
           },
           "array"_a, "exclusive"_a = false,
           "A buffer over the memory of `array`, on the host or on a CUDA GPU. With `exclusive`, "
-          "the "
-          "caller leaves the array alone until `write_back` or `wait_all`.")
+          "the caller leaves the array alone until `write_back` or `wait_all`.")
       .def(
           "upload",
           [](const Session& self, const Array& view, const ArrayLike& values) {

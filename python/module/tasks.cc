@@ -31,6 +31,10 @@ void define_handles(nb::module_& module) {
           [](const TaskHandle& self) { return unlocked([&] { return self.task.cancel(); }); },
           "Skips the task and all that need its results. Returns False if it has started.")
       .def(
+          "withdraw",
+          [](const TaskHandle& self) { return unlocked([&] { return self.task.withdraw(); }); },
+          "Like `cancel`, but the task ends well, and leaves its views as they were.")
+      .def(
           "device", [](const TaskHandle& self)->As<"DeviceContext | None"> {
             return device_or_none(
                 self.session, self.session->unlocked([&](Runtime&) { return self.task.device(); }));
@@ -52,7 +56,8 @@ void define_handles(nb::module_& module) {
       .def(
           "get", [](const FutureHandle& self)->As<"typing.Any"> {
             wait_for_task(self, std::nullopt);
-            if (!*self.result) refuse("the task has no value, because it did not run");
+            if (!*self.result)
+              throw Error(ErrorCode::kCancelled, "the task has no value, because it did not run");
             return nb::borrow(self.result->get());
           },
           "Waits for the task, and returns its function's value.");

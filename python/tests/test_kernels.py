@@ -6,7 +6,7 @@ import pytest
 import tideline as tl
 
 DTYPES = {"char": "i1", "uchar": "u1", "int": "i4", "uint": "u4", "long": "i8", "ulong": "u8"}
-DTYPES |= {"float": "f4", "double": "f8"}
+DTYPES |= {"float": "f4", "double": "f8", "count_t": "u4"}
 
 
 def stored(rt, program, type_name, value):
@@ -48,6 +48,7 @@ def test_local_memory_comes_from_an_argument_or_from_the_grid(rt, program):
         ("int", 2.0),
         ("int", np.int32(-5)),
         ("uint", 2**32 - 1),
+        ("count_t", 2**32 - 1),
         ("long", -(2**63)),
         ("ulong", 2**64 - 1),
         ("float", 2**24),
@@ -69,6 +70,7 @@ def test_a_number_takes_its_parameters_type(rt, program, type_name, value):
         ("int", 2.5),
         ("int", float("nan")),
         ("uint", -1),
+        ("count_t", -1),
         ("long", 2**63),
         ("ulong", 2**64),
         ("float", 2**24 + 1),

@@ -42,9 +42,12 @@ def test_a_task_releases_its_objects_before_it_ends(rt):
     assert alive() is None
 
 
-def test_an_array_that_outlives_its_call_keeps_the_hosts_memory(rt):
+@pytest.mark.parametrize("how", [(), (tl.snapshot,)])
+def test_an_array_that_outlives_its_call_keeps_the_hosts_memory(rt, how):
     x = rt.buffer(np.arange(1 << 20))
-    kept = rt.task().on(rt.device("cpu")).async_(lambda a: a, tl.read(x)).get()
+    kept = rt.task().on(rt.device("cpu")).async_(lambda a: a, tl.read(x, *how)).get()
+    rt.wait_all()
+    rt.download(rt.buffer(np.zeros(1 << 20)))
     del x
     rt.close()
     assert kept[-1] == (1 << 20) - 1

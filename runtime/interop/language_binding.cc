@@ -34,16 +34,6 @@ class PrimaryContext {
   const cuda::CurrentContext current_;
 };
 
-/// A description has only the name of a type, so a `typedef` hides the sign.
-ParameterType::Sign sign_of(std::string_view type) {
-  constexpr std::string_view kSigned[] = {"char", "signed char", "short", "int", "long"};
-  constexpr std::string_view kUnsigned[] = {"uchar", "ushort", "uint", "ulong"};
-  if (std::ranges::count(kSigned, type) != 0) return ParameterType::Sign::kSigned;
-  return std::ranges::count(kUnsigned, type) != 0 || type.starts_with("unsigned ")
-             ? ParameterType::Sign::kUnsigned
-             : ParameterType::Sign::kUnknown;
-}
-
 ParameterType type_of_parameter(const backend::FunctionInfo& function, std::size_t index) {
   using Kind = backend::Parameter::Kind;
   const backend::Parameter& parameter = function.parameters[index];
@@ -56,7 +46,7 @@ ParameterType type_of_parameter(const backend::FunctionInfo& function, std::size
   const compiler::DataType& type = description.type;
   result.name = description.name;
   result.type_name = type.name;
-  result.sign = sign_of(type.name);
+  result.is_unsigned = type.number == compiler::NumberKind::kInteger && !type.is_signed;
   if (type.size != type.scalar_size) result.number = KernelArgument::Number::kUnknown;
   return result;
 }
@@ -86,6 +76,17 @@ void keep_alive(const View& view, std::shared_ptr<void> owner) {
 }
 
 std::weak_ptr<void> storage_of(const View& view) { return view.buffer->weak_from_this(); }
+
+std::shared_ptr<void> storage_in_task(const std::byte* address) {
+  const scheduler::Op* const task = scheduler::Op::current();
+  if (task == nullptr) return nullptr;
+  for (const scheduler::Use& use : task->uses()) {
+    scheduler::CoherenceDirectory& directory = use.buffer->directory();
+    if (directory.has_host_memory() && directory.host_data() + use.region.offset == address)
+      return use.buffer->weak_from_this().lock();
+  }
+  return nullptr;
+}
 
 DeviceContext* cuda_device_of(Runtime& runtime, const View& view) {
   const scheduler::Scheduler& scheduler = Internals::scheduler(runtime);

@@ -109,7 +109,7 @@ runs_the_readme_example() {
   sed -n '/^```cpp$/,/^```$/{/^```/!p}' "$checkout/README.md" >readme.cc
   PKG_CONFIG_PATH=$tree/lib/pkgconfig pkg-config --cflags --libs tideline |
     xargs g++ -std=c++20 readme.cc -o readme
-  [[ $(env -i ./readme) == 2048 ]] || fail "it does not print 2048"
+  [[ $(env -i ./readme) == 10 ]] || fail "it does not print 10"
 }
 
 lives_beside_tbb_and_spdlog() {

@@ -1,4 +1,4 @@
-"""A user's program: Jacobi steps, first as eager tasks and then as a recorded loop."""
+"""A user's program: Jacobi steps, split among devices, first as eager tasks and then as a recorded loop."""
 
 import numpy as np
 
@@ -21,7 +21,8 @@ u, v = rt.buffer(expected), rt.buffer((N, N), np.float32)
 
 def two_steps(target):
     for old, new in (u, v), (v, u):
-        target.task().launch(jacobi, tl.Range(N, N), tl.read(old), tl.write(new), N)
+        accesses = tl.read(old, tl.halo(1)), tl.write(new, tl.part)
+        target.task().split(rt.devices()).launch(jacobi, tl.Range(N, N), *accesses, N)
 
 
 two_steps(rt)

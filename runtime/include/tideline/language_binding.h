@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <source_location>
@@ -17,14 +16,12 @@ namespace tideline::detail {
 
 /// A kernel's parameter, so that a number with no type can take the parameter's.
 struct ParameterType {
-  enum class Sign : std::uint8_t { kUnknown, kSigned, kUnsigned };
-
   bool is_local = false;
   bool is_pointer = false;
   std::size_t size = 0;
   /// `kUnknown` for anything but one number, and if the kernel's format does not tell.
   KernelArgument::Number number = KernelArgument::Number::kUnknown;
-  Sign sign = Sign::kUnknown;
+  bool is_unsigned = false;  ///< False if the kernel's format does not tell.
   /// Both are empty for a native kernel. They live as long as the kernel.
   std::string_view name = {};
   std::string_view type_name = {};
@@ -40,6 +37,10 @@ TIDELINE_API void keep_alive(const View& view, std::shared_ptr<void> owner);
 /// A way to keep the buffer's memory on the host that, unlike a handle, does not keep the buffer
 /// from being written back, or from counting as pending work.
 TIDELINE_API std::weak_ptr<void> storage_of(const View& view);
+
+/// The same for the calling task's view that starts at `address` on the host, such as a
+/// snapshot or a partial result. Null if there is none.
+TIDELINE_API std::shared_ptr<void> storage_in_task(const std::byte* address);
 
 /// The CUDA device that holds the start of `view` once the tasks submitted so far have run, or else
 /// null. For a wrapped buffer, this is the device of the wrapped memory.
