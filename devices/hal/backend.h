@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -215,6 +216,12 @@ class HostExecutor {
   /// Like `submit`, for a job that the caller's own job made ready as its last action. If the
   /// caller is one of the executor's threads, it may run `job` next, with no hand-off.
   virtual void submit_continuation(Job& job) = 0;
+
+  /// Whether a job of a higher priority waits for a thread. This is a hint.
+  virtual bool has_job_above(int priority) const = 0;
+  /// The highest priority other than 0 that a waiting job has, or the lowest `int`. For a job that
+  /// cannot afford to call `has_job_above` at each of its steps.
+  virtual const std::atomic<int>& top_priority() const = 0;
 
   /// Runs a launch to its end, spread over the threads. The preconditions are those of
   /// `Queue::launch`.

@@ -10,7 +10,7 @@ namespace tideline {
 void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view) {
   if (!view.buffer) throw_invalid("the buffer is an empty handle: make one with Runtime::buffer");
   if (&view.buffer->context().ops() != &scheduler)
-    throw_invalid("the buffer belongs to another runtime");
+    throw_invalid("{} belongs to another runtime", view.buffer->label());
 }
 
 void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {

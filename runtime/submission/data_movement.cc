@@ -21,8 +21,9 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
                                   AccessMode mode, std::size_t bytes, Argument argument) {
   const scheduler::Use use = use_of(scheduler, view, mode);
   if (bytes != view.region.bytes()) {
-    throw_invalid("{} needs a range of {} elements, as the view has, but got {}", name,
-                  view.region.bytes() / view.element_size, bytes / view.element_size);
+    throw_invalid("{} needs a range of {} elements, as the view has, but got {}{}", name,
+                  view.region.bytes() / view.element_size, bytes / view.element_size,
+                  scheduler::mention_of_buffers({&use, 1}));
   }
   scheduler::check_child(scheduler, {&use, 1});
   const Trampoline scope;
@@ -32,6 +33,12 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
                                         .uses = {&use, 1},
                                         .traffic = {Trace::Kind::kTransfer, bytes}},
                                        0, std::move(argument)));
+  if (op->trace_id() != 0) {
+    const bool is_download = mode == AccessMode::kRead;
+    scheduler.tracer().on_moves(op->trace_id(), use.buffer->name(),
+                                is_download ? trace::kHost : trace::kCaller,
+                                is_download ? trace::kCaller : trace::kHost);
+  }
   // Downloads cannot pile up, because the caller waits, and their ends must not count as progress.
   if (mode != AccessMode::kRead) op->count_as_pending();
   scheduler.submit(*op, {&use, 1});

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "base/errors.h"
 #include "runtime/submission/checks.h"
 #include "scheduler/splitting/task_group.h"
 
@@ -27,7 +28,14 @@ void TaskBuilder::Steps::add(const detail::TaskSpec& spec, const detail::LaunchW
                              Role role) {
   if (role == Role::kWork) {
     step_.spec_ = spec;
-    return awaited_.push_back(step_.add(work));
+    awaited_.push_back(step_.add(work));
+    const scheduler::Op& op = *detail::Internals::op(awaited_.back());
+    if (op.trace_id() == 0 || !task_.spec_.is_split) return;
+    traced_chunks_.push_back(op.trace_id());
+    return op.context().tracer().on_placed(
+        op.trace_id(), *op.device(),
+        str_format("its share has the {} rows from {}", work.chunk->end - work.chunk->begin,
+                   work.chunk->begin));
   }
   TaskBuilder fold(*task_.scheduler_, {}, {});
   fold.spec_ = spec;
@@ -63,6 +71,8 @@ Task TaskBuilder::Steps::finish() {
   op.add_first_handle();
   auto task = detail::Internals::make<Task>(&op);
   op.set_composite(group);
+  for (const trace::Id chunk : traced_chunks_)
+    op.context().tracer().on_member(chunk, op.trace_id(), Trace::Group::Kind::kSplitLaunch);
   for (const scheduler::OpRef& member : group->members())
     op.add_dependency(*member, scheduler::EdgeKind::kStatusOnly);
   task_.scheduler_->submit(op, {}, {.signals = task_.signals_});

@@ -27,6 +27,7 @@ class TaskBuilder::Steps final : public StepSink {
   const TaskBuilder& task_;
   TaskBuilder step_;  // It has the task's edges.
   std::vector<Task> awaited_;
+  std::vector<trace::Id> traced_chunks_;
   std::optional<Trampoline> scope_;
   std::optional<scheduler::Reservation> reservation_;
 };

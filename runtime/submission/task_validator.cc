@@ -309,7 +309,8 @@ std::string TaskValidator::label() const {
 }
 
 void TaskValidator::rethrow_with_label(const Error& error) const {
-  throw Error(error.code(), label() + ": " + error.what(), error.cause());
+  throw Error(error.code(), label() + ": " + error.what() + scheduler::mention_of_buffers(uses_),
+              error.cause());
 }
 
 }  // namespace tideline

@@ -5,7 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/errors.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "base/threading/later.h"
 #include "scheduler/dependencies/linker.h"
 
@@ -35,6 +37,22 @@ class BufferOwner final : public Body {
                 [](BufferState& buffer) -> Hazards& { return buffer.hazards(); });
 }
 
+template <class LabelOf>
+std::string mention_by(std::span<const Use> uses, LabelOf label_of) {
+  constexpr std::size_t kMostNamed = 8;
+  std::vector<std::string> labels;
+  for (const Use& use : uses) {
+    std::string label = use.buffer != nullptr ? label_of(use.buffer) : "";
+    if (!label.empty() && std::ranges::find(labels, label) == labels.end())
+      labels.push_back(std::move(label));
+    if (labels.size() == kMostNamed) break;
+  }
+  std::string text;
+  for (const std::string& label : labels)
+    (text += text.empty() ? "; it uses " : &label == &labels.back() ? " and " : ", ") += label;
+  return text;
+}
+
 }  // namespace
 
 BufferState::BufferState(BufferContext& context, const BufferSpec& spec)
@@ -49,6 +67,22 @@ BufferState::~BufferState() {
   std::vector<OpRef> users = hazards_.pending();
   lock.unlock();
   directory_.abandon(std::move(users));
+}
+
+void BufferState::set_name(std::string_view name) {
+  std::string copy(name);
+  const std::lock_guard lock(name_lock_);
+  name_.swap(copy);
+}
+
+std::string BufferState::name() const {
+  const std::lock_guard lock(name_lock_);
+  return name_;
+}
+
+std::string BufferState::label(std::string_view unnamed) const {
+  const std::string own = name();
+  return own.empty() ? std::string(unnamed) : str_format("buffer \"{}\"", printable(own));
 }
 
 bool BufferState::is_dead(const Region& region) {
@@ -114,6 +148,25 @@ void BufferState::keep_for_users(std::shared_ptr<BufferState> buffer) {
   }
   // A caller who has waited for every task is likely to free the memory next.
   if (write_back && may_block) write_back->await(kNoDeadline);
+}
+
+std::string mention_of_buffers(std::span<const Use> uses) {
+  return mention_by(uses, [](const BufferState* buffer) { return buffer->label(""); });
+}
+
+BufferLabels::BufferLabels(BufferContext& context) {
+  context.for_each_buffer([&](const BufferState& buffer) {
+    if (std::string label = buffer.label(""); !label.empty()) labels_[&buffer] = std::move(label);
+  });
+}
+
+std::string BufferLabels::mention(const Op& op) const {
+  // The ops of a run may be changing their uses of scratch.
+  if (labels_.empty() || op.asks_admission()) return {};
+  return mention_by(op.uses(), [&](const BufferState* buffer) {
+    const auto known = labels_.find(buffer);
+    return known != labels_.end() ? known->second : std::string();
+  });
 }
 
 HazardLock::HazardLock(std::span<const Use> uses) {

@@ -2,9 +2,12 @@
 
 #include <atomic>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string>
+#include <string_view>
 #include <utility>
 
 #include "base/threading/spin_lock.h"
@@ -32,6 +35,12 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   std::size_t size() const { return directory_.size(); }
   bool is_placeholder() const { return directory_.is_placeholder(); }
   CoherenceDirectory& directory() { return directory_; }
+
+  /// As `Buffer::named`. The name is empty until then. These three are thread-safe.
+  void set_name(std::string_view name);
+  std::string name() const;
+  /// For messages: `buffer "halo"`, or `unnamed` if it has no name.
+  std::string label(std::string_view unnamed = "the buffer") const;
 
   /// Guards `hazards`. A submission holds this lock for all its buffers at once, so that any two
   /// submissions are in the same order on every buffer.
@@ -80,9 +89,27 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   std::atomic<bool> has_handle_{true};
   std::atomic<bool> is_idle_scratch_{false};
   std::shared_ptr<Distribution> distribution_;
+  mutable SpinLock name_lock_;  // No other lock is taken under it.
+  std::string name_;
   /// Workers read this, and submitters write the above, so they are on different cache lines.
   alignas(64) CoherenceDirectory directory_;
   const BufferContext::Registration registration_;
+};
+
+/// The end of a message about an op with `uses`, as in `; it uses buffer "x" and buffer "y"`. It is
+/// empty if none of the buffers has a name.
+std::string mention_of_buffers(std::span<const Use> uses);
+
+/// The labels of a runtime's named buffers at one moment, for ops whose buffers may be gone.
+class BufferLabels {
+ public:
+  explicit BufferLabels(BufferContext& context);
+
+  /// As `mention_of_buffers`.
+  std::string mention(const Op& op) const;
+
+ private:
+  std::map<const BufferState*, std::string> labels_;
 };
 
 /// Locks the hazards of every buffer that `uses` touch, once no other thread has reserved them.

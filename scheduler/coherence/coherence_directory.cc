@@ -208,9 +208,9 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
   note_copy_in(target);
   const int priority = reader != nullptr ? reader->priority() : 0;
   if (cell.is_new) {
-    cell.copies.push_back(
-        {&target, spec_.is_zeroed ? start_fill(context_.ops(), target, part, spec_.zero, priority)
-                                  : OpRef()});
+    cell.copies.push_back({&target, spec_.is_zeroed
+                                        ? start_fill(buffer_, target, part, spec_.zero, priority)
+                                        : OpRef()});
     return cell.copies.back();
   }
 
@@ -228,8 +228,8 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
   const bool may_be_unwritten =
       source->instance == external_ && context_.external_buffers().has_outside_work();
   cell.copies.push_back(
-      {&target, start_transfer(context_.ops(), *source->instance, source->producer, target, part,
-                               priority, may_be_unwritten ? reader : nullptr)});
+      {&target, start_transfer(buffer_, *source->instance, source->producer, target, part, priority,
+                               may_be_unwritten ? reader : nullptr)});
   return cell.copies.back();
 }
 
@@ -339,9 +339,8 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
     for (const Copy& copy : cell.copies) {
       if (copy.producer) producers.push_back(copy.producer.get());
     }
-    return op.add_dependency(
-        *start_fill(context_.ops(), target, part, {}, op.priority(), producers, &op),
-        EdgeKind::kData);
+    return op.add_dependency(*start_fill(buffer_, target, part, {}, op.priority(), producers, &op),
+                             EdgeKind::kData);
   }
   // If the op ignores failures, its claim is about to drop the copy that carries this failure.
   if (mode == AccessMode::kReadWrite && !cell.failure && bad != nullptr && bad->producer)
@@ -593,7 +592,7 @@ void CoherenceDirectory::remove(Instance& instance, Instance* merge_target, bool
       Instance& target = merge_target != nullptr ? *merge_target : locked_host();
       if (find_copy(cell, target) == nullptr) {
         cell.copies.push_back(
-            {&target, start_transfer(context_.ops(), instance, copy->producer, target, part, 0)});
+            {&target, start_transfer(buffer_, instance, copy->producer, target, part, 0)});
       }
     }
     cell.copies.erase_if([&](const Copy& other) { return other.instance == &instance; });

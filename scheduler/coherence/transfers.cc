@@ -1,8 +1,10 @@
 #include "scheduler/coherence/transfers.h"
 
+#include <string>
 #include <utility>
 
 #include "devices/hal/host_memory.h"
+#include "scheduler/coherence/buffer_state.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -59,6 +61,12 @@ class Fill final : public Body {
   FillPattern pattern_;
 };
 
+/// As in `a transfer of buffer "halo" to the host`.
+std::string name_of(const char* what, const BufferState& buffer, const char* whither = "") {
+  const std::string label = buffer.label("");
+  return (label.empty() ? what : what + (" of " + label)) + whither;
+}
+
 }  // namespace
 
 bool can_transfer(const Instance& from, const Instance& to) {
@@ -66,17 +74,22 @@ bool can_transfer(const Instance& from, const Instance& to) {
          to.device()->can_read(*from.device());
 }
 
-OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, Instance& to,
+OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& producer, Instance& to,
                      const Region& region, int priority, Op* reader) {
+  OpContext& context = buffer.context().ops();
   const bool inwards = to.device() != nullptr;
   Device& device = inwards ? *to.device() : *from.device();
-  OpRef op(Op::create<Transfer>({.context = context,
-                                 .device = &device,
-                                 .route = inwards ? Route::kCopyIn : Route::kCopyOut,
-                                 .name = inwards ? "a transfer" : "a transfer to the host",
-                                 .priority = priority,
-                                 .traffic = {Trace::Kind::kTransfer, region.bytes()}},
-                                0, from.shared_from_this(), to.shared_from_this(), region));
+  OpRef op(
+      Op::create<Transfer>({.context = context,
+                            .device = &device,
+                            .route = inwards ? Route::kCopyIn : Route::kCopyOut,
+                            .name = name_of("a transfer", buffer, inwards ? "" : " to the host"),
+                            .priority = priority,
+                            .traffic = {Trace::Kind::kTransfer, region.bytes()}},
+                           0, from.shared_from_this(), to.shared_from_this(), region));
+  if (op->trace_id() != 0)
+    context.tracer().on_moves(op->trace_id(), buffer.name(), index_in_trace(from.device()),
+                              index_in_trace(to.device()));
   if (from.device() != to.device()) {
     device.core().counters().transfers.fetch_add(1, std::memory_order_relaxed);
     device.core().counters().transfer_bytes.fetch_add(region.bytes(), std::memory_order_relaxed);
@@ -91,15 +104,20 @@ OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, 
   return op;
 }
 
-OpRef start_fill(OpContext& context, Instance& to, const Region& region, const FillPattern& pattern,
-                 int priority, std::span<Op* const> earlier, Op* reader) {
+OpRef start_fill(const BufferState& buffer, Instance& to, const Region& region,
+                 const FillPattern& pattern, int priority, std::span<Op* const> earlier,
+                 Op* reader) {
+  OpContext& context = buffer.context().ops();
   OpRef op(Op::create<Fill>({.context = context,
                              .device = to.device(),
                              .route = to.device() != nullptr ? Route::kCopyIn : Route::kInline,
-                             .name = "a zero fill",
+                             .name = name_of("a zero fill", buffer),
                              .priority = priority,
                              .traffic = {Trace::Kind::kFill, region.bytes()}},
                             0, to.shared_from_this(), region, pattern));
+  if (op->trace_id() != 0)
+    context.tracer().on_moves(op->trace_id(), buffer.name(), trace::kNowhere,
+                              index_in_trace(to.device()));
   to.order_after_former_users(*op);
   for (Op* other : earlier) op->add_dependency(*other, EdgeKind::kOrderOnly);
   if (reader != nullptr) op->copy_waits(*reader);

@@ -24,11 +24,12 @@ bool can_transfer(const Instance& from, const Instance& to);
 
 /// Copies `region` once `producer`, if there is one, has put it into `from`. If there is a
 /// `reader`, the transfer also takes that op's waits on the device.
-OpRef start_transfer(OpContext& context, Instance& from, const OpRef& producer, Instance& to,
+OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& producer, Instance& to,
                      const Region& region, int priority, Op* reader = nullptr);
 
 /// Fills `region` with `pattern` after the `earlier` ops. `reader` is as for `start_transfer`.
-OpRef start_fill(OpContext& context, Instance& to, const Region& region, const FillPattern& pattern,
-                 int priority, std::span<Op* const> earlier = {}, Op* reader = nullptr);
+OpRef start_fill(const BufferState& buffer, Instance& to, const Region& region,
+                 const FillPattern& pattern, int priority, std::span<Op* const> earlier = {},
+                 Op* reader = nullptr);
 
 }  // namespace tideline::scheduler

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/diagnostics/nested_wait.h"
 #include "scheduler/execution/dispatcher.h"
 
@@ -156,6 +157,7 @@ std::string WaitForGraph::text(std::size_t most_lines) const {
   if (entries_.empty()) return "no task is pending\n";
   std::string text = cycle(nullptr);
   if (!text.empty()) text += '\n';
+  const BufferLabels buffers(Dispatcher::of(entries_[0].op->context()).buffers());
   for (const Entry& entry : std::span(entries_).first(std::min(entries_.size(), most_lines))) {
     std::vector<std::string> parts = entry.reasons;
     for (const Wait& wait : std::span(entry.waits).last(std::min(entry.waits.size(), kMostNamed))) {
@@ -167,7 +169,7 @@ std::string WaitForGraph::text(std::size_t most_lines) const {
       parts.push_back(str_format("for {} more", entry.waits.size() - kMostNamed));
     text += entry.op->label();
     for (const std::string& part : parts) text += (&part == parts.data() ? " " : ", and ") + part;
-    text += '\n';
+    text += buffers.mention(*entry.op) + '\n';
   }
   std::size_t lines_left = most_lines - std::min(most_lines, entries_.size());
   for (CompositeOp* run : runs_) {

@@ -22,6 +22,7 @@ class AccessCheck {
  private:
   struct Watch {
     std::size_t index;
+    const BufferState* buffer;
     Binding place;
     bool is_read;
     std::vector<std::byte> before;

@@ -34,6 +34,7 @@ class Dispatcher final : public OpRunner {
 
   /// Null if the device's tasks work on the host's memory.
   MemorySpace* memory_space(const Device& device) const { return spaces_[device.index()].get(); }
+  BufferContext& buffers() const { return buffers_; }
   OpenChoices& open_choices() { return open_choices_; }
   DeferredSubmitter& deferred_submitter() { return deferred_submitter_; }
 

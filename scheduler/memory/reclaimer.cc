@@ -218,8 +218,9 @@ void Reclaimer::give_up(const Request& request) const {
                                 ? str_format("the device can hold {} bytes", space_.capacity())
                                 : describe(space_.last_refusal_);
   raise(ErrorCode::kOutOfMemory,
-        "its data takes {} bytes, which do not fit with all else evicted but {} pinned bytes: {}",
-        request.footprint.bytes(), space_.bytes_needed(space_.pins_.in_force()), cause);
+        "its data takes {} bytes, which do not fit with all else evicted but {} pinned bytes: {}{}",
+        request.footprint.bytes(), space_.bytes_needed(space_.pins_.in_force()), cause,
+        mention_of_buffers(request.op().uses()));
 }
 
 bool Reclaimer::make_room(std::size_t bytes, const Shortage& shortage) {

@@ -67,9 +67,7 @@ void Tracer::close() noexcept {
 
 trace::Id Tracer::describe(const OpSpec& spec) noexcept {
   return log_.append(
-      trace::Submitted{.device = spec.device != nullptr
-                                     ? static_cast<trace::DeviceIndex>(spec.device->index())
-                                     : trace::kHost,
+      trace::Submitted{.device = index_in_trace(spec.device),
                        .kind = spec.traffic.kind,
                        .is_shown = is_shown(spec),
                        .time = trace::now(),
@@ -92,8 +90,21 @@ void Tracer::on_time_point_reached(trace::Id op) noexcept {
 }
 
 void Tracer::on_placed(trace::Id op, const Device& device, std::string_view reason) noexcept {
-  log_.append(trace::Placed{.op = op, .device = static_cast<trace::DeviceIndex>(device.index())},
-              reason);
+  log_.append(trace::Placed{.op = op, .device = index_in_trace(&device)}, reason);
+}
+
+void Tracer::on_moves(trace::Id op, std::string_view buffer, trace::DeviceIndex source,
+                      trace::DeviceIndex destination) noexcept {
+  log_.append(trace::Moves{.op = op, .source = source, .destination = destination}, buffer);
+}
+
+void Tracer::on_member(trace::Id op, trace::Id handle, Trace::Group::Kind kind) noexcept {
+  if (op != 0 && handle != 0) log_.append(trace::Member{.op = op, .handle = handle, .kind = kind});
+}
+
+void Tracer::on_contents(trace::Id piece, std::span<const Trace::TaskCount> contents) noexcept {
+  for (const auto& [name, count] : contents)
+    log_.append(trace::TaskCount{.piece = piece, .count = count}, name);
 }
 
 void Tracer::on_released(trace::Id op) noexcept {
@@ -117,8 +128,7 @@ void Tracer::on_ran(trace::Id piece, trace::Ticks start, trace::Outcome outcome,
 }
 
 void Tracer::on_share(trace::Id piece, const Device& device, std::size_t tasks) noexcept {
-  log_.append(trace::Share{
-      .piece = piece, .device = static_cast<trace::DeviceIndex>(device.index()), .tasks = tasks});
+  log_.append(trace::Share{.piece = piece, .device = index_in_trace(&device), .tasks = tasks});
 }
 
 void Tracer::on_ended(trace::Id op, const Device& device, const DeviceQueue& queue, Timing& timing,
@@ -149,7 +159,7 @@ void Tracer::on_ended(trace::Id op, const Device& device, const DeviceQueue& que
 void Tracer::sample_memory(const Device& device) noexcept {
   const auto live = device.core().memory().totals().live;
   const auto of = [&](MemoryKind kind) { return live[static_cast<std::size_t>(kind)]; };
-  log_.append(trace::Memory{.device = static_cast<trace::DeviceIndex>(device.index()),
+  log_.append(trace::Memory{.device = index_in_trace(&device),
                             .time = trace::now(),
                             .on_device = of(MemoryKind::kDevice) + of(MemoryKind::kShared),
                             .on_host = of(MemoryKind::kHost)});

@@ -18,6 +18,11 @@
 
 namespace tideline::scheduler {
 
+/// `device` is null for the host.
+inline trace::DeviceIndex index_in_trace(const Device* device) {
+  return device != nullptr ? static_cast<trace::DeviceIndex>(device->index()) : trace::kHost;
+}
+
 /// Records what a runtime's ops do. An op asks for an id when it is created, and calls the other
 /// hooks only if it got one, so with tracing off it pays for a few branches. The hooks take only
 /// the tracer's lock and an allocator's, which come last in the lock order. Thread-safe.
@@ -39,6 +44,13 @@ class Tracer {
   void on_time_point_reached(trace::Id op) noexcept;
   /// Placement has chosen `device` for the op.
   void on_placed(trace::Id op, const Device& device, std::string_view reason) noexcept;
+  /// The op is a transfer or a fill, of the buffer with that name.
+  void on_moves(trace::Id op, std::string_view buffer, trace::DeviceIndex source,
+                trace::DeviceIndex destination) noexcept;
+  /// The op does a part of the work of `handle`. Either id may be 0.
+  void on_member(trace::Id op, trace::Id handle, Trace::Group::Kind kind) noexcept;
+  /// The op is a piece that a GPU replays whole.
+  void on_contents(trace::Id piece, std::span<const Trace::TaskCount> contents) noexcept;
   /// The op's body had deferred its end until now.
   void on_released(trace::Id op) noexcept;
 

@@ -139,16 +139,18 @@ Recorded::Target Recorded::target_of(const Substitution& substitution, ResourceI
   const Region& to = substitution.to.region;
   const std::size_t element = substitution.from.element_size;
   if (graph.resources[resource].is_scratch)
-    throw_invalid("the scratch buffer of {} cannot be bound", user_of(resource));
+    throw_invalid("{} of {} cannot be bound", buffers[resource]->label("the scratch buffer"),
+                  user_of(resource));
   if (from.width != to.width) {
-    throw_invalid("the buffer of {} has {} elements, and was bound to one of {}", user_of(resource),
-                  from.width / element, to.width / element);
+    throw_invalid("{} of {} has {} elements, and was bound to one of {}",
+                  buffers[resource]->label(), user_of(resource), from.width / element,
+                  to.width / element);
   }
   if (extents_[resource].begin < from.offset || extents_[resource].end > from.offset + from.width) {
     throw_invalid(
-        "a slice of the buffer of {} was bound, but the graph also uses other parts of that "
+        "a slice of {} of {} was bound, but the graph also uses other parts of that "
         "buffer: bind a view that holds them all",
-        user_of(resource));
+        buffers[resource]->label(), user_of(resource));
   }
   return {substitution.to.buffer, to.offset - from.offset};
 }
@@ -164,7 +166,9 @@ std::vector<std::pair<ResourceId, Recorded::Target>> Recorded::retarget(
       continue;
     }
     const ResourceId resource = find(*substitution.from.buffer);
-    if (resource == kNone) throw_invalid("a buffer was bound that no task of the graph uses");
+    if (resource == kNone)
+      throw_invalid("{} was bound that no task of the graph uses",
+                    substitution.from.buffer->label("a buffer"));
     targets.emplace_back(resource, target_of(substitution, resource));
     bound.push_back(substitution.from.buffer.get());
   }
@@ -210,9 +214,10 @@ void Recorded::check_no_overlap(std::span<const std::pair<ResourceId, Target>> t
     if (const Range* other = is_written ? furthest : furthest_written;
         reaches(other, range.begin)) {
       throw_invalid(
-          "the bindings make a buffer of {} overlap another buffer of {}, and one of the two is "
+          "the bindings make {} of {} overlap {} of {}, and one of the two is "
           "written",
-          user_of(range.resource), user_of(other->resource));
+          buffers[range.resource]->label("a buffer"), user_of(range.resource),
+          buffers[other->resource]->label("another buffer"), user_of(other->resource));
     }
     if (!reaches(furthest, range.end)) furthest = &range;
     if (is_written) furthest_written = &range;

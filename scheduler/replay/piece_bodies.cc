@@ -289,6 +289,10 @@ class LanesPiece final : public RunBody, private Lanes::Client {
         {index, graph.name(node), graph.nodes[node].location, layout.waits[position]});
   }
 
+  int priority_of(std::uint32_t index) const noexcept override {
+    const planning::Layout& layout = run_->plan().layout();
+    return run_->priority_of(layout.order[layout.pieces[piece_].begin + index]);
+  }
   void on_watched_node_done(std::uint32_t index) noexcept override {
     run_->on_task_done(piece_, index);
   }

@@ -118,6 +118,7 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
                                : str_format("{} and {} more of a plan",
                                             graph().label(layout().order[piece.begin]),
                                             piece.size() - 1));
+    priority_nodes_.push_back(find_priority_nodes(piece));
     std::vector<Device*>& devices = devices_of_uses_.emplace_back();
     if (const planning::JointPiece* joint = piece.joint.get()) {
       for (const planning::JointPiece::Share& share : joint->shares)
@@ -160,6 +161,39 @@ std::string Plan::method_of(PieceId piece) const {
   return layout().pieces[piece].size() == 1 ? "one task" : "lanes of threads";
 }
 
+std::array<NodeId, 3> Plan::find_priority_nodes(const planning::Piece& piece) const {
+  NodeId plain = kNone, lowest = kNone, highest = kNone;
+  for (const NodeId node : std::span(layout().order).subspan(piece.begin, piece.size())) {
+    const int priority = graph().nodes[node].priority;
+    if (priority == 0) {
+      if (!is_added(node)) plain = node;
+      continue;
+    }
+    if (lowest == kNone || priority < graph().nodes[lowest].priority) lowest = node;
+    if (highest == kNone || priority > graph().nodes[highest].priority) highest = node;
+  }
+  return {plain, lowest, highest};
+}
+
+std::pair<int, int> Plan::priorities_of(PieceId piece, int run_priority) const {
+  const auto [plain, lowest, highest] = priority_nodes_[piece];
+  if (lowest == kNone) return {run_priority, run_priority};
+  const int low = graph().nodes[lowest].priority, high = graph().nodes[highest].priority;
+  if (plain == kNone) return {low, high};
+  return {std::min(low, run_priority), std::max(high, run_priority)};
+}
+
+const PieceContents& Plan::contents_of(PieceId piece) const {
+  std::call_once(has_contents_, [this] {
+    contents_.resize(layout().pieces.size());
+    for (PieceId id = 0; id < contents_.size(); ++id) {
+      if (is_replayed(id))
+        contents_[id] = PieceContents::of(graph(), layout(), id, scheduler_->devices());
+    }
+  });
+  return contents_[piece];
+}
+
 OpSpec Plan::spec_of_task(NodeId node, int run_priority) const {
   const planning::Node& task = graph().nodes[node];
   Device& device = this->device(layout().device_of(node));
@@ -170,7 +204,7 @@ OpSpec Plan::spec_of_task(NodeId node, int run_priority) const {
           .is_task = true,
           .name = graph().name(node),
           .location = task.location,
-          .priority = task.priority != 0 ? task.priority : run_priority,
+          .priority = priority_of(node, run_priority),
           .asks_admission = true};
 }
 
@@ -179,8 +213,9 @@ OpSpec Plan::spec_of_piece(PieceId id, int run_priority) const {
   return {.context = *scheduler_,
           .device = &device_of(id),
           .route = device_of(id).compute_route(),
-          .name = piece_names_[id],
-          .priority = run_priority,
+          .name = scheduler_->tracer().is_on() && is_replayed(id) ? contents_of(id).title
+                                                                  : piece_names_[id],
+          .priority = priorities_of(id, run_priority).second,
           .asks_admission = true,
           .traffic = {.tasks = piece.joint ? piece.joint->shares[0].nodes : piece.size()}};
 }

@@ -1,16 +1,20 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "scheduler/planning/compiled_graph.h"
 #include "scheduler/regions/region_finder.h"
 #include "scheduler/replay/binding_table.h"
 #include "scheduler/replay/in_flight_slots.h"
+#include "scheduler/replay/piece_contents.h"
 #include "scheduler/scheduler.h"
 
 namespace tideline::scheduler {
@@ -64,6 +68,13 @@ class Plan {
   }
   /// How the piece runs, as in "a CUDA Graph".
   std::string method_of(planning::PieceId piece) const;
+  int priority_of(planning::NodeId node, int run_priority) const {
+    return graph().nodes[node].priority != 0 ? graph().nodes[node].priority : run_priority;
+  }
+  /// The lowest and the highest priority among the piece's tasks.
+  std::pair<int, int> priorities_of(planning::PieceId piece, int run_priority) const;
+  /// For a trace of a piece that `is_replayed`. The first call finds those of all pieces.
+  const PieceContents& contents_of(planning::PieceId piece) const;
 
   /// The op of a task or of a piece of several tasks, apart from its uses.
   OpSpec spec_of_task(planning::NodeId node, int run_priority) const;
@@ -95,6 +106,7 @@ class Plan {
   enum class Windows : std::uint8_t { kNone, kAllDiscard, kNeedContents };
 
   std::unique_ptr<InFlightSlot> make_slot() const;
+  std::array<planning::NodeId, 3> find_priority_nodes(const planning::Piece& piece) const;
 
   const std::shared_ptr<Scheduler> scheduler_;
   const std::shared_ptr<const Recorded> recorded_;
@@ -107,6 +119,11 @@ class Plan {
   std::shared_ptr<const BindingTable> default_table_;
   std::unordered_map<const BufferState*, std::size_t> scratch_blocks_;  // Of the first slot.
   std::vector<std::string> piece_names_;
+  /// By piece: a node that has the run's priority, and those with the lowest and the highest of
+  /// their own. Each may be `kNone`.
+  std::vector<std::array<planning::NodeId, 3>> priority_nodes_;
+  mutable std::once_flag has_contents_;
+  mutable std::vector<PieceContents> contents_;
   std::vector<std::vector<Device*>> devices_of_uses_;  // By piece.
   // By resource.
   std::vector<Windows> windows_;

@@ -112,6 +112,11 @@ void Run::create_ops(const RunSpec& spec) {
 
   for (PieceId id = 0; id < live.pieces.size(); ++id) {
     live.pieces[id].op = OpRef(create_piece_op(self, id, priority_));
+    if (const trace::Id traced = live.pieces[id].op->trace_id()) {
+      scheduler_.tracer().on_member(traced, live.handle->trace_id(), Trace::Group::Kind::kRun);
+      if (plan().is_replayed(id))
+        scheduler_.tracer().on_contents(traced, plan().contents_of(id).tasks);
+    }
     scheduler_.announce_uses(*live.pieces[id].op);
     live.summary->add_dependency(*live.pieces[id].op, EdgeKind::kOrderOnly);
   }
@@ -247,9 +252,9 @@ std::shared_ptr<Lanes> Run::start_lanes(PieceId id, Lanes::Client& client) {
   const std::lock_guard lock(mutex_);
   PieceState& piece = live_->pieces[id];
   if (!piece.advance(Phase::kAdmitted, Phase::kRunning)) return nullptr;
-  piece.lanes = std::make_shared<Lanes>(plan().layout(), plan().layout().pieces[id],
-                                        in_flight_slot().pieces[id].timelines, client,
-                                        *piece.op->device()->executor(), priority_);
+  piece.lanes = std::make_shared<Lanes>(
+      plan().layout(), plan().layout().pieces[id], in_flight_slot().pieces[id].timelines, client,
+      *piece.op->device()->executor(), plan().priorities_of(id, priority_).first);
   live_->waiters.on_lanes_started(id);
   return piece.lanes;
 }
@@ -375,6 +380,7 @@ Op& Run::create_fallback_task(NodeId node) {
   const bool ignores_failures =
       is_added ? plan().ignores_failures() : plan().graph().nodes[node].ignores_failures;
   Op& op = create_task_op(shared_from_this(), node, priority_, ignores_failures);
+  scheduler_.tracer().on_member(op.trace_id(), live.handle->trace_id(), Trace::Group::Kind::kRun);
   if (live.numbers) live.numbers->give(op, plan().compiled().recorded_id(node), live.round);
   if (live.start) op.add_dependency(*live.start, EdgeKind::kData);
   if (ignores_failures) scheduler_.add_edges(op, {.time_points = live.time_points});

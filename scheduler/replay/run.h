@@ -92,6 +92,7 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   Admission admit_task(Op& op);
   /// Returns null if the piece was withdrawn.
   std::shared_ptr<Lanes> start_lanes(planning::PieceId id, Lanes::Client& client);
+  int priority_of(planning::NodeId node) const { return plan().priority_of(node, priority_); }
   /// A task in a lane has ended, for which a later op waits.
   void on_task_done(planning::PieceId id, std::uint32_t index);
   /// Called once for each piece, when it is enqueued or has ended. Any lock may be held.

@@ -21,11 +21,21 @@ constexpr std::size_t kNoSpan = ~std::size_t{0};
 /// How far a core may read the clock ahead of the instructions before it.
 constexpr Time kReadAhead{1000};
 
+/// What a span shows of a few kinds of ops.
+struct Details {
+  std::string_view reason;
+  std::string_view buffer;
+  DeviceIndex source = kNowhere;
+  DeviceIndex destination = kNowhere;
+  std::optional<Member> member;
+  std::vector<Trace::TaskCount> contents;
+};
+
 /// An op, or a part: one task of a plan's piece.
 struct Vertex {
   std::optional<Submitted> submitted;  // A part uses the record of its piece.
   std::string_view name;
-  std::string_view reason;
+  Details details;
   std::source_location location;
   std::vector<Vertex*> waits;
   Vertex* piece = nullptr;
@@ -115,7 +125,16 @@ class Assembly {
           note(load<Submitted>(place), name, page.id_at(offset));
           break;
         case Type::kPlaced:
-          op(placed_.emplace_back(load<Placed>(place)).op).reason = name;
+          op(placed_.emplace_back(load<Placed>(place)).op).details.reason = name;
+          break;
+        case Type::kMoves:
+          note(load<Moves>(place), name);
+          break;
+        case Type::kMember:
+          op(load<Member>(place).op).details.member = load<Member>(place);
+          break;
+        case Type::kTaskCount:
+          note(load<TaskCount>(place), name);
           break;
         case Type::kDependencies:
           note(load<Dependencies>(place), {place + size, name_size});
@@ -158,6 +177,17 @@ class Assembly {
     Vertex& later = *vertex(dependencies.to);
     for (std::size_t at = 0; at < numbers.size(); at += sizeof(std::uint32_t))
       later.waits.push_back(vertex(load<std::uint32_t>(&numbers[at])));
+  }
+
+  void note(const Moves& moves, std::string_view buffer) {
+    Details& details = op(moves.op).details;
+    details.buffer = buffer;
+    details.source = moves.source;
+    details.destination = moves.destination;
+  }
+
+  void note(const TaskCount& tasks, std::string_view name) {
+    op(tasks.piece).details.contents.push_back({std::string(name), tasks.count});
   }
 
   void note(const Event& event) {
@@ -273,9 +303,29 @@ class Assembly {
     trace_.spans.push_back({std::string(vertex.name.empty() ? "task" : vertex.name),
                             scheduler::file_and_line(vertex.location), track.index, submitted.kind,
                             execution.outcome == Outcome::kFailed, is_work ? 0 : submitted.amount,
-                            std::min(ready, start), start, end, is_work ? tasks : 0,
-                            std::string(vertex.reason)});
+                            std::min(ready, start), start, end, is_work ? tasks : 0});
+    add_details(trace_.spans.back(), (vertex.piece != nullptr ? *vertex.piece : vertex).details);
     return trace_.spans.size() - 1;
+  }
+
+  void add_details(Trace::Span& span, const Details& details) {
+    span.reason = details.reason;
+    span.contents = details.contents;
+    span.buffer = details.buffer;
+    span.source = name_of(details.source);
+    span.destination = name_of(details.destination);
+    if (!details.member) return;
+    const auto [entry, is_new] = groups_.try_emplace(details.member->handle, trace_.groups.size());
+    span.group = entry->second;
+    if (!is_new) return;
+    const Vertex& handle = op(details.member->handle);
+    trace_.groups.push_back({details.member->kind, std::string(handle.name),
+                             scheduler::file_and_line(handle.location)});
+  }
+
+  std::string name_of(DeviceIndex memory) const {
+    if (memory == kNowhere) return {};
+    return memory == kCaller ? "caller" : memory == kHost ? "host" : devices_[memory].device;
   }
 
   void name_tracks() {
@@ -283,7 +333,7 @@ class Assembly {
     for (const auto& [key, track] : tracks_) {
       const auto [device, is_thread, place] = key;
       positions[track.index] = trace_.tracks.size();
-      trace_.tracks.push_back({process_, device != kHost ? devices_[device].device : "host",
+      trace_.tracks.push_back({process_, name_of(device),
                                is_thread ? str_format("thread {}", place)
                                : place < devices_[device].queues.size()
                                    ? devices_[device].queues[place]
@@ -307,6 +357,7 @@ class Assembly {
   const std::string& process_;
   const std::span<const DeviceNames> devices_;
   std::unordered_map<std::uint64_t, Vertex> vertices_;
+  std::unordered_map<Id, std::size_t> groups_;  // By handle.
   std::vector<Placed> placed_;
   std::vector<Queued> queued_;
   std::vector<std::vector<Memory>> samples_;  // By device.

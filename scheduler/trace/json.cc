@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <map>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include <tideline/trace.h>
 
@@ -25,6 +27,7 @@ class ChromeWriter {
     text_ = R"({"traceEvents":[)";
     write_tracks();
     for (const Trace::Span& span : trace_.spans) write(span);
+    write_groups();
     for (std::size_t id = 0; id < trace_.waits.size(); ++id) {
       write_arrow(id, R"("ph":"s")", trace_.spans[trace_.waits[id].from]);
       write_arrow(id, R"("ph":"f","bp":"e")", trace_.spans[trace_.waits[id].to]);
@@ -79,12 +82,62 @@ class ChromeWriter {
     std::string details = R"("ready_us":)" + moment(span.ready);
     if (!span.location.empty()) details += R"(,"source":)" + json_string(span.location);
     if (span.kind != Trace::Kind::kWork) details += str_format(R"(,"bytes":{})", span.bytes);
-    if (!span.reason.empty()) details += R"(,"reason":)" + json_string(span.reason);
+    const auto add_text = [&](const char* key, const std::string& text) {
+      if (!text.empty()) details += str_format(R"(,"{}":{})", key, json_string(text));
+    };
+    add_text("buffer", span.buffer);
+    add_text("from", span.source);
+    add_text("to", span.destination);
+    add_text("reason", span.reason);
+    if (span.group != Trace::kNoGroup) {
+      const Trace::Group& group = trace_.groups[span.group];
+      add_text(category_of(group), trace::name_of(group));
+    }
+    for (const Trace::TaskCount& tasks : span.contents) {
+      details += str_format(R"({}{{"name":{},"count":{}}}{})",
+                            &tasks == &span.contents.front() ? R"(,"tasks":[)" : ",",
+                            json_string(tasks.name), tasks.count,
+                            &tasks == &span.contents.back() ? "]" : "");
+    }
     if (span.has_failed) details += R"(,"failed":true)";
     add(str_format(R"("ph":"X","name":{},"cat":"{}",{},"ts":{},"dur":{},"args":{{{}}})",
                    json_string(span.name), kCategories[static_cast<int>(span.kind)],
                    track_ids_[span.track], moment(span.start), microseconds(span.end - span.start),
                    details));
+  }
+
+  static const char* category_of(const Trace::Group& group) {
+    return group.kind == Trace::Group::Kind::kRun ? "run" : "split_launch";
+  }
+
+  /// Groups may overlap, so each is an asynchronous event, from its first span to its last.
+  void write_groups() {
+    struct Extent {
+      Trace::Time start = Trace::Time::max();
+      Trace::Time end = Trace::Time::min();
+      std::size_t spans = 0;
+      std::size_t track = 0;  // Of any of the spans.
+    };
+    std::vector<Extent> extents(trace_.groups.size());
+    for (const Trace::Span& span : trace_.spans) {
+      if (span.group == Trace::kNoGroup) continue;
+      Extent& extent = extents[span.group];
+      extent = {std::min(extent.start, span.start), std::max(extent.end, span.end),
+                extent.spans + 1, span.track};
+    }
+    for (std::size_t id = 0; id < extents.size(); ++id) {
+      const auto& [start, end, spans, track] = extents[id];
+      if (spans == 0) continue;
+      const Trace::Group& group = trace_.groups[id];
+      const std::size_t process =
+          id_of_device(trace_.tracks[track].process, "runs and split launches");
+      const std::string event = str_format(
+          R"("name":{},"cat":"{}","id2":{{"local":"{}"}},"pid":{},"tid":{})",
+          json_string(trace::name_of(group)), category_of(group), id + 1, process, process);
+      add(str_format(R"("ph":"b",{},"ts":{},"args":{{"source":{},"spans":{}}})", event,
+                     moment(start), json_string(group.location), spans));
+      add(str_format(R"("ph":"e",{},"ts":{})", event, moment(end)));
+    }
   }
 
   /// A viewer attaches an arrow's end to the span at that time, and only a span's middle is sure to

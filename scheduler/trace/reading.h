@@ -14,6 +14,9 @@ void check(const Trace& trace);
 std::string to_json(const Trace& trace);
 std::string to_report(const Trace& trace);
 
+/// The group's name, or its kind if it has none.
+std::string name_of(const Trace::Group& group);
+
 /// As in "cuda:0", or "rank 3: cuda:0".
 std::string device_label(const std::string& process, const std::string& device);
 

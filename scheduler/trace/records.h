@@ -20,10 +20,16 @@ using Id = std::uint32_t;
 /// A position among the scheduler's devices.
 using DeviceIndex = std::uint16_t;
 inline constexpr DeviceIndex kHost = 0xffff;
+/// Two more ends of a transfer: the range of an upload or a download, and the source of a fill.
+inline constexpr DeviceIndex kCaller = 0xfffe;
+inline constexpr DeviceIndex kNowhere = 0xfffd;
 
 enum class Type : std::uint8_t {
   kSubmitted,
   kPlaced,
+  kMoves,
+  kMember,
+  kTaskCount,
   kDependencies,
   kEvent,
   kRan,
@@ -55,6 +61,29 @@ struct Placed {
   Header header = {Type::kPlaced};
   Id op;
   DeviceIndex device;
+};
+
+/// The op is a transfer or a fill. The name is its buffer's.
+struct Moves {
+  Header header = {Type::kMoves};
+  Id op;
+  DeviceIndex source;
+  DeviceIndex destination;
+};
+
+/// The op is a part of the work of `handle`, which is an op too.
+struct Member {
+  Header header = {Type::kMember};
+  Id op;
+  Id handle;
+  Trace::Group::Kind kind;
+};
+
+/// A GPU's piece has `count` tasks of the record's name.
+struct TaskCount {
+  Header header = {Type::kTaskCount};
+  Id piece;
+  std::size_t count;
 };
 
 /// `to` waits for the numbers that follow the record, in place of a name. The numbers are ids of

@@ -44,13 +44,14 @@ class PageData {
     return str_format(
         R"({{"length":{},"cutShort":{},"work":{},"transfers":{},"waitingForProgram":{},)"
         R"("waitingForTrack":{},"scheduling":{},"path":{},"devices":{},"tracks":{},"counters":{},)"
-        R"("texts":{},"spans":{},"waits":{}}})",
+        R"("groups":{},"texts":{},"spans":{},"waits":{}}})",
         since_start(analysis_.end), trace_.is_cut_short, analysis_.work.count(),
         analysis_.transfers.count(), analysis_.waiting_for_program.count(),
         analysis_.waiting_for_track.count(), analysis_.scheduling.count(),
         json_array(analysis_.path), json_array(analysis_.devices, write),
         json_array(trace_.tracks, write), json_array(trace_.counters, write),
-        json_array(texts_, json_string), spans, json_array(trace_.waits, write));
+        json_array(trace_.groups, write), json_array(texts_, json_string), spans,
+        json_array(trace_.waits, write));
   }
 
  private:
@@ -65,10 +66,36 @@ class PageData {
 
   std::string of(const Trace::Span& span) {
     const std::size_t name = id_of(span.name);
-    return str_format("[{},{},{},{},{},{},{},{},{},{}]", name, id_of(span.location), span.track,
+    return str_format("[{},{},{},{},{},{},{},{},{},{}{}]", name, id_of(span.location), span.track,
                       static_cast<int>(span.kind), int{span.has_failed},
                       span.kind == Trace::Kind::kWork ? span.tasks : 0, span.bytes,
-                      since_start(span.ready), since_start(span.start), since_start(span.end));
+                      since_start(span.ready), since_start(span.start), since_start(span.end),
+                      details_of(span));
+  }
+
+  /// Most spans have none of these, so they go into an optional object.
+  std::string details_of(const Trace::Span& span) {
+    std::string text;
+    const auto add = [&](const char* key, const auto& value) {
+      text += str_format(R"({}"{}":{})", text.empty() ? ",{" : ",", key, value);
+    };
+    if (!span.reason.empty()) add("reason", id_of(span.reason));
+    if (!span.buffer.empty()) add("buffer", id_of(span.buffer));
+    if (!span.source.empty()) add("source", id_of(span.source));
+    if (!span.destination.empty()) add("destination", id_of(span.destination));
+    if (span.group != Trace::kNoGroup) add("group", span.group);
+    if (!span.contents.empty()) {
+      add("contents", json_array(span.contents, [&](const Trace::TaskCount& tasks) {
+            return str_format("[{},{}]", id_of(tasks.name), tasks.count);
+          }));
+    }
+    return text.empty() ? text : text + '}';
+  }
+
+  static std::string of(const Trace::Group& group) {
+    return str_format(R"({{"name":{},"location":{},"isSplit":{}}})",
+                      json_string(trace::name_of(group)), json_string(group.location),
+                      group.kind == Trace::Group::Kind::kSplitLaunch);
   }
 
   /// Waits are the most numerous, and one flat list of them loads fastest.

@@ -11,8 +11,8 @@
 namespace tideline {
 namespace {
 
-/// Each version of the packed form is the one before, followed by one more field of each span:
-/// `tasks` in version 2, and `reason` in version 3.
+/// Each version of the packed form is the one before, followed by more fields: see
+/// `visit_later_fields`.
 constexpr std::string_view kPackMarks[] = {"tideline trace 1", "tideline trace 2",
                                            "tideline trace 3"};
 
@@ -21,18 +21,35 @@ template <class Part, class Visit>
 void visit_fields(Part& part, Visit visit) {
   using Plain = std::remove_const_t<Part>;
   if constexpr (std::is_same_v<Plain, Trace>) {
-    auto& [start, end, is_cut_short, tracks, spans, waits, counters] = part;
+    auto& [start, end, is_cut_short, tracks, spans, waits, counters, groups] = part;
     visit(start, end, is_cut_short, tracks, spans, waits, counters);
   } else if constexpr (std::is_same_v<Plain, Trace::Track>) {
     auto& [process, device, name] = part;
     visit(process, device, name);
   } else if constexpr (std::is_same_v<Plain, Trace::Span>) {
-    auto& [name, location, track, kind, has_failed, bytes, ready, start, end, tasks, reason] = part;
-    visit(name, location, track, kind, has_failed, bytes, ready, start, end);
+    visit(part.name, part.location, part.track, part.kind, part.has_failed, part.bytes, part.ready,
+          part.start, part.end);
+  } else if constexpr (std::is_same_v<Plain, Trace::Group>) {
+    auto& [kind, name, location] = part;
+    visit(kind, name, location);
+  } else if constexpr (std::is_same_v<Plain, Trace::TaskCount>) {
+    auto& [name, count] = part;
+    visit(name, count);
   } else if constexpr (std::is_same_v<Plain, Trace::Counter>) {
     auto& [process, device, name, samples] = part;
     visit(process, device, name, samples);
   }
+}
+
+/// Calls `visit` with the fields that the versions from 2 to `version` have added.
+template <class Whole, class Visit>
+void visit_later_fields(Whole& trace, std::ptrdiff_t version, Visit visit) {
+  if (version < 2) return;
+  for (auto& span : trace.spans) visit(span.tasks);
+  if (version < 3) return;
+  for (auto& span : trace.spans)
+    visit(span.reason, span.group, span.contents, span.buffer, span.source, span.destination);
+  visit(trace.groups);
 }
 
 template <class T>
@@ -89,12 +106,24 @@ void trace::check(const Trace& trace) {
                     trace.tracks.size());
     if (span.kind > Trace::Kind::kFill) throw_invalid("span {} is of no known kind", index);
     if (span.end < span.start) throw_invalid("span {} ends before it starts", index);
+    if (span.group != Trace::kNoGroup && span.group >= trace.groups.size())
+      throw_invalid("span {} is in group {}, and the trace has {}", index, span.group,
+                    trace.groups.size());
+  }
+  for (const Trace::Group& group : trace.groups) {
+    if (group.kind > Trace::Group::Kind::kSplitLaunch)
+      throw_invalid("group {} is of no known kind", &group - trace.groups.data());
   }
   for (const auto& [from, to] : trace.waits) {
     if (std::max(from, to) >= trace.spans.size())
       throw_invalid("a wait leads from span {} to {}, and the trace has {}", from, to,
                     trace.spans.size());
   }
+}
+
+std::string trace::name_of(const Trace::Group& group) {
+  if (!group.name.empty()) return group.name;
+  return group.kind == Trace::Group::Kind::kRun ? "a run" : "a split launch";
 }
 
 std::string trace::device_label(const std::string& process, const std::string& device) {
@@ -115,9 +144,11 @@ void Trace::merge(const Trace& other, Time offset) {
   for (const Span& original : other.spans) {
     Span& span = spans.emplace_back(original);
     span.track += tracks.size();
+    if (span.group != kNoGroup) span.group += groups.size();
     for (Time* time : {&span.ready, &span.start, &span.end}) *time += offset;
   }
   tracks.insert(tracks.end(), other.tracks.begin(), other.tracks.end());
+  groups.insert(groups.end(), other.groups.begin(), other.groups.end());
   for (const Counter& original : other.counters) {
     for (Sample& sample : counters.emplace_back(original).samples) sample.time += offset;
   }
@@ -136,8 +167,7 @@ std::string Trace::report() const {
 std::string Trace::pack() const {
   std::string bytes(kPackMarks[2]);
   pack_into(bytes, *this);
-  for (const Span& span : spans) pack_into(bytes, span.tasks);
-  for (const Span& span : spans) pack_into(bytes, span.reason);
+  visit_later_fields(*this, 3, [&](const auto&... fields) { (pack_into(bytes, fields), ...); });
   return bytes;
 }
 
@@ -149,12 +179,7 @@ Trace Trace::unpack(std::string_view bytes) {
   const auto version = mark - kPackMarks + 1;
   Trace result;
   unpack_from(bytes, result);
-  if (version >= 2) {
-    for (Span& span : result.spans) unpack_from(bytes, span.tasks);
-  }
-  if (version >= 3) {
-    for (Span& span : result.spans) unpack_from(bytes, span.reason);
-  }
+  visit_later_fields(result, version, [&](auto&... fields) { (unpack_from(bytes, fields), ...); });
   if (!bytes.empty()) throw_invalid("the packed trace is followed by {} more bytes", bytes.size());
   trace::check(result);
   return result;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -39,6 +40,16 @@ class WorkQueues {
   /// sequential consistency: this count includes at least one of them, or the `then` of the queue's
   /// first job sees what the caller wrote before this call.
   std::size_t size() const;
+
+  /// These two are as in `backend::HostExecutor`.
+  const std::atomic<int>& top_priority() const { return prioritized_.top_priority; }
+  bool has_job_above(int priority) const {
+    const auto has_jobs = [](const Queue& queue) {
+      return queue.size.load(std::memory_order_relaxed) != 0;
+    };
+    return top_priority().load(std::memory_order_relaxed) > priority ||
+           (priority < 0 && std::ranges::any_of(queues_, has_jobs));
+  }
 
  private:
   static constexpr int kNoJob = std::numeric_limits<int>::min();

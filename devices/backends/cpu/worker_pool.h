@@ -38,6 +38,8 @@ class WorkerPool final : public backend::HostExecutor,
 
   void submit(Job& job) override;
   void submit_continuation(Job& job) override;
+  bool has_job_above(int priority) const override { return queues_.has_job_above(priority); }
+  const std::atomic<int>& top_priority() const override { return queues_.top_priority(); }
   void run(const backend::Function& function, const Grid& grid,
            const std::byte* arguments) override;
 

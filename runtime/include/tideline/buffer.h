@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <span>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -26,6 +27,8 @@ TIDELINE_API View window(const View& whole, const Amount& offset, const Amount& 
 
 /// The same bytes as elements of another size. Throws unless they are whole elements, and aligned.
 TIDELINE_API View reinterpret(const View& view, std::size_t element_size, std::size_t alignment);
+
+TIDELINE_API void set_name(const View& view, std::string_view name);
 
 template <class T>
 constexpr ElementKind kElementKindOf =
@@ -107,6 +110,13 @@ class Buffer {
 
   std::size_t size() const { return view_.region.width / sizeof(T); }
   bool empty() const { return size() == 0; }
+
+  /// Names the whole buffer, also through a slice, and returns this view. Errors, `explain()` and
+  /// the transfers in a trace use the name.
+  Buffer named(std::string_view name) const {
+    detail::set_name(view_, name);
+    return *this;
+  }
 
   /// A view of `count` elements from `offset`. Throws if they are out of range.
   [[gnu::always_inline]] Buffer slice(std::size_t offset, std::size_t count) const {

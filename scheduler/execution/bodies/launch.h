@@ -68,6 +68,8 @@ class LaunchBody final : public Body {
              std::span<const KernelArgument> arguments, std::size_t local_bytes,
              std::span<const Operand> operands, std::shared_ptr<const std::string> label = nullptr);
 
+  const backend::FunctionInfo& kernel() const { return function_->info(); }
+
   /// Gives an eager launch of a 1-D range its size, which is at most the one that it was made with.
   void resize(std::size_t work_items);
 
@@ -109,10 +111,9 @@ class LaunchChoice final : public Body {
   void encode(Encoder& encoder, const Binding* bindings) override {
     on(encoder.device()).encode(encoder, bindings);
   }
-
- private:
   Body& on(const DeviceCore& device) const;
 
+ private:
   const std::vector<Entry> launches_;
 };
 

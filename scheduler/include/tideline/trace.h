@@ -41,6 +41,25 @@ struct TIDELINE_API Trace {
     std::string name = {};
   };
 
+  /// Spans that have one handle.
+  struct Group {
+    enum class Kind : std::uint8_t {
+      kRun,          ///< A run of a plan, or one round of a repetition.
+      kSplitLaunch,  ///< An eager launch, whose spans are its chunks.
+    };
+
+    Kind kind = Kind::kRun;
+    std::string name = {};  ///< As given to `Runtime::task`.
+    std::string location = {};
+  };
+  static constexpr std::size_t kNoGroup = ~std::size_t{0};
+
+  /// The tasks of one name in a GPU's piece of a plan.
+  struct TaskCount {
+    std::string name = {};
+    std::size_t count = 0;
+  };
+
   struct Span {
     std::string name = {};
     std::string location = {};  ///< As in "main.cc:12", if it has one.
@@ -54,6 +73,14 @@ struct TIDELINE_API Trace {
     std::size_t tasks = 1;  ///< How many tasks a `kWork` span ran: all of them for a GPU's piece.
     /// Why an eager task went to its device, if it had several to choose from.
     std::string reason = {};
+    std::size_t group = kNoGroup;  ///< An index into `groups`.
+    /// For a GPU's piece: its tasks, with those that are expected to take longest first.
+    std::vector<TaskCount> contents = {};
+    /// For a transfer or a fill: the name from `Buffer::named`, and the two memories. A memory is a
+    /// device's name, "host", or "caller" for the range of an upload or a download.
+    std::string buffer = {};
+    std::string source = {};
+    std::string destination = {};
   };
 
   /// Span `to` had to wait for span `from`.
@@ -95,6 +122,7 @@ struct TIDELINE_API Trace {
   std::vector<Span> spans = {};
   std::vector<Wait> waits = {};
   std::vector<Counter> counters = {};
+  std::vector<Group> groups = {};
 };
 
 }  // namespace tideline

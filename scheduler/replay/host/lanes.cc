@@ -52,6 +52,22 @@ class Lanes::Helper final : public Job {
   std::shared_ptr<Lanes> lanes_;
 };
 
+/// The last worker, once it has yielded its thread. It still counts as active and as called.
+class Lanes::Resumption final : public Job {
+ public:
+  Resumption(std::shared_ptr<Lanes> lanes, int priority)
+      : Job(priority), lanes_(std::move(lanes)) {}
+
+ private:
+  void run() noexcept override {
+    const std::shared_ptr<Lanes> lanes = std::move(lanes_);
+    delete this;
+    lanes->start();
+  }
+
+  std::shared_ptr<Lanes> lanes_;
+};
+
 Lanes::Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines,
              Client& client, backend::HostExecutor& executor, int priority)
     : bounds_(piece.lanes),
@@ -63,7 +79,8 @@ Lanes::Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeT
       is_owned_(heads_.size()),
       client_(client),
       executor_(executor),
-      priority_(priority) {
+      priority_(priority),
+      top_priority_(executor.top_priority()) {
   for (std::size_t lane = 0; lane < heads_.size(); ++lane)
     heads_[lane].index.store(bounds_[lane], std::memory_order_relaxed);
 }
@@ -87,14 +104,20 @@ bool Lanes::join() {
 /// the earliest remaining node in the plan's order is ready, and is the head of its lane.
 void Lanes::serve(ConcurrencyThrottle& throttle) {
   for (;; active_.store(1)) {
+    std::optional<int> yielded_at;
     if (!throttle.rests()) {
       Worker worker(*this, throttle);
       client_.serve(worker);
+      yielded_at = worker.yielded_at();
     }
     if (active_.fetch_sub(1) != 1) return;
     const std::size_t left = unclaimed();
     throttle.resume(left, Deadline::clock::now());
     if (left == 0) return client_.on_finished();
+    if (!yielded_at) continue;
+    active_.store(1);
+    ++called_;
+    return executor_.submit(*new Resumption(shared_from_this(), *yielded_at));
   }
 }
 
@@ -156,6 +179,14 @@ Lanes::Worker::~Worker() {
 bool Lanes::Worker::wants_rest() {
   throttle_.review(lanes_.unclaimed(), Deadline::clock::now());
   return throttle_.rests();
+}
+
+/// `last` is the node that the worker has just run.
+bool Lanes::Worker::yields(std::uint32_t last) {
+  const int priority =
+      lanes_.client_.priority_of(skip_claimed(lane_) ? cursors_[lane_].head : last);
+  if (lanes_.executor_.has_job_above(priority)) yielded_at_ = priority;
+  return yielded_at_.has_value();
 }
 
 /// Advances the lane's head past claimed nodes, and returns whether any node is left.

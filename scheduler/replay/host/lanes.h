@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -30,7 +31,8 @@ class NodeTimelines {
 /// planned sequence of nodes, and polls the timelines of their predecessors. A worker that would
 /// wait for long steals any ready node, so a single worker can finish the piece. A worker that
 /// finds no node leaves, and is called again when there is work. A worker that only slows the
-/// others down rests: see `ConcurrencyThrottle`. Thread-safe.
+/// others down rests: see `ConcurrencyThrottle`. Between two nodes, a worker gives its thread to a
+/// job of a higher priority. Thread-safe.
 class Lanes : public std::enable_shared_from_this<Lanes> {
  public:
   class Worker;
@@ -40,6 +42,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
    public:
     /// Calls `worker.work` on this thread, with the function that runs a node.
     virtual void serve(Worker& worker) noexcept = 0;
+    virtual int priority_of(std::uint32_t index) const noexcept = 0;
     virtual void on_watched_node_done(std::uint32_t index) noexcept = 0;
     /// Called once every node is done or withdrawn, and every worker has left.
     virtual void on_finished() noexcept = 0;
@@ -48,7 +51,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
     ~Client() = default;
   };
 
-  /// `client` must live until `on_finished`.
+  /// `client` must live until `on_finished`. `priority` is the lowest of the nodes'.
   Lanes(const planning::Layout& layout, const planning::Piece& piece, NodeTimelines& timelines,
         Client& client, backend::HostExecutor& executor, int priority);
 
@@ -79,6 +82,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
 
  private:
   class Helper;
+  class Resumption;
 
   /// A lower bound on the index of a lane's first unclaimed node.
   struct alignas(64) Head {
@@ -97,6 +101,9 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
            timelines_[index].compare_exchange_strong(value, claimed_, std::memory_order_relaxed);
   }
   bool wants_workers() const { return called_.load(std::memory_order_relaxed) < heads_.size(); }
+  bool may_be_overtaken() const {
+    return priority_ < 0 || top_priority_.load(std::memory_order_relaxed) > priority_;
+  }
   void call_helper();
   bool join();
   void serve(ConcurrencyThrottle& throttle);
@@ -111,6 +118,7 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   Client& client_;
   backend::HostExecutor& executor_;
   const int priority_;
+  const std::atomic<int>& top_priority_;             // The executor's.
   std::unique_ptr<std::atomic<bool>[]> is_watched_;  // By node, once `has_watches_` is set.
   std::atomic<bool> has_watches_{false};
 
@@ -124,7 +132,8 @@ class Lanes::Worker {
   Worker(Lanes& lanes, ConcurrencyThrottle& throttle);
   ~Worker();
 
-  /// Claims nodes and calls `run(index)` for each, until the worker finds none or must rest.
+  /// Claims nodes and calls `run(index)` for each, until the worker finds none, must rest or
+  /// yields.
   template <class Run>
   void work(Run run) {
     for (std::uint32_t index = 0; claim(index);) {
@@ -135,8 +144,13 @@ class Lanes::Worker {
           lanes_.is_watched_[index].load(std::memory_order_relaxed)) [[unlikely]]
         lanes_.client_.on_watched_node_done(index);
       if (throttle_.count_node() && wants_rest()) return;
+      if (lanes_.may_be_overtaken() && yields(index)) [[unlikely]]
+        return;
     }
   }
+
+  /// The priority with which to go on, if the worker has left its nodes for a more urgent job.
+  std::optional<int> yielded_at() const { return yielded_at_; }
 
  private:
   struct Cursor {
@@ -158,6 +172,7 @@ class Lanes::Worker {
   }
 
   bool wants_rest();
+  bool yields(std::uint32_t last);
   bool search(std::uint32_t& index);
   bool claim_head(std::size_t lane, std::uint32_t& index);
   bool claim_any(std::uint32_t& index);
@@ -171,6 +186,7 @@ class Lanes::Worker {
   std::size_t own_lane_ = 0;
   std::size_t lane_ = 0;
   bool has_stolen_ = false;
+  std::optional<int> yielded_at_;
 };
 
 }  // namespace tideline::scheduler

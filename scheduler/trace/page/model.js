@@ -69,16 +69,46 @@ function familyOf(name, kind) {
   return familiesByName.get(key);
 }
 
-const spans = data.spans.map(([name, location, track, kind, failed, tasks, bytes, ready, start, end], index) => ({
-  index, name: texts[name], location: texts[location], track: tracks[track], kind, failed, tasks, bytes,
-  ready, start, end, family: familyOf(tasks > 1 ? "a piece of a plan" : texts[name], kind),
-}));
+/** Runs of plans, and split launches. Each is drawn like a span, in a lane of groups. */
+const groups = data.groups.map(({ name, location, isSplit }) =>
+  ({ name: visible(name), location: visible(location), isSplit, members: [], start: Infinity, end: -Infinity }));
+
+const spans = data.spans.map(([name, location, track, kind, failed, tasks, bytes, ready, start, end, more = {}], index) => {
+  const span = {
+    index, name: texts[name], location: texts[location], track: tracks[track], kind, failed, tasks, bytes,
+    ready, start, end, reason: texts[more.reason], group: groups[more.group], buffer: texts[more.buffer],
+    source: texts[more.source], destination: texts[more.destination],
+    contents: more.contents?.map(([text, count]) => ({ name: texts[text], count })),
+  };
+  if (span.source) span.name = `${span.buffer ?? "unnamed"}: ${span.source} \u2192 ${span.destination}`;
+  const subject = span.buffer && `${kind === FILL ? "fills" : "transfers"} of ${span.buffer}`;
+  span.family = familyOf(subject ?? span.contents?.[0].name ?? (tasks > 1 ? "a piece of a plan" : texts[name]), kind);
+  return span;
+});
 for (const span of spans) {
-  span.track.spans.push(span);
-  span.family.count += 1;
-  span.family.time += span.end - span.start;
+  const { track, family, group, start, end } = span;
+  track.spans.push(span);
+  // The chunks of a split launch count as one task.
+  if (!(group?.isSplit && group.members.length)) family.count += 1;
+  family.time += end - start;
+  if (!group) continue;
+  group.members.push(span);
+  [group.start, group.end] = [Math.min(group.start, start), Math.max(group.end, end)];
+  group.failed ||= span.failed;
+  if (end - start > (group.longest ?? -1)) [group.longest, group.family] = [end - start, family];
 }
-for (const track of tracks) track.lane = new Lane(track.spans);
+
+/** Each group goes to the first lane that is free. If all are busy, it is not drawn. */
+const MOST_GROUP_LANES = 6;
+const groupLanes = [];
+const shownGroups = groups.filter(({ members }) => members.length).sort((a, b) => a.start - b.start);
+for (const group of shownGroups) {
+  let lane = groupLanes.find((known) => known.spans.at(-1).end <= group.start);
+  if (!lane && groupLanes.length < MOST_GROUP_LANES) groupLanes.push(lane = { name: "", spans: [] });
+  lane?.spans.push(group);
+  group.track = lane;
+}
+for (const track of [...tracks, ...groupLanes]) track.lane = new Lane(track.spans);
 
 /** The other ends of the waits that have `span` on one side: 0 is "from", and 1 is "to". */
 function linkedTo(span, side) {

@@ -19,6 +19,7 @@ function fillTable(id, heads, rows) {
   const line = (tag, cells) => element("tr", ...cells.map((cell) => element(tag, ...[cell].flat())));
   const lines = rows.map((cells) => line("td", cells));
   byId(id).append(line("th", heads), ...lines);
+  if (rows.length) byId(id).parentElement.hidden = false;
   return lines;
 }
 
@@ -31,8 +32,9 @@ for (const family of families) family.colour ??= themeColour(family.kind === FIL
 function showHeadline() {
   const total = (field) => devices.reduce((sum, device) => sum + device[field], 0);
   const failed = spans.filter((span) => span.failed).length;
+  const furtherChunks = shownGroups.reduce((sum, { isSplit, members }) => sum + (isSplit ? members.length - 1 : 0), 0);
   byId("headline").textContent =
-    `${formatCount(total("tasks"))} tasks in ${formatTime(data.length)}, ` +
+    `${formatCount(total("tasks") - furtherChunks)} tasks in ${formatTime(data.length)}, ` +
     `${formatBytes(total("bytes"))} moved` + (failed ? `, ${formatCount(failed)} failed` : "");
   byId("warning").hidden = !data.cutShort;
 }
@@ -55,9 +57,22 @@ function showShares() {
   }
 }
 
+const listOf = (contents) =>
+  contents.map(({ name, count }) => (count > 1 ? `${name} \u00d7${formatCount(count)}` : name)).join(", ");
+const devicesOf = (members) => [...new Set(members.map(({ track }) => track.device.name))].sort().join(", ");
+
+function showGroup({ name, location, isSplit, members, start, end }) {
+  byId("details").replaceChildren(element("b", name), [
+    location && ` (${location})`,
+    `: ${formatTime(end - start)} from ${formatTime(start)}, in ${formatCount(members.length)} `,
+    `${isSplit ? "chunks" : "spans"} on ${devicesOf(members)}`,
+  ].join(""));
+}
+
 function showDetails(span) {
   if (!span) return byId("details").replaceChildren();
-  const { name, location, track, kind, bytes, start, end, ready, failed } = span;
+  if (span.members) return showGroup(span);
+  const { name, location, track, kind, bytes, start, end, ready, failed, group, contents, reason } = span;
   const waits = waitsOf(span);
   const free = waits.reduce((latest, wait) => Math.max(latest, wait.end), ready);
   byId("details").replaceChildren(element("b", name), [
@@ -67,6 +82,9 @@ function showDetails(span) {
     waits.length && `; waited for ${formatCount(waits.length)}`,
     `; could have started ${formatTime(Math.max(0, start - free))} sooner`,
     failed && "; it failed",
+    group && (group.isSplit ? `. One of ${formatCount(group.members.length)} chunks` : `. Part of ${group.name}`),
+    contents && `. Its tasks: ${listOf(contents)}`,
+    reason && `. Why here: ${reason}`,
   ].filter(Boolean).join(""));
 }
 
@@ -92,6 +110,44 @@ function showFamilies() {
         formatTime(onPath)]));
 }
 
+/** Sums the items that have the same key. Returns the sums with the most time, each with a sample. */
+function longestBy(items, keyOf) {
+  const sums = new Map();
+  for (const item of items) {
+    const key = JSON.stringify(keyOf(item));
+    if (!sums.has(key)) sums.set(key, { sample: item, count: 0, time: 0, bytes: 0 });
+    const sum = sums.get(key);
+    sum.count += 1;
+    sum.time += item.end - item.start;
+    sum.bytes += item.bytes ?? 0;
+  }
+  return [...sums.values()].sort((a, b) => b.time - a.time).slice(0, MOST_ROWS);
+}
+
+function showGroups() {
+  fillTable("groups", ["", "kind", "devices", "count", "mean"],
+    longestBy(shownGroups, ({ name, location, members }) => [name, location, devicesOf(members)])
+      .map(({ sample: { name, family, isSplit, members }, count, time }) =>
+        [[swatch(family.colour), name], isSplit ? "split launch" : "run", devicesOf(members),
+          formatCount(count), formatTime(time / count)]));
+}
+
+function showPieces() {
+  fillTable("pieces", ["its tasks, longest first", "run", "device", "count", "mean"],
+    longestBy(spans.filter(({ contents }) => contents), ({ name, group, track }) => [name, group?.name, track.device.name])
+      .map(({ sample: { contents, family, group, track }, count, time }) =>
+        [[swatch(family.colour), listOf(contents)], group?.name ?? "", track.device.name,
+          formatCount(count), formatTime(time / count)]));
+}
+
+function showTransfers() {
+  fillTable("transfers", ["buffer", "from", "to", "count", "moved", "total"],
+    longestBy(spans.filter(({ source }) => source), ({ name }) => name)
+      .map(({ sample: { buffer, source, destination }, count, bytes, time }) =>
+        [buffer ?? element("i", "unnamed"), source, destination, formatCount(count), formatBytes(bytes),
+          formatTime(time)]));
+}
+
 function showPath(timeline) {
   const longest = [...path].sort((a, b) => b.end - b.start - (a.end - a.start)).slice(0, MOST_ROWS);
   fillTable("path", [`${formatCount(path.length)} steps in all`, "device", "start", "time"],
@@ -111,7 +167,8 @@ function connectControls(timeline) {
   // Each Enter goes on to the next match.
   byId("search").onkeydown = ({ key, target }) => {
     if (key !== "Enter") return;
-    const matches = spans.filter(({ name }) => name.includes(target.value));
+    const matches = [...shownGroups, ...spans].filter(({ name, contents = [] }) =>
+      name.includes(target.value) || contents.some((task) => task.name.includes(target.value)));
     if (matches.length) timeline.reveal(matches[(matches.indexOf(timeline.selected) + 1) % matches.length]);
     else byId("details").textContent = "No task has that in its name.";
   };
@@ -122,5 +179,8 @@ showHeadline();
 showShares();
 showDevices();
 showFamilies();
+showGroups();
+showPieces();
+showTransfers();
 showPath(timeline);
 connectControls(timeline);

@@ -14,6 +14,8 @@ class Timeline {
     this.onPoint = onPoint;
     this.selected = null;
     this.rows = [{ name: "critical path", lane: new Lane([...path]), first: true }];
+    groupLanes.forEach((row, i) =>
+      this.rows.push(Object.assign(row, { name: i === 0 ? "runs, splits" : "", first: i === 0 })));
     for (const device of devices) {
       [...device.tracks, ...device.counters].forEach((row, i) =>
         this.rows.push(Object.assign(row, { group: device.name, first: i === 0 })));
@@ -210,8 +212,11 @@ class Timeline {
     const { pen } = this;
     pen.strokeStyle = pen.fillStyle = this.colours.ink;
     pen.lineWidth = 1.5;
-    const [left, right] = [Math.max(this.x(span.start), -2), Math.min(this.x(span.end), this.width + 2)];
-    if (left <= right) pen.strokeRect(left, this.top(span.track) + 1, right - left, this.rowHeight - 2);
+    const group = span.members ? span : span.group?.isSplit && span.group;
+    for (const { start, end, track } of group ? [group, ...group.members.slice(0, Timeline.MOST_ARROWS)] : [span]) {
+      const [left, right] = [Math.max(this.x(start), -2), Math.min(this.x(end), this.width + 2)];
+      if (track && left <= right) pen.strokeRect(left, this.top(track) + 1, right - left, this.rowHeight - 2);
+    }
     pen.lineWidth = 1;
     for (const from of waitsOf(span).slice(-Timeline.MOST_ARROWS)) this.drawArrow(from, span);
     for (const to of successorsOf(span).slice(0, Timeline.MOST_ARROWS)) this.drawArrow(span, to);

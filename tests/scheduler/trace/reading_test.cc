@@ -92,7 +92,13 @@ TEST(Merging, ShiftsTimesAndIndices) {
   Trace other = example();
   for (Trace::Track& track : other.tracks) track.process = "rank 1";
   other.is_cut_short = true;
-  Trace all;
+  other.groups = {{.name = "epoch"}};
+  other.spans[1].group = 0;
+  other.spans[1].contents = {{"gemm", 3}};
+  other.spans[1].buffer = "halo";
+  other.spans[1].source = "host";
+  other.spans[1].destination = "gpu";
+  Trace all{.groups = {{}}};
   all.merge(example());
   all.merge(Trace::unpack(other.pack()), 1ms);
   EXPECT_EQ(all.start, 1s);
@@ -100,7 +106,11 @@ TEST(Merging, ShiftsTimesAndIndices) {
   EXPECT_TRUE(all.is_cut_short);
   EXPECT_THAT(all.waits.back(), testing::FieldsAre(6, 8));
   EXPECT_THAT(all.spans.at(6), testing::FieldsAre("send", "", 4, Trace::Kind::kTransfer, false, 64,
-                                                  1s + 1000us, 1s + 1013us, 1s + 1033us, 1, ""));
+                                                  1s + 1000us, 1s + 1013us, 1s + 1033us, 1, "", 1,
+                                                  ElementsAre(testing::FieldsAre("gemm", 3)),
+                                                  "halo", "host", "gpu"));
+  EXPECT_EQ(all.groups.at(1).name, "epoch");
+  EXPECT_EQ(all.spans.at(5).group, Trace::kNoGroup);
   EXPECT_EQ(all.counters.at(1).samples.at(1).time, 1s + 1012us);
   EXPECT_THAT(all.json(), HasSubstr(R"("name":"rank 1: gpu")"));
   EXPECT_THAT(all.json(), HasSubstr(R"("ts":1013.000,"dur":20.000)"));
@@ -113,7 +123,7 @@ TEST(Packing, KeepsTheCountOfTasksAndReadsVersion1) {
   EXPECT_EQ(analyse(Trace::unpack(bytes)).devices.at(1).tasks, 8);
 
   bytes.replace(0, 16, "tideline trace 1");
-  bytes.resize(bytes.size() - trace.spans.size() * 2 * sizeof(std::size_t));
+  bytes.resize(bytes.size() - (trace.spans.size() * 7 + 1) * sizeof(std::size_t));
   EXPECT_EQ(Trace::unpack(bytes).pack(), example().pack());
 }
 
@@ -125,6 +135,8 @@ TEST(Merging, RefusesWhatIsNoTrace) {
   Trace trace = example();
   trace.waits.push_back({0, 5});
   EXPECT_ERROR(kInvalidArgument, trace.json(), "from span 0 to 5");
+  trace.spans[3].group = 0;
+  EXPECT_ERROR(kInvalidArgument, trace.json(), "span 3 is in group 0");
   trace.spans[2].track = 3;
   EXPECT_ERROR(kInvalidArgument, trace.report(), "span 2 is on track 3");
 }
@@ -134,7 +146,10 @@ TEST(Names, StayText) {
   Trace trace = example();
   trace.spans[0].name = trace.spans[0].location = name;
   trace.tracks[0] = {name, name, name};
-  trace.counters[0].name = name;
+  trace.counters[0].name = trace.spans[0].reason = trace.spans[1].buffer = name;
+  trace.groups = {{.name = name, .location = name}};
+  trace.spans[3].group = 0;
+  trace.spans[3].contents = {{name, 2}};
   for (const std::string& text : {trace.json(), trace.report()}) {
     EXPECT_THAT(text, HasSubstr(R"("\u003c/script>\u003c!--\"\\\u000a\u001b\ufffd\u2028é")"));
     EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("<!--"), HasSubstr("\x1b"), HasSubstr("\xff"))));
