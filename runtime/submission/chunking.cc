@@ -27,23 +27,24 @@ class Chunker {
   Chunker(scheduler::Scheduler& scheduler, const ChunkingRequest& request)
       : scheduler_(scheduler), request_(request), launch_(request.launch) {}
 
-  std::vector<PlacedChunk> cut() {
+  Chunks cut() {
     const std::size_t rows = launch_.rows();
     if (request_.devices.size() == 1 || rows == 0) {
       add_fitting({0, rows}, *request_.devices[0]);
       return std::move(chunks_);
     }
-    const std::vector<scheduler::LaunchCost> costs = estimate();
     const std::size_t unit = launch_.unit();
+    const Bytes bytes = bytes_of({0, rows});
     const Distribution::Cuts cuts =
         distribution()->cut({request_.workload.kernel, rows, unit,
-                             launch_.axis() == 0 ? std::lcm(unit, kAlignedItems) : unit, costs,
+                             launch_.axis() == 0 ? std::lcm(unit, kAlignedItems) : unit,
+                             [&] { return estimate(bytes); },
                              /*may_probe=*/!request_.is_recorded});
     std::size_t begin = 0;
-    for (std::size_t index = 0; index < costs.size(); ++index) {
-      const Rows share = {std::exchange(begin, cuts.ends[index]), cuts.ends[index]};
+    for (std::size_t index = 0; index < cuts.shares.size(); ++index) {
+      const auto [end, seconds] = cuts.shares[index];
+      const Rows share = {std::exchange(begin, end), end};
       if (share.begin == share.end) continue;
-      const double seconds = costs[index].seconds * launch_.share_of(share);
       // The first launches are whole shares, so that each gets one block of the device's memory.
       const bool is_steady = cuts.is_settled || request_.is_recorded;
       add_share(share, *request_.devices[index], is_steady && seconds >= kLeastSecondsForEdges);
@@ -67,8 +68,7 @@ class Chunker {
     return bytes;
   }
 
-  std::vector<scheduler::LaunchCost> estimate() const {
-    const Bytes bytes = bytes_of({0, launch_.rows()});
+  std::vector<scheduler::LaunchCost> estimate(const Bytes& bytes) const {
     const auto divided = static_cast<double>(bytes.divided);
     std::vector<scheduler::LaunchCost> costs;
     costs.reserve(request_.devices.size());
@@ -78,6 +78,9 @@ class Chunker {
       cost.seconds = prediction.seconds;
       cost.is_measured = prediction.basis >= scheduler::Basis::kTwin;
       cost.wait_domain = device->wait_domain();
+      cost.model = *std::ranges::find_if(request_.devices, [&](const scheduler::Device* other) {
+        return other->is_twin_of(*device);
+      });
       const scheduler::MemorySpace* const memory = scheduler_.memory_space(*device);
       if (memory == nullptr || bytes.divided == 0) continue;
       cost.fitting_share =
@@ -157,13 +160,12 @@ class Chunker {
   scheduler::Scheduler& scheduler_;
   const ChunkingRequest& request_;
   const SplitLaunch& launch_;
-  std::vector<PlacedChunk> chunks_;
+  Chunks chunks_;
 };
 
 }  // namespace
 
-std::vector<PlacedChunk> cut_into_chunks(scheduler::Scheduler& scheduler,
-                                         const ChunkingRequest& request) {
+Chunks cut_into_chunks(scheduler::Scheduler& scheduler, const ChunkingRequest& request) {
   return Chunker(scheduler, request).cut();
 }
 

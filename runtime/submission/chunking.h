@@ -1,8 +1,8 @@
 #pragma once
 
 #include <span>
-#include <vector>
 
+#include "base/small_vector.h"
 #include "runtime/submission/split_launch.h"
 #include "scheduler/machine/workload.h"
 #include "scheduler/scheduler.h"
@@ -15,6 +15,8 @@ struct PlacedChunk {
   scheduler::Device* device;
 };
 
+using Chunks = SmallVector<PlacedChunk, 8>;
+
 struct ChunkingRequest {
   const SplitLaunch& launch;
   const scheduler::Workload& workload;
@@ -25,7 +27,6 @@ struct ChunkingRequest {
 
 /// Returns at least one chunk, in the order in which to submit them. Throws if even the smallest
 /// chunk does not fit its device.
-std::vector<PlacedChunk> cut_into_chunks(scheduler::Scheduler& scheduler,
-                                         const ChunkingRequest& request);
+Chunks cut_into_chunks(scheduler::Scheduler& scheduler, const ChunkingRequest& request);
 
 }  // namespace tideline

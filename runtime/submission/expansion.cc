@@ -30,7 +30,7 @@ class Expansion : public TaskValidator {
     if (spec_.is_split || std::ranges::any_of(views_, has_part_function)) refuse_all_but_launches();
     take(work);
     begin(std::span(&spec_.device, 1));
-    const std::vector<detail::Argument> arguments = arguments_of_step(work.arguments, 0);
+    const Arguments arguments = arguments_of_step(work.arguments, 0);
     sink_.add(step_, detail::ClosureWork{work.type, work.closure, arguments});
     add_folds();
   }
@@ -43,7 +43,7 @@ class Expansion : public TaskValidator {
     take(work, signature);
     check_on_devices(work, signature);
     begin(std::span(&spec_.device, 1));
-    const std::vector<detail::Argument> arguments = arguments_of_step(work.arguments, 0);
+    const Arguments arguments = arguments_of_step(work.arguments, 0);
     detail::LaunchWork step = work;
     step.arguments = arguments;
     sink_.add(step_, step, StepSink::Role::kWork);
@@ -55,6 +55,8 @@ class Expansion : public TaskValidator {
   }
 
  private:
+  using Arguments = SmallVector<detail::Argument, 12>;
+
   static bool has_part_function(const detail::Argument& view) {
     return division_of(view) == detail::Division::Kind::kElements;
   }
@@ -89,7 +91,8 @@ class Expansion : public TaskValidator {
     const LaunchFacts facts = signature.facts(work);
     const SplitLaunch launch(kernel.on(devices_[0]->core())->info(), facts, views_);
 
-    std::vector<PlacedChunk> chunks = {{{0, launch.rows()}, nullptr}};
+    Chunks chunks;
+    chunks.push_back({{0, launch.rows()}, nullptr});
     if (spec_.is_split) {
       launch.check();
       workload_.bytes = static_cast<double>(scheduler::bytes_of(uses_));
@@ -103,13 +106,14 @@ class Expansion : public TaskValidator {
     }
 
     // The user's functions are called only before the first step, since they may throw or wait.
-    std::vector<SplitLaunch::Rows> rows;
-    std::vector<DeviceContext*> places;
-    std::vector<SmallVector<scheduler::Use, 8>> parts;
+    SmallVector<SplitLaunch::Rows, 8> rows;
+    SmallVector<DeviceContext*, 8> places;
+    SmallVector<detail::Region, 32> parts;  // By chunk, and then by view.
     for (const PlacedChunk& chunk : chunks) {
-      rows.insert(rows.end(), chunk.rows);
-      places.insert(places.end(), spec_.is_split ? chunk.device : spec_.device);
-      parts.insert(parts.end(), launch.uses(chunk.rows));
+      rows.push_back(chunk.rows);
+      places.push_back(spec_.is_split ? chunk.device : spec_.device);
+      for (std::size_t view = 0; view < views_.size(); ++view)
+        parts.push_back(launch.part(view, chunk.rows));
     }
     launch.check_parts(rows);
 
@@ -118,8 +122,8 @@ class Expansion : public TaskValidator {
       const double share = launch.share_of(rows[index]);
       step_.device = places[index];
       if (spec_.seconds > 0) step_.seconds = share * spec_.seconds;
-      add_chunk(work, {launch.axis(), rows[index].begin, rows[index].end, share}, parts[index],
-                index);
+      add_chunk(work, {launch.axis(), rows[index].begin, rows[index].end, share},
+                std::span(parts).subspan(index * views_.size(), views_.size()), index);
     }
     add_folds();
   }
@@ -174,9 +178,9 @@ class Expansion : public TaskValidator {
   }
 
   /// The arguments for a step, with its partial results in place of the reductions' views.
-  std::vector<detail::Argument> arguments_of_step(std::span<const detail::Argument> whole,
-                                                  std::size_t step) const {
-    std::vector<detail::Argument> arguments(whole.begin(), whole.end());
+  Arguments arguments_of_step(std::span<const detail::Argument> whole, std::size_t step) const {
+    Arguments arguments;
+    for (const detail::Argument& argument : whole) arguments.push_back(argument);
     const detail::Argument* view = views_.data();
     const FoldTree* tree = folds_.data();
     for (detail::Argument& argument : arguments) {
@@ -189,8 +193,8 @@ class Expansion : public TaskValidator {
   }
 
   void add_chunk(detail::LaunchWork work, detail::Chunk chunk,
-                 std::span<const scheduler::Use> parts, std::size_t step) {
-    std::vector<detail::Argument> arguments = arguments_of_step(work.arguments, step);
+                 std::span<const detail::Region> parts, std::size_t step) {
+    Arguments arguments = arguments_of_step(work.arguments, step);
     SmallVector<detail::View, 8> views;
     views.reserve(parts.size());  // The arguments point into it.
     SmallVector<std::size_t, 8> origins;
@@ -200,13 +204,13 @@ class Expansion : public TaskValidator {
       origins.push_back(0);
       if (!is_partitioned(views_[index])) continue;
       detail::View& view = views.emplace_back(*argument.view);
-      view.region = parts[index].region;
+      view.region = parts[index];
       const std::size_t distance = view.region.offset - argument.view->region.offset;
       origins.back() = view.is_tile && distance != 0 ? distance / view.region.pitch : distance;
       argument.view = &view;
     }
     for (std::size_t index = 0; index < step_.uses.size(); ++index)
-      step_.uses[index].view.region = parts[origins.size() + index].region;
+      step_.uses[index].view.region = parts[origins.size() + index];
     chunk.origins = origins;
     work.arguments = arguments;
     work.chunk = &chunk;

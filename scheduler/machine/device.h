@@ -77,6 +77,10 @@ class Device final : public DeviceContext {
 
   /// How many work-items the device computes on at once.
   double lanes() const { return lanes_; }
+  /// Whether the two are of the same model and size, and so should be equally fast.
+  bool is_twin_of(const Device& other) const {
+    return lanes() == other.lanes() && properties().name == other.properties().name;
+  }
   /// About how many tasks are running on the device now.
   std::size_t concurrency() const;
   policies::DeviceSpeed speed() const {

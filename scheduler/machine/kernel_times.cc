@@ -22,10 +22,6 @@ std::uint32_t launches_after_sample(std::uint32_t samples) {
   return samples < kInARow ? 0 : (1U << std::min(samples - kInARow, 10U)) + samples % 3;
 }
 
-bool are_twins(const Device& a, const Device& b) {
-  return a.properties().name == b.properties().name && a.lanes() == b.lanes();
-}
-
 }  // namespace
 
 KernelTimes::KernelTimes(std::uint64_t fingerprint, const Devices& devices,
@@ -55,7 +51,7 @@ void KernelTimes::recall(Track& track, const Workload& workload, const Device& d
   for (const std::unique_ptr<Device>& other : devices_) {
     if (!tracks_[other->index()].model.covers(workload.features)) continue;
     const Basis basis = other.get() == &device      ? Basis::kMeasured
-                        : are_twins(*other, device) ? Basis::kTwin
+                        : other->is_twin_of(device) ? Basis::kTwin
                                                     : Basis::kInferred;
     if (basis <= track.basis) continue;
     track.basis = basis;

@@ -15,6 +15,8 @@ constexpr std::size_t kLearningLaunches = 10;
 constexpr std::size_t kProbesOfKernel = 2;
 /// A kernel that has not run for so many launches has no say in the shares.
 constexpr std::size_t kMostIdleLaunches = 64;
+/// Once the shares have settled, a kernel's costs are estimated at one in so many of its launches.
+constexpr std::size_t kLaunchesPerEstimate = 16;
 /// New shares move data, so they must save this fraction of a launch's time, and this many seconds.
 constexpr double kLeastGain = 0.1;
 constexpr double kLeastSavedSeconds = 2e-6;
@@ -26,9 +28,9 @@ bool differ_twofold(const LaunchCost& a, const LaunchCost& b) {
 }
 
 /// Where each share of so many `units` ends. While units last, each share gets at least one.
-std::vector<std::size_t> ends_of(const Shares& shares, std::size_t units) {
+SmallVector<std::size_t, 8> ends_of(const Shares& shares, std::size_t units) {
   auto later = static_cast<std::size_t>(std::ranges::count_if(shares, std::identity()));
-  std::vector<std::size_t> ends;
+  SmallVector<std::size_t, 8> ends;
   ends.reserve(shares.size());
   double fraction = 0;
   std::size_t end = 0;
@@ -55,9 +57,8 @@ Distribution::Cuts Distribution::cut(const Launch& launch) {
   const std::lock_guard lock(mutex_);
   KernelCosts& kernel = note(launch);
   const bool is_learning = launches_ <= kLearningLaunches;
-  std::vector<LaunchCost> costs = mean_costs();
-  if (is_learning || !std::ranges::equal(costs, basis_, std::not_fn(differ_twofold)))
-    reconsider(std::move(costs));
+  if (is_learning || kernel.rows != launch.rows || kernel.launches % kLaunchesPerEstimate == 1)
+    update(kernel, launch);
 
   const double grain =
       static_cast<double>(launch.preferred_unit) / static_cast<double>(launch.rows);
@@ -69,14 +70,19 @@ Distribution::Cuts Distribution::cut(const Launch& launch) {
     align_shares();
   }
 
-  if (kernel.launches == 1)
-    kernel.is_new = !std::ranges::all_of(launch.costs, &LaunchCost::is_measured);
   const bool probes = launch.may_probe && is_learning && kernel.is_new &&
                       kernel.launches <= kProbesOfKernel && std::ranges::count(shares_, 0) != 0;
-  std::vector<std::size_t> ends =
-      ends_of(probes ? shares_of_all(launch.costs) : shares_, divide_up(launch.rows, launch.unit));
-  for (std::size_t& end : ends) end = std::min(end * launch.unit, launch.rows);
-  return {std::move(ends), !is_learning};
+  const std::size_t units = divide_up(launch.rows, launch.unit);
+  Cuts cuts = {.shares = {}, .is_settled = !is_learning};
+  std::size_t begin = 0;
+  for (std::size_t end :
+       probes ? ends_of(shares_of_all(kernel.costs), units) : ends_of(shares_, units)) {
+    end = std::min(end * launch.unit, launch.rows);
+    const auto rows = static_cast<double>(end - std::exchange(begin, end));
+    const double seconds = kernel.costs[cuts.shares.size()].seconds;
+    cuts.shares.push_back({end, seconds * rows / static_cast<double>(launch.rows)});
+  }
+  return cuts;
 }
 
 Distribution::KernelCosts& Distribution::note(const Launch& launch) {
@@ -86,10 +92,21 @@ Distribution::KernelCosts& Distribution::note(const Launch& launch) {
   });
   const auto known = std::ranges::find(kernels_, launch.kernel, &KernelCosts::kernel);
   KernelCosts& kernel = known != kernels_.end() ? *known : kernels_.emplace_back(launch.kernel);
-  kernel.costs.assign(launch.costs.begin(), launch.costs.end());
   ++kernel.launches;
   kernel.last_launch = launches_;
   return kernel;
+}
+
+void Distribution::update(KernelCosts& kernel, const Launch& launch) {
+  kernel.costs = launch.estimate();
+  kernel.rows = launch.rows;
+  level_twins(kernel.costs);
+  if (kernel.launches == 1)
+    kernel.is_new = !std::ranges::all_of(kernel.costs, &LaunchCost::is_measured);
+  std::vector<LaunchCost> costs = mean_costs();
+  if (launches_ <= kLearningLaunches ||
+      !std::ranges::equal(costs, basis_, std::not_fn(differ_twofold)))
+    reconsider(std::move(costs));
 }
 
 std::vector<LaunchCost> Distribution::mean_costs() const {
@@ -121,7 +138,7 @@ void Distribution::reconsider(std::vector<LaunchCost> costs) {
 
 void Distribution::align_shares() {
   if (grain_ == 0) return;
-  const std::vector<std::size_t> ends =
+  SmallVector<std::size_t, 8> ends =
       ends_of(shares_, static_cast<std::size_t>(std::llround(1 / grain_)));
   double start = 0;
   for (std::size_t device = 0; device < ends.size(); ++device) {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <mutex>
 #include <span>
 #include <vector>
 
+#include "base/small_vector.h"
 #include "scheduler/splitting/shares.h"
 
 namespace tideline::scheduler {
@@ -28,14 +30,21 @@ class Distribution {
     std::size_t rows;
     std::size_t unit;            ///< A cut lies at a multiple of this many rows.
     std::size_t preferred_unit;  ///< A multiple of `unit`, to which later launches should keep.
-    std::span<const LaunchCost> costs;  ///< By device.
+    /// Gives the costs by device. Once the shares have settled, only some launches are asked.
+    const std::function<std::vector<LaunchCost>()>& estimate;
     /// Whether devices that have not been measured may get a share only so that they are.
     bool may_probe;
   };
 
+  /// The rows of one device.
+  struct Share {
+    std::size_t end;  ///< They start where those of the device before end.
+    double seconds;
+  };
+
   struct Cuts {
-    std::vector<std::size_t> ends;  ///< By device: the row at which its share ends.
-    bool is_settled;                ///< The first launches are over.
+    SmallVector<Share, 8> shares;  ///< By device.
+    bool is_settled;               ///< The first launches are over.
   };
 
   Cuts cut(const Launch& launch);
@@ -45,12 +54,14 @@ class Distribution {
   struct KernelCosts {
     const void* kernel;
     std::vector<LaunchCost> costs = {};
+    std::size_t rows = 0;  // Those for which the costs hold.
     std::size_t launches = 0;
     std::size_t last_launch = 0;
     bool is_new = false;  // At its first launch, some device had not measured it.
   };
 
   KernelCosts& note(const Launch& launch);
+  void update(KernelCosts& kernel, const Launch& launch);
   std::vector<LaunchCost> mean_costs() const;
   void reconsider(std::vector<LaunchCost> costs);
   void align_shares();

@@ -1,7 +1,9 @@
 #include "scheduler/splitting/shares.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <map>
 #include <numeric>
 
 namespace tideline::scheduler {
@@ -41,6 +43,25 @@ std::vector<std::size_t> fastest_first(std::span<const LaunchCost> costs) {
 }
 
 }  // namespace
+
+void level_twins(std::span<LaunchCost> costs) {
+  // A measurement of one chunk is off by about this fraction, and this much more.
+  constexpr double kRelativeNoise = 0.1;
+  constexpr double kNoiseSeconds = 20e-6;
+  std::map<const void*, std::vector<double*>> models;
+  for (LaunchCost& cost : costs) {
+    if (cost.model != nullptr) models[cost.model].push_back(&cost.seconds);
+  }
+  for (auto& [model, times] : models) {
+    std::ranges::sort(times, {}, [](const double* seconds) { return *seconds; });
+    const double median = *times[(times.size() - 1) / 2];
+    const double noise =
+        kRelativeNoise * median + kNoiseSeconds * static_cast<double>(costs.size());
+    for (double* const seconds : times) {
+      if (std::abs(*seconds - median) <= noise) *seconds = median;
+    }
+  }
+}
 
 double seconds_with(std::span<const LaunchCost> costs, const Shares& shares) {
   double longest = 0;

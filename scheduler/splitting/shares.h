@@ -13,9 +13,13 @@ struct LaunchCost {
   double fitting_share = 1;      ///< The data of a larger share has to stream through the device.
   double streaming_seconds = 0;  ///< What streaming would add to the whole launch.
   const void* wait_domain = nullptr;
+  const void* model = nullptr;  ///< If not null, the same for devices that should be equally fast.
 };
 
 using Shares = std::vector<double>;
+
+/// Gives devices of one model the same time, as far as theirs differ only by noise.
+void level_twins(std::span<LaunchCost> costs);
 
 /// How long a launch takes with these shares, the cost of making its devices work together
 /// included.

@@ -24,9 +24,23 @@ class Pretend {
                                bool is_measured = true) {
     std::vector<LaunchCost> costs;
     costs.reserve(seconds.size());
-    for (const double time : seconds) costs.push_back({time, is_measured});
-    return distribution_.cut({this, rows, 1, 1, costs, /*may_probe=*/true}).ends;
+    for (const double time : seconds)
+      costs.push_back({.seconds = time, .is_measured = is_measured, .model = model});
+    const auto cuts =
+        distribution_.cut({this, rows, 1, 1, [&] { return costs; }, /*may_probe=*/true});
+    std::vector<std::size_t> ends;
+    ends.reserve(cuts.shares.size());
+    for (const auto& share : cuts.shares) ends.push_back(share.end);
+    return ends;
   }
+
+  /// The same after enough launches for settled shares to notice a change.
+  std::vector<std::size_t> cut_later(const std::vector<double>& seconds) {
+    for (int launch = 0; launch < 16; ++launch) cut(seconds);
+    return cut(seconds);
+  }
+
+  const void* model = nullptr;
 
  private:
   Distribution distribution_;
@@ -37,8 +51,15 @@ TEST(Distribution, FollowsTheSpeedsAndThenOnlyATwofoldChange) {
   EXPECT_THAT(devices.cut({1, 1, 1}), ElementsAre(233, 467, 700));
   for (int launch = 1; launch < 10; ++launch)
     EXPECT_THAT(devices.cut({4, 2, 1}), ElementsAre(100, 300, 700));
-  EXPECT_THAT(devices.cut({2.1, 2, 1.9}), ElementsAre(100, 300, 700));
-  EXPECT_THAT(devices.cut({4, 2, 4}), ElementsAre(175, 525, 700));
+  EXPECT_THAT(devices.cut_later({2.1, 2, 1.9}), ElementsAre(100, 300, 700));
+  EXPECT_THAT(devices.cut_later({4, 2, 4}), ElementsAre(175, 525, 700));
+}
+
+TEST(Distribution, GivesTwinsEqualSharesUnlessOneIsClearlySlower) {
+  Pretend twins(2, true);
+  twins.model = &twins;
+  EXPECT_THAT(twins.cut({20e-6, 35e-6}), ElementsAre(350, 700));
+  EXPECT_THAT(twins.cut({20e-3, 50e-3}), ElementsAre(500, 700));
 }
 
 TEST(Distribution, DoesNotMoveDataForASmallGain) {
