@@ -100,6 +100,37 @@ class Timestamp {
   virtual std::chrono::nanoseconds since(const Timestamp& earlier) const = 0;
 };
 
+class CommandGraph;
+
+/// What a device decides for itself about a nested command graph. All addresses are the device's.
+struct Control {
+  struct Condition {
+    std::span<const std::byte> flag;
+    bool runs_if_set;  ///< Whether the graph needs some byte of `flag` to be set, or none.
+  };
+
+  std::span<const Condition> conditions = {};
+  std::uint32_t rounds = 1;                   ///< At least 1.
+  std::span<const std::byte> stop_flag = {};  ///< As `Rounds::flag`.
+  /// The tasks that may write any of the flags, or the count.
+  std::span<const std::uint32_t> flag_writers = {};
+
+  /// If not null, the `std::uint32_t` here is the size of the launch in each of `counted_tasks`.
+  /// That is a 1-D range of a portable kernel, and is written with `most_count` work-items. A
+  /// larger count is an `Overflow` with `tag`: the graph does not run, and no further round of any
+  /// starts.
+  const std::byte* count = nullptr;
+  std::uint32_t most_count = 0;
+  std::span<const std::uint32_t> counted_tasks = {};
+  std::uint64_t tag = 0;
+};
+
+/// A count that was too large. It is all zeros if there was none.
+struct Overflow {
+  std::uint64_t tag;
+  std::uint64_t count;
+};
+
 /// Receives commands: either a queue, or a recorder that keeps them for later. One thread calls it
 /// at a time.
 class CommandSink {
@@ -125,6 +156,11 @@ class CommandSink {
   virtual void skip_launch(const Function&, const Grid&, std::span<const std::byte>) {}
   virtual void skip_copy() {}
   virtual void skip_fill() {}
+
+  /// Carries out `body` as `control` says. Only the sinks of a recording get this, and only if
+  /// their device `can_decide`. It is the one command of its task, and `body` has no native
+  /// command.
+  virtual void nest(const CommandGraph& /*body*/, const Control& /*control*/) {}
 
   /// Makes later work follow the earlier work. A sink that is always in order does nothing.
   virtual void barrier() {}
@@ -179,6 +215,10 @@ struct Rounds {
   /// bytes set.
   std::span<const std::byte> flag = {};
   std::span<const std::uint32_t> flag_writers = {};  ///< The tasks that may write the flag.
+  /// Host memory of the device. A replay of several rounds with a flag writes how many have run.
+  std::uint32_t* rounds_run = nullptr;
+  /// Host memory of the device, for a graph in which some `Control` has a count.
+  Overflow* overflow = nullptr;
 };
 
 struct Replayed {
@@ -265,6 +305,9 @@ class Device {
   /// Whether this device's recordings can have tasks of `peer`, with which it has mutual access. If
   /// the device has no recordings, its queues must take the commands of those tasks.
   virtual bool can_replay_for(Device& /*peer*/) { return false; }
+
+  /// Whether this device's recordings take `CommandSink::nest`. It may stall the driver.
+  virtual bool can_decide() { return false; }
 
   /// Gives `sink` one command that does the first few `copies`, if that is faster than a command
   /// for each, and returns how many it does. They are small, and go from such peers to this device.

@@ -45,6 +45,12 @@ detail::View Graph::make_scratch(std::size_t count, std::size_t element_size,
   return view;
 }
 
+Param<std::uint32_t> Graph::round() const {
+  detail::Recorder& target = recorder();
+  const auto lock = target.lock();
+  return detail::Internals::make<Param<std::uint32_t>>(target.round());
+}
+
 void Graph::precede(Node earlier, Node later) const {
   detail::Recorder& target = recorder();
   if (!earlier || !later) return;
@@ -76,8 +82,8 @@ Plan Graph::compile(const PlanOptions& options) const {
         {detail::checked_cost(time.count()),
          static_cast<planning::DeviceId>(device_of(scheduler, *device).index())});
   }
-  return Plan({new scheduler::Plan(scheduler.share(), std::move(recorded), std::move(planned),
-                                   options.replay, options.max_in_flight),
+  return Plan({new scheduler::Plan(scheduler.share(), std::move(recorded), planned, options.replay,
+                                   options.max_in_flight),
                [](scheduler::Plan* plan) {
                  if (!was_forked()) delete plan;
                }});

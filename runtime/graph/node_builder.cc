@@ -7,10 +7,12 @@
 
 #include "base/label.h"
 #include "devices/core/kernel_variants.h"
+#include "runtime/graph/controlled_task.h"
 #include "runtime/graph/recorded_steps.h"
 #include "runtime/graph/recorder.h"
 #include "runtime/submission/runs.h"
 #include "runtime/submission/task_validator.h"
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/execution/bodies/closure.h"
 #include "scheduler/execution/bodies/memory.h"
 
@@ -20,6 +22,7 @@ namespace {
 struct InnerGraph {
   detail::Recorder::Inner& graph;
   std::span<const Substitution> substitutions;
+  const ControlledTask* task = nullptr;  ///< Set if the graph was made for this one task.
 };
 
 }  // namespace
@@ -42,6 +45,7 @@ class NodeBuilder::Entry : public TaskValidator {
  private:
   explicit Entry(const NodeBuilder& builder)
       : TaskValidator(builder.recorder_->scheduler(), builder.spec_, /*is_recorded=*/true),
+        builder_(builder),
         recorder_(*builder.recorder_) {}
 
   void record(const detail::LaunchWork& work) {
@@ -92,9 +96,48 @@ class NodeBuilder::Entry : public TaskValidator {
   }
 
   void record(const InnerGraph& inner) {
-    check_is_for_many_tasks("a graph");
+    if (inner.task == nullptr) check_is_for_many_tasks("a graph");
     check_substitutions(scheduler_, inner.substitutions, /*is_recorded=*/true);
-    recorder_.include(inner.graph, inner.substitutions, spec_);
+    const scheduler::Control control = take_control(inner.task);
+    if (inner.task != nullptr) add_snapshots(*inner.task);
+    recorder_.include(inner.graph, inner.substitutions, spec_, control);
+  }
+
+  scheduler::Control take_control(const ControlledTask* task) const {
+    scheduler::Control control{.rounds = builder_.rounds_, .stop_flag = builder_.stop_flag_};
+    for (const auto& [flag, runs_if_set] : spec_.conditions) {
+      check_owner(scheduler_, flag);
+      control.conditions.emplace_back(flag, runs_if_set);
+    }
+    if (control.rounds) {
+      check_owner(scheduler_, control.stop_flag);
+      if (control.stop_flag.window) throw_invalid("the flag of repeat_until() cannot be a window");
+    }
+    if (task == nullptr) return control;
+    control.count = task->count();
+    if (control.count) {
+      const detail::View& count = control.count->view;
+      check_owner(scheduler_, count);
+      check_is_one_count(count);
+    }
+    if (control.rounds && (control.count || !task->snapshots().empty())) {
+      throw_invalid(
+          "a task that repeats cannot have Range::from or a snapshot: repeat a graph that has the "
+          "task");
+    }
+    return control;
+  }
+
+  void add_snapshots(const ControlledTask& task) const {
+    for (const auto& [original, copy] : task.snapshots()) {
+      NodeBuilder copier(recorder_, "a snapshot for " + scheduler::task_label(spec_.name, {}),
+                         spec_.location);
+      copier.spec_.priority = spec_.priority;
+      // Only in wrapped memory can the task's explicit edges have a bearing on the contents.
+      if (original.buffer->directory().external_data() != nullptr) copier.nodes_ = builder_.nodes_;
+      recorder_.recorded().own(copy.buffer);
+      Entry::run(copier, detail::CopyWork{original, copy});
+    }
   }
 
   template <class Body, class... Arguments>
@@ -128,6 +171,7 @@ class NodeBuilder::Entry : public TaskValidator {
     return operands;
   }
 
+  const NodeBuilder& builder_;
   detail::Recorder& recorder_;
   planning::Node node_;
 };
@@ -139,7 +183,21 @@ NodeBuilder& NodeBuilder::after(const TimePoint&) & {
 }
 
 template <class Work>
+Node NodeBuilder::record_controlled(const Work& work) const {
+  scheduler::Scheduler& scheduler = recorder_->scheduler();
+  ControlledTask task(scheduler, spec_);
+  const Work plain_work = task.plain(work);
+  detail::Recorder inner(scheduler.share());
+  NodeBuilder plain(inner, {}, {});
+  plain.spec_ = task.plain_spec();
+  plain.record(plain_work);
+  detail::Recorder::Inner taken = inner.as_inner();
+  return Entry::run(*this, InnerGraph{taken, {}, &task});
+}
+
+template <class Work>
 Node NodeBuilder::record(const Work& work) const {
+  if (rounds_ || is_controlled(spec_, work)) return record_controlled(work);
   if (!has_steps(spec_, work)) return Entry::run(*this, work);
   Steps steps(*this);
   expand({recorder_->scheduler(), steps, /*is_recorded=*/true}, spec_, work);

@@ -9,26 +9,11 @@
 #include "runtime/submission/checks.h"
 #include "runtime/submission/runs.h"
 #include "scheduler/coherence/buffer_state.h"
-#include "scheduler/regions/region_map.h"
 
 namespace tideline {
 namespace {
 
 constexpr std::string_view kRunName = "run of a plan";
-
-/// Whether the plan's writes cover every byte of `use`, whose buffer is `resource`.
-bool writes_all(const scheduler::Plan& plan, planning::ResourceId resource,
-                const scheduler::Use& use) {
-  scheduler::RegionMap<bool> written(use.buffer->directory().size());
-  for (const auto& [access, memory] : plan.layout().boundary) {
-    if (access.resource == resource && access.mode != AccessMode::kRead &&
-        scheduler::may_overlap(access.region, use.region))
-      written.update(access.region,
-                     [](bool& is_written, const detail::Region&) { is_written = true; });
-  }
-  return !written.any_of(use.region,
-                         [](bool is_written, const detail::Region&) { return !is_written; });
-}
 
 }  // namespace
 
@@ -52,9 +37,11 @@ Plan Plan::repeated(std::size_t rounds, const detail::View* flag) const {
   if (flag == nullptr) return result;
 
   const scheduler::Use use = use_of(plan.scheduler(), *flag, AccessMode::kRead);
-  const planning::ResourceId resource = plan.recorded().find(*use.buffer);
-  if (use.region.empty() || !writes_all(plan, resource, use))
-    throw_invalid("the plan cannot repeat until a flag that its tasks do not write");
+  std::vector<planning::Operand> accesses;
+  accesses.reserve(plan.layout().boundary.size());
+  for (const auto& [access, memory] : plan.layout().boundary) accesses.push_back(access);
+  scheduler::check_stop_flag(plan.graph(), accesses,
+                             {plan.recorded().find(*use.buffer), use.region});
   result.flag_ = *flag;
   return result;
 }
@@ -78,7 +65,8 @@ std::vector<TaskTime> Plan::profile(std::span<const Substitution> substitutions,
 
 std::size_t Plan::peak_memory(const DeviceContext& device) const {
   const scheduler::Plan& plan = checked();
-  return plan.layout().peak_memory[device_of(plan.scheduler(), device).index()];
+  return plan.peak_memory(
+      static_cast<planning::DeviceId>(device_of(plan.scheduler(), device).index()));
 }
 
 PlanLayout Plan::layout() const {
@@ -119,6 +107,7 @@ PlanLayout Plan::layout() const {
               piece.joint ? 0 : lane,
               {},
               std::move(reasons[node])};
+      if (plan.graph().nodes[node].is_block) task.reason = plan.describe_block(node);
       for (const std::uint32_t other : layout.waits[piece.begin + index]) {
         task.waits.push_back(compiled.recorded_id(layout.order[piece.begin + other]));
       }

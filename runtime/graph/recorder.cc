@@ -2,6 +2,9 @@
 
 #include <atomic>
 #include <utility>
+#include <vector>
+
+#include "base/label.h"
 
 namespace tideline::detail {
 namespace {
@@ -26,6 +29,12 @@ scheduler::Recorded& Recorder::recorded() {
   if (is_shared_) recorded_ = std::make_shared<scheduler::Recorded>(recorded_->branch());
   is_shared_ = false;
   return *recorded_;
+}
+
+ParamRef Recorder::round() {
+  constexpr std::uint32_t kFirst = 0;
+  if (!recorded_->round) recorded().round = make_param(&kFirst, sizeof(kFirst), std::nullopt);
+  return recorded_->round;
 }
 
 void Recorder::check(std::span<const Node> nodes) const {
@@ -65,7 +74,25 @@ Recorder::Inner Recorder::as_inner() {
 }
 
 void Recorder::include(Inner& inner, std::span<const Substitution> substitutions,
-                       const TaskSpec& spec) {
+                       const TaskSpec& spec, const scheduler::Control& control) {
+  std::vector<Substitution> all(substitutions.begin(), substitutions.end());
+  inner.interface.round = inner.recorded->round;
+  for (const Substitution& substitution : all) {
+    if (substitution.param && substitution.param == inner.interface.round)
+      scheduler::refuse_to_bind_round();
+  }
+  // Unless the inner graph is a loop, its rounds are those of this graph.
+  if (!control.rounds && inner.interface.round_id() != planning::kNone)
+    all.push_back({.param = inner.interface.round, .value = round()});
+  if (!control.is_needed()) return inline_later(inner, all, spec);
+  scheduler::Block::record(
+      recorded(),
+      {.location = spec.location, .priority = spec.priority, .ignores_failures = spec.always_runs},
+      spec.name, scheduler::task_label(spec.name, spec.location), inner.recorded, all, control);
+}
+
+void Recorder::inline_later(Inner& inner, std::span<const Substitution> substitutions,
+                            const TaskSpec& spec) {
   try {
     inner.interface.retarget(substitutions);
   } catch (const Error&) {

@@ -9,6 +9,7 @@
 
 #include <tideline/graph.h>
 
+#include "scheduler/recording/block.h"
 #include "scheduler/recording/flatten.h"
 #include "scheduler/recording/recorded.h"
 #include "scheduler/scheduler.h"
@@ -30,6 +31,9 @@ class Recorder {
   /// The recording, for adding to. It is copied first if a snapshot shares it.
   scheduler::Recorded& recorded();
 
+  /// As `Graph::round`.
+  ParamRef round();
+
   /// Throws unless each node belongs to this graph.
   void check(std::span<const Node> nodes) const;
 
@@ -50,9 +54,13 @@ class Recorder {
 
   /// Throws, and changes nothing, if the substitutions do not fit `inner`. Otherwise it uses up
   /// the interface of `inner`.
-  void include(Inner& inner, std::span<const Substitution> substitutions, const TaskSpec& spec);
+  void include(Inner& inner, std::span<const Substitution> substitutions, const TaskSpec& spec,
+               const scheduler::Control& control);
 
  private:
+  void inline_later(Inner& inner, std::span<const Substitution> substitutions,
+                    const TaskSpec& spec);
+
   const std::shared_ptr<scheduler::Scheduler> scheduler_;
   const std::uint64_t id_;
   std::recursive_mutex mutex_;  // The steps of one task are recorded under one lock.

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "runtime/submission/checks.h"
-#include "scheduler/replay/loop.h"
+#include "scheduler/replay/control/loop.h"
 #include "scheduler/replay/run.h"
 
 namespace tideline {
@@ -38,7 +38,7 @@ Task submit_run(const RunRequest& request, const detail::TaskSpec& spec,
                          .priority = spec.priority,
                          .edges = edges,
                          .measurements = request.measurements};
-  run.table->check(recorded);
+  plan.check(*run.table, request.rounds.value_or(1));
 
   const Trampoline scope;
   // Runs that take numbers must get their slots in the order of those numbers.
@@ -48,7 +48,8 @@ Task submit_run(const RunRequest& request, const detail::TaskSpec& spec,
     run.numbers =
         std::make_shared<scheduler::Numbers>(recorded.numbered, request.rounds.value_or(1));
   }
-  scheduler::Repetition repetition{request.rounds.value_or(1)};
+  scheduler::Repetition repetition{.most = request.rounds.value_or(1),
+                                   .round_param = recorded.round_id()};
   if (const detail::View* flag = request.flag)
     repetition.flag = {recorded.find(*flag->buffer), flag->region};
   const scheduler::OpRef handle =

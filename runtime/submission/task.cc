@@ -29,6 +29,13 @@ bool Task::cancel() const { return op_ != nullptr && op_->cancel(""); }
 
 bool Task::withdraw() const { return op_ != nullptr && Withdrawal::withdraw(*op_); }
 
+RoundCount Task::rounds() const {
+  if (op_ != nullptr && op_->round_count()) wait();
+  const Op::RoundCount count = op_ != nullptr ? op_->round_count() : std::nullopt;
+  if (!count) throw_invalid("rounds() is only for a run of Plan::repeat or Plan::repeat_until");
+  return {count->first, count->second};
+}
+
 DeviceContext* Task::device() const { return op_ != nullptr ? final_device(*op_) : nullptr; }
 
 }  // namespace tideline

@@ -68,7 +68,6 @@ void TaskValidator::add(const detail::View& view, AccessMode mode) {
 }
 
 void TaskValidator::add_snapshot(const detail::View& view) {
-  if (is_recorded_) throw_invalid("a graph cannot take a snapshot: copy the view to scratch");
   detail::View copy =
       create_view(scheduler_, view.region.bytes() / view.element_size, view.element_size,
                   {.alignment = view.buffer->directory().alignment(), .is_zeroed = false});
@@ -78,7 +77,6 @@ void TaskValidator::add_snapshot(const detail::View& view) {
 }
 
 void TaskValidator::refuse_eager_only() const {
-  if (!spec_.conditions.empty()) throw_invalid("when() and unless() are only for eager tasks");
   if (!spec_.delegated.empty()) throw_invalid("delegates() is only for eager tasks");
 }
 
@@ -117,15 +115,17 @@ void TaskValidator::find_devices(Rank rank) {
     memory->check_fit(uses_);
 }
 
+void TaskValidator::check_is_one_count(const detail::View& count) {
+  const bool has_fixed_size = !count.window || !count.window->count.param;
+  const std::size_t size =
+      count.window ? count.window->count.constant : count.region.bytes() / sizeof(std::uint32_t);
+  if (!has_fixed_size) throw_invalid("Range::from needs a view of one element in every run");
+  if (size != 1) throw_invalid("Range::from needs a view of one element, but got {}", size);
+}
+
 void TaskValidator::take_arguments(const detail::LaunchWork& work, Signature& signature) {
   static constexpr void* kUnbound = nullptr;
-  if (work.count != nullptr) {
-    if (is_recorded_) throw_invalid("Range::from is only for eager tasks");
-    if (work.count->region.bytes() != sizeof(std::uint32_t)) {
-      throw_invalid("Range::from needs a view of one element, but got {}",
-                    work.count->region.bytes() / sizeof(std::uint32_t));
-    }
-  }
+  if (work.count != nullptr) check_is_one_count(*work.count);
   const std::size_t* origin = work.chunk != nullptr ? work.chunk->origins.data() : nullptr;
   signature.strides.reserve(work.arguments.size());
   for (const detail::Argument& argument : work.arguments) {

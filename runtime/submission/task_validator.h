@@ -76,6 +76,9 @@ class TaskValidator {
   /// Throws if the task has an option that `what`, a graph or a run, cannot take.
   void check_is_for_many_tasks(const char* what) const;
 
+  /// Throws unless `count` is a view for `Range::from`.
+  static void check_is_one_count(const detail::View& count);
+
   /// Throws if `device` cannot run the launch. Returns its work-items, with the group size settled.
   static scheduler::LaunchBody::Shape check(const backend::Function& function,
                                             const detail::LaunchWork& work,

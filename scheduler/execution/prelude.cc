@@ -16,15 +16,6 @@
 namespace tideline::scheduler {
 namespace {
 
-bool has_set_byte(const Binding& view) {
-  for (std::size_t row = 0; row < view.rows && view.width != 0; ++row) {
-    const std::span<const std::byte> bytes(view.data + row * view.pitch, view.width);
-    if (std::ranges::any_of(bytes, [](std::byte byte) { return byte != std::byte{0}; }))
-      return true;
-  }
-  return false;
-}
-
 /// A snapshot is taken where the original lies, which is the quickest copy, if there is room.
 Device& device_for_snapshot(std::span<const Use> uses, Device& readers) {
   MemorySet holders = 0;
@@ -45,6 +36,20 @@ Device& device_for_snapshot(std::span<const Use> uses, Device& readers) {
 }
 
 }  // namespace
+
+bool has_set_byte(const Binding& view) {
+  for (std::size_t row = 0; row < view.rows && view.width != 0; ++row) {
+    const std::span<const std::byte> bytes(view.data + row * view.pitch, view.width);
+    if (std::ranges::any_of(bytes, [](std::byte byte) { return byte != std::byte{0}; }))
+      return true;
+  }
+  return false;
+}
+
+void check_count(std::size_t count, std::size_t most) {
+  if (count > most)
+    throw_invalid("its range has {} work-items, and may have at most {}", count, most);
+}
 
 /// Reads a task's flags, and then its count if it has one.
 class Prelude::Reader final : public Body {
@@ -98,9 +103,7 @@ bool Prelude::guard(Op& op) {
     guard_.may_omit = !flags_.empty();
     guard_.decide = [findings, has_count, most = most_](Op& task) {
       if (!findings->holds || !has_count) return findings->holds;
-      if (findings->count > most)
-        throw_invalid("its range has {} work-items, and may have at most {}", findings->count,
-                      most);
+      check_count(findings->count, most);
       static_cast<LaunchBody&>(task.body()).resize(findings->count);
       return true;
     };

@@ -64,6 +64,11 @@ class Prelude {
   bool has_given_ops_ = false;
 };
 
+/// Whether a flag is set.
+bool has_set_byte(const Binding& view);
+/// Throws if the size that `Range::from` has found is above its bound.
+void check_count(std::size_t count, std::size_t most);
+
 /// Makes `op`, which is being built, wait for the user's `.after()`. Needs a `Trampoline`.
 void add_explicit_edges(Op& op, std::span<Op* const> after, std::span<const TimePoint> time_points);
 

@@ -397,6 +397,16 @@ void Op::on_withdraw(std::function<bool()> action) {
   extras().on_withdraw = std::move(action);
 }
 
+void Op::set_round_count(RoundCount count) {
+  const std::lock_guard lock(lock_);
+  extras().round_count = count;
+}
+
+Op::RoundCount Op::round_count() {
+  const std::lock_guard lock(lock_);
+  return find_extras() != nullptr ? extras().round_count : std::nullopt;
+}
+
 void Op::skip(const FailureRef& failure) {
   inherit(failure);
   if (is_poisoned()) skip_now(" was skipped");

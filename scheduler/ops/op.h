@@ -312,6 +312,8 @@ class Op final : public Job, public Work {
   void inherit(const FailureRef& failure) {
     if (!ignores_failures_ && !is_shielded()) take_failure(failure);
   }
+  /// As `inherit`, even if the op ignores failures: for a failure of work that it stands for.
+  void take_failure(const FailureRef& failure);
   bool is_poisoned() const { return fate_.load() == Fate::kPoisoned; }
   /// False if the op is poisoned or omitted, or waits for its guard's decision.
   bool will_run() const { return fate_.load() == Fate::kRuns; }
@@ -328,6 +330,10 @@ class Op final : public Job, public Work {
   void on_cancel(std::function<bool()> action);
   /// The same for `Task::withdraw`. `action` returns whether it was in time.
   void on_withdraw(std::function<bool()> action);
+  /// For a repetition: how many rounds have run, and whether its flag has stopped it.
+  using RoundCount = std::optional<std::pair<std::size_t, bool>>;
+  void set_round_count(RoundCount count);
+  RoundCount round_count();
   /// Whether `cancel` was called after the op had started.
   bool is_asked_to_stop() const {
     const Details* const details = details_.load(std::memory_order_acquire);
@@ -466,6 +472,7 @@ class Op final : public Job, public Work {
     std::shared_ptr<Family> family;
     OpRef body;  // See `share_place`.
     std::function<bool()> on_withdraw;
+    RoundCount round_count;
     std::vector<OpRef> helpers;
     std::shared_ptr<Prerequisites> prerequisites;  // Of a withdrawn op. See `Withdrawal`.
   };
@@ -538,7 +545,6 @@ class Op final : public Job, public Work {
   bool is_shielded() const;
   bool passes_failure(Successor successor);
   void inherit_from(Op& earlier);
-  void take_failure(const FailureRef& failure);
   void skip_if_poisoned();
   bool skip_now(std::string_view outcome);
   void drop_kept(State before);

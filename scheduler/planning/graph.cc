@@ -41,6 +41,13 @@ std::string Graph::label(NodeId node) const {
   return scheduler::task_label(name(node), nodes[node].location);
 }
 
+void Graph::add_extents(NodeId node, std::vector<Operand>& extents) const {
+  if (!nodes[node].is_block) return;
+  for (const std::uint32_t id : operands_of[node]) {
+    if (operands[id].is_extent) extents.push_back(operands[id]);
+  }
+}
+
 /// Copies the nodes in `order` to a new graph, and calls `before_each(result, node)` before each.
 template <class BeforeEach>
 Graph Graph::rebuilt(std::span<const NodeId> order, BeforeEach before_each) const {

@@ -39,8 +39,10 @@ struct Operand {
   std::uint32_t window = kNone;
   std::uint32_t param = kNone;
   AccessMode mode = AccessMode::kRead;
+  /// The operand is no access. It only asks that the node's device hold `region` contiguously.
+  bool is_extent = false;
 
-  bool has_bytes() const { return resource != kNone && !region.empty(); }
+  bool has_bytes() const { return resource != kNone && !is_extent && !region.empty(); }
 
   /// A window is planned as its largest range but may write only a part, so the rest must be kept.
   AccessMode planned_mode() const {
@@ -64,6 +66,10 @@ struct Node {
   bool is_recordable = true;  ///< On other devices, the body's commands are the same in every run.
   bool ignores_failures = false;
   bool is_stateful = false;  ///< Each run needs its own copy of the body.
+  bool is_block = false;     ///< The node stands for a graph of its own, such as a loop.
+
+  /// Whether the node is a block that uses no memory itself, as the host runs its graph apart.
+  bool is_host_block() const { return is_block && !is_recordable; }
 };
 
 /// A buffer as a graph sees it. A run may bind another buffer in its place.
@@ -113,6 +119,9 @@ class Graph {
       }
     }
   }
+
+  /// Appends the node's operands that are extents.
+  void add_extents(NodeId node, std::vector<Operand>& extents) const;
 
   /// The same graph, with node `order[i]` as its i-th.
   Graph reordered(std::span<const NodeId> order) const;

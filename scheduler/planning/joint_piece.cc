@@ -230,6 +230,7 @@ class JointPlanner {
       for (const auto& [share, operands] : users.operands)
         needed[share].insert(needed[share].end(), operands.begin(), operands.end());
     }
+    for (const NodeId node : nodes_) graph_.add_extents(node, needed[share_of(node)]);
     for (std::size_t index = 0; index < piece.accesses.size(); ++index)
       needed[joint_.access_shares[index]].push_back(piece.accesses[index]);
     for (const JointPiece::Step& step : joint_.steps) {

@@ -52,7 +52,7 @@ class Planner {
   /// Whether `node` needs a piece of its own, because each run must call user code to enqueue it,
   /// or because it must run even if other nodes fail.
   bool stands_alone(NodeId node) const {
-    if (graph_.nodes[node].ignores_failures) return true;
+    if (graph_.nodes[node].ignores_failures || graph_.nodes[node].is_host_block()) return true;
     const DeviceModel& device = device_of(node);
     if (device.is_host()) return false;
     return device.runs_host_code ? graph_.nodes[node].is_user_code
@@ -190,7 +190,8 @@ class Planner {
     resources.insert(resources.end(), layout_.scratch.blocks.begin(), layout_.scratch.blocks.end());
     const CsrLists nodes = CsrLists::group(totals.size(), [&](auto emit) {
       for (NodeId node = 0; node < graph_.size(); ++node) {
-        if (!device_of(node).is_host()) emit(placement_.device(node), node);
+        if (!device_of(node).is_host() && !graph_.nodes[node].is_host_block())
+          emit(placement_.device(node), node);
       }
     });
     std::vector<DeviceId> seen(graph_.operands.size(), kNone);
@@ -299,8 +300,9 @@ class Planner {
         keep_scratch_inputs(piece);
         continue;
       }
-      const std::vector<Operand> operands = distinct_operands(nodes[id], id, seen_);
+      std::vector<Operand> operands = distinct_operands(nodes[id], id, seen_);
       piece.accesses = with_fixed_views_combined(operands, graph_.resources);
+      for (const NodeId node : nodes[id]) graph_.add_extents(node, operands);
       if (!machine_.devices[piece.device].is_host())
         piece.places = places_for(operands, graph_.resources);
     }

@@ -48,6 +48,7 @@ class Flattener {
 
   std::shared_ptr<Recorded> run(const Recorded& outermost) && {
     result_->own_scratch_ = outermost.own_scratch_;
+    result_->round = outermost.round;
     enter(outermost, {});
     while (!levels_.empty()) {
       Level& level = levels_.back();

@@ -29,6 +29,10 @@ void drop(std::shared_ptr<const Recorded> graph) {
 
 }  // namespace
 
+void refuse_to_bind_round() {
+  throw_invalid("a graph's round() cannot be bound: its repetition gives it a value");
+}
+
 BodyArena::~BodyArena() {
   for (Body* body : bodies_) {
     if (body != nullptr) body->~Body();
@@ -38,6 +42,19 @@ BodyArena::~BodyArena() {
 ResourceId Recorded::find(const BufferState& buffer) const {
   const auto known = resource_ids_.find(&buffer);
   return known != resource_ids_.end() ? known->second : kNone;
+}
+
+std::uint32_t Recorded::round_id() const {
+  const auto known = param_ids_.find(round.get());
+  return known != param_ids_.end() ? known->second : kNone;
+}
+
+Recorded Recorded::detached() const {
+  Recorded copy = branch();
+  // The scratch of a nested graph has a resource for each inclusion, and no entry of its own.
+  for (const auto& [buffer, resource] : resource_ids_)
+    copy.graph.resources[resource].is_scratch = own_scratch_.contains(buffers[resource]);
+  return copy;
 }
 
 ResourceId Recorded::resource_of(const std::shared_ptr<BufferState>& buffer) {

@@ -92,6 +92,10 @@ class Recorded {
     return copy;
   }
 
+  /// Returns a copy of a flat graph to be planned by itself, within another plan. Scratch that the
+  /// graph does not own is an ordinary buffer there.
+  Recorded detached() const;
+
   BodyArena& arena() { return *arena_; }
 
   /// Marks `scratch` as private to this graph, so that each inclusion of the graph gets a separate
@@ -135,10 +139,13 @@ class Recorded {
 
   std::uint32_t find(const detail::ParamRef& param) const { return param_ids_.at(param.get()); }
   planning::ResourceId find(const BufferState& buffer) const;
+  /// The id of `round`, or `kNone` if no task uses it.
+  std::uint32_t round_id() const;
 
   planning::Graph graph;
   std::vector<std::shared_ptr<BufferState>> buffers;  ///< By resource.
   std::vector<detail::ParamRef> params;
+  detail::ParamRef round;  ///< What `Graph::round` returns; null until it is needed.
   std::vector<Window> windows;
   std::vector<WindowedCopy> windowed_copies;
   std::vector<Numbered> numbered;     ///< Sorted by node.
@@ -171,5 +178,7 @@ class Recorded {
   std::unordered_map<const BufferState*, planning::ResourceId> resource_ids_;
   std::unordered_map<const detail::ParamInfo*, std::uint32_t> param_ids_;
 };
+
+[[noreturn]] void refuse_to_bind_round();
 
 }  // namespace tideline::scheduler

@@ -27,8 +27,8 @@ BindingTable::BindingTable(const BindingTable& base, const Recorded& recorded,
   }
   for (const Substitution& substitution : substitutions) {
     if (!substitution.param) continue;
-    std::ranges::copy(substitution.value->value,
-                      &values_[value_offsets_[recorded.find(substitution.param)]]);
+    if (substitution.param == recorded.round) refuse_to_bind_round();
+    set_value(recorded.find(substitution.param), substitution.value->value);
   }
   place_windows(recorded);
 }
@@ -39,6 +39,19 @@ std::shared_ptr<const BindingTable> BindingTable::without_buffers(
   const auto copy = std::make_shared<BindingTable>(*table);
   copy->bound_.clear();
   return copy;
+}
+
+std::shared_ptr<const BindingTable> BindingTable::with_value(const Recorded& recorded,
+                                                             std::uint32_t param,
+                                                             std::uint64_t value) const {
+  const auto copy = std::make_shared<BindingTable>(*this);
+  copy->set_value(param, std::as_bytes(std::span(&value, 1)).first(value_of(param).size()));
+  copy->place_windows(recorded);
+  return copy;
+}
+
+void BindingTable::set_value(std::uint32_t param, std::span<const std::byte> value) {
+  std::ranges::copy(value, &values_[value_offsets_[param]]);
 }
 
 std::size_t BindingTable::amount(const detail::Amount& amount, std::uint32_t param) const {

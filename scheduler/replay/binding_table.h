@@ -12,7 +12,7 @@
 namespace tideline::scheduler {
 
 /// The buffers, parameter values and window ranges of one run. Scratch resources always map to the
-/// buffers of the plan's first `InFlightSlot`. Immutable.
+/// buffers of the plan's first `InFlightSlot`. Immutable once it is shared.
 class BindingTable {
  public:
   struct Target {
@@ -32,6 +32,15 @@ class BindingTable {
   /// Returns a table that keeps no bound buffer alive. Only its parameters and windows may be used.
   static std::shared_ptr<const BindingTable> without_buffers(
       const std::shared_ptr<const BindingTable>& table);
+
+  /// A copy in which the integer parameter `param` is `value`.
+  std::shared_ptr<const BindingTable> with_value(const Recorded& recorded, std::uint32_t param,
+                                                 std::uint64_t value) const;
+
+  // These three are for a table that nobody uses yet. `place_windows` must come last.
+  void set_target(planning::ResourceId resource, Target target) { targets_[resource] = target; }
+  void set_value(std::uint32_t param, std::span<const std::byte> value);
+  void place_windows(const Recorded& recorded);
 
   const std::vector<Target>& targets() const { return targets_; }
 
@@ -64,7 +73,6 @@ class BindingTable {
   void check(const Recorded& recorded) const;
 
  private:
-  void place_windows(const Recorded& recorded);
   std::size_t amount(const detail::Amount& amount, std::uint32_t param) const;
 
   std::vector<Target> targets_;

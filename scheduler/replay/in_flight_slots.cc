@@ -151,6 +151,7 @@ void SlotLease::release(std::vector<OpRef> tail) {
   if (std::exchange(is_released_, true)) return;
   if (slot_ != nullptr) {
     Entry& entry = slots_.entries_[entry_];
+    if (is_abandoned_) tail = tail_;
     entry = {std::move(entry.slot), nullptr, std::move(tail), priority_, ++slots_.clock_};
     slot_->idle_scratch.rest(slots_.scheduler_.idle_scratch(), slot_->scratch);
     --(is_exempt_ ? slots_.exempt_holders_ : slots_.holders_);
@@ -160,6 +161,15 @@ void SlotLease::release(std::vector<OpRef> tail) {
   predecessor_.reset();
   for (const std::shared_ptr<Lease>& dependant : std::exchange(dependants_, {}))
     dependant->become_eligible();
+}
+
+void SlotLease::abandon() {
+  const std::lock_guard lock(slots_.mutex_);
+  is_abandoned_ = true;
+  slots_.requests_.erase(rank());
+  slots_.requested_.erase(number_);
+  slots_.note_inversions();
+  for (const OpRef& op : std::exchange(waiting_ops_, {})) op->release_hold();
 }
 
 void SlotLease::become_eligible() {

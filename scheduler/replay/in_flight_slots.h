@@ -127,6 +127,10 @@ class InFlightSlots::Lease {
   /// `exempt` and `make_eligible`.
   void release(std::vector<OpRef> tail = {});
 
+  /// The run will not use a slot: its ops stop waiting for one. It must still call `release`. Needs
+  /// what that does.
+  void abandon();
+
   /// Whether the run is waiting for its predecessors or for a slot.
   bool is_waiting();
   /// How long the run may stay idle before it should yield. Empty unless it holds a slot that
@@ -174,6 +178,7 @@ class InFlightSlots::Lease {
   bool is_watched_ = false;
   bool is_exempt_ = false;
   bool is_released_ = false;
+  bool is_abandoned_ = false;
 };
 
 using SlotLease = InFlightSlots::Lease;

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <utility>
 
 #include "base/logging.h"
 #include "scheduler/execution/access_check.h"
 #include "scheduler/replay/bindings.h"
+#include "scheduler/replay/control/host_block.h"
 #include "scheduler/replay/piece_commands.h"
 #include "scheduler/replay/run.h"
 
@@ -112,6 +114,39 @@ class TaskBody final : public RunBody {
   std::unique_ptr<backend::Timestamp> end_;
 };
 
+/// A block for which the host decides: a piece of its own, or a task of the fallback.
+class BlockBody final : public RunBody {
+ public:
+  BlockBody(std::shared_ptr<Run> run, PieceId piece, NodeId node)
+      : RunBody(std::move(run), piece), node_(node) {}
+
+  ~BlockBody() override {
+    if (!block_ || run_->measurements() == nullptr) return;
+    const Plan& plan = run_->plan();
+    (*run_->measurements())[plan.compiled().recorded_id(node_)] = {
+        std::chrono::duration<double>(Deadline::clock::now() - start_).count(),
+        plan.layout().device_of(node_)};
+  }
+
+  void on_skipped() override { run_->on_skipped(piece_ == kNone); }
+
+  Admission admit(Op& op) override {
+    op_ = &op;
+    return RunBody::admit(op);
+  }
+
+  void execute(Device*, const Binding*) override {
+    start_ = Deadline::clock::now();
+    block_.emplace(run_->plan(), node_, *run_->table(), *op_).start();
+  }
+
+ private:
+  const NodeId node_;
+  Op* op_ = nullptr;
+  Deadline start_;
+  std::optional<HostBlock> block_;
+};
+
 /// A piece that its device replays. If the piece cannot be recorded, or one of its tasks is
 /// refused, the run falls back, so that only the tasks concerned fail.
 class QueuedPiece final : public RunBody {
@@ -139,8 +174,9 @@ class QueuedPiece final : public RunBody {
     PieceState& state = run_->piece(piece_);
     if (!state.advance(Phase::kAdmitted, Phase::kEncoding)) return;
     try {
-      const bool is_whole_plan = run_->plan().layout().pieces.size() == 1;
-      commands(places).replay(encoder, cache(), is_whole_plan ? run_->budget() : nullptr);
+      RoundBudget* const budget = run_->budget();
+      const bool may_repeat = budget != nullptr && run_->plan().layout().pieces.size() == 1;
+      commands(places).replay(encoder, cache(), may_repeat ? budget : nullptr);
     } catch (const TaskRefusal& refusal) {
       // Only if the tasks go into the queue one by one is it known which of them will run.
       // And the rest of a joint piece would not find its data where the piece has left it.
@@ -303,31 +339,37 @@ class LanesPiece final : public RunBody, private Lanes::Client {
 };
 
 Op& create_task(std::shared_ptr<Run> run, PieceId piece, NodeId node, int run_priority,
-                bool ignores_failures) {
+                bool ignores_failures, bool follows) {
   const SmallVector<Use, 8> uses = run->plan().uses_of_task(node, *run->table());
   OpSpec spec = run->plan().spec_of_task(node, run_priority);
   spec.uses = uses;
   spec.ignores_failures = ignores_failures;
+  spec.follows = follows;
+  if (run->plan().graph().nodes[node].is_block)
+    return Op::create<BlockBody>(spec, 0, std::move(run), piece, node);
   return Op::create<TaskBody>(spec, 0, std::move(run), piece, node);
 }
 
 }  // namespace
 
-Op& create_piece_op(std::shared_ptr<Run> run, PieceId id, int run_priority) {
+Op& create_piece_op(std::shared_ptr<Run> run, PieceId id, int run_priority, bool follows) {
   const Plan& plan = run->plan();
   const planning::Piece& piece = plan.layout().pieces[id];
   // A piece never ignores failures, since it must make the run fall back for the pieces after it.
-  if (piece.size() == 1)
-    return create_task(std::move(run), id, plan.layout().order[piece.begin], run_priority, false);
+  if (plan.is_single_task(id))
+    return create_task(std::move(run), id, plan.layout().order[piece.begin], run_priority, false,
+                       follows);
   const SmallVector<Use, 8> uses = plan.uses_of_piece(id, *run->table());
   OpSpec spec = plan.spec_of_piece(id, run_priority);
   spec.uses = uses;
+  spec.follows = follows;
   return plan.is_replayed(id) ? Op::create<QueuedPiece>(spec, 0, std::move(run), id)
                               : Op::create<LanesPiece>(spec, 0, std::move(run), id);
 }
 
 Op& create_task_op(std::shared_ptr<Run> run, NodeId node, int run_priority, bool ignores_failures) {
-  return create_task(std::move(run), kNone, node, run_priority, ignores_failures);
+  return create_task(std::move(run), kNone, node, run_priority, ignores_failures,
+                     /*follows=*/false);
 }
 
 }  // namespace tideline::scheduler

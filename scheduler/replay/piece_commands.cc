@@ -88,18 +88,21 @@ void PieceCommands::replay(Encoder& encoder, PieceCache& cache, RoundBudget* bud
     if (rounds.flag.empty()) {
       budget = nullptr;
     } else if (std::shared_ptr<std::byte>& copy = budget->flag_copy().memory; !copy) {
-      copy = encoder.device().memory().take(rounds.flag.size(), kCacheLine, MemoryKind::kHost);
+      copy = encoder.device().memory().take(RoundBudget::FlagCopy::kFlagOffset + rounds.flag.size(),
+                                            kCacheLine, MemoryKind::kHost);
     }
+    if (budget != nullptr) rounds.rounds_run = budget->flag_copy().rounds_run();
   }
-  if (budget != nullptr) rounds.most += budget->take(kMostRoundsAtOnce - 1);
+  if (budget != nullptr && budget->round_param() == kNone)
+    rounds.most += budget->take(kMostRoundsAtOnce - 1);
   const std::size_t taken = cache.recording->replay(encoder, *this, rounds);
   if (budget != nullptr) budget->give_back(rounds.most - taken);
   if (joint_ != nullptr) count_transfers(taken);
   if (rounds.flag.empty()) return;
-  encoder.copy({.from = rounds.flag.data(),
-                .to = budget->flag_copy().memory.get(),
-                .width = rounds.flag.size()});
+  encoder.copy(
+      {.from = rounds.flag.data(), .to = budget->flag_copy().flag(), .width = rounds.flag.size()});
   budget->flag_copy().sent_bytes = rounds.flag.size();
+  budget->flag_copy().rounds = taken;
 }
 
 void PieceCommands::count_transfers(std::size_t rounds) const {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "devices/submission/recording.h"
+#include "scheduler/replay/control/round_budget.h"
 #include "scheduler/replay/plan.h"
-#include "scheduler/replay/round_budget.h"
 
 namespace tideline::scheduler {
 

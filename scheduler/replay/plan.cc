@@ -77,19 +77,19 @@ planning::Machine describe_machine(Scheduler& scheduler, const Recorded& recorde
 }  // namespace
 
 Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded> recorded,
-           planning::Options options, const ReplayOptions& replay, std::size_t max_in_flight)
+           const planning::Options& options, const ReplayOptions& replay, std::size_t max_in_flight)
     : scheduler_(std::move(scheduler)),
       recorded_(std::move(recorded)),
-      // Runs that overlap make a pipeline of the devices only if each device has its own pieces.
-      compiled_({recorded_, &recorded_->graph},
-                describe_machine(*scheduler_, *recorded_,
-                                 max_in_flight == 1 && replay.method != ReplayMethod::kResident),
-                with_added_bodies(std::move(options))),
       replay_(replay),
-      max_in_flight_(max_in_flight),
+      // Runs that overlap make a pipeline of the devices only if each device has its own pieces.
+      compiled_(plan_blocks(options),
+                describe_machine(*scheduler_, *recorded_,
+                                 max_in_flight <= 1 && replay.method != ReplayMethod::kResident),
+                with_added_bodies(options)),
+      max_in_flight_(max_in_flight != kInner ? max_in_flight : SIZE_MAX),
       ignores_failures_(std::ranges::any_of(
           graph().nodes, [](const planning::Node& node) { return node.ignores_failures; })),
-      in_flight_slots_(max_in_flight, *scheduler_, [this] { return make_slot(); }),
+      in_flight_slots_(max_in_flight_, *scheduler_, [this] { return make_slot(); }),
       windows_(graph().resources.size()),
       view_counts_(graph().resources.size()),
       accesses_(graph().resources.size()) {
@@ -114,7 +114,7 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
                    needs_contents(operand.mode) ? Windows::kNeedContents : Windows::kAllDiscard);
     }
     piece_names_.push_back(piece.size() == 1
-                               ? ""
+                               ? graph().label(layout().order[piece.begin])
                                : str_format("{} and {} more of a plan",
                                             graph().label(layout().order[piece.begin]),
                                             piece.size() - 1));
@@ -126,8 +126,15 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
       for (const std::uint32_t share : joint->access_shares)
         devices.push_back(&device(joint->shares[share].device));
     }
-    if (is_replayed(id)) record(in_flight_slots_.first(), id);
   }
+  for (NodeId node = 0; node < graph().size() && !inner_plans_.empty(); ++node) {
+    if (!graph().nodes[node].is_block) continue;
+    const Plan& inner = *inner_plan(node).plan();
+    has_counts_ |= inner.has_counts_ || inner_plan(node).block().count_param != kNone;
+    if (!inner.recorded().windows.empty() || !inner.blocks_to_check_.empty())
+      blocks_to_check_.push_back(node);
+  }
+  if (max_in_flight != kInner) record_first_slot();
   std::vector<Region> regions;
   for (planning::ResourceId resource = 0; resource < graph().resources.size(); ++resource) {
     regions.clear();
@@ -137,6 +144,75 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
     for (const planning::Exit& exit : compiled_.dependencies().exits[resource])
       regions.push_back(exit.region);
     exit_finders_.emplace_back(regions);
+  }
+}
+
+/// Plans the inner graphs, and returns the graph with its blocks adapted to those plans.
+std::shared_ptr<const planning::Graph> Plan::plan_blocks(const planning::Options& options) {
+  const planning::Graph& recorded = recorded_->graph;
+  if (std::ranges::none_of(recorded.nodes, &planning::Node::is_block))
+    return {recorded_, &recorded};
+  const auto graph = std::make_shared<planning::Graph>();
+  graph->resources = recorded.resources;
+  graph->choices = recorded.choices;
+  graph->edges = recorded.edges;
+  std::vector<planning::Operand> operands;
+  for (NodeId id = 0; id < recorded.size(); ++id) {
+    planning::Node node = recorded.nodes[id];
+    operands.clear();
+    for (const std::uint32_t operand : recorded.operands_of[id])
+      operands.push_back(recorded.operands[operand]);
+    if (const Block* const block = Block::of(node)) {
+      inner_plans_.try_emplace(block, scheduler_, *block, options, replay_)
+          .first->second.adapt(*graph, node, operands);
+    }
+    graph->add(node, recorded.name(id), operands);
+  }
+  return graph;
+}
+
+void Plan::check(const BindingTable& table, std::size_t rounds) const {
+  const auto check_round = [&](const BindingTable& of_round) {
+    of_round.check(*recorded_);
+    for (const NodeId node : blocks_to_check_) {
+      const InnerPlan& inner = inner_plan(node);
+      inner.plan()->check(*inner.table_for(graph(), node, of_round),
+                          inner.block().stop_flag ? inner.block().rounds : 1);
+    }
+  };
+  check_round(table);
+  const std::uint32_t round = rounds > 1 ? recorded_->round_id() : kNone;
+  if (round == kNone) return;
+  if (rounds - 1 > UINT32_MAX)
+    throw_invalid("round() has 32 bits, so it cannot count {} rounds", rounds);
+  // Offsets and sizes only grow from the first round to the last.
+  check_round(*table.with_value(*recorded_, round, rounds - 1));
+}
+
+std::size_t Plan::peak_memory(planning::DeviceId id) const {
+  std::size_t bytes = layout().peak_memory[id];
+  for (const auto& [block, inner] : inner_plans_) {
+    if (!inner.obstacle().empty()) bytes += inner.plan()->peak_memory(id);
+  }
+  const MemorySpace* const space = scheduler_->memory_space(device(id));
+  return space != nullptr ? std::min(bytes, space->capacity()) : 0;
+}
+
+std::string Plan::describe_block(NodeId node) const {
+  const InnerPlan& inner = inner_plan(node);
+  const planning::Node& task = graph().nodes[node];
+  const std::size_t tasks = inner.block().inner->graph.size();
+  const std::string what =
+      str_format("a {} of {} task{}", inner.block().stop_flag ? "loop" : "block", tasks,
+                 tasks == 1 ? "" : "s");
+  if (!task.is_host_block()) return what + ", for which the device decides";
+  return str_format("{}, for which the host decides, because {}", what,
+                    inner.obstacle().empty() ? "a flag is a tile" : inner.obstacle());
+}
+
+void Plan::record_first_slot() {
+  for (PieceId id = 0; id < layout().pieces.size(); ++id) {
+    if (is_replayed(id)) record(in_flight_slots_.first(), id);
   }
 }
 
@@ -158,7 +234,7 @@ void Plan::record(InFlightSlot& slot, PieceId piece) const {
 
 std::string Plan::method_of(PieceId piece) const {
   if (is_replayed(piece)) return in_flight_slots_.first().pieces[piece].recording->method();
-  return layout().pieces[piece].size() == 1 ? "one task" : "lanes of threads";
+  return is_single_task(piece) ? "one task" : "lanes of threads";
 }
 
 std::array<NodeId, 3> Plan::find_priority_nodes(const planning::Piece& piece) const {
@@ -197,10 +273,11 @@ const PieceContents& Plan::contents_of(PieceId piece) const {
 OpSpec Plan::spec_of_task(NodeId node, int run_priority) const {
   const planning::Node& task = graph().nodes[node];
   Device& device = this->device(layout().device_of(node));
+  const Route route =
+      task.is_user_code && device.executor() != nullptr ? Route::kWorker : device.compute_route();
   return {.context = *scheduler_,
-          .device = &device,
-          .route = task.is_user_code && device.executor() != nullptr ? Route::kWorker
-                                                                     : device.compute_route(),
+          .device = task.is_block ? nullptr : &device,
+          .route = task.is_block ? Route::kInline : route,
           .is_task = true,
           .name = graph().name(node),
           .location = task.location,
@@ -223,7 +300,11 @@ OpSpec Plan::spec_of_piece(PieceId id, int run_priority) const {
 SmallVector<Use, 8> Plan::uses_of_task(NodeId node, const BindingTable& table) const {
   SmallVector<Use, 8> uses;
   for (const std::uint32_t id : graph().operands_of[node]) {
-    if (graph().operands[id].param == kNone) uses.push_back(table.use_of(graph().operands[id]));
+    const planning::Operand& operand = graph().operands[id];
+    if (operand.param != kNone || operand.is_extent) continue;
+    uses.push_back(table.use_of(operand));
+    // The pieces of the inner plan move the data.
+    if (graph().nodes[node].is_block) uses.back().role = Use::Role::kNoData;
   }
   return uses;
 }

@@ -13,6 +13,7 @@
 #include "scheduler/planning/compiled_graph.h"
 #include "scheduler/regions/region_finder.h"
 #include "scheduler/replay/binding_table.h"
+#include "scheduler/replay/control/inner_plan.h"
 #include "scheduler/replay/in_flight_slots.h"
 #include "scheduler/replay/piece_contents.h"
 #include "scheduler/scheduler.h"
@@ -29,8 +30,11 @@ class Plan {
     const planning::Operand* operand;
   };
 
+  /// As `max_in_flight`, for the plan of a block. The outer plan limits its runs.
+  static constexpr std::size_t kInner = 0;
+
   Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded> recorded,
-       planning::Options options, const ReplayOptions& replay, std::size_t max_in_flight);
+       const planning::Options& options, const ReplayOptions& replay, std::size_t max_in_flight);
 
   Scheduler& scheduler() const { return *scheduler_; }
   const Recorded& recorded() const { return *recorded_; }
@@ -43,6 +47,19 @@ class Plan {
   std::unique_lock<std::mutex> lock_numbering() { return std::unique_lock(numbering_); }
   /// For a run with no substitutions.
   const std::shared_ptr<const BindingTable>& default_table() const { return default_table_; }
+
+  /// Throws if a window is out of range or a copy does not fit, in any of so many rounds.
+  void check(const BindingTable& table, std::size_t rounds) const;
+  /// As the API's `Plan::peak_memory`.
+  std::size_t peak_memory(planning::DeviceId device) const;
+
+  /// Only for a node that is a block.
+  const InnerPlan& inner_plan(planning::NodeId node) const {
+    return inner_plans_.at(Block::of(graph().nodes[node]));
+  }
+  std::string describe_block(planning::NodeId node) const;
+  /// Whether a block at any depth has a count.
+  bool has_counts() const { return has_counts_; }
 
   /// Whether any of the plan's tasks is marked `.always()`.
   bool ignores_failures() const { return ignores_failures_; }
@@ -62,9 +79,17 @@ class Plan {
   std::span<Device* const> devices_of_uses(planning::PieceId piece) const {
     return devices_of_uses_[piece];
   }
+  /// Whether the piece's op is that of its one task. A block for which the device decides needs a
+  /// recording even if it is alone.
+  bool is_single_task(planning::PieceId id) const {
+    const planning::Piece& piece = layout().pieces[id];
+    if (piece.size() != 1) return false;
+    const planning::Node& node = graph().nodes[layout().order[piece.begin]];
+    return !node.is_block || node.is_host_block();
+  }
   /// Whether the piece is a recording in its device's queue, and not one task or lanes of threads.
   bool is_replayed(planning::PieceId piece) const {
-    return layout().pieces[piece].size() != 1 && is_queued(device_of(piece).compute_route());
+    return !is_single_task(piece) && is_queued(device_of(piece).compute_route());
   }
   /// How the piece runs, as in "a CUDA Graph".
   std::string method_of(planning::PieceId piece) const;
@@ -98,20 +123,25 @@ class Plan {
     exit_finders_[resource].for_each_near(region, [&](std::size_t i) { visit(exits[i]); });
   }
 
-  /// Records a piece that `is_replayed` for `slot`, which may wait for the driver. The first slot
-  /// has its recordings from the start.
+  /// Records a piece that `is_replayed` for `slot`, which may wait for the driver.
   void record(InFlightSlot& slot, planning::PieceId piece) const;
+  /// The constructor does this, unless the plan is that of a block.
+  void record_first_slot();
 
  private:
   enum class Windows : std::uint8_t { kNone, kAllDiscard, kNeedContents };
 
   std::unique_ptr<InFlightSlot> make_slot() const;
+  std::shared_ptr<const planning::Graph> plan_blocks(const planning::Options& options);
   std::array<planning::NodeId, 3> find_priority_nodes(const planning::Piece& piece) const;
 
   const std::shared_ptr<Scheduler> scheduler_;
   const std::shared_ptr<const Recorded> recorded_;
-  const planning::CompiledGraph compiled_;
   const ReplayOptions replay_;
+  std::unordered_map<const Block*, InnerPlan> inner_plans_;
+  const planning::CompiledGraph compiled_;
+  std::vector<planning::NodeId> blocks_to_check_;  // Those with windows at any depth.
+  bool has_counts_ = false;
   const std::size_t max_in_flight_;
   const bool ignores_failures_;
   InFlightSlots in_flight_slots_;

@@ -8,6 +8,7 @@
 #include "base/logging.h"
 #include "base/threading/later.h"
 #include "scheduler/ops/callback_op.h"
+#include "scheduler/ops/withdrawal.h"
 #include "scheduler/replay/piece_bodies.h"
 
 namespace tideline::scheduler {
@@ -91,6 +92,7 @@ void Run::create_ops(const RunSpec& spec) {
   live.summary->set_composite(self);
   live.summary->add_dependency(*live.handle, EdgeKind::kOrderOnly);
 
+  const bool follows = !spec.edges.after.empty() && spec.round_of == nullptr;
   // Waking the watchdog would delay the pieces, so this comes last. By then they may all be
   // enqueued.
   const auto watch = [self] { later([self] { self->watch_if_open(); }, INT_MIN); };
@@ -102,7 +104,8 @@ void Run::create_ops(const RunSpec& spec) {
                                  ? "a run's start"
                                  : "the start of " + task_label(spec.name, {});
     live.start = OpRef(create_callback_op(
-        {.context = scheduler_, .name = name, .location = spec.location}, watch));
+        {.context = scheduler_, .name = name, .location = spec.location, .follows = follows},
+        watch));
     scheduler_.add_edges(*live.start, {spec.edges.after, spec.edges.time_points});
     if (live.plan->ignores_failures())
       live.time_points.assign(spec.edges.time_points.begin(), spec.edges.time_points.end());
@@ -111,7 +114,7 @@ void Run::create_ops(const RunSpec& spec) {
   }
 
   for (PieceId id = 0; id < live.pieces.size(); ++id) {
-    live.pieces[id].op = OpRef(create_piece_op(self, id, priority_));
+    live.pieces[id].op = OpRef(create_piece_op(self, id, priority_, follows));
     if (const trace::Id traced = live.pieces[id].op->trace_id()) {
       scheduler_.tracer().on_member(traced, live.handle->trace_id(), Trace::Group::Kind::kRun);
       if (plan().is_replayed(id))
@@ -154,8 +157,8 @@ void Run::link_pieces(const Edges& edges, Run* predecessor) {
     }
     // The start op waits on the host. With edges of its own, the piece can wait on the device.
     for (Op* earlier : edges.after) {
-      earlier->composite() != nullptr ? earlier->composite()->order_after_all(op)
-                                      : op.add_dependency(*earlier, EdgeKind::kData);
+      auto* const run = static_cast<Run*>(earlier->composite());
+      run != nullptr ? run->resolve_later(op, {}, OpRef(*earlier)) : op.follow(*earlier);
     }
   }
   for (const RunBoundary::Inherited& entry : live.boundary.inherited()) {
@@ -185,6 +188,11 @@ void Run::link_pieces(const Edges& edges, Run* predecessor) {
 Admission Run::admit_piece(PieceId id, Op& op) {
   const std::lock_guard lock(mutex_);
   PieceState& piece = live_->pieces[id];
+  const bool is_single = plan().is_single_task(id);
+  if (live_->is_withdrawn) {
+    if (is_single) make_final(id);
+    return Admission::kRun;
+  }
   const bool has_fetched = piece.advance(Phase::kAdmitted, Phase::kHeld);
   std::optional<Cause> cause = cause_of_failure(id, op, has_fetched);
   if (!cause && !live_->fallback) {
@@ -196,7 +204,7 @@ Admission Run::admit_piece(PieceId id, Op& op) {
   if (cause) fall_back_locked(*cause);
   if (live_->fallback) return Admission::kDrop;
   live_->monitor.on_piece_admitted();
-  if (plan().layout().pieces[id].size() == 1) {
+  if (is_single) {
     make_final(id);
     return Admission::kRun;
   }
@@ -216,6 +224,7 @@ std::optional<Run::Cause> Run::cause_of_failure(PieceId id, Op& op, bool has_fet
 }
 
 std::optional<Run::Cause> Run::reason_not_to_admit(PieceId id, const Op& op) {
+  if (op.device() == nullptr) return std::nullopt;  // The pieces of a block will ask themselves.
   const Device& device = *op.device();
   BufferContext& buffers = scheduler_.buffers();
   const auto any_use = [&](auto predicate) { return std::ranges::any_of(op.uses(), predicate); };
@@ -267,7 +276,7 @@ void Run::on_task_done(PieceId id, std::uint32_t index) {
 
 void Run::on_piece_enqueued_or_ended(PieceId id) {
   // A piece of one task has been final since its admission.
-  const bool is_single = plan().layout().pieces[id].size() == 1;
+  const bool is_single = plan().is_single_task(id);
   if (is_single && --pieces_to_enqueue_ != 0) return;
   // The piece's op may end first, so this call holds the run open.
   live_->summary->add_hold();
@@ -330,12 +339,13 @@ void Run::order(Op& op, BufferState& buffer, const Region& region, AccessMode mo
 
 void Run::order_after_all(Op& op) { resolve_later(op, {}); }
 
-void Run::resolve_later(Op& op, const Use& use) {
+void Run::resolve_later(Op& op, const Use& use, OpRef followed) {
   later([hold = QuiescenceCounter::Hold(scheduler_.quiescence()), self = shared_from_this(),
-         op = OpRef(op), use]() mutable {
+         op = OpRef(op), use, followed = std::move(followed)]() mutable {
     std::unique_lock lock(self->mutex_);
-    if (self->live_) return self->live_->waiters.add(std::move(op), use);
+    if (self->live_) return self->live_->waiters.add(std::move(op), use, bool(followed));
     lock.unlock();
+    if (followed && !followed->will_run()) Withdrawal::pass_on(*followed, *op);
     // The run has finished, so the op has only a failure to learn of.
     FailureRef failure = op->ignores_failures() ? nullptr : self->failure_;
     if (failure && use.buffer != nullptr)
@@ -355,14 +365,16 @@ void Run::fall_back(Cause cause) {
 
 void Run::fall_back_locked(Cause cause) {
   Live& live = *live_;
-  if (live.fallback) return;
+  if (live.fallback || live.is_withdrawn) return;
   if (log_enabled(LogLevel::kDebug))
     log(LogLevel::kDebug, "{} goes on task by task: {}", live.handle->label(), to_string(cause));
   std::vector<bool> was_final;
   for (const PieceState& piece : live.pieces) was_final.push_back(piece.phase == Phase::kFinal);
   live.fallback = std::make_unique<TaskwiseFallback>(
       *live.plan, *live.table, live.boundary, live.pieces,
-      TaskwiseFallback::Hooks{[&](NodeId node) -> Op& { return create_fallback_task(node); },
+      TaskwiseFallback::Hooks{[&](NodeId node, std::span<Op* const> after) -> Op& {
+                                return create_fallback_task(node, after);
+                              },
                               [&](NodeId node) -> Op& { return create_proxy(node); }});
   live.waiters.on_fallback();
   if (live.open_pieces == 0) return;
@@ -373,7 +385,7 @@ void Run::fall_back_locked(Cause cause) {
   live.handle->release_hold();
 }
 
-Op& Run::create_fallback_task(NodeId node) {
+Op& Run::create_fallback_task(NodeId node, std::span<Op* const> after) {
   Live& live = *live_;
   const bool is_added = plan().is_added(node);
   // A task that ignores failures must find its scratch zeroed too.
@@ -382,7 +394,20 @@ Op& Run::create_fallback_task(NodeId node) {
   Op& op = create_task_op(shared_from_this(), node, priority_, ignores_failures);
   scheduler_.tracer().on_member(op.trace_id(), live.handle->trace_id(), Trace::Group::Kind::kRun);
   if (live.numbers) live.numbers->give(op, plan().compiled().recorded_id(node), live.round);
-  if (live.start) op.add_dependency(*live.start, EdgeKind::kData);
+  // A task with a condition may end well although its inputs have failed. It finds such a failure
+  // with its data, and learns of the failures along its explicit edges from a guard.
+  const Block* const block = Block::of(plan().graph().nodes[node]);
+  const bool has_guard = block != nullptr && !block->runs_if_set.empty() && !ignores_failures;
+  Op& follower =
+      has_guard ? Op::create<Body>(
+                      {.context = scheduler_, .name = "the predecessors of " + block->label}, 0)
+                : op;
+  for (Op* earlier : after) follower.add_dependency(*earlier, EdgeKind::kData);
+  if (live.start) follower.add_dependency(*live.start, EdgeKind::kData);
+  if (has_guard) {
+    op.set_guard({OpRef(follower), [](Op&) { return true; }, /*may_omit=*/true});
+    follower.commit();
+  }
   if (ignores_failures) scheduler_.add_edges(op, {.time_points = live.time_points});
   if (!is_added) live.handle->add_late_dependency(op, EdgeKind::kStatusOnly);
   live.summary->add_late_dependency(op, EdgeKind::kOrderOnly);
@@ -432,7 +457,7 @@ bool Run::cancel() {
   std::vector<OpRef> ops;
   {
     const std::lock_guard lock(mutex_);
-    if (!live_) return false;
+    if (!live_ || live_->is_withdrawn) return false;
     fall_back_locked(Cause::kCancellation);
     ops = live_->fallback->ops();
     // Cancelling the start op fails the run, so leave it alone if every piece is already final.
@@ -441,6 +466,22 @@ bool Run::cancel() {
   bool has_skipped = false;
   for (const OpRef& op : ops) has_skipped |= op && op->cancel(" with its run");
   return has_skipped;
+}
+
+bool Run::withdraw(Op& handle) {
+  const std::lock_guard lock(mutex_);
+  if (!live_ || !live_->is_open() || live_->is_withdrawn) return false;
+  std::vector<Op*> parts;
+  parts.reserve(live_->pieces.size() + 1);
+  for (const PieceState& piece : live_->pieces) {
+    if (piece.phase != Phase::kHeld) return false;
+    parts.push_back(piece.op.get());
+  }
+  if (live_->start && live_->start->is_held()) parts.push_back(live_->start.get());
+  if (!Withdrawal::withdraw(handle, parts)) return false;
+  live_->is_withdrawn = true;
+  lease_->abandon();
+  return true;
 }
 
 /// A cancelled op may stay pending for long, but successors of the skipped tasks must be told now.
@@ -478,7 +519,7 @@ bool Run::relax(bool lifts_limits) {
   const std::lock_guard lock(mutex_);
   if (!live_) return false;
   const QuiescenceCounter::Hold hold(scheduler_.quiescence());
-  const bool falls_back = live_->is_open();
+  const bool falls_back = live_->is_open() && !live_->is_withdrawn;
   if (falls_back) fall_back_locked(Cause::kHeldUp);
   return falls_back || (lifts_limits && (lease_->make_eligible() || lease_->exempt()));
 }

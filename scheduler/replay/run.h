@@ -6,11 +6,12 @@
 #include <mutex>
 #include <optional>
 #include <source_location>
+#include <span>
 #include <string_view>
 #include <vector>
 
+#include "scheduler/replay/control/round_budget.h"
 #include "scheduler/replay/numbers.h"
-#include "scheduler/replay/round_budget.h"
 #include "scheduler/replay/run_monitor.h"
 #include "scheduler/replay/run_state.h"
 #include "scheduler/replay/run_waiters.h"
@@ -71,6 +72,7 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   void order(Op& op, BufferState& buffer, const Region& region, AccessMode mode) override;
   void order_after_all(Op& op) override;
   bool cancel() override;
+  bool withdraw(Op& handle) override;
   HiddenWaits hidden_waits() override;
   std::vector<std::string> describe_tasks(std::size_t most) override;
   bool relax(bool lifts_limits) override;
@@ -130,9 +132,10 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
   void make_final(planning::PieceId id);
   void take_timeline_values(planning::PieceId id);
   void fall_back_locked(Cause cause);
-  Op& create_fallback_task(planning::NodeId node);
+  Op& create_fallback_task(planning::NodeId node, std::span<Op* const> after);
   Op& create_proxy(planning::NodeId node);
-  void resolve_later(Op& op, const Use& use);
+  /// `followed` is the run's handle, if the op follows that by the user's `.after()`.
+  void resolve_later(Op& op, const Use& use, OpRef followed = {});
   void watch_if_open();
   void finish();
 

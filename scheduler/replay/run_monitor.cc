@@ -12,7 +12,8 @@ using Phase = PieceState::Phase;
 
 RunMonitor::Report RunMonitor::look(Deadline now, SlotLease& lease, bool may_yield) {
   const bool is_in_the_way = may_yield && yield_if_idle(now, lease);
-  if (!run_.is_open() || (run_.start && !run_.start->is_retired()) || lease.is_waiting())
+  if (!run_.is_open() || run_.is_withdrawn || (run_.start && !run_.start->is_retired()) ||
+      lease.is_waiting())
     return {is_in_the_way};
   for (planning::PieceId id = 0; id < run_.pieces.size(); ++id) {
     // The lanes may have missed a watch.
@@ -52,7 +53,7 @@ bool RunMonitor::is_idle() const {
 
 std::vector<std::string> RunMonitor::describe_tasks(std::size_t most) const {
   std::vector<std::string> lines;
-  if (run_.fallback) return lines;
+  if (run_.fallback || run_.is_withdrawn) return lines;
   const Plan& plan = *run_.plan;
   const planning::Layout& layout = plan.layout();
   const PieceStates& pieces = run_.pieces;

@@ -23,7 +23,8 @@ struct RunState {
   RunBoundary boundary{*plan, *table};
   PieceStates pieces{plan->layout()};
   std::size_t open_pieces = pieces.size();  ///< Those that were not final before any fallback.
-  OpRef start;  ///< It waits for the run's explicit edges; null if there are none.
+  bool is_withdrawn = false;  ///< The pieces keep their places in the order, and do nothing.
+  OpRef start;                ///< It waits for the run's explicit edges; null if there are none.
   OpRef handle;
   OpRef summary;
   std::unique_ptr<TaskwiseFallback> fallback;

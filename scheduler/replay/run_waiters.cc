@@ -2,6 +2,8 @@
 
 #include <functional>
 
+#include "scheduler/ops/withdrawal.h"
+
 namespace tideline::scheduler {
 
 using planning::kNone;
@@ -9,17 +11,18 @@ using planning::NodeId;
 using planning::PieceId;
 using Phase = PieceState::Phase;
 
-void RunWaiters::add(OpRef op, const Use& use) {
-  if (use.buffer == nullptr ? order_after_all(*op) : order_after_conflicts(*op, use))
+void RunWaiters::add(OpRef op, const Use& use, bool follows) {
+  if (use.buffer == nullptr ? order_after_all(*op, follows) : order_after_conflicts(*op, use))
     op->release_hold();
 }
 
 /// This function and the next return false if they keep the op for later.
-bool RunWaiters::order_after_all(Op& op) {
+bool RunWaiters::order_after_all(Op& op, bool follows) {
   if (run_.is_open()) {
-    waiters_.emplace(std::pair(kNone, 0), Waiter{OpRef(op), {}, false});
+    waiters_.emplace(std::pair(kNone, 0), Waiter{OpRef(op), {}, false, follows});
     return false;
   }
+  if (follows && run_.is_withdrawn) Withdrawal::pass_on(*run_.handle, op);
   if (run_.fallback || run_.pieces.empty()) {
     op.add_late_dependency(*run_.summary, EdgeKind::kData);
   } else {
@@ -83,7 +86,7 @@ void RunWaiters::resolve_again(Waiters::iterator first, Waiters::iterator last) 
   SmallVector<Waiter, 4> taken;
   for (auto entry = first; entry != last; ++entry) taken.push_back(std::move(entry->second));
   waiters_.erase(first, last);
-  for (Waiter& waiter : taken) add(std::move(waiter.op), waiter.use);
+  for (Waiter& waiter : taken) add(std::move(waiter.op), waiter.use, waiter.follows);
 }
 
 void RunWaiters::add_waits(std::vector<std::pair<OpRef, OpRef>>& waits) const {

@@ -16,7 +16,8 @@ class RunWaiters {
   explicit RunWaiters(RunState& run) : run_(run) {}
 
   /// Takes over one hold of `op`. With no buffer in `use`, the op waits for all tasks.
-  void add(OpRef op, const Use& use);
+  /// If it `follows` the run by the user's `.after()`, it also waits for all that the run followed.
+  void add(OpRef op, const Use& use, bool follows = false);
 
   void on_lanes_started(planning::PieceId id);
   /// A task that the lanes were asked to watch has ended.
@@ -33,11 +34,12 @@ class RunWaiters {
     OpRef op;
     Use use;
     bool needs_one_task;  // It has nothing more to learn once that task has ended in a lane.
+    bool follows = false;
   };
   /// By piece and index: the task that each waiter waits for. Those that wait for all come last.
   using Waiters = std::multimap<std::pair<planning::PieceId, std::uint32_t>, Waiter>;
 
-  bool order_after_all(Op& op);
+  bool order_after_all(Op& op, bool follows);
   bool order_after_conflicts(Op& op, const Use& use);
   void resolve_again(Waiters::iterator first, Waiters::iterator last);
 

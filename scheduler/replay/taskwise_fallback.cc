@@ -80,16 +80,17 @@ TaskwiseFallback::TaskwiseFallback(const Plan& plan, const BindingTable& table,
   std::unordered_set<const Op*> created;
   for (const NodeId node : withdrawn) {
     const PieceState& piece = pieces.of(node);
-    Op& op = hooks.create_task(node);
+    SmallVector<Op*, 4> after;
+    for (const NodeId earlier : explicit_edges[node]) {
+      if (ops_[earlier]) after.push_back(ops_[earlier].get());
+    }
+    Op& op = hooks.create_task(node, after);
     ops_[node] = OpRef(op);
     if (piece.phase == Phase::kRefused && piece.refused_task == pieces.index_of(node))
       op.fail(piece.refusal);
     if (piece.has_failed_fetch) inherit_failed_fetches(op, created);
     created.insert(&op);
     if (remainders[layout.piece_of[node]].has_data) op.add_dependency(*piece.op, EdgeKind::kData);
-    for (const NodeId earlier : explicit_edges[node]) {
-      if (ops_[earlier]) op.add_dependency(*ops_[earlier], EdgeKind::kData);
-    }
     plan.scheduler().announce_uses(op);
     enter_hazards(op, op.uses(), 0,
                   [&](BufferState& buffer) -> Hazards& { return hazards_of(buffer); });
@@ -105,7 +106,7 @@ void TaskwiseFallback::inherit_failed_fetches(Op& op,
     return !earlier.contains(cell.writer.get());
   };
   for (const Use& use : op.uses()) {
-    if (use.region.empty() || !needs_contents(use.mode)) continue;
+    if (use.region.empty() || !use.moves_data() || !needs_contents(use.mode)) continue;
     for (const auto& [part, failure] :
          use.buffer->directory().failed_fetches(use.region, op.device()->memory_set())) {
       if (hazards_of(*use.buffer).cells().any_of(part, is_input)) op.inherit(failure);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -19,8 +20,9 @@ class TaskwiseFallback {
  public:
   /// What the fallback needs of its run.
   struct Hooks {
-    /// Creates the op of a task, with the dependencies that the whole run has. It is not committed.
-    std::function<Op&(planning::NodeId)> create_task;
+    /// Creates the op of a task, with the dependencies that the whole run has, and with explicit
+    /// edges from some ops. It is not committed.
+    std::function<Op&(planning::NodeId, std::span<Op* const>)> create_task;
     /// Creates the proxy op of a task, and commits it as running.
     std::function<Op&(planning::NodeId)> create_proxy;
   };

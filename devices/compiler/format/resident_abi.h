@@ -106,6 +106,7 @@ struct Order {
   unsigned long flag_bytes;
   unsigned long wait_limit;  ///< In milliseconds.
   unsigned rounds;
+  unsigned* rounds_run;  ///< In host memory, or null.
 };
 
 }  // namespace tideline_resident

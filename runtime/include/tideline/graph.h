@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <span>
 #include <string>
@@ -57,6 +58,19 @@ class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
   NodeBuilder& after(const TimePoint& point) && { return after(point); }
   NodeBuilder& signals(const TimePoint& point) { return after(point); }
 
+  /// Makes a loop of the task, or of the graph that it runs: as `Plan::repeat_until`, it stops
+  /// after `most_rounds`, or after a round that leaves any byte of `flag` nonzero.
+  template <class T>
+  NodeBuilder& repeat_until(const Buffer<T>& flag, std::size_t most_rounds) & {
+    stop_flag_ = detail::Internals::view(flag);
+    rounds_ = most_rounds;
+    return *this;
+  }
+  template <class T>
+  [[nodiscard]] NodeBuilder&& repeat_until(const Buffer<T>& flag, std::size_t most_rounds) && {
+    return std::move(repeat_until(flag, most_rounds));
+  }
+
   template <class... Arguments>
   Node launch(const Kernel& kernel, const ParamGrid& grid, const Arguments&... arguments) const {
     return launch_with({kernel, Grid{{}, grid.group_size, grid.local_bytes}, {}, &grid.groups},
@@ -91,6 +105,8 @@ class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
 
   template <class Work>
   Node record(const Work& work) const;
+  template <class Work>
+  Node record_controlled(const Work& work) const;
   Node add(const detail::LaunchWork& work) const;
   Node add(const detail::ClosureWork& work) const;
   Node add(const detail::CopyWork& work) const;
@@ -98,6 +114,8 @@ class TIDELINE_API NodeBuilder : public BasicBuilder<NodeBuilder, Node> {
 
   detail::Recorder* recorder_;
   std::vector<Node> nodes_;
+  std::optional<std::size_t> rounds_;
+  detail::View stop_flag_;
 };
 
 /// A recording of tasks, to be planned once and run many times. It is a cheap shared handle, made
@@ -124,6 +142,10 @@ class TIDELINE_API Graph {
     check_bound(static_cast<std::size_t>(value), max);
     return detail::Internals::make<Param<T>>(detail::make_param(&value, sizeof(T), max));
   }
+
+  /// The number of the round, from 0, in the innermost repetition of this graph or of a graph that
+  /// nests it. It is 0 outside of any.
+  Param<std::uint32_t> round() const;
 
   /// Creates a buffer that exists only during a run, and starts each run as zeros. Scratch buffers
   /// whose lifetimes do not overlap share memory.

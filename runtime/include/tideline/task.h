@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <utility>
 
 #include <tideline/deadline.h>
@@ -14,6 +15,14 @@ class DeviceContext;
 namespace scheduler {
 class Op;
 }
+
+/// How a repetition has ended.
+struct RoundCount {
+  std::size_t count = 0;   ///< The rounds that ran.
+  bool converged = false;  ///< The last of them left the flag of `repeat_until` set.
+
+  friend bool operator==(const RoundCount&, const RoundCount&) = default;
+};
 
 /// A handle of a submitted task. Dropping it does not affect the task, and it may outlive the
 /// runtime. An empty handle counts as done. Its const members are thread-safe.
@@ -54,6 +63,10 @@ class TIDELINE_API Task {
   /// task's signals, and tasks `.after()` it, still wait for all that it followed. A repetition
   /// ends well after its current round. Returns false, and changes nothing, if it is too late.
   bool withdraw() const;
+
+  /// Waits for a run of `Plan::repeat` or `Plan::repeat_until`, and tells how it has ended. Throws
+  /// as `wait` does, and for any other task.
+  RoundCount rounds() const;
 
   /// The device that the task is placed on, or null for an empty handle or a run. If that choice is
   /// still open, this makes it. The context lives as long as the runtime.

@@ -252,7 +252,9 @@ inline void run_lane(const Order& order) {
     }
     release(order.timelines[kRoundEnded]);
   } while (round != last_round && goes_on(order, round));
-  if (threadIdx.x == 0) lane.rounds = round;
+  if (threadIdx.x != 0) return;
+  if (blockIdx.x == 0 && order.rounds_run != nullptr) *order.rounds_run = round - lane.rounds;
+  lane.rounds = round;
 }
 
 inline unsigned pick(uint3 index, unsigned axis) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/replay/round_budget.h"
+#include "scheduler/replay/control/round_budget.h"
 #include "scheduler/replay/run.h"
 
 namespace tideline::scheduler {
