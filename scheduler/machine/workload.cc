@@ -74,6 +74,10 @@ Workload Workload::part(double share) const {
   return result;
 }
 
+std::shared_ptr<Sample> Workload::sample_on(const Device& device) const {
+  return kernel->note_launch(*this, device, on(device), KernelTimes::Purpose::kWork);
+}
+
 double Workload::span_on(const Device& device) const {
   if (device.executor() != nullptr) return work_items / std::min(groups, device.lanes());
   return policies::kGpuLaneSlowdown * std::max(work_items / device.lanes(), 1.0);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include <tideline/queue.h>
@@ -11,6 +12,7 @@ namespace tideline::scheduler {
 
 class Device;
 class KernelTimes;
+class Sample;
 
 /// What a prediction rests on.
 enum class Basis : std::uint8_t {
@@ -43,6 +45,9 @@ struct Workload {
 
   /// Thread-safe.
   Prediction on(const Device& device) const;
+
+  /// Counts a launch that eager placement has not seen. Returns null unless it is to be timed.
+  std::shared_ptr<Sample> sample_on(const Device& device) const;
 
   /// The time on `device`, in units of one work-item on one thread of the host, if the work-items
   /// were alike and only computed.

@@ -76,7 +76,7 @@ void Reclaimer::keep_serving() {
   }
 }
 
-/// Serves ops until one has to wait, or none is left but the parked.
+/// Serves ops until one has to wait, a piece of a plan is served, or none is left but the parked.
 Reclaimer::Outcome Reclaimer::serve(bool is_thorough) {
   const std::uint64_t now = release_epoch();
   if (is_thorough && all_tried_at_ != now) waiting_.merge(parked_);
@@ -101,7 +101,10 @@ Reclaimer::Outcome Reclaimer::serve(bool is_thorough) {
     } catch (...) {
       op.fail(std::current_exception());
     }
+    // A piece's scratch is dead once the piece is enqueued, which it cannot be during this call.
+    const bool must_go_on_first = op.asks_admission() && parked_.empty();
     op.commit();
+    if (must_go_on_first) return request_.reset(), Outcome::kServed;
   }
 }
 
@@ -166,9 +169,11 @@ bool Reclaimer::evict_for(const Request& request, std::size_t missing, const Ins
   const bool is_streaming = space_.buffers_.total_bytes() / 2 > space_.capacity();
   const std::size_t bytes =
       request.stage == Stage::kOthers && missing != 0 ? missing : request.footprint.bytes();
+  // Otherwise only a little is spared, and only if that is enough for the next op.
+  const std::size_t spare = bytes <= space_.capacity() / 32 ? space_.capacity() / 32 : 0;
   return space_.evictor_.make_room(
       {.bytes = bytes,
-       .slack = is_streaming ? 2 * bytes : std::min(2 * bytes, space_.capacity() / 32),
+       .slack = is_streaming ? 2 * bytes : std::min(2 * bytes, spare),
        .spared = spared,
        .is_thorough = is_thorough,
        .is_patient = Deadline::clock::now() < request.since + kPatience});

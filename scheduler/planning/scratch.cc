@@ -65,22 +65,22 @@ bool all_follow(std::span<const NodeId> later, std::span<const NodeId> earlier,
   });
 }
 
-bool only_initializes_scratch(const Graph& graph, NodeId node) {
-  constexpr std::size_t kLeastBytes = 256 << 10;  // For less, the memory is not worth the wait.
+}  // namespace
+
+std::size_t bytes_if_only_scratch(const Graph& graph, NodeId node) {
   std::size_t bytes = 0;
-  bool has_other_effects = graph.nodes[node].is_user_code;
+  bool has_other_effects = graph.nodes[node].is_user_code || graph.nodes[node].is_block;
   graph.for_each_access(node, [&](const Operand& operand) {
     bytes += operand.region.bytes();
     has_other_effects |= !graph.resources[operand.resource].is_scratch;
   });
-  return !has_other_effects && bytes >= kLeastBytes;
+  return has_other_effects ? 0 : bytes;
 }
-
-}  // namespace
 
 void delay_scratch_initializers(const Graph& graph, Dependencies& dependencies) {
   if (std::ranges::none_of(graph.resources, &Resource::is_scratch)) return;
   const CsrLists& old = dependencies.predecessors;
+  constexpr std::size_t kLeastBytes = 256 << 10;  // For less, the memory is not worth the wait.
   constexpr NodeId kSeveral = kNone - 1;
   std::vector<NodeId> successors(graph.size(), kNone);
   for (NodeId node = 0; node < graph.size(); ++node) {
@@ -93,7 +93,7 @@ void delay_scratch_initializers(const Graph& graph, Dependencies& dependencies) 
     edges.items.insert(edges.items.end(), old[node].begin(), old[node].end());
     const NodeId user = successors[node];
     if (old[node].empty() && user < kSeveral && !graph.nodes[user].ignores_failures &&
-        only_initializes_scratch(graph, node)) {
+        bytes_if_only_scratch(graph, node) >= kLeastBytes) {
       constexpr std::size_t kMostEdges = 8;
       for (const NodeId earlier : old[user].first(std::min(old[user].size(), kMostEdges))) {
         if (earlier < node) edges.items.push_back(earlier);

@@ -22,4 +22,7 @@ void delay_scratch_initializers(const Graph& graph, Dependencies& dependencies);
 ScratchBlocks share_scratch(const Graph& graph, const CsrLists& predecessors,
                             const Placement& placement);
 
+/// The size of the node's views, if nothing outside its run can see its effects. Otherwise 0.
+std::size_t bytes_if_only_scratch(const Graph& graph, NodeId node);
+
 }  // namespace tideline::planning

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "scheduler/ops/callback_op.h"
+#include "scheduler/planning/scratch.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -57,8 +58,8 @@ HoldUpDetector::Finding HoldUpDetector::look(Deadline now) {
 /// Starts the probes that are missing, and counts them in `last_left_`.
 bool HoldUpDetector::find_ready_task() {
   const planning::Layout& layout = plan_.layout();
-  // Nobody outside the run waits for a node that planning has added. So such a node is not a reason
-  // to fall back, and counts as ended once it is ready.
+  // Nobody outside the run waits for a node that planning has added, or that uses only scratch. So
+  // such a node is not a reason to fall back, and counts as ended once it is ready.
   std::vector<bool> has_ended(plan_.graph().size());
   for (NodeId node = 0; node < has_ended.size(); ++node) {
     has_ended[node] = pieces_.has_ended(node);
@@ -66,7 +67,7 @@ bool HoldUpDetector::find_ready_task() {
         !std::ranges::all_of(layout.predecessors[node],
                              [&](NodeId other) { return has_ended[other]; }))
       continue;
-    if (plan_.is_added(node)) {
+    if (plan_.is_added(node) || planning::bytes_if_only_scratch(plan_.graph(), node) != 0) {
       has_ended[node] = true;
     } else if (const auto probe = probes_.find(node); probe != probes_.end()) {
       if (probe->second->is_retired()) return true;

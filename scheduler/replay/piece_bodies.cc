@@ -347,7 +347,12 @@ Op& create_task(std::shared_ptr<Run> run, PieceId piece, NodeId node, int run_pr
   spec.follows = follows;
   if (run->plan().graph().nodes[node].is_block)
     return Op::create<BlockBody>(spec, 0, std::move(run), piece, node);
-  return Op::create<TaskBody>(spec, 0, std::move(run), piece, node);
+  const Workload* const workload = run->plan().graph().nodes[node].workload;
+  std::shared_ptr<Sample> sample =
+      workload != nullptr ? workload->sample_on(*spec.device) : nullptr;
+  Op& op = Op::create<TaskBody>(spec, 0, std::move(run), piece, node);
+  if (sample) op.device_state().sample = std::move(sample);
+  return op;
 }
 
 }  // namespace

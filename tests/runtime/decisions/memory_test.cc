@@ -1,14 +1,18 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <numeric>
 #include <random>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <gmock/gmock.h>
 
 #include <tideline/tideline.h>
+
+#include "tests/support/sanitized.h"
 
 namespace tideline {
 namespace {
@@ -45,77 +49,90 @@ struct Machine {
   std::shared_ptr<TimelineSignal> gate = make_host_signal();
 };
 
-TEST(Instances, AGrowingSliceTakesAFewTimesItsSize) {
-  constexpr std::size_t kRows = 384, kRow = 16 * kKibi;
+/// A bound must hold for ten times as many steps too. Sanitized builds have no time for those.
+class AtScale : public testing::TestWithParam<std::size_t> {
+ protected:
+  const std::size_t scale = GetParam();
+};
+
+INSTANTIATE_TEST_SUITE_P(, AtScale,
+                         testing::ValuesIn(test::kSanitized ? std::vector<std::size_t>{1}
+                                                            : std::vector<std::size_t>{1, 10}));
+
+TEST_P(AtScale, AGrowingSliceTakesAFewTimesItsSize) {
+  const std::size_t count = 384 * scale, width = 16 * kKibi / scale;
   for (const std::size_t limit : {std::size_t{0}, 8 * kMebi}) {
     Machine machine("sim:0", limit);
-    const auto rows = machine.rt.buffer<char>(kRows * kRow);
-    machine.rt.task().after(machine.gate->at(1)).fill(rows.slice(0, kRow), 1);
-    for (std::size_t row = 1; row < kRows; ++row)
-      machine.add(machine.rt.task(), rows.slice(0, row * kRow), rows.slice(row * kRow, kRow));
+    const auto rows = machine.rt.buffer<char>(count * width);
+    machine.rt.task().after(machine.gate->at(1)).fill(rows.slice(0, width), 1);
+    for (std::size_t row = 1; row < count; ++row)
+      machine.add(machine.rt.task(), rows.slice(0, row * width), rows.slice(row * width, width));
     machine.gate->signal(1);
     machine.rt.wait_all();
     EXPECT_LE(machine.peak(), 4 * rows.size());
     EXPECT_LE(machine.moved(), 4 * rows.size());
     const std::vector<char> result = machine.rt.download(rows);
-    EXPECT_EQ(std::accumulate(result.begin(), result.end(), std::size_t{0}), kRow + kRows - 1);
+    for (std::size_t row = 0; row < count; ++row) ASSERT_EQ(result[row * width], 1) << row;
   }
 }
 
-TEST(Pool, FollowsRequestsThatGrow) {
+TEST_P(AtScale, ThePoolFollowsRequestsThatGrow) {
   Machine machine("sim:0");
-  for (std::size_t size = 256; size <= 120 * kKibi; size += 256) {
+  for (std::size_t size = 256; size <= scale * 120 * kKibi; size += scale * 256) {
     machine.rt.task().fill(machine.rt.buffer<char>(size), 1);
     machine.rt.wait_all();
   }
-  EXPECT_LE(machine.peak(), kMebi);
+  EXPECT_LE(machine.peak(), scale * kMebi);
 }
 
-TEST(Order, ConsumersGoBeforeFurtherProducers) {
-  for (const char* device : {"cpu", "sim:0"}) {
+TEST_P(AtScale, ConsumersGoBeforeFurtherProducers) {
+  for (const auto& [device, is_held] :
+       {std::pair("cpu", true), {"cpu", false}, {"sim:0", true}, {"sim:0", false}}) {
     Machine machine(device);
-    const auto sums = machine.rt.buffer<char>(64);
-    const Task start = machine.rt.task().after(machine.gate->at(1)).fill(sums, 0);
+    const auto sums = machine.rt.buffer<char>(64 * scale);
+    const Task start = machine.rt.task().after(machine.gate->at(is_held ? 1 : 0)).fill(sums, 0);
     for (std::size_t i = 0; i < sums.size(); ++i) {
-      const auto block = machine.rt.buffer<char>(2 * kMebi);
+      const auto block = machine.rt.buffer<char>(kMebi);
       machine.rt.task().after(start).fill(block, 1);
       machine.add(machine.rt.task(), block, sums.slice(i, 1));
     }
     machine.gate->signal(1);
     EXPECT_THAT(machine.rt.download(sums), Each(1));
-    EXPECT_LE(machine.peak(), 24 * kMebi) << device;
+    EXPECT_LE(machine.peak(), 12 * kMebi) << device << (is_held ? ", held" : "");
   }
 }
 
 enum class Sweeps { kPending, kOneAtATime, kOnePlan, kPlanForEach };
 
-class Eviction : public testing::TestWithParam<Sweeps> {};
-
-TEST_P(Eviction, KeepsMostOfALoopThatAlmostFits) {
-  constexpr std::size_t kBlock = 256 * kKibi;
-  Machine machine("sim:0", 32 * kBlock);
-  const auto weights = machine.blocks(35, kBlock);
+/// Sweeps ten times over 35 units under a limit of 32, and returns how many units moved.
+std::size_t units_moved(Sweeps sweeps, std::size_t blocks_in_unit) {
+  const std::size_t block_size = 320 * kKibi / blocks_in_unit;
+  Machine machine("sim:0", 32 * blocks_in_unit * block_size);
+  const auto weights = machine.blocks(35 * blocks_in_unit, block_size);
   const auto sum = machine.rt.buffer<char>(1);
   Graph graph = machine.rt.graph();
-  if (GetParam() == Sweeps::kPending) machine.rt.task().after(machine.gate->at(1)).fill(sum, 0);
-  for (int sweep = 0; sweep < (GetParam() == Sweeps::kPlanForEach ? 1 : 10); ++sweep) {
+  if (sweeps == Sweeps::kPending) machine.rt.task().after(machine.gate->at(1)).fill(sum, 0);
+  for (int sweep = 0; sweep < (sweeps == Sweeps::kPlanForEach ? 1 : 10); ++sweep) {
     for (const Buffer<char>& block : weights) {
-      GetParam() >= Sweeps::kOnePlan ? machine.add(graph.task(), block, sum)
-                                     : machine.add(machine.rt.task(), block, sum);
-      if (GetParam() == Sweeps::kOneAtATime) machine.rt.wait_all();
+      sweeps >= Sweeps::kOnePlan ? machine.add(graph.task(), block, sum)
+                                 : machine.add(machine.rt.task(), block, sum);
+      if (sweeps == Sweeps::kOneAtATime) machine.rt.wait_all();
     }
   }
   machine.gate->signal(1);
   const Plan plan = graph.compile();
-  for (int run = 0; run < (GetParam() == Sweeps::kPlanForEach ? 10 : 1); ++run) plan.run().wait();
+  for (int run = 0; run < (sweeps == Sweeps::kPlanForEach ? 10 : 1); ++run) plan.run().wait();
   machine.rt.wait_all();
-  EXPECT_LE(machine.moved(), 120 * kBlock);
-  EXPECT_EQ(machine.rt.download(sum)[0], static_cast<char>(350));
+  EXPECT_EQ(machine.rt.download(sum)[0], static_cast<char>(10 * weights.size()));
+  return machine.moved() / (blocks_in_unit * block_size);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Eviction,
-                         testing::Values(Sweeps::kPending, Sweeps::kOneAtATime, Sweeps::kOnePlan,
-                                         Sweeps::kPlanForEach));
+TEST_P(AtScale, EvictionKeepsMostOfALoopThatAlmostFits) {
+  EXPECT_LT(units_moved(Sweeps::kPending, scale), 120);
+  EXPECT_LT(units_moved(Sweeps::kOneAtATime, scale), 120);
+  EXPECT_LT(units_moved(Sweeps::kOnePlan, scale), 120);
+  EXPECT_LT(units_moved(Sweeps::kPlanForEach, scale), 120);
+}
 
 TEST(EvictionByNextUse, BeatsChanceOnAnIrregularOrder) {
   constexpr std::size_t kBlock = 64 * kKibi, kTasks = 1000;
@@ -148,49 +165,52 @@ TEST(DeadData, IsNotWrittenBackWhileTheRestOfItsBufferIsWanted) {
 }
 
 std::vector<Plan> plans_with_scratch(Machine& machine, std::size_t count, std::size_t bytes,
-                                     const Buffer<char>& sum) {
+                                     const Buffer<char>& sums) {
   std::vector<Plan> plans(count);
   for (Plan& plan : plans) {
     Graph graph = machine.rt.graph();
     const auto scratch = graph.scratch<char>(bytes);
     graph.task().fill(scratch, 1);
-    machine.add(graph.task(), scratch, sum);
+    machine.add(graph.task(), scratch, sums.slice((&plan - plans.data()) % sums.size(), 1));
     plan = graph.compile();
   }
   return plans;
 }
 
-TEST(Scratch, NeverMovesBetweenRuns) {
-  Machine machine("sim:0", 4 * kMebi);
-  const auto sum = machine.rt.buffer<char>(1);
-  const std::vector<Plan> plans = plans_with_scratch(machine, 20, kMebi, sum);
-  for (int round = 0; round < 5; ++round) {
-    for (const Plan& plan : plans) plan.run();
+TEST_P(AtScale, ScratchNeverMovesBetweenRuns) {
+  const std::size_t count = 50 * scale, bytes = 320 * kKibi / scale;
+  // With one sum the runs form a chain, and with many they are all ready at once.
+  for (const std::size_t sum_count : {std::size_t{1}, count}) {
+    Machine machine("sim:0", 4 * bytes);
+    const auto sums = machine.rt.buffer<char>(sum_count);
+    const std::vector<Plan> plans = plans_with_scratch(machine, count, bytes, sums);
+    for (int round = 0; round < 5; ++round) {
+      for (const Plan& plan : plans) plan.run();
+    }
+    machine.rt.wait_all();
+    EXPECT_LT(machine.moved(), bytes) << sum_count;
+    EXPECT_THAT(machine.rt.download(sums), Each(static_cast<char>(5 * count / sum_count)));
   }
-  machine.rt.wait_all();
-  EXPECT_LT(machine.moved(), kMebi);
-  EXPECT_EQ(machine.rt.download(sum)[0], 100);
 }
 
-TEST(Scratch, IsSharedByIdlePlans) {
+TEST_P(AtScale, IdlePlansShareTheirScratch) {
   for (const char* device : {"cpu", "sim:0"}) {
     Machine machine(device);
     const auto sum = machine.rt.buffer<char>(1);
-    const std::vector<Plan> plans = plans_with_scratch(machine, 50, kMebi, sum);
-    for (int round = 0; round < 2; ++round) {
-      for (const Plan& plan : plans) plan.run().wait();
-    }
+    const std::vector<Plan> plans = plans_with_scratch(machine, 200 * scale, kMebi / 4, sum);
+    for (const Plan& plan : plans) plan.run().wait();
+    plans[0].run().wait();
     EXPECT_LE(machine.peak(), 12 * kMebi) << device;
-    EXPECT_EQ(machine.rt.download(sum)[0], 100);
+    EXPECT_EQ(machine.rt.download(sum)[0], static_cast<char>(plans.size() + 1));
   }
 }
 
-TEST(Scratch, ThatEachLayerFillsIsShared) {
+TEST_P(AtScale, ScratchThatEachLayerFillsIsShared) {
   Machine machine("sim:0");
   Graph graph = machine.rt.graph();
   Buffer<char> previous = machine.blocks(1, 1)[0];
-  for (int layer = 0; layer < 50; ++layer) {
-    const auto scratch = graph.scratch<char>(kMebi);
+  for (std::size_t layer = 0; layer < 200 * scale; ++layer) {
+    const auto scratch = graph.scratch<char>(kMebi / 4);
     graph.task().fill(scratch, 0);
     machine.add(graph.task(), previous, scratch);
     previous = scratch;
@@ -198,7 +218,7 @@ TEST(Scratch, ThatEachLayerFillsIsShared) {
   const auto result = machine.rt.buffer<char>(1);
   machine.add(graph.task(), previous, result);
   const Plan plan = graph.compile({.check = true});
-  EXPECT_LE(plan.peak_memory(machine.device), 4 * kMebi);
+  EXPECT_LE(plan.peak_memory(machine.device), kMebi);
   plan.run();
   EXPECT_EQ(machine.rt.download(result)[0], 1);
 }

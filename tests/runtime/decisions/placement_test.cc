@@ -90,6 +90,16 @@ TEST(Placement, APlanUsesWhatWasLearned) {
     EXPECT_EQ(piece.device->name(), "sim:1");
 }
 
+TEST(Placement, LearnsFromAPlanThatRunsTaskByTask) {
+  Uneven machine("");
+  Graph graph = machine.rt.graph();
+  for (DeviceContext* device : machine.rt.devices())
+    graph.task().on(*device).launch(machine.kernel, Range{kItems}, read_write(machine.fresh()), 1);
+  graph.compile().run().wait();
+  machine.rt.wait_all();
+  EXPECT_THAT(machine.reason(), HasSubstr("(measured)"));
+}
+
 TEST(Placement, AChainStaysWithItsData) {
   Uneven machine("");
   const Buffer<int> x = machine.fresh();
