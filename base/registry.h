@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <mutex>
 #include <vector>
 
@@ -17,6 +18,11 @@ class Registry {
   static void remove(T& object) {
     const std::lock_guard lock(state().mutex);
     std::erase(state().objects, &object);
+  }
+
+  static std::size_t size() {
+    const std::lock_guard lock(state().mutex);
+    return state().objects.size();
   }
 
   /// No object is removed during the call.

@@ -13,6 +13,13 @@ class Job {
   virtual void run() noexcept = 0;
   int priority() const { return priority_; }
 
+  /// For a job that another has forked: from here on, the job may outlive that one.
+  virtual void detach() noexcept {}
+  /// Where an executor has put a forked job. It is set once, before any other thread knows the job.
+  std::uint32_t slot() const { return slot_; }
+  void set_slot(std::uint32_t slot) { slot_ = slot; }
+  static constexpr std::uint32_t kNoSlot = ~std::uint32_t{0};
+
  protected:
   explicit Job(int priority = 0) : priority_(priority) {}
   ~Job() = default;
@@ -21,6 +28,7 @@ class Job {
   friend class JobQueue;
   Job* next_ = nullptr;
   int priority_;
+  std::uint32_t slot_ = kNoSlot;
 };
 
 /// A queue of jobs, by falling priority and then by arrival. A job of priority 0, the usual kind,

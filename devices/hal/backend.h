@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <tideline/allocator.h>
+#include <tideline/deadline.h>
 #include <tideline/device_info.h>
 #include <tideline/image.h>
 #include <tideline/queue.h>
@@ -262,6 +263,25 @@ class HostExecutor {
   /// The highest priority other than 0 that a waiting job has, or the lowest `int`. For a job that
   /// cannot afford to call `has_job_above` at each of its steps.
   virtual const std::atomic<int>& top_priority() const = 0;
+
+  /// Like `submit`, for a job of priority 0 that the caller's own job is likely to wait for. The
+  /// job is either reclaimed, or gets `Job::detach` before it runs. Until then it touches nothing
+  /// that the threads share.
+  virtual void fork(Job& job) = 0;
+  /// Takes back a forked job for the caller to run. Returns false if the job is not waiting as one.
+  virtual bool reclaim(Job& job) = 0;
+  /// Detaches and submits the forks that the calling thread has left. A job that forks must call
+  /// this before it ends.
+  virtual void release_forks() = 0;
+  /// The same for the forks of all threads.
+  virtual void release_all_forks() = 0;
+
+  /// The first part of a job's wait for another job that is running. It calls `wait(deadline)`
+  /// until that returns true, or until the wait has become long. All such waits together get only a
+  /// few compensation threads.
+  virtual void join(const std::function<bool(Deadline)>& wait) = 0;
+  /// After a job's wait: pauses the job while too many others run, as long as those make progress.
+  virtual void wait_for_turn() = 0;
 
   /// Runs a launch to its end, spread over the threads. The preconditions are those of
   /// `Queue::launch`.

@@ -6,16 +6,77 @@
 
 #include "base/errors.h"
 #include "runtime/submission/checks.h"
+#include "scheduler/execution/family.h"
 #include "scheduler/splitting/task_group.h"
 
 namespace tideline {
+
+TaskBuilder::Steps::Steps(const TaskBuilder& task)
+    : TaskValidator(*task.scheduler_, task.spec_, /*is_recorded=*/false),
+      task_(task),
+      step_(task),
+      whole_spec_(task.spec_) {
+  step_.whole_ = this;
+}
+
+/// Returns the arguments with their replacements, and puts the others into `whole_spec_`.
+std::span<const detail::Argument> TaskBuilder::Steps::replace_views(
+    std::span<const detail::Argument> arguments) {
+  for (const detail::Argument& argument : arguments) {
+    arguments_.push_back(argument);
+    if (std::optional<detail::View> view = replacement_for(argument))
+      arguments_.back().view = &replacements_.emplace_front(std::move(*view));
+  }
+  const auto replace = [&](const std::vector<Access>& originals, std::vector<Access>& copies) {
+    for (std::size_t index = 0; index < originals.size(); ++index) {
+      if (std::optional<detail::View> view = replacement_for(detail::argument_of(originals[index])))
+        copies[index].view = std::move(*view);
+    }
+  };
+  for (const Access& access : spec_.delegated) delegated_use(access);  // It checks the access.
+  replace(spec_.uses, whole_spec_.uses);
+  replace(spec_.delegated, whole_spec_.delegated);
+  return arguments_;
+}
+
+/// All steps read one snapshot, and a child reduces into its parent's partial result.
+std::optional<detail::View> TaskBuilder::Steps::replacement_for(const detail::Argument& argument) {
+  if (argument.view == nullptr) return std::nullopt;
+  if (argument.view->is_snapshot) {
+    check_eager(scheduler_, *argument.view);
+    return add_snapshot(*argument.view);
+  }
+  if (scheduler::Op::current() == nullptr || argument.division == nullptr ||
+      argument.division->kind != detail::Division::Kind::kReduction)
+    return std::nullopt;
+  const Trampoline scope;
+  const scheduler::Family* const family =
+      scheduler::Family::of(scheduler_, {}, after_, task_.points_);
+  return family != nullptr ? family->partial_for(*argument.view, *argument.division) : std::nullopt;
+}
+
+void TaskBuilder::Steps::take_prelude(const detail::View* count, std::size_t most) {
+  if (!spec_.conditions.empty() || !snapshots_.empty() || count != nullptr)
+    prelude_ = make_prelude(after_, task_.points_, count, most);
+}
+
+void TaskBuilder::Steps::note_partial(const detail::Argument& total, const detail::View& partial) {
+  partials_.push_back({total.view->buffer.get(), total.view->region, total.division->reduction,
+                       total.division->number, partial});
+}
 
 void TaskBuilder::Steps::begin(std::span<const scheduler::Use> uses, std::size_t awaited_steps) {
   if (awaited_steps > 1) step_.signals_.clear();
   awaited_.reserve(awaited_steps);
   task_.scheduler_->wait_for_room();
   scope_.emplace();
-  reservation_.emplace(task_.scheduler_->buffers(), uses);
+  std::vector<scheduler::Use> all = prelude_ ? prelude_->uses() : std::vector<scheduler::Use>();
+  all.insert(all.end(), uses.begin(), uses.end());
+  // The folds lack the task's edges, and must not become children if the task is none.
+  if (scheduler::Family::of(scheduler_, all, after_, task_.points_) == nullptr)
+    no_parent_.emplace(nullptr);
+  reservation_.emplace(scheduler_.buffers(), all);
+  scheduler::check_child(scheduler_, all, after_, task_.points_);
 }
 
 detail::View TaskBuilder::Steps::make_partial(std::size_t count, const scheduler::Reducer& reducer,
@@ -51,6 +112,7 @@ void TaskBuilder::Steps::add(const detail::TaskSpec& spec, const detail::Closure
 Task TaskBuilder::Steps::finish() {
   using scheduler::Op;
   reservation_.reset();
+  no_parent_.reset();
   if (awaited_.size() == 1) return std::move(awaited_[0]);
 
   std::vector<scheduler::OpRef> members;

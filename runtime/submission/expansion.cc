@@ -27,15 +27,19 @@ class Expansion : public TaskValidator {
 
   void expand(const detail::ClosureWork& work) {
     collect_views(work.arguments);
+    for (const Access& access : spec_.delegated) views_.push_back(detail::argument_of(access));
     if (spec_.is_split || std::ranges::any_of(views_, has_part_function)) refuse_all_but_launches();
     take(work);
     begin(std::span(&spec_.device, 1));
     const Arguments arguments = arguments_of_step(work.arguments, 0);
+    hand_over_partials();
     sink_.add(step_, detail::ClosureWork{work.type, work.closure, arguments});
     add_folds();
   }
 
   void expand(const detail::LaunchWork& work) {
+    if (!spec_.delegated.empty())
+      throw_invalid("a launch that is split, or that reduces, cannot have delegates()");
     collect_views(work.arguments);
     Signature signature;
     if (spec_.is_split || std::ranges::any_of(views_, has_part_function))
@@ -190,6 +194,20 @@ class Expansion : public TaskValidator {
       argument.division = nullptr;
     }
     return arguments;
+  }
+
+  /// A call's children reduce into its partial results, so it delegates those in place of the
+  /// views.
+  void hand_over_partials() {
+    const FoldTree* tree = folds_.data();
+    const std::size_t first_delegated = views_.size() - step_.delegated.size();
+    for (std::size_t index = 0; index < views_.size(); ++index) {
+      if (!is_reduction(views_[index])) continue;
+      const detail::View& partial = tree++->partial(0);
+      sink_.note_partial(views_[index], partial);
+      if (index >= first_delegated)
+        step_.delegated[index - first_delegated] = {partial, AccessMode::kReadWrite};
+    }
   }
 
   void add_chunk(detail::LaunchWork work, detail::Chunk chunk,

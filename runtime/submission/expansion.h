@@ -31,6 +31,8 @@ class StepSink {
                                     const detail::TaskSpec& spec) = 0;
   virtual void add(const detail::TaskSpec& spec, const detail::LaunchWork& work, Role role) = 0;
   virtual void add(const detail::TaskSpec& spec, const detail::ClosureWork& work) = 0;
+  /// Comes before the step of a `call`, for each view that it reduces into.
+  virtual void note_partial(const detail::Argument& /*total*/, const detail::View& /*partial*/) {}
 
  protected:
   ~StepSink() = default;
@@ -44,6 +46,9 @@ bool has_steps(const detail::TaskSpec& spec, const Work& work) {
   };
   if (spec.is_split) return true;
   for (const Access& access : spec.uses) {
+    if (needs_steps(access.division.kind)) return true;
+  }
+  for (const Access& access : spec.delegated) {
     if (needs_steps(access.division.kind)) return true;
   }
   if constexpr (requires { work.arguments; }) {

@@ -39,7 +39,7 @@ class TaskBuilder::Submission : public TaskValidator {
   template <class Work>
   static Task run(const TaskBuilder& builder, const Work& work) {
     return labelled(Submission(builder), [&](Submission& submission) {
-      submission.take_edges();
+      if (!builder.tasks_.empty()) submission.after_ = submission.ops_of(builder.tasks_);
       return submission.submit(work);
     });
   }
@@ -49,52 +49,36 @@ class TaskBuilder::Submission : public TaskValidator {
       : TaskValidator(*builder.scheduler_, builder.spec_, /*is_recorded=*/false),
         builder_(builder) {}
 
-  void take_edges() {
-    for (const Task& task : builder_.tasks_) {
-      if (&detail::Internals::op(task)->context() != &scheduler_) {
-        throw_invalid("it cannot follow a task of another runtime: let that one signal a timeline");
-      }
-      after_.push_back(detail::Internals::op(task));
-    }
-  }
-
-  scheduler::Edges edges() const {
-    return {after_, builder_.points_, builder_.signals_, prelude_.get()};
-  }
+  scheduler::Edges edges() const { return {after_, builder_.points_, builder_.signals_, prelude_}; }
 
   /// Called once the work is taken. `count` is that of `Range::from`, with its `most`.
   void take_prelude(const detail::View* count = nullptr, std::size_t most = 0) {
-    if (spec_.conditions.empty() && snapshots_.empty() && count == nullptr) return;
-    if (spec_.sequence && !spec_.conditions.empty())
-      throw_invalid("a numbered() task cannot have a condition, as others wait for its number");
-    prelude_ = std::make_unique<scheduler::Prelude>(
-        scheduler_, scheduler::Prelude::Task{spec_.name, spec_.location, spec_.priority,
-                                             spec_.always_runs, after_, builder_.points_});
-    const auto read = [&](const detail::View& view) {
-      return use_of(scheduler_, view, AccessMode::kRead);
-    };
-    for (const auto& [flag, runs_if_set] : spec_.conditions)
-      prelude_->add_condition(read(flag), runs_if_set);
-    if (count != nullptr) prelude_->add_count(read(*count), most);
-    for (const auto& [original, copy] : snapshots_)
-      prelude_->add_snapshot(read(*original), use_of(scheduler_, copy, AccessMode::kDiscard));
+    if (builder_.whole_ != nullptr) {
+      prelude_ = builder_.whole_->prelude();
+    } else if (!spec_.conditions.empty() || !snapshots_.empty() || count != nullptr) {
+      own_prelude_ = make_prelude(after_, builder_.points_, count, most);
+      prelude_ = own_prelude_.get();
+    }
+    if (count == nullptr) return;
+    // The range may be too short to cover the views.
+    for (scheduler::Use& use : uses_) {
+      if (use.mode == AccessMode::kDiscard) use.mode = AccessMode::kWrite;
+    }
   }
 
   /// Adds the delegated uses to `uses_`, and returns how many came before them.
   std::size_t take_delegated() {
     const std::size_t own = uses_.size();
-    for (const Access& access : spec_.delegated) {
-      if (access.view.is_snapshot) throw_invalid("a snapshot cannot be delegated");
-      uses_.push_back(use_of(scheduler_, access.view, access.mode));
-    }
+    for (const Access& access : spec_.delegated) uses_.push_back(delegated_use(access));
     return own;
   }
 
   void check_as_child() const {
-    std::vector<scheduler::Use> all = prelude_ ? prelude_->uses() : std::vector<scheduler::Use>();
-    if (prelude_) all.insert(all.end(), uses_.begin(), uses_.end());
-    scheduler::check_child(scheduler_, prelude_ ? all : std::span<const scheduler::Use>(uses_),
-                           after_, builder_.points_);
+    SmallVector<scheduler::Use, 8> all = uses_;
+    if (prelude_ != nullptr) {
+      for (const scheduler::Use& use : prelude_->uses()) all.push_back(use);
+    }
+    scheduler::check_child(scheduler_, all, after_, builder_.points_);
   }
 
   /// Leaves only the chosen device in `devices_`, unless the choice stays open.
@@ -164,14 +148,14 @@ class TaskBuilder::Submission : public TaskValidator {
     take_prelude();
     // A guard needs one op that stands for the whole run, which a repetition has.
     RunRequest guarded = request;
-    if (prelude_) guarded.rounds = request.rounds.value_or(1);
+    if (prelude_ != nullptr) guarded.rounds = request.rounds.value_or(1);
     return submit_run(guarded, spec_, edges());
   }
 
   template <class Body, class... Arguments>
   Task start(Route route, std::size_t tail, Arguments&&... arguments) {
     const std::size_t own_uses = take_delegated();
-    if (Op::current() != nullptr) check_as_child();
+    if (Op::current() != nullptr && builder_.whole_ == nullptr) check_as_child();
     scheduler_.wait_for_room();
     Op& op = Op::create<Body>({.context = scheduler_,
                                .device = devices_[0],
@@ -187,6 +171,8 @@ class TaskBuilder::Submission : public TaskValidator {
     op.add_first_handle();
     auto task = detail::Internals::make<Task>(&op);
     if (own_uses != uses_.size()) op.set_delegated(std::span(uses_).subspan(own_uses));
+    if (builder_.whole_ != nullptr && !builder_.whole_->partials().empty())
+      op.set_partials(builder_.whole_->partials());
     op.count_as_pending(tail + edges().bytes());
     if (spec_.sequence)
       scheduler::give_number(op, spec_.sequence, detail::Internals::take(*spec_.sequence, 1));
@@ -199,7 +185,8 @@ class TaskBuilder::Submission : public TaskValidator {
   const TaskBuilder& builder_;
   SmallVector<Op*, 4> after_;
   std::optional<scheduler::Booking> booking_;
-  std::unique_ptr<scheduler::Prelude> prelude_;
+  std::unique_ptr<scheduler::Prelude> own_prelude_;
+  scheduler::Prelude* prelude_ = nullptr;  // The steps of a task share one.
 };
 
 TaskBuilder& TaskBuilder::after(TimePoint point) & {
@@ -220,14 +207,49 @@ template <class Work>
 Task TaskBuilder::submit(const Work& work) const {
   if (!has_steps(spec_, work)) [[likely]]
     return Submission::run(*this, work);
-  Steps steps(*this);
-  expand({*scheduler_, steps, /*is_recorded=*/false}, spec_, work);
-  return steps.finish();
+  return Steps(*this).submit(work);
+}
+
+/// Whether the task is a plain `call` for the device of the task that submits it: no data, no edges
+/// and no options. That is the usual task of a recursion, and it needs none of the checks.
+inline bool TaskBuilder::can_fork(const detail::ClosureWork& work) const {
+  const Op* const parent = Op::current();
+  if (parent == nullptr || &parent->context() != scheduler_ || !parent->is_task()) return false;
+  const auto is_value = [](const detail::Argument& argument) {
+    return argument.view == nullptr && argument.param == nullptr &&
+           argument.value.kind != KernelArgument::Kind::kLocal;
+  };
+  const bool stays = spec_.device != nullptr
+                         ? spec_.device == parent->device()
+                         : !parent->device()->has_own_memory() || scheduler_->devices().size() == 1;
+  return stays && !work.type.is_native && spec_.priority == 0 && !spec_.is_split &&
+         spec_.seconds < 0 && !spec_.sequence && spec_.uses.empty() && spec_.conditions.empty() &&
+         spec_.delegated.empty() && spec_.devices.empty() && tasks_.empty() && points_.empty() &&
+         signals_.empty() && std::ranges::all_of(work.arguments, is_value) && !was_forked();
+}
+
+inline Task TaskBuilder::fork(const detail::ClosureWork& work) const {
+  scheduler_->wait_for_room();
+  const std::size_t tail = scheduler::ClosureBody::tail(work.type);
+  Op& op = Op::create<scheduler::ClosureBody>({.context = *scheduler_,
+                                               .device = Op::current()->device(),
+                                               .route = Route::kWorker,
+                                               .is_task = true,
+                                               .name = spec_.name,
+                                               .location = spec_.location},
+                                              tail, work.type, work.closure);
+  op.add_first_handle();
+  auto task = detail::Internals::make<Task>(&op);
+  op.count_as_pending(tail);
+  op.commit_as_fork();
+  return task;
 }
 
 Task TaskBuilder::add(const detail::LaunchWork& work) const { return submit(work); }
 
-Task TaskBuilder::add(const detail::ClosureWork& work) const { return submit(work); }
+Task TaskBuilder::add(const detail::ClosureWork& work) const {
+  return can_fork(work) ? fork(work) : submit(work);
+}
 
 Task TaskBuilder::add(const detail::CopyWork& work) const { return submit(work); }
 

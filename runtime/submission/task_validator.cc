@@ -62,18 +62,53 @@ TaskValidator::Devices TaskValidator::allowed_devices() const {
 
 void TaskValidator::add(const detail::View& view, AccessMode mode) {
   is_recorded_ ? check_owner(scheduler_, view) : check_eager(scheduler_, view);
-  if (view.is_snapshot) return add_snapshot(view);
+  if (view.is_snapshot) return void(add_snapshot(view));
   uses_.emplace_back(view.buffer.get(), view.region, mode);
   if (is_recorded_) operands_.emplace_back(&view, mode);
 }
 
-void TaskValidator::add_snapshot(const detail::View& view) {
+const detail::View& TaskValidator::add_snapshot(const detail::View& view) {
   detail::View copy =
       create_view(scheduler_, view.region.bytes() / view.element_size, view.element_size,
                   {.alignment = view.buffer->directory().alignment(), .is_zeroed = false});
   copy.region = {0, view.region.width, view.region.rows, view.region.width};
   uses_.emplace_back(copy.buffer.get(), copy.region, AccessMode::kRead);
-  snapshots_.emplace_back(&view, std::move(copy));
+  copy.is_tile = view.is_tile;
+  return snapshots_.emplace_back(&view, std::move(copy)).second;
+}
+
+SmallVector<scheduler::Op*, 4> TaskValidator::ops_of(std::span<const Task> tasks) const {
+  SmallVector<scheduler::Op*, 4> ops;
+  for (const Task& task : tasks) {
+    if (&detail::Internals::op(task)->context() != &scheduler_)
+      throw_invalid("it cannot follow a task of another runtime: let that one signal a timeline");
+    ops.push_back(detail::Internals::op(task));
+  }
+  return ops;
+}
+
+scheduler::Use TaskValidator::delegated_use(const Access& access) const {
+  if (access.view.is_snapshot) throw_invalid("a snapshot cannot be delegated");
+  return use_of(scheduler_, access.view, access.mode);
+}
+
+std::unique_ptr<scheduler::Prelude> TaskValidator::make_prelude(
+    std::span<scheduler::Op* const> after, std::span<const TimePoint> time_points,
+    const detail::View* count, std::size_t most) const {
+  if (spec_.sequence && !spec_.conditions.empty())
+    throw_invalid("a numbered() task cannot have a condition, as others wait for its number");
+  auto prelude = std::make_unique<scheduler::Prelude>(
+      scheduler_, scheduler::Prelude::Task{spec_.name, spec_.location, spec_.priority,
+                                           spec_.always_runs, after, time_points});
+  const auto read = [&](const detail::View& view) {
+    return use_of(scheduler_, view, AccessMode::kRead);
+  };
+  for (const auto& [flag, runs_if_set] : spec_.conditions)
+    prelude->add_condition(read(flag), runs_if_set);
+  if (count != nullptr) prelude->add_count(read(*count), most);
+  for (const auto& [original, copy] : snapshots_)
+    prelude->add_snapshot(read(*original), use_of(scheduler_, copy, AccessMode::kDiscard));
+  return prelude;
 }
 
 void TaskValidator::refuse_eager_only() const {

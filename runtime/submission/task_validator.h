@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include <tideline/basic_builder.h>
+#include <tideline/task.h>
 
 #include "base/errors.h"
 #include "base/small_vector.h"
@@ -85,6 +87,18 @@ class TaskValidator {
                                             const Signature& signature,
                                             const scheduler::Device& device);
 
+  // For an eager task.
+  /// Throws if one of the tasks belongs to another runtime.
+  SmallVector<scheduler::Op*, 4> ops_of(std::span<const Task> tasks) const;
+  scheduler::Use delegated_use(const Access& access) const;
+  /// Adds to `snapshots_`, and returns the copy.
+  const detail::View& add_snapshot(const detail::View& view);
+  /// For the conditions, `snapshots_`, and the `count` of `Range::from` if that is not null.
+  std::unique_ptr<scheduler::Prelude> make_prelude(std::span<scheduler::Op* const> after,
+                                                   std::span<const TimePoint> time_points,
+                                                   const detail::View* count,
+                                                   std::size_t most) const;
+
   std::string label() const;
 
   scheduler::Scheduler& scheduler_;
@@ -99,7 +113,6 @@ class TaskValidator {
   const bool is_recorded_;
 
  private:
-  void add_snapshot(const detail::View& view);
   void refuse_eager_only() const;
   void add(const detail::View& view, AccessMode mode);
   void add(const detail::ParamRef& param);

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "scheduler/diagnostics/inline_wait.h"
 #include "scheduler/execution/dispatcher.h"
 
 namespace tideline::scheduler {
@@ -11,6 +12,8 @@ std::vector<std::pair<OpRef, OpRef>> NestedWait::all(const OpContext& context) {
   Registry<NestedWait>::for_each([&](const NestedWait& wait) {
     if (wait.is_within(context)) waits.emplace_back(wait.waiter_->body_op(), wait.awaited_);
   });
+  for (InlineWait::Snapshot& wait : InlineWait::all(context))
+    waits.emplace_back(wait.waiter->body_op(), std::move(wait.awaited));
   return waits;
 }
 
@@ -21,6 +24,11 @@ bool NestedWait::all_started_tasks_wait(OpContext& context) {
     if (wait.is_within(context) && !wait.awaited_->is_done())
       waiting.insert({wait.waiter_.get(), wait.worker_op_});
   });
+  // A thread's waits come from the innermost outwards.
+  for (const InlineWait::Snapshot& wait : InlineWait::all(context)) {
+    if (!waiting.contains(wait.awaited.get())) return false;
+    waiting.insert({wait.waiter.get(), wait.worker_op});
+  }
   bool any_waits = !waiting.empty();
   for (const auto& device : context.devices()) {
     for (const OpRef& op : outstanding_ops(*device)) {

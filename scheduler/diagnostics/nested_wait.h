@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <utility>
 #include <vector>
 
@@ -19,7 +20,10 @@ class NestedWait {
   NestedWait(const NestedWait&) = delete;
   NestedWait& operator=(const NestedWait&) = delete;
 
-  /// Each waiting task of `context`, with the op that it waits for.
+  /// How many there are in the process.
+  static std::size_t count() { return Registry<NestedWait>::size(); }
+
+  /// Each waiting task of `context`, with the op that it waits for. An `InlineWait` counts too.
   static std::vector<std::pair<OpRef, OpRef>> all(const OpContext& context);
 
   /// Whether some task has started, and every such task is waiting for another task or for a peer.

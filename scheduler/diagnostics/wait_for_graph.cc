@@ -6,6 +6,7 @@
 
 #include "base/errors.h"
 #include "scheduler/coherence/buffer_state.h"
+#include "scheduler/diagnostics/inline_wait.h"
 #include "scheduler/diagnostics/nested_wait.h"
 #include "scheduler/execution/dispatcher.h"
 
@@ -42,6 +43,11 @@ WaitForGraph::WaitForGraph(OpContext& context, bool with_nested_waits)
   const auto open = context.keep_devices_open();
   for (const auto& [op, point] : time_point_waits_) index_of(*op);
   for (const std::unique_ptr<Device>& device : context.devices()) add_device(*device);
+  for (const InlineWait::Snapshot& wait : InlineWait::all(context)) {
+    // A fork that its waiter runs is on no timeline.
+    if (!indices_.contains(wait.awaited->body_op().get()))
+      add(*wait.awaited->body_op(), status_of(*wait.awaited));
+  }
   for (const OpRef& op : dispatcher.deferred_submitter().ops())
     add(*op, "waits for a call of the driver, which may wait for all kernels that are running");
   for (const OpRef& op : dispatcher.open_choices().waiting())

@@ -117,6 +117,8 @@ bool run_body(Op& op) {
   }
   if (op.trace_id() != 0)
     op.context().tracer().on_ran(op.trace_id(), began, outcome_of(op, has_started));
+  // Another thread may end a deferred op at once, which then no longer stands for its forks.
+  if (op.is_deferred() && op.route() == Route::kWorker) device->executor()->release_forks();
   if (!op.may_end()) return false;
   op.body().~Body();
   return true;
@@ -207,6 +209,7 @@ void Dispatcher::execute(Op& op, bool is_between_jobs) noexcept {
     return run_body(op);
   }();
   if (has_ended) {
+    if (is_between_jobs) op.device()->executor()->release_forks();
     const Trampoline scope;
     finish(op);
     may_continue = is_between_jobs;

@@ -93,6 +93,35 @@ bool Family::gives_place(std::span<const Use> uses) const {
   return gives;
 }
 
+std::optional<detail::View> Family::partial_for(const detail::View& total,
+                                                const detail::Division& division) const {
+  const Region& part = total.region;
+  for (const Partial& partial : parent_.partials()) {
+    const Region& whole = partial.region;
+    if (partial.total != total.buffer.get() || partial.reduction != division.reduction ||
+        partial.number != division.number || partial.result.element_size != total.element_size ||
+        part.empty() || whole.empty() || part.offset < whole.offset)
+      continue;
+    const std::size_t distance = part.offset - whole.offset;
+    detail::View view = total;
+    view.buffer = partial.result.buffer;
+    if (whole.rows == 1 || whole.pitch == whole.width) {
+      if (distance + (part.rows - 1) * part.pitch + part.width > whole.bytes()) continue;
+      view.region.offset = distance;
+      return view;
+    }
+    // The partial result of a tile has its rows packed.
+    const std::size_t row = distance / whole.pitch, column = distance % whole.pitch;
+    if ((part.rows != 1 && part.pitch != whole.pitch) || row + part.rows > whole.rows ||
+        column + part.width > whole.width)
+      continue;
+    view.region.offset = row * whole.width + column;
+    if (part.rows != 1) view.region.pitch = whole.width;
+    return view;
+  }
+  return std::nullopt;
+}
+
 /// Goes from a child in its parent's place to that parent, and so on upwards. Returns the last op,
 /// or null if the way leads into this family.
 OpRef Family::head_of(Op& op) const {
@@ -209,7 +238,7 @@ void Family::enter(Op& child, std::span<const Use> uses) {
 
 bool check_child(OpContext& context, std::span<const Use> uses, std::span<Op* const> after,
                  std::span<const TimePoint> time_points) {
-  if (Op::current() == nullptr) return false;
+  if (Op::current() == nullptr || uses.empty()) return false;
   const Trampoline scope;
   Family* const family = Family::of(context, uses, after, time_points);
   if (family == nullptr || !family->gives_place(uses)) return false;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -31,6 +32,11 @@ class Family {
 
   /// Whether a child with `uses` takes the parent's place on any byte.
   bool gives_place(std::span<const Use> uses) const;
+
+  /// If the parent reduces into all of `total` in the same way: those elements of its partial
+  /// result.
+  std::optional<detail::View> partial_for(const detail::View& total,
+                                          const detail::Division& division) const;
 
   /// Throws if a child that takes the parent's place would have to follow an outside task that was
   /// submitted after the parent. The `HazardLock` of `uses` must be held.

@@ -181,6 +181,8 @@ void commit_task(Op& op, std::span<const Use> uses, Prelude* prelude, std::span<
 
     const HazardLock lock(all_uses);
     const bool takes_place = family != nullptr && family->gives_place(all_uses);
+    // Another thread may have submitted a task since `check_child`.
+    if (takes_place) family->check(all_uses, after);
     if (family != nullptr && !takes_place) family->note_other(op, all_uses, after);
     const auto enter = [&](Op& each, std::span<const Use> own) {
       if (takes_place) return family->enter(each, own);

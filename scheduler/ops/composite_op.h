@@ -27,7 +27,7 @@ class CompositeOp {
 
   /// Skips each task that can still be skipped, and returns whether there was any.
   virtual bool cancel() = 0;
-  /// As `Task::withdraw` on `handle`. See `scheduler::withdraw`.
+  /// As `Task::withdraw` on `handle`. See `Withdrawal`.
   virtual bool withdraw(Op& /*handle*/) { return false; }
 
   /// What a `WaitForGraph` cannot see from the edges.

@@ -120,8 +120,18 @@ void Op::commit_as_running() {
   step_ = Step::kExecute;
   is_deferred_ = true;
   details().deferral.count.store(1);
+  count_as_running();
+}
+
+void Op::count_as_running() {
+  is_counted_as_active_ = true;
   context_.quiescence().add_active(1);
   device()->core().timeline().take(*this);
+}
+
+void Op::detach() noexcept {
+  count_as_running();
+  offer();
 }
 
 // Edges.
@@ -532,6 +542,7 @@ void Op::defer_end() {
   // Only the body's own thread can make the first call.
   if (is_deferred_) return void(++details().deferral.count);
   is_deferred_ = true;
+  if (!is_counted_as_active_) count_as_running();  // A reclaimed fork may now outlive its waiter.
   details().deferral.count.store(2);
 }
 
@@ -558,6 +569,12 @@ std::optional<std::string> Op::waits_for() {
 Family* Op::family() const {
   const Extras* const extras = find_extras();
   return extras != nullptr ? extras->family.get() : nullptr;
+}
+
+std::span<const Partial> Op::partials() const {
+  const Extras* const extras = find_extras();
+  return extras != nullptr ? std::span<const Partial>(extras->partials)
+                           : std::span<const Partial>();
 }
 
 void Op::set_family(std::shared_ptr<Family> family) {
@@ -610,6 +627,7 @@ void Op::drop_kept(State before) {
     state_.store(has_children ? State::kAwaitsChildren : State::kEnding, std::memory_order_release);
   const auto kept = std::move(details().kept);
   const auto family = extras != nullptr ? std::move(extras->family) : nullptr;
+  const auto partials = extras != nullptr ? std::move(extras->partials) : std::vector<Partial>();
   lock.unlock();
 }
 
@@ -646,8 +664,9 @@ void Op::retire() {
   }
   QuiescenceCounter& quiescence = context_.quiescence();
   if (is_counted_as_pending_) context_.pending_limit().end_task();
+  activated -= is_counted_as_active_ ? 1 : 0;
   release(kReference);
-  quiescence.add_active(activated - 1);
+  quiescence.add_active(activated);
 }
 
 bool Op::poll() {
@@ -724,6 +743,7 @@ std::vector<TimePoint> Op::signals() {
 }
 
 std::vector<OpRef> outstanding_ops(const Device& device) {
+  if (device.executor() != nullptr) device.executor()->release_all_forks();
   std::vector<OpRef> ops;
   device.core().timeline().for_each_outstanding([&](PendingValue& pending_value) {
     // The user's own queues have work on this timeline too.

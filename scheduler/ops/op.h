@@ -92,6 +92,15 @@ struct Guard {
   bool may_omit = false;
 };
 
+/// One `reduce` access of a task, for the children that reduce into the same bytes.
+struct Partial {
+  const BufferState* total;
+  Region region;  ///< Of `total`.
+  Reduction reduction;
+  detail::Division::Number number;
+  detail::View result;  ///< What the task gets in place of those bytes.
+};
+
 /// A node of the dependency graph: a task, a transfer, or other work of the scheduler's own. This
 /// class is the node's state machine and its edges. The `OpRunner` does the work.
 ///
@@ -166,6 +175,8 @@ class Op final : public Job, public Work {
   void set_guard(Guard guard);
   /// Notes bytes that order the op although only its children use them.
   void set_delegated(std::span<const Use> uses);
+  /// For a `call` that reduces. The op keeps them until its body has ended.
+  void set_partials(std::vector<Partial> partials) { extras().partials = std::move(partials); }
   void set_place(std::uint64_t place) { place_ = place; }
   /// For a transfer: depends on the op that writes its source, which may be a transfer too.
   void add_producer(Op& producer);
@@ -200,6 +211,14 @@ class Op final : public Job, public Work {
     if (decrement_pending(kBuilding - std::exchange(new_edges_, 0)))
       context_.quiescence().add_active(1);
   }
+  /// In place of `commit`, for a task with no uses and no edges that the calling task submits to
+  /// its own device: see `HostExecutor::fork`. Until the op is detached, the calling task stands
+  /// for it in the `QuiescenceCounter` and on the device's timeline.
+  void commit_as_fork() {
+    pending_count_.store(0, std::memory_order_relaxed);
+    step_ = Step::kExecute;
+    device()->executor()->fork(*this);
+  }
   /// In place of `commit`: the op stands for user code that is running, and ends at `release_end`.
   void commit_as_running();
 
@@ -208,6 +227,10 @@ class Op final : public Job, public Work {
   Step step() const { return step_; }
   void set_step(Step step) { step_ = step; }
   Body& body() { return *std::launder(static_cast<Body*>(body_memory())); }
+  /// Where the body is, or was.
+  void* body_memory() const {
+    return tail() + bytes_before_body(use_count_, has_tiles_, name_size_, follows_);
+  }
   DeviceState& device_state() { return details().device; }
   /// Null if the op has never had a `device_state`.
   const DeviceState* find_device_state() const {
@@ -252,6 +275,7 @@ class Op final : public Job, public Work {
 
   /// The children that the op's body has submitted, or null. Only for the body's thread.
   Family* family() const;
+  std::span<const Partial> partials() const;
   void set_family(std::shared_ptr<Family> family);
   /// From the body: the op is to end only after `end`, which must then call `end_with_children`.
   /// `body` stands for the body alone. It is held, and the op releases it when the body has ended.
@@ -358,6 +382,12 @@ class Op final : public Job, public Work {
   bool has_failed() const { return state() == State::kFailed; }
   /// Whether the op has succeeded or failed, and has released its successors.
   bool is_retired() const { return state() >= State::kSucceeded; }
+  /// Whether a worker runs the op's body, and the op will end with that. This is a hint.
+  bool is_running_on_worker() const {
+    const Details* const details = details_.load(std::memory_order_acquire);
+    return route() == Route::kWorker && state() == State::kStarted &&
+           (details == nullptr || details->deferral.count.load() == 0);
+  }
   /// Whether the op is retired or cancelled, so that its handles need not wait.
   bool is_done() const { return state_.load() >= State::kCancelled; }
   /// As `is_done`. If the op is not done, this also asks its queue to report its end promptly.
@@ -404,6 +434,7 @@ class Op final : public Job, public Work {
   class Running {
    public:
     explicit Running(Op& op) : outer_(std::exchange(current_op, &op)) {}
+    explicit Running(std::nullptr_t) : outer_(std::exchange(current_op, nullptr)) {}
     ~Running() { current_op = outer_; }
     Running(const Running&) = delete;
     Running& operator=(const Running&) = delete;
@@ -470,6 +501,7 @@ class Op final : public Job, public Work {
     Guard guard;  // These two never change once the op is committed.
     std::vector<Use> delegated;
     std::shared_ptr<Family> family;
+    std::vector<Partial> partials;
     OpRef body;  // See `share_place`.
     std::function<bool()> on_withdraw;
     RoundCount round_count;
@@ -524,9 +556,6 @@ class Op final : public Job, public Work {
   char* name_memory() const {
     return reinterpret_cast<char*>(tail() + PackedUses::bytes(use_count_, has_tiles_));
   }
-  void* body_memory() const {
-    return tail() + bytes_before_body(use_count_, has_tiles_, name_size_, follows_);
-  }
   /// Only if `follows_`.
   Followed& followed() const { return static_cast<Followed*>(body_memory())[-1]; }
 
@@ -540,6 +569,7 @@ class Op final : public Job, public Work {
   void request_completion_event();
   void end_time_point_waits();
   void ask_guard();
+  void count_as_running();
   bool take(bool is_queue);
   void start_locked();
   bool is_shielded() const;
@@ -551,6 +581,7 @@ class Op final : public Job, public Work {
   bool sleep_until_done(Deadline deadline);
 
   void run() noexcept override;
+  void detach() noexcept override;
   void encode(Encoder& encoder) noexcept override { context_.runner().encode(*this, encoder); }
   void on_enqueued(QueuePoint point) noexcept override;
   bool is_watched() const noexcept override;
@@ -606,7 +637,8 @@ inline Op& current_task(bool exactly) {
   return Op::current()->body().acting_op(*Op::current(), exactly);
 }
 
-/// The ops that have a value of the device's timeline and have not ended, oldest first.
+/// The ops that have a value of the device's timeline and have not ended, oldest first. Forks that
+/// have not started get their values now.
 std::vector<OpRef> outstanding_ops(const Device& device);
 
 inline OpRef::OpRef(Op& op) : op_(&op) { op.retain(Op::kReference); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <exception>
 #include <functional>
@@ -47,6 +48,8 @@ class OpContext : public std::enable_shared_from_this<OpContext> {
   OpRunner& runner() const { return *runner_; }
   void set_runner(OpRunner& runner) { runner_ = &runner; }
 
+  /// When the last search began that found no cycle among the ops. Waiters share such a search.
+  std::atomic<Deadline>& free_of_cycles_at() { return free_of_cycles_at_; }
   FailureLog& failures() { return failures_; }
   PendingLimit& pending_limit() { return pending_limit_; }
   QuiescenceCounter& quiescence() { return quiescence_; }
@@ -71,6 +74,7 @@ class OpContext : public std::enable_shared_from_this<OpContext> {
   Devices devices_;
   std::shared_mutex closing_;
   Tracer tracer_{devices_};
+  std::atomic<Deadline> free_of_cycles_at_{Deadline()};
   FailureLog failures_;
   TimePointWaits time_point_waits_;
   QuiescenceCounter quiescence_;

@@ -101,14 +101,20 @@ bool Withdrawal::hold(Op& op) {
 }
 
 bool Withdrawal::omit(Op& op) {
+  std::vector<Op*> released;
   {
     const std::lock_guard lock(op.lock_);
     if (!is_in_time(op)) return false;
     op.details();  // With details, the op's end leaves its state alone.
     op.fate_.store(Op::Fate::kOmitted);
     op.state_.store(Op::State::kCancelled);
+    op.successors_.erase_if([&](const Op::Successor& successor) {
+      if (successor.kind() == EdgeKind::kStatusOnly) released.push_back(&successor.op());
+      return successor.kind() == EdgeKind::kStatusOnly;
+    });
   }
   op.done_.notify();
+  for (Op* successor : released) successor->release_hold();
   return true;
 }
 

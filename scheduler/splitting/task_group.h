@@ -7,6 +7,7 @@
 
 #include "scheduler/ops/composite_op.h"
 #include "scheduler/ops/op.h"
+#include "scheduler/ops/withdrawal.h"
 
 namespace tideline::scheduler {
 
@@ -27,6 +28,13 @@ class TaskGroup final : public CompositeOp {
     bool has_skipped = false;
     for (const OpRef& member : members_) has_skipped |= member->cancel("");
     return has_skipped;
+  }
+
+  bool withdraw(Op& handle) override {
+    std::vector<Op*> parts;
+    parts.reserve(members_.size());
+    for (const OpRef& member : members_) parts.push_back(member.get());
+    return Withdrawal::withdraw(handle, parts);
   }
 
   HiddenWaits hidden_waits() override { return {}; }

@@ -31,8 +31,9 @@ constexpr std::size_t kMostStolen = 16;
 
 }  // namespace
 
-WorkQueues::WorkQueues(std::size_t threads)
-    : queues_(2 * std::clamp<std::size_t>(threads, 1, kMostWorkerQueues)) {}
+WorkQueues::WorkQueues(std::size_t threads, std::size_t spare_threads)
+    : queues_(2 * std::clamp<std::size_t>(threads, 1, kMostWorkerQueues)),
+      forks_(threads + spare_threads) {}
 
 void WorkQueues::Queue::push(Job& job) {
   jobs.push(job);
@@ -53,18 +54,24 @@ Job& WorkQueues::Queue::pop() {
 }
 
 std::size_t WorkQueues::size() const {
-  std::size_t total = prioritized_.size.load();
+  std::size_t total = prioritized_.size.load() + forks_.size();
   for (const Queue& queue : queues_) total += queue.size.load();
   return total;
 }
 
-WorkQueues::Consumer::Consumer(WorkQueues& owner) : owner_(owner) {
+WorkQueues::Consumer::Consumer(WorkQueues& owner)
+    : owner_(owner), fork_queue_(owner.forks_.join()) {
   const auto worker_queues = std::span(owner.queues_).first(owner.worker_queue_count());
   own_ = &*std::ranges::min_element(worker_queues, {},
                                     [](const Queue& queue) { return queue.consumers.load(); });
   ++own_->consumers;
   for (const Queue& queue : worker_queues)
     samples_.push_back({queue.started.load(std::memory_order_relaxed), batch_start_});
+}
+
+WorkQueues::Consumer::~Consumer() {
+  --own_->consumers;
+  owner_.forks_.leave(fork_queue_);
 }
 
 Job* WorkQueues::Consumer::pop() {
@@ -92,6 +99,9 @@ bool WorkQueues::Consumer::is_leased(const Queue& queue, Deadline now) const {
 }
 
 bool WorkQueues::Consumer::steal(Deadline now, bool has_waited) {
+  JobQueue forks;
+  owner_.forks_.steal(fork_victim_, forks);
+  const bool has_forks = keep(forks);
   // The scan starts after the last victim, so that each queue gets its turn.
   for (std::size_t left = owner_.queues_.size(); left != 0; --left) {
     if (++victim_ == owner_.queues_.size()) victim_ = 0;
@@ -118,7 +128,7 @@ bool WorkQueues::Consumer::steal(Deadline now, bool has_waited) {
     }
     has_left_jobs_ = true;
   }
-  return false;
+  return has_forks;
 }
 
 bool WorkQueues::Consumer::take_from(Queue& queue, bool takes_all) {
@@ -134,6 +144,11 @@ bool WorkQueues::Consumer::take_from(Queue& queue, bool takes_all) {
     }
     queue.size.store(queue.jobs.size(), std::memory_order_relaxed);
   }
+  return keep(taken);
+}
+
+/// Moves the jobs to the worker's own queue, and returns whether there were any.
+bool WorkQueues::Consumer::keep(JobQueue& taken) {
   if (taken.empty()) return false;
   const std::lock_guard lock(own_->lock);
   own_->jobs.splice(taken);

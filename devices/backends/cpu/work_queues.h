@@ -14,6 +14,7 @@
 #include "base/threading/cache_line.h"
 #include "base/threading/job.h"
 #include "base/threading/spin_lock.h"
+#include "devices/backends/cpu/fork_queues.h"
 
 namespace tideline::cpu {
 
@@ -29,7 +30,11 @@ class WorkQueues {
  public:
   class Consumer;
 
-  explicit WorkQueues(std::size_t threads);
+  /// At most `threads` workers run at once, and `spare_threads` more are common.
+  WorkQueues(std::size_t threads, std::size_t spare_threads);
+
+  /// Thieves look here too, and `size` counts these jobs.
+  ForkQueues& forks() { return forks_; }
 
   /// Queues `job`. `consumer` belongs to the calling thread, or is null. Returns `then()`, which is
   /// called before any worker can take the job.
@@ -75,15 +80,19 @@ class WorkQueues {
 
   std::vector<Queue> queues_;  // The workers' queues, and then as many for submitters.
   Queue prioritized_;
+  ForkQueues forks_;
 };
 
 /// One worker's handle for taking jobs. Not thread-safe.
 class WorkQueues::Consumer {
  public:
   explicit Consumer(WorkQueues& owner);
-  ~Consumer() { --own_->consumers; }
+  ~Consumer();
   Consumer(const Consumer&) = delete;
   Consumer& operator=(const Consumer&) = delete;
+
+  /// The index of the worker's queue among the `forks`.
+  std::size_t fork_queue() const { return fork_queue_; }
 
   /// Takes a job of positive priority, or else the next job of the worker's own queue, or null.
   Job* pop();
@@ -100,7 +109,7 @@ class WorkQueues::Consumer {
                         std::memory_order_relaxed);
   }
 
-  /// Moves jobs from one other queue to the worker's own queue, and returns whether it found any.
+  /// Moves jobs from other queues to the worker's own queue, and returns whether it found any.
   /// With `has_waited`, it also steals from a worker that has tiny jobs and cannot keep up.
   bool steal(Deadline now, bool has_waited = false);
 
@@ -121,9 +130,12 @@ class WorkQueues::Consumer {
 
   bool is_leased(const Queue& queue, Deadline now) const;
   bool take_from(Queue& queue, bool takes_all);
+  bool keep(JobQueue& taken);
 
   WorkQueues& owner_;
   Queue* own_;
+  const std::size_t fork_queue_;
+  std::size_t fork_victim_ = fork_queue_;
   Queue* batch_source_ = nullptr;  // The submitter's queue that the batch came from.
   std::size_t batch_ = 0;
   Deadline batch_start_ = Deadline::clock::now();

@@ -29,6 +29,10 @@ constexpr auto kPollInterval = 1us;
 /// How often a compensation thread checks whether the workers are stuck, and whether it is needed.
 constexpr auto kCompensatorInterval = 50ms;
 
+/// How long a wait in `join` or `wait_for_turn` lasts at most, while other workers use the CPU.
+/// They may be spinning for something that only a job without a thread can give them.
+constexpr auto kMostPatience = 1s;
+
 Job* look_for_job(WorkQueues::Consumer& consumer, Deadline now, bool has_waited) {
   Job* job = consumer.pop();
   if (job == nullptr && consumer.steal(now, has_waited)) job = consumer.pop();
@@ -37,9 +41,10 @@ Job* look_for_job(WorkQueues::Consumer& consumer, Deadline now, bool has_waited)
 
 /// Polls for a job for `kSpinTime`. It starts after `batch_delay`, or at once if a thread spins for
 /// a result.
-Job* spin_for_job(WorkQueues::Consumer& consumer, Deadline now, Deadline::duration batch_delay) {
+Job* spin_for_job(WorkQueues::Consumer& consumer, Deadline now, Deadline::duration batch_delay,
+                  const std::atomic<bool>& must_leave) {
   const Deadline begin = now + batch_delay;
-  while (now < begin + kSpinTime) {
+  while (now < begin + kSpinTime && !must_leave.load(std::memory_order_relaxed)) {
     const Deadline next = now + kPollInterval;
     yield_cpu();
     while ((now = Deadline::clock::now()) < next) cpu_relax();
@@ -51,13 +56,14 @@ Job* spin_for_job(WorkQueues::Consumer& consumer, Deadline now, Deadline::durati
 
 /// Checks for a job about every 100 us, as long as other workers are busy with tiny jobs. So a
 /// second worker steps in when the first meets a long job or falls behind.
-Job* watch_for_job(WorkQueues::Consumer& consumer) {
-  for (;;) {
+Job* watch_for_job(WorkQueues::Consumer& consumer, const std::atomic<bool>& must_leave) {
+  while (!must_leave.load(std::memory_order_relaxed)) {
     nap();
     const Deadline now = Deadline::clock::now();
     Job* const job = look_for_job(consumer, now, /*has_waited=*/true);
     if (job != nullptr || !consumer.has_seen_tiny_jobs(now)) return job;
   }
+  return nullptr;
 }
 
 }  // namespace
@@ -106,11 +112,20 @@ class WorkerPool::Worker final : public SleepObserver {
 
   bool is_starved() override { return pool.is_starved(); }
 
+  /// Tells a worker in `wait_for_turn` that it may go on, or is the next that may.
+  void call() {
+    ++calls;
+    called.notify();
+  }
+
   WorkerPool& pool;
   WorkQueues::Consumer consumer;
   Deadline::duration batch_delay = {};  // The result of the last `end_batch`.
   Job* continuation = nullptr;
+  bool has_forked = false;
   bool asleep = false;
+  std::atomic<std::size_t> calls{0};
+  EventCount called;
 
  private:
   Worker* outer_;
@@ -141,7 +156,7 @@ void WorkerPool::close() noexcept {
   }
   for (;; nap()) {
     const Lock lock(lock_);
-    if (awake_ + starting_ + asleep_ + enqueuers_.load() + queues_.size() != 0) continue;
+    if (workers_.size() + starting_ + asleep_ + enqueuers_.load() + queues_.size() != 0) continue;
     if (is_closed_.exchange(true)) return;
     break;
   }
@@ -165,6 +180,113 @@ void WorkerPool::submit_continuation(Job& job) {
   Worker* const worker = calling_worker();
   if (worker == nullptr || worker->continuation != nullptr) return submit(job);
   worker->continuation = &job;
+}
+
+void WorkerPool::fork(Job& job) {
+  Worker* const worker = calling_worker();
+  if (worker == nullptr) {
+    job.detach();
+    return submit(job);
+  }
+  // A full queue is emptied first, so that the jobs keep their order.
+  while (!queues_.forks().push(worker->consumer.fork_queue(), job)) {
+    worker->has_forked = true;
+    release_forks();
+  }
+  worker->has_forked = true;
+  if (!needs_wake_up_.load()) return;
+  Lock lock(lock_);
+  wake_workers(lock, threads_);
+}
+
+void WorkerPool::release_forks() {
+  Worker* const worker = calling_worker();
+  if (worker == nullptr || !std::exchange(worker->has_forked, false)) return;
+  JobQueue jobs;
+  queues_.forks().take_all(worker->consumer.fork_queue(), jobs);
+  submit_all(jobs);
+}
+
+void WorkerPool::release_all_forks() {
+  JobQueue jobs;
+  queues_.forks().take_all(jobs);
+  submit_all(jobs);
+}
+
+void WorkerPool::submit_all(JobQueue& jobs) {
+  while (!jobs.empty()) submit(jobs.pop());
+}
+
+void WorkerPool::join(const std::function<bool(Deadline)>& wait) {
+  Worker* const worker = calling_worker();
+  if (worker == nullptr || worker->asleep) return;
+  Lock lock(lock_);
+  --awake_;
+  ++joining_;
+  worker->asleep = true;
+  wake_workers(lock, threads_);
+
+  SleepObserver* const observer = install(nullptr);
+  const Deadline end = deadline_after(kMostPatience);
+  for (std::chrono::nanoseconds before{-1};
+       !wait(deadline_after(kCompensatorInterval)) && Deadline::clock::now() < end;) {
+    const Lock sampling(lock_);
+    const std::chrono::nanoseconds now = total_cpu_time();
+    if (std::exchange(before, now) == now) break;
+  }
+  install(observer);
+
+  lock.lock();
+  ++awake_;
+  --joining_;
+  worker->asleep = false;
+  update_hints();
+}
+
+void WorkerPool::wait_for_turn() {
+  Worker* const worker = calling_worker();
+  if (worker == nullptr || worker->asleep || !is_oversubscribed_.load()) return;
+  Lock lock(lock_);
+  if (awake_ <= threads_ + extra_workers_) return;
+  --awake_;
+  worker->asleep = true;
+  resumers_.push_back(worker);
+
+  SleepObserver* const observer = install(nullptr);
+  // Only the first in line watches the other workers.
+  Deadline end = kNoDeadline;
+  for (std::chrono::nanoseconds before{-1}; worker->asleep;) {
+    const bool is_first = resumers_.front() == worker;
+    if (is_first && end == kNoDeadline) end = deadline_after(kMostPatience);
+    const std::size_t calls = worker->calls;
+    lock.unlock();
+    worker->called.sleep([&] { return worker->calls != calls; },
+                         is_first ? deadline_after(kCompensatorInterval / 2) : kNoDeadline);
+    lock.lock();
+    if (!is_first || !worker->asleep) continue;
+    const std::chrono::nanoseconds now = total_cpu_time();
+    if (std::exchange(before, now) != now && Deadline::clock::now() < end) continue;
+    allow_more_workers();
+    wake_workers(lock, threads_);
+    lock.lock();
+  }
+  install(observer);
+  if (asleep_ == 0 && resumers_.empty()) extra_workers_ = 0;
+  update_hints();
+}
+
+void WorkerPool::resume_workers() {
+  if (resumers_.empty() || !has_room()) return;
+  for (; !resumers_.empty() && has_room(); resumers_.pop_front()) {
+    ++awake_;
+    resumers_.front()->asleep = false;
+    resumers_.front()->call();
+  }
+  if (!resumers_.empty()) resumers_.front()->call();
+}
+
+void WorkerPool::allow_more_workers() {
+  extra_workers_ = std::max(2 * extra_workers_, std::size_t{1});
 }
 
 void WorkerPool::run(const backend::Function& function, const Grid& grid,
@@ -208,7 +330,7 @@ void WorkerPool::add_sleeper(Lock& lock) {
 }
 
 void WorkerPool::remove_sleeper() {
-  if (--asleep_ == 0) extra_workers_ = 0;
+  if (--asleep_ == 0 && resumers_.empty()) extra_workers_ = 0;
   update_hints();
 }
 
@@ -216,22 +338,37 @@ void WorkerPool::update_hints() {
   const auto set = [](std::atomic<bool>& hint, bool value) {
     if (hint.load(std::memory_order_relaxed) != value) hint.store(value);
   };
-  set(needs_wake_up_, idle_ == 0 && (asleep_ != 0 || (starting_ == 0 && awake_ < threads_)));
-  set(is_oversubscribed_, awake_ > threads_ + extra_workers_);
+  const bool has_thread =
+      arena_workers_ < threads_ || idle_compensators_ != 0 || compensators_ < kJoinCompensators;
+  // While a thread sleeps, an idle compensation thread must watch the jobs that have no room.
+  const bool wants_thread = asleep_ != 0 ? has_room() || idle_compensators_ == 0
+                                         : coming() == 0 && awake_ < threads_ && has_thread;
+  set(needs_wake_up_, idle_ == 0 && wants_thread);
+  set(is_oversubscribed_, is_oversubscribed());
 }
 
 void WorkerPool::wake_workers(Lock& lock, std::size_t most) {
+  resume_workers();
   update_hints();
   // The sleepers may be the arena's own threads, so while any thread sleeps, only a compensation
   // thread is sure to come.
-  const std::size_t looking = asleep_ != 0 ? idle_ : idle_ + starting_;
-  const std::size_t room = asleep_ != 0 ? 1 : threads_ - std::min(awake_ + starting_, threads_);
+  const std::size_t looking = asleep_ != 0 ? idle_ : idle_ + coming();
+  const std::size_t room = asleep_ != 0 ? 1 : threads_ - std::min(awake_ + coming(), threads_);
   if (room == 0 || looking >= most) return lock.unlock();
   const std::size_t jobs = std::min(queues_.size(), most);
   if (jobs <= looking || is_closed_.load()) return lock.unlock();
 
-  if (asleep_ == 0) {
-    enqueue_workers(lock, std::min(jobs - looking, room));
+  const std::size_t free_threads = threads_ - std::min(arena_workers_ + starting_, threads_);
+  if (asleep_ == 0 && free_threads != 0) {
+    enqueue_workers(lock, std::min({jobs - looking, room, free_threads}));
+  } else if (asleep_ == 0) {
+    // Some of the arena's threads are in `join`.
+    is_compensator_coming_ =
+        idle_compensators_ != 0 || (compensators_ < kJoinCompensators && start_compensator());
+    ++compensator_requests_;
+    update_hints();
+    lock.unlock();
+    compensator_wanted_.notify();
   } else if (idle_compensators_ != 0) {
     if (has_room()) ++compensator_requests_;
     lock.unlock();
@@ -247,7 +384,7 @@ void WorkerPool::wake_workers(Lock& lock, std::size_t most) {
 
 void WorkerPool::enqueue_workers(Lock& lock, std::size_t count) {
   starting_ += count;
-  const std::size_t busy = awake_ + starting_;
+  const std::size_t busy = awake_ + joining_ + starting_;
   ++enqueuers_;
   update_hints();
   lock.unlock();
@@ -255,7 +392,7 @@ void WorkerPool::enqueue_workers(Lock& lock, std::size_t count) {
     arena_threads_.arena().enqueue([this] {
       Lock worker_lock(lock_);
       --starting_;
-      work(worker_lock);
+      work(worker_lock, /*is_in_arena=*/true);
     });
   }
   arena_threads_.grow_to(busy);
@@ -283,10 +420,16 @@ void WorkerPool::compensate() {
   const auto is_the_last_awake = [&] { return asleep_ + 1 == thread_count(); };
   for (bool needed = true;
        !is_closed_.load() && (needed || queues_.size() != 0 || is_the_last_awake());) {
+    is_compensator_coming_ = false;
+    update_hints();
     if (queues_.size() != 0 && has_room()) {
       --idle_compensators_;
-      work(lock);
+      work(lock, /*is_in_arena=*/false);
       ++idle_compensators_;
+      needed = true;
+      // While this thread was not counted as idle, a job may have come for which none could start.
+      update_hints();
+      if (queues_.size() != 0 && has_room()) continue;
     }
     const std::size_t requests = compensator_requests_;
     const auto before = total_cpu_time();
@@ -298,19 +441,23 @@ void WorkerPool::compensate() {
     // If jobs wait while no worker uses the CPU, the workers may be blocked on a lock that a
     // sleeper holds, and the job that the sleeper waits for may be among the waiting ones.
     if (!needed && asleep_ != 0 && queues_.size() != 0 && total_cpu_time() == before) {
-      extra_workers_ = std::max(2 * extra_workers_, std::size_t{1});
+      allow_more_workers();
+      resume_workers();
     }
   }
   --idle_compensators_;
   --compensators_;
+  is_compensator_coming_ = false;
+  wake_workers(lock, 1);  // A job may have arrived whose submitter relied on this thread.
 }
 
-void WorkerPool::work(Lock& lock) {
+void WorkerPool::work(Lock& lock, bool is_in_arena) {
   if (has_room()) {
     Worker worker(*this);
     workers_.push_back(&worker);
     ++awake_;
-    while (awake_ <= threads_ + extra_workers_) {
+    arena_workers_ += is_in_arena ? 1 : 0;
+    while (!is_oversubscribed()) {
       Job* const job = idle(worker, lock);
       if (job == nullptr) break;
       // Tiny jobs need only one more worker, for `watch_for_job`.
@@ -319,6 +466,7 @@ void WorkerPool::work(Lock& lock) {
       lock.lock();
     }
     --awake_;
+    arena_workers_ -= is_in_arena ? 1 : 0;
     std::erase(workers_, &worker);
   }
   // A job may have arrived whose submitter relied on this worker to see it.
@@ -366,13 +514,13 @@ Job* WorkerPool::idle(Worker& worker, Lock& lock) {
   Job* job =
       worker.batch_delay.count() == 0 ? look_for_job(consumer, now, /*has_waited=*/false) : nullptr;
   consumer.has_seen_tiny_jobs(now);
-  if (job == nullptr) job = spin_for_job(consumer, now, worker.batch_delay);
+  if (job == nullptr) job = spin_for_job(consumer, now, worker.batch_delay, is_oversubscribed_);
   const bool would_watch = job == nullptr && consumer.has_seen_tiny_jobs(Deadline::clock::now());
   lock.lock();
   if (would_watch && !std::exchange(has_watcher_, true)) {
     lock.unlock();
     worker.batch_delay = {};
-    job = watch_for_job(consumer);
+    job = watch_for_job(consumer, is_oversubscribed_);
     lock.lock();
     has_watcher_ = false;
   }

@@ -149,6 +149,9 @@ void destroy_closure(void* closure) noexcept {
 template <class C>
 constexpr const ClosureType* run_copy_of();
 
+template <class Function>
+inline constexpr bool kKeepsResult = requires { requires Function::kKeepsResultInTask; };
+
 /// The `ClosureType` of `C`, which is constructed from a `Source`.
 template <class C, class Source = C>
 inline constexpr ClosureType kClosureType = {
@@ -162,6 +165,7 @@ inline constexpr ClosureType kClosureType = {
     std::is_trivially_destructible_v<C> ? nullptr : destroy_closure<C>,
     C::kIsStateful,
     run_copy_of<C>(),
+    kKeepsResult<decltype(C::function)>,
 };
 
 template <class C>

@@ -40,7 +40,8 @@ class TIDELINE_API Task {
   explicit operator bool() const { return op_ != nullptr; }
 
   /// Blocks until the task has ended. Throws if it failed, was skipped or was cancelled. Another
-  /// task may call this, even while it holds locks.
+  /// task may call this, even while it holds locks. If this task is ready and on the waiter's
+  /// device, the waiter runs it.
   void wait() const { wait_until(kNoDeadline); }
 
   /// Returns false if the task did not end in time.

@@ -4,11 +4,13 @@
 #include <source_location>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include <tideline/basic_builder.h>
 #include <tideline/export.h>
+#include <tideline/future.h>
 #include <tideline/task.h>
 #include <tideline/timeline_signal.h>
 
@@ -42,6 +44,18 @@ class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
     return std::move(signals(std::move(point)));
   }
 
+  /// As `call`, and gives a future for the function's value.
+  template <class Function, class... Arguments>
+  Future<detail::ValueOf<Function, Arguments...>> async(Function&& function,
+                                                        Arguments&&... arguments) const {
+    using Value = detail::ValueOf<Function, Arguments...>;
+    auto result = detail::Result<Value>::create();
+    Task task = call(
+        detail::Returning<std::decay_t<Function>, Value>{std::forward<Function>(function), result},
+        std::forward<Arguments>(arguments)...);
+    return detail::Internals::make<Future<Value>>(std::move(task), std::move(result));
+  }
+
   /// As `Plan::run`, with this builder's name, priority and edges.
   template <std::same_as<Substitution>... Substitutions>
   Task run(const Plan& plan, Substitutions... substitutions) const {
@@ -64,6 +78,8 @@ class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
 
   template <class Work>
   Task submit(const Work& work) const;
+  bool can_fork(const detail::ClosureWork& work) const;
+  Task fork(const detail::ClosureWork& work) const;
   Task add(const detail::LaunchWork& work) const;
   Task add(const detail::ClosureWork& work) const;
   Task add(const detail::CopyWork& work) const;
@@ -73,6 +89,7 @@ class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
   std::vector<Task> tasks_;
   std::vector<TimePoint> points_;
   std::vector<TimePoint> signals_;
+  const Steps* whole_ = nullptr;  // Set for a step of a task that is split or reduces.
 };
 
 }  // namespace tideline

@@ -9,6 +9,7 @@
 #include <tideline/device_context.h>
 #include <tideline/device_info.h>
 #include <tideline/error.h>
+#include <tideline/future.h>
 #include <tideline/graph.h>
 #include <tideline/grid.h>
 #include <tideline/half.h>

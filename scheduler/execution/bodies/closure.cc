@@ -1,6 +1,7 @@
 #include "scheduler/execution/bodies/closure.h"
 
 #include <cstdint>
+#include <cstring>
 
 #include "base/arithmetic.h"
 #include "base/floating_point.h"
@@ -19,6 +20,7 @@ struct ModeReset {
 }  // namespace
 
 ClosureBody::ClosureBody(const detail::ClosureType& type, void* closure) : type_(type) {
+  if (type.has_result) std::memset(result_at(this), 0, detail::kResultBytes);
   type_.move_construct(this->closure(), closure);
 }
 
@@ -30,7 +32,7 @@ ClosureBody::~ClosureBody() {
 }
 
 void* ClosureBody::closure() {
-  auto* tail = reinterpret_cast<std::byte*>(this + 1);
+  auto* tail = reinterpret_cast<std::byte*>(this + 1) + result_bytes(type_);
   return tail + (-reinterpret_cast<std::uintptr_t>(tail) & (type_.alignment - 1));
 }
 

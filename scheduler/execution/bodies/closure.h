@@ -10,13 +10,17 @@
 
 namespace tideline::scheduler {
 
-/// The body of a `call` or `native` task. The closure is stored directly after this object.
+/// The body of a `call` or `native` task. Any result, and then the closure, follow this object.
 class ClosureBody final : public Body {
  public:
   /// The number of bytes that must follow the object, to hold the closure.
   static std::size_t tail(const detail::ClosureType& type) {
-    return type.size + (type.alignment > alignof(ClosureBody) ? type.alignment : 0);
+    return result_bytes(type) + type.size +
+           (type.alignment > alignof(ClosureBody) ? type.alignment : 0);
   }
+
+  /// The result of a closure type that `has_result`. It outlives the object that was at `body`.
+  static void* result_at(void* body) { return static_cast<std::byte*>(body) + sizeof(ClosureBody); }
 
   /// Moves from `closure`.
   ClosureBody(const detail::ClosureType& type, void* closure);
@@ -28,6 +32,9 @@ class ClosureBody final : public Body {
  private:
   friend class StatefulClosureBody;
 
+  static std::size_t result_bytes(const detail::ClosureType& type) {
+    return type.has_result ? detail::kResultBytes : 0;
+  }
   void* closure();
 
   const detail::ClosureType& type_;

@@ -44,7 +44,7 @@ LaunchBody::LaunchBody(std::shared_ptr<const backend::Function> function, const 
 void LaunchBody::resize(std::size_t work_items) {
   const backend::FunctionInfo& info = function_->info();
   shape_.counts.x = work_items;
-  shape_.group_size = geometry_of_range(info, shape_.counts, shape_.host_threads).group_size;
+  shape_.choose_groups(info);
   if (info.portable) pack_geometry(*info.portable, shape_.geometry(), values());
 }
 

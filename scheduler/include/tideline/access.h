@@ -102,6 +102,8 @@ struct Binding {
   std::size_t rows = 1;
 };
 
+inline constexpr std::size_t kResultBytes = 24;
+
 /// A type-erased description of how to store and call the closure of a `call` or `native` task.
 struct ClosureType {
   bool is_native;
@@ -116,6 +118,7 @@ struct ClosureType {
   /// For a stateful closure: the type of one run's copy, whose `move_construct` copies the
   /// original. Null if the function cannot be copied.
   const ClosureType* run_copy;
+  bool has_result = false;  ///< The task has `kResultBytes` for its function's value.
 };
 
 }  // namespace detail

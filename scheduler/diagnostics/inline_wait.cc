@@ -1,0 +1,111 @@
+#include "scheduler/diagnostics/inline_wait.h"
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+
+#include <pthread.h>
+
+#include "base/floating_point.h"
+#include "base/process.h"
+#include "base/registry.h"
+#include "base/threading/thread.h"
+
+namespace tideline::scheduler {
+
+/// The waits of one thread, and the bounds of its stack.
+class InlineWait::Stack {
+ public:
+  static Stack& of_this_thread() {
+    thread_local Stack stack;
+    return stack;
+  }
+
+  /// False on a stack that is not the thread's own, such as a fiber's.
+  bool has_room() const {
+    const auto frame = reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+    return frame >= floor_ && frame < ceiling_;
+  }
+
+  SpinLock lock;  // Held to read the waits from another thread, and to remove or change one.
+  std::atomic<InlineWait*> innermost{nullptr};
+
+ private:
+  Stack() {
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+      void* lowest = nullptr;
+      std::size_t size = 0;
+      pthread_attr_getstack(&attributes, &lowest, &size);
+      pthread_attr_destroy(&attributes);
+      floor_ = reinterpret_cast<std::uintptr_t>(lowest) + main_stack_limit();
+      ceiling_ = reinterpret_cast<std::uintptr_t>(lowest) + size;
+    }
+    Registry<Stack>::add(*this);
+  }
+  ~Stack() {
+    if (!was_forked()) Registry<Stack>::remove(*this);
+  }
+
+  std::uintptr_t floor_ = 0;
+  std::uintptr_t ceiling_ = 0;
+};
+
+InlineWait::InlineWait(Stack& stack, Op& awaited)
+    : stack_(stack), outer_(stack.innermost.load(std::memory_order_relaxed)), awaited_(awaited) {
+  stack.innermost.store(this, std::memory_order_release);
+}
+
+InlineWait::~InlineWait() {
+  const std::lock_guard lock(stack_.lock);
+  stack_.innermost.store(outer_, std::memory_order_relaxed);
+}
+
+bool InlineWait::try_run(Op& awaited) {
+  const Op& waiter = *Op::current();
+  Device* const device = waiter.device();
+  if (awaited.device() != device || awaited.state() != Op::State::kPending || !awaited.is_task() ||
+      Trampoline::active() || was_forked())
+    return false;
+  Stack& stack = Stack::of_this_thread();
+  if (!stack.has_room()) return false;
+  if (device->executor()->reclaim(awaited)) {
+    awaited.start();
+  } else if (!awaited.take()) {
+    return false;
+  }
+
+  const InlineWait wait(stack, awaited);
+  const DefaultFloatingPointScope mode;
+  const Op::Running no_task(nullptr);  // A callback at the op's end is no part of the waiter.
+  waiter.context().runner().execute(awaited, /*is_between_jobs=*/false);
+  // Forks may stay behind only under a task, which releases them when it ends.
+  if (!waiter.is_task()) device->executor()->release_forks();
+  return true;
+}
+
+std::vector<InlineWait::Snapshot> InlineWait::all(const OpContext& context) {
+  std::vector<Snapshot> waits;
+  Registry<Stack>::for_each([&](Stack& stack) {
+    const std::lock_guard lock(stack.lock);
+    for (const InlineWait* wait = stack.innermost.load(); wait != nullptr; wait = wait->outer_) {
+      if (&wait->awaited_.context() != &context) continue;
+      waits.push_back({wait->proxy_ ? wait->proxy_ : OpRef(wait->worker_op_), OpRef(wait->awaited_),
+                       &wait->worker_op_});
+    }
+  });
+  return waits;
+}
+
+void InlineWait::name_outermost_waiter() {
+  Stack& stack = Stack::of_this_thread();
+  InlineWait* wait = stack.innermost.load(std::memory_order_relaxed);
+  while (wait != nullptr && wait->worker_op_.is_task()) wait = wait->outer_;
+  if (wait == nullptr || wait->proxy_) return;
+  OpRef proxy(wait->worker_op_.body().acting_op(wait->worker_op_, /*exactly=*/true));
+  const std::lock_guard lock(stack.lock);
+  wait->proxy_ = std::move(proxy);
+}
+
+}  // namespace tideline::scheduler
