@@ -52,7 +52,10 @@ std::optional<detail::View> TaskBuilder::Steps::replacement_for(const detail::Ar
   const Trampoline scope;
   const scheduler::Family* const family =
       scheduler::Family::of(scheduler_, {}, after_, task_.points_);
-  return family != nullptr ? family->partial_for(*argument.view, *argument.division) : std::nullopt;
+  if (family == nullptr) return std::nullopt;
+  std::optional<detail::View> partial = family->partial_for(*argument.view, *argument.division);
+  if (partial) redirections_.emplace_back(argument.view, *partial);
+  return partial;
 }
 
 void TaskBuilder::Steps::take_prelude(const detail::View* count, std::size_t most) {
@@ -61,7 +64,12 @@ void TaskBuilder::Steps::take_prelude(const detail::View* count, std::size_t mos
 }
 
 void TaskBuilder::Steps::note_partial(const detail::Argument& total, const detail::View& partial) {
-  partials_.push_back({total.view->buffer.get(), total.view->region, total.division->reduction,
+  // The task's children name the view as the task did.
+  const detail::View* named = total.view;
+  for (const auto& [original, used] : redirections_) {
+    if (used.buffer == total.view->buffer && used.region == total.view->region) named = original;
+  }
+  partials_.push_back({named->buffer.get(), named->region, total.division->reduction,
                        total.division->number, partial});
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <tideline/task_builder.h>
@@ -58,6 +59,8 @@ class TaskBuilder::Steps final : public StepSink, public TaskValidator {
   detail::TaskSpec whole_spec_;
   SmallVector<detail::Argument, 16> arguments_;
   std::forward_list<detail::View> replacements_;
+  /// Each view that the task reduces into, with the parent's partial result that stands for it.
+  std::vector<std::pair<const detail::View*, detail::View>> redirections_;
 
   std::unique_ptr<scheduler::Prelude> prelude_;
   std::vector<scheduler::Partial> partials_;

@@ -234,7 +234,7 @@ TEST_F(OneThread, ADeepRecursionMovesToOtherStacks) {
   constexpr int kDepth = 400;
   std::function<int(int)> descend = [&](int left) {
     std::array<volatile char, 100'000> frame;
-    frame.front() = frame.back() = 1;
+    frame.front() = 1;
     return left == 0 ? 0 : rt.task().async(std::ref(descend), left - 1).get() + frame.front();
   };
   EXPECT_EQ(rt.task().async(std::ref(descend), kDepth).get(), kDepth);

@@ -39,7 +39,7 @@ class Run {
         buffers_(std::move(buffers)),
         tasks_(program_.steps.size()),
         outcomes_(program_.steps.size()),
-        cancelled_(program_.steps.size()),
+        stops_(program_.steps.size()),
         is_seen_(program_.steps.size()) {
     if (options.wrapped) {
       memory_.resize(program_.buffer_sizes[kWrappedBuffer]);
@@ -50,7 +50,7 @@ class Run {
 
   std::string check() {
     for (std::size_t index = 0; index < program_.steps.size(); ++index) perform(index);
-    buffers_.clear();
+    if (!options_.dynamic) buffers_.clear();  // Otherwise parents may still need them.
     plans_.clear();
     for (std::size_t index = 0; index < tasks_.size(); ++index) {
       if (index == tasks_.size() / 2) wait_all();
@@ -58,7 +58,7 @@ class Run {
     }
     if (has_returned_early_) return "wait_all() returned before a task had ended";
 
-    const std::vector<Outcome> expected = run_serially(program_, cancelled_);
+    const std::vector<Outcome> expected = run_serially(program_, stops_);
     for (std::size_t index = 0; index < expected.size(); ++index) {
       const std::string step = "step " + std::to_string(index);
       Outcome& outcome = outcomes_[index];
@@ -68,7 +68,7 @@ class Run {
       if (has_read && options_.reads != nullptr) ++*options_.reads;
       if (options_.has_faults && !has_read) continue;
       if (program_.steps[index].kind != Kind::kUpload && !program_.steps[index].is_in_run &&
-          outcome.succeeded != expected[index].succeeded) {
+          !program_.steps[index].is_child && outcome.succeeded != expected[index].succeeded) {
         return step + (outcome.succeeded ? " should have failed" : " failed: " + last_error_);
       }
       if (outcome.ran != expected[index].ran) return step + (outcome.ran ? " ran" : " did not run");
@@ -118,22 +118,17 @@ class Run {
 
   Access access(const RandomView& view, bool hides_writes) const {
     const bool hides = hides_writes && view.mode == AccessMode::kReadWrite;
+    if (view.is_snapshot)
+      return with(view, [](const auto& typed) -> Access { return read(typed, snapshot); });
     return {with(view, [](const auto& typed) { return detail::Internals::view(typed); }),
             hides ? AccessMode::kRead : view.mode};
   }
 
   void perform(std::size_t index) {
     const Step& step = program_.steps[index];
-    if (step.is_in_run) return;
+    if (step.is_in_run || step.is_child) return;
     if (step.is_task()) {
-      Task task = submit(step, index);
-      if (step.is_cancelled && task.cancel()) {
-        cancelled_[index] = true;
-        for (const std::size_t earlier : step.after) {
-          if (program_.steps[earlier].is_in_run) cancelled_[earlier] = true;
-        }
-      }
-      if (step.keeps_handle) tasks_[index] = std::move(task);
+      submit_and_stop(index);
     } else if (step.kind == Kind::kUpload) {
       with(step.views[0], [&](const auto& view) { runtime_.upload(view, upload_values(step)); });
     } else if (step.kind == Kind::kDownload) {
@@ -149,6 +144,19 @@ class Run {
     } else {
       wait_all();
     }
+  }
+
+  void submit_and_stop(std::size_t index) {
+    const Step& step = program_.steps[index];
+    Task task = submit(step, index);
+    if (step.is_withdrawn && task.withdraw()) stops_[index] = Stop::kWithdrawn;
+    if (step.is_cancelled && task.cancel()) {
+      stops_[index] = Stop::kCancelled;
+      for (const std::size_t earlier : step.after) {
+        if (program_.steps[earlier].is_in_run) stops_[earlier] = Stop::kCancelled;
+      }
+    }
+    if (step.keeps_handle) tasks_[index] = std::move(task);
   }
 
   /// Whether `view` may share an element with `other`, which may be a window.
@@ -196,6 +204,12 @@ class Run {
     if (step.is_gated) task.after(gate_->at(++gates_));
     if (options_.wrapped && index % 3 == 0)
       task.signals((ends_[index] = make_host_signal())->at(1));
+    if (step.condition) {
+      const bool runs_if_set = step.condition->runs_if_set;
+      with(step.condition->flag,
+           [&](const auto& flag) { runs_if_set ? task.when(flag) : task.unless(flag); });
+    }
+    for (const RandomView& view : step.delegated) task.delegates(access(view, false));
     if (step.kind == Kind::kRun) return run(task, step, index);
     return add(task, step, index, [](std::size_t own) { return own; });
   }
@@ -299,6 +313,9 @@ class Run {
     outcomes_[index].ran = true;
     if (step.delay != 0) std::this_thread::sleep_for(std::chrono::microseconds(step.delay));
     if (step.throws) throw std::runtime_error("on purpose");
+    for (std::size_t child = index + 1; child <= index + step.descendants;
+         child += 1 + program_.steps[child].descendants)
+      submit_and_stop(child);
     std::vector<Rows> rows;
     for (std::size_t i = 0; i < step.views.size(); ++i) {
       if (step.views[i].stride == 0) {
@@ -322,7 +339,7 @@ class Run {
   Recording open_;  // The one that is being recorded.
   std::vector<Task> tasks_;
   std::vector<Outcome> outcomes_;
-  std::vector<bool> cancelled_;
+  std::vector<Stop> stops_;
   std::vector<bool> is_seen_;
   std::map<std::size_t, std::shared_ptr<TimelineSignal>> ends_;
   std::string last_error_;
@@ -347,7 +364,8 @@ std::string check_seed(Runtime& runtime, const Kernel& kernel, const RandomOptio
                              .has_faults = options.has_faults,
                              .has_graphs = options.recorded,
                              .has_joint_pieces = options.joint,
-                             .has_wrapped_memory = options.wrapped};
+                             .has_wrapped_memory = options.wrapped,
+                             .is_dynamic = options.dynamic};
 
   std::vector<std::future<std::string>> results;
   for (std::size_t thread = 0; thread < options.submitters; ++thread) {

@@ -25,6 +25,8 @@ struct RandomOptions {
   PlanOptions plan = {};
   /// One buffer wraps memory that the program reads and changes between its waits.
   bool wrapped = false;
+  /// Adds conditions, withdrawals, snapshots and children to the eager tasks.
+  bool dynamic = false;
   /// Calls declare that they only read what they also write, so that waits are missing.
   bool hide_writes = false;
   /// If not null, it counts the downloads that succeed.

@@ -108,7 +108,7 @@ class Generator {
   void maybe_follow_one_of(std::vector<Step>& steps, Step& step) {
     if (steps.empty() || !one_in(10)) return;
     const std::size_t earlier = below(steps.size());
-    if (!steps[earlier].is_task() || steps[earlier].is_in_run) return;
+    if (!steps[earlier].is_task() || steps[earlier].is_in_run || steps[earlier].is_child) return;
     steps[earlier].keeps_handle = true;
     step.after = {earlier};
   }
@@ -173,6 +173,38 @@ class Generator {
     }
   }
 
+  /// Adds an eager task that may be dynamic in any way, and then its descendants.
+  void add_dynamic(Step task, std::size_t depth) {
+    if (task.kind == Kind::kFill && one_in(2)) task.salt = 0;  // So that flags change both ways.
+    if (one_in(4)) task.condition = {view(AccessMode::kRead, 1, 1 + below(2)), one_in(2)};
+    if (task.kind <= Kind::kCall) task.views[0].is_snapshot = one_in(4);
+    task.is_withdrawn = one_in(task.is_gated ? 3 : 8);
+    const bool is_parent = task.kind == Kind::kCall && depth < 3 && one_in(2);
+    const std::size_t index = program_.steps.size();
+    program_.steps.push_back(std::move(task));
+    for (std::size_t left = is_parent ? 1 + below(4) : 0; left != 0; --left) {
+      Step child = step(task_kind());
+      child.is_child = true;
+      child.is_cancelled = options_.is_hostile && one_in(25);
+      // With no byte, a child would not take its parent's place.
+      while (child.views[0].size() == 0) child.views = views(child.kind);
+      add_dynamic(std::move(child), depth + 1);
+    }
+
+    Step& parent = program_.steps[index];
+    parent.descendants = program_.steps.size() - index - 1;
+    const auto delegate = [&](RandomView view) {
+      // A `write` needs no valid bytes, so the children find the failures themselves.
+      if (options_.is_hostile) view.mode = AccessMode::kWrite;
+      view.is_snapshot = false;
+      parent.delegated.push_back(view);
+    };
+    for (const Step& descendant : std::span(program_.steps).last(parent.descendants)) {
+      std::ranges::for_each(descendant.views, delegate);
+      if (descendant.condition) delegate(descendant.condition->flag);
+    }
+  }
+
   void add_step() {
     Kind kind = one_in(12) ? Kind::kUpload : task_kind();
     if (options_.has_graphs && one_in(3)) kind = Kind::kRun;
@@ -188,6 +220,7 @@ class Generator {
           kind == Kind::kRun ? next.is_gated && one_in(4) : options_.is_hostile && one_in(25);
       maybe_follow_one_of(program_.steps, next);
     }
+    if (options_.is_dynamic && kind < Kind::kRun) return add_dynamic(std::move(next), 0);
     if (kind == Kind::kRun) write_out(next);
     program_.steps.push_back(std::move(next));
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <random>
 #include <span>
 #include <vector>
@@ -23,6 +24,7 @@ struct RandomView {
   AccessMode mode = AccessMode::kRead;
   bool is_window = false;   ///< In a graph: each run moves it on by its `shift`.
   bool is_partial = false;  ///< With `kWrite`: the task leaves the odd columns alone.
+  bool is_snapshot = false;
 
   std::size_t size() const { return rows * columns; }
   std::size_t position(std::size_t index) const {
@@ -48,6 +50,11 @@ struct RandomRun {
   std::size_t rounds = 1;
   std::size_t shift = 0;
   bool takes_spare = false;
+};
+
+struct RandomCondition {
+  RandomView flag;
+  bool runs_if_set = true;
 };
 
 struct Step {
@@ -83,6 +90,12 @@ struct Step {
   bool is_in_run = false;
   bool starts_round = false;  ///< Scratch is zeros before it.
   RandomRun run = {};
+  std::optional<RandomCondition> condition = {};
+  bool is_withdrawn = false;  ///< Whether to try.
+  /// Of a call: so many of the next steps are its children and theirs. It delegates their views.
+  std::size_t descendants = 0;
+  std::vector<RandomView> delegated = {};
+  bool is_child = false;
 
   bool is_task() const { return kind <= Kind::kRun; }
 };
@@ -109,6 +122,8 @@ struct ProgramOptions {
   /// Its graphs use several devices, and have nothing that would keep those out of one piece.
   bool has_joint_pieces = false;
   bool has_wrapped_memory = false;
+  bool is_dynamic =
+      false;  ///< Its eager tasks have conditions, snapshots and children, and withdraw.
 };
 
 /// `buffer_sizes` has those before `kFirstScratch`.

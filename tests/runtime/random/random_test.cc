@@ -99,6 +99,21 @@ TEST_P(Random, WithWrappedMemoryAndAllTheRest) {
   EXPECT_EQ(check_random_programs(options), "");
 }
 
+TEST_P(Random, WithDynamicWork) {
+  options.dynamic = true;
+  options.programs = kSanitized ? 3 : 10;
+  EXPECT_EQ(check_random_programs(options), "");
+}
+
+TEST_P(Random, WithDynamicWorkAndAllTheRest) {
+  options.dynamic = options.recorded = options.hostile = true;
+  options.runtime.memory_limit = 4 * kTightLimit;
+  options.steps *= 2;
+  options.submitters = 2;
+  options.programs = kSanitized ? 2 : 6;
+  EXPECT_EQ(check_random_programs(options), "");
+}
+
 INSTANTIATE_TEST_SUITE_P(, Random,
                          testing::Values("cpu", "sim:0", "cpu,sim:0-2", "ze:0-1",
                                          "cpu,sim:0,ze:0-1", "cuda:0", "cpu,sim:0,cuda:0/4"),

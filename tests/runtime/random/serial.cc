@@ -24,6 +24,13 @@ class SerialMachine {
       spoilt_[buffer].assign(values_[buffer].size(), false);
     }
     if (step.kind == Kind::kPeek || step.kind == Kind::kPoke) return touch_in_place(step);
+    if (step.condition) {
+      const RandomView& flag = step.condition->flag;
+      for (std::size_t i = 0; i < flag.size(); ++i)
+        may_run &= !spoilt_[flag.buffer][flag.position(i)];
+      const bool is_set = std::ranges::any_of(get(flag), [](Word word) { return word != 0; });
+      if (may_run && is_set != step.condition->runs_if_set) return {};
+    }
     for (const RandomView& view : step.views) {
       for (std::size_t i = 0; i < view.size(); ++i) {
         if (!spoilt_[view.buffer][view.position(i)]) continue;
@@ -37,6 +44,11 @@ class SerialMachine {
     for (const RandomView& view : step.views) {
       for (std::size_t i = 0; i < view.size() && view.mode != AccessMode::kRead; ++i) {
         spoilt_[view.buffer][view.position(i)] = !outcome.succeeded;
+      }
+    }
+    for (const RandomView& view : step.delegated) {
+      for (std::size_t i = 0; i < view.size() && !outcome.succeeded; ++i) {
+        if (view.mode != AccessMode::kRead) spoilt_[view.buffer][view.position(i)] = true;
       }
     }
     return outcome;
@@ -149,14 +161,27 @@ std::vector<Word> upload_values(const Step& step) {
   return values;
 }
 
-std::vector<Outcome> run_serially(const RandomProgram& program,
-                                  const std::vector<bool>& cancelled) {
+std::vector<Outcome> run_serially(const RandomProgram& program, std::span<const Stop> stops) {
   SerialMachine machine(program.buffer_sizes);
   std::vector<Outcome> outcomes;
-  for (const Step& step : program.steps) {
+  std::vector<std::size_t> ancestors;
+  while (outcomes.size() < program.steps.size()) {
+    const std::size_t index = outcomes.size();
+    const Step& step = program.steps[index];
     const bool follows_failure = std::ranges::any_of(
         step.after, [&](std::size_t earlier) { return !outcomes[earlier].succeeded; });
-    outcomes.push_back(machine.run(step, !follows_failure && !cancelled[outcomes.size()]));
+    const Outcome& outcome = outcomes.emplace_back(
+        stops[index] == Stop::kWithdrawn
+            ? Outcome()
+            : machine.run(step, !follows_failure && stops[index] == Stop::kNone));
+
+    // A parent's handle fails with its descendants.
+    std::erase_if(ancestors, [&](std::size_t ancestor) {
+      return ancestor + program.steps[ancestor].descendants < index;
+    });
+    for (const std::size_t ancestor : ancestors) outcomes[ancestor].succeeded &= outcome.succeeded;
+    const bool has_children = outcome.ran && outcome.succeeded;
+    has_children ? ancestors.push_back(index) : outcomes.resize(index + 1 + step.descendants);
   }
   return outcomes;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -30,7 +31,10 @@ struct Outcome {
   std::vector<std::size_t> failed = {};  ///< Which of a peek's values are of no meaning.
 };
 
-/// Runs the steps in order on plain arrays. `cancelled` tells for each whether it was cancelled.
-std::vector<Outcome> run_serially(const RandomProgram& program, const std::vector<bool>& cancelled);
+/// Whether a task was stopped in time, which only a real run can tell.
+enum class Stop : std::uint8_t { kNone, kCancelled, kWithdrawn };
+
+/// Runs the steps in order on plain arrays. `stops` has an entry for each.
+std::vector<Outcome> run_serially(const RandomProgram& program, std::span<const Stop> stops);
 
 }  // namespace tideline::test
