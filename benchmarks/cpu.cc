@@ -106,6 +106,19 @@ class Parts {
     });
   }
 
+  void small_tasks() {
+    const auto width = static_cast<std::uint32_t>(4 * threads_);
+    for (const int microseconds : {2, 8}) {
+      const TaskGraph graph({Pattern::kStencil, width, kTasks / 2 / width},
+                            iterations_in(microseconds * 1e-6));
+      compare({.title = "an eager stencil of " + std::to_string(microseconds) + " us tasks",
+               .scale = 1e9 / static_cast<double>(graph.tasks().size()),
+               .rounds = 7},
+              {{"Taskflow, explicit edges", taskflow_eager(graph, threads_)},
+               tideline(graph, Mode::kEager)});
+    }
+  }
+
   void metg() {
     for (const std::uint32_t width : {2U, kWidth}) compare_metg(width);
   }
@@ -237,9 +250,10 @@ class Parts {
 
 void run(const std::vector<std::string>& arguments) {
   const std::map<std::string, void (Parts::*)()> parts = {
-      {"replay", &Parts::replay},  {"eager", &Parts::eager},   {"inferred", &Parts::inferred},
-      {"metg", &Parts::metg},      {"uneven", &Parts::uneven}, {"speed_up", &Parts::speed_up},
-      {"latency", &Parts::latency}};
+      {"replay", &Parts::replay},     {"eager", &Parts::eager},
+      {"inferred", &Parts::inferred}, {"metg", &Parts::metg},
+      {"uneven", &Parts::uneven},     {"speed_up", &Parts::speed_up},
+      {"latency", &Parts::latency},   {"small_tasks", &Parts::small_tasks}};
   const long threads = arguments.size() > 1 ? std::strtol(arguments[1].c_str(), nullptr, 10) : 2;
   if (arguments.empty() || arguments.size() > 3 || !parts.contains(arguments[0]) || threads < 1) {
     std::string usage = "usage: cpu PART [THREADS [PATTERN]], with one of the parts";
