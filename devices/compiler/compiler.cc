@@ -39,9 +39,10 @@ CompiledProgram compile_for_host(const Image& source, Processor processor, bool 
 }
 
 CompiledProgram compile_to_spirv(const Image& source, std::uint8_t float_atomics,
-                                 bool checks_bounds) {
-  return compile_portable(source, checks_bounds,
-                          {.target = Target::kSpirv, .float_atomics = float_atomics});
+                                 bool checks_bounds, bool has_doubles) {
+  return compile_portable(
+      source, checks_bounds,
+      {.target = Target::kSpirv, .float_atomics = float_atomics, .has_doubles = has_doubles});
 }
 
 CompiledProgram compile_to_ptx(const Image& source, int architecture, bool checks_bounds) {

@@ -27,9 +27,10 @@ Processor this_processor();
 /// The code is a serialized `HostCode`.
 CompiledProgram compile_for_host(const Image& source, Processor processor, bool checks_bounds);
 
-/// SPIR-V 1.2. `float_atomics` has the `FloatAtomics` of the device.
+/// SPIR-V 1.2. `float_atomics` has the `FloatAtomics` of the device. Unless the device
+/// `has_doubles`, constants are floats, and a kernel that still needs doubles is only described.
 CompiledProgram compile_to_spirv(const Image& source, std::uint8_t float_atomics,
-                                 bool checks_bounds);
+                                 bool checks_bounds, bool has_doubles = true);
 
 /// PTX that every driver of CUDA 12 and later takes. `architecture` is 90 for sm_90.
 CompiledProgram compile_to_ptx(const Image& source, int architecture, bool checks_bounds);

@@ -110,6 +110,11 @@ class ProgramBuilder {
         variants = std::make_shared<KernelVariants>(name, images_hash_ ^ hash_of(name));
         kernels_.push_back(detail::Internals::make<Kernel>(variants));
       }
+      if (const std::string& problem = function->info().problem; !problem.empty()) {
+        log(LogLevel::kInfo, "{} cannot run \"{}\": {}", device.name(), variants->name(), problem);
+        variants->add_failure(device, Error(ErrorCode::kCompilation, problem));
+        continue;
+      }
       const bool lacks_checks =
           device.checks_bounds() && function->info().portable && !variants->has_own(device) &&
           image.format != ImageFormat::kPortable && image.format != ImageFormat::kHostLibrary;

@@ -37,6 +37,7 @@ class DeviceCore {
   const std::string& name() const { return name_; }
   const DeviceProperties& properties() const { return device_->properties(); }
   backend::Device& backend() const { return *device_; }
+  const std::shared_ptr<backend::Device>& shared_backend() const { return device_; }
   DeviceMemory& memory() const { return *memory_; }
   std::shared_ptr<Allocator> allocator() const { return {memory_, &memory_->allocator()}; }
   DeviceTimeline& timeline() { return timeline_; }

@@ -10,34 +10,10 @@
 #include "base/logging.h"
 #include "base/registry.h"
 #include "base/threading/job.h"
+#include "devices/core/driver_allocator.h"
 
 namespace tideline {
 namespace {
-
-/// Takes each block straight from a back end.
-class DriverAllocator final : public Allocator {
- public:
-  explicit DriverAllocator(std::shared_ptr<backend::Device> device) : device_(std::move(device)) {}
-
-  void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override {
-    void* block = device_->allocate(bytes, alignment, kind);
-    const std::lock_guard lock(mutex_);
-    kinds_.emplace(block, kind);
-    return block;
-  }
-
-  void deallocate(void* block) override {
-    std::unique_lock lock(mutex_);
-    const MemoryKind kind = kinds_.extract(block).mapped();
-    lock.unlock();  // A driver may wait for the device here.
-    device_->deallocate(block, kind);
-  }
-
- private:
-  const std::shared_ptr<backend::Device> device_;
-  std::mutex mutex_;
-  std::map<void*, MemoryKind> kinds_;
-};
 
 std::shared_ptr<Allocator> make_allocator(const DeviceSpec& spec, const AllocatorFactory& factory,
                                           std::shared_ptr<Allocator> driver) {
@@ -118,15 +94,20 @@ DeviceMemory::DeviceMemory(const DeviceSpec& spec, const std::shared_ptr<backend
                            const AllocatorFactory& factory, std::size_t limit)
     : spec_(spec),
       capacity_(limit != 0 ? limit : device->properties().global_memory),
+      driver_(std::make_shared<DriverAllocator>(device)),
       driver_tracker_(std::make_shared<TrackingAllocator>(
-          std::make_shared<DriverAllocator>(device),
-          TrackingAllocator::Options{spec.name(), limit, /*is_timed=*/true})),
+          driver_, TrackingAllocator::Options{spec.name(), limit, /*is_timed=*/true})),
       // The limit applies here too, for a user's allocator that gets its memory elsewhere.
       tracker_(make_allocator(spec, factory, driver_tracker_), {spec.name(), factory ? limit : 0}) {
   Registry<DeviceMemory>::add(*this);
 }
 
 DeviceMemory::~DeviceMemory() { Registry<DeviceMemory>::remove(*this); }
+
+void DeviceMemory::share_host_memory_with(std::shared_ptr<backend::Device> device) {
+  driver_->share_host_memory_with(std::move(device));
+  trim(MemoryKind::kHost);  // The cached blocks are not mapped.
+}
 
 std::optional<PointerInfo> DeviceMemory::find(const void* pointer) const {
   const std::optional<BlockInfo> block = tracker_.find(pointer);

@@ -19,6 +19,8 @@
 
 namespace tideline {
 
+class DriverAllocator;
+
 /// A user's queue, as the freeing of memory sees it. Tideline cannot tell which allocations the
 /// queue's work uses, so each free waits for every busy queue.
 class MemoryUser {
@@ -83,6 +85,9 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
   std::optional<PointerInfo> find(const void* pointer) const;
   /// The memory limit, or else all of the device's memory.
   std::size_t capacity() const { return capacity_; }
+
+  /// Maps the host memory that is allocated from now on for `device`, which has another driver.
+  void share_host_memory_with(std::shared_ptr<backend::Device> device);
 
   // For `Allocation`s.
 
@@ -163,6 +168,7 @@ class DeviceMemory : public std::enable_shared_from_this<DeviceMemory> {
 
   const DeviceSpec spec_;
   const std::size_t capacity_;
+  const std::shared_ptr<DriverAllocator> driver_;
   const std::shared_ptr<TrackingAllocator> driver_tracker_;
   TrackingAllocator tracker_;
   PublicAllocator public_allocator_{*this};

@@ -62,6 +62,8 @@ struct FunctionInfo {
   std::shared_ptr<const std::string> module = nullptr;
   /// For a kernel with bounds checks: where its arguments have the address of a `BoundsFault`.
   std::optional<std::size_t> fault_offset = {};
+  /// Why the device cannot run the kernel, of which only the name is then known; usually empty.
+  std::string problem = {};
 };
 
 /// A kernel that is loaded and ready to launch. Many queues may launch it at once.
@@ -316,6 +318,14 @@ class Device {
   virtual void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) = 0;
   /// No work uses the block any more.
   virtual void deallocate(void* block, MemoryKind kind) noexcept = 0;
+
+  /// Lets the device use whole pages of another driver's host memory as it uses its own
+  /// `MemoryKind::kHost`, until the result is dropped. Returns null if its driver cannot.
+  virtual std::shared_ptr<void> map_host_memory(void* /*pages*/, std::size_t /*bytes*/) {
+    return nullptr;
+  }
+  /// Whether the device's kernels can use the block of host memory that `address` is in.
+  virtual bool reaches_host_memory(const void* /*address*/) const { return false; }
 
   virtual std::unique_ptr<Queue> create_queue(const QueueOptions& options) = 0;
 

@@ -85,7 +85,8 @@ void CoherenceDirectory::abandon(std::vector<OpRef> users) {
   });
   if (users.empty() || users.size() > kMostFormerUsers) return;
   for (const InstanceRef& instance : instances) {
-    if (instance.get() != external_) instance->owner()->offer(*instance, users);
+    if (instance.get() != external_ && !is_in_host_memory(*instance))
+      instance->owner()->offer(*instance, users);
   }
 }
 
@@ -120,6 +121,10 @@ CoherenceDirectory::Holdings CoherenceDirectory::holdings(const Region& region) 
 /// Whether the buffer is too large to get host memory for all of its bytes.
 bool CoherenceDirectory::is_sparse() const {
   return external_ == nullptr && size() > HostAllocator::capacity() / 2;
+}
+
+bool CoherenceDirectory::is_in_host_memory(const Instance& instance) const {
+  return &instance == host_.get() || instance.block().memory.get() == host_data_;
 }
 
 void CoherenceDirectory::provide_on_host(Op& op, const Use& use, Step step) {
@@ -207,6 +212,15 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
   if (const Copy* copy = find_copy(cell, target)) return *copy;
   note_copy_in(target);
   const int priority = reader != nullptr ? reader->priority() : 0;
+  if (is_in_host_memory(target)) {
+    for (const Copy& copy : cell.copies) {
+      if (!is_in_host_memory(*copy.instance)) continue;
+      // The bytes are in the target's memory already, or will be when their producer has run.
+      OpRef producer = copy.producer;
+      cell.copies.push_back({&target, std::move(producer)});
+      return cell.copies.back();
+    }
+  }
   if (cell.is_new) {
     cell.copies.push_back({&target, spec_.is_zeroed
                                         ? start_fill(buffer_, target, part, spec_.zero, priority)
@@ -221,7 +235,10 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
     return can_transfer(*copy.instance, target) ? 1 : 3;
   };
   const Copy* source = std::ranges::min_element(cell.copies, {}, distance);
-  if (distance(*source) == 3) source = &fetch(cell, part, locked_host(), reader);
+  if (distance(*source) == 3) {
+    source = &fetch(cell, part, locked_host(), reader);
+    if (is_in_host_memory(target)) return fetch(cell, part, target, reader);
+  }
   if (source->instance == host_.get()) locked_host();  // Its writer may have been skipped.
   // The application's own queue may still be writing wrapped memory, and is not known as a
   // producer. The reader waits for that queue, so the transfer takes the reader's waits.
@@ -542,6 +559,15 @@ void CoherenceDirectory::note_update(const Instance& target) {
   // From here on, ops on the host write without telling the directory.
   hold_only_in(*host_);
   host_only_.store(true, std::memory_order_release);
+}
+
+std::shared_ptr<std::byte> CoherenceDirectory::host_memory_for(const Device& device) {
+  // The caller may change wrapped memory after any wait, and no kernel can reach it in general.
+  if (!device.computes_in_host_memory() || spec_.external_data != nullptr || is_sparse())
+    return nullptr;
+  const std::lock_guard lock(lock_);
+  const std::shared_ptr<std::byte>& memory = locked_host().block().memory;
+  return device.core().backend().reaches_host_memory(memory.get()) ? memory : nullptr;
 }
 
 InstanceRef CoherenceDirectory::find(const InstanceOwner& owner, const Region& region) {

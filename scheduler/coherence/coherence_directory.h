@@ -141,6 +141,9 @@ class CoherenceDirectory {
 
   // The instances on devices. The caller holds the lock of their owner.
 
+  /// The host's memory for the whole buffer, if `device` can compute in it; otherwise null. An
+  /// instance that is made of this memory and the host's instance need no transfers between them.
+  std::shared_ptr<std::byte> host_memory_for(const Device& device);
   /// An instance of `owner` that holds `region`, or null.
   InstanceRef find(const InstanceOwner& owner, const Region& region);
   std::vector<InstanceRef> overlapping(const InstanceOwner& owner, const Region& region);
@@ -187,6 +190,7 @@ class CoherenceDirectory {
   void allocate_host_memory();
   void set_host_memory(std::shared_ptr<std::byte> memory);
   bool is_sparse() const;
+  bool is_in_host_memory(const Instance& instance) const;
   void note_update(const Instance& target);
 
   BufferState& buffer_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <set>
+#include <utility>
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,10 +16,12 @@
 namespace tideline::scheduler {
 namespace {
 
-/// A GPU's host memory is pinned, and CUDA gains most from that. A lower rank is better.
-int rank_as_host_allocator(const std::unique_ptr<Device>& device) {
+/// A GPU's host memory is pinned, and CUDA gains most from that. Next comes a GPU that computes
+/// in that memory, as its driver may be unable to map another's. A lower rank is better.
+auto rank_as_host_allocator(const std::unique_ptr<Device>& device) {
   constexpr Backend kBestFirst[] = {Backend::kCuda, Backend::kLevelZero, Backend::kCpu};
-  return static_cast<int>(std::ranges::find(kBestFirst, device->spec().backend) - kBestFirst);
+  return std::pair(std::ranges::find(kBestFirst, device->spec().backend) - kBestFirst,
+                   !device->computes_in_host_memory());
 }
 
 }  // namespace
@@ -26,6 +30,12 @@ HostAllocator::HostAllocator(OpContext& context) : context_(context) {
   const Device& best = **std::ranges::min_element(context.devices(), {}, rank_as_host_allocator);
   memory_ = best.core().memory().shared_from_this();
   stall_guard_ = best.stall_guard();
+  std::set<const void*> served = {best.wait_domain()};
+  for (const auto& device : context.devices()) {
+    if (device->spec().backend == Backend::kLevelZero &&
+        served.insert(device->wait_domain()).second)
+      memory_->share_host_memory_with(device->core().shared_backend());
+  }
 }
 
 std::shared_ptr<std::byte> HostAllocator::allocate(std::size_t bytes, std::size_t alignment) {

@@ -70,6 +70,7 @@ std::size_t Device::concurrency() const {
 
 policies::Link Device::link_to_host() const {
   if (!has_own_memory()) return {};
+  if (computes_in_host_memory()) return {.latency = kHostLatency};
   const double measured = link_times(*this).bandwidth();
   return {kHostLatency, measured != 0 ? measured : kTypicalBandwidth};
 }

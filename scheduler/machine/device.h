@@ -38,6 +38,11 @@ class Device final : public DeviceContext {
   backend::HostExecutor* executor() const { return executor_; }
   /// False if the device's tasks work on the host's memory.
   bool has_own_memory() const { return memory_set_ != kHostMemory; }
+  /// Whether this is an integrated GPU whose instances are the host's memory, where it can reach
+  /// that.
+  bool computes_in_host_memory() const {
+    return has_own_memory() && !has_memory_limit_ && properties().integrated;
+  }
   bool has_memory_limit() const { return has_memory_limit_; }
   MemorySet memory_set() const { return memory_set_; }
 

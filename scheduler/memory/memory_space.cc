@@ -193,6 +193,9 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
     InstanceRef instance = directory.find(*this, part.region);
     if (instance) {
       if (may_allocate) evictor_.touch(*instance);
+    } else if (std::shared_ptr<std::byte> shared = directory.host_memory_for(device_)) {
+      instance = add_instance(directory, linear(0, directory.size()), {std::move(shared)});
+      evictor_.keep_for_good(*instance);  // Evicting it would free nothing.
     } else if (may_allocate && complete) {
       const auto [region, growths] = widen(part);
       const std::size_t alignment = std::max(directory.alignment(), Footprint::kWidestAccess);

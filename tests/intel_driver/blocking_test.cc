@@ -1,10 +1,6 @@
 // Submissions return while the GPUs are held back.
 
 #include <algorithm>
-#include <array>
-#include <chrono>
-#include <cstdlib>
-#include <future>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,31 +15,7 @@ constexpr std::size_t kCopySizes[] = {1,        128,      129,     1 << 10,     
                                       64 << 10, 65 << 10, 4 << 20, (4 << 20) + 1, 64 << 20};
 constexpr std::size_t kLargestCopy = std::ranges::max(kCopySizes);
 
-class IntelBlocking : public IntelGpus {
- protected:
-  /// Calls `submit` twice, and the second time while nothing can start. The first time
-  /// lets the driver load its own kernels, for which it waits on an engine that the mock pauses
-  /// too.
-  template <class Submit>
-  void expect_no_wait(Submit submit) {
-    submit();
-    finish();
-    control().set_paused(true);
-    const std::uint64_t batches = control().statistics().batches;
-    std::future<void> returned = std::async(std::launch::async, submit);
-    EXPECT_EQ(returned.wait_for(std::chrono::seconds(30)), std::future_status::ready);
-    EXPECT_EQ(control().statistics().batches, batches);
-    control().set_paused(false);
-    returned.get();
-    finish();
-    EXPECT_GT(control().statistics().batches, batches);
-  }
-
-  void finish() {
-    rt.wait_all();
-    gpu.synchronize();
-  }
-};
+using IntelBlocking = IntelGpus;
 
 TEST_F(IntelBlocking, CopiesOfAQueue) {
   const Allocation<char> on_device = gpu.alloc_device<char>(2 * kLargestCopy);
@@ -101,12 +73,6 @@ TEST_F(IntelBlocking, RunsOfAPlan) {
   expect_no_wait([&] {
     for (int run = 0; run < 5; ++run) chain.plan.run(bind(chain.amount, ++next));
   });
-}
-
-/// The mock carries out the copies of these families' copy engines.
-bool has_working_copy_engine() {
-  const char* family = std::getenv("TIDELINE_TEST_INTEL_FAMILY");
-  return std::ranges::count(std::array<std::string, 4>{"pvc", "lnl", "bmg", "ptl"}, family) != 0;
 }
 
 TEST_F(IntelBlocking, CopiesReadPageableMemoryAtTheirTurn) {

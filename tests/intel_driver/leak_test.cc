@@ -60,11 +60,6 @@ class IntelLeaks : public IntelGpus {
     EXPECT_EQ(after.files, before.files);
   }
 
-  void finish() {
-    rt.wait_all();
-    gpu.synchronize();
-  }
-
   const Allocation<int> block = gpu.alloc_device<int>(1 << 10);
   Queue queue = gpu.create_queue();
 };

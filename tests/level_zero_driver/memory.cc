@@ -115,8 +115,29 @@ ze_result_t allocate_device(ze_context_handle_t context, const ze_device_mem_all
                   &get<Device>(device), address);
 }
 
+ze_result_t map_system_memory(ze_context_handle_t context,
+                              const ze_external_memmap_sysmem_ext_desc_t& system, void** address) {
+  require(profile().maps_system_memory(), "versions", "it cannot map system memory");
+  auto* pages = static_cast<std::byte*>(system.pSystemMemory);
+  require((reinterpret_cast<std::uintptr_t>(pages) | system.size) % kPageBytes == 0, "mapping",
+          "the memory is not whole pages");
+  require(!allocations().contains(pages), "mapping", "the driver knows the memory already");
+  void* handle = nullptr;
+  Allocation& block = make<Allocation>(&handle, &get<Context>(context));
+  block.type = ZE_MEMORY_TYPE_HOST;
+  block.bytes = system.size;
+  block.is_borrowed = true;
+  *address = block.address = block.contents = pages;
+  allocations()[pages] = &block;
+  return ZE_RESULT_SUCCESS;
+}
+
 ze_result_t allocate_host(ze_context_handle_t context, const ze_host_mem_alloc_desc_t* desc,
                           std::size_t bytes, std::size_t alignment, void** address) {
+  if (const auto* system = extension<ze_external_memmap_sysmem_ext_desc_t>(
+          desc->pNext, ZE_STRUCTURE_TYPE_EXTERNAL_MEMMAP_SYSMEM_EXT_DESC)) {
+    return map_system_memory(context, *system, address);
+  }
   return allocate(ZE_MEMORY_TYPE_HOST, context, desc->pNext, bytes, alignment, nullptr, address);
 }
 
@@ -131,6 +152,8 @@ void free_memory(ze_context_handle_t context, void* address) {
   const std::shared_ptr<Allocation> block = find_allocation(address);
   require(block && block->address == address, "freeing", "it is not the start of a live block");
   require(block->parent == &get<Context>(context), "contexts", "the block is another context's");
+  require(!block->is_borrowed || msync(address, block->bytes, MS_ASYNC) == 0, "mapping",
+          "the pages were freed before their mapping");
   destroy(*block);
   allocations().erase(block->address);
   if (block->device != nullptr) block->device->allocated -= block->bytes;
@@ -163,6 +186,7 @@ ze_result_t get_address_range(ze_context_handle_t context, const void* address, 
 }  // namespace
 
 Allocation::~Allocation() {
+  if (is_borrowed) return;
   if (address != nullptr) munmap(address, bytes + kPageBytes);
   if (contents != nullptr && contents != address) munmap(contents, bytes + kPageBytes);
 }

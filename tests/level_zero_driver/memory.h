@@ -17,6 +17,7 @@ struct Allocation : Object {
   std::size_t bytes = 0;
   std::byte* address = nullptr;
   std::byte* contents = nullptr;
+  bool is_borrowed = false;  ///< The pages are the application's.
 };
 
 /// Memory as a command sees it.

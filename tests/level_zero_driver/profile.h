@@ -29,6 +29,7 @@ struct Profile {
   bool has_extensions() const { return version >= ZE_API_VERSION_1_7; }
   /// An older driver with extensions lists this one too, and its devices can change nothing.
   bool has_mutable_lists() const { return version >= ZE_API_VERSION_1_15; }
+  bool maps_system_memory() const { return version >= ZE_API_VERSION_1_15; }
 };
 
 /// The profile that TIDELINE_TEST_DRIVER names. `run` lists them.

@@ -5,23 +5,27 @@
 #include <cstdint>
 #include <numeric>
 #include <random>
+#include <type_traits>
 #include <vector>
 
 #include <fmt/format.h>
 
-#include "tools/workloads/cholesky_kernels.h"
+#include "tools/workloads/cholesky_double_kernels.h"
+#include "tools/workloads/cholesky_float_kernels.h"
 
 namespace tideline::workloads {
 namespace {
 
 /// Symmetric, and with a diagonal that outweighs the rest of its row.
-std::vector<double> make_matrix(std::size_t n) {
+template <class Real>
+std::vector<Real> make_matrix(std::size_t n) {
   std::mt19937_64 random(n);
   std::uniform_real_distribution<double> element(-1, 1);
-  std::vector<double> a(n * n);
+  std::vector<Real> a(n * n);
   for (std::size_t i = 0; i < n; ++i) {
-    for (std::size_t j = 0; j < i; ++j) a[i * n + j] = a[j * n + i] = element(random);
-    a[i * n + i] = static_cast<double>(n + 1);
+    for (std::size_t j = 0; j < i; ++j)
+      a[i * n + j] = a[j * n + i] = static_cast<Real>(element(random));
+    a[i * n + i] = static_cast<Real>(n + 1);
   }
   return a;
 }
@@ -38,6 +42,7 @@ std::vector<double> reference_factor(std::vector<double> a, std::size_t n) {
   return a;
 }
 
+template <class Real>
 class Cholesky final : public Workload {
  public:
   Cholesky(Runtime& runtime, const CholeskyOptions& options)
@@ -45,17 +50,19 @@ class Cholesky final : public Workload {
         size_(options.size),
         tile_(std::min(options.tile, size_)),
         tiles_(divide_up(size_, tile_)),
-        input_(make_matrix(size_)),
-        expected_(reference_factor(input_, size_)),
-        matrix_(runtime.buffer<double>(size_ * size_)) {
-    const Program program = runtime.load(cholesky_kernels());
+        input_(make_matrix<Real>(size_)),
+        expected_(reference_factor({input_.begin(), input_.end()}, size_)),
+        matrix_(runtime.buffer<Real>(size_ * size_)) {
+    const Program program =
+        runtime.load(kIsDouble ? cholesky_double_kernels() : cholesky_float_kernels());
     factor_ = program.kernel("factor");
     solve_ = program.kernel("solve");
     update_ = program.kernel("update");
   }
 
   Description describe() const override {
-    return {fmt::format("{0} x {0} doubles, in tiles of {1} x {1}", size_, tile_),
+    return {fmt::format("{0} x {0} {2}, in tiles of {1} x {1}", size_, tile_,
+                        kIsDouble ? "doubles" : "floats"),
             {{"size", size_}, {"tile", tile_}}};
   }
 
@@ -84,11 +91,15 @@ class Cholesky final : public Workload {
   }
 
   std::optional<std::string> check() override {
-    // Rounding stays near 1e-15, and one lost update is worth 1e-7 or more at any size.
-    constexpr double kTolerance = 1e-12;
-    const std::vector<double> result = runtime_.download(matrix_);
+    // The elements below the diagonal are up to `scale`, and one lost update is worth about
+    // sqrt(tile) / size of that. Rounding stays near 1e-15 of it with doubles, and 1e-6 with
+    // floats.
+    constexpr double kTolerance = kIsDouble ? 1e-12 : 3e-5;
+    const double scale = 1 / std::sqrt(static_cast<double>(size_));
+    const std::vector<Real> result = runtime_.download(matrix_);
     for (std::size_t i = 0; i < result.size(); ++i) {
-      if (std::abs(result[i] - expected_[i]) <= kTolerance * (1 + std::abs(expected_[i]))) continue;
+      if (std::abs(result[i] - expected_[i]) <= kTolerance * (scale + std::abs(expected_[i])))
+        continue;
       return fmt::format("element ({}, {}) is {}, and should be {}", i / size_, i % size_,
                          result[i], expected_[i]);
     }
@@ -96,12 +107,14 @@ class Cholesky final : public Workload {
   }
 
  private:
+  static constexpr bool kIsDouble = std::is_same_v<Real, double>;
+
   /// The rows in tile row `i`, and the columns in tile column `i`.
   std::uint32_t extent(std::size_t i) const {
     return static_cast<std::uint32_t>(std::min(tile_, size_ - i * tile_));
   }
 
-  Tile<double> tile(std::size_t i, std::size_t j) const {
+  Tile<Real> tile(std::size_t i, std::size_t j) const {
     return matrix_.tile((i * size_ + j) * tile_, extent(i), extent(j), size_);
   }
 
@@ -118,9 +131,9 @@ class Cholesky final : public Workload {
   std::size_t size_;
   std::size_t tile_;
   std::size_t tiles_;  // Along one side.
-  std::vector<double> input_;
+  std::vector<Real> input_;
   std::vector<double> expected_;
-  Buffer<double> matrix_;
+  Buffer<Real> matrix_;
   Kernel factor_;
   Kernel solve_;
   Kernel update_;
@@ -138,12 +151,10 @@ Demand demand_of(const CholeskyOptions& options) {
 }
 
 std::unique_ptr<Workload> make_cholesky(Runtime& runtime, const CholeskyOptions& options) {
-  for (const DeviceContext* device : runtime.devices()) {
-    if (device->properties().fp64) continue;
-    throw Error(ErrorCode::kUnavailable,
-                "cholesky needs doubles, which " + device->name() + " does not have");
-  }
-  return std::make_unique<Cholesky>(runtime, options);
+  const auto has_doubles = [](const DeviceContext* device) { return device->properties().fp64; };
+  if (std::ranges::all_of(runtime.devices(), has_doubles))
+    return std::make_unique<Cholesky<double>>(runtime, options);
+  return std::make_unique<Cholesky<float>>(runtime, options);
 }
 
 }  // namespace tideline::workloads

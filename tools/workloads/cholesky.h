@@ -15,7 +15,8 @@ struct CholeskyOptions {
 
 Demand demand_of(const CholeskyOptions& options);
 
-/// Factors a symmetric positive definite matrix of doubles in place, a tile at a time.
+/// Factors a symmetric positive definite matrix in place, a tile at a time. Its elements are
+/// doubles, or floats if some device has no doubles.
 std::unique_ptr<Workload> make_cholesky(Runtime& runtime, const CholeskyOptions& options);
 
 }  // namespace tideline::workloads

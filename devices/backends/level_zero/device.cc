@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/errors.h"
+#include "base/logging.h"
 #include "base/threading/thread_start_scope.h"
 #include "devices/backends/level_zero/batched_queue.h"
 #include "devices/backends/level_zero/immediate_queue.h"
@@ -24,6 +25,10 @@ bool can_signal_counter_events(const InstalledDriver& driver, ze_device_handle_t
          std::ranges::all_of(driver.devices, [&](const Hardware& waiter) {
            return !waiter.properties.problem.empty() || can_access(waiter.handle, device);
          });
+}
+
+void free_block(Context& context, void* block) noexcept {
+  api().zeMemFree(context.handle(), context.allocations().remove(block));
 }
 
 }  // namespace
@@ -88,8 +93,33 @@ void* Device::allocate_from_driver(std::size_t bytes, std::size_t alignment,
   return block;
 }
 
-void Device::deallocate(void* block, MemoryKind) noexcept {
-  api().zeMemFree(context_->handle(), context_->allocations().remove(block));
+void Device::deallocate(void* block, MemoryKind) noexcept { free_block(*context_, block); }
+
+std::shared_ptr<void> Device::map_host_memory(void* pages, std::size_t bytes) {
+  if (!context_->features().maps_system_memory) return nullptr;
+  auto system = typed<ze_external_memmap_sysmem_ext_desc_t>(
+      ZE_STRUCTURE_TYPE_EXTERNAL_MEMMAP_SYSMEM_EXT_DESC);
+  system.pSystemMemory = pages;
+  system.size = bytes;
+  auto description = typed<ze_host_mem_alloc_desc_t>(ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
+  description.pNext = &system;
+  void* block = nullptr;
+  const ze_result_t result =
+      api().zeMemAllocHost(context_->handle(), &description, bytes, 0, &block);
+  if (result != ZE_RESULT_SUCCESS) {
+    log(LogLevel::kInfo, "{} takes {} bytes of host memory for pageable: zeMemAllocHost gave {}",
+        properties().name, bytes, to_string(result));
+    return nullptr;
+  }
+  // The specification promises that the block has the address of the pages.
+  context_->allocations().add({static_cast<std::byte*>(block), bytes, nullptr});
+  return {block, [context = context_](void* mapped) { free_block(*context, mapped); }};
+}
+
+// An integrated GPU computes in the host's memory, which the transfers within a piece know nothing
+// of.
+bool Device::can_replay_for(backend::Device& peer) {
+  return !properties().integrated && !peer.properties().integrated;
 }
 
 std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options) {

@@ -27,9 +27,13 @@ class Device final : public backend::Device {
   bool enable_access(backend::Device& peer) override;
   void* allocate(std::size_t bytes, std::size_t alignment, MemoryKind kind) override;
   void deallocate(void* block, MemoryKind kind) noexcept override;
+  std::shared_ptr<void> map_host_memory(void* pages, std::size_t bytes) override;
+  bool reaches_host_memory(const void* address) const override {
+    return context_->allocations().find(address).has_value();
+  }
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
   std::unique_ptr<backend::Recording> create_recording(const ReplayOptions& options) override;
-  bool can_replay_for(backend::Device&) override { return true; }
+  bool can_replay_for(backend::Device& peer) override;
   std::optional<backend::Functions> load(const Image& image, bool checks_bounds) override;
 
  private:

@@ -45,7 +45,9 @@ struct Request {
 
   Processor processor = Processor::kBaseline;  ///< For `kHost`.
   std::uint8_t float_atomics = 0;              ///< For `kSpirv`.
-  std::uint32_t architecture = 0;              ///< For `kPtx` and `kResident`: 90 for sm_90.
+  /// For `kSpirv`. Without doubles, a kernel that needs them is described, but has no code.
+  bool has_doubles = true;
+  std::uint32_t architecture = 0;  ///< For `kPtx` and `kResident`: 90 for sm_90.
 
   // For `kResident`, in place of source.
   std::vector<std::string> modules = {};  ///< Each is the `Response::module` of a program.
@@ -54,8 +56,8 @@ struct Request {
 
   static auto fields(auto& self) {
     return std::tie(self.target, self.name, self.source, self.defines, self.include_paths,
-                    self.checks_bounds, self.processor, self.float_atomics, self.architecture,
-                    self.modules, self.kernels, self.threads);
+                    self.checks_bounds, self.processor, self.float_atomics, self.has_doubles,
+                    self.architecture, self.modules, self.kernels, self.threads);
   }
 };
 

@@ -55,7 +55,7 @@ Response compile(const Request& request, LLVMContext& context) {
   } else if (request.target == Target::kPtx) {
     compile_to_ptx(program, request.architecture, response);
   } else {
-    response.code = compile_to_spirv(program, request.float_atomics);
+    response.code = compile_to_spirv(program, request.float_atomics, request.has_doubles);
   }
   ProgramDescription description;
   for (Kernel& kernel : program.kernels) description.push_back(std::move(kernel.description));

@@ -172,6 +172,14 @@ class Application {
     while (!control().calls().contains("zeEventHostSynchronize")) std::this_thread::yield();
   }
 
+  void map(void* pages, std::size_t bytes) {
+    const ze_external_memmap_sysmem_ext_desc_t system = {
+        ZE_STRUCTURE_TYPE_EXTERNAL_MEMMAP_SYSMEM_EXT_DESC, nullptr, pages, bytes};
+    const ze_host_mem_alloc_desc_t description = {ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC, &system,
+                                                  0};
+    ok(zeMemAllocHost(context, &description, bytes, 0, &pages));
+  }
+
   static constexpr std::size_t kBytes = 64;
 
   char* device_memory(std::size_t bytes = kBytes) {

@@ -1,6 +1,7 @@
 // Each check of the test driver fires. A test is named for the rule that its body breaks.
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include "tests/level_zero_driver/rules/application.h"
 
@@ -398,7 +399,32 @@ BREAKS(Intel, SharesEnginesAmongQueues, "engines", "after a wait for it") {
   signal(immediate(), late);
 }
 
+// Mappings of the application's memory.
+
+constexpr std::size_t kPage = 4096;
+
+void* new_page() {
+  return mmap(nullptr, kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+BREAKS(Mappings, AreOfWholePages, "mapping", "not whole pages") { map(new_page(), kBytes); }
+
+BREAKS(Mappings, DoNotOverlap, "mapping", "knows the memory already") {
+  void* page = new_page();
+  map(page, kPage);
+  map(page, kPage);
+}
+
+BREAKS(Mappings, EndBeforeTheirPages, "mapping", "freed before their mapping") {
+  void* page = new_page();
+  map(page, kPage);
+  munmap(page, kPage);
+  zeMemFree(context, page);
+}
+
 // What an old driver lacks.
+
+BREAKS_ON("old", OldDrivers, MapNothing, "versions", "cannot map") { map(new_page(), kPage); }
 
 BREAKS_ON("old", OldDrivers, HaveNoInOrderLists, "versions", "no in-order lists") { immediate(); }
 

@@ -29,6 +29,18 @@ OwnedKernel create_kernel(const Module& module, const std::string& name) {
   return TIDELINE_ZE_CREATE(OwnedKernel, zeKernelCreate, module.handle.get(), &description);
 }
 
+std::string lack_of_doubles(const std::string& user, const Hardware& hardware) {
+  return str_format("{} uses doubles, which {} does not have", user, hardware.properties.name);
+}
+
+/// Stands for a kernel that the compiler has left out.
+class KernelWithDoubles final : public backend::Function {
+ public:
+  KernelWithDoubles(std::string name, const Hardware& hardware) {
+    info_ = {.name = std::move(name), .problem = lack_of_doubles("it", hardware)};
+  }
+};
+
 /// Refuses what a driver would report obscurely, or not at all.
 void check_fit(const SpirvModule& spirv, const Hardware& hardware, const CompileOptions& options) {
   const std::string& device = hardware.properties.name;
@@ -38,7 +50,7 @@ void check_fit(const SpirvModule& spirv, const Hardware& hardware, const Compile
           ZE_MAJOR_VERSION(hardware.spirv_version), ZE_MINOR_VERSION(hardware.spirv_version));
   }
   if (spirv.uses_fp64 && !hardware.properties.fp64) {
-    raise(ErrorCode::kCompilation, "{} uses doubles, which {} does not have", options.name, device);
+    raise(ErrorCode::kCompilation, "{}", lack_of_doubles(options.name, hardware));
   }
   for (const auto& [id, value] : options.constants) {
     if (!spirv.constant_sizes.contains(id)) {
@@ -132,7 +144,10 @@ backend::Functions load_module(
   }
   const std::string_view words = is_native ? embedded_spirv(bytes, options.name) : bytes;
   SpirvModule spirv = read_spirv(words, options.name);
-  if (spirv.kernels.empty()) return {};
+  if (spirv.kernels.empty()) {
+    if (!portable || portable->empty()) return {};
+    raise(ErrorCode::kCompilation, "{}", lack_of_doubles(options.name, hardware));
+  }
   if (!is_native) check_fit(spirv, hardware, options);
   if (!portable) portable = compiler::find_description(words, options.name);
   const ThreadStartScope scope;
@@ -144,7 +159,14 @@ backend::Functions load_module(
     functions.push_back(std::make_shared<Function>(module, hardware, std::move(info)));
   };
   if (portable) {
-    for (compiler::KernelDescription& kernel : *portable) add(function_info_of(std::move(kernel)));
+    for (compiler::KernelDescription& kernel : *portable) {
+      if (hardware.properties.fp64 ||
+          std::ranges::count(spirv.kernels, kernel.name, &SpirvKernel::name) != 0) {
+        add(function_info_of(std::move(kernel)));
+      } else {
+        functions.push_back(std::make_shared<KernelWithDoubles>(kernel.name, hardware));
+      }
+    }
     return functions;
   }
   for (SpirvKernel& kernel : spirv.kernels) {
@@ -238,8 +260,8 @@ std::optional<backend::Functions> load_functions(const std::shared_ptr<Context>&
                                                  bool checks_bounds) {
   switch (image.format) {
     case ImageFormat::kPortable: {
-      compiler::CompiledProgram program =
-          compiler::compile_to_spirv(image, native_float_atomics(hardware), checks_bounds);
+      compiler::CompiledProgram program = compiler::compile_to_spirv(
+          image, native_float_atomics(hardware), checks_bounds, hardware.properties.fp64);
       return load_module(context, hardware, ZE_MODULE_FORMAT_IL_SPIRV, program.code, image.options,
                          std::move(program.kernels));
     }

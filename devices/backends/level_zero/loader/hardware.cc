@@ -171,6 +171,7 @@ DriverFeatures query_features(ze_driver_handle_t driver) {
     features.has_relaxed_limits |= name == ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME;
     features.has_kernel_group_limit |= name == ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME;
     features.has_float_atomics |= name == ZE_FLOAT_ATOMICS_EXT_NAME;
+    features.maps_system_memory |= name == ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME;
     features.has_mutable_lists |= name == ZE_MUTABLE_COMMAND_LIST_EXP_NAME;
   }
   features.has_mutable_lists &= features.api_version >= ZE_API_VERSION_1_9 &&

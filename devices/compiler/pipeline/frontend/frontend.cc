@@ -77,7 +77,12 @@ class GenerateAction final : public clang::ASTFrontendAction {
   clang::CodeGenerator* generator_ = nullptr;
 };
 
-std::vector<std::string> arguments_for(const Request& request, StringRef standard) {
+struct Dialect {
+  StringRef standard;
+  bool has_doubles;
+};
+
+std::vector<std::string> arguments_for(const Request& request, const Dialect& dialect) {
   SmallVector<StringRef> shared;
   SplitString(language_flags(), shared);
   std::vector<std::string> arguments(shared.begin(), shared.end());
@@ -86,14 +91,21 @@ std::vector<std::string> arguments_for(const Request& request, StringRef standar
                                                              : "on";
   arguments.insert(
       arguments.end(),
-      {"-x", "cl", ("-cl-std=" + standard).str(), std::string("-ffp-contract=") + contraction,
-       "-fdeclare-opencl-builtins", "-nostdsysteminc", "-nobuiltininc", "-include", kHeaderPath,
-       "-include", kPreludePath, "-debug-info-kind=line-tables-only", "-ferror-limit", "20",
-       "-fdebug-compilation-dir=.",
+      {"-x", "cl", ("-cl-std=" + dialect.standard).str(),
+       std::string("-ffp-contract=") + contraction, "-fdeclare-opencl-builtins", "-nostdsysteminc",
+       "-nobuiltininc", "-include", kHeaderPath, "-include", kPreludePath,
+       "-debug-info-kind=line-tables-only", "-ferror-limit", "20", "-fdebug-compilation-dir=.",
        // The optimiser takes a branch on an undefined value for a path that is never reached.
        "-ftrivial-auto-var-init=zero", "-ftrivial-auto-var-init-max-size=8",
        // The compilers of OpenCL drivers take these.
        "-Wno-error=incompatible-pointer-types", "-Wno-error=implicit-int"});
+  if (!request.has_doubles) arguments.emplace_back("-cl-single-precision-constant");
+  if (!dialect.has_doubles) {
+    arguments.emplace_back(
+        "-cl-ext=-cl_khr_fp64,-__opencl_c_fp64,"
+        "-__opencl_c_ext_fp64_global_atomic_add,-__opencl_c_ext_fp64_local_atomic_add,"
+        "-__opencl_c_ext_fp64_global_atomic_min_max,-__opencl_c_ext_fp64_local_atomic_min_max");
+  }
   for (const std::string& definition : request.defines) arguments.push_back("-D" + definition);
   for (const std::string& path : request.include_paths)
     arguments.insert(arguments.end(), {"-I", path});
@@ -101,7 +113,7 @@ std::vector<std::string> arguments_for(const Request& request, StringRef standar
 }
 
 /// The program has no module if the source has errors, which are then in `messages`.
-Program parse_as(StringRef standard, const Request& request, LLVMContext& context,
+Program parse_as(const Dialect& dialect, const Request& request, LLVMContext& context,
                  std::vector<Dependency>& dependencies, std::string& messages) {
   const auto headers = makeIntrusiveRefCnt<vfs::InMemoryFileSystem>();
   headers->addFile(kHeaderPath, 0, MemoryBuffer::getMemBuffer(opencl_header()));
@@ -117,7 +129,7 @@ Program parse_as(StringRef standard, const Request& request, LLVMContext& contex
   clang::TextDiagnosticPrinter printer(stream, instance.getDiagnosticOpts());
   instance.createDiagnostics(&printer, /*ShouldOwnClient=*/false);
 
-  const std::vector<std::string> arguments = arguments_for(request, standard);
+  const std::vector<std::string> arguments = arguments_for(request, dialect);
   const auto words = map_to_vector(arguments, [](const std::string& word) { return word.c_str(); });
   if (!clang::CompilerInvocation::CreateFromArgs(instance.getInvocation(), words,
                                                  instance.getDiagnostics())) {
@@ -134,14 +146,26 @@ Program parse_as(StringRef standard, const Request& request, LLVMContext& contex
   return program;
 }
 
+/// Tries both versions of the language. `messages` gets those of the newer.
+Program parse_any_standard(bool has_doubles, const Request& request, LLVMContext& context,
+                           std::vector<Dependency>& dependencies, std::string& messages) {
+  messages.clear();
+  Program program = parse_as({"CL3.0", has_doubles}, request, context, dependencies, messages);
+  if (program.module) return program;
+  // Source for 1.2 may use the keywords and functions of later versions as its own names.
+  std::string ignored;
+  return parse_as({"CL1.2", has_doubles}, request, context, dependencies, ignored);
+}
+
 }  // namespace
 
 Program parse(const Request& request, LLVMContext& context, std::vector<Dependency>& dependencies) {
   std::string messages;
-  Program program = parse_as("CL3.0", request, context, dependencies, messages);
-  // Source for 1.2 may use the keywords and functions of later versions as its own names.
-  std::string ignored;
-  if (!program.module) program = parse_as("CL1.2", request, context, dependencies, ignored);
+  Program program =
+      parse_any_standard(request.has_doubles, request, context, dependencies, messages);
+  // Source that names `double` may still have kernels that do without.
+  if (!program.module && !request.has_doubles)
+    program = parse_any_standard(/*has_doubles=*/true, request, context, dependencies, messages);
   if (!program.module) fail(StringRef(messages).rtrim());
   program.module->setSourceFileName(request.name);
   return program;

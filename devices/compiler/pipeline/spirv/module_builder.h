@@ -30,6 +30,7 @@ class ModuleBuilder {
 
   void require(spv::Capability capability) { capabilities_.insert(capability); }
   void require(const char* extension) { extensions_.insert(extension); }
+  bool needs(spv::Capability capability) const { return capabilities_.contains(capability); }
 
   Id type(spv::Op op, llvm::ArrayRef<Word> operands = {});
   /// One bit is a boolean. Other odd widths take the next type that exists.

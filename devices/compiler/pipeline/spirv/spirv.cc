@@ -84,9 +84,16 @@ void legalize(Function& function, std::uint8_t float_atomics) {
   expand_constant_expressions(function);
 }
 
+bool needs_doubles(const Kernel& kernel) {
+  ModuleBuilder trial;
+  Variables variables(trial);
+  write_kernel(kernel, trial, variables);
+  return trial.needs(spv::CapabilityFloat64);
+}
+
 }  // namespace
 
-std::string compile_to_spirv(Program& program, std::uint8_t float_atomics) {
+std::string compile_to_spirv(Program& program, std::uint8_t float_atomics, bool has_doubles) {
   ModuleBuilder module;
   Variables variables(module);
   for (Kernel& kernel : program.kernels) {
@@ -103,7 +110,7 @@ std::string compile_to_spirv(Program& program, std::uint8_t float_atomics) {
     }
     legalize(*kernel.function, float_atomics);
     lay_out_implicit(*kernel.function, description);
-    write_kernel(kernel, module, variables);
+    if (has_doubles || !needs_doubles(kernel)) write_kernel(kernel, module, variables);
   }
   return module.finish();
 }

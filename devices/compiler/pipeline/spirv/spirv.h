@@ -9,7 +9,8 @@
 /// LLVM 22's own target crashes on some kernels, and writes invalid modules for others.
 namespace tideline::compiler {
 
-/// `float_atomics` has the `FloatAtomics` that need no loop.
-std::string compile_to_spirv(Program& program, std::uint8_t float_atomics);
+/// `float_atomics` has the `FloatAtomics` that need no loop. Without `has_doubles`, the module
+/// leaves out the kernels that need them.
+std::string compile_to_spirv(Program& program, std::uint8_t float_atomics, bool has_doubles);
 
 }  // namespace tideline::compiler

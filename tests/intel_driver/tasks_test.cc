@@ -1,0 +1,107 @@
+// Each kind of task reaches the GPUs with no error from the driver. The mock runs no kernels, so
+// these count launches, and a flag keeps the value that the host gave it.
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "tests/intel_driver/support.h"
+
+namespace tideline::test {
+namespace {
+
+class IntelTasks : public IntelGpus {
+ protected:
+  /// How many kernels the mock meets for `action`, the driver's own included.
+  template <class Action>
+  std::uint64_t kernels_of(Action action) {
+    finish();
+    const std::uint64_t before = control().statistics().kernels;
+    action();
+    finish();
+    return control().statistics().kernels - before;
+  }
+
+  /// A buffer whose value is on the host, and stays there while the GPUs read it.
+  Buffer<int> flag(int value) { return rt.buffer(std::vector{value}); }
+
+  const Buffer<int> x = rt.buffer<int>(64);
+};
+
+TEST_F(IntelTasks, ABurstOfLaunches) {
+  constexpr int kLaunches = 2000;
+  EXPECT_GE(kernels_of([&] {
+              for (int index = 0; index < kLaunches; ++index)
+                rt.task().on(gpu).launch(add, kOneGroup, read_write(x), index);
+            }),
+            kLaunches);
+}
+
+TEST_F(IntelTasks, APieceOverAllGpus) {
+  const Relay chain = relay(x);
+  const std::size_t gpus = rt.devices().size();
+  const bool can_join = !gpu.properties().integrated && gpu.can_access(*rt.devices().back());
+  if (gpus == 1 || can_join) {
+    for (const PlanLayout::Piece& piece : chain.plan.layout().pieces) EXPECT_EQ(piece.leader, 0);
+  }
+  EXPECT_GE(kernels_of([&] {
+              for (int run = 0; run < 10; ++run) chain.plan.run(bind(chain.amount, run));
+            }),
+            10 * kRelaySteps);
+}
+
+TEST_F(IntelTasks, SplitLaunchesWithHalosAndReductions) {
+  constexpr std::size_t kSide = 256;
+  const Program program = rt.compile(R"(
+    kernel void smooth(global const float* in, global float* out) {
+      const int x = get_global_id(0), y = get_global_id(1);
+      const int width = get_global_size(0), last = get_global_size(1) - 1;
+      out[y * width + x] = (in[max(y - 1, 0) * width + x] + in[min(y + 1, last) * width + x]) * 0.5;
+    }
+    kernel void sum(global const float* x, global atomic_float* total) {
+      const float own = work_group_reduce_add(x[get_global_id(0)]);
+      if (get_local_id(0) == 0) atomic_fetch_add(total, own);
+    })");
+  const auto u = rt.buffer<float>(kSide * kSide), v = rt.buffer<float>(kSide * kSide);
+  const auto total = rt.buffer<float>(1);
+  const auto submit = [&](auto& target) {
+    for (const auto& [from, to] : {std::pair(u, v), std::pair(v, u)}) {
+      target.task()
+          .split(rt.devices())
+          .launch(program.kernel("smooth"), Range{kSide, kSide}, read(from, halo(1)),
+                  write(to, part));
+    }
+    target.task()
+        .split(rt.devices())
+        .launch(program.kernel("sum"), Range{kSide * kSide}, read(u, part), reduce(total));
+  };
+  const std::size_t chunks = 3 * rt.devices().size();
+  EXPECT_GE(kernels_of([&] { submit(rt); }), chunks);
+  const Graph graph = rt.graph();
+  submit(graph);
+  EXPECT_GE(kernels_of([&] { graph.compile().repeat(3).run(); }), 3 * chunks);
+}
+
+TEST_F(IntelTasks, Conditions) {
+  constexpr int kLaunches = 50;
+  rt.task().on(gpu).launch(add, kOneGroup, read_write(x), 0);
+  for (const int value : {0, 1}) {
+    const Buffer<int> condition = flag(value);
+    const auto submit = [&](auto& target) {
+      for (int index = 0; index < kLaunches; ++index)
+        target.task().on(gpu).when(condition).launch(add, kOneGroup, read_write(x), index);
+    };
+    EXPECT_GE(kernels_of([&] { submit(rt); }), value * kLaunches);
+  }
+}
+
+TEST_F(IntelTasks, Loops) {
+  const Relay chain = relay(x);
+  EXPECT_GE(kernels_of([&] { chain.plan.repeat(20).run(); }), 20 * kRelaySteps);
+  // The flag's value is not known where the mock leaves out the copies.
+  const Buffer<int> done = rt.buffer<int>(64);
+  EXPECT_GE(kernels_of([&] { relay(done).plan.repeat_until(done, 20).run(); }), kRelaySteps);
+}
+
+}  // namespace
+}  // namespace tideline::test
