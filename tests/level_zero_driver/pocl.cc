@@ -11,6 +11,8 @@
 #include <CL/cl.h>
 #include <spirv-tools/libspirv.h>
 
+#include "tests/level_zero_driver/half_maths.h"
+
 namespace tideline::test_driver {
 namespace {
 
@@ -159,7 +161,8 @@ const Build& build(std::size_t lane, const std::string& spirv,
   Build& result = entry->second;
   if (is_new) result.problem = validate(spirv);
   if (is_new && result.problem.empty()) {
-    result = compile(cache->lanes.try_emplace(lane, lane).first->second, spirv, constants);
+    result = compile(cache->lanes.try_emplace(lane, lane).first->second, widen_half_maths(spirv),
+                     constants);
   }
   return result;
 }

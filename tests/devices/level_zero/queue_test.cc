@@ -60,6 +60,19 @@ TEST_F(LevelZeroQueue, ASteadyChainMakesNothingAndNeverWaits) {
   EXPECT_EQ(result(), 750);
 }
 
+TEST_F(LevelZeroQueue, ALaunchSetsOnlyPointersAndNewValues) {
+  Queue queue = device.create_queue();
+  const auto arguments_set_for = [&](int amount) {
+    return calls_during(
+        [&] { queue.launch(kernel, kSingle, value.get(), amount); })["zeKernelSetArgumentValue"];
+  };
+  EXPECT_GE(arguments_set_for(1), 2);
+  EXPECT_EQ(arguments_set_for(1), 1);
+  EXPECT_EQ(arguments_set_for(10), 2);
+  queue.synchronize();
+  EXPECT_EQ(result(), 12);
+}
+
 TEST_F(LevelZeroQueue, ASteadyChainOfTasksMakesNothingAndNeverWaits) {
   Runtime rt({.devices = "ze:0"});
   const Buffer<int> sum = rt.buffer<int>(1);

@@ -84,8 +84,11 @@ TEST_P(TwoVendors, ACopyGoesThroughTheHostEachWay) {
     const auto y = rt.buffer<int>(1000);
     rt.task().on(source).fill(x, 3 + from);
     ASSERT_TRUE(rt.task().on(target).copy(x, y).wait(kPatience));
-    EXPECT_EQ(source.statistics().transfer_bytes - sent, x.size() * sizeof(int));
-    EXPECT_EQ(target.statistics().transfer_bytes - received, x.size() * sizeof(int));
+    const auto bytes_for = [&](const DeviceContext& device) {
+      return device.properties().integrated ? 0 : x.size() * sizeof(int);
+    };
+    EXPECT_EQ(source.statistics().transfer_bytes - sent, bytes_for(source));
+    EXPECT_EQ(target.statistics().transfer_bytes - received, bytes_for(target));
     for (const DeviceContext* device : rt.devices())
       EXPECT_TRUE(device->wait_for(device->current_timeline(), kPatience)) << *device;
     EXPECT_THAT(rt.download(y), Each(3 + from));

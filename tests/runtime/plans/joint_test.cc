@@ -114,7 +114,9 @@ TEST_P(Joint, OnlyHalosMoveFromRunToRun) {
     plan.run();
     plan.repeat(3).run();
     // Devices with no peer access send each halo by way of the host, which counts twice.
-    const std::uint64_t halos = (parts - 1) * rows * 2 * 8 * 4;
+    // Integrated GPUs find it there already.
+    const std::uint64_t halos =
+        device(0).properties().integrated ? 0 : (parts - 1) * rows * 2 * 8 * 4;
     EXPECT_THAT(total(&DeviceStatistics::transfer_bytes) - bytes,
                 testing::AnyOf(halos, has_joint_pieces() ? halos : 2 * halos));
     EXPECT_EQ(device(parts - 1).statistics().launches - launches, 8);

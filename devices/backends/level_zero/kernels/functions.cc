@@ -237,6 +237,23 @@ Function::Function(std::shared_ptr<const Module> module, const Hardware& hardwar
   slots_ = slots_of(info_);
 }
 
+/// Skips the values that the kernel has already. A pointer is always set, as the driver looks up
+/// its block then, and another block may have taken that address.
+void Function::set_arguments(const std::byte* arguments) const {
+  std::vector<std::byte> known = std::exchange(arguments_, {});
+  std::size_t end = 0;
+  for (std::uint32_t index = 0; index < slots_.size(); ++index) {
+    const ArgumentSlot& slot = slots_[index];
+    end = std::max(end, slot.offset + slot.size);
+    if (slot.kind != Kind::kPointer && !known.empty() && slot.is_equal_in(arguments, known.data()))
+      continue;
+    const auto [size, value] = slot.read(arguments);
+    TIDELINE_ZE_CALL(zeKernelSetArgumentValue, kernel_.get(), index, size, value);
+  }
+  known.assign(arguments, arguments + end);
+  arguments_ = std::move(known);
+}
+
 void Function::append_part(ze_command_list_handle_t list, const Grid& grid,
                            const std::byte* arguments) const {
   const std::lock_guard lock(mutex_);
@@ -246,10 +263,7 @@ void Function::append_part(ze_command_list_handle_t list, const Grid& grid,
     TIDELINE_ZE_CALL(zeKernelSetGroupSize, kernel_.get(), x, y, z);
     group_size_ = grid.group_size;
   }
-  for (std::uint32_t index = 0; index < slots_.size(); ++index) {
-    const auto [size, value] = slots_[index].read(arguments);
-    TIDELINE_ZE_CALL(zeKernelSetArgumentValue, kernel_.get(), index, size, value);
-  }
+  set_arguments(arguments);
   const ze_group_count_t groups = to_native(grid.groups);
   TIDELINE_ZE_CALL(zeCommandListAppendLaunchKernel, list, kernel_.get(), &groups, nullptr, 0,
                    nullptr);

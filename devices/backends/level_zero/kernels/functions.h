@@ -61,12 +61,16 @@ class Function final : public backend::Function {
                    const std::byte* arguments) const;
 
  private:
+  void set_arguments(const std::byte* arguments) const;
+
   const std::shared_ptr<const Module> module_;
   const OwnedKernel kernel_;
   std::vector<ArgumentSlot> slots_;
   /// Arguments and group size are state of the kernel until a launch has copied them.
   mutable std::mutex mutex_;
   mutable Dim3 group_size_ = {0, 0, 0};
+  mutable std::vector<std::byte>
+      arguments_;  // Those of the last launch; empty if they are unknown.
 };
 
 /// As `backend::Device::load`.
