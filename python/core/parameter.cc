@@ -22,6 +22,11 @@ GraphParameter::GraphParameter(const Graph& graph, nb::object value, std::option
   }
 }
 
+GraphParameter::GraphParameter(const Param<std::uint32_t>& round)
+    : is_python_number_(true),
+      type_(ElementType::of(ElementType::Kind::kUnsigned, sizeof(std::uint32_t))),
+      info_(detail::Internals::info(round)) {}
+
 void GraphParameter::suggest(const ElementType& type) {
   if (type_ != nullptr) return;
   if (max_ && !type.is_integer()) refuse("a bounded parameter cannot have the type " + type.name);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include <tideline/graph.h>
@@ -16,9 +17,9 @@ class GraphParameter {
   /// `dtype` may be None.
   GraphParameter(const Graph& graph, nb::object value, std::optional<std::size_t> max,
                  nb::handle dtype);
+  /// For `Graph::round`.
+  explicit GraphParameter(const Param<std::uint32_t>& round);
 
-  /// Null while the parameter has no type.
-  const ElementType* known_type() const { return type_; }
   /// Whether a `call` gets a Python number, and not a NumPy scalar.
   bool is_python_number() const { return is_python_number_; }
 

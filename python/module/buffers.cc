@@ -75,6 +75,14 @@ void define_buffer(nb::module_& module) {
           "offset"_a, "count"_a, "A slice whose offset and count each run of a plan may choose.")
       .def("tile", &Array::tile, "offset"_a, "rows"_a, "columns"_a, "stride"_a,
            "A view of `rows` rows, which start at `offset` and are `stride` elements apart.")
+      .def(
+          "named",
+          [](const Array& self, const std::string& name) {
+            unlocked([&] { self.bytes().named(name); });
+            return self;
+          },
+          "name"_a,
+          "Names the whole buffer for errors, `explain` and traces, and returns this view.")
       .def("__array__", to_array, "dtype"_a = nb::none(), "copy"_a = nb::none(),
            "Downloads the view.")
       .def("__dlpack_device__", place_of,

@@ -26,6 +26,13 @@ void define_node_builder(nb::module_& module) {
       },
       "node"_a.none(),
       "Starts after `node` has ended, and is skipped if that failed. Ignores None.");
+  define_option<const Array&, std::size_t>(
+      type, "repeat_until",
+      [](NodeBuilder& builder, const Array& flag, std::size_t most) {
+        builder.repeat_until(flag.bytes(), most);
+      },
+      "flag"_a, "most_rounds"_a,
+      "Makes a loop of the task, or of the graph that it runs, as `Plan.repeat_until` does.");
   type.def(
       "run",
       [](const Building<NodeBuilder>& self, const GraphHandle& inner, const nb::args& bindings) {
@@ -73,6 +80,12 @@ void define_graph(nb::module_& module) {
           "value"_a, "max"_a = nb::none(), nb::kw_only(), "dtype"_a = nb::none(),
           "A parameter whose default is `value`. With `max`, it is an integer from 0 to `max`, and "
           "can size a launch. A Python number with no `dtype` takes its type from its first use.")
+      .def(
+          "round",
+          [](const GraphHandle& self) {
+            return GraphParameter(with_handle(self, std::mem_fn(&Graph::round)));
+          },
+          "A uint32 parameter: the number of the round, from 0, in the innermost repetition.")
       .def(
           "scratch",
           [](const GraphHandle& self, const ShapeLike& shape, const DType& dtype) {

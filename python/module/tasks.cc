@@ -31,6 +31,13 @@ void define_handles(nb::module_& module) {
           [](const TaskHandle& self) { return unlocked([&] { return self.task.cancel(); }); },
           "Skips the task and all that need its results. Returns False if it has started.")
       .def(
+          "rounds", [](const TaskHandle& self)->As<"tideline._records.RoundCount"> {
+            const RoundCount rounds = unlocked([&] { return self.task.rounds(); });
+            return record("RoundCount", {{"count", nb::int_(rounds.count)},
+                                         {"converged", nb::bool_(rounds.converged)}});
+          },
+          "Waits for a run of `Plan.repeat` or `Plan.repeat_until`, and tells how it has ended.")
+      .def(
           "withdraw",
           [](const TaskHandle& self) { return unlocked([&] { return self.task.withdraw(); }); },
           "Like `cancel`, but the task ends well, and leaves its views as they were.")

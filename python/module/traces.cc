@@ -9,18 +9,33 @@ nb::object record_of_track(const Trace::Track& track) {
                           {"name", nb::cast(track.name)}});
 }
 
+nb::object record_of_group(const Trace::Group& group) {
+  return record("Group", {{"is_run", nb::bool_(group.kind == Trace::Group::Kind::kRun)},
+                          {"name", nb::cast(group.name)},
+                          {"location", nb::cast(group.location)}});
+}
+
 nb::object record_of_span(const Trace::Span& span) {
-  return record("Span", {{"name", nb::cast(span.name)},
-                         {"location", nb::cast(span.location)},
-                         {"track", nb::int_(span.track)},
-                         {"kind", nb::cast(span.kind)},
-                         {"has_failed", nb::bool_(span.has_failed)},
-                         {"bytes", nb::int_(span.bytes)},
-                         {"ready", seconds(span.ready)},
-                         {"start", seconds(span.start)},
-                         {"end", seconds(span.end)},
-                         {"tasks", nb::int_(span.tasks)},
-                         {"reason", nb::cast(span.reason)}});
+  const auto pair_of = [](const Trace::TaskCount& tasks) {
+    return nb::make_tuple(tasks.name, tasks.count);
+  };
+  return record("Span",
+                {{"name", nb::cast(span.name)},
+                 {"location", nb::cast(span.location)},
+                 {"track", nb::int_(span.track)},
+                 {"kind", nb::cast(span.kind)},
+                 {"has_failed", nb::bool_(span.has_failed)},
+                 {"bytes", nb::int_(span.bytes)},
+                 {"ready", seconds(span.ready)},
+                 {"start", seconds(span.start)},
+                 {"end", seconds(span.end)},
+                 {"tasks", nb::int_(span.tasks)},
+                 {"reason", nb::cast(span.reason)},
+                 {"group", span.group == Trace::kNoGroup ? nb::none() : nb::cast(span.group)},
+                 {"contents", list_of(span.contents, pair_of)},
+                 {"buffer", nb::cast(span.buffer)},
+                 {"source", nb::cast(span.source)},
+                 {"destination", nb::cast(span.destination)}});
 }
 
 As<"tideline._report.Report"> report_of(const Trace& self) {
@@ -53,6 +68,11 @@ void define_traces(nb::module_& module) {
             return list_of(self.tracks, record_of_track);
           },
           "A new list of the queues and threads.")
+      .def_prop_ro(
+          "groups", [](const Trace& self)->As<"list[tideline._records.Group]"> {
+            return list_of(self.groups, record_of_group);
+          },
+          "A new list of the runs and the split launches.")
       .def_ro("is_cut_short", &Trace::is_cut_short, "Whether the memory for the trace ran out.")
       .def("json", &Trace::json, nb::call_guard<Unlocked>(),
            "In Chrome's trace format, which Perfetto opens.")

@@ -156,6 +156,7 @@ def test_a_strided_array_is_a_tile_or_is_refused(rt, library):
         rt.buffer(array)
 
 
+@pytest.mark.filterwarnings("ignore:ExternalStream is deprecated")
 def test_a_native_function_runs_the_library_in_its_stream(rt, library):
     x, module = rt.buffer(np.ones(COUNT, np.float32)), library.module
 

@@ -52,10 +52,33 @@ def test_a_plan_repeats_until_its_flag_is_set(rt, program):
     graph = rt.graph()
     graph.task().launch(program.kernel("count_to"), tl.Range(1), count, tl.write(is_done), 7)
     plan = graph.compile()
-    plan.repeat_until(is_done, 100).run()
+    assert plan.repeat_until(is_done, 100).run().rounds() == (7, True)
     assert rt.download(count)[0] == 7
-    plan.repeat(3).run()
+    assert plan.repeat(3).run().rounds() == tl.RoundCount(count=3, converged=False)
     assert rt.download(count)[0] == 10
+
+
+def test_a_graph_has_loops_and_conditions(rt, program):
+    count, is_done, marks = (rt.buffer(size, np.int32) for size in (1, 1, 2))
+    inner, outer = rt.graph(), rt.graph()
+    inner.task().launch(program.kernel("count_to"), tl.Range(1), count, tl.write(is_done), 5)
+    outer.task().repeat_until(is_done, 4).run(inner)
+    outer.task().when(is_done).fill(marks[:1], 1)
+    outer.task().unless(is_done).fill(marks[1:], 1)
+    plan = outer.compile()
+    plan.run()
+    assert (rt.download(count)[0], rt.download(marks).tolist()) == (4, [0, 1])
+    plan.run()
+    assert (rt.download(count)[0], rt.download(marks).tolist()) == (5, [1, 1])
+
+
+def test_the_round_is_an_argument_and_moves_a_window(rt, program):
+    graph, log, seen = rt.graph(), rt.buffer(4, np.uint32), []
+    entry = log.window(graph.round(), 1)
+    graph.task().launch(program.kernel("store_uint"), tl.Range(1), tl.write(entry), graph.round())
+    graph.task().call(seen.append, graph.round())
+    graph.compile().repeat(4).run().wait()
+    assert rt.download(log).tolist() == seen == [0, 1, 2, 3]
 
 
 def test_graphs_nest_with_scratch_and_edges(rt):

@@ -54,6 +54,22 @@ def test_a_trace_gives_python_lines_and_shows_itself(rt):
     assert trace._repr_html_().startswith('<iframe srcdoc="&lt;!')
 
 
+def test_a_trace_names_buffers_and_split_launches(rt, program):
+    x, y = rt.buffer(np.ones((2, 8), np.float32)).named("input"), rt.buffer(16, np.float32)
+    assert x[1].named("rows").shape == (8,)
+    rt.start_trace()
+    accesses = tl.read(x, tl.part), tl.read_write(y, tl.part)
+    rt.task("cut").split(rt.devices()[1:]).launch(
+        program.kernel("axpy"), tl.Range(16), 1, *accesses
+    )
+    rt.wait_all()
+    trace = rt.stop_trace()
+    moves = {(span.source, span.destination) for span in trace.spans if span.buffer == "rows"}
+    assert moves == {("host", "sim:0"), ("host", "sim:1")}
+    assert [(group.is_run, group.name) for group in trace.groups] == [(False, "cut")]
+    assert [span.group for span in trace.spans if span.kind == tl.Trace.Kind.kWork] == [0, 0]
+
+
 def test_every_public_name_has_a_docstring():
     def undocumented(owner, names):
         for name in names:

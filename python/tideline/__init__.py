@@ -69,6 +69,7 @@ from tideline._records import (
     DeviceStatistics,
     PlanLayout,
     ReplayOptions,
+    RoundCount,
     SimOptions,
     TaskTime,
 )
@@ -108,6 +109,7 @@ __all__ = [
     "ReplayMethod",
     "ReplayOptions",
     "Report",
+    "RoundCount",
     "Runtime",
     "SimOptions",
     "Substitution",

@@ -109,6 +109,15 @@ class TaskTime(NamedTuple):
     device: DeviceContext
 
 
+class RoundCount(NamedTuple):
+    """How a repetition has ended."""
+
+    count: int  # type: ignore[assignment]  # It hides `tuple.count`, to keep the name of C++.
+    """The rounds that ran."""
+    converged: bool
+    """Whether the last of them left the flag set."""
+
+
 class Piece(NamedTuple):
     """Tasks of a plan that are submitted to one device together."""
 
@@ -171,3 +180,19 @@ class Span(NamedTuple):
     """How many tasks it ran: all of them for a GPU's piece of a plan."""
     reason: str
     """Why an eager task went to its device, if it had several to choose from."""
+    group: int | None
+    """An index into `Trace.groups`."""
+    contents: list[tuple[str, int]]
+    """For a GPU's piece of a plan: its tasks' names, and how many have each."""
+    buffer: str
+    """For a transfer or a fill: the name from `Buffer.named`."""
+    source: str
+    destination: str
+
+
+class Group(NamedTuple):
+    """Spans that have one handle: a run of a plan, or else the chunks of a split launch."""
+
+    is_run: bool
+    name: str
+    location: str
