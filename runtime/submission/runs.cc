@@ -39,6 +39,11 @@ Task submit_run(const RunRequest& request, const detail::TaskSpec& spec,
                          .edges = edges,
                          .measurements = request.measurements};
   plan.check(*run.table, request.rounds.value_or(1));
+  scheduler::Repetition repetition{.most = request.rounds.value_or(1),
+                                   .round_param = recorded.round_id()};
+  if (const detail::View* flag = request.flag)
+    repetition.flag = {recorded.find(*flag->buffer), flag->region};
+  const bool is_loop = scheduler::check_run_as_child(run, repetition) || request.rounds;
 
   const Trampoline scope;
   // Runs that take numbers must get their slots in the order of those numbers.
@@ -48,12 +53,8 @@ Task submit_run(const RunRequest& request, const detail::TaskSpec& spec,
     run.numbers =
         std::make_shared<scheduler::Numbers>(recorded.numbered, request.rounds.value_or(1));
   }
-  scheduler::Repetition repetition{.most = request.rounds.value_or(1),
-                                   .round_param = recorded.round_id()};
-  if (const detail::View* flag = request.flag)
-    repetition.flag = {recorded.find(*flag->buffer), flag->region};
   const scheduler::OpRef handle =
-      request.rounds ? scheduler::submit_loop(run, repetition) : scheduler::Run::submit(run).handle;
+      is_loop ? scheduler::submit_loop(run, repetition) : scheduler::Run::submit(run).handle;
   handle->retain(scheduler::Op::kHandle);
   return detail::Internals::make<Task>(handle.get());
 }

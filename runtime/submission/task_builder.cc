@@ -7,6 +7,7 @@
 
 #include "devices/core/kernel_variants.h"
 #include "runtime/submission/eager_steps.h"
+#include "runtime/submission/plain_call.h"
 #include "runtime/submission/runs.h"
 #include "runtime/submission/task_signal.h"
 #include "runtime/submission/task_validator.h"
@@ -210,45 +211,13 @@ Task TaskBuilder::submit(const Work& work) const {
   return Steps(*this).submit(work);
 }
 
-/// Whether the task is a plain `call` for the device of the task that submits it: no data, no edges
-/// and no options. That is the usual task of a recursion, and it needs none of the checks.
-inline bool TaskBuilder::can_fork(const detail::ClosureWork& work) const {
-  const Op* const parent = Op::current();
-  if (parent == nullptr || &parent->context() != scheduler_ || !parent->is_task()) return false;
-  const auto is_value = [](const detail::Argument& argument) {
-    return argument.view == nullptr && argument.param == nullptr &&
-           argument.value.kind != KernelArgument::Kind::kLocal;
-  };
-  const bool stays = spec_.device != nullptr
-                         ? spec_.device == parent->device()
-                         : !parent->device()->has_own_memory() || scheduler_->devices().size() == 1;
-  return stays && !work.type.is_native && spec_.priority == 0 && !spec_.is_split &&
-         spec_.seconds < 0 && !spec_.sequence && spec_.uses.empty() && spec_.conditions.empty() &&
-         spec_.delegated.empty() && spec_.devices.empty() && tasks_.empty() && points_.empty() &&
-         signals_.empty() && std::ranges::all_of(work.arguments, is_value) && !was_forked();
-}
-
-inline Task TaskBuilder::fork(const detail::ClosureWork& work) const {
-  scheduler_->wait_for_room();
-  const std::size_t tail = scheduler::ClosureBody::tail(work.type);
-  Op& op = Op::create<scheduler::ClosureBody>({.context = *scheduler_,
-                                               .device = Op::current()->device(),
-                                               .route = Route::kWorker,
-                                               .is_task = true,
-                                               .name = spec_.name,
-                                               .location = spec_.location},
-                                              tail, work.type, work.closure);
-  op.add_first_handle();
-  auto task = detail::Internals::make<Task>(&op);
-  op.count_as_pending(tail);
-  op.commit_as_fork();
-  return task;
-}
-
 Task TaskBuilder::add(const detail::LaunchWork& work) const { return submit(work); }
 
 Task TaskBuilder::add(const detail::ClosureWork& work) const {
-  return can_fork(work) ? fork(work) : submit(work);
+  if (tasks_.empty() && points_.empty() && signals_.empty() && whole_ == nullptr) {
+    if (Task task = try_plain_call(*scheduler_, spec_, work)) return task;
+  }
+  return submit(work);
 }
 
 Task TaskBuilder::add(const detail::CopyWork& work) const { return submit(work); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "base/label.h"
@@ -54,21 +55,22 @@ void check_count(std::size_t count, std::size_t most) {
 /// Reads a task's flags, and then its count if it has one.
 class Prelude::Reader final : public Body {
  public:
-  Reader(std::shared_ptr<Findings> findings, std::vector<bool> runs_if_set, bool has_count)
-      : findings_(std::move(findings)),
-        runs_if_set_(std::move(runs_if_set)),
-        has_count_(has_count) {}
+  Reader(std::shared_ptr<Findings> findings, std::vector<bool> runs_if_set,
+         std::optional<std::size_t> most)
+      : findings_(std::move(findings)), runs_if_set_(std::move(runs_if_set)), most_(most) {}
 
   void execute(Device*, const Binding* views) override {
     for (const bool runs_if_set : runs_if_set_)
       findings_->holds &= has_set_byte(*views++) == runs_if_set;
-    if (has_count_) std::memcpy(&findings_->count, views->data, sizeof(std::uint32_t));
+    if (!most_ || !findings_->holds) return;
+    std::memcpy(&findings_->count, views->data, sizeof(std::uint32_t));
+    check_count(findings_->count, *most_);
   }
 
  private:
   const std::shared_ptr<Findings> findings_;
   const std::vector<bool> runs_if_set_;
-  const bool has_count_;
+  const std::optional<std::size_t> most_;  // Set if there is a count.
 };
 
 void Prelude::add_condition(const Use& flag, bool runs_if_set) {
@@ -101,11 +103,10 @@ bool Prelude::guard(Op& op) {
     const auto findings = std::make_shared<Findings>();
     const bool has_count = !count_.empty();
     guard_.may_omit = !flags_.empty();
-    guard_.decide = [findings, has_count, most = most_](Op& task) {
-      if (!findings->holds || !has_count) return findings->holds;
-      check_count(findings->count, most);
-      static_cast<LaunchBody&>(task.body()).resize(findings->count);
-      return true;
+    guard_.decide = [findings, has_count](Op& task) {
+      if (findings->holds && has_count)
+        static_cast<LaunchBody&>(task.body()).resize(findings->count);
+      return findings->holds;
     };
     const std::string name = str_format("the {} of {}", flags_.empty() ? "count" : "condition",
                                         task_label(task_.name, {}));
@@ -118,7 +119,7 @@ bool Prelude::guard(Op& op) {
          .ignores_failures = task_.ignores_failures,
          .follows = !task_.after.empty(),
          .uses = uses},
-        0, findings, runs_if_set_, has_count));
+        0, findings, runs_if_set_, has_count ? std::optional(most_) : std::nullopt));
     add_explicit_edges(*guard_.reader, task_.after, task_.time_points);
   }
   op.set_guard(guard_);

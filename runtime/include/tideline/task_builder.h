@@ -78,8 +78,6 @@ class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
 
   template <class Work>
   Task submit(const Work& work) const;
-  bool can_fork(const detail::ClosureWork& work) const;
-  Task fork(const detail::ClosureWork& work) const;
   Task add(const detail::LaunchWork& work) const;
   Task add(const detail::ClosureWork& work) const;
   Task add(const detail::CopyWork& work) const;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "scheduler/execution/family.h"
 #include "scheduler/planning/accesses.h"
 #include "scheduler/replay/control/repeater.h"
 
@@ -77,6 +78,15 @@ SmallVector<Use, 8> uses_of_loop(const Plan& plan, const BindingTable& table,
 }
 
 }  // namespace
+
+bool check_run_as_child(const RunSpec& spec, const Repetition& repetition) {
+  if (Op::current() == nullptr || repetition.most == 0) return false;
+  SmallVector<Use, 8> uses = uses_of_loop(*spec.plan, *spec.table, repetition);
+  if (spec.edges.prelude != nullptr) {
+    for (const Use& use : spec.edges.prelude->uses()) uses.push_back(use);
+  }
+  return check_child(spec.plan->scheduler(), uses, spec.edges.after, spec.edges.time_points);
+}
 
 OpRef submit_loop(const RunSpec& spec, const Repetition& repetition) {
   const SmallVector<Use, 8> uses = repetition.most != 0

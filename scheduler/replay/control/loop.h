@@ -10,4 +10,8 @@ namespace tideline::scheduler {
 /// and writes. Needs a `Trampoline`.
 OpRef submit_loop(const RunSpec& spec, const Repetition& repetition);
 
+/// As `check_child`, for a run or a repetition. Only `submit_loop` can put it in its parent's
+/// place, as that takes one op which stands for all of it.
+bool check_run_as_child(const RunSpec& spec, const Repetition& repetition);
+
 }  // namespace tideline::scheduler

@@ -172,6 +172,23 @@ TEST_P(Children, ARecordedTaskHasChildrenToo) {
   EXPECT_EQ(rt->download(y)[0], 1 + 2 + 3 + 4);
 }
 
+TEST_P(Children, ARunIsAChildToo) {
+  Graph graph = rt->graph();
+  graph.task().on(*far).launch(add(), Range{4}, x, 1);
+  const Plan plan = graph.compile();
+  on_host().after(gate->at(1)).delegates(read_write(x)).call([&] {
+    plan.run().wait();
+    plan.repeat(2).run();
+    plan.run();
+    EXPECT_ERROR(kInvalidArgument, rt->task().when(y).run(plan), ".delegates");
+  });
+  on_far().copy(x, y);
+  plan.run();
+  gate->signal(1);
+  EXPECT_THAT(rt->download(y), Each(4));
+  EXPECT_THAT(rt->download(x), Each(5));
+}
+
 TEST_P(Children, ShutdownCancelsAChildThatCannotRun) {
   const Task parent = on_host().delegates(write(x)).call(
       [this, &runtime = *rt] { runtime.task().after(gate->at(1)).fill(x, 1); });
