@@ -109,24 +109,24 @@ void compare_launches(Runtime& rt, const Kernel& add) {
 void compare_plans(Runtime& rt, const Kernel& add) {
   constexpr int kKernels = 100;
   const Buffer<int> x = rt.buffer<int>(64);
-  const auto runs = [&](int users_of_parameter) {
+  const auto runs = [&](int users_of_parameter, int step) {
     const Graph graph = rt.graph();
     const Param<int> amount = graph.param(0);
     for (int index = 0; index < kKernels; ++index) {
       index < users_of_parameter ? graph.task().launch(add, kGrid, read_write(x), amount)
                                  : graph.task().launch(add, kGrid, read_write(x), 1);
     }
-    return Round([amount, plan = graph.compile(), next = 0]() mutable {
+    return Round([amount, step, plan = graph.compile(), next = 0]() mutable {
       Task run;
-      const double seconds = seconds_of([&] { run = plan.run(bind(amount, ++next)); });
+      const double seconds = seconds_of([&] { run = plan.run(bind(amount, next += step)); });
       run.wait();
       return seconds;
     });
   };
   compare({.title = "A plan of 100 kernels", .unit = "us a run", .scale = 1e6, .rounds = 1001},
-          {{"no change", runs(0)},
-           {"one kernel has a new value", runs(1)},
-           {"each has a new value", runs(kKernels)}});
+          {{"no change", runs(1, 0)},
+           {"one kernel has a new value", runs(1, 1)},
+           {"each has a new value", runs(kKernels, 1)}});
 }
 
 }  // namespace

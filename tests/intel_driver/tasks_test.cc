@@ -91,7 +91,10 @@ TEST_F(IntelTasks, Conditions) {
       for (int index = 0; index < kLaunches; ++index)
         target.task().on(gpu).when(condition).launch(add, kOneGroup, read_write(x), index);
     };
-    EXPECT_GE(kernels_of([&] { submit(rt); }), value * kLaunches);
+    EXPECT_EQ(kernels_of([&] { submit(rt); }) >= kLaunches, value == 1);
+    const Graph graph = rt.graph();
+    submit(graph);
+    EXPECT_EQ(kernels_of([&] { graph.compile().run(); }) >= kLaunches, value == 1);
   }
 }
 
@@ -101,6 +104,10 @@ TEST_F(IntelTasks, Loops) {
   // The flag's value is not known where the mock leaves out the copies.
   const Buffer<int> done = rt.buffer<int>(64);
   EXPECT_GE(kernels_of([&] { relay(done).plan.repeat_until(done, 20).run(); }), kRelaySteps);
+  const Graph graph = rt.graph();
+  graph.task().on(gpu).repeat_until(done, 20).launch(add, kOneGroup, read_write(done), 1);
+  graph.task().on(*rt.devices().back()).launch(add, kOneGroup, read_write(done), 1);
+  EXPECT_GE(kernels_of([&] { graph.compile().run(); }), 2);
 }
 
 }  // namespace

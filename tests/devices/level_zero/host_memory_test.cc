@@ -7,6 +7,7 @@
 #include <tideline/tideline.h>
 
 #include "tests/devices/level_zero/support.h"
+#include "tests/support/devices.h"
 
 namespace tideline::test {
 namespace {
@@ -74,6 +75,26 @@ TEST_F(LevelZeroHostMemory, AnotherDriversMemoryIsMapped) {
     const auto calls = calls_during([&] { take_turns(rt, rt.device("ze:0"), x); });
     EXPECT_EQ(calls.contains("zeMemGetAllocProperties"), is_refused);
   }
+}
+
+TEST_F(LevelZeroHostMemory, BothVendorsReachItWithoutWaiting) {
+  SKIP_WITHOUT("cuda:0");
+  Runtime rt({.devices = "ze:0,cuda:0"});
+  const auto x = rt.buffer(std::vector<int>(kCount, 7));
+  const auto y = rt.buffer<int>(kCount), z = rt.buffer<int>(kCount);
+  const auto calls = calls_during([&] {
+    {
+      const Pause pause;  // A submission that waited for the first GPU would never return.
+      rt.task().on(rt.device("ze:0")).copy(x, y);
+      rt.task().on(rt.device("cuda:0")).copy(y, z);
+      rt.task().on(rt.device("ze:0")).copy(z, x);
+    }
+    rt.write_back(x).wait();
+  });
+  EXPECT_EQ(calls.contains("zeMemGetAllocProperties"),
+            profile() == "old" || profile() == "integrated");
+  EXPECT_THAT(rt.download(z), Each(7));
+  EXPECT_THAT(rt.download(x), Each(7));
 }
 
 }  // namespace
