@@ -131,3 +131,36 @@ kernel void check(global const double* next, global int* state) {
   state[0] = *next < 1e-12;
   state[1] += 1;
 }
+
+// One layer of a decoder. Each group of 256 does eight rows.
+kernel void layer(global const float* matrix, global const float* x, global float* y, uint n) {
+  local float terms[256];
+  const uint item = get_local_id(0), row = get_global_id(0) / 32;
+  float sum = 0;
+  for (uint k = item % 32; k < n; k += 32) sum += matrix[row * n + k] * x[k];
+  terms[item] = sum;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (item % 32 != 0) return;
+  for (uint k = 1; k < 32; ++k) sum += terms[item + k];
+  y[row] = sum / (1 + fabs(sum)) + 0.5f;
+}
+
+// It also adds 1, so that a step which is left out shows.
+kernel void transpose(global const float* in, ulong in_stride, global float* out,
+                      ulong out_stride) {
+  local float square[16][17];
+  const int x = get_local_id(0), y = get_local_id(1);
+  square[y][x] = in[get_global_id(1) * in_stride + get_global_id(0)];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  out[(get_group_id(0) * 16 + y) * out_stride + get_group_id(1) * 16 + x] = square[x][y] + 1;
+}
+
+// A row of each tile is a part of a plane of a cube. `in` has a halo on all four sides of `out`.
+kernel void smooth(global const float* in, ulong in_stride, global float* out, ulong out_stride,
+                   int n) {
+  const int column = get_global_id(0), z = get_global_id(1), x = column % n;
+  global const float* p = in + (z + 1) * in_stride + n + column;
+  out[z * out_stride + column] =
+      (*(p - in_stride) + p[in_stride] + p[-n] + p[n] + p[x > 0 ? -1 : 0] + p[x < n - 1 ? 1 : 0]) /
+      6;
+}

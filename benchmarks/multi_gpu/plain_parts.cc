@@ -51,6 +51,18 @@ void PlainParts::copy(std::size_t part, CUdeviceptr to, CUdeviceptr from, std::s
   PLAIN_CUDA(cuMemcpyAsync, to, from, bytes, streams_[part]);
 }
 
+void PlainParts::copy_rows(std::size_t part, CUdeviceptr to, CUdeviceptr from, std::size_t pitch,
+                           std::size_t bytes, std::size_t rows) const {
+  CUDA_MEMCPY2D copy{};
+  copy.srcMemoryType = copy.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+  copy.srcDevice = from;
+  copy.dstDevice = to;
+  copy.srcPitch = copy.dstPitch = pitch;
+  copy.WidthInBytes = bytes;
+  copy.Height = rows;
+  PLAIN_CUDA(cuMemcpy2DAsync, &copy, streams_[part]);
+}
+
 void PlainParts::record(std::size_t part, std::size_t event) const {
   PLAIN_CUDA(cuEventRecord, events_[part][event], streams_[part]);
 }

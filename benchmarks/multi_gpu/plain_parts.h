@@ -18,6 +18,8 @@ inline constexpr std::size_t kParts = 4;
 /// it makes lasts as long as the process.
 class PlainParts {
  public:
+  static constexpr std::size_t kEvents = 4;
+
   /// `ptx` has portable kernels.
   explicit PlainParts(const Image& ptx);
 
@@ -34,8 +36,11 @@ class PlainParts {
     launch_block(part, kernel, grid, block.data());
   }
   void copy(std::size_t part, CUdeviceptr to, CUdeviceptr from, std::size_t bytes) const;
+  /// The rows are `pitch` bytes apart on both sides.
+  void copy_rows(std::size_t part, CUdeviceptr to, CUdeviceptr from, std::size_t pitch,
+                 std::size_t bytes, std::size_t rows) const;
 
-  /// Each part has two events, so that it can record one while others still wait for the other.
+  /// Each part has `kEvents`, so that it can record one while others still wait for another.
   void record(std::size_t part, std::size_t event) const;
   void wait(std::size_t part, std::size_t other, std::size_t event) const;
 
@@ -51,7 +56,7 @@ class PlainParts {
   const std::string ptx_;
   CUlibrary library_ = nullptr;
   std::array<CUstream, kParts> streams_ = {};
-  std::array<std::array<CUevent, 2>, kParts> events_ = {};
+  std::array<std::array<CUevent, kEvents>, kParts> events_ = {};
 };
 
 }  // namespace tideline::benchmarks

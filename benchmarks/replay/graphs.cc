@@ -65,7 +65,6 @@ std::size_t race(Gpu& gpu, const std::string& title, std::size_t tasks, std::spa
   }
   std::size_t total = 0;
   for (const Pattern& pattern : kPatterns) {
-    if (getenv("BX_ONE") && total != 0) break;  // BX
     const auto timed = [&pattern](auto run, auto wait) {
       return [=] {
         return seconds_of([&] {
@@ -205,7 +204,6 @@ void measure_sweeps(Gpu& gpu, const std::string& title, const Sweeps& sweeps) {
 }  // namespace
 
 void measure_stencils(Gpu& gpu) {
-  if (getenv("BX_ONE")) measure_stencil(gpu, 1), std::exit(0);  // BX
   for (const std::size_t width : {1, 3, 8, 32}) measure_stencil(gpu, width);
 }
 

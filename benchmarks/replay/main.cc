@@ -7,9 +7,9 @@ int main(int argc, char** argv) {
   using namespace tideline::benchmarks;
   return run_main([&] {
     Gpu gpu;
-    if (!getenv("BX_NOTRIPS")) measure_round_trips(gpu);  // BX
-    measure_stencils(gpu);
+    measure_round_trips(gpu);
     measure_products(gpu);
+    measure_stencils(gpu);
     for (int i = 1; i < argc; ++i) measure_file(gpu, argv[i]);
     measure_small_kernels(gpu);
     measure_mixtures(gpu);

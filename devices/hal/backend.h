@@ -340,7 +340,8 @@ class Device {
   virtual bool can_decide() { return false; }
 
   /// Gives `sink` one command that does the first few `copies`, if that is faster than a command
-  /// for each, and returns how many it does. They are small, and go from such peers to this device.
+  /// for each, and returns how many it does. They are small, and go from a peer to this device.
+  /// A lone one may also go from this device to the host's memory.
   virtual std::size_t merge_copies(std::span<const StridedCopy>, CommandSink& /*sink*/) {
     return 0;
   }

@@ -102,25 +102,29 @@ void DeviceQueue::enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
                         [](const Wait& wait) { return wait.recorded->serial; });
       lock.lock();
     }
-    if (tail_lacks_event() &&
-        (eager_events_ != 0 || commands_since_event_ >= kMaxCommandsPerEvent ||
-         completions_.awaited_value() == last_value() || in_flight_.back().work->is_watched())) {
-      record_event();
-    }
+    if (tail_lacks_event() && tail_wants_event(*entry.work)) record_event();
+    std::shared_ptr<Frontier> frontier;  // Events share the old one, so it must not change.
     for (const auto& [point, recorded] : needed) {
       if (fault_ || is_implied(point)) continue;
       queue_->wait(*recorded->event);
       entry.waited.push_back(recorded);
       device_.counters().waits.fetch_add(1, std::memory_order_relaxed);
-      auto frontier = std::make_shared<Frontier>(*frontier_);
+      if (!frontier) frontier_ = frontier = std::make_shared<Frontier>(*frontier_);
       frontier->merge(*recorded->frontier);
       frontier->advance(recorded->queue, recorded->value);
-      frontier_ = std::move(frontier);
     }
   } catch (...) {
     if (!lock.owns_lock()) lock.lock();
     set_fault(std::current_exception());
   }
+}
+
+bool DeviceQueue::tail_wants_event(const Work& next) const {
+  const Work& tail = *in_flight_.back().work;
+  const bool are_attached = tail.attachment() == Work::Attachment::kToNext ||
+                            next.attachment() == Work::Attachment::kToPrevious;
+  return (eager_events_ != 0 && !are_attached) || commands_since_event_ >= kMaxCommandsPerEvent ||
+         completions_.awaited_value() == last_value() || tail.is_watched();
 }
 
 /// The first event at or after `value`; null if that work has ended without a fault.
@@ -179,6 +183,7 @@ void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault) {
   std::unique_lock lock(mutex_);
   if (!fault) last_good_ = up_to;
   std::vector<Entry> ended;
+  ended.reserve(std::min(in_flight_.size(), kMaxCommandsPerEvent));
   std::size_t freed = 0;
   while (!in_flight_.empty() && in_flight_.front().work->value() <= up_to) {
     freed += in_flight_.front().commands;

@@ -31,11 +31,16 @@ struct QueuePoint {
 /// A piece of work for a `DeviceQueue`. It must live from `submit` until `on_end`.
 class Work : public PendingValue {
  public:
-  /// These three are called with the queue's lock held.
+  /// Brief work may belong to its neighbour in the queue. The queue records no event between the
+  /// two on the mere chance that someone will wait for the first.
+  enum class Attachment { kNone, kToPrevious, kToNext };
+
+  /// These four are called with the queue's lock held.
   virtual void encode(Encoder& encoder) noexcept = 0;
   virtual void on_enqueued(QueuePoint point) noexcept = 0;
   /// Whether someone may wait for exactly this work, which then needs its own event.
   virtual bool is_watched() const noexcept = 0;
+  virtual Attachment attachment() const noexcept { return Attachment::kNone; }
 
   /// Called within a `Trampoline`, by the queue's `CompletionThread` or a thread that stands in for
   /// it. It must end the work's value on the device's timeline.
@@ -152,6 +157,7 @@ class DeviceQueue {
   EventRef event_for(std::uint64_t value);
   EventRef first_event_from(std::uint64_t value);
   bool tail_lacks_event() const { return commands_since_event_ != 0 && !fault_; }
+  bool tail_wants_event(const Work& next) const;
   void record_event();
   void set_fault(std::exception_ptr fault);
 

@@ -26,6 +26,10 @@ scheduler::OpRef submit_host_copy(scheduler::Scheduler& scheduler, const char* n
                   scheduler::mention_of_buffers({&use, 1}));
   }
   scheduler::check_child(scheduler, {&use, 1});
+  if (mode == AccessMode::kRead) {
+    const Trampoline ahead;  // It enqueues the transfer before anyone asks for the kernel's end.
+    use.buffer->directory().fetch_to_host_ahead(use.region);
+  }
   const Trampoline scope;
   scheduler::OpRef op(Op::create<Body>({.context = scheduler,
                                         .name = name,

@@ -35,6 +35,7 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   std::size_t size() const { return directory_.size(); }
   bool is_placeholder() const { return directory_.is_placeholder(); }
   CoherenceDirectory& directory() { return directory_; }
+  const CoherenceDirectory& directory() const { return directory_; }
 
   /// As `Buffer::named`. The name is empty until then. These three are thread-safe.
   void set_name(std::string_view name);

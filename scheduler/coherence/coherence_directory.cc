@@ -8,6 +8,7 @@
 #include "scheduler/coherence/buffer_context.h"
 #include "scheduler/coherence/transfers.h"
 #include "scheduler/dependencies/join.h"
+#include "scheduler/regions/small_transfer.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -246,7 +247,7 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
       source->instance == external_ && context_.external_buffers().has_outside_work();
   cell.copies.push_back(
       {&target, start_transfer(buffer_, *source->instance, source->producer, target, part, priority,
-                               may_be_unwritten ? reader : nullptr)});
+                               reader, may_be_unwritten)});
   return cell.copies.back();
 }
 
@@ -446,6 +447,17 @@ void CoherenceDirectory::zero_ahead(const Region& region, Instance& target) {
   if (!spec_.is_zeroed || !cells_.any_of(region, lacks_zeros)) return;
   cells_.update(region, [&](Cell& cell, const Region& part) {
     if (cell.is_new) fetch(cell, part, target, nullptr);
+  });
+}
+
+void CoherenceDirectory::fetch_to_host_ahead(const Region& region) {
+  if (region.empty() || !is_small_transfer(region.bytes()) || is_host_only() || !has_host_memory())
+    return;
+  const std::lock_guard lock(lock_);
+  if (external_ != nullptr || !host_) return;
+  cells_.update(region, [&](Cell& cell, const Region& part) {
+    if (cell.copies.size() == 1 && !cell.failure && is_last_computed(cell.copies[0].producer))
+      fetch(cell, part, *host_, nullptr);
   });
 }
 

@@ -123,6 +123,10 @@ class CoherenceDirectory {
   /// Starts to zero the bytes of `region` that were never written, in `target`.
   void zero_ahead(const Region& region, Instance& target);
 
+  /// For a reader on the host that is about to be submitted: starts the transfer of a small
+  /// `region` behind the kernels that write it, so that the host waits for the device only once.
+  void fetch_to_host_ahead(const Region& region);
+
   /// Forgets the other copies of the bytes that are current in the caller's memory.
   void forget_copies();
 

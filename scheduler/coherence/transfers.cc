@@ -5,6 +5,7 @@
 
 #include "devices/hal/host_memory.h"
 #include "scheduler/coherence/buffer_state.h"
+#include "scheduler/regions/small_transfer.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -20,14 +21,15 @@ void for_each_even_part(const Region& region, const Instance& a, const Instance&
 
 class Transfer final : public Body {
  public:
-  Transfer(InstanceRef from, InstanceRef to, const Region& region)
-      : from_(std::move(from)), to_(std::move(to)), region_(region) {}
+  Transfer(InstanceRef from, InstanceRef to, const Region& region, bool may_merge)
+      : from_(std::move(from)), to_(std::move(to)), region_(region), may_merge_(may_merge) {}
 
   void encode(Encoder& encoder, const Binding*) override {
     for_each_even_part(region_, *from_, *to_, [&](const Region& part) {
       const Binding from = from_->locate(part);
       const Binding to = to_->locate(part);
-      encoder.copy({from.data, from.pitch, to.data, to.pitch, part.width, part.rows});
+      const StridedCopy copy{from.data, from.pitch, to.data, to.pitch, part.width, part.rows};
+      may_merge_ ? encoder.copy_together({&copy, 1}) : encoder.copy(copy);
     });
   }
 
@@ -35,6 +37,7 @@ class Transfer final : public Body {
   InstanceRef from_;
   InstanceRef to_;
   Region region_;
+  bool may_merge_;  // The back end may do it as a kernel, which suits a compute queue.
 };
 
 class Fill final : public Body {
@@ -67,6 +70,24 @@ std::string name_of(const char* what, const BufferState& buffer, const char* whi
   return (label.empty() ? what : what + (" of " + label)) + whither;
 }
 
+/// In a copy queue, a small transfer would cost less than the events and waits around it.
+Route route_of(const BufferState& buffer, const Instance& from, const OpRef& producer,
+               const Instance& to, const Region& region, Op* reader) {
+  // A kernel may not reach the application's memory, and a copy to that memory may block.
+  const CoherenceDirectory& directory = buffer.directory();
+  const auto is_wrapped = [&](const Instance& instance) {
+    return directory.external_data() != nullptr && instance.device() == directory.home_device();
+  };
+  const bool may_go_beside = from.device() != nullptr && is_small_transfer(region.bytes()) &&
+                             !is_wrapped(from) && !is_wrapped(to);
+  if (to.device() == nullptr)
+    return may_go_beside && is_last_computed(producer) ? Route::kCopyAfterTask : Route::kCopyOut;
+  return may_go_beside && reader != nullptr && reader->device() == to.device() &&
+                 reader->is_next_in_line()
+             ? Route::kCopyBeforeTask
+             : Route::kCopyIn;
+}
+
 }  // namespace
 
 bool can_transfer(const Instance& from, const Instance& to) {
@@ -74,19 +95,26 @@ bool can_transfer(const Instance& from, const Instance& to) {
          to.device()->can_read(*from.device());
 }
 
+bool is_last_computed(const OpRef& producer) {
+  return producer && producer->route() == Route::kCompute &&
+         producer->state() == Op::State::kEnqueued &&
+         producer->find_device_state()->queue->last_value() == producer->value();
+}
+
 OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& producer, Instance& to,
-                     const Region& region, int priority, Op* reader) {
+                     const Region& region, int priority, Op* reader, bool may_be_unwritten) {
   OpContext& context = buffer.context().ops();
   const bool inwards = to.device() != nullptr;
+  const Route route = route_of(buffer, from, producer, to, region, reader);
   Device& device = inwards ? *to.device() : *from.device();
-  OpRef op(
-      Op::create<Transfer>({.context = context,
-                            .device = &device,
-                            .route = inwards ? Route::kCopyIn : Route::kCopyOut,
-                            .name = name_of("a transfer", buffer, inwards ? "" : " to the host"),
-                            .priority = priority,
-                            .traffic = {Trace::Kind::kTransfer, region.bytes()}},
-                           0, from.shared_from_this(), to.shared_from_this(), region));
+  OpRef op(Op::create<Transfer>(
+      {.context = context,
+       .device = &device,
+       .route = route,
+       .name = name_of("a transfer", buffer, inwards ? "" : " to the host"),
+       .priority = priority,
+       .traffic = {Trace::Kind::kTransfer, region.bytes()}},
+      0, from.shared_from_this(), to.shared_from_this(), region, is_beside_task(route)));
   if (op->trace_id() != 0)
     context.tracer().on_moves(op->trace_id(), buffer.name(), index_in_trace(from.device()),
                               index_in_trace(to.device()));
@@ -99,7 +127,8 @@ OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& pro
   }
   to.order_after_former_users(*op);
   if (producer) op->add_producer(*producer);
-  if (reader != nullptr) op->copy_waits(*reader);
+  if (reader != nullptr && (may_be_unwritten || route == Route::kCopyBeforeTask))
+    op->copy_waits(*reader);
   op->commit();
   return op;
 }

@@ -22,12 +22,17 @@ struct FillPattern {
 /// Whether one copy can take bytes from `from` to `to`, with no stop on the host.
 bool can_transfer(const Instance& from, const Instance& to);
 
-/// Copies `region` once `producer`, if there is one, has put it into `from`. If there is a
-/// `reader`, the transfer also takes that op's waits on the device.
-OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& producer, Instance& to,
-                     const Region& region, int priority, Op* reader = nullptr);
+/// Whether `producer` is the last work in a compute queue. It is only a hint.
+bool is_last_computed(const OpRef& producer);
 
-/// Fills `region` with `pattern` after the `earlier` ops. `reader` is as for `start_transfer`.
+/// Copies `region` once `producer`, if there is one, has put it into `from`. `reader` is the op
+/// that needs the bytes, or null. If they `may_be_unwritten` until that op's waits on the device
+/// are over, the transfer takes those waits too.
+OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& producer, Instance& to,
+                     const Region& region, int priority, Op* reader = nullptr,
+                     bool may_be_unwritten = false);
+
+/// Fills `region` with `pattern` after the `earlier` ops, and after the device waits of `reader`.
 OpRef start_fill(const BufferState& buffer, Instance& to, const Region& region,
                  const FillPattern& pattern, int priority, std::span<Op* const> earlier = {},
                  Op* reader = nullptr);

@@ -25,8 +25,9 @@ DeviceQueue& QueueSelector::choose(Route route, std::span<const QueuePoint> wait
                                    std::uint64_t& depth) {
   depth = std::max(depth, now_.load(std::memory_order_relaxed));
   const std::size_t queue =
-      route == Route::kCompute
-          ? for_computing(waits, depth)
+      route == Route::kCompute ? for_computing(waits, depth)
+      : is_beside_task(route)
+          ? beside_task(waits)
           : for_copying(route == Route::kCopyIn ? copy_in() : copy_out(), waits);
   depth = std::max(depth, free_at(queue)) + 1;
   last_depths_[queue].store(depth, std::memory_order_relaxed);
@@ -63,6 +64,21 @@ std::size_t QueueSelector::for_computing(std::span<const QueuePoint> waits,
     const bool is_in_line = wait != waits.end() && wait->value == queue.last_value();
     const std::uint64_t free = free_at(index);
     return std::tuple(!is_in_line, queue.load() != 0, std::max(free, ready), ~free);
+  });
+}
+
+bool QueueSelector::is_next_in_line(std::span<const QueuePoint> waits) const {
+  const DeviceQueue& queue = *queues_[beside_task(waits)];
+  const auto wait = std::ranges::find(waits, &queue, &QueuePoint::queue);
+  const bool is_last = wait != waits.end() && wait->value == queue.last_value();
+  return busy_computing() <= (is_last && queue.load() != 0 ? 1 : 0);
+}
+
+/// The compute queue of the latest among `waits`, or else the first.
+std::size_t QueueSelector::beside_task(std::span<const QueuePoint> waits) const {
+  return std::ranges::max(std::views::iota(std::size_t{0}, computing_), {}, [&](std::size_t index) {
+    const auto wait = std::ranges::find(waits, queues_[index].get(), &QueuePoint::queue);
+    return wait != waits.end() ? wait->value : 0;
   });
 }
 

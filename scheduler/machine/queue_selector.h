@@ -30,6 +30,10 @@ class QueueSelector {
     if (depth > now_.load(std::memory_order_relaxed)) now_.store(depth, std::memory_order_relaxed);
   }
 
+  /// Whether work with these `waits` follows all that the compute queues have, and that is in one
+  /// queue. Such work would gain nothing from another queue.
+  bool is_next_in_line(std::span<const QueuePoint> waits) const;
+
   /// The compute queues come first.
   const std::vector<std::unique_ptr<DeviceQueue>>& all() const { return queues_; }
 
@@ -55,6 +59,7 @@ class QueueSelector {
   std::size_t first_dependent_copy() const { return computing_ + 2; }
 
   std::size_t for_computing(std::span<const QueuePoint> waits, std::uint64_t ready) const;
+  std::size_t beside_task(std::span<const QueuePoint> waits) const;
   std::size_t for_copying(std::size_t direct, std::span<const QueuePoint> waits);
   /// The depth from which a queue could take up more work.
   std::uint64_t free_at(std::size_t queue) const;

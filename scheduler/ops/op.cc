@@ -264,6 +264,11 @@ void Op::copy_waits(Op& other) {
   for (const QueuePoint& point : waits) add_wait(point, depth);
 }
 
+bool Op::is_next_in_line() {
+  const std::lock_guard lock(lock_);
+  return route() == Route::kCompute && device()->queues().is_next_in_line(device_state().waits);
+}
+
 bool Op::is_ordered_after(const Op& other) const {
   const State state = other.state();
   if (state != State::kEnqueued) return state >= State::kSucceeded;
@@ -315,9 +320,16 @@ void Op::on_enqueued(QueuePoint point) noexcept {
 }
 
 bool Op::is_watched() const noexcept {
-  // A transfer exists so that another queue can wait for it.
-  return is_transfer(route()) || is_awaited_.load(std::memory_order_relaxed) ||
+  // A transfer in a copy queue exists so that another queue can wait for it.
+  return (is_transfer(route()) && !is_beside_task(route())) ||
+         is_awaited_.load(std::memory_order_relaxed) ||
          shares_.load(std::memory_order_relaxed) >= kHandle;
+}
+
+Work::Attachment Op::attachment() const noexcept {
+  return route() == Route::kCopyBeforeTask  ? Attachment::kToNext
+         : route() == Route::kCopyAfterTask ? Attachment::kToPrevious
+                                            : Attachment::kNone;
 }
 
 // Failure and cancellation.

@@ -182,6 +182,8 @@ class Op final : public Job, public Work {
   void add_producer(Op& producer);
   /// Adds the device waits that `other` has so far, if the two ops share a wait domain.
   void copy_waits(Op& other);
+  /// Whether the op would go right behind all the work that its device computes on. Only a hint.
+  bool is_next_in_line();
   /// At the op's end in its queue: fails it if a launch of its own, or of a predecessor that had
   /// only been enqueued, has failed a bounds check.
   void take_late_failures();
@@ -585,6 +587,7 @@ class Op final : public Job, public Work {
   void encode(Encoder& encoder) noexcept override { context_.runner().encode(*this, encoder); }
   void on_enqueued(QueuePoint point) noexcept override;
   bool is_watched() const noexcept override;
+  Attachment attachment() const noexcept override;
   void on_end(const std::exception_ptr& fault) noexcept override {
     context_.runner().on_queue_end(*this, fault);
   }

@@ -10,6 +10,7 @@
 #include "scheduler/planning/machine.h"
 #include "scheduler/planning/placement.h"
 #include "scheduler/planning/scratch.h"
+#include "scheduler/regions/small_transfer.h"
 
 namespace tideline::planning {
 
@@ -34,8 +35,7 @@ struct JointPiece {
     std::size_t incoming_bytes = 0;
   };
   struct Transfer {
-    /// Whether the transfer takes less time than the start of a command.
-    bool is_small() const { return region.bytes() <= 128 << 10; }
+    bool is_small() const { return is_small_transfer(region.bytes()); }
 
     std::uint32_t from = 0;  ///< A share.
     ResourceId resource = 0;

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <string>
 
 #include "base/arithmetic.h"
+#include "base/errors.h"
+#include "base/logging.h"
 #include "devices/backends/cuda/kernels/functions.h"
 
 namespace tideline::cuda {
@@ -22,14 +25,10 @@ struct Entry {
   std::uint32_t to_pitch;
 };
 using Table = std::array<Entry, 16>;
-static_assert(sizeof(Table) == 512);
+static_assert(sizeof(Entry) == 32);
 
 /// Each row of blocks does one entry, and each thread one word of four bytes.
-constexpr const char* kPtx = R"(
-.version 7.0
-.target sm_60
-.address_size 64
-.visible .entry copy_words(.param .align 8 .b8 table[512]) {
+constexpr const char* kBody = R"({
   .reg .pred is_beyond;
   .reg .u32 index, block, size, word, words, row, width, pitch, value;
   .reg .u64 entry, from, to;
@@ -59,6 +58,16 @@ constexpr const char* kPtx = R"(
   ret;
 })";
 
+/// A lone copy has an entry point of its own, as a launch costs more with a large table.
+std::string source() {
+  std::string text = ".version 7.0\n.target sm_60\n.address_size 64\n";
+  for (const std::size_t bytes : {sizeof(Entry), sizeof(Table)}) {
+    text += str_format(".visible .entry copy_words_{0}(.param .align 8 .b8 table[{0}]) {1}\n",
+                       bytes, kBody);
+  }
+  return text;
+}
+
 bool suits_kernel(const StridedCopy& copy) {
   const std::size_t pitches = copy.rows != 1 ? copy.from_pitch | copy.to_pitch : 0;
   const std::size_t bits = reinterpret_cast<std::uintptr_t>(copy.from) |
@@ -68,14 +77,23 @@ bool suits_kernel(const StridedCopy& copy) {
 
 }  // namespace
 
-void CopyKernel::load(const std::shared_ptr<Context>& context) {
-  std::call_once(loaded_, [&] {
-    function_ = load_functions(context, ptx(kPtx), /*checks_bounds=*/false).value().front();
-  });
+void CopyKernel::load(const std::shared_ptr<Context>& context) noexcept {
+  const std::lock_guard lock(loading_);
+  if (is_loaded_.load(std::memory_order_relaxed)) return;
+  try {
+    functions_ = load_functions(context, ptx(source()), /*checks_bounds=*/false)
+                     .value_or(backend::Functions());
+    is_loaded_.store(functions_.size() == 2, std::memory_order_release);
+  } catch (...) {
+    log(LogLevel::kDebug, "small copies get no kernel: {}", describe(std::current_exception()));
+  }
 }
 
 std::size_t CopyKernel::merge(std::span<const StridedCopy> copies,
                               backend::CommandSink& sink) const {
+  if (!is_loaded_.load(std::memory_order_acquire)) return 0;
+  // The host's memory is pageable if none could be pinned.
+  if (copies.size() == 1 && memory_type_of(copies[0].to) == kPageable) return 0;
   alignas(64) Table table = {};
   std::size_t count = 0;
   std::size_t most_words = 0;
@@ -89,9 +107,11 @@ std::size_t CopyKernel::merge(std::span<const StridedCopy> copies,
                     narrow(to_pitch)};
     most_words = std::max(most_words, width / 4 * rows);
   }
-  if (count != 0)
-    sink.launch(*function_, {{divide_up(most_words, kGroupSize), count}, {kGroupSize}},
-                std::as_bytes(std::span(table)));
+  if (count == 0) return 0;
+  const bool is_lone = copies.size() == 1;
+  sink.launch(*functions_[is_lone ? 0 : 1],
+              {{divide_up(most_words, kGroupSize), count}, {kGroupSize}},
+              std::as_bytes(std::span(table).first(is_lone ? 1 : table.size())));
   return count;
 }
 

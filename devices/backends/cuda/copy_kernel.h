@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -14,15 +15,16 @@ namespace tideline::cuda {
 /// kernels takes longer than such a kernel does. Thread-safe.
 class CopyKernel {
  public:
-  /// Does nothing after the first call.
-  void load(const std::shared_ptr<Context>& context);
+  /// The first call stalls the driver.
+  void load(const std::shared_ptr<Context>& context) noexcept;
 
-  /// As `backend::Device::merge_copies`. Call `load` first.
+  /// As `backend::Device::merge_copies`. It does no copy until `load` has succeeded.
   std::size_t merge(std::span<const StridedCopy> copies, backend::CommandSink& sink) const;
 
  private:
-  std::once_flag loaded_;
-  std::shared_ptr<const backend::Function> function_;
+  std::mutex loading_;
+  std::atomic<bool> is_loaded_{false};
+  backend::Functions functions_;  // For one copy, and for several.
 };
 
 }  // namespace tideline::cuda

@@ -147,6 +147,7 @@ bool Device::can_replay_for(backend::Device& peer) {
 }
 
 std::optional<backend::Functions> Device::load(const Image& image, bool checks_bounds) {
+  copy_kernel_.load(context_);  // The driver stalls now anyway, which a transfer could not afford.
   return load_functions(context_, image, checks_bounds);
 }
 

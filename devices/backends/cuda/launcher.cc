@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/threading/cpus.h"
+#include "base/threading/job.h"
 #include "devices/backends/cuda/bursts/pace.h"
 #include "devices/backends/cuda/context/event.h"
 #include "devices/backends/cuda/loader/status.h"
@@ -36,14 +37,8 @@ CUdeviceptr address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(
 
 /// The driver may read or write the host's memory at once, and block until it can.
 bool stays_on_devices(const StridedCopy& copy) {
-  const auto is_on_device = [](const void* pointer) {
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned type = 0;
-    void* result = &type;
-    return api().cuPointerGetAttributes(1, &attribute, &result, address(pointer)) == CUDA_SUCCESS &&
-           type == CU_MEMORYTYPE_DEVICE;
-  };
-  return is_on_device(copy.from) && is_on_device(copy.to);
+  return memory_type_of(copy.from) == CU_MEMORYTYPE_DEVICE &&
+         memory_type_of(copy.to) == CU_MEMORYTYPE_DEVICE;
 }
 
 const Function& function_of(const bursts::Launch& launch) {
@@ -73,7 +68,7 @@ class Launcher::StreamEvent final : public backend::Event {
   }
 
   bool query() override {
-    pace.note_wait();
+    if (!Trampoline::entered()) pace.note_wait();  // Otherwise the thread only looks in passing.
     if (is_in_backlog()) return false;
     await_issue();
     if (!event_.query()) return false;
@@ -115,14 +110,13 @@ Launcher::~Launcher() {
 
 /// Counts a command, and decides whether to hand it off.
 bool Launcher::prefers_backlog() {
-  static const bool has_spare_cpu =
-      getenv("BX_DIRECT") ? false : getenv("BX_FORCE") || available_cpus() > 2;  // BX
+  static const bool has_spare_cpu = available_cpus() > 2;
   const bool is_in_burst = pace.begin_command(Deadline::clock::now());
   const std::uint64_t depth = ++commands_ - commands_seen_ended_.load(std::memory_order_relaxed);
   if (!has_spare_cpu || commands_ <= direct_until_ || depth >= kNearlyFullStream) return false;
   bursts::Backlog& backlog = context_->backlog();
   if (depth >= kDeepStream) return backlog.start();
-  if (is_in_burst && backlog.start() && backlog.listens()) return true;
+  if (is_in_burst && backlog.start() && (pace.is_long() || backlog.listens())) return true;
   return last_ticket_ != 0 && !backlog.has_issued(last_ticket_);
 }
 

@@ -86,7 +86,7 @@ TEST(Backlog, JoinsTheLaunchesThatPiledUpUntilAnotherCommandOrStream) {
       while (count-- != 0) stream.launch(backlog, next++);
     };
     const Ticket first = stream.copy(backlog, next++);
-    launch(64 + 16 + 4 + 2);
+    launch(64 + 16 + 3 + 1);
     stream.copy(backlog, next++);
     launch(5);
     other.launch(backlog, 0);
@@ -94,8 +94,8 @@ TEST(Backlog, JoinsTheLaunchesThatPiledUpUntilAnotherCommandOrStream) {
     EXPECT_FALSE(backlog.has_issued(first));
     gate.count_down();
   }
-  EXPECT_THAT(stream.calls, ElementsAre(1, 64, 16, 4, 1, 1, 1, 4, 1, 16));
-  EXPECT_EQ(stream.numbers, numbers_below(109));
+  EXPECT_THAT(stream.calls, ElementsAre(1, 64, 16, 3, 1, 1, 3, 2, 16));
+  EXPECT_EQ(stream.numbers, numbers_below(107));
   EXPECT_THAT(other.calls, ElementsAre(1));
 }
 
@@ -134,7 +134,10 @@ TEST(Pace, ABurstIsManyQuickCommandsWithNoWaitAmongThem) {
   };
   EXPECT_FALSE(burst_after(100, 2 * Pace::kMostGap));
   EXPECT_FALSE(burst_after(Pace::kLeastBurst - 1, 1us));
+  EXPECT_TRUE(burst_after(2, 1us));
+  EXPECT_FALSE(pace.is_long());
   EXPECT_TRUE(burst_after(100, 1us));
+  EXPECT_TRUE(pace.is_long());
   EXPECT_TRUE(burst_after(1, 1ms)) << "one pause does not end a long burst";
   EXPECT_FALSE(burst_after(2, 1ms));
   EXPECT_TRUE(burst_after(100, 1us));

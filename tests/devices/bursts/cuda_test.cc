@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <random>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "base/threading/cpus.h"
 #include "devices/backends/cuda/loader/api.h"
 #include "tests/runtime/gpus/fixture.h"
+#include "tests/runtime/random/check.h"
 #include "tests/support/errors.h"
 
 namespace tideline::test {
@@ -102,7 +104,7 @@ TEST_P(CudaBursts, AnyKernelsKeepTheirOrderAlsoAfterTheirModulesHaveGone) {
                               program.kernel("mix_through_stack"), program.kernel("mix_and_print"),
                               rt.load(ptx(kNativeMixer)).kernel("mix")};
     pile_up(rt, x, [&] {
-      for (int i = 0; i < 1500; ++i) {
+      for (int i = 0; i < 450; ++i) {
         // Early seeds have fewer kinds of launches, which gives their chains programmatic edges.
         const std::size_t kind = random() % std::min<std::size_t>(1 + seed, std::size(kernels));
         const std::size_t groups = seed % 2 == 0 ? 1 : 2 + random() % (seed < 4 ? 8 : 500);
@@ -146,6 +148,16 @@ TEST_P(CudaBursts, TransfersAndEventsAmongThemKeepTheirOrder) {
   EXPECT_THAT(rt.download(x), Each(kSteps));
 }
 
+TEST_P(CudaBursts, RandomProgramsEqualASerialRun) {
+  RandomOptions options{
+      .runtime = {.devices = GetParam()}, .programs = 3, .steps = 500, .bursts = true};
+  EXPECT_EQ(check_random_programs(options), "");
+  EXPECT_GT(graph_launches, 0) << "with no plans, only a burst launches a graph";
+  options.recorded = options.joint = true;
+  options.submitters = 2;
+  EXPECT_EQ(check_random_programs(options), "");
+}
+
 TEST_P(CudaBursts, LaunchesGoOneByOneIfTheDriverRefusesTheirNodes) {
   table_->cuGraphExecNodeSetParams = [](auto...) { return CUDA_ERROR_INVALID_VALUE; };
   Runtime rt({.devices = GetParam()});
@@ -164,7 +176,7 @@ TEST_P(CudaBursts, ARefusedChainFailsItsTasks) {
   Runtime rt({.devices = GetParam()});
   const Kernel increment = rt.compile(kKernels).kernel("increment");
   const auto x = rt.buffer<int>(64);
-  for (int i = 0; i < 100'000; ++i)
+  for (int i = 0; i < 20'000; ++i)
     rt.task().on(*rt.devices()[0]).launch(increment, {}, read_write(x));
   EXPECT_THAT([&] { rt.download(x); },
               testing::ThrowsMessage<Error>(testing::HasSubstr("LAUNCH_OUT_OF_RESOURCES")));

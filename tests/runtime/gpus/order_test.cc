@@ -147,6 +147,29 @@ TEST_P(Gpu, AProcessOnOneCpuFinishesThoughNobodyWaits) {
   EXPECT_EQ(sched_setaffinity(0, sizeof(all), &all), 0);
 }
 
+TEST_P(Gpu, ASmallDownloadGoesRightBehindItsKernelAndStillSeesLaterWriters) {
+  Runtime rt({.devices = GetParam()});
+  DeviceContext& gpu = *rt.devices()[0];
+  const Kernel increment = rt.compile(kKernels).kernel("increment");
+  const auto x = rt.buffer(std::vector{0});
+  rt.task().launch(increment, kSingle, read_write(x)).wait();
+  const DeviceStatistics before = gpu.statistics();
+  Spinner spinner(rt, gpu);
+  spinner.hold(x);
+  rt.task().launch(increment, kSingle, read_write(x));
+  const auto gate = make_host_signal();
+  rt.task().after(gate->at(1)).launch(increment, kSingle, read_write(x));
+  auto download = std::async(std::launch::async, [&] { return rt.download(x); });
+  for (const Deadline end = Deadline::clock::now() + kPatience;
+       gpu.statistics().transfers == before.transfers && Deadline::clock::now() < end;)
+    std::this_thread::yield();
+  EXPECT_EQ(gpu.statistics().transfers, before.transfers + 1);
+  spinner.release();
+  gate->signal(1);
+  EXPECT_THAT(download.get(), ElementsAre(3));
+  EXPECT_EQ(gpu.statistics().waits, before.waits);
+}
+
 TEST_P(GpuPair, AFailureOnOneSkipsItsReaderOnTheOtherAndNothingElse) {
   Runtime rt({.devices = GetParam()});
   DeviceContext& first = *rt.devices()[0];
@@ -163,6 +186,42 @@ TEST_P(GpuPair, AFailureOnOneSkipsItsReaderOnTheOtherAndNothingElse) {
   for (DeviceContext* device : rt.devices())
     rt.task("C").on(*device).launch(increment, kSingle, read_write(y));
   EXPECT_THAT(rt.download(y), ElementsAre(2));
+}
+
+TEST_P(GpuPair, ASmallTransferTakesNoQueueOfItsOwn) {
+  constexpr int kSteps = 20;
+  Runtime rt({.devices = GetParam()});
+  DeviceContext& first = *rt.devices()[0];
+  DeviceContext& second = *rt.devices()[1];
+  const Kernel increment = rt.compile(kKernels).kernel("increment");
+  const auto x = rt.buffer<int>(1), own = rt.buffer<int>(1);
+  rt.task().on(first).fill(x, 0).wait();
+  rt.task().on(second).fill(own, 0).wait();
+  {
+    Spinner spinner(rt, first);
+    spinner.hold(x);
+    for (int step = 0; step < kSteps; ++step) {
+      rt.task().on(first).launch(increment, kSingle, read_write(x));
+      rt.task().on(second).uses(read(x)).launch(increment, kSingle, read_write(own));
+    }
+    // With a copy queue, each step would have a wait before the transfer and another after it.
+    EXPECT_LE(second.statistics().waits, kSteps);
+  }
+  EXPECT_EQ(second.statistics().transfers, kSteps);
+  EXPECT_THAT(rt.download(own), ElementsAre(kSteps));
+}
+
+TEST_P(GpuPair, ASmallTransferDoesNotWaitForOtherWorkOfItsDevice) {
+  Runtime rt({.devices = GetParam()});
+  DeviceContext& second = *rt.devices()[1];
+  const Kernel increment = rt.compile(kKernels).kernel("increment");
+  const auto x = rt.buffer<int>(1), other = rt.buffer<int>(1);
+  rt.task().on(*rt.devices()[0]).fill(x, 6).wait();
+  rt.task().on(second).fill(other, 0).wait();
+  Spinner spinner(rt, second);
+  spinner.hold(other);
+  rt.task().on(second).launch(increment, kSingle, read_write(x));
+  EXPECT_THAT(rt.download(x), ElementsAre(7));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Gpu, testing::Values("sim:0", "ze:0", "cuda:0"), name_of_devices);

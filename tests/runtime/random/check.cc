@@ -365,7 +365,8 @@ std::string check_seed(Runtime& runtime, const Kernel& kernel, const RandomOptio
                              .has_graphs = options.recorded,
                              .has_joint_pieces = options.joint,
                              .has_wrapped_memory = options.wrapped,
-                             .is_dynamic = options.dynamic};
+                             .is_dynamic = options.dynamic,
+                             .has_bursts = options.bursts};
 
   std::vector<std::future<std::string>> results;
   for (std::size_t thread = 0; thread < options.submitters; ++thread) {

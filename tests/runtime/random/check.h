@@ -21,7 +21,8 @@ struct RandomOptions {
   bool has_faults = false;
   /// Adds graphs, and runs of them with new bindings.
   bool recorded = false;
-  bool joint = false;  ///< As `ProgramOptions::has_joint_pieces`.
+  bool joint = false;   ///< As `ProgramOptions::has_joint_pieces`.
+  bool bursts = false;  ///< As `ProgramOptions::has_bursts`.
   PlanOptions plan = {};
   /// One buffer wraps memory that the program reads and changes between its waits.
   bool wrapped = false;

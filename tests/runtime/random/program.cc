@@ -28,7 +28,8 @@ class Generator {
     while (options_.has_graphs && program_.graphs.size() < 3) program_.graphs.push_back(graph());
     is_recording_ = false;
     if (options_.has_graphs) buffers_ = kFirstScratch;
-    while (program_.steps.size() < options_.steps) add_step();
+    while (program_.steps.size() < options_.steps)
+      options_.has_bursts&& one_in(20) ? add_burst() : add_step();
     // At the end everything is read: in pieces where failures will have spoilt parts of it.
     for (std::size_t buffer = 0; buffer < buffers_; ++buffer) {
       const std::size_t size = program_.buffer_sizes[buffer];
@@ -202,6 +203,20 @@ class Generator {
     for (const Step& descendant : std::span(program_.steps).last(parent.descendants)) {
       std::ranges::for_each(descendant.views, delegate);
       if (descendant.condition) delegate(descendant.condition->flag);
+    }
+  }
+
+  void add_burst() {
+    constexpr Word kLongDelay = 10'000;
+    const RandomView link = view(AccessMode::kReadWrite, 1, 1);
+    std::size_t device = below(1 << 20);
+    for (std::size_t i = 0, count = 60 + below(100); i < count; ++i) {
+      Step& launch = program_.steps.emplace_back(step(Kind::kLaunch));
+      if (one_in(50)) device = below(1 << 20);
+      launch.device = device;
+      launch.delay = i == 0 ? kLongDelay : 0;
+      launch.views.back() = link;
+      launch.keeps_handle = options_.is_hostile || options_.has_wrapped_memory || one_in(40);
     }
   }
 

@@ -124,6 +124,8 @@ struct ProgramOptions {
   bool has_wrapped_memory = false;
   bool is_dynamic =
       false;  ///< Its eager tasks have conditions, snapshots and children, and withdraw.
+  /// Now and then it has a long chain of launches, which pile up behind a slow first one.
+  bool has_bursts = false;
 };
 
 /// `buffer_sizes` has those before `kFirstScratch`.

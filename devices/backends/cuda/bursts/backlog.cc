@@ -12,9 +12,9 @@ namespace {
 /// commands takes its cache line from the submitter, so the thread looks no more often either.
 constexpr std::chrono::microseconds kLingerTime{5};
 
-/// After so many commands the thread is likely to get more, and listens for longer.
-constexpr Ticket kLongBurst = 16;
-constexpr int kSpinsAfterLongBurst = 4;
+/// How many times `kSpinTime` the thread listens. A burst that goes round several devices leaves
+/// each without commands for a while, and to wake the thread takes longer than a launch.
+constexpr int kSpins = 8;
 
 void spin_for(std::chrono::microseconds time) {
   for (const Deadline end = deadline_after(time); Deadline::clock::now() < end;) cpu_relax();
@@ -76,14 +76,13 @@ void Backlog::run() {
   const auto has_work = [&] { return pushed_.load() != issued; };
   while (!is_closing_.load() || has_work()) {
     is_listening_.store(true);
-    const Ticket at_waking = issued;
     std::size_t count = 0;
-    for (int spins = 1; spins > 0; --spins) {
+    for (int spins = kSpins; spins > 0; --spins) {
       while (spin_until(has_work)) {
         count = issue_from(issued + 1, count);
         issued_.store(issued += count);
         progressed_.notify();
-        if (issued - at_waking >= kLongBurst) spins = kSpinsAfterLongBurst;
+        spins = kSpins;
       }
     }
     is_called_.store(false);

@@ -124,7 +124,6 @@ std::size_t Chains::length_for(std::size_t launches) {
 void Chains::build(bool has_programmatic_edges) noexcept {
   const std::lock_guard lock(mutex_);
   if (std::exchange(was_tried_, true)) return;
-  if (getenv("BX_NOCHAINS")) return;  // BX
   try {
     CUfunction empty = nullptr;
     TIDELINE_CUDA(cuModuleLoadDataEx, &module_, kEmptyKernelPtx, 0, nullptr, nullptr);

@@ -18,7 +18,7 @@ namespace tideline::cuda::bursts {
 /// destructor. Thread-safe.
 class Chains {
  public:
-  static constexpr std::array<std::size_t, 3> kLengths = {kMostLaunches, 16, 4};
+  static constexpr std::array<std::size_t, 6> kLengths = {kMostLaunches, 32, 16, 8, 3, 2};
 
   enum class Edges {
     kPlain,

@@ -11,7 +11,7 @@ namespace tideline::cuda::bursts {
 class Pace {
  public:
   /// A longer pause between two commands is more than the scheduler takes.
-  static constexpr std::chrono::microseconds kMostGap{10};
+  static constexpr std::chrono::microseconds kMostGap{25};
   /// More commands than a launch and a download of its result take.
   static constexpr int kLeastBurst = 12;
 
@@ -20,6 +20,8 @@ class Pace {
   /// The time in the driver is no part of the gap.
   void end_driver_call(Deadline now) { last_ = now; }
   void note_wait() { credit_ = 0; }
+  /// Whether the burst has lasted so long that it will likely outlast the waking of a thread.
+  bool is_long() const { return credit_ >= 2 * kLeastBurst; }
 
  private:
   Deadline last_ = {};

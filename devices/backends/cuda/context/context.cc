@@ -21,6 +21,15 @@ std::size_t device_attribute(CUdevice device, CUdevice_attribute attribute) {
   return value;
 }
 
+unsigned memory_type_of(const void* pointer) {
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  unsigned type = kPageable;
+  void* result = &type;
+  const CUresult status =
+      api().cuPointerGetAttributes(1, &attribute, &result, reinterpret_cast<CUdeviceptr>(pointer));
+  return status == CUDA_SUCCESS ? type : kPageable;
+}
+
 int architecture_of(CUdevice device) {
   return static_cast<int>(
       10 * device_attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +

@@ -98,6 +98,10 @@ class Context {
 
 std::size_t device_attribute(CUdevice device, CUdevice_attribute attribute);
 
+/// A `CUmemorytype`, or `kPageable` for memory that the driver does not know.
+unsigned memory_type_of(const void* pointer);
+inline constexpr unsigned kPageable = 0;
+
 /// 90 for sm_90.
 int architecture_of(CUdevice device);
 

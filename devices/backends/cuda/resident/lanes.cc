@@ -9,7 +9,7 @@ namespace {
 
 // From the end of one empty kernel to that of the next, as benchmarks/replay/ finds it on an H100.
 constexpr Microseconds kWithinLane{0.45};
-constexpr Microseconds kSolo{0.3};  // With room for a load that misses the cache.
+constexpr Microseconds kSolo{0.15};
 constexpr Microseconds kAcrossLanes{1.3};
 constexpr Microseconds kProgrammaticEdge{0.7};
 constexpr Microseconds kPlainEdge{1.05};
