@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/errors.h"
+#include "base/floating_point.h"
 #include "base/logging.h"
 #include "base/threading/cpus.h"
 
@@ -177,6 +178,7 @@ void DeviceQueue::await_end_of(const QueuePoint& point, std::uint64_t own_value)
 
 /// Ends all work up to a value, unless another thread has done so.
 void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault) {
+  const DefaultFloatingPointScope mode;  // A thread that waits may have any mode.
   const Trampoline scope;
   const std::lock_guard turn(retiring_);
   if (up_to <= last_ended()) return;
