@@ -37,5 +37,7 @@ void measure_products(Gpu& gpu);
 /// Short work and a wait for it, against the same in plain CUDA.
 void measure_round_trips(Gpu& gpu);
 void measure_solver(Gpu& gpu);
+/// Nested loops, a branch, and launches whose size is data.
+void measure_control(Gpu& gpu);
 
 }  // namespace tideline::benchmarks

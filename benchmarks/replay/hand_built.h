@@ -50,8 +50,10 @@ struct Entry {
 /// With `Edges::kProgrammatic`, each kernel starts early and waits for its predecessors by itself.
 enum class Edges { kPlain, kProgrammatic };
 
-/// For programmatic edges, `ptx` must be for sm_90 or later.
-Entry load_entry(const Image& ptx, const char* kernel, Edges edges = Edges::kPlain);
+/// For programmatic edges, `ptx` must be for sm_90 or later. Unless the launches will be
+/// `is_whole`, their last group may be cut short.
+Entry load_entry(const Image& ptx, const char* kernel, Edges edges = Edges::kPlain,
+                 bool is_whole = true);
 
 /// A CUDA Graph, with exactly the edges that it is given.
 class HandBuilt {
@@ -68,15 +70,36 @@ class HandBuilt {
     add_portable(entry, grid, after, std::as_bytes(std::span(&arguments, 1)));
   }
 
+  /// Adds a kernel that follows the last node of the same body.
+  template <class Arguments>
+  void append(const Entry& entry, const Grid& grid, const Arguments& arguments) {
+    add(entry, grid, last(), arguments);
+  }
+
   /// Makes the kernels that are added from now on the body of a WHILE node.
   void begin_loop();
   /// Ends that body with a kernel of one thread, which stops the loop once the int at `flag` is
   /// set.
   void end_loop(CUdeviceptr flag);
+  /// The same for an IF node, after a kernel of one thread that reads the int at `flag`.
+  void begin_branch(CUdeviceptr flag);
+  void end_branch();
 
   void launch(CUstream stream);
 
  private:
+  /// The graph itself, or the body of a conditional node.
+  struct Level {
+    CUgraph graph = nullptr;
+    CUgraphConditionalHandle condition = 0;
+    std::vector<std::size_t> last = {};  // Its last node, if it has any.
+  };
+
+  std::vector<std::size_t> last() const { return levels_.back().last; }
+  void add_decision(CUgraphConditionalHandle condition, CUdeviceptr flag, unsigned goes_on_at);
+  void begin_body(CUgraphConditionalHandle condition, CUgraphConditionalNodeType type);
+  CUgraphConditionalHandle make_condition() const;
+  void add_node(CUgraphNodeParams& node, const std::vector<std::size_t>& after);
   void add_portable(const Entry& entry, const Grid& grid, const std::vector<std::size_t>& after,
                     std::span<const std::byte> arguments);
   void add_node(CUfunction function, const Grid& grid, const std::vector<std::size_t>& after,
@@ -84,8 +107,7 @@ class HandBuilt {
 
   const Edges edges_;
   CUgraph graph_ = nullptr;
-  CUgraph open_ = nullptr;  // It takes the new nodes.
-  CUgraphConditionalHandle condition_ = 0;
+  std::vector<Level> levels_;  // The last takes the new nodes.
   CUgraphExec executable_ = nullptr;
   std::vector<CUgraphNode> nodes_;
 };

@@ -1,4 +1,6 @@
-// usage: replay_gpu [GRAPH_FILE...]
+// usage: replay_gpu [control | GRAPH_FILE...]
+
+#include <string_view>
 
 #include "benchmarks/measure.h"
 #include "benchmarks/replay/cases.h"
@@ -7,6 +9,7 @@ int main(int argc, char** argv) {
   using namespace tideline::benchmarks;
   return run_main([&] {
     Gpu gpu;
+    if (argc == 2 && std::string_view(argv[1]) == "control") return measure_control(gpu);
     measure_round_trips(gpu);
     measure_products(gpu);
     measure_stencils(gpu);
@@ -15,5 +18,6 @@ int main(int argc, char** argv) {
     measure_mixtures(gpu);
     measure_large_kernels(gpu);
     measure_solver(gpu);
+    measure_control(gpu);
   });
 }

@@ -112,6 +112,10 @@ struct Control {
     bool runs_if_set;  ///< Whether the graph needs some byte of `flag` to be set, or none.
   };
 
+  static constexpr std::size_t kMostConditions = 4;
+  /// One thread may read a whole flag.
+  static constexpr std::size_t kMostFlagBytes = 256;
+
   std::span<const Condition> conditions = {};
   std::uint32_t rounds = 1;                   ///< At least 1.
   std::span<const std::byte> stop_flag = {};  ///< As `Rounds::flag`.
@@ -222,6 +226,7 @@ struct Rounds {
   std::uint32_t* rounds_run = nullptr;
   /// Host memory of the device, for a graph in which some `Control` has a count.
   Overflow* overflow = nullptr;
+  std::size_t done = 0;  ///< How many rounds of the same loop earlier replays have run.
 };
 
 struct Replayed {

@@ -91,6 +91,17 @@ void pack_geometry(const compiler::KernelDescription& kernel, const Geometry& ge
   }
 }
 
+SizeOffsets size_offsets(const compiler::KernelDescription& kernel) {
+  SizeOffsets offsets;
+  for (const auto& [kind, axis, offset] : kernel.implicit) {
+    if (axis != 0) continue;
+    if (kind == Implicit::kGlobalSize) offsets.work_items = offset;
+    if (kind == Implicit::kGroupCount) offsets.groups = offset;
+    if (kind == Implicit::kLastGroupSizes) offsets.last_group = offset;
+  }
+  return offsets;
+}
+
 Grid grid_of(const Geometry& geometry, std::size_t local_bytes) {
   Grid grid = {.group_size = geometry.group_size, .local_bytes = local_bytes};
   for (std::size_t axis = 0; axis < 3; ++axis) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 
 #include "devices/compiler/footprint/geometry.h"
@@ -16,6 +17,17 @@ backend::FunctionInfo function_info_of(compiler::KernelDescription kernel);
 /// Says which work-items the launch of `grid_of(geometry)` stands for.
 void pack_geometry(const compiler::KernelDescription& kernel, const Geometry& geometry,
                    std::byte* block);
+
+/// Where the implicit arguments are that depend on the size of a whole 1-D range, for a device that
+/// sets that size itself.
+struct SizeOffsets {
+  static constexpr std::uint32_t kAbsent = ~std::uint32_t{0};
+
+  std::uint32_t work_items = kAbsent;
+  std::uint32_t groups = kAbsent;
+  std::uint32_t last_group = kAbsent;  ///< The size of the last group if that is short, or else 0.
+};
+SizeOffsets size_offsets(const compiler::KernelDescription& kernel);
 
 /// The groups that hold the chunk.
 Grid grid_of(const Geometry& geometry, std::size_t local_bytes);

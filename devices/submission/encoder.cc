@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/errors.h"
+#include "devices/submission/recording.h"
 
 namespace tideline {
 namespace {
@@ -85,6 +86,32 @@ std::unique_ptr<backend::Timestamp> Encoder::timestamp() {
     throw_invalid("a timestamp cannot be recorded for replay on {}", device_.name());
   ++commands_;
   return queue_->timestamp();
+}
+
+/// Adapts a nested command graph for a back end.
+class Encoder::NestedView final : public backend::CommandGraph {
+ public:
+  NestedView(const Encoder& outer, const tideline::CommandGraph& graph)
+      : outer_(outer), graph_(graph) {}
+
+  std::size_t size() const override { return graph_.size(); }
+  std::span<const std::uint32_t> waits(std::size_t task) const override {
+    return graph_.waits(task);
+  }
+  void write(std::size_t task, backend::CommandSink& sink) const override {
+    Encoder encoder(sink, outer_.device_, outer_.locals_);
+    graph_.encode(task, encoder);
+  }
+
+ private:
+  const Encoder& outer_;
+  const tideline::CommandGraph& graph_;
+};
+
+void Encoder::nest(const CommandGraph& body, const backend::Control& control) {
+  if (queue_ != nullptr) throw_invalid("{} can decide only within a recording", device_.name());
+  ++commands_;
+  sink_.nest(NestedView(*this, body), control);
 }
 
 void Encoder::native(const std::function<void(NativeContext&)>& function) {

@@ -15,6 +15,8 @@
 
 namespace tideline {
 
+class CommandGraph;
+
 /// Fills `rows` rows of `width` bytes, each `pitch` bytes after the previous row.
 struct StridedFill {
   void* to = nullptr;
@@ -43,6 +45,12 @@ class Encoder {
   /// The size of `pattern` divides the width.
   void fill(StridedFill fill, std::span<const std::byte> pattern);
   void native(const std::function<void(NativeContext&)>& function);
+  /// As `backend::CommandSink::nest`. The statistics do not count the launches of `body`.
+  void nest(const CommandGraph& body, const backend::Control& control);
+  /// As `FaultWatch::add`, after `watch_faults`.
+  backend::Overflow* watch_overflow(void (*explain)(const backend::Overflow&)) {
+    return faults_->add(device_.faults(), explain);
+  }
   void barrier() { sink_.barrier(); }
   std::unique_ptr<backend::Timestamp> timestamp();
   /// Waits for all of the queue's work, and throws if it faults.
@@ -57,6 +65,7 @@ class Encoder {
 
  private:
   friend class Recording;
+  class NestedView;
 
   /// An encoder that writes into a recording, and has no queue.
   Encoder(backend::CommandSink& sink, DeviceCore& device, QueueLocals& locals)

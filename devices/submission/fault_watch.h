@@ -19,6 +19,10 @@ class FaultWatch {
                              std::shared_ptr<const compiler::KernelDescription> kernel,
                              std::shared_ptr<const std::string> task);
 
+  /// The record for a replay with counts. `explain` must throw, and is called if there is an
+  /// overflow.
+  backend::Overflow* add(FaultPool& pool, void (*explain)(const backend::Overflow&));
+
   /// Once the work has ended: gives the records back, and throws for the first that has a fault.
   /// With `names_task`, the message starts with the task of that launch.
   void finish(bool names_task = true);
@@ -28,6 +32,7 @@ class FaultWatch {
     FaultPool::Lease fault;
     std::shared_ptr<const compiler::KernelDescription> kernel;
     std::shared_ptr<const std::string> task;
+    void (*explain)(const backend::Overflow&) = nullptr;  // Set in place of `kernel`.
   };
 
   std::vector<Launch> launches_;

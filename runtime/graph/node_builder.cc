@@ -166,6 +166,7 @@ class NodeBuilder::Entry : public TaskValidator {
     node_.seconds = static_cast<float>(std::min(spec_.seconds, 1e9));
     if (workload_.kernel != nullptr) node_.workload = &recorded.arena().keep(workload_);
     node_.ignores_failures = spec_.always_runs;
+    node_.is_numbered = spec_.sequence != nullptr;
     const planning::NodeId id = recorded.graph.add(node_, spec_.name, operands);
     if (spec_.sequence) recorded.numbered.push_back({id, spec_.sequence});
     return operands;

@@ -66,6 +66,7 @@ struct Node {
   bool is_recordable = true;  ///< On other devices, the body's commands are the same in every run.
   bool ignores_failures = false;
   bool is_stateful = false;  ///< Each run needs its own copy of the body.
+  bool is_numbered = false;  ///< It may wait for what only a later task of the graph brings about.
   bool is_block = false;     ///< The node stands for a graph of its own, such as a loop.
 
   /// Whether the node is a block that uses no memory itself, as the host runs its graph apart.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "scheduler/planning/accesses.h"
 #include "scheduler/planning/joint_piece.h"
@@ -13,6 +14,31 @@
 
 namespace tideline::planning {
 namespace {
+
+/// Gives each node a *cohort*, such that the nodes of one cohort follow the same numbered nodes. A
+/// numbered task, such as a message, may wait for a peer that is waiting for another task of the
+/// graph. So a piece must not make any of its nodes wait for one more numbered task.
+std::vector<std::uint32_t> find_cohorts(const Graph& graph, const CsrLists& edges) {
+  std::vector<std::uint32_t> cohorts(graph.size());
+  if (std::ranges::none_of(graph.nodes, &Node::is_numbered)) return cohorts;
+  std::map<std::vector<std::uint32_t>, std::uint32_t> unions;
+  std::vector<std::uint32_t> earlier;
+  for (NodeId node = 0; node < graph.size(); ++node) {
+    earlier.clear();
+    for (const NodeId other : edges[node]) {
+      if (cohorts[other] != 0) earlier.push_back(cohorts[other]);
+    }
+    std::ranges::sort(earlier);
+    earlier.erase(std::ranges::unique(earlier).begin(), earlier.end());
+    if (graph.nodes[node].is_numbered) {
+      cohorts[node] = node + 1;
+    } else if (!earlier.empty()) {
+      cohorts[node] =
+          earlier.size() == 1 ? earlier[0] : unions.try_emplace(earlier, node + 1).first->second;
+    }
+  }
+  return cohorts;
+}
 
 /// Builds a `Layout`, one part after another.
 class Planner {
@@ -24,6 +50,7 @@ class Planner {
         placement_(placement),
         machine_(machine),
         edges_(without_implied_edges(dependencies.predecessors)),
+        cohorts_(find_cohorts(graph, edges_)),
         seen_(graph.operands.size(), kNone),
         leaders_(machine.devices.size()) {
     std::iota(leaders_.begin(), leaders_.end(), 0);
@@ -50,9 +77,10 @@ class Planner {
   }
 
   /// Whether `node` needs a piece of its own, because each run must call user code to enqueue it,
-  /// or because it must run even if other nodes fail.
+  /// because it must run even if other nodes fail, or because it is an op in its own right.
   bool stands_alone(NodeId node) const {
-    if (graph_.nodes[node].ignores_failures || graph_.nodes[node].is_host_block()) return true;
+    const Node& task = graph_.nodes[node];
+    if (task.ignores_failures || task.is_numbered || task.is_host_block()) return true;
     const DeviceModel& device = device_of(node);
     if (device.is_host()) return false;
     return device.runs_host_code ? graph_.nodes[node].is_user_code
@@ -132,8 +160,9 @@ class Planner {
     std::uint32_t last = 0;
     for (NodeId node = 0; node < graph_.size(); ++node) {
       for (const NodeId earlier : edges_[node]) {
-        const bool leaves =
-            leader_of(earlier) != leader_of(node) || stands_alone(earlier) || stands_alone(node);
+        const bool leaves = leader_of(earlier) != leader_of(node) ||
+                            cohorts_[earlier] != cohorts_[node] || stands_alone(earlier) ||
+                            stands_alone(node);
         stages[node] = std::max(stages[node], stages[earlier] + (leaves ? 1 : 0));
       }
       last = std::max(last, stages[node]);
@@ -152,9 +181,9 @@ class Planner {
     return bytes;
   }
 
-  /// Makes one piece for each stage and leader. A piece needs all its data in memory at once, so if
-  /// a device cannot hold all of the plan's data, its pieces are limited to a third of its
-  /// capacity. That leaves room for the pieces before and after.
+  /// Makes one piece for each stage, leader and cohort. A piece needs all its data in memory at
+  /// once, so if a device cannot hold all of the plan's data, its pieces are limited to a third of
+  /// its capacity. That leaves room for the pieces before and after.
   void cut_into_pieces() {
     struct Open {
       PieceId piece = kNone;
@@ -164,12 +193,12 @@ class Planner {
     const CsrLists stages = nodes_by_stage();
     layout_.piece_of.resize(graph_.size());
     for (std::size_t stage = 0; stage < stages.size(); ++stage) {
-      std::map<DeviceId, Open> open;
+      std::map<std::pair<DeviceId, std::uint32_t>, Open> open;
       for (const NodeId node : stages[stage]) {
         const DeviceId device = placement_.device(node);
         const std::size_t capacity = machine_.devices[device].capacity;
         Open alone;
-        Open& current = stands_alone(node) ? alone : open[leader_of(node)];
+        Open& current = stands_alone(node) ? alone : open[{leader_of(node), cohorts_[node]}];
         const bool is_tight = totals[device] > capacity;
         if (is_tight && current.piece != kNone) current.bytes += add_bytes(node, current.piece);
         if (current.piece == kNone || (is_tight && current.bytes > capacity / 3)) {
@@ -393,6 +422,7 @@ class Planner {
   const Placement& placement_;
   const Machine& machine_;
   CsrLists edges_;
+  const std::vector<std::uint32_t> cohorts_;
   std::vector<PieceId> seen_;  // By operand: the last piece that was found to use it.
   /// By device: the first of the devices whose nodes may share pieces with its own, or itself.
   std::vector<DeviceId> leaders_;

@@ -106,8 +106,15 @@ class BlockBuilder {
   }
 
   void describe_control() {
-    for (const auto& [flag, runs_if_set] : control_.conditions)
+    block_.most_flag_bytes = control_.stop_flag.region.bytes();
+    for (const auto& [flag, runs_if_set] : control_.conditions) {
       block_.runs_if_set.push_back(runs_if_set);
+      block_.has_tile_flag |= flag.region.rows > 1;
+      block_.most_flag_bytes =
+          std::max(block_.most_flag_bytes, flag.window && !flag.window->count.param
+                                               ? flag.window->count.constant * flag.element_size
+                                               : flag.region.bytes());
+    }
     if (control_.count) {
       block_.count_param = inner_->find(control_.count->param);
       block_.most_count = control_.count->param->max.value_or(0);

@@ -68,6 +68,8 @@ class Block final : public Body {
   std::vector<planning::ResourceId> resources;  ///< Those of `inner` that the outer graph supplies.
   std::vector<std::uint32_t> params;            ///< Likewise.
   std::vector<bool> runs_if_set;                ///< By condition.
+  bool has_tile_flag = false;
+  std::size_t most_flag_bytes = 0;
   std::uint32_t count_param = planning::kNone;  ///< Of `inner`.
   std::size_t most_count = 0;
   bool is_resizable = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/threading/cache_line.h"
+#include "scheduler/execution/prelude.h"
 #include "scheduler/replay/bindings.h"
 
 namespace tideline::scheduler {
@@ -13,6 +14,16 @@ constexpr std::size_t kMostRoundsAtOnce = 1024;
 
 /// A dummy base address for recording a piece before its first run. It is never accessed.
 constexpr std::uintptr_t kDummyAddress = 1 << 20;
+
+/// The tag of an overflow is the address of its block.
+void explain_overflow(const backend::Overflow& overflow) {
+  const Block& block = *reinterpret_cast<const Block*>(overflow.tag);
+  try {
+    check_count(overflow.count, block.most_count);
+  } catch (const Error& error) {
+    raise(error.code(), "{}: {}", block.label, error.what());
+  }
+}
 
 }  // namespace
 
@@ -78,10 +89,7 @@ void PieceCommands::replay(Encoder& encoder, PieceCache& cache, RoundBudget* bud
   if (budget != nullptr && budget->flag()) {
     const planning::Access& flag = *budget->flag();
     if (cache.flag.resource != flag.resource || cache.flag.region != flag.region) {
-      cache.flag_writers = tasks_with_operand([&](const Operand& operand) {
-        return operand.has_bytes() && operand.resource == flag.resource &&
-               operand.mode != AccessMode::kRead && may_overlap(operand.region, flag.region);
-      });
+      cache.flag_writers = writers_of(flag);
       cache.flag = flag;
     }
     rounds = {.flag = locate_flag(flag), .flag_writers = cache.flag_writers};
@@ -91,18 +99,29 @@ void PieceCommands::replay(Encoder& encoder, PieceCache& cache, RoundBudget* bud
       copy = encoder.device().memory().take(RoundBudget::FlagCopy::kFlagOffset + rounds.flag.size(),
                                             kCacheLine, MemoryKind::kHost);
     }
-    if (budget != nullptr) rounds.rounds_run = budget->flag_copy().rounds_run();
+    if (budget != nullptr) {
+      rounds.rounds_run = budget->flag_copy().rounds_run();
+      rounds.done = budget->taken() - 1;
+    }
   }
   if (budget != nullptr && budget->round_param() == kNone)
     rounds.most += budget->take(kMostRoundsAtOnce - 1);
+  if (plan_.has_counts()) rounds.overflow = encoder.watch_overflow(explain_overflow);
   const std::size_t taken = cache.recording->replay(encoder, *this, rounds);
   if (budget != nullptr) budget->give_back(rounds.most - taken);
-  if (joint_ != nullptr) count_transfers(taken);
+  if (joint_ != nullptr) count_transfers(rounds.flag.empty() ? taken : 1);
   if (rounds.flag.empty()) return;
   encoder.copy(
       {.from = rounds.flag.data(), .to = budget->flag_copy().flag(), .width = rounds.flag.size()});
   budget->flag_copy().sent_bytes = rounds.flag.size();
   budget->flag_copy().rounds = taken;
+}
+
+std::vector<std::uint32_t> PieceCommands::writers_of(const planning::Access& flag) const {
+  return tasks_with_operand([&](const Operand& operand) {
+    return operand.has_bytes() && operand.resource == flag.resource &&
+           operand.mode != AccessMode::kRead && may_overlap(operand.region, flag.region);
+  });
 }
 
 void PieceCommands::count_transfers(std::size_t rounds) const {
@@ -158,6 +177,7 @@ void PieceCommands::encode(std::size_t task, Encoder& encoder) const {
     return joint_->steps[task].transfers.front().is_small() ? encoder.copy_together(copies)
                                                             : encoder.copy(copies[0]);
   }
+  if (graph_.nodes[node(task)].is_block) return encode_block(task, own, encoder);
   Bindings bindings;
   bind_in_places(graph_, *table_, node(task), own.places, own.addresses, bindings);
   try {
@@ -168,6 +188,54 @@ void PieceCommands::encode(std::size_t task, Encoder& encoder) const {
         {code_of(error), str_format("{}: {}", graph_.label(node(task)), describe(error)), error},
         static_cast<std::uint32_t>(task), encoder);
   }
+}
+
+void PieceCommands::encode_block(std::size_t task, const Places& own, Encoder& encoder) const {
+  const InnerPlan& inner = plan_.inner_plan(node(task));
+  const Block& block = inner.block();
+  const std::span<const std::uint32_t> ids = graph_.operands_of[node(task)];
+  std::vector<Binding> places;
+  places.reserve(inner.extents(ids).size());
+  for (const std::uint32_t id : inner.extents(ids))
+    places.push_back(own.locate(graph_.operands[id].resource, graph_.operands[id].region));
+  const std::shared_ptr<const BindingTable> table = inner.table_for(graph_, node(task), *table_);
+  const PieceCommands body(*inner.plan(), 0, table, places);
+
+  bool writes_its_input = false;
+  const auto take_input = [&](std::size_t index) -> std::span<const std::byte> {
+    const Operand& input = graph_.operands[ids[index]];
+    writes_its_input |= has_operand(task, [&](const Operand& other) {
+      return other.has_bytes() && other.resource == input.resource && is_writing(other.mode) &&
+             may_overlap(other.region, input.region);
+    });
+    const Region& region = table_->region_of(input);
+    if (region.empty()) return {};
+    const std::size_t place = planning::find_place(own.places, input.resource, input.region);
+    return {locate_within(own.places[place].region, own.addresses[place], region).data,
+            region.width};
+  };
+  SmallVector<backend::Control::Condition, 4> conditions;
+  for (const bool runs_if_set : block.runs_if_set)
+    conditions.push_back({take_input(block.first_flag() + conditions.size()), runs_if_set});
+  backend::Control control{conditions, static_cast<std::uint32_t>(block.rounds)};
+
+  std::vector<std::uint32_t> counted_tasks;
+  if (block.count_param != kNone) {
+    counted_tasks = body.tasks_with_operand(
+        [&](const Operand& operand) { return operand.param == block.count_param; });
+    control.count = take_input(block.first_access() - 1).data();
+    control.most_count = static_cast<std::uint32_t>(block.most_count);
+    control.counted_tasks = counted_tasks;
+    control.tag = reinterpret_cast<std::uintptr_t>(&block);
+  }
+  std::vector<std::uint32_t> flag_writers;
+  if (block.stop_flag) {
+    control.stop_flag = body.locate_flag(*block.stop_flag);
+    flag_writers = body.writers_of(*block.stop_flag);
+  }
+  if (writes_its_input) flag_writers = body.tasks_with_operand([](const Operand&) { return true; });
+  control.flag_writers = flag_writers;
+  encoder.nest(body, control);
 }
 
 std::vector<std::uint32_t> PieceCommands::find_changes(const PieceCache& cache) const {

@@ -41,6 +41,8 @@ class PieceCommands final : private CommandGraph {
   void replay(Encoder& encoder, PieceCache& cache, RoundBudget* budget) const;
 
  private:
+  struct Places;
+
   // The command graph's tasks are the piece's nodes, or the steps of a joint piece.
   std::size_t size() const override {
     return joint_ != nullptr ? joint_->steps.size() : piece_.size();
@@ -50,6 +52,9 @@ class PieceCommands final : private CommandGraph {
   }
   DeviceCore* peer(std::size_t task) const override;
   void encode(std::size_t task, Encoder& encoder) const override;
+
+  void encode_block(std::size_t task, const Places& own, Encoder& encoder) const;
+  std::vector<std::uint32_t> writers_of(const planning::Access& flag) const;
 
   /// The places on one device, with their addresses.
   struct Places {

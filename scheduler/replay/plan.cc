@@ -206,8 +206,7 @@ std::string Plan::describe_block(NodeId node) const {
       str_format("a {} of {} task{}", inner.block().stop_flag ? "loop" : "block", tasks,
                  tasks == 1 ? "" : "s");
   if (!task.is_host_block()) return what + ", for which the device decides";
-  return str_format("{}, for which the host decides, because {}", what,
-                    inner.obstacle().empty() ? "a flag is a tile" : inner.obstacle());
+  return str_format("{}, for which the host decides, because {}", what, inner.obstacle());
 }
 
 void Plan::record_first_slot() {

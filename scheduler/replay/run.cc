@@ -67,7 +67,7 @@ Run::Ops Run::submit(const RunSpec& spec) {
     run->lease_->set_owner(live.handle, run);
     run->link_pieces(spec.edges, spec.plan->max_in_flight() == 1 ? predecessor : nullptr);
   }
-  if (spec.measurements || spec.numbers || run->scheduler_.runs_tasks_singly())
+  if (spec.measurements || run->scheduler_.runs_tasks_singly())
     run->fall_back_locked(Cause::kRequested);
   return {live.handle, live.summary};
 }
@@ -205,6 +205,9 @@ Admission Run::admit_piece(PieceId id, Op& op) {
   if (live_->fallback) return Admission::kDrop;
   live_->monitor.on_piece_admitted();
   if (is_single) {
+    // Until now a fallback could have given the number to another op.
+    const NodeId node = plan().layout().order[plan().layout().pieces[id].begin];
+    if (live_->numbers) live_->numbers->give(op, plan().compiled().recorded_id(node), live_->round);
     make_final(id);
     return Admission::kRun;
   }
@@ -470,7 +473,7 @@ bool Run::cancel() {
 
 bool Run::withdraw(Op& handle) {
   const std::lock_guard lock(mutex_);
-  if (!live_ || !live_->is_open() || live_->is_withdrawn) return false;
+  if (!live_ || !live_->is_open() || live_->is_withdrawn || live_->numbers) return false;
   std::vector<Op*> parts;
   parts.reserve(live_->pieces.size() + 1);
   for (const PieceState& piece : live_->pieces) {

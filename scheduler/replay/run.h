@@ -35,7 +35,7 @@ struct RunSpec {
   const RoundOf* round_of = nullptr;
   /// If not null, each task runs by itself, and its time goes here, by its recorded id.
   std::shared_ptr<std::vector<planning::Measurement>> measurements = nullptr;
-  /// If not null, each task runs by itself, and `.numbered()` tasks take their numbers from here.
+  /// If not null, `.numbered()` tasks take their numbers from here.
   std::shared_ptr<Numbers> numbers = nullptr;
 };
 
@@ -50,7 +50,7 @@ struct RunSpec {
 class Run final : public CompositeOp, public Watched, public std::enable_shared_from_this<Run> {
  public:
   enum class Cause : std::uint8_t {
-    kRequested,       ///< Each task is to be timed, traced, numbered or waited for by itself.
+    kRequested,       ///< Each task is to be timed, traced or waited for by itself.
     kFailure,         ///< A task or an input has failed, or a device is lost.
     kCancellation,    ///< The run or one of its predecessors was cancelled.
     kTaskWaits,       ///< A running task defers its end, or waits inside for long.

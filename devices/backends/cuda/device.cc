@@ -77,6 +77,7 @@ DeviceProperties query_properties(CUdevice device) {
 Device::Device(const DeviceSpec& spec)
     : context_(std::make_shared<Context>(spec)),
       executors_(std::make_shared<resident::Executors>(context_)),
+      control_kernels_(std::make_shared<ControlKernels>(context_)),
       properties_(query_properties(context_->device())) {
   properties_.compute_units = context_->multiprocessors();
 }
@@ -136,13 +137,15 @@ std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options
 }
 
 std::unique_ptr<backend::Recording> Device::create_recording(const ReplayOptions& options) {
-  return std::make_unique<Recording>(executors_, options);
+  return std::make_unique<Recording>(executors_, control_kernels_, options);
 }
 
 bool Device::can_replay_for(backend::Device& peer) {
   // Loading stalls the driver, which is allowed now and not while a graph is built.
-  for (Device* device : {this, &static_cast<Device&>(peer)})
+  for (Device* device : {this, &static_cast<Device&>(peer)}) {
     device->copy_kernel_.load(device->context_);
+    device->control_kernels_->load();
+  }
   return true;
 }
 

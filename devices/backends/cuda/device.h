@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "devices/backends/cuda/context/context.h"
+#include "devices/backends/cuda/control_kernels.h"
 #include "devices/backends/cuda/copy_kernel.h"
 #include "devices/backends/cuda/resident/executor.h"
 #include "devices/hal/backend.h"
@@ -27,6 +28,7 @@ class Device final : public backend::Device {
   std::unique_ptr<backend::Queue> create_queue(const QueueOptions& options) override;
   std::unique_ptr<backend::Recording> create_recording(const ReplayOptions& options) override;
   bool can_replay_for(backend::Device& peer) override;
+  bool can_decide() override { return control_kernels_->load(); }
   std::size_t merge_copies(std::span<const StridedCopy> copies,
                            backend::CommandSink& sink) override {
     return copy_kernel_.merge(copies, sink);
@@ -34,10 +36,12 @@ class Device final : public backend::Device {
   std::optional<backend::Functions> load(const Image& image, bool checks_bounds) override;
 
   Context& context() const { return *context_; }
+  ControlKernels& control_kernels() const { return *control_kernels_; }
 
  private:
   const std::shared_ptr<Context> context_;
   const std::shared_ptr<resident::Executors> executors_;
+  const std::shared_ptr<ControlKernels> control_kernels_;
   DeviceProperties properties_;
   CopyKernel copy_kernel_;
 

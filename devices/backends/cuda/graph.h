@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "devices/backends/cuda/context/context.h"
+#include "devices/backends/cuda/control_kernels.h"
 #include "devices/hal/backend.h"
 
 namespace tideline::cuda {
@@ -25,12 +26,23 @@ class Graph {
     kProgrammatic,
   };
 
-  /// Builds the graph, and captures native commands on `stream`.
-  Graph(Context& context, const backend::CommandGraph& command_graph, CUstream stream, Edges edges);
+  /// A loop over several devices cannot be a WHILE node, whose body must have one context. Instead
+  /// its graph is *gated*, and launched several times ahead: it starts with a kernel on each device
+  /// that disables the device's nodes once the flag is set. These tasks may write that flag.
+  using FlagWriters = std::optional<std::vector<std::uint32_t>>;
+
+  /// Builds the graph, and captures native commands on `stream`. `state` must outlive the graph's
+  /// launches.
+  Graph(Context& context, ControlState& state, const backend::CommandGraph& command_graph,
+        CUstream stream, Edges edges, const FlagWriters& gated_for = std::nullopt);
 
   /// The edges that a rebuilt graph should have: `kPlain`, once a programmatic edge has prevented
   /// an update.
   Edges edges() const { return edges_; }
+
+  /// Whether the same commands could make a gated graph.
+  bool can_be_gated() const;
+  const FlagWriters& gated_for() const { return gated_for_; }
 
   /// Whether the graph may be launched on `stream`. Captured work is tied to its stream, because it
   /// may use that stream's resources, such as the workspace of a cuBLAS handle.
@@ -63,6 +75,7 @@ class Graph {
     bool is_enabled;
     bool is_early = false;        ///< A programmatic edge ends here.
     bool precedes_early = false;  ///< A programmatic edge starts here.
+    std::size_t nested_task = 0;  ///< Tells apart the tasks of nested graphs, within one task.
   };
   struct Destroy {
     void operator()(CUgraph graph) const;
@@ -76,11 +89,16 @@ class Graph {
 
   std::unique_ptr<std::remove_pointer_t<CUgraph>, Destroy> graph_;
   std::unique_ptr<std::remove_pointer_t<CUgraphExec>, Destroy> executable_;
+  ControlState* state_;
   std::vector<Node> nodes_;
-  std::vector<std::size_t> starts_ = {0};  // Where each task's nodes start.
-  bool has_changed_ = false;               // Since the last launch.
+  std::vector<CUgraphConditionalHandle> handles_;
+  std::vector<std::size_t> first_handles_;  // By task.
+  bool changes_itself_ = false;             // Some kernel updates a node.
+  std::vector<std::size_t> starts_ = {0};   // Where each task's nodes start.
+  bool has_changed_ = false;                // Since the last launch.
   std::optional<unsigned long long> captured_on_;
   Edges edges_;
+  FlagWriters gated_for_;
 };
 
 }  // namespace tideline::cuda

@@ -1,5 +1,6 @@
 #include "devices/backends/cuda/node_writer.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -8,12 +9,17 @@
 
 namespace tideline::cuda {
 
-void NodeWriter::write(const backend::CommandGraph& command_graph, std::size_t task) {
-  const auto* const peer = static_cast<const Device*>(command_graph.peer(task));
+void NodeWriter::on_device(const backend::Device* device, const std::function<void()>& action) {
+  const auto* const peer = static_cast<const Device*>(device);
   context_ = peer != nullptr ? &peer->context() : &own_context_;
+  kernels_ = peer != nullptr ? &peer->control_kernels() : &state_.kernels();
   // A kernel node runs in the context that is current when the node is made.
   const CurrentContext current(context_->handle());
-  command_graph.write(task, *this);
+  action();
+}
+
+void NodeWriter::write(const backend::CommandGraph& command_graph, std::size_t task) {
+  on_device(command_graph.peer(task), [&] { command_graph.write(task, *this); });
 }
 
 void NodeWriter::launch(const backend::Function& function, const Grid& grid,
@@ -32,7 +38,53 @@ void NodeWriter::put_kernel(const backend::Function& function, const Grid& grid,
   SmallVector<void*, 16> parameters = parameters_of(arguments, kernel.entry_offsets());
   CUgraphNodeParams node =
       kernel_node(context_->handle(), kernel.handle(arguments), grid, parameters.data());
-  put(node, kernel.early_handle(arguments), is_enabled);
+  if (counted_ == nullptr || !is_enabled)
+    return put(node, kernel.early_handle(arguments), is_enabled);
+  node.kernel.func = kernel.general_handle();
+  put_counted({.status = state_.status(),
+               .count = counted_->count,
+               .tag = counted_->tag,
+               .most = counted_->most_count,
+               .group_size = narrow(grid.group_size.x),
+               .offsets = size_offsets(*kernel.info().portable)},
+              node);
+}
+
+CUgraphNodeParams NodeWriter::control_node(CUfunction function, void** parameter) const {
+  return kernel_node(context_->handle(), function, {{1}, {1}}, parameter);
+}
+
+void NodeWriter::put_decision(ControlKernels::Decision decision,
+                              std::span<const backend::Control::Condition> conditions) {
+  for (const auto& [flag, runs_if_set] : conditions)
+    decision.flags[decision.flag_count++] = {flag.data(), narrow(flag.size()),
+                                             runs_if_set ? 1U : 0U};
+  void* parameter = &decision;
+  CUgraphNodeParams node = control_node(kernels_->decide(), &parameter);
+  put(node, nullptr, true);
+}
+
+void NodeWriter::nest(const backend::CommandGraph& body, const backend::Control& control) {
+  const auto write_tasks = [&] {
+    put_tasks(body, [&](std::size_t task) {
+      counted_ = std::ranges::binary_search(control.counted_tasks, task) ? &control : nullptr;
+      body.write(task, *this);
+      counted_ = nullptr;
+    });
+  };
+  const bool is_loop = control.rounds > 1;
+  if (!is_loop && control.conditions.empty()) return write_tasks();
+
+  const auto [handle, index] = take_handle();
+  ControlKernels::Decision decision{handle, state_.status(), is_loop ? state_.state(index) : 0};
+  put_decision(decision, control.conditions);
+  put_conditional(handle, is_loop ? CU_GRAPH_COND_TYPE_WHILE : CU_GRAPH_COND_TYPE_IF, [&] {
+    write_tasks();
+    if (!is_loop) return;
+    decision.most_rounds = control.rounds;
+    const backend::Control::Condition goes_on{control.stop_flag, /*runs_if_set=*/false};
+    put_decision(decision, {&goes_on, 1});
+  });
 }
 
 void NodeWriter::copy(const StridedCopy& copy) {

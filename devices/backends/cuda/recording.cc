@@ -1,8 +1,10 @@
 #include "devices/backends/cuda/recording.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/errors.h"
+#include "base/logging.h"
 #include "devices/backends/cuda/queue.h"
 
 namespace tideline::cuda {
@@ -12,6 +14,11 @@ namespace {
 /// device. A segment must pay for the two launches that it adds.
 constexpr resident::Microseconds kLeastGainOfWhole{-10};
 constexpr resident::Microseconds kLeastGainOfSegment{8};
+
+/// A gated graph takes an instantiation, so only a loop that has had this many rounds gets one.
+constexpr std::size_t kRoundsBeforeGate = 16;
+/// A round that its gate disables takes about as long as a round trip to the host.
+constexpr std::size_t kMostGatedRounds = 16;
 
 }  // namespace
 
@@ -36,9 +43,9 @@ void Recording::prepare(const backend::CommandGraph& command_graph) {
 
 std::vector<Recording::Part> Recording::resident_parts(const backend::CommandGraph& command_graph) {
   std::vector<Part> parts;
-  for (std::size_t task = 0; task < command_graph.size(); ++task) {
-    if (command_graph.peer(task) != nullptr) return parts;  // A kernel has one device.
-  }
+  for (std::size_t task = 0; task < command_graph.size(); ++task)
+    has_peers_ |= command_graph.peer(task) != nullptr;
+  if (has_peers_) return parts;  // A kernel has one device.
   const auto try_to_add = [&](resident::Segment tasks, resident::Microseconds least_gain) {
     auto replay = std::make_unique<resident::Replay>(executors_, options_, least_gain,
                                                      resident::SegmentView(command_graph, tasks));
@@ -76,17 +83,39 @@ bool Recording::update(Part& part, CUstream stream, const backend::CommandGraph&
                        std::span<const std::uint32_t> changed) {
   if (part.resident && part.resident->update(command_graph, changed)) return false;
   try {
-    return !graph_for(part.graphs, stream, command_graph, changed).is_instantiated();
+    const Graph& graph = graph_for(part.graphs, stream, command_graph, changed);
+    if (!part.wanted_gate || !graph.can_be_gated()) return !graph.is_instantiated();
+    try_to_gate(part, stream, command_graph);
+    return !part.graphs.front().is_instantiated();
   } catch (...) {
     part.graphs.clear();
     throw;
   }
 }
 
+void Recording::try_to_gate(Part& part, CUstream stream,
+                            const backend::CommandGraph& command_graph) {
+  Graph& graph = part.graphs.front();
+  try {
+    graph = Graph(context_, control_, command_graph, stream, graph.edges(),
+                  std::exchange(part.wanted_gate, std::nullopt));
+  } catch (const Error& error) {
+    log(LogLevel::kInfo, "a loop cannot run ahead: {}", error.what());
+    part.has_refused_gate = true;
+  }
+}
+
 void Recording::instantiate() {
   const CurrentContext current(context_.handle());
   for (Part& part : parts_) {
-    for (Graph& graph : part.graphs) graph.instantiate();
+    try {
+      for (Graph& graph : part.graphs) graph.instantiate();
+    } catch (const Error& error) {
+      if (!part.graphs.front().gated_for()) throw;
+      log(LogLevel::kInfo, "a loop cannot run ahead: {}", error.what());
+      part.has_refused_gate = true;
+      part.graphs.clear();
+    }
   }
 }
 
@@ -98,8 +127,9 @@ std::optional<backend::Replayed> Recording::replay(backend::Queue& queue,
   if (parts_.size() == 1) return run(parts_.front(), stream, command_graph, rounds);
   backend::Replayed all;
   for (Part& part : parts_)
-    all.commands +=
-        run(part, stream, resident::SegmentView(command_graph, part.tasks), {}).commands;
+    all.commands += run(part, stream, resident::SegmentView(command_graph, part.tasks),
+                        {.overflow = rounds.overflow})
+                        .commands;
   return all;
 }
 
@@ -110,7 +140,22 @@ backend::Replayed Recording::run(Part& part, CUstream stream,
     if (const auto replayed = part.resident->run(stream, command_graph, rounds)) return *replayed;
   }
   try {
-    return {graph_for(part.graphs, stream, command_graph, {}).launch(stream)};
+    Graph& graph = graph_for(part.graphs, stream, command_graph, {});
+    const Graph::FlagWriters& gate = graph.gated_for();
+    backend::Replayed replayed{control_.begin_replay(stream, rounds, gate.has_value())};
+    const bool may_run_ahead = has_peers_ && rounds.most > 1 && !rounds.flag.empty() &&
+                               rounds.flag.size() <= backend::Control::kMostFlagBytes;
+    if (may_run_ahead && gate && std::ranges::equal(*gate, rounds.flag_writers)) {
+      replayed.rounds =
+          std::clamp<std::size_t>(rounds.done, 1, std::min(rounds.most, kMostGatedRounds));
+      *rounds.rounds_run = narrow(replayed.rounds);  // Unless a gate closes.
+    } else if (may_run_ahead && !gate && !part.has_refused_gate &&
+               rounds.done >= kRoundsBeforeGate) {
+      part.wanted_gate.emplace(rounds.flag_writers.begin(), rounds.flag_writers.end());
+    }
+    for (std::size_t round = 0; round < replayed.rounds; ++round)
+      replayed.commands += graph.launch(stream);
+    return replayed;
   } catch (...) {
     part.graphs.clear();
     throw;
@@ -144,9 +189,10 @@ Graph& Recording::graph_for(std::vector<Graph>& graphs, CUstream stream,
   }
   const auto found = std::ranges::find_if(graphs, runs_here);
   if (found == graphs.end())
-    return graphs.emplace_back(context_, command_graph, stream, Graph::Edges::kProgrammatic);
+    return graphs.emplace_back(context_, control_, command_graph, stream,
+                               Graph::Edges::kProgrammatic);
   if (!found->update(context_, command_graph, changed)) {
-    Graph fresh(context_, command_graph, stream, found->edges());
+    Graph fresh(context_, control_, command_graph, stream, found->edges());
     if (!found->adopt(fresh)) *found = std::move(fresh);
   }
   return *found;

@@ -18,8 +18,12 @@ namespace tideline::cuda {
 /// kernels become resident kernels, and the tasks between them become CUDA Graphs.
 class Recording final : public backend::Recording {
  public:
-  Recording(std::shared_ptr<resident::Executors> executors, const ReplayOptions& options)
-      : executors_(std::move(executors)), context_(executors_->context()), options_(options) {}
+  Recording(std::shared_ptr<resident::Executors> executors,
+            std::shared_ptr<ControlKernels> control_kernels, const ReplayOptions& options)
+      : executors_(std::move(executors)),
+        context_(executors_->context()),
+        options_(options),
+        control_(std::move(control_kernels)) {}
   ~Recording() override;
 
   void prepare(const backend::CommandGraph& command_graph) override;
@@ -38,11 +42,14 @@ class Recording final : public backend::Recording {
     resident::Segment tasks;
     std::unique_ptr<resident::Replay> resident = nullptr;
     std::vector<Graph> graphs = {};  // One graph, or with captured work one for each stream.
+    Graph::FlagWriters wanted_gate = std::nullopt;  // Set once a loop has proved to be long.
+    bool has_refused_gate = false;
   };
 
   std::vector<Part> resident_parts(const backend::CommandGraph& command_graph);
   bool update(Part& part, CUstream stream, const backend::CommandGraph& command_graph,
               std::span<const std::uint32_t> changed);
+  void try_to_gate(Part& part, CUstream stream, const backend::CommandGraph& command_graph);
   backend::Replayed run(Part& part, CUstream stream, const backend::CommandGraph& command_graph,
                         const backend::Rounds& rounds);
   Graph& graph_for(std::vector<Graph>& graphs, CUstream stream,
@@ -52,6 +59,8 @@ class Recording final : public backend::Recording {
   const std::shared_ptr<resident::Executors> executors_;
   Context& context_;
   const ReplayOptions options_;
+  ControlState control_;
+  bool has_peers_ = false;
   std::vector<Part> parts_;  // In order. `prepare` fills it.
   // Why `prepare` could not make all tasks resident, if the options allowed it.
   std::string obstacle_;

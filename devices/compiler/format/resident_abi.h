@@ -9,6 +9,10 @@
 // A timeline is a word that only rises, and wraps around. Each lane that has a share in a launch
 // adds 1 to that launch's timeline in each round, so in round `n` the launch has ended when the
 // word reaches `n * shares`.
+//
+// A *branch* is the steps from a `kEnterKernel` to its `kLeaveKernel`, which every lane has. All
+// lanes read the same flags there, and so skip or repeat the branch together. The steps within a
+// branch wait only for each other, and their `n` is the number of times that the branch has run.
 
 namespace tideline_resident {
 
@@ -75,7 +79,8 @@ struct Step {
   Shape shape;
   unsigned share;
   unsigned shares;
-  unsigned timeline;  ///< Or `kNone`, if no other lane waits for the launch.
+  unsigned timeline;    ///< Or `kNone`, if no other lane waits for the launch.
+  unsigned is_counted;  ///< The count of the last `Branch` is the size of the launch.
 };
 
 constexpr unsigned arguments_offset(unsigned waits) {
@@ -98,6 +103,51 @@ struct Move {
   unsigned long pattern = 0;
 };
 
+/// As `Step::kernel`, the two ends of a branch.
+constexpr unsigned kEnterKernel = kNone - 2;
+constexpr unsigned kLeaveKernel = kNone - 3;
+
+constexpr unsigned kMostDepth = 16;
+constexpr unsigned kMostFlags = 4;
+
+/// What an end of a branch tests. The flags of a `kEnterKernel` are its conditions, and a
+/// `kLeaveKernel` has the stop flag of a loop.
+struct alignas(kAlignment) Branch {
+  struct Flag {
+    const unsigned char* data;
+    unsigned bytes;
+    unsigned runs_if_set;
+  };
+
+  Flag flags[kMostFlags];
+  const unsigned* count;  ///< Or null.
+  unsigned long tag;      ///< For an `Overflow`.
+  unsigned most_count;
+  unsigned flag_count;
+  unsigned rounds;
+  /// Where a counted launch has the implicit arguments that depend on its size, or `kNone`.
+  unsigned size_offsets[3];
+};
+
+/// What follows the `Branch` in the arguments of an end of a branch. It differs from lane to lane.
+struct alignas(kAlignment) Link {
+  /// The other end is in this page. A lane skips to the last step, or repeats after the first.
+  Page page;
+  unsigned step;  ///< The offset of that step within the page.
+  unsigned depth;
+  /// Timelines. The first two are the branch's own `kRoundBegan` and `kRoundEnded`. From `runs` on,
+  /// each lane has a word for the number of times that the branch has run.
+  unsigned began;
+  unsigned ended;
+  unsigned runs;
+};
+
+/// In host memory: the first count that was above its bound.
+struct Overflow {
+  unsigned long tag;
+  unsigned long count;
+};
+
 /// The resident kernel's parameter.
 struct Order {
   unsigned char* table;
@@ -107,6 +157,7 @@ struct Order {
   unsigned long wait_limit;  ///< In milliseconds.
   unsigned rounds;
   unsigned* rounds_run;  ///< In host memory, or null.
+  Overflow* overflow;
 };
 
 }  // namespace tideline_resident

@@ -211,7 +211,6 @@ class BasicBuilder {
   [[nodiscard]] Builder&& always() && { return std::move(always()); }
 
   /// Gives the task the next number of `sequence` when it is submitted, or at each run of its plan.
-  /// A plan that has a numbered task runs all its tasks as eager tasks.
   Builder& numbered(std::shared_ptr<Sequence> sequence) & {
     spec_.sequence = std::move(sequence);
     return self();

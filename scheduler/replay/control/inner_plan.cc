@@ -35,9 +35,13 @@ std::string InnerPlan::find_obstacle() const {
     if (node.is_user_code || !node.is_recordable || node.ignores_failures)
       return "a task is native, checks bounds, has always() or is decided on the host";
   }
+  if (block_.runs_if_set.size() > backend::Control::kMostConditions)
+    return "of its many conditions";
+  if (block_.has_tile_flag || block_.most_flag_bytes > backend::Control::kMostFlagBytes)
+    return "a flag is a tile, or is large";
   if (block_.rounds == 0 || block_.rounds > INT32_MAX) return "of its number of rounds";
   if (repetition().round_param != kNone) return "its tasks use the number of the round";
-  if (block_.count_param != kNone && !block_.is_resizable)
+  if (block_.count_param != kNone && (!block_.is_resizable || block_.most_count > INT32_MAX))
     return "its kernel is a native image, or requires a size of group";
   const auto holds_flag = [&](const planning::Access& place) {
     return place.resource == block_.stop_flag->resource &&
@@ -53,11 +57,7 @@ void InnerPlan::adapt(planning::Graph& outer, planning::Node& node,
   const planning::Layout& layout = plan_->layout();
   if (!layout.pieces.empty()) node.choice = outer.add_choice({&layout.pieces[0].device, 1});
   node.seconds = static_cast<float>(plan_->compiled().makespan());
-  const auto is_row = [](const Operand& flag) { return flag.region.rows == 1; };
-  node.is_recordable =
-      obstacle_.empty() &&
-      std::ranges::all_of(
-          std::span(operands).subspan(block_.first_flag(), block_.runs_if_set.size()), is_row);
+  node.is_recordable = obstacle_.empty();
   if (!node.is_recordable) return;
 
   const auto first_block = static_cast<planning::ResourceId>(outer.resources.size());

@@ -240,6 +240,25 @@ TEST_P(ControlFlow, ARepetitionTellsItsRounds) {
   EXPECT_ERROR(kInvalidArgument, Task().rounds(), "only for a run of Plan::repeat");
 }
 
+TEST_P(ControlFlow, ALongLoopOverSeveralDevicesStopsAtItsFlag) {
+  DeviceContext& near = *rt->devices()[rt->devices().size() > 2 ? 1 : 0];
+  const Param<int> step = graph.param(100);
+  add(graph.task().on(near), x, 1);
+  in(graph).launch(program.kernel("test"), Range{1}, x, step, write(done));
+  in(graph).uses(read(done)).launch(program.kernel("add"), Range{4}, y, 2);
+  const Plan plan = compile();
+  EXPECT_EQ(plan.repeat_until(done, 1000).run().rounds(), (RoundCount{100, true}));
+  plan.run();
+  EXPECT_EQ(plan.repeat_until(done, 50).run().rounds(), (RoundCount{50, false}));
+  for (const int rounds : {1, 2, 3, 16, 17, 32, 33}) {
+    const int goal = rt->download(x)[0] + rounds;
+    EXPECT_EQ(plan.repeat_until(done, 1000).run(bind(step, goal)).rounds(),
+              (RoundCount{static_cast<std::size_t>(rounds), true}));
+    EXPECT_THAT(rt->download(x), Each(goal));
+    EXPECT_THAT(rt->download(y), Each(2 * goal));
+  }
+}
+
 TEST_P(ControlFlow, AnOmittedTaskNeedsNoInputAndHealsNothing) {
   in(graph).when(flag).copy(x, y);
   const Plan plan = compile();

@@ -46,6 +46,9 @@ class Function final : public backend::Function {
     return entries_.whole != nullptr && is_whole(arguments) ? entries_.whole : entries_.general;
   }
 
+  /// The entry point that takes any launch.
+  CUfunction general_handle() const { return entries_.general; }
+
   /// Where each parameter of the entry point is within the packed arguments. A portable kernel's
   /// entry point takes them all as one.
   const std::vector<std::size_t>& entry_offsets() const { return entry_offsets_; }

@@ -39,14 +39,19 @@
   X(cuGetErrorString)                            \
   X(cuGraphAddEmptyNode)                         \
   X(cuGraphAddNode)                              \
+  X(cuGraphConditionalHandleCreate)              \
   X(cuGraphCreate)                               \
   X(cuGraphDestroy)                              \
   X(cuGraphExecDestroy)                          \
   X(cuGraphExecNodeSetParams)                    \
   X(cuGraphExecUpdate)                           \
   X(cuGraphInstantiate)                          \
+  X(cuGraphKernelNodeGetAttribute)               \
+  X(cuGraphKernelNodeSetAttribute)               \
   X(cuGraphLaunch)                               \
   X(cuGraphNodeSetEnabled)                       \
+  X(cuGraphNodeSetParams)                        \
+  X(cuGraphUpload)                               \
   X(cuGreenCtxCreate)                            \
   X(cuGreenCtxDestroy)                           \
   X(cuGreenCtxStreamCreate)                      \

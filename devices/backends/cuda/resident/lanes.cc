@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bitset>
+#include <numeric>
 #include <utility>
 
 namespace tideline::cuda::resident {
@@ -13,15 +14,18 @@ constexpr Microseconds kSolo{0.15};
 constexpr Microseconds kAcrossLanes{1.3};
 constexpr Microseconds kProgrammaticEdge{0.7};
 constexpr Microseconds kPlainEdge{1.05};
-constexpr Microseconds kGraphNode{0.35};  // With any edges or none.
+constexpr Microseconds kConditionalNode{2.5};  // For each end, with the kernel that decides.
+constexpr Microseconds kGraphNode{0.35};       // With any edges or none.
 
 class LaneAssigner {
  public:
   explicit LaneAssigner(std::size_t most) : most_(most) {}
 
+  std::uint32_t size() const { return static_cast<std::uint32_t>(result_.places.size()); }
+
   /// Places the next launch, and returns its number.
   std::uint32_t add(std::vector<std::uint32_t> follows, const Launch& what) {
-    const auto launch = static_cast<std::uint32_t>(result_.places.size());
+    const auto launch = size();
     std::ranges::sort(follows);
     follows.erase(std::ranges::unique(follows).begin(), follows.end());
 
@@ -36,12 +40,18 @@ class LaneAssigner {
       known.idle.set(lane);
     }
     known_.push_back(known);
-    result_.places.push_back({std::move(follows), std::move(lanes), what.is_brief});
+    result_.places.push_back(
+        {std::move(follows), std::move(lanes), what.is_brief || what.is_end(), what.role});
     return launch;
   }
 
   Lanes finish() && {
     result_.count = last_.size();
+    for (Lanes::Place& place : result_.places) {
+      if (place.role == Launch::Role::kWork) continue;
+      place.lanes.resize(result_.count);
+      std::iota(place.lanes.begin(), place.lanes.end(), 0);
+    }
     return std::move(result_);
   }
 
@@ -115,10 +125,21 @@ Lanes assign_lanes(const backend::CommandGraph& command_graph, const Launches& l
                    std::size_t most) {
   LaneAssigner assigner(most);
   std::vector<std::uint32_t> ends;  // The last launch of each task.
+  std::vector<std::uint32_t> open;  // The first launch of each branch that has not been left.
   for (std::size_t task = 0; task < launches.tasks(); ++task) {
     std::vector<std::uint32_t> follows;
     for (const std::uint32_t earlier : command_graph.waits(task)) follows.push_back(ends[earlier]);
     for (const Launch& launch : launches.of(task)) {
+      if (launch.follows) {
+        follows = *launch.follows;
+        for (std::uint32_t& earlier : follows) earlier = assigner.size() - earlier;
+      }
+      if (launch.role == Launch::Role::kEnter) open.push_back(assigner.size());
+      if (launch.role == Launch::Role::kLeave) {
+        follows.resize(assigner.size() - open.back());
+        std::iota(follows.begin(), follows.end(), open.back());
+        open.pop_back();
+      }
       follows = {assigner.add(std::move(follows), launch)};
     }
     ends.push_back(follows.front());
@@ -142,15 +163,18 @@ Microseconds expected_gain(const Lanes& lanes) {
   std::vector<Ends> ends;  // Of each launch.
   std::vector<Microseconds> lane_ends(lanes.count);
   Ends last{.graph = kGraphNode * lanes.places.size()};
-  for (const auto& [follows, own, is_brief] : lanes.places) {
+  for (const auto& [follows, own, is_brief, role] : lanes.places) {
     const Microseconds step = is_brief && lanes.count == 1 ? kSolo : kWithinLane;
     Ends end;
     for (const std::uint32_t lane : own)
       end.resident = std::max(end.resident, lane_ends[lane] + step);
-    const Microseconds edge =
-        follows.size() == 1 && own.size() == 1 ? kProgrammaticEdge : kPlainEdge;
+    const Microseconds edge = role != Launch::Role::kWork              ? kConditionalNode
+                              : follows.size() == 1 && own.size() == 1 ? kProgrammaticEdge
+                                                                       : kPlainEdge;
     for (const std::uint32_t earlier : follows) {
-      if (own.size() != 1 || lanes.places[earlier].lanes != own)
+      const bool is_in_order =
+          role == Launch::Role::kLeave || lanes.places[earlier].role == Launch::Role::kEnter;
+      if (!is_in_order && (own.size() != 1 || lanes.places[earlier].lanes != own))
         end.resident = std::max(end.resident, ends[earlier].resident + kAcrossLanes);
       end.graph = std::max(end.graph, ends[earlier].graph + edge);
     }

@@ -17,6 +17,7 @@ struct Lanes {
     std::vector<std::uint32_t> follows = {};  ///< Launches.
     std::vector<std::uint32_t> lanes = {};    ///< One for each share of its groups.
     bool is_brief = false;
+    Launch::Role role = Launch::Role::kWork;  ///< An end of a branch has all lanes.
   };
 
   std::vector<Place> places = {};

@@ -1,6 +1,7 @@
 #include "devices/backends/cuda/resident/launches.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <set>
 #include <utility>
@@ -8,11 +9,34 @@
 #include "base/arithmetic.h"
 #include "base/errors.h"
 #include "devices/compiler/format/resident_abi.h"
+#include "devices/hal/portable.h"
 
 namespace tideline::cuda::resident {
 namespace {
 
+using tideline_resident::Branch;
 using tideline_resident::Move;
+
+/// A count is mostly far below its bound, and each further lane makes every wait longer. So a
+/// counted launch gets few lanes, unless its bound is so high that they could take very long.
+constexpr std::size_t kCountedLanes = 32;
+constexpr std::size_t kMostCountedGroups = 32 * kCountedLanes;
+
+Launch end_of_branch(Launch::Role role, const Branch& branch) {
+  const auto bytes = std::as_bytes(std::span(&branch, 1));
+  return {.arguments = {bytes.begin(), bytes.end()}, .role = role};
+}
+
+Branch branch_for(std::span<const backend::Control::Condition> conditions, std::uint32_t rounds) {
+  static_assert(backend::Control::kMostConditions == tideline_resident::kMostFlags);
+  Branch branch{};
+  branch.rounds = rounds;
+  for (const auto& [flag, runs_if_set] : conditions) {
+    branch.flags[branch.flag_count++] = {reinterpret_cast<const unsigned char*>(flag.data()),
+                                         static_cast<unsigned>(flag.size()), runs_if_set ? 1U : 0U};
+  }
+  return branch;
+}
 
 /// Stands for the kernel that every resident kernel has, which copies and fills.
 const backend::FunctionInfo& mover() {
@@ -82,10 +106,47 @@ class Launches::Reader final : public backend::CommandSink {
   void skip_fill() override { add({}); }
   void with_native(const std::function<void(void*)>&) override { obstacle = "a task is native"; }
 
+  void nest(const backend::CommandGraph& body, const backend::Control& control) override {
+    Branch entry = branch_for(control.conditions, control.rounds);
+    entry.count = reinterpret_cast<const unsigned*>(control.count);
+    entry.most_count = control.most_count;
+    entry.tag = control.tag;
+    const std::size_t enter = launches.size();
+    launches.emplace_back();
+    std::vector<std::size_t> ends(body.size());
+    for (std::size_t task = 0; task < body.size(); ++task) {
+      const std::size_t first = launches.size();
+      body.write(task, *this);
+      if (launches.size() == first) launches.emplace_back();
+      ends[task] = launches.size() - 1;
+      Launch& launch = launches[first];
+      std::vector<std::uint32_t>& follows = launch.follows.emplace();
+      for (const std::uint32_t earlier : body.waits(task))
+        follows.push_back(static_cast<std::uint32_t>(first - ends[earlier]));
+      if (follows.empty()) follows.push_back(static_cast<std::uint32_t>(first - enter));
+      launch.writes_flag = std::ranges::binary_search(control.flag_writers, task);
+      if (std::ranges::binary_search(control.counted_tasks, task)) count(launch, entry);
+    }
+    launches[enter] = end_of_branch(Launch::Role::kEnter, entry);
+    const backend::Control::Condition goes_on{control.stop_flag, /*runs_if_set=*/false};
+    launches.push_back(
+        end_of_branch(Launch::Role::kLeave, branch_for({&goes_on, 1}, control.rounds)));
+  }
+
   std::vector<Launch> launches;
   std::string obstacle;
 
  private:
+  static void count(Launch& launch, Branch& branch) {
+    if (launch.kernel == nullptr || launch.grid.groups.count() == 0) return;
+    const auto [work_items, groups, last_group] = size_offsets(*launch.kernel->portable);
+    std::ranges::copy(std::array{work_items, groups, last_group}, branch.size_offsets);
+    launch.is_counted = true;
+    launch.is_brief = false;
+    if (launch.grid.groups.count() <= kMostCountedGroups)
+      launch.width = std::min(launch.width, kCountedLanes);
+  }
+
   void add(const backend::FunctionInfo& kernel, const Grid& grid,
            std::span<const std::byte> arguments) {
     launches.push_back({&kernel,
@@ -133,7 +194,8 @@ bool Launches::update(const backend::CommandGraph& command_graph, std::size_t ta
   bool fits = before.size() == tasks_[task].size();
   for (std::size_t i = 0; i < tasks_[task].size(); ++i) {
     Launch& launch = tasks_[task][i];
-    if (i < before.size() && launch.kernel == before[i].kernel) {
+    if (i < before.size() && launch.kernel == before[i].kernel && launch.role == before[i].role &&
+        launch.follows == before[i].follows) {
       fits &= launch.width <= before[i].width;
       launch.width = std::max(launch.width, before[i].width);
     } else {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,13 +19,25 @@ inline constexpr std::size_t kMostLanes = 512;
 inline constexpr std::size_t kMostArgumentBytes = 2048;
 
 struct Launch {
-  const backend::FunctionInfo* kernel = nullptr;  ///< Null for a task with no commands.
+  /// A nested command graph is a *branch*: its launches, between two ends that all lanes run.
+  enum class Role : std::uint8_t { kWork, kEnter, kLeave };
+
+  bool is_end() const { return role != Role::kWork; }
+
+  const backend::FunctionInfo* kernel = nullptr;  ///< Null for an end, or if there is no command.
   Grid grid = {.groups = {0}, .group_size = {1}};
   std::vector<std::byte> arguments = {};
   /// The most groups that it has had, from 1 to `kMostLanes + 1`: how many lanes it could use.
   std::size_t width = 1;
   /// It is a whole launch of a brief kernel, in one group that is one row.
   bool is_brief = false;
+
+  Role role = Role::kWork;
+  bool is_counted = false;
+  bool writes_flag = false;  ///< It may write what the ends of the branch around it read.
+  /// The launches of the same task that it follows, by how far before it they are. If there is no
+  /// list, it follows the launch before it.
+  std::optional<std::vector<std::uint32_t>> follows = {};
 };
 
 /// The commands of a command graph as launches of portable kernels. Copies and fills are such

@@ -166,7 +166,8 @@ backend::Replayed Replay::launch(CUstream stream, const backend::Rounds& rounds)
       .flag_bytes = rounds.flag.size(),
       .wait_limit = static_cast<unsigned long>(options_.wait_limit.count()),
       .rounds = static_cast<unsigned>(std::min<std::size_t>(rounds.most, INT32_MAX)),
-      .rounds_run = rounds.rounds_run};
+      .rounds_run = rounds.rounds_run,
+      .overflow = reinterpret_cast<abi::Overflow*>(rounds.overflow)};
   executor_->launch(stream, table_->lanes(), block(), order);
   return {commands + 2, order.rounds};
 }

@@ -49,6 +49,7 @@ class Table::Builder {
         timelines_(places_.size(), abi::kNone),
         drafts_(lanes.count) {
     for (const Lanes::Place& place : places_) {
+      if (place.role == Launch::Role::kLeave) continue;
       for (const std::uint32_t earlier : place.follows) {
         const bool is_watched = std::ranges::any_of(
             place.lanes, [&](std::uint32_t lane) { return must_wait(lane, earlier); });
@@ -59,27 +60,41 @@ class Table::Builder {
     }
   }
 
-  /// Adds the steps of the next launch.
-  void add(std::uint32_t kernel, std::size_t argument_bytes, bool writes_flag) {
-    const auto& [follows, lanes, is_brief] = places_[launch_];
+  /// Adds the steps of the next launch. `writes_flag` is about the flag of the whole table.
+  void add(std::uint32_t kernel, const Launch& launch, bool writes_flag) {
+    const auto& [follows, lanes, is_brief, role] = places_[launch_];
+    const std::size_t argument_bytes =
+        launch.arguments.size() + (launch.is_end() ? sizeof(abi::Link) : 0);
+    const unsigned began = drafts_.size() == 1  ? abi::kNone
+                           : open_.empty()      ? (writes_flag ? abi::kRoundBegan : abi::kNone)
+                           : launch.writes_flag ? watch(open_.back().link.began)
+                                                : abi::kNone;
+    const std::size_t first_step = table_.steps_.size();
     for (unsigned share = 0; share < lanes.size(); ++share) {
       waits_.clear();
+      // Each lane leaves a branch after its own steps, and the later waits are for all lanes.
       for (const std::uint32_t earlier : follows) {
-        if (!must_wait(lanes[share], earlier)) continue;
+        if (role == Launch::Role::kLeave || !must_wait(lanes[share], earlier)) continue;
         waits_.push_back({timelines_[earlier], word(places_[earlier].lanes.size())});
       }
-      if (writes_flag && drafts_.size() > 1) {
-        waits_.push_back({abi::kRoundBegan, word(drafts_.size())});
-      }
+      if (began != abi::kNone) waits_.push_back({began, word(drafts_.size())});
 
       Draft& draft = drafts_[lanes[share]];
       std::span<const abi::Wait> left = waits_;
       for (; left.size() > kMostWaits; left = left.subspan(kMostWaits)) {
-        append(draft, {{0, abi::kNone, 0, 0}, {}, 0, 1, abi::kNone}, left.first(kMostWaits), 0);
+        append(draft, {{0, abi::kNone, 0, 0}, {}, 0, 1, abi::kNone, 0}, left.first(kMostWaits), 0);
       }
-      const abi::Step step{{0, kernel, 0, 0}, {}, share, word(lanes.size()), timelines_[launch_]};
+      const abi::Step step{
+          {0, kernel, 0, 0},          {}, share, word(lanes.size()), timelines_[launch_],
+          launch.is_counted ? 1U : 0U};
       table_.steps_.push_back(append(draft, step, left, argument_bytes));
       lanes_of_steps_.push_back(lanes[share]);
+    }
+    if (role == Launch::Role::kEnter) open_branch(first_step);
+    if (role == Launch::Role::kLeave) {
+      open_.back().leave = first_step;
+      closed_.push_back(open_.back());
+      open_.pop_back();
     }
     ++launch_;
   }
@@ -105,6 +120,10 @@ class Table::Builder {
     for (std::size_t i = 0; i < table_.steps_.size(); ++i) {
       table_.steps_[i] += starts[lanes_of_steps_[i]];
     }
+    for (const Branch& branch : closed_) {
+      for (std::size_t lane = 0; lane < drafts_.size(); ++lane)
+        link_ends(branch, lane, starts[lane]);
+    }
   }
 
  private:
@@ -114,10 +133,48 @@ class Table::Builder {
     std::vector<abi::Page> pages;
   };
 
-  /// The order of a lane stands in for a wait, if all of the other launch is in that lane.
+  /// The ends are indices into `Table::steps_`, of the steps of the first lane.
+  struct Branch {
+    abi::Link link;
+    std::size_t enter;
+    std::size_t leave = 0;
+  };
+
+  /// Makes `timeline` a new one, unless it is one already.
+  unsigned watch(unsigned& timeline) {
+    return timeline != abi::kNone ? timeline : timeline = word(table_.timelines_++);
+  }
+
+  void open_branch(std::size_t enter) {
+    const unsigned ended = word(table_.timelines_), runs = ended + 1;
+    table_.timelines_ = runs + divide_up(drafts_.size() * sizeof(unsigned), sizeof(abi::Timeline));
+    open_.push_back({{{}, 0, word(open_.size()), abi::kNone, ended, runs}, enter});
+  }
+
+  void link_ends(const Branch& branch, std::size_t lane, unsigned lane_start) const {
+    const auto link = [&](std::size_t from, std::size_t to, bool lands_after) {
+      const std::vector<abi::Page>& pages = drafts_[lane].pages;
+      const abi::Page& page =
+          std::ranges::upper_bound(pages, to - lane_start, {}, &abi::Page::offset)[-1];
+      abi::Link target = branch.link;
+      target.page = {lane_start + page.offset, page.bytes};
+      target.step =
+          word(to - target.page.offset) + (lands_after ? step_at(table_.bytes_, to).head.bytes : 0);
+      const unsigned arguments = abi::arguments_offset(step_at(table_.bytes_, from).head.waits);
+      store(table_.bytes_, from + arguments + sizeof(abi::Branch), target);
+    };
+    const std::size_t enter = table_.steps_[branch.enter + lane];
+    const std::size_t leave = table_.steps_[branch.leave + lane];
+    link(enter, leave, /*lands_after=*/false);
+    link(leave, enter, /*lands_after=*/true);
+  }
+
+  /// The order of a lane stands in for a wait, if all of the other launch is in that lane. Within a
+  /// branch, every lane has waited already for all that comes before.
   bool must_wait(std::uint32_t lane, std::uint32_t earlier) const {
     const std::vector<std::uint32_t>& lanes = places_[earlier].lanes;
-    return lanes.size() != 1 || lanes.front() != lane;
+    return places_[earlier].role != Launch::Role::kEnter &&
+           (lanes.size() != 1 || lanes.front() != lane);
   }
 
   static unsigned append(Draft& draft, abi::Step step, std::span<const abi::Wait> waits,
@@ -142,6 +199,8 @@ class Table::Builder {
   std::vector<Draft> drafts_;
   std::vector<std::uint32_t> lanes_of_steps_;
   std::vector<abi::Wait> waits_;
+  std::vector<Branch> open_;
+  std::vector<Branch> closed_;
   std::size_t launch_ = 0;
 };
 
@@ -153,8 +212,11 @@ Table::Table(const Launches& launches, const Lanes& lanes,
   Builder builder(*this, lanes);
   for (std::size_t task = 0; task < launches.tasks(); ++task) {
     for (const Launch& launch : launches.of(task)) {
-      builder.add(launch.kernel != nullptr ? launches.index_of(*launch.kernel) : abi::kNone,
-                  launch.arguments.size(), writes_flag[task]);
+      const std::uint32_t kernel = launch.role == Launch::Role::kEnter   ? abi::kEnterKernel
+                                   : launch.role == Launch::Role::kLeave ? abi::kLeaveKernel
+                                   : launch.kernel != nullptr ? launches.index_of(*launch.kernel)
+                                                              : abi::kNone;
+      builder.add(kernel, launch, writes_flag[task]);
     }
     first_steps_.push_back(steps_.size());
   }

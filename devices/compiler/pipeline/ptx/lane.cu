@@ -150,8 +150,45 @@ inline void await(const Order& order, Wait wait, unsigned round) {
   }
 }
 
+/// The branches that the lane is in. Its first thread writes this, and a barrier publishes it.
+struct Branches {
+  struct Frame {
+    unsigned outer_round;
+    unsigned last_round;
+    bool is_skipped;
+  };
+
+  Frame frames[kMostDepth];
+  unsigned count;
+  unsigned size_offsets[3];
+  bool has_overflowed;
+};
+__shared__ Branches branches;
+
+/// Gives a counted launch its size, and returns its number of groups.
+inline unsigned resize(const Step& stored, unsigned waits, unsigned group_size) {
+  const unsigned items = branches.count, last = items % group_size;
+  const unsigned groups = items / group_size + (last != 0 ? 1 : 0);
+  if (threadIdx.x < 3 && branches.size_offsets[threadIdx.x] != kNone) {
+    char* arguments = const_cast<char*>(reinterpret_cast<const char*>(&stored));
+    arguments += arguments_offset(waits) + branches.size_offsets[threadIdx.x];
+    *reinterpret_cast<unsigned long*>(arguments) = threadIdx.x == 0   ? items
+                                                   : threadIdx.x == 1 ? groups
+                                                                      : last;
+  }
+  return groups;
+}
+
+inline void await_all(const Order& order, const Step& stored, unsigned count, unsigned round) {
+  const Wait* waits = reinterpret_cast<const Wait*>(&stored + 1);
+  for (unsigned i = threadIdx.x; i < count; i += blockDim.x) await(order, waits[i], round);
+  __syncthreads();
+}
+
 inline void run_step(const Order& order, const Step& stored, unsigned round, unsigned& all_exits) {
-  const Step step = stored;  // So that none of it is loaded after the wait.
+  Step step = stored;  // So that none of it is loaded after the wait.
+  if (step.is_counted != 0)
+    step.shape.groups[0] = resize(stored, step.head.waits, step.shape.group_size[0]);
   const uint3 count = {step.shape.groups[0], step.shape.groups[1], step.shape.groups[2]};
   const uint3 size = {step.shape.group_size[0], step.shape.group_size[1], step.shape.group_size[2]};
   const unsigned groups = count.x * count.y * count.z;
@@ -160,10 +197,7 @@ inline void run_step(const Order& order, const Step& stored, unsigned round, uns
   unsigned index = step.share;
   if (threadIdx.x == 0 && index < groups) group = {step.shape, unravel(index, count)};
 
-  const Wait* waits = reinterpret_cast<const Wait*>(&stored + 1);
-  for (unsigned i = threadIdx.x; i < step.head.waits; i += blockDim.x)
-    await(order, waits[i], round);
-  __syncthreads();
+  await_all(order, stored, step.head.waits, round);
 
   while (index < groups) {
     if (threadIdx.x < size.x * size.y * size.z) dispatch(step.head.kernel, arguments);
@@ -199,14 +233,95 @@ inline const Step& step_at(unsigned offset) {
   return *reinterpret_cast<const Step*>(reinterpret_cast<char*>(page_words) + offset);
 }
 
-inline void run_page(const Order& order, unsigned bytes, unsigned round, unsigned& all_exits) {
-  StepHead next = step_at(sizeof(Page)).head;
-  for (unsigned at = sizeof(Page); at < bytes;) {
+inline bool flags_hold(const Branch& branch) {
+  bool holds = true;
+  for (unsigned index = 0; index < branch.flag_count; ++index) {
+    const Branch::Flag& flag = branch.flags[index];
+    bool is_set = false;
+    for (unsigned i = threadIdx.x; i < flag.bytes; i += blockDim.x) is_set |= flag.data[i] != 0;
+    holds &= (__nvvm_bar0_or(is_set) != 0) == (flag.runs_if_set != 0);
+  }
+  return holds;
+}
+
+inline unsigned& runs_of(const Order& order, const Link& link) {
+  return reinterpret_cast<unsigned*>(order.timelines + link.runs)[blockIdx.x];
+}
+
+/// Returns whether the lane skips the branch. Otherwise `round` becomes that of the branch.
+inline bool enter(const Order& order, const Branch& branch, const Link& link, unsigned& round) {
+  // These two loads are in flight together with those of the flags.
+  const unsigned runs = runs_of(order, link);
+  const unsigned count = branch.count != nullptr ? *branch.count : 0;
+  const bool holds = flags_hold(branch);
+  const bool skips = !holds || count > branch.most_count;
+  if (threadIdx.x == 0) {
+    branches.frames[link.depth] = {round, runs + branch.rounds, skips};
+    branches.count = count;
+    for (unsigned i = 0; i < 3; ++i) branches.size_offsets[i] = branch.size_offsets[i];
+    if (holds && skips) {
+      if (blockIdx.x == 0 && !branches.has_overflowed) *order.overflow = {branch.tag, count};
+      branches.has_overflowed = true;
+    }
+  }
+  __syncthreads();
+  if (skips) return true;
+  round = runs + 1;
+  if (threadIdx.x == blockDim.x - 1 && link.began != kNone)
+    count_up(order.timelines[link.began].value);
+  return false;
+}
+
+/// Returns whether the lane repeats the branch. Otherwise `round` becomes the outer one again.
+inline bool leave(const Order& order, const Branch& branch, const Link& link, unsigned& round) {
+  const Branches::Frame frame = branches.frames[link.depth];
+  if (!frame.is_skipped && branch.rounds > 1) {
+    if (gridDim.x > 1) {
+      release(order.timelines[link.ended]);
+      if (threadIdx.x == 0) await(order, {link.ended, gridDim.x}, round);
+      __syncthreads();
+    }
+    if (round != frame.last_round && !branches.has_overflowed && flags_hold(branch)) {
+      ++round;
+      if (threadIdx.x == blockDim.x - 1 && link.began != kNone)
+        count_up(order.timelines[link.began].value);
+      return true;
+    }
+  }
+  if (threadIdx.x == 0 && !frame.is_skipped) runs_of(order, link) = round;
+  round = frame.outer_round;
+  __syncthreads();
+  return false;
+}
+
+/// Runs an end of a branch. Returns its link if the lane jumps, and else null.
+inline const Link* run_branch_end(const Order& order, const Step& step, unsigned& round) {
+  const auto& branch = *reinterpret_cast<const Branch*>(reinterpret_cast<const char*>(&step) +
+                                                        arguments_offset(step.head.waits));
+  const auto& link = *reinterpret_cast<const Link*>(&branch + 1);
+  if (step.head.kernel == kEnterKernel) {
+    await_all(order, step, step.head.waits, round);
+    return enter(order, branch, link, round) ? &link : nullptr;
+  }
+  if (leave(order, branch, link, round)) return &link;
+  if (step.timeline != kNone) release(order.timelines[step.timeline]);
+  return nullptr;
+}
+
+/// Runs the loaded page from the step at `first`. Returns null at its end, or else a jump.
+inline const Link* run_page(const Order& order, unsigned first, unsigned bytes, unsigned& round,
+                            unsigned& all_exits) {
+  StepHead next = step_at(first).head;
+  for (unsigned at = first; at < bytes;) {
     const Step& step = step_at(at);
     const StepHead head = next;
     next = step_at(at += head.bytes).head;
     if (head.solo_threads == 0) {
-      run_step(order, step, round, all_exits);
+      if (head.kernel != kEnterKernel && head.kernel != kLeaveKernel) {
+        run_step(order, step, round, all_exits);
+      } else if (const Link* const jump = run_branch_end(order, step, round)) {
+        return jump;
+      }
       continue;
     }
     if (threadIdx.x < head.solo_threads) {
@@ -216,6 +331,7 @@ inline void run_page(const Order& order, unsigned bytes, unsigned round, unsigne
     }
     __syncthreads();
   }
+  return nullptr;
 }
 
 /// Waits for all lanes to end the round, and reads the flag.
@@ -226,7 +342,7 @@ inline bool goes_on(const Order& order, unsigned round) {
   for (unsigned long i = threadIdx.x; i < order.flag_bytes; i += blockDim.x) {
     is_set |= order.flag[i] != 0;
   }
-  return __nvvm_bar0_or(is_set) == 0;
+  return __nvvm_bar0_or(is_set) == 0 && !branches.has_overflowed;
 }
 
 inline void run_lane(const Order& order) {
@@ -238,17 +354,23 @@ inline void run_lane(const Order& order) {
   unsigned round = lane.rounds;
   unsigned loaded = kNone;
   unsigned all_exits = 0;
-  if (threadIdx.x == 0) exits = 0;
+  if (threadIdx.x == 0) {
+    exits = 0;
+    branches.has_overflowed = false;
+  }
   do {
     ++round;
     // The flag's writers wait for this, so that all lanes see the same flag. It need not release:
     // it publishes no write, and is reached only once the reads of the flag have returned.
     if (threadIdx.x == blockDim.x - 1) count_up(order.timelines[kRoundBegan].value);
-    for (unsigned offset = first_offset, bytes = first_bytes; bytes != 0;
-         offset = next.offset, bytes = next.bytes) {
+    for (unsigned offset = first_offset, bytes = first_bytes, at = sizeof(Page); bytes != 0;) {
       if (offset != loaded) load(order, offset, bytes);
       loaded = offset;
-      run_page(order, bytes, round, all_exits);
+      const Link* const jump = run_page(order, at, bytes, round, all_exits);
+      const Page& page = jump != nullptr ? jump->page : next;
+      offset = page.offset;
+      bytes = page.bytes;
+      at = jump != nullptr ? jump->step : sizeof(Page);
     }
     release(order.timelines[kRoundEnded]);
   } while (round != last_round && goes_on(order, round));
