@@ -45,7 +45,7 @@ void measure_search(Gpu& gpu) {
     std::fill_n(&cells[row * kSide + 1], kSide - 2, -1);
   cells[kSide + 1] = 0;
 
-  const Entry entry =
+  const Entry kernel =
       load_entry(control_kernels()[kPtx], "expand", Edges::kPlain, /*is_whole=*/false);
   const PlainArray<int> plain_distances(kCells), unused(1);
   const PlainArray<std::uint32_t> frontiers(2 * std::size_t{kCells}), sizes(kLevels + 1);
@@ -69,9 +69,9 @@ void measure_search(Gpu& gpu) {
                      frontiers.at((level + 1) % 2 * kCells), sizes.at(level), unused.at()},
                     kSide};
         std::memcpy(block.data(), &arguments, sizeof(arguments));
-        pack_geometry(entry.description, {{*size}, {256}}, block.data());
+        pack_geometry(kernel.description, {{*size}, {256}}, block.data());
         void* parameters[] = {block.data()};
-        PLAIN_CUDA(cuLaunchKernel, entry.function, (*size + 255) / 256, 1, 1, 256, 1, 1, 0,
+        PLAIN_CUDA(cuLaunchKernel, kernel.function, (*size + 255) / 256, 1, 1, 256, 1, 1, 0,
                    gpu.cuda.stream(), parameters, nullptr);
         PLAIN_CUDA(cuMemcpyDtoHAsync, size, sizes.at(level), sizeof(*size), gpu.cuda.stream());
         gpu.cuda.synchronize();

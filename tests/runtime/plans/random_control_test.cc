@@ -8,9 +8,12 @@
 #include <numeric>
 #include <random>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
+
+#include <gmock/gmock.h>
 
 #include <tideline/tideline.h>
 
@@ -43,12 +46,15 @@ enum Array : std::uint8_t { kFirst, kSecond, kSwitches, kOwnScratch, kOuterScrat
 struct Statement {
   enum class Kind : std::uint8_t { kBlend, kCounted, kCall, kCopy, kSum, kSetFlag, kGraph };
 
+  bool takes_snapshot() const { return kind == Kind::kCall && salt % 2 == 0; }
+
   Kind kind = Kind::kBlend;
   std::size_t device = 0;
   Array from = kFirst, to = kSecond;
   std::size_t from_offset = 0, to_offset = 0, size = 1;
   Word salt = 0;
   bool takes_round = false;
+  bool throws = false;
   std::size_t flag = 0;  // The one that it sets, or that stops its loop.
   std::vector<std::pair<std::size_t, bool>> conditions = {};
   std::size_t rounds = 0;  // 0 unless it is a loop.
@@ -61,7 +67,14 @@ class ControlGenerator {
  public:
   /// Half of the programs keep to the last device, which then decides for itself if it can.
   ControlGenerator(std::uint64_t seed, std::size_t devices)
-      : random_(seed), devices_(devices), is_on_one_device_(below(2) == 0) {}
+      : random_(seed),
+        devices_(devices),
+        is_on_one_device_(below(2) == 0),
+        is_hostile_(below(3) == 0) {}
+
+  /// Whether calls throw and runs are cancelled. Such a program has no loops: a loop that will not
+  /// need a failed input may fail or not.
+  bool is_hostile() const { return is_hostile_; }
 
   std::size_t below(std::size_t bound) { return random_() % bound; }
 
@@ -70,6 +83,7 @@ class ControlGenerator {
     for (Statement& each : statements) each = statement(depth);
     Statement last = statement(3);
     last.kind = Kind::kSetFlag;
+    last.throws = false;
     last.flag = stop_flag;
     statements.push_back(std::move(last));
     return statements;
@@ -90,10 +104,11 @@ class ControlGenerator {
     next.to_offset = below(2) * (kWords - next.size);
     next.salt = static_cast<Word>(random_());
     next.takes_round = below(is_on_one_device_ ? 20 : 4) == 0;
+    next.throws = is_hostile_ && next.kind == Kind::kCall && below(3) == 0;
     next.flag = below(kFlags);
     while (below(3) == 0) next.conditions.emplace_back(below(kFlags), below(2) == 0);
     if (next.kind != Kind::kGraph) return next;
-    next.rounds = below(2) * (1 + below(4));
+    next.rounds = is_hostile_ ? 0 : below(2) * (1 + below(4));
     next.swaps = below(3) == 0;
     next.body = body(depth + 1, next.flag);
     return next;
@@ -102,8 +117,10 @@ class ControlGenerator {
   std::mt19937_64 random_;
   const std::size_t devices_;
   const bool is_on_one_device_;
+  const bool is_hostile_;
 };
 
+/// `kWords` after each word of an array, another tells whether the first is failed bytes.
 class ControlInterpreter {
  public:
   using Arrays = std::array<Word*, kArrays>;
@@ -117,10 +134,14 @@ class ControlInterpreter {
     return {most, false};
   }
 
-  static void run(std::span<const Statement> body, Arrays arrays, Word round) {
-    std::vector<Word> scratch(kWords);
+  /// Returns whether all tasks succeed. If `is_skipped`, none does.
+  static bool run(std::span<const Statement> body, Arrays arrays, Word round,
+                  bool is_skipped = false) {
+    std::vector<Word> scratch(2 * kWords);
     arrays[kOuterScratch] = std::exchange(arrays[kOwnScratch], scratch.data());
-    for (const Statement& statement : body) run(statement, arrays, round);
+    bool succeeds = true;
+    for (const Statement& statement : body) succeeds &= run(statement, arrays, round, is_skipped);
+    return succeeds;
   }
 
   static void blend(std::span<const Word> from, std::span<Word> to, Word salt) {
@@ -131,24 +152,46 @@ class ControlInterpreter {
  private:
   static Word pick(Word from, std::size_t divisor) { return (from * 2654435761U >> 8) % divisor; }
 
-  static void run(const Statement& statement, Arrays arrays, Word round) {
+  static bool has_failed(const Word* words, std::size_t size = 1) {
+    return std::any_of(words + kWords, words + kWords + size, [](Word word) { return word != 0; });
+  }
+
+  static bool run(const Statement& statement, Arrays arrays, Word round, bool fails) {
+    const Kind kind = statement.kind;
     const Word* const from = arrays[statement.from] + statement.from_offset;
-    Word* const to = arrays[statement.to] + statement.to_offset;
     Word* const switches = arrays[kSwitches];
+    Word* const to = kind == Kind::kSetFlag ? switches + statement.flag
+                                            : arrays[statement.to] + statement.to_offset;
     std::size_t size = statement.size;
-    if (statement.kind == Kind::kCounted) size = switches[kFlags] = pick(*from, size + 1);
-    for (const auto& [flag, runs_if_set] : statement.conditions) {
-      if ((switches[flag] != 0) != runs_if_set) return;
+    if (kind == Kind::kCounted) {
+      size = switches[kFlags] = pick(*from, size + 1);
+      switches[kFlags + kWords] = (fails |= has_failed(from)) ? 1 : 0;
     }
-    if (statement.kind <= Kind::kCall)
+    bool holds = true;
+    for (const auto& [flag, runs_if_set] : statement.conditions) {
+      fails |= has_failed(switches + flag);
+      holds &= (switches[flag] != 0) == runs_if_set;
+    }
+    // A snapshot is taken even for a task that is left out.
+    if (!fails && !holds) return !statement.takes_snapshot() || !has_failed(from, size);
+    if (kind == Kind::kGraph) {
+      if (statement.swaps) std::swap(arrays[kFirst], arrays[kSecond]);
+      if (statement.rounds != 0)
+        return repeat(statement.body, arrays, statement.rounds, statement.flag), true;
+      if (run(statement.body, arrays, round, fails)) return true;
+      return !statement.conditions.empty() && run(statement.body, arrays, round, true);
+    }
+
+    const std::size_t written = kind >= Kind::kSum ? 1 : statement.size;
+    fails |= statement.throws || has_failed(from, kind == Kind::kSetFlag ? 1 : statement.size) ||
+             (kind != Kind::kCopy && kind != Kind::kSetFlag && has_failed(to, written));
+    std::fill_n(to + kWords, written, fails ? 1 : 0);
+    if (kind <= Kind::kCall)
       blend({from, size}, {to, size}, statement.takes_round ? round : statement.salt);
-    if (statement.kind == Kind::kCopy) std::copy_n(from, size, to);
-    if (statement.kind == Kind::kSum) *to = std::accumulate(from, from + size, *to);
-    if (statement.kind == Kind::kSetFlag) switches[statement.flag] = pick(*from, 2);
-    if (statement.kind != Kind::kGraph) return;
-    if (statement.swaps) std::swap(arrays[kFirst], arrays[kSecond]);
-    if (statement.rounds == 0) return run(statement.body, arrays, round);
-    repeat(statement.body, arrays, statement.rounds, statement.flag);
+    if (kind == Kind::kCopy) std::copy_n(from, size, to);
+    if (kind == Kind::kSum) *to = std::accumulate(from, from + size, *to);
+    if (kind == Kind::kSetFlag) *to = pick(*from, 2);
+    return !fails;
   }
 };
 
@@ -190,8 +233,13 @@ class ControlRecorder {
                                      static_cast<Word>(statement.size + 1), write(count));
       task.on(device).launch(blend, Range::from(count, statement.size), read(from), to, salt);
     } else if (statement.kind == Kind::kCall) {
-      task.call(ControlInterpreter::blend,
-                statement.salt % 2 == 0 ? read(from, snapshot) : read(from), read_write(to), salt);
+      const auto body = [throws = statement.throws](std::span<const Word> in, std::span<Word> out,
+                                                    Word value) {
+        if (throws) throw std::domain_error("boom");
+        ControlInterpreter::blend(in, out, value);
+      };
+      task.call(body, statement.takes_snapshot() ? read(from, snapshot) : read(from),
+                read_write(to), salt);
     } else if (statement.kind == Kind::kCopy) {
       task.on(device).copy(from, to);
     } else if (statement.kind == Kind::kSum) {
@@ -213,6 +261,21 @@ class ControlRecorder {
   const Program& program_;
 };
 
+/// Each longest range of good words has its values, and each of failed words cannot be read.
+void expect_words(Runtime& rt, const Buffer<Word>& buffer, const Word* expected) {
+  for (std::size_t begin = 0, end = 0; begin < buffer.size(); begin = end) {
+    const Word has_failed = expected[kWords + begin];
+    while (end < buffer.size() && expected[kWords + end] == has_failed) ++end;
+    if (has_failed == 0) {
+      ASSERT_TRUE(std::ranges::equal(rt.download(buffer.slice(begin, end - begin)),
+                                     std::span(expected + begin, expected + end)));
+      continue;
+    }
+    for (const std::size_t word : {begin, end - 1})
+      ASSERT_THROW(rt.download(buffer.slice(word, 1)), Error);
+  }
+}
+
 void check_control_program(Runtime& rt, const Program& program, std::uint64_t seed) {
   ControlGenerator random(seed, rt.devices().size());
   const std::vector<Statement> body = random.body(0, 0);
@@ -224,8 +287,9 @@ void check_control_program(Runtime& rt, const Program& program, std::uint64_t se
     values[array].resize(array == kSwitches ? kFlags + 1 : kWords);
     for (Word& word : values[array])
       word = static_cast<Word>(random.below(array == kSwitches ? 2 : 1000));
-    expected[array] = values[array].data();
     buffers[array] = rt.buffer(values[array]);
+    values[array].resize(2 * kWords);
+    expected[array] = values[array].data();
   }
   const ReplayMethod method =
       random.below(2) == 0 ? ReplayMethod::kDriver : ReplayMethod::kAutomatic;
@@ -246,6 +310,20 @@ void check_control_program(Runtime& rt, const Program& program, std::uint64_t se
     const std::size_t how = random.below(6);
     if (how == 0) {
       ASSERT_TRUE(rt.task().after(gate->at(1)).run(plan, bindings).withdraw());
+    } else if (random.is_hostile()) {
+      const bool is_cancelled = how == 1;
+      const Task task = rt.task().after(gate->at(is_cancelled ? 1 : 0)).run(plan, bindings);
+      if (is_cancelled) task.cancel();
+      if (ControlInterpreter::run(body, arrays, 0, is_cancelled)) {
+        task.wait();
+      } else {
+        ASSERT_THROW(task.wait(), Error);
+      }
+      const std::size_t array = random.below(values.size());
+      expect_words(rt, buffers[array], expected[array]);
+      rt.task().fill(buffers[array], 1);
+      std::fill_n(expected[array], kWords, 1);
+      std::fill_n(expected[array] + kWords, kWords, 0);
     } else if (how == 1) {
       const Task task = plan.repeat_until(buffers[kSwitches].slice(0, 1), 4).run(bindings);
       ASSERT_EQ(task.rounds(), ControlInterpreter::repeat(body, arrays, 4, 0));
@@ -255,9 +333,19 @@ void check_control_program(Runtime& rt, const Program& program, std::uint64_t se
       ControlInterpreter::run(body, arrays, 0);
     }
   }
+  SCOPED_TRACE(plan.describe());
   for (std::size_t array = 0; array < values.size(); ++array)
-    ASSERT_TRUE(rt.download(buffers[array]) == values[array]) << array << "\n" << plan.describe();
-  rt.wait_all();
+    expect_words(rt, buffers[array], expected[array]);
+  if (!random.is_hostile()) return rt.wait_all();
+  // A run reports only one of its failures.
+  for (bool has_failures = true; has_failures;) {
+    try {
+      rt.wait_all();
+      has_failures = false;
+    } catch (const Error& error) {
+      EXPECT_THAT(error.what(), testing::HasSubstr("boom"));
+    }
+  }
 }
 
 class RandomControl : public testing::TestWithParam<const char*> {};
