@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <tideline/tideline.h>
 
@@ -71,6 +72,28 @@ TEST_F(Sequences, NumberTasksRunsAndRoundsAsTheyAreSubmitted) {
   EXPECT_EQ(names, "xaibaibaiby");
   EXPECT_EQ(sequence->next(), 11U);
   EXPECT_TRUE(lost.empty());
+}
+
+TEST_F(Sequences, ShareAPieceOnlyAmongTasksThatFollowTheSameNumberedOnes) {
+  for (const char name : {'a', 'b'}) {
+    Node last = note(graph.task(), name);
+    for (int task = 0; task < 2; ++task) last = graph.task().after(last).call([] {});
+  }
+  const Plan plan = graph.compile({.check = true});
+  std::vector<std::vector<std::size_t>> pieces;
+  const PlanLayout layout = plan.layout();
+  pieces.reserve(layout.pieces.size());
+  for (const PlanLayout::Piece& piece : layout.pieces) pieces.push_back(piece.tasks);
+  const std::vector<std::vector<std::size_t>> expected = {{0}, {3}, {1, 2}, {4, 5}};
+  EXPECT_EQ(pieces, expected);
+
+  const Task run = rt.task().after(gate->at(1)).run(plan);
+  const Task repetition = rt.task().after(gate->at(1)).run(plan.repeat(2));
+  EXPECT_FALSE(run.withdraw());
+  EXPECT_FALSE(repetition.withdraw());
+  gate->signal(1);
+  rt.wait_all();
+  EXPECT_EQ(names, "ababab");
 }
 
 TEST_F(Sequences, HearOfEachNumberThatIsLost) {
