@@ -44,6 +44,15 @@ void clear_frames(nb::handle exception) {
   imported("traceback", "clear_frames")(exception.attr("__traceback__"));
 }
 
+/// The task of an `async def` would otherwise end well, having run none of it.
+void refuse_coroutine(nb::handle value) {
+  static const nb::handle kCoroutine = imported("types", "CoroutineType").release();
+  if (!value.type().is(kCoroutine)) return;
+  value.attr("close")();
+  PyErr_SetString(PyExc_TypeError, "a task cannot run a coroutine: give it a plain function");
+  throw nb::python_error();
+}
+
 }  // namespace
 
 PythonCall::PythonCall(nb::handle function, const nb::tuple& arguments, Options options,
@@ -110,6 +119,7 @@ void PythonCall::call(const detail::Binding* bindings, NativeContext* context) c
   for (const Operand& operand : operands_)
     arguments[operand.position] = argument_for(operand, *bindings++, context);
   nb::object value = call_from_task(function_.get(), nb::tuple(arguments));
+  if (!value.is_none()) refuse_coroutine(value);
   if (options_.result) *options_.result = keep(std::move(value));
 }
 

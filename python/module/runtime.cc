@@ -46,7 +46,8 @@ Array new_buffer(const Ref<Session>& session, nb::handle shape, nb::handle dtype
 }
 
 Array buffer_of_values(Self<Session> self, const ArrayLike& values) {
-  if (PyIndex_Check(values.ptr()) != 0 && !nb::hasattr(values, "__dlpack__"))
+  if ((PyIndex_Check(values.ptr()) != 0 || PyTuple_Check(values.ptr())) &&
+      !nb::hasattr(values, "__dlpack__"))
     refuse("a new buffer needs a dtype after its shape");
   const nb::object source = host_array(values);
   Array array =

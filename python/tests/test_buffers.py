@@ -32,6 +32,7 @@ def test_values_come_back_from_a_device(rt, dtype):
         (((2**40, 2**40), "f4"), "larger than any memory"),
         ((2**62, "f8"), "larger than any memory"),
         ((4,), "needs a dtype"),
+        (((4, 4),), "needs a dtype"),
         (([1.0, 2.0],), "a list is not an array"),
     ],
 )

@@ -72,6 +72,27 @@ def test_an_exception_keeps_its_traceback(rt):
     assert (type(copy), str(copy), copy.code) == (tl.Error, str(error), error.code)
 
 
+def test_a_coroutine_function_fails_its_task(rt):
+    async def forgotten():
+        pass
+
+    with pytest.raises(tl.Error, match="cannot run a coroutine"):
+        rt.task().async_(forgotten).get()
+
+
+def test_a_task_may_hold_the_last_reference_to_its_runtime(run_python):
+    process = run_python("""
+        go, done = tl.make_host_signal(), tl.make_host_signal()
+        def start():
+            rt = tl.Runtime("cpu")
+            rt.task().after(go.at(1)).signals(done.at(1)).call(lambda: rt.devices())
+        start()
+        go.signal(1)
+        print(done.wait(1))
+    """)
+    assert (process.returncode, process.stdout, process.stderr) == (0, "True\n", "")
+
+
 def test_even_an_exit_only_fails_its_task(rt):
     def leave():
         raise SystemExit(3)

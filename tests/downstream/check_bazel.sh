@@ -26,19 +26,21 @@ workspace=$(mktemp -d)
 cd "$workspace"
 trap 'bazel clean --expunge; rm -rf "$workspace"' EXIT
 
-with_this_commit() {
+# Writes the manual's file of this name, for the checkout's last commit.
+write_from_manual() {
   local text
   text=$(snippet "$1")
   text=${text/URL/"file://$checkout"}
-  echo "${text/COMMIT/$(git -C "$checkout" rev-parse HEAD)}"
+  echo "${text/COMMIT/$(git -C "$checkout" rev-parse HEAD)}" >"$1"
 }
 
 echo 'common --incompatible_strict_action_env' >.bazelrc
 if [[ $kind == module ]]; then
-  with_this_commit MODULE.bazel >MODULE.bazel
+  write_from_manual MODULE.bazel
   load_rules='load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_test")'
 else
-  with_this_commit WORKSPACE | sed 's/tideline_dependencies()/tideline_dependencies(offline = True)/' >WORKSPACE
+  write_from_manual WORKSPACE
+  sed -i 's/tideline_dependencies()/tideline_dependencies(offline = True)/' WORKSPACE
   printf 'common %s\n' --noenable_bzlmod --experimental_repository_disable_download >>.bazelrc
   load_rules=
 fi

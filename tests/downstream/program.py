@@ -1,4 +1,4 @@
-"""A user's program: Jacobi steps, split among devices, first as eager tasks and then as a recorded loop."""
+"""A user's program: split Jacobi steps, first as eager tasks and then as a recorded loop."""
 
 import numpy as np
 
