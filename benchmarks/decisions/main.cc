@@ -30,7 +30,7 @@ struct Times {
 /// Runs an application in a new runtime that has learned nothing. With no `places`, it gives no
 /// hints.
 Times time_of(const Application& application, RuntimeOptions options, const Names& places,
-              bool is_recorded, std::size_t warm_rounds = 7) {
+              bool is_recorded, std::size_t warm_rounds = 15) {
   options.learn = false;
   Runtime runtime(options);
   std::vector<DeviceContext*> devices;
@@ -83,8 +83,10 @@ void compare_with_single_devices(const std::string& gpu) {
         single_passes(), round_trips()}) {
     for (const bool is_recorded : {false, true}) {
       if (is_recorded && !application.can_be_recorded) continue;
-      const Times on_cpu = time_of(application, options, {"cpu"}, is_recorded, 1);
+      // Where the CPU is far behind, one warm round of it is enough.
       const Times on_gpu = time_of(application, options, {gpu}, is_recorded);
+      const Times on_cpu =
+          time_of(application, options, {"cpu"}, is_recorded, application.can_be_recorded ? 1 : 15);
       print_row(application.name, is_recorded, time_of(application, options, {}, is_recorded),
                 std::min(on_cpu.first, on_gpu.first), std::min(on_cpu.warm, on_gpu.warm));
     }
@@ -99,8 +101,8 @@ void compare_with_placement_by_hand(const std::string& gpu) {
     parts.push_back(part->name());
   for (const Application& application : {cholesky(16, 512, 512), jacobi_bands()}) {
     for (const bool is_recorded : {false, true}) {
-      const Times by_hand = time_of(application, options, parts, is_recorded, 5);
-      print_row(application.name, is_recorded, time_of(application, options, {}, is_recorded, 5),
+      const Times by_hand = time_of(application, options, parts, is_recorded, 7);
+      print_row(application.name, is_recorded, time_of(application, options, {}, is_recorded, 7),
                 by_hand.first, by_hand.warm);
     }
   }
@@ -136,7 +138,7 @@ void measure_eviction(const std::string& gpu) {
 }
 
 void measure_submission(const std::string& gpu) {
-  constexpr std::size_t kTasks = 5000;
+  constexpr std::size_t kTasks = 4000;
   Runtime runtime({.devices = "cpu," + gpu, .learn = false});
   const Kernel scale = runtime.load(decisions_kernels()).kernel("scale");
   const Buffer<float> x = runtime.buffer<float>(1 << 16);
@@ -159,6 +161,7 @@ void measure_submission(const std::string& gpu) {
              .scale = 1e9 / kTasks},
             {{"with .on()", [&] { return submit({&runtime.device(gpu)}); }},
              {"with none", [&] { return submit({}); }}});
+    std::fflush(stdout);
   }
 }
 

@@ -166,6 +166,7 @@ void run_download(scheduler::Scheduler& scheduler, const detail::View& view,
   scheduler::check_may_wait();
   const scheduler::OpRef op = submit_host_copy<scheduler::DownloadBody>(
       scheduler, "a download", location, view, AccessMode::kRead, bytes.size(), bytes.data());
+  view.buffer->note_download();
   try {
     scheduler::wait_for_task(*op, kNoDeadline);
   } catch (...) {

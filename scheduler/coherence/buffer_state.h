@@ -60,6 +60,15 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   };
   Rent& rent() { return rent_; }
 
+  /// For placement, which leaves data on the host if the caller wants each new value. `note_write`
+  /// returns whether a download has followed each of the last two writes. Both are only hints.
+  void note_download() { downloads_.fetch_or(1, std::memory_order_relaxed); }
+  bool note_write() {
+    const unsigned downloads = downloads_.load(std::memory_order_relaxed);
+    if (downloads != 0) downloads_.store((downloads & 1) << 1, std::memory_order_relaxed);
+    return downloads == 3;
+  }
+
   /// False once the last handle is gone, and for scratch between runs. This is a hint.
   bool may_get_users() const {
     return has_handle_.load(std::memory_order_relaxed) &&
@@ -87,6 +96,7 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   bool is_reserved_ = false;  // It changes under `lock_`.
   Hazards hazards_;
   Rent rent_;
+  std::atomic<unsigned> downloads_{0};  // A bit for each of the last two writes.
   std::atomic<bool> has_handle_{true};
   std::atomic<bool> is_idle_scratch_{false};
   std::shared_ptr<Distribution> distribution_;

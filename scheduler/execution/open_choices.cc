@@ -65,8 +65,11 @@ bool move_op(Op& op, Device& device) {
 
 }  // namespace
 
-OpenChoice::OpenChoice(std::span<Device* const> candidates, const Demand& demand)
-    : candidates_(candidates.begin(), candidates.end()), workload_(demand.workload) {
+OpenChoice::OpenChoice(std::span<Device* const> candidates, const Demand& demand,
+                       double downloaded_bytes)
+    : candidates_(candidates.begin(), candidates.end()),
+      workload_(demand.workload),
+      downloaded_bytes_(downloaded_bytes) {
   predecessors_.reserve(demand.after.size() + demand.uses.size());
   for (Op* op : demand.after) predecessors_.emplace_back(*op);
   for (const Use& use : demand.uses) Inputs().add_by_hazards(use, &predecessors_);
@@ -90,6 +93,7 @@ void OpenChoices::Trials::wake_one() {
 bool OpenChoices::choose(Op& op, OpenChoice& choice, bool may_wait) {
   const SmallVector<Use, 8> uses = op.uses();
   Inputs inputs;
+  inputs.expect_download(choice.downloaded_bytes_);
   for (const OpRef& earlier : choice.predecessors_) inputs.follow(earlier.get());
   for (const Use& use : uses) inputs.add_by_directory(use);
   std::vector<Device*> candidates = choice.candidates_;

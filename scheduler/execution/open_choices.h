@@ -17,7 +17,7 @@ namespace tideline::scheduler {
 /// What a launch keeps while its device is open. The op stands on the likeliest device meanwhile.
 class OpenChoice {
  public:
-  OpenChoice(std::span<Device* const> candidates, const Demand& demand);
+  OpenChoice(std::span<Device* const> candidates, const Demand& demand, double downloaded_bytes);
 
   /// Makes `device` the choice unless one was made, and returns the choice. Thread-safe.
   Device* settle_on(Device& device) {
@@ -30,6 +30,7 @@ class OpenChoice {
 
   const std::vector<Device*> candidates_;
   const Workload workload_;
+  const double downloaded_bytes_;  // As in `Inputs`.
   std::atomic<Device*> device_{nullptr};
 
   // Under the lock of `OpenChoices`.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "scheduler/coherence/buffer_state.h"
 #include "scheduler/execution/dispatcher.h"
 #include "scheduler/execution/open_choices.h"
 #include "scheduler/execution/ranking.h"
@@ -12,15 +13,18 @@ Booking place(OpContext& context, std::span<Device* const> candidates, const Dem
   const bool has_choice = candidates.size() > 1;
   Inputs inputs;
   for (const Op* op : demand.after) inputs.follow(op);
-  for (const Use& use : has_choice ? demand.uses : std::span<const Use>())
+  for (const Use& use : has_choice ? demand.uses : std::span<const Use>()) {
     inputs.add_by_hazards(use);
+    if (is_writing(use.mode) && !use.region.empty() && use.buffer->note_write())
+      inputs.expect_download(static_cast<double>(use.region.bytes()));
+  }
   Ranking ranking(context, candidates, demand.uses, demand.workload, inputs);
   if (!has_choice) return ranking.close();
 
   const Basis basis = ranking.chosen().prediction.basis;
   if (demand.may_stay_open && basis != Basis::kMeasured && basis != Basis::kAssumed)
     return {.device = ranking.chosen().device,
-            .choice = std::make_shared<OpenChoice>(candidates, demand)};
+            .choice = std::make_shared<OpenChoice>(candidates, demand, inputs.downloaded_bytes())};
   ranking.invest();
   return ranking.close();
 }

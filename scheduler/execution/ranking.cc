@@ -43,14 +43,18 @@ void Inputs::follow(const Op* op) {
   ready_ = std::max({ready_, finish + std::max(lateness, 0.0), now_ + seconds});
 }
 
-void Inputs::add_by_hazards(const Use& use, std::vector<OpRef>* writers) {
+void Inputs::add_by_hazards(const Use& use, std::vector<OpRef>* users) {
   if (use.region.empty()) return;
   CoherenceDirectory::Holdings holdings;
+  const auto follow_user = [&](const HazardRef& user) {
+    follow(user.get());
+    if (users != nullptr && user) users->emplace_back(*user);
+  };
   const std::lock_guard lock(use.buffer->lock());
   use.buffer->hazards().cells().any_of(
       use.region, [&](const Hazards::Cell& cell, const Region& part) {
-        follow(cell.writer.get());
-        if (writers != nullptr && cell.writer) writers->emplace_back(*cell.writer);
+        follow_user(cell.writer);
+        if (is_writing(use.mode) && !cell.readers.empty()) follow_user(cell.readers.back());
         holdings.push_back({cell.holders, part.bytes()});
         return holdings.size() == CoherenceDirectory::kMostHoldings;
       });
@@ -101,6 +105,8 @@ Ranking::Option Ranking::evaluate(Device& device, bool has_rivals) const {
     if (written_bytes != 0)
       penalty = std::max(penalty, link.time(written_bytes) + kLeastGainOfMoving * option.wait);
   }
+  if (inputs_.downloaded_bytes() != 0 && device.has_own_memory())
+    penalty = std::max(penalty, device.link_to_host().time(inputs_.downloaded_bytes()));
   option.cost = option.wait + option.transfer + option.cautious_seconds() + penalty;
   if (MemorySpace* memory = Dispatcher::of(context_).memory_space(device);
       memory != nullptr && memory->has_pins()) {
@@ -131,6 +137,7 @@ void Ranking::invest() {
     if (other.cautious_seconds() < fastest->cautious_seconds() && other.wait <= cheapest.wait)
       fastest = &other;
   }
+  if (inputs_.downloaded_bytes() != 0) return;  // The data would not stay where it was moved.
   // Like devices differ a little by noise.
   constexpr double kLeastSpeedUp = 1.25;
   if (kLeastSpeedUp * fastest->cautious_seconds() < cheapest.prediction.seconds &&

@@ -24,12 +24,16 @@ class Inputs {
 
   /// Counts `op`, which may be null, as a predecessor.
   void follow(const Op* op);
-  /// Follows the last writers of the use's bytes, and takes the data to be where the tasks so far
-  /// will leave it. If `writers` is not null, it gets those writers.
-  void add_by_hazards(const Use& use, std::vector<OpRef>* writers = nullptr);
+  /// Follows the last users of the use's bytes, and takes the data to be where the tasks so far
+  /// will leave it. If `users` is not null, it gets those users.
+  void add_by_hazards(const Use& use, std::vector<OpRef>* users = nullptr);
   /// Takes the data to be where it is now, or is on its way to.
   void add_by_directory(const Use& use);
 
+  /// The caller is likely to download so much of what the task writes.
+  void expect_download(double bytes) { downloaded_bytes_ += bytes; }
+
+  double downloaded_bytes() const { return downloaded_bytes_; }
   std::span<const Part> parts() const { return parts_; }
   /// Both are seconds of the steady clock.
   double now() const { return now_; }
@@ -39,6 +43,7 @@ class Inputs {
   void add(const Use& use, std::span<const CoherenceDirectory::Holding> holdings);
 
   SmallVector<Part, 8> parts_;
+  double downloaded_bytes_ = 0;
   double now_ = std::chrono::duration<double>(Deadline::clock::now().time_since_epoch()).count();
   double ready_ = now_;
 };

@@ -23,11 +23,8 @@ void Sample::begin(Encoder* encoder) {
 }
 
 void Sample::end(Encoder* encoder) {
-  if (encoder != nullptr) {
-    last_ = encoder->timestamp();
-  } else {
-    elapsed_ = Deadline::clock::now() - began_;
-  }
+  elapsed_ = Deadline::clock::now() - began_;
+  if (encoder != nullptr) last_ = encoder->timestamp();
 }
 
 void Sample::finish(bool has_succeeded) noexcept {
@@ -37,7 +34,13 @@ void Sample::finish(bool has_succeeded) noexcept {
   if (!has_succeeded || (!last && elapsed_.count() == 0)) return;
   try {
     note_rivals();
-    const std::chrono::duration<double> elapsed = last ? last->since(*first) : elapsed_;
+    std::chrono::duration<double> elapsed = elapsed_;
+    if (last) {
+      // An idle queue's clock also runs while the host enqueues the work, which is not the device's
+      // time.
+      const std::chrono::duration<double> in_queue = last->since(*first);
+      elapsed = std::max(in_queue - elapsed, in_queue / 4);
+    }
     const double slowdown = std::max(1.0, static_cast<double>(concurrency_) * occupancy_);
     observer_(std::max(elapsed.count(), 1e-8) / slowdown);
   } catch (const std::exception& error) {
