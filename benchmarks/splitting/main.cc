@@ -73,7 +73,7 @@ void measure_chunks() {
   for (const std::size_t devices : {2, 4, 16, 64}) {
     const auto runtime = std::make_shared<Runtime>(
         RuntimeOptions{.devices = "sim:0-" + std::to_string(devices - 1)});
-    const auto stencil = std::make_shared<Stencil>(*runtime, 1 << 16);
+    const auto stencil = std::make_shared<Stencil>(*runtime, 64 * devices);
     const auto round = [runtime, stencil, devices] {
       const auto gate = make_host_signal();
       stencil->submit([&] { return runtime->task().after(gate->at(1)).split(runtime->devices()); },
@@ -151,9 +151,14 @@ void measure_sum() {
     runtime.task().launch(kernel, Range{1 << 18}, values, kCount / 4, reduce(total));
     runtime.wait_all();
   };
+  const auto add_in_place = [&] {
+    runtime.task().launch(kernel, Range{1 << 18}, values, kCount / 4, read_write(total));
+    runtime.wait_all();
+  };
   compare({.title = "a sum of 100 million floats", .unit = "us", .scale = 1e6, .rounds = 101},
           {{"CUB", [&] { return seconds_of([&] { cub_sum(address, result, kCount); }); }},
-           {"Tideline", [&] { return seconds_of(reduce_all); }}});
+           {"Tideline", [&] { return seconds_of(reduce_all); }},
+           {"the same kernel with read_write", [&] { return seconds_of(add_in_place); }}});
   runtime.task().fill(total, 0.0F);
   reduce_all();
   require(std::abs(runtime.download(total)[0] / kCount - 0.25) < 1e-4, "the sum");

@@ -169,4 +169,25 @@ Chunks cut_into_chunks(scheduler::Scheduler& scheduler, const ChunkingRequest& r
   return Chunker(scheduler, request).cut();
 }
 
+scheduler::Device* sole_device(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec,
+                               const detail::LaunchWork& work) {
+  if (!spec.is_split || spec.sequence || !spec.uses.empty() || !spec.delegated.empty() ||
+      work.count != nullptr || spec.devices.size() > 1)
+    return nullptr;
+  scheduler::BufferState* divided = nullptr;
+  for (const detail::Argument& argument : work.arguments) {
+    if (argument.view == nullptr) continue;
+    if (division_of(argument) > detail::Division::Kind::kRows || argument.view->is_snapshot)
+      return nullptr;
+    if (divided == nullptr && is_partitioned(argument)) divided = argument.view->buffer.get();
+  }
+  if (spec.device != nullptr) return scheduler.find(*spec.device);
+  if (!spec.devices.empty()) return scheduler.find(*spec.devices[0]);
+  if (scheduler.devices().size() == 1) return scheduler.devices()[0].get();
+  if (divided == nullptr || &divided->context() != &scheduler.buffers()) return nullptr;
+  const std::lock_guard lock(divided->lock());
+  const std::shared_ptr<Distribution>& distribution = divided->distribution();
+  return distribution ? distribution->sole_device(scheduler.devices().size()) : nullptr;
+}
+
 }  // namespace tideline

@@ -29,4 +29,9 @@ struct ChunkingRequest {
 /// chunk does not fit its device.
 Chunks cut_into_chunks(scheduler::Scheduler& scheduler, const ChunkingRequest& request);
 
+/// For a split launch that has not been checked: the device that would get all of its rows. It is
+/// null unless that is known at once, and the launch needs no other step than a chunk.
+scheduler::Device* sole_device(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec,
+                               const detail::LaunchWork& work);
+
 }  // namespace tideline

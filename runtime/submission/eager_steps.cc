@@ -145,6 +145,7 @@ Task TaskBuilder::Steps::finish() {
     op.context().tracer().on_member(chunk, op.trace_id(), Trace::Group::Kind::kSplitLaunch);
   for (const scheduler::OpRef& member : group->members())
     op.add_dependency(*member, scheduler::EdgeKind::kStatusOnly);
+  if (!task_.signals_.empty()) op.ask_for_report();
   task_.scheduler_->submit(op, {}, {.signals = task_.signals_});
   return task;
 }

@@ -1,6 +1,7 @@
 #include "runtime/submission/split_launch.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <utility>
 
@@ -33,6 +34,20 @@ bool overlap(const detail::Region& a, const detail::Region& b) {
 
 bool has_function(const detail::Argument& view) {
   return division_of(view) == DivisionKind::kElements;
+}
+
+using Key = SmallVector<std::uint64_t, 16>;
+
+/// What a split adds to the key of a launch's verdict, but for the results of `part_by` functions.
+Key key_of(const detail::LaunchWork& work, std::span<const detail::Argument> arguments) {
+  Key key;
+  key.push_back(work.is_range ? work.counts->dimensions : 0);
+  for (const detail::Argument& argument : arguments) {
+    if (argument.view == nullptr) continue;
+    const std::uint64_t halo = is_partitioned(argument) ? argument.division->halo : 0;
+    key.push_back(std::rotl(halo, 2) ^ static_cast<std::uint64_t>(division_of(argument)));
+  }
+  return key;
 }
 
 }  // namespace
@@ -134,6 +149,19 @@ void SplitLaunch::check() const {
   check_reach_once();
 }
 
+bool SplitLaunch::is_known_to_pass(const LaunchFacts& launch,
+                                   std::span<const scheduler::Use> uses) {
+  // The verdict says nothing of conflicts, which depend on where the views lie.
+  for (const scheduler::Use& use : uses) {
+    if (use.mode != AccessMode::kRead &&
+        std::ranges::count(uses, use.buffer, &scheduler::Use::buffer) > 1)
+      return false;
+  }
+  const KernelVariants& kernel = detail::Internals::variants(launch.work.kernel);
+  const Key key = key_of(launch.work, launch.work.arguments);
+  return !kernel.has_native() && kernel.verdicts().find(hash_of_launch(kernel, launch, key));
+}
+
 void SplitLaunch::check_parts(std::span<const Rows> chunks) const {
   if (std::ranges::any_of(views_, has_function)) check_conflicts(chunks);
 }
@@ -192,10 +220,8 @@ void SplitLaunch::check_conflicts(std::span<const Rows> chunks) const {
 /// The proof takes microseconds, so its success is remembered among the kernel's verdicts.
 void SplitLaunch::check_reach_once() const {
   const KernelVariants& kernel = detail::Internals::variants(launch_.work.kernel);
-  SmallVector<std::uint64_t, 16> key;
-  key.push_back(axis_);
+  Key key = key_of(launch_.work, views_);
   for (std::size_t view = 0; view < views_.size(); ++view) {
-    key.push_back(is_partitioned(views_[view]) ? views_[view].division->halo : -1);
     if (!has_function(views_[view])) continue;
     for (const Rows& chunk : sample_chunks()) {
       const detail::Region region = part(view, chunk);

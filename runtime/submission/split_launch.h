@@ -49,6 +49,9 @@ class SplitLaunch {
   /// Throws if one chunk could use what another writes, or is proved to need more than its part.
   /// The verdict does not depend on the devices.
   void check() const;
+  /// Whether a launch is sure to pass `check`, because one like it has. It has no other views than
+  /// its arguments, no `part_by` and no reduction, and `uses` are those views.
+  static bool is_known_to_pass(const LaunchFacts& launch, std::span<const scheduler::Use> uses);
   /// Throws if the `part_by` functions make these very chunks conflict.
   void check_parts(std::span<const Rows> chunks) const;
 

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include <tideline/plan.h>
 #include <tideline/task_builder.h>
 
 #include "devices/core/kernel_variants.h"
+#include "runtime/submission/chunking.h"
 #include "runtime/submission/eager_steps.h"
 #include "runtime/submission/plain_call.h"
 #include "runtime/submission/runs.h"
@@ -42,6 +44,16 @@ class TaskBuilder::Submission : public TaskValidator {
     return labelled(Submission(builder), [&](Submission& submission) {
       if (!builder.tasks_.empty()) submission.after_ = submission.ops_of(builder.tasks_);
       return submission.submit(work);
+    });
+  }
+
+  /// Submits a split launch as a plain one on `device`. Returns no task if it has to be expanded
+  /// after all, to be checked or to fit.
+  static std::optional<Task> run_whole(const TaskBuilder& builder, const detail::LaunchWork& work,
+                                       Device& device) {
+    return labelled(Submission(builder), [&](Submission& submission) {
+      if (!builder.tasks_.empty()) submission.after_ = submission.ops_of(builder.tasks_);
+      return submission.submit_whole(work, device);
     });
   }
 
@@ -104,9 +116,26 @@ class TaskBuilder::Submission : public TaskValidator {
     return start<scheduler::OpenLaunch>(devices_[0]->compute_route(), 0, std::move(launch));
   }
 
+  std::optional<Task> submit_whole(const detail::LaunchWork& work, Device& device) {
+    Signature signature;
+    take_arguments(work, signature);
+    const scheduler::MemorySpace* const memory = scheduler_.memory_space(device);
+    if (!SplitLaunch::is_known_to_pass(signature.facts(work), uses_) || device.is_lost() ||
+        detail::Internals::variants(work.kernel).find(device.core()) == nullptr ||
+        (memory != nullptr && !memory->fits_when_rounded(uses_)))
+      return std::nullopt;
+    if (devices_.empty()) devices_.push_back(&device);
+    take_devices(work);
+    return submit(work, signature);
+  }
+
   Task submit(const detail::LaunchWork& work) {
     Signature signature;
     take(work, signature);
+    return submit(work, signature);
+  }
+
+  Task submit(const detail::LaunchWork& work, const Signature& signature) {
     take_prelude(work.count, signature.counts.x);
     // A C++ function may wait for another task, so no launch must be held until it has ended.
     const Device& device = place(/*may_stay_open=*/work.count == nullptr &&
@@ -208,6 +237,12 @@ template <class Work>
 Task TaskBuilder::submit(const Work& work) const {
   if (!has_steps(spec_, work)) [[likely]]
     return Submission::run(*this, work);
+  if constexpr (std::is_same_v<Work, detail::LaunchWork>) {
+    if (Device* const device = sole_device(*scheduler_, spec_, work)) {
+      if (std::optional<Task> task = Submission::run_whole(*this, work, *device))
+        return std::move(*task);
+    }
+  }
   return Steps(*this).submit(work);
 }
 

@@ -211,6 +211,10 @@ void TaskValidator::take_arguments(const detail::LaunchWork& work, Signature& si
 
 void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
   take_arguments(work, signature);
+  take_devices(work);
+}
+
+void TaskValidator::take_devices(const detail::LaunchWork& work) {
   const KernelVariants& variants = detail::Internals::variants(work.kernel);
   const Grid& grid = work.grid;
   find_devices([&](const Device& device) {

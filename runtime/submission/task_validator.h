@@ -73,6 +73,8 @@ class TaskValidator {
   void take(const detail::FillWork& work);
   /// The first half of `take`: it leaves out `TaskSpec::uses` and the devices.
   void take_arguments(const detail::LaunchWork& work, Signature& signature);
+  /// The second half.
+  void take_devices(const detail::LaunchWork& work);
   /// The devices that `TaskSpec::devices` names, or else all.
   Devices allowed_devices() const;
   /// Throws if the task has an option that `what`, a graph or a run, cannot take.

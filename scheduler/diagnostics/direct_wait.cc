@@ -48,7 +48,8 @@ void poll_for(Op& op) {
   if (state == Op::State::kEnqueued) {
     op.find_device_state()->queue->poll(op.value(), is_over);
   } else {
-    // The queued work that the op depends on has asked its queues to report its end.
+    // The queued work that the op depends on asks its queues to report its end.
+    if (op.composite() != nullptr) op.ask_for_report();
     poll_queues(*context, &DeviceQueue::awaited_value, is_over);
   }
 }

@@ -48,11 +48,14 @@ void KernelTimes::recall(Track& track, const Workload& workload, const Device& d
   track.features = workload.features;
   track.basis = Basis::kGuessed;
   const Device* source = nullptr;
+  if (track.model.covers(workload.features)) {
+    track.basis = Basis::kMeasured;
+    source = &device;
+  }
   for (const std::unique_ptr<Device>& other : devices_) {
+    if (track.basis >= Basis::kTwin) break;
     if (!tracks_[other->index()].model.covers(workload.features)) continue;
-    const Basis basis = other.get() == &device      ? Basis::kMeasured
-                        : other->is_twin_of(device) ? Basis::kTwin
-                                                    : Basis::kInferred;
+    const Basis basis = other->is_twin_of(device) ? Basis::kTwin : Basis::kInferred;
     if (basis <= track.basis) continue;
     track.basis = basis;
     source = other.get();

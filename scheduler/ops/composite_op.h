@@ -30,6 +30,11 @@ class CompositeOp {
   /// As `Task::withdraw` on `handle`. See `Withdrawal`.
   virtual bool withdraw(Op& /*handle*/) { return false; }
 
+  /// If so, the queues report the end of the handle's predecessors at once only after `on_awaited`.
+  virtual bool is_awaited_lazily() const { return false; }
+  /// Something has begun to wait for the handle. No op's lock may be held.
+  virtual void on_awaited() {}
+
   /// What a `WaitForGraph` cannot see from the edges.
   struct HiddenWaits {
     std::vector<OpRef> own_ops;

@@ -163,8 +163,10 @@ void Op::add_helper(Op& helper) {
   if (is_poisoned()) helper.end_time_point_waits();
 }
 
-/// The rest of `add_edge`, for a predecessor that goes to a queue, is ending or was cancelled.
+/// The rest of `add_edge`, for a predecessor that goes to a queue, stands for other tasks, is
+/// ending or was cancelled.
 [[gnu::noinline]] bool Op::add_edge_slowly(Op& earlier, EdgeKind kind) {
+  if (earlier.is_composite_) earlier.ask_for_report();
   std::unique_lock lock(earlier.lock_);
   const State state = earlier.state_.load(std::memory_order_relaxed);
   const bool on_device = can_wait_on_device_for(earlier);
@@ -175,7 +177,8 @@ void Op::add_helper(Op& helper) {
   if (state < State::kSucceeded && !is_released) {
     is_new = earlier.add_successor(*this, kind);
     kind = earlier.successors_.back().kind();
-    if (!on_device && kind != EdgeKind::kLifetime && is_queued(earlier.route()))
+    if (!on_device && kind != EdgeKind::kLifetime && is_queued(earlier.route()) &&
+        !(is_composite_ && composite()->is_awaited_lazily()))
       earlier.request_completion_event();
     // A cancelled predecessor may stay for long, so this op inherits its failure now.
     if (state != State::kCancelled) return is_new;
@@ -277,6 +280,13 @@ bool Op::is_ordered_after(const Op& other) const {
   return std::ranges::any_of(find_device_state()->waits, [&](QueuePoint wait) {
     return wait.queue == queue && wait.value >= other.value();
   });
+}
+
+void Op::ask_for_report() {
+  if (is_composite_) return composite()->on_awaited();
+  if (!is_queued(route())) return;
+  const std::lock_guard lock(lock_);
+  request_completion_event();
 }
 
 /// `lock_` must be held, which keeps the op from ending and so keeps its queue alive.
@@ -687,10 +697,7 @@ bool Op::poll() {
   check_process();
   // In a signal's callback, the thread that is ending the op may be this one.
   if (state == State::kEnding && !Trampoline::active()) return sleep_until_done(kNoDeadline);
-  if (is_queued(route())) {
-    const std::lock_guard lock(lock_);
-    request_completion_event();
-  }
+  ask_for_report();
   return false;
 }
 

@@ -313,6 +313,8 @@ class Op final : public Job, public Work {
   }
   /// As `add_dependency`, for a committed op that is held.
   void add_late_dependency(Op& earlier, EdgeKind kind);
+  /// Has the queues report the end of the op, or of the tasks that it stands for, without delay.
+  void ask_for_report();
   bool is_held() const { return pending_count_.load() != 0; }
   /// Notes a predecessor that exists only for this op. If this op is poisoned or withdrawn, the
   /// helper stops waiting for time points too.
@@ -679,7 +681,7 @@ inline bool Op::add_edge(Op& earlier, EdgeKind kind) {
   if (&earlier == this || earlier.has_succeeded()) return false;
   if (trace_id_ != 0 && kind != EdgeKind::kLifetime)
     context_.tracer().on_dependency(earlier.trace_id_, trace_id_);
-  if (!is_queued(earlier.route())) {
+  if (!is_queued(earlier.route()) && !earlier.is_composite_) {
     const std::lock_guard lock(earlier.lock_);
     if (earlier.state_.load(std::memory_order_relaxed) <= State::kStarted)
       return earlier.add_successor(*this, kind);

@@ -57,8 +57,10 @@ Distribution::Cuts Distribution::cut(const Launch& launch) {
   const std::lock_guard lock(mutex_);
   KernelCosts& kernel = note(launch);
   const bool is_learning = launches_ <= kLearningLaunches;
-  if (is_learning || kernel.rows != launch.rows || kernel.launches % kLaunchesPerEstimate == 1)
+  if (is_learning || kernel.rows != launch.rows || kernel.launches % kLaunchesPerEstimate == 1 ||
+      sole_device_.load(std::memory_order_relaxed) != nullptr)
     update(kernel, launch);
+  if (!is_learning && !uses_all_) find_sole_device(kernel);
 
   const double grain =
       static_cast<double>(launch.preferred_unit) / static_cast<double>(launch.rows);
@@ -134,6 +136,22 @@ void Distribution::reconsider(std::vector<LaunchCost> costs) {
   }
   shares_ = std::move(shares);
   align_shares();
+}
+
+void Distribution::find_sole_device(const KernelCosts& kernel) {
+  // `cut` takes microseconds, which matters only to a short launch.
+  constexpr double kSecondsBetweenCuts = 1e-3;
+  constexpr double kMostLaunchesBetweenCuts = 126;
+  Device* sole = nullptr;
+  double launches = 0;
+  if (std::ranges::count_if(shares_, std::identity()) == 1) {
+    const auto index = std::ranges::find_if(shares_, std::identity()) - shares_.begin();
+    sole = devices_[index];
+    launches =
+        std::min(kSecondsBetweenCuts / kernel.costs[index].seconds, kMostLaunchesBetweenCuts);
+  }
+  sole_device_.store(sole, std::memory_order_relaxed);
+  sole_launches_.store(static_cast<std::size_t>(launches), std::memory_order_relaxed);
 }
 
 void Distribution::align_shares() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <mutex>
@@ -49,6 +50,16 @@ class Distribution {
 
   Cuts cut(const Launch& launch);
 
+  /// In place of `cut`, for a launch that may use any of so many `devices`, which are all that
+  /// there are: the device that gets all rows. It is null if several have shares, and every so
+  /// often, so that `cut` sees the speeds.
+  Device* sole_device(std::size_t devices) {
+    const std::size_t left = sole_launches_.load(std::memory_order_relaxed);
+    if (left == 0 || devices != devices_.size()) return nullptr;
+    sole_launches_.store(left - 1, std::memory_order_relaxed);
+    return sole_device_.load(std::memory_order_relaxed);
+  }
+
  private:
   /// The latest costs of a kernel that runs over the buffers.
   struct KernelCosts {
@@ -65,9 +76,14 @@ class Distribution {
   std::vector<LaunchCost> mean_costs() const;
   void reconsider(std::vector<LaunchCost> costs);
   void align_shares();
+  void find_sole_device(const KernelCosts& kernel);
 
   const std::vector<Device*> devices_;
   const bool uses_all_;
+
+  // Relaxed, since any device gives the right result.
+  std::atomic<Device*> sole_device_{nullptr};
+  std::atomic<std::size_t> sole_launches_{0};
 
   std::mutex mutex_;
   std::size_t launches_ = 0;

@@ -37,6 +37,12 @@ class TaskGroup final : public CompositeOp {
     return Withdrawal::withdraw(handle, parts);
   }
 
+  // Most handles are dropped at once, and a report costs a GPU as much as a small chunk does.
+  bool is_awaited_lazily() const override { return true; }
+  void on_awaited() override {
+    for (const OpRef& member : members_) member->ask_for_report();
+  }
+
   HiddenWaits hidden_waits() override { return {}; }
   std::vector<std::string> describe_tasks(std::size_t) override { return {}; }
   bool relax(bool) override { return false; }

@@ -32,6 +32,20 @@ TEST_P(SplitRefusal, NamesAViewThatEveryChunkWouldWrite) {
       "uses()");
 }
 
+TEST(SplitOnOneDevice, IsStillRefusedAfterALaunchOfTheSameShapeHasPassed) {
+  Machine machine({.devices = "sim:0"});
+  Runtime& rt = machine.rt;
+  const auto u = rt.buffer(std::vector(64, 1)), v = rt.buffer<int>(64);
+  const auto blur = [&](const auto& in, const auto& out) {
+    rt.task().split().launch(machine.blur, Range{8, 8}, in, out, 1);
+  };
+  for (int launch = 0; launch < 3; ++launch) blur(read(u, halo(1)), write(v, part));
+  EXPECT_ERROR(kInvalidArgument, blur(read(u, halo(1)), write(u, part)), "could write");
+  EXPECT_ERROR(kInvalidArgument, blur(read(u, part), write(v, part)), "wider halo");
+  EXPECT_ERROR(kInvalidArgument, blur(read(u, halo(1)), write(v)), "every chunk");
+  EXPECT_THAT(rt.download(v), Each(2));
+}
+
 TEST_P(SplitRefusal, NamesBothViewsOfAConflict) {
   const auto u = rt->buffer<int>(808);
   const auto first = u.slice(0, 800);
