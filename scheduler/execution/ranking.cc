@@ -54,7 +54,7 @@ void Inputs::add_by_hazards(const Use& use, std::vector<OpRef>* users) {
   use.buffer->hazards().cells().any_of(
       use.region, [&](const Hazards::Cell& cell, const Region& part) {
         follow_user(cell.writer);
-        if (is_writing(use.mode) && !cell.readers.empty()) follow_user(cell.readers.back());
+        if (is_writing(use.mode) && !cell.readers.empty()) follow_user(cell.readers.end()[-1]);
         holdings.push_back({cell.holders, part.bytes()});
         return holdings.size() == CoherenceDirectory::kMostHoldings;
       });

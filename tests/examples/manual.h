@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <coroutine>
 #include <cstddef>
 #include <cstdio>
 #include <filesystem>

@@ -76,7 +76,7 @@ class HalfWidener {
 std::string widen_half_maths(const std::string& spirv) {
   Words words(spirv.size() / sizeof(std::uint32_t));
   std::memcpy(words.data(), spirv.data(), words.size() * sizeof(std::uint32_t));
-  HalfWidener widener(std::span(words).first(HalfWidener::kHeaderWords));
+  HalfWidener widener(std::span<const std::uint32_t>(words.data(), HalfWidener::kHeaderWords));
   for (auto at = words.begin() + HalfWidener::kHeaderWords; at != words.end();) {
     const auto end = at + (*at >> spv::WordCountShift);
     widener.add(static_cast<spv::Op>(*at & spv::OpCodeMask), Words(at + 1, end));

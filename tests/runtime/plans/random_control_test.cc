@@ -150,7 +150,9 @@ class ControlInterpreter {
   }
 
  private:
-  static Word pick(Word from, std::size_t divisor) { return (from * 2654435761U >> 8) % divisor; }
+  static Word pick(Word from, std::size_t divisor) {
+    return static_cast<Word>((from * 2654435761U >> 8) % divisor);
+  }
 
   static bool has_failed(const Word* words, std::size_t size = 1) {
     return std::any_of(words + kWords, words + kWords + size, [](Word word) { return word != 0; });
