@@ -47,6 +47,13 @@ detail::LaunchWork ControlledTask::plain(const detail::LaunchWork& work) {
   result.arguments = without_snapshots(work.arguments);
   if (work.count == nullptr) return result;
 
+  // The range may be too short to cover the views.
+  const auto keep_contents = [](AccessMode& mode) {
+    if (mode == AccessMode::kDiscard) mode = AccessMode::kWrite;
+  };
+  for (detail::Argument& argument : arguments_) keep_contents(argument.mode);
+  for (Access& access : spec_.uses) keep_contents(access.mode);
+
   // The count becomes a parameter, whose value the block supplies.
   const std::size_t most = work.counts->x.constant;
   range_.x.param = detail::make_param(&most, sizeof(most), most);

@@ -6,7 +6,6 @@
 
 #include "base/errors.h"
 #include "runtime/submission/checks.h"
-#include "scheduler/execution/family.h"
 #include "scheduler/splitting/task_group.h"
 
 namespace tideline {
@@ -80,11 +79,11 @@ void TaskBuilder::Steps::begin(std::span<const scheduler::Use> uses, std::size_t
   scope_.emplace();
   std::vector<scheduler::Use> all = prelude_ ? prelude_->uses() : std::vector<scheduler::Use>();
   all.insert(all.end(), uses.begin(), uses.end());
-  // The folds lack the task's edges, and must not become children if the task is none.
-  if (scheduler::Family::of(scheduler_, all, after_, task_.points_) == nullptr)
-    no_parent_.emplace(nullptr);
+  scheduler::Family* const family = scheduler::Family::of(scheduler_, all, after_, task_.points_);
+  // The folds and the handle lack the task's edges, and must not become children if it is none.
+  if (family == nullptr) no_parent_.emplace(nullptr);
   reservation_.emplace(scheduler_.buffers(), all);
-  scheduler::check_child(scheduler_, all, after_, task_.points_);
+  if (family != nullptr) as_child_.emplace(*family, all, after_);
 }
 
 detail::View TaskBuilder::Steps::make_partial(std::size_t count, const scheduler::Reducer& reducer,
@@ -120,7 +119,6 @@ void TaskBuilder::Steps::add(const detail::TaskSpec& spec, const detail::Closure
 Task TaskBuilder::Steps::finish() {
   using scheduler::Op;
   reservation_.reset();
-  no_parent_.reset();
   if (awaited_.size() == 1) return std::move(awaited_[0]);
 
   std::vector<scheduler::OpRef> members;

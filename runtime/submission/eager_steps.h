@@ -11,6 +11,7 @@
 
 #include "runtime/submission/expansion.h"
 #include "runtime/submission/task_validator.h"
+#include "scheduler/execution/family.h"
 
 namespace tideline {
 
@@ -66,9 +67,10 @@ class TaskBuilder::Steps final : public StepSink, public TaskValidator {
   std::vector<scheduler::Partial> partials_;
   std::vector<Task> awaited_;
   std::vector<trace::Id> traced_chunks_;
-  std::optional<scheduler::Op::Running> no_parent_;
   std::optional<Trampoline> scope_;
+  std::optional<scheduler::Op::Running> no_parent_;
   std::optional<scheduler::Reservation> reservation_;
+  std::optional<scheduler::Family::Steps> as_child_;
 };
 
 }  // namespace tideline

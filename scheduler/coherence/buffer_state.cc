@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/threading/later.h"
 #include "scheduler/dependencies/linker.h"
+#include "scheduler/dependencies/place.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -226,6 +227,7 @@ void commit_in_order(Op& op, std::span<const Use> uses) noexcept {
   try {
     const HazardLock lock(uses);
     enter_buffers_hazards(op, uses);
+    take_last_place(op);
     // Under the lock, so that no op can depend on one that the quiescence counter does not cover.
     op.commit();
   } catch (...) {

@@ -45,6 +45,17 @@ bool waits_for_signal_of(Op& op, std::span<const TimePoint> time_points) {
 
 }  // namespace
 
+Family::Steps::Steps(Family& family, std::span<const Use> uses, std::span<Op* const> after)
+    : family_(family), takes_place_(family.gives_place(uses)) {
+  const HazardLock lock(uses);
+  if (takes_place_) {
+    family.check(uses, after);
+  } else {
+    suspects_ = family.suspects_of(uses, after, /*takes_place=*/false);
+  }
+  family.steps_ = this;
+}
+
 Family* Family::of(OpContext& context, std::span<const Use> uses, std::span<Op* const> after,
                    std::span<const TimePoint> time_points) {
   if (Op::current() == nullptr || &Op::current()->context() != &context) return nullptr;
@@ -88,6 +99,7 @@ void Family::for_each_part(std::span<const Use> uses, Visit visit) const {
 }
 
 bool Family::gives_place(std::span<const Use> uses) const {
+  if (steps_ != nullptr) return steps_->takes_place_;
   bool gives = false;
   for_each_part(uses, [&](const Use&, Cover, bool takes_place) { gives |= takes_place; });
   return gives;
@@ -164,6 +176,7 @@ std::vector<OpRef> Family::suspects_of(std::span<const Use> uses, std::span<Op* 
 }
 
 void Family::check(std::span<const Use> uses, std::span<Op* const> after) {
+  if (steps_ != nullptr) return;
   std::vector<OpRef> open = suspects_of(uses, after, /*takes_place=*/true);
   for (std::unordered_set<const Op*> seen; !open.empty();) {
     const OpRef op = std::move(open.back());
@@ -173,7 +186,8 @@ void Family::check(std::span<const Use> uses, std::span<Op* const> after) {
     if (other == others_.end()) {
       throw_invalid(
           "it takes the place of its parent, {}, but would have to follow {}, which does not come "
-          "before that place; give the parent .delegates() for all the data that its children use",
+          "before that place; give the parent .delegates() for all the data that its children use, "
+          "or .uses() if it is recorded",
           parent_.label(), op->label());
     }
     open.insert(open.end(), other->second.suspects.begin(), other->second.suspects.end());
@@ -181,12 +195,17 @@ void Family::check(std::span<const Use> uses, std::span<Op* const> after) {
 }
 
 void Family::note_other(Op& child, std::span<const Use> uses, std::span<Op* const> after) {
+  remember(child,
+           steps_ != nullptr ? steps_->suspects_ : suspects_of(uses, after, /*takes_place=*/false));
+}
+
+void Family::remember(Op& member, std::vector<OpRef> suspects) {
   constexpr std::size_t kFew = 64;
   if (others_.size() > kFew + 2 * others_after_pruning_) {
     std::erase_if(others_, [](const auto& entry) { return entry.second.op->is_retired(); });
     others_after_pruning_ = others_.size();
   }
-  others_.emplace(&child, Other{OpRef(child), suspects_of(uses, after, /*takes_place=*/false)});
+  others_.emplace(&member, Other{OpRef(member), std::move(suspects)});
 }
 
 void Family::share_place() {
@@ -213,6 +232,7 @@ void Family::enter(Op& child, std::span<const Use> uses) {
   child.set_place(parent_.place());
   // A failed download is the business of the parent, who waits for it.
   end_->add_late_dependency(child, child.is_task() ? EdgeKind::kChild : EdgeKind::kOrderOnly);
+  if (!child.is_task()) remember(child, {});
 
   const MemorySet memory = child.device() != nullptr ? child.device()->memory_set() : kHostMemory;
   Linker linker(child);

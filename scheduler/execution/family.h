@@ -22,6 +22,25 @@ namespace tideline::scheduler {
 /// ordered as any new task. Only the thread of the parent's body uses this object.
 class Family {
  public:
+  /// While it lives, the ops that the parent submits are the steps of one child. They all take the
+  /// parent's place or none does, and each counts as following all that the child follows.
+  class Steps {
+   public:
+    /// `uses` and `after` are those of the whole child, whose buffers must be reserved. Throws as
+    /// `check` does.
+    Steps(Family& family, std::span<const Use> uses, std::span<Op* const> after);
+    ~Steps() { family_.steps_ = nullptr; }
+    Steps(const Steps&) = delete;
+    Steps& operator=(const Steps&) = delete;
+
+   private:
+    friend Family;
+
+    Family& family_;
+    const bool takes_place_;
+    std::vector<OpRef> suspects_;
+  };
+
   /// The family of a task that the calling thread submits, with these uses and explicit edges. Null
   /// if the task has no parent, or if the parent has no place to take. Needs a `Trampoline`.
   static Family* of(OpContext& context, std::span<const Use> uses, std::span<Op* const> after,
@@ -61,7 +80,8 @@ class Family {
     Hazards hazards;
   };
 
-  /// A child that has not taken the parent's place.
+  /// A member that `head_of` does not lead into the family: a child that has not taken the
+  /// parent's place, or an op that is no task.
   struct Other {
     OpRef op;
     std::vector<OpRef> suspects;  // See `suspects_of`.
@@ -72,6 +92,7 @@ class Family {
   std::vector<OpRef> suspects_of(std::span<const Use> uses, std::span<Op* const> after,
                                  bool takes_place);
   OpRef head_of(Op& op) const;
+  void remember(Op& member, std::vector<OpRef> suspects);
   void share_place();
 
   Op& parent_;
@@ -79,6 +100,7 @@ class Family {
   OpRef end_;  // Null until a child takes the parent's place.
   std::unordered_map<const Op*, Other> others_;
   std::size_t others_after_pruning_ = 0;
+  const Steps* steps_ = nullptr;
 };
 
 /// Called before the op of a task with these uses and explicit edges is created. Returns whether

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
-#include <optional>
 #include <utility>
 
 #include "base/label.h"
 #include "scheduler/coherence/buffer_state.h"
 #include "scheduler/dependencies/linker.h"
+#include "scheduler/dependencies/place.h"
 #include "scheduler/execution/bodies/launch.h"
 #include "scheduler/execution/bodies/memory.h"
 #include "scheduler/execution/dispatcher.h"
@@ -52,25 +52,46 @@ void check_count(std::size_t count, std::size_t most) {
     throw_invalid("its range has {} work-items, and may have at most {}", count, most);
 }
 
+/// What the reader tells the task's ops.
+struct Prelude::Findings {
+  /// Gives `launch` its size, or else fails it. All chunks of a task share one failure.
+  void apply_count(Op& launch, std::size_t most) {
+    if (count <= most) return static_cast<LaunchBody&>(launch.body()).resize(count);
+    std::call_once(has_failed, [&] {
+      try {
+        check_count(count, most);
+      } catch (...) {
+        launch.fail(std::current_exception());
+      }
+      failure = launch.failure();
+    });
+    if (failure) launch.take_failure(failure);
+  }
+
+  bool holds = true;
+  std::uint32_t count = 0;
+  std::once_flag has_failed;
+  FailureRef failure;
+};
+
 /// Reads a task's flags, and then its count if it has one.
 class Prelude::Reader final : public Body {
  public:
-  Reader(std::shared_ptr<Findings> findings, std::vector<bool> runs_if_set,
-         std::optional<std::size_t> most)
-      : findings_(std::move(findings)), runs_if_set_(std::move(runs_if_set)), most_(most) {}
+  Reader(std::shared_ptr<Findings> findings, std::vector<bool> runs_if_set, bool has_count)
+      : findings_(std::move(findings)),
+        runs_if_set_(std::move(runs_if_set)),
+        has_count_(has_count) {}
 
   void execute(Device*, const Binding* views) override {
     for (const bool runs_if_set : runs_if_set_)
       findings_->holds &= has_set_byte(*views++) == runs_if_set;
-    if (!most_ || !findings_->holds) return;
-    std::memcpy(&findings_->count, views->data, sizeof(std::uint32_t));
-    check_count(findings_->count, *most_);
+    if (has_count_) std::memcpy(&findings_->count, views->data, sizeof(std::uint32_t));
   }
 
  private:
   const std::shared_ptr<Findings> findings_;
   const std::vector<bool> runs_if_set_;
-  const std::optional<std::size_t> most_;  // Set if there is a count.
+  const bool has_count_;
 };
 
 void Prelude::add_condition(const Use& flag, bool runs_if_set) {
@@ -97,15 +118,18 @@ std::vector<Use> Prelude::uses() const {
 
 bool Prelude::guard(Op& op) {
   if (flags_.empty() && count_.empty()) return false;
+  // The launch keeps its explicit edges if it can, so that it drops its time points when it is
+  // skipped. Only in wrapped memory can they have a bearing on the count.
+  const bool takes_edges =
+      !flags_.empty() || count_[0].buffer->directory().external_data() != nullptr;
   if (!guard_.reader) {
     std::vector<Use> uses = flags_;
     uses.insert(uses.end(), count_.begin(), count_.end());
     const auto findings = std::make_shared<Findings>();
     const bool has_count = !count_.empty();
     guard_.may_omit = !flags_.empty();
-    guard_.decide = [findings, has_count](Op& task) {
-      if (findings->holds && has_count)
-        static_cast<LaunchBody&>(task.body()).resize(findings->count);
+    guard_.decide = [findings, has_count, most = most_](Op& task) {
+      if (findings->holds && has_count) findings->apply_count(task, most);
       return findings->holds;
     };
     const std::string name = str_format("the {} of {}", flags_.empty() ? "count" : "condition",
@@ -117,13 +141,13 @@ bool Prelude::guard(Op& op) {
          .location = task_.location,
          .priority = task_.priority,
          .ignores_failures = task_.ignores_failures,
-         .follows = !task_.after.empty(),
+         .follows = takes_edges && !task_.after.empty(),
          .uses = uses},
-        0, findings, runs_if_set_, has_count ? std::optional(most_) : std::nullopt));
-    add_explicit_edges(*guard_.reader, task_.after, task_.time_points);
+        0, findings, runs_if_set_, has_count));
+    if (takes_edges) add_explicit_edges(*guard_.reader, task_.after, task_.time_points);
   }
   op.set_guard(guard_);
-  return true;
+  return takes_edges;
 }
 
 std::vector<Op*> Prelude::take_ops(Op& op) {
@@ -189,6 +213,7 @@ void commit_task(Op& op, std::span<const Use> uses, Prelude* prelude, std::span<
       if (takes_place) return family->enter(each, own);
       enter_hazards(each, own, each.device() != nullptr ? each.device()->memory_set() : kHostMemory,
                     [](BufferState& buffer) -> Hazards& { return buffer.hazards(); });
+      take_last_place(each);
     };
     for (Op* helper : helpers) {
       if (family != nullptr && !takes_place) family->note_other(*helper, helper->uses(), after);

@@ -39,8 +39,8 @@ class Prelude {
   /// The task's uses that its own ops do not have.
   std::vector<Use> uses() const;
 
-  /// Gives `op`, which is being built, the task's guard. Returns false if the task needs none.
-  /// Otherwise the guard waits for the task's explicit edges, and `op` need not.
+  /// Gives `op`, which is being built, the task's guard, if the task needs one. Returns whether the
+  /// guard waits for the task's explicit edges, so that `op` need not.
   bool guard(Op& op);
 
   /// Returns the ops that have yet to be ordered and committed, before the task's `op` is.
@@ -48,10 +48,7 @@ class Prelude {
 
  private:
   class Reader;
-  struct Findings {
-    bool holds = true;
-    std::uint32_t count = 0;
-  };
+  struct Findings;
 
   OpContext& context_;
   const Task task_;

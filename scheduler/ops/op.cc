@@ -53,7 +53,7 @@ Op::Op(const OpSpec& spec, bool has_tiles)
       context_(spec.context),
       device_(spec.device),
       location_(spec.location),
-      place_(__builtin_ia32_rdtsc()),  // Unlike a counter, a clock is not shared by submitters.
+      place_(0),
       use_count_(spec.uses.size() & kMostUses),
       follows_(spec.follows),
       name_size_(kept_size(spec.name)) {

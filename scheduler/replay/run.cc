@@ -7,6 +7,8 @@
 #include "base/label.h"
 #include "base/logging.h"
 #include "base/threading/later.h"
+#include "scheduler/dependencies/place.h"
+#include "scheduler/execution/family.h"
 #include "scheduler/ops/callback_op.h"
 #include "scheduler/ops/withdrawal.h"
 #include "scheduler/replay/piece_bodies.h"
@@ -49,17 +51,28 @@ Run::Run(const RunSpec& spec)
       live_(std::make_unique<Live>(spec)) {}
 
 Run::Ops Run::submit(const RunSpec& spec) {
+  Family* const family =
+      spec.round_of == nullptr
+          ? Family::of(spec.plan->scheduler(), {}, spec.edges.after, spec.edges.time_points)
+          : nullptr;
   const auto run = std::make_shared<Run>(spec);
   const std::lock_guard lock(run->mutex_);
   Live& live = *run->live_;
   run->create_ops(spec);
   if (spec.round_of != nullptr) {
+    live.summary->set_place(spec.round_of->loop.place());
     run->lease_ = spec.round_of->lease;
     run->link_pieces(spec.edges, nullptr);
   } else {
     const SmallVector<Use, 8> uses = live.boundary.uses();
     const HazardLock hazards(uses);
+    if (family != nullptr) {
+      family->note_other(*live.handle, uses, spec.edges.after);
+      family->note_other(*live.summary, uses, spec.edges.after);
+    }
     live.boundary.enter_hazards(*live.summary, uses);
+    take_last_place(*live.summary);
+    live.handle->set_place(live.summary->place());
     Run* const predecessor = run->find_predecessor();
     run->lease_ = spec.plan->in_flight_slots().lease(
         spec.priority, predecessor != nullptr ? predecessor->lease_ : nullptr,
@@ -147,6 +160,7 @@ void Run::link_pieces(const Edges& edges, Run* predecessor) {
   const planning::CsrLists& waits = live.plan->layout().piece_waits;
   for (PieceId id = 0; id < live.pieces.size(); ++id) {
     Op& op = *live.pieces[id].op;
+    op.set_place(live.summary->place());
     for (const PieceId earlier : waits[id])
       op.add_dependency(*live.pieces[earlier].op, EdgeKind::kData);
     if (!waits[id].empty()) continue;
@@ -395,6 +409,7 @@ Op& Run::create_fallback_task(NodeId node, std::span<Op* const> after) {
   const bool ignores_failures =
       is_added ? plan().ignores_failures() : plan().graph().nodes[node].ignores_failures;
   Op& op = create_task_op(shared_from_this(), node, priority_, ignores_failures);
+  op.set_place(live.summary->place());
   scheduler_.tracer().on_member(op.trace_id(), live.handle->trace_id(), Trace::Group::Kind::kRun);
   if (live.numbers) live.numbers->give(op, plan().compiled().recorded_id(node), live.round);
   // A task with a condition may end well although its inputs have failed. It finds such a failure
@@ -422,6 +437,7 @@ Op& Run::create_proxy(NodeId node) {
   OpSpec spec = plan().spec_of_task(node, priority_);
   spec.uses = uses;
   Op& op = Op::create<Body>(spec, 0);
+  op.set_place(live_->summary->place());
   plan().bind_scratch(op, in_flight_slot());
   op.commit_as_running();
   live_->handle->add_late_dependency(op, EdgeKind::kData);

@@ -79,6 +79,7 @@ Repeater::Repeater(const RunSpec& spec, const Repetition& repetition,
       budget_(std::make_shared<RoundBudget>(repetition)),
       rounds_(std::make_shared<LastRounds>()),
       lease_(std::move(lease)) {
+  round_.measurements = spec.measurements;
   round_.numbers = spec.numbers;
 }
 

@@ -49,6 +49,37 @@ TEST_P(Steps, ASplitRangeTakesItsSizeFromAView) {
                split().launch(set, Range::from(count, 4), write(x, part), 0).wait(), "at most 4");
 }
 
+TEST_P(Steps, ARecordedCountDiscardsNothing) {
+  const Kernel set = kernel("kernel void f(global int* x) { x[get_global_id(0)] = 9; }");
+  const auto count = rt->buffer(std::vector<std::uint32_t>{1});
+  Graph graph = rt->graph();
+  graph.task().on(*far).launch(set, Range::from(count, 4), write(x, discard));
+  graph.task().split(rt->devices()).launch(set, Range::from(count, 4), write(y, part, discard));
+  rt->upload(x, std::vector{1, 2, 3, 4});
+  rt->upload(y, std::vector{1, 2, 3, 4});
+  graph.compile().run();
+  EXPECT_THAT(rt->download(x), ElementsAre(9, 2, 3, 4));
+  EXPECT_THAT(rt->download(y), ElementsAre(9, 2, 3, 4));
+}
+
+TEST_P(Steps, ASkippedCountedLaunchDropsItsTimePoints) {
+  const auto count = rt->buffer<std::uint32_t>(1);
+  const Task producer = on_far().after(gate->at(1)).fill(x, 1);
+  const Task task =
+      split().after(gate->at(1)).launch(add(), Range::from(count, 4), read_write(x, part), 1);
+  producer.cancel();
+  EXPECT_ERROR(kCancelled, task.wait());
+  on_far().fill(x, 2);
+  EXPECT_THAT(rt->download(x), Each(2));
+}
+
+TEST_P(Steps, ACountThatIsTooLargeIsOneFailure) {
+  const auto count = rt->buffer(std::vector<std::uint32_t>{5});
+  split().launch(add(), Range::from(count, 4), read_write(x, part), 1);
+  EXPECT_ERROR(kInvalidArgument, rt->wait_all(), "\"split\"", "at most 4");
+  rt->wait_all();
+}
+
 TEST_P(Steps, ASplitLaunchIsWithdrawnWhole) {
   const auto done = make_host_signal();
   const Task task = split()
