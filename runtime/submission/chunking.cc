@@ -19,6 +19,8 @@ using Rows = SplitLaunch::Rows;
 constexpr std::size_t kChunksInMemory = 4;
 /// Below this, the two launches for the edges of a share would cost more than a halo's transfer.
 constexpr double kLeastSecondsForEdges = 200e-6;
+/// A shorter chunk shows mostly what any launch costs, which does not grow with the rows.
+constexpr double kLeastSecondsToScale = 100e-6;
 /// A long 1-D launch is cut at multiples of this, so that its chunks' accesses stay aligned.
 constexpr std::size_t kAlignedItems = 64;
 
@@ -35,11 +37,11 @@ class Chunker {
     }
     const std::size_t unit = launch_.unit();
     const Bytes bytes = bytes_of({0, rows});
-    const Distribution::Cuts cuts =
-        distribution()->cut({request_.workload.kernel, rows, unit,
-                             launch_.axis() == 0 ? std::lcm(unit, kAlignedItems) : unit,
-                             [&] { return estimate(bytes); },
-                             /*may_probe=*/!request_.is_recorded});
+    const Distribution::Cuts cuts = distribution()->cut(
+        {request_.workload.kernel, rows, unit,
+         launch_.axis() == 0 ? std::lcm(unit, kAlignedItems) : unit,
+         [&](const scheduler::Shares& shares) { return estimate(bytes, shares); },
+         /*may_probe=*/!request_.is_recorded});
     std::size_t begin = 0;
     for (std::size_t index = 0; index < cuts.shares.size(); ++index) {
       const auto [end, seconds] = cuts.shares[index];
@@ -68,12 +70,32 @@ class Chunker {
     return bytes;
   }
 
-  std::vector<scheduler::LaunchCost> estimate(const Bytes& bytes) const {
+  /// The whole launch on a device that has `share` of it. Only chunks are timed, and their times
+  /// say little about launches of another size. So this scales up the chunk that the device runs
+  /// now, or else the largest that it has run.
+  scheduler::Prediction predict(const scheduler::Device& device, double share) const {
+    const scheduler::Workload& whole = request_.workload;
+    scheduler::Prediction prediction = whole.on(device);
+    for (const double part : {share, 1.0, 1.0 / 8, 1.0 / 64, 1.0 / 512}) {
+      if (part == 0) continue;
+      const scheduler::Workload chunk = whole.part(part);
+      const scheduler::Prediction own = chunk.on(device);
+      if (own.basis != scheduler::Basis::kMeasured) continue;
+      if (own.seconds >= kLeastSecondsToScale)
+        prediction.seconds = own.seconds * whole.span_on(device) / chunk.span_on(device);
+      break;
+    }
+    return prediction;
+  }
+
+  std::vector<scheduler::LaunchCost> estimate(const Bytes& bytes,
+                                              const scheduler::Shares& shares) const {
     const auto divided = static_cast<double>(bytes.divided);
     std::vector<scheduler::LaunchCost> costs;
     costs.reserve(request_.devices.size());
     for (const scheduler::Device* device : request_.devices) {
-      const scheduler::Prediction prediction = request_.workload.on(*device);
+      const scheduler::Prediction prediction =
+          predict(*device, shares.empty() ? 0 : shares[costs.size()]);
       scheduler::LaunchCost& cost = costs.emplace_back();
       cost.seconds = prediction.seconds;
       cost.is_measured = prediction.basis >= scheduler::Basis::kTwin;
@@ -135,8 +157,8 @@ class Chunker {
   }
 
   bool fits(Rows chunk, const scheduler::Device& device) const {
-    const scheduler::MemorySpace* const memory = scheduler_.memory_space(device);
-    return memory == nullptr || memory->fits_when_rounded(launch_.uses(chunk));
+    return scheduler_.memory_space(device) == nullptr ||
+           has_room(scheduler_, device, launch_.uses(chunk));
   }
 
   /// Adds the rows as one chunk if that fits, and else as chunks that can stream through the
@@ -146,8 +168,11 @@ class Chunker {
     const scheduler::MemorySpace& memory = *scheduler_.memory_space(device);
     const std::size_t units = divide_up(rows.end - rows.begin, launch_.unit());
     const Bytes bytes = bytes_of(rows);
-    memory.check_fit(launch_.uses({rows.begin, std::min(rows.begin + launch_.unit(), rows.end)}));
-    if (units <= 1) return chunks_.push_back({rows, &device});
+    const Rows least = {rows.begin, std::min(rows.begin + launch_.unit(), rows.end)};
+    memory.check_fit(launch_.uses(least));
+    // Where pins leave no room for any chunk, cutting does not help. They may end in time.
+    if (units <= 1 || (!fits(least, device) && memory.fits_when_rounded(launch_.uses(rows))))
+      return chunks_.push_back({rows, &device});
     // Views that overlap count twice here, so their sum may exceed the memory that they fit.
     const std::size_t room = memory.capacity() - std::min(bytes.shared, memory.capacity() - 1);
     const std::size_t count =
@@ -164,6 +189,13 @@ class Chunker {
 };
 
 }  // namespace
+
+bool has_room(scheduler::Scheduler& scheduler, const scheduler::Device& device,
+              std::span<const scheduler::Use> uses) {
+  scheduler::MemorySpace* const memory = scheduler.memory_space(device);
+  return memory == nullptr || (memory->fits_when_rounded(uses) &&
+                               (!memory->has_pins() || memory->fits_beside_pins(uses)));
+}
 
 Chunks cut_into_chunks(scheduler::Scheduler& scheduler, const ChunkingRequest& request) {
   return Chunker(scheduler, request).cut();

@@ -25,6 +25,10 @@ struct ChunkingRequest {
   bool is_recorded;
 };
 
+/// Whether a chunk with these uses has room on `device`, beside its pins.
+bool has_room(scheduler::Scheduler& scheduler, const scheduler::Device& device,
+              std::span<const scheduler::Use> uses);
+
 /// Returns at least one chunk, in the order in which to submit them. Throws if even the smallest
 /// chunk does not fit its device.
 Chunks cut_into_chunks(scheduler::Scheduler& scheduler, const ChunkingRequest& request);

@@ -90,7 +90,7 @@ class Expansion : public TaskValidator {
       views_[index].is_bare = false;
     }
     const KernelVariants& kernel = detail::Internals::variants(work.kernel);
-    find_devices_for_chunks(kernel);
+    find_devices_for_chunks(kernel, work.grid);
     check_on_devices(work, signature);
     const LaunchFacts facts = signature.facts(work);
     const SplitLaunch launch(kernel.on(devices_[0]->core())->info(), facts, views_);
@@ -99,6 +99,7 @@ class Expansion : public TaskValidator {
     chunks.push_back({{0, launch.rows()}, nullptr});
     if (spec_.is_split) {
       launch.check();
+      drop_devices_without_room(launch);
       workload_.bytes = static_cast<double>(scheduler::bytes_of(uses_));
       workload_.stated_seconds = spec_.seconds;
       chunks = cut_into_chunks(scheduler_,
@@ -132,17 +133,30 @@ class Expansion : public TaskValidator {
     add_folds();
   }
 
-  /// Devices that cannot run the kernel, or are lost, get no chunk unless they were named.
-  void find_devices_for_chunks(const KernelVariants& kernel) {
+  /// Unfit devices get no chunk, unless they were named or no other is left.
+  template <class Predicate>
+  void drop_devices(Predicate is_unfit) {
+    if (!spec_.uses_all_devices && !std::ranges::all_of(devices_, is_unfit))
+      devices_.erase_if(is_unfit);
+  }
+
+  void drop_devices_without_room(const SplitLaunch& launch) {
+    if (spec_.uses_all_devices || devices_.size() == 1) return;
+    // A chunk in the middle has both of its halos.
+    const std::size_t begin = launch.rows() / launch.unit() / 2 * launch.unit();
+    const auto uses = launch.uses({begin, std::min(begin + launch.unit(), launch.rows())});
+    drop_devices(
+        [&](const scheduler::Device* device) { return !has_room(scheduler_, *device, uses); });
+  }
+
+  void find_devices_for_chunks(const KernelVariants& kernel, const Grid& grid) {
     if (devices_.empty()) {
       devices_ = allowed_devices();
-      const auto drop_if = [&](auto is_unfit) {
-        if (!std::ranges::all_of(devices_, is_unfit)) devices_.erase_if(is_unfit);
-      };
-      if (!spec_.uses_all_devices) {
-        drop_if([&](const scheduler::Device* device) { return !kernel.find(device->core()); });
-        drop_if([](const scheduler::Device* device) { return device->is_lost(); });
-      }
+      drop_devices([&](const scheduler::Device* device) { return !kernel.find(device->core()); });
+      drop_devices([](const scheduler::Device* device) { return device->is_lost(); });
+      drop_devices([&](const scheduler::Device* device) {
+        return !takes_groups(kernel.on(device->core())->info(), grid);
+      });
     }
     for (const scheduler::Device* device : devices_) {
       if (kernel.on(device->core())->info().portable) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <string>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -16,10 +17,19 @@ constexpr std::size_t kMostSmallBytes = 64 << 10;
 constexpr std::size_t kSmallFanIn = 8;
 constexpr std::size_t kLargeFanIn = 2;
 
-/// Block number `index` of `count`: some rows of a tile, or else some elements.
+/// Block number `index` of `count`: some rows of a tile, or else some elements. If a tile has fewer
+/// rows than blocks, each row has the same number of those.
 detail::View block_of(detail::View view, std::size_t index, std::size_t count) {
   if (count == 1) return view;
   detail::Region& region = view.region;
+  if (view.is_tile && count > region.rows) {
+    const std::size_t in_row = count / region.rows;
+    detail::View row = block_of(view, index / in_row, region.rows);
+    row.is_tile = false;
+    const detail::Region piece = block_of(std::move(row), index % in_row, in_row).region;
+    region = {piece.offset, piece.width, 1, region.pitch};
+    return view;
+  }
   const std::size_t size = view.is_tile ? region.rows : region.width / view.element_size;
   const std::size_t begin = size * index / count, end = size * (index + 1) / count;
   region = view.is_tile ? detail::Region{region.offset + begin * region.pitch, region.width,
@@ -72,6 +82,8 @@ void FoldTree::plan(scheduler::Scheduler& scheduler, std::span<const std::size_t
     if (memory != nullptr && !total_.window && (device == nullptr || device == candidate.get()))
       blocks = std::max(blocks, divide_up(bytes, memory->capacity()));
   }
+  if (total_.is_tile && blocks > std::max<std::size_t>(total_.region.rows, 1))
+    blocks = round_up(blocks, total_.region.rows);
   folds_.push_back({{inputs.begin(), inputs.end()}, output, std::move(kernel), device, blocks});
 }
 
@@ -80,10 +92,12 @@ void FoldTree::make_partials(StepSink& sink, const detail::TaskSpec& task) {
   spec.devices = task.devices;
   const detail::Region& region = total_.region;
   const std::size_t columns = region.width / total_.element_size;
+  const std::string name = total_.buffer->name();
   partials_.reserve(places_.size());
   for (DeviceContext* const place : places_) {
     spec.device = place;
     detail::View view = sink.make_partial(region.rows * columns, reducer_, spec);
+    if (!name.empty()) view.buffer->set_name("partial result of " + name);
     if (total_.is_tile) view = detail::tile(view, 0, region.rows, columns, columns);
     if (total_.window) view = detail::window(view, {}, total_.window->count);
     partials_.push_back(std::move(view));

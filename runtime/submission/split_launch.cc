@@ -50,6 +50,18 @@ Key key_of(const detail::LaunchWork& work, std::span<const detail::Argument> arg
   return key;
 }
 
+/// Whether each run of a plan gives a range the same `group` size along `axis`, as far as the range
+/// goes. A narrower range has taller groups, and so has a very long one.
+bool keeps_groups(const backend::FunctionInfo& function, const LaunchFacts& launch,
+                  std::size_t axis, std::size_t group) {
+  if (!launch.has_bound_count || function.required_group_size) return true;
+  const ParamGrid::Groups& range = *launch.work.counts;
+  if ((axis > 0 && range.x.param) || (axis > 1 && range.y.param)) return false;
+  Dim3 shortest = launch.counts;
+  along(shortest, axis) = group;
+  return along(geometry_of_range(function, shortest, 0).group_size, axis) == group;
+}
+
 }  // namespace
 
 SplitLaunch::SplitLaunch(const backend::FunctionInfo& function, const LaunchFacts& launch,
@@ -62,8 +74,12 @@ SplitLaunch::SplitLaunch(const backend::FunctionInfo& function, const LaunchFact
   axis_ = geometry.size.z != 1 ? 2 : geometry.size.y != 1 ? 1 : 0;
   if (work.is_range) axis_ = std::max<std::size_t>(axis_, work.counts->dimensions - 1);
   rows_ = along(geometry.size, axis_);
-  if (!work.is_range || has_fixed_groups(function))
+  if (!work.is_range || has_fixed_groups(function)) {
     unit_ = std::max<std::size_t>(along(geometry.group_size, axis_), 1);
+    // No cut would lie between the groups of every run.
+    if (work.is_range && !keeps_groups(function, launch, axis_, unit_))
+      unit_ = std::max(unit_, rows_);
+  }
   for (std::size_t view = 0; view < views.size(); ++view) check_division(view);
 }
 

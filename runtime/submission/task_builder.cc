@@ -48,7 +48,7 @@ class TaskBuilder::Submission : public TaskValidator {
   }
 
   /// Submits a split launch as a plain one on `device`. Returns no task if it has to be expanded
-  /// after all, to be checked or to fit.
+  /// after all, to be checked, to fit, or because other devices may help.
   static std::optional<Task> run_whole(const TaskBuilder& builder, const detail::LaunchWork& work,
                                        Device& device) {
     return labelled(Submission(builder), [&](Submission& submission) {
@@ -119,10 +119,15 @@ class TaskBuilder::Submission : public TaskValidator {
   std::optional<Task> submit_whole(const detail::LaunchWork& work, Device& device) {
     Signature signature;
     take_arguments(work, signature);
-    const scheduler::MemorySpace* const memory = scheduler_.memory_space(device);
+    const auto* const function = detail::Internals::variants(work.kernel).find(device.core());
     if (!SplitLaunch::is_known_to_pass(signature.facts(work), uses_) || device.is_lost() ||
-        detail::Internals::variants(work.kernel).find(device.core()) == nullptr ||
-        (memory != nullptr && !memory->fits_when_rounded(uses_)))
+        function == nullptr || !takes_groups((*function)->info(), work.grid) ||
+        !has_room(scheduler_, device, uses_))
+      return std::nullopt;
+    // The launches that left the buffers with one device may have been far shorter than this one.
+    constexpr double kLongSeconds = 1e-3;
+    if (devices_.empty() && spec_.devices.empty() && scheduler_.devices().size() != 1 &&
+        workload_.on(device).seconds > kLongSeconds)
       return std::nullopt;
     if (devices_.empty()) devices_.push_back(&device);
     take_devices(work);

@@ -216,15 +216,10 @@ void TaskValidator::take(const detail::LaunchWork& work, Signature& signature) {
 
 void TaskValidator::take_devices(const detail::LaunchWork& work) {
   const KernelVariants& variants = detail::Internals::variants(work.kernel);
-  const Grid& grid = work.grid;
   find_devices([&](const Device& device) {
     const KernelVariants::FunctionRef* function = variants.find(device.core());
     if (function == nullptr) return 0;
-    const backend::FunctionInfo& info = (*function)->info();
-    return grid.group_size.count() <= info.max_group_size &&
-                   grid.local_bytes <= info.max_local_bytes
-               ? 2
-               : 1;
+    return takes_groups((*function)->info(), work.grid) ? 2 : 1;
   });
 }
 

@@ -83,6 +83,12 @@ class TaskValidator {
   /// Throws unless `count` is a view for `Range::from`.
   static void check_is_one_count(const detail::View& count);
 
+  /// Whether the groups of `grid` are within the limits of `function`.
+  static bool takes_groups(const backend::FunctionInfo& function, const Grid& grid) {
+    return grid.group_size.count() <= function.max_group_size &&
+           grid.local_bytes <= function.max_local_bytes;
+  }
+
   /// Throws if `device` cannot run the launch. Returns its work-items, with the group size settled.
   static scheduler::LaunchBody::Shape check(const backend::Function& function,
                                             const detail::LaunchWork& work,

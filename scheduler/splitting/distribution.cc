@@ -100,7 +100,7 @@ Distribution::KernelCosts& Distribution::note(const Launch& launch) {
 }
 
 void Distribution::update(KernelCosts& kernel, const Launch& launch) {
-  kernel.costs = launch.estimate();
+  kernel.costs = launch.estimate(shares_);
   kernel.rows = launch.rows;
   level_twins(kernel.costs);
   if (kernel.launches == 1)

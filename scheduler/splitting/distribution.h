@@ -31,8 +31,9 @@ class Distribution {
     std::size_t rows;
     std::size_t unit;            ///< A cut lies at a multiple of this many rows.
     std::size_t preferred_unit;  ///< A multiple of `unit`, to which later launches should keep.
-    /// Gives the costs by device. Once the shares have settled, only some launches are asked.
-    const std::function<std::vector<LaunchCost>()>& estimate;
+    /// Gives the costs by device, from the shares so far, which are empty at first. Once the shares
+    /// have settled, only some launches are asked.
+    const std::function<std::vector<LaunchCost>(const Shares&)>& estimate;
     /// Whether devices that have not been measured may get a share only so that they are.
     bool may_probe;
   };

@@ -26,8 +26,8 @@ class Pretend {
     costs.reserve(seconds.size());
     for (const double time : seconds)
       costs.push_back({.seconds = time, .is_measured = is_measured, .model = model});
-    const auto cuts =
-        distribution_.cut({this, rows, 1, 1, [&] { return costs; }, /*may_probe=*/true});
+    const auto cuts = distribution_.cut(
+        {this, rows, 1, 1, [&](const auto&) { return costs; }, /*may_probe=*/true});
     std::vector<std::size_t> ends;
     ends.reserve(cuts.shares.size());
     for (const auto& share : cuts.shares) ends.push_back(share.end);
