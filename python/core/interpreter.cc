@@ -1,6 +1,7 @@
 #include "python/core/interpreter.h"
 
 #include <atomic>
+#include <new>
 #include <thread>
 
 #include <cxxabi.h>
@@ -71,6 +72,13 @@ struct ThreadState {
   }
 };
 
+/// How many `TaskScope`s the thread is in.
+thread_local int task_depth = 0;
+
+PyThreadState* swap_state(PyThreadState* state) {
+  return sleeping_if_finalized([&] { return PyThreadState_Swap(state); });
+}
+
 /// A node of a lock-free stack, which is only ever emptied as a whole.
 struct Dropped {
   PyObject* object;
@@ -126,6 +134,24 @@ Locked::Locked() {
     thread_local const ThreadState state;
   }
   state_ = PyGILState_Ensure();
+}
+
+TaskScope::TaskScope() {
+  if (task_depth != 0) {
+    PyThreadState* const own = PyThreadState_New(PyInterpreterState_Get());
+    if (own == nullptr) throw std::bad_alloc();
+    waiter_ = swap_state(own);
+  }
+  ++task_depth;
+}
+
+TaskScope::~TaskScope() {
+  --task_depth;
+  if (waiter_ == nullptr) return;
+  PyThreadState* const own = PyThreadState_Get();
+  sleeping_if_finalized([&] { PyThreadState_Clear(own); });
+  swap_state(waiter_);
+  PyThreadState_Delete(own);
 }
 
 Kept keep(nb::object object) {

@@ -46,6 +46,20 @@ class Locked {
   PyGILState_STATE state_;
 };
 
+/// The scope of a task's function, which needs the GIL. A task that waits may run another task on
+/// its thread. That one gets a new thread state, so it does not inherit the waiter's depth of
+/// recursion, context variables, event loop, or the exception that the waiter is handling.
+class TaskScope {
+ public:
+  TaskScope();
+  ~TaskScope();
+  TaskScope(const TaskScope&) = delete;
+  TaskScope& operator=(const TaskScope&) = delete;
+
+ private:
+  PyThreadState* waiter_ = nullptr;
+};
+
 /// Returns `function()`, which runs without the GIL.
 template <class Function>
 auto unlocked(Function function) {

@@ -98,6 +98,7 @@ void PythonCall::operator()(const detail::Binding* bindings, NativeContext* cont
   const Locked lock;
   std::optional<PythonException> raised;
   try {
+    const TaskScope scope;
     call(bindings, context);
   } catch (const nb::python_error& error) {
     raised.emplace(error.value());

@@ -64,3 +64,24 @@ def test_a_timeout_leaves_the_task_alone(rt):
         asyncio.run(wait(0.01))
     go.signal(1)
     assert asyncio.run(wait(None)) == 7
+
+
+@pytest.mark.parametrize("kind", ["task", "split", "run"])
+def test_a_withdrawal_ends_the_await_at_once(rt, program, kind):
+    x, never, graph = rt.buffer((4, 4), np.float32), tl.make_host_signal(), rt.graph()
+    graph.task().fill(x, 1)
+    held = rt.task().after(never.at(1))
+    if kind == "split":
+        accesses = tl.read(rt.buffer((4, 4), np.float32)), tl.write(x, tl.part)
+        task = held.split(rt.devices()).launch(program.kernel("smooth"), tl.Range(4, 4), *accesses)
+    else:
+        task = held.fill(x, 1) if kind == "task" else held.run(graph.compile())
+
+    async def main():
+        asyncio.get_running_loop().call_soon(task.withdraw)
+        async with asyncio.timeout(20):
+            await task
+
+    asyncio.run(main())
+    assert not rt.download(x).any()
+    never.signal(1)

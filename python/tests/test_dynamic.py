@@ -1,5 +1,9 @@
 """Work that depends on data: conditions, sizes, snapshots, withdrawals and children."""
 
+import asyncio
+import decimal
+import sys
+
 import numpy as np
 import pytest
 
@@ -67,3 +71,28 @@ def test_children_take_the_place_of_a_parent_that_delegates(rt):
 
     rt.task().delegates(tl.write(x)).call(lambda: number(x, 0))
     assert rt.download(x).tolist() == list(range(8))
+
+
+def test_a_chain_of_waiting_tasks_is_not_limited_as_recursion_is():
+    with tl.Runtime("cpu", threads=1) as rt:
+
+        def count(left):
+            return rt.task().async_(count, left - 1).get() + 1 if left else 0
+
+        assert rt.task().async_(count, 1500).get() == 1500
+
+
+def test_a_task_inherits_no_state_from_the_task_that_waits_for_it():
+    with tl.Runtime("cpu", threads=1) as rt:
+
+        def inner():
+            return decimal.getcontext().prec, sys.exception(), asyncio.run(asyncio.sleep(0, "ran"))
+
+        async def outer():
+            with decimal.localcontext(prec=3):
+                try:
+                    raise KeyError
+                except KeyError:
+                    return rt.task().async_(inner).get(), decimal.getcontext().prec
+
+        assert rt.task().async_(lambda: asyncio.run(outer())).get() == ((28, None, "ran"), 3)

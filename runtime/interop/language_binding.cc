@@ -175,7 +175,9 @@ TimePoint end_of(Runtime& runtime, const Task& task) {
   const Trampoline scope;
   Op& op = Op::create<scheduler::Body>(
       {.context = scheduler, .name = "an await", .ignores_failures = true}, 0);
-  scheduler.submit(op, {}, {.after = {&awaited, task ? 1U : 0U}, .signals = {&end, 1}});
+  // An `.after()` edge would also wait for all that a withdrawn task followed.
+  if (awaited != nullptr) op.add_dependency(*awaited, scheduler::EdgeKind::kStatusOnly);
+  scheduler.submit(op, {}, {.signals = {&end, 1}});
   return end;
 }
 

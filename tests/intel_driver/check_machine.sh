@@ -44,7 +44,7 @@ for plan in "" --repeat=3; do
   tideline run pipeline --bytes 4M $plan
   tideline run tools/graphs/samples/build.stg --seconds 0 --bytes 1M $plan
 done
-for example in decoder kmeans pagerank; do on_gpus 1 "examples/$example" ze; done
+for example in breadth_first decoder kmeans pagerank; do on_gpus 1 "examples/$example" ze; done
 on_gpus 1 examples/token_server cpu,ze
 # It needs doubles.
 [[ $family == tgl || $family == dg2 ]] || on_gpus 1 examples/conjugate_gradient ze

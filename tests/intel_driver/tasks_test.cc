@@ -2,6 +2,7 @@
 // these count launches, and a flag keeps the value that the host gave it.
 
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -108,6 +109,49 @@ TEST_F(IntelTasks, Loops) {
   graph.task().on(gpu).repeat_until(done, 20).launch(add, kOneGroup, read_write(done), 1);
   graph.task().on(*rt.devices().back()).launch(add, kOneGroup, read_write(done), 1);
   EXPECT_GE(kernels_of([&] { graph.compile().run(); }), 2);
+}
+
+// The CPU writes the flags and the count, so the number of launches is known.
+TEST(IntelBlocks, NestWithSplitReductionsCountsRoundsAndSnapshots) {
+  constexpr std::size_t kItems = 1024;
+  constexpr int kInnerRounds = 4, kOuterRounds = 3;
+  Runtime rt({.devices = "cpu,ze"});
+  const std::vector<DeviceContext*> gpus(rt.devices().begin() + 1, rt.devices().end());
+  const Program program = rt.compile(R"(
+    kernel void sum(global const int* x, global int* total) {
+      atomic_add(total, x[get_global_id(0)]);
+    }
+    kernel void mark(global const int* from, global int* x, uint round) {
+      x[get_global_id(0)] = *from + round;
+    })");
+  const auto x = rt.buffer<int>(kItems), total = rt.buffer<int>(1), steps = rt.buffer<int>(1);
+  const auto is_odd = rt.buffer<int>(1), ends_inner = rt.buffer<int>(1);
+  const auto ends_outer = rt.buffer<int>(1);
+  const auto count = rt.buffer(std::vector<std::uint32_t>{100});
+
+  const Graph inner = rt.graph(), middle = rt.graph(), outer = rt.graph();
+  inner.task().call(
+      [](std::span<int> step, std::span<int> odd, std::span<int> first, std::span<int> second) {
+        odd[0] = ++step[0] % 2;
+        first[0] = step[0] % kInnerRounds == 0 ? 1 : 0;
+        second[0] = step[0] == kInnerRounds * kOuterRounds ? 1 : 0;
+      },
+      read_write(steps), write(is_odd), write(ends_inner), write(ends_outer));
+  inner.task().split(gpus).when(is_odd).launch(program.kernel("sum"), Range{kItems}, read(x, part),
+                                               reduce(total));
+  inner.task()
+      .on(*gpus.back())
+      .unless(is_odd)
+      .launch(program.kernel("mark"), Range::from(count, kItems), read(total, snapshot), write(x),
+              inner.round());
+  middle.task().repeat_until(ends_inner, 100).run(inner);
+  outer.task().repeat_until(ends_outer, 100).run(middle);
+
+  const std::uint64_t before = control().statistics().kernels;
+  outer.compile().run().wait();
+  constexpr int kSteps = kInnerRounds * kOuterRounds;
+  EXPECT_EQ(rt.download(steps)[0], kSteps);
+  EXPECT_GE(control().statistics().kernels - before, kSteps / 2 * (gpus.size() + 1));
 }
 
 }  // namespace
