@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <functional>
+#include <numeric>
 #include <random>
 #include <utility>
 #include <vector>
@@ -120,9 +122,11 @@ int main(int argc, char** argv) {
   round.compile().repeat_until(is_settled, kMostRounds).run();
 
   const std::vector<float> result = rt.download(ranks);
-  const bool agrees = std::ranges::equal(
-      result, rank_on_host(web),
-      [](double found, double wanted) { return std::abs(found - wanted) < 1e-2 * wanted; });
+  // The rounds that were left out would have changed the ranks by d / (1 - d) tolerances in all.
+  const double error =
+      std::transform_reduce(result.begin(), result.end(), rank_on_host(web).begin(), 0.0, std::plus(),
+                            [](double found, double wanted) { return std::abs(found - wanted); });
+  const bool agrees = error < 10 * kTolerance;
   std::printf("page %td ranks first, and the host %s\n",
               std::ranges::max_element(result) - result.begin(), agrees ? "agrees" : "DISAGREES");
   return agrees ? 0 : 1;

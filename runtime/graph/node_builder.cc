@@ -184,7 +184,7 @@ NodeBuilder& NodeBuilder::after(const TimePoint&) & {
 }
 
 template <class Work>
-Node NodeBuilder::record_controlled(const Work& work) const {
+[[gnu::visibility("hidden")]] Node NodeBuilder::record_controlled(const Work& work) const {
   scheduler::Scheduler& scheduler = recorder_->scheduler();
   ControlledTask task(scheduler, spec_);
   const Work plain_work = task.plain(work);
@@ -197,7 +197,7 @@ Node NodeBuilder::record_controlled(const Work& work) const {
 }
 
 template <class Work>
-Node NodeBuilder::record(const Work& work) const {
+[[gnu::visibility("hidden")]] Node NodeBuilder::record(const Work& work) const {
   if (rounds_ || is_controlled(spec_, work)) return record_controlled(work);
   if (!has_steps(spec_, work)) return Entry::run(*this, work);
   Steps steps(*this);

@@ -239,7 +239,7 @@ TaskBuilder& TaskBuilder::signals(TimePoint point) & {
 }
 
 template <class Work>
-Task TaskBuilder::submit(const Work& work) const {
+[[gnu::visibility("hidden")]] Task TaskBuilder::submit(const Work& work) const {
   if (!has_steps(spec_, work)) [[likely]]
     return Submission::run(*this, work);
   if constexpr (std::is_same_v<Work, detail::LaunchWork>) {

@@ -21,7 +21,7 @@ Footprint::Footprint(std::span<const Use> uses) {
   // A sweep along each buffer. Parts before `open` end before the present use begins.
   std::size_t open = 0;
   for (const std::uint32_t use : order) {
-    Part part{uses[use].buffer, normalized(uses[use].region)};
+    Part part{uses[use].buffer, normalized(uses[use].region), uses.size() == 1};
     while (open < parts.size() && (parts[open].buffer != part.buffer ||
                                    end_of(parts[open].region) <= part.region.offset)) {
       ++open;
@@ -51,6 +51,7 @@ Footprint::Footprint(std::span<const Use> uses) {
 }
 
 std::size_t Footprint::aligned(std::size_t offset, const Part& part) {
+  if (part.is_only_use) return offset;
   // A part is as aligned as it is within its buffer.
   const std::size_t alignment =
       std::max(part.buffer->directory().alignment(),

@@ -15,6 +15,7 @@ struct Footprint {
   struct Part {
     BufferState* buffer;
     Region region;  ///< Normalized.
+    bool is_only_use;  ///< It starts its block, which is aligned for any view, and so may fill it.
   };
   static constexpr std::uint32_t kNoPart = ~std::uint32_t{0};
   /// A kernel may access any view as vectors, and those need at most this alignment.

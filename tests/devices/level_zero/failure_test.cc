@@ -66,8 +66,9 @@ bool is_harmless(const std::string& function) {
 }
 
 /// Returns whether a call hit the failure. If so, an error must report it, or the log must if
-/// Tideline has worked around it.
-bool expect_right_or_told(const std::function<int()>& program, const Failure& failure) {
+/// Tideline has worked around it, unless the call `is_repeated`.
+bool expect_right_or_told(const std::function<int()>& program, const Failure& failure,
+                          bool is_repeated) {
   SCOPED_TRACE(failure.function + " after " + std::to_string(failure.skipped));
   std::string detours;
   set_log_level(LogLevel::kInfo);
@@ -89,7 +90,7 @@ bool expect_right_or_told(const std::function<int()>& program, const Failure& fa
 
   // A poll is repeated if an earlier event has happened, and so is an allocation, in a smaller
   // size.
-  const bool may_go_untold = !was_met || is_harmless(failure.function) ||
+  const bool may_go_untold = !was_met || is_repeated || is_harmless(failure.function) ||
                              failure.function.ends_with("QueryStatus") ||
                              failure.result == ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
   if (message || !may_go_untold) {
@@ -100,7 +101,9 @@ bool expect_right_or_told(const std::function<int()>& program, const Failure& fa
   return was_met;
 }
 
-void fail_each_call(const std::function<int()>& program, Failure failure) {
+/// The program's last call of `ahead_of_need` is one that it makes again if that fails.
+void fail_each_call(const std::function<int()>& program, Failure failure,
+                    std::string_view ahead_of_need = "") {
   discover();  // Its calls are made only once; discovery_test.cc fails them.
   const auto calls = calls_during([&] { EXPECT_EQ(program(), 42); });
   ASSERT_GT(calls.size(), 15);
@@ -109,14 +112,18 @@ void fail_each_call(const std::function<int()>& program, Failure failure) {
     // How often a thread polls is a matter of timing.
     const std::uint64_t turns = function.ends_with("QueryStatus") ? 12 : count;
     for (failure.skipped = 0; failure.skipped < turns; ++failure.skipped) {
-      if (!expect_right_or_told(program, failure)) break;
+      const bool is_repeated = function == ahead_of_need && failure.skipped + 1 >= count;
+      if (!expect_right_or_told(program, failure, is_repeated)) break;
     }
   }
 }
 
 TEST(LevelZeroFailure, OfEachCallOfQueues) { fail_each_call(use_queues, {}); }
 
-TEST(LevelZeroFailure, OfEachCallOfTasks) { fail_each_call(use_tasks, {}); }
+TEST(LevelZeroFailure, OfEachCallOfTasks) {
+  // The small download is first tried right behind its kernel.
+  fail_each_call(use_tasks, {}, "zeCommandListAppendMemoryCopyRegion");
+}
 
 TEST(LevelZeroFailure, OfEachCallForGood) {
   if (profile() == "old") GTEST_SKIP() << "before API 1.6, a list cannot be drained with no event";

@@ -150,6 +150,7 @@ TEST_P(Gpu, AProcessOnOneCpuFinishesThoughNobodyWaits) {
 TEST_P(Gpu, ASmallDownloadGoesRightBehindItsKernelAndStillSeesLaterWriters) {
   Runtime rt({.devices = GetParam()});
   DeviceContext& gpu = *rt.devices()[0];
+  if (gpu.properties().integrated) GTEST_SKIP() << "an integrated GPU needs no transfer";
   const Kernel increment = rt.compile(kKernels).kernel("increment");
   const auto x = rt.buffer(std::vector{0});
   rt.task().launch(increment, kSingle, read_write(x)).wait();
@@ -193,6 +194,7 @@ TEST_P(GpuPair, ASmallTransferTakesNoQueueOfItsOwn) {
   Runtime rt({.devices = GetParam()});
   DeviceContext& first = *rt.devices()[0];
   DeviceContext& second = *rt.devices()[1];
+  if (second.properties().integrated) GTEST_SKIP() << "an integrated GPU needs no transfer";
   const Kernel increment = rt.compile(kKernels).kernel("increment");
   const auto x = rt.buffer<int>(1), own = rt.buffer<int>(1);
   rt.task().on(first).fill(x, 0).wait();
@@ -214,6 +216,8 @@ TEST_P(GpuPair, ASmallTransferTakesNoQueueOfItsOwn) {
 TEST_P(GpuPair, ASmallTransferDoesNotWaitForOtherWorkOfItsDevice) {
   Runtime rt({.devices = GetParam()});
   DeviceContext& second = *rt.devices()[1];
+  if (second.name().starts_with("ze"))
+    GTEST_SKIP() << "the Level Zero test driver runs one kernel at a time on each device";
   const Kernel increment = rt.compile(kKernels).kernel("increment");
   const auto x = rt.buffer<int>(1), other = rt.buffer<int>(1);
   rt.task().on(*rt.devices()[0]).fill(x, 6).wait();
