@@ -123,9 +123,9 @@ int main(int argc, char** argv) {
 
   const std::vector<float> result = rt.download(ranks);
   // The rounds that were left out would have changed the ranks by d / (1 - d) tolerances in all.
-  const double error =
-      std::transform_reduce(result.begin(), result.end(), rank_on_host(web).begin(), 0.0, std::plus(),
-                            [](double found, double wanted) { return std::abs(found - wanted); });
+  const double error = std::transform_reduce(
+      result.begin(), result.end(), rank_on_host(web).begin(), 0.0, std::plus(),
+      [](double found, double wanted) { return std::abs(found - wanted); });
   const bool agrees = error < 10 * kTolerance;
   std::printf("page %td ranks first, and the host %s\n",
               std::ranges::max_element(result) - result.begin(), agrees ? "agrees" : "DISAGREES");

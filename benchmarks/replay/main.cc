@@ -7,9 +7,13 @@
 
 int main(int argc, char** argv) {
   using namespace tideline::benchmarks;
+  const auto measure_loops = [](Gpu& gpu) {
+    measure_solver(gpu);
+    measure_control(gpu);
+  };
   return run_main([&] {
     Gpu gpu;
-    if (argc == 2 && std::string_view(argv[1]) == "control") return measure_control(gpu);
+    if (argc == 2 && std::string_view(argv[1]) == "control") return measure_loops(gpu);
     measure_round_trips(gpu);
     measure_products(gpu);
     measure_stencils(gpu);
@@ -17,7 +21,6 @@ int main(int argc, char** argv) {
     measure_small_kernels(gpu);
     measure_mixtures(gpu);
     measure_large_kernels(gpu);
-    measure_solver(gpu);
-    measure_control(gpu);
+    measure_loops(gpu);
   });
 }

@@ -20,7 +20,7 @@ constexpr double kTolerance = 1e-8;
 
 class PlainSolver {
  public:
-  void add_step(HandBuilt& graph, std::size_t first) const {
+  void add_step(HandBuilt& graph) const {
     const struct {
       std::uint32_t side;
       CUdeviceptr pointers[5];
@@ -34,9 +34,9 @@ class PlainSolver {
       double tolerance;
       CUdeviceptr pointers[6];
     } turn{kSide, kTolerance, {rr_.at(), next_rr_.at(), r_.at(), p_.at(), steps_.at(), flag()}};
-    graph.add(apply_, kSolverGrid, std::vector(first == 0 ? 0 : 1, first - 1), apply);
-    graph.add(advance_, kSolverGrid, {first}, advance);
-    graph.add(turn_, kSolverGrid, {first + 1}, turn);
+    graph.append(apply_, kSolverGrid, apply);
+    graph.append(advance_, kSolverGrid, advance);
+    graph.append(turn_, kSolverGrid, turn);
   }
 
   void reset() const {
@@ -118,10 +118,10 @@ void measure_solver(Gpu& gpu) {
   const PlainSolver plain;
   HandBuilt loop, step, unrolled;
   loop.begin_loop();
-  plain.add_step(loop, 0);
+  plain.add_step(loop);
   loop.end_loop(plain.flag());
-  plain.add_step(step, 0);
-  for (int i = 0; i < steps; ++i) plain.add_step(unrolled, 3 * static_cast<std::size_t>(i));
+  plain.add_step(step);
+  for (int i = 0; i < steps; ++i) plain.add_step(unrolled);
 
   const auto require_solution = [&](const std::vector<double>& x) {
     for (std::size_t i = 0; i < kUnknowns; ++i) {

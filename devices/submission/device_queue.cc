@@ -51,9 +51,7 @@ DeviceQueue::~DeviceQueue() {
 std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits, Job* retry) {
   std::unique_lock lock(mutex_);
   if (retry != nullptr && load() >= kMaxLoad) {
-    const std::lock_guard retries_lock(retries_mutex_);
-    retries_.push(*retry);
-    request_completion_event(in_flight_.front().work->value());
+    hold(*retry);
     return 0;
   }
 
@@ -81,6 +79,20 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
     completions_.retire_in_passing();
   }
   return value;
+}
+
+bool DeviceQueue::hold_if_half_full(Job& retry) {
+  const std::lock_guard lock(mutex_);
+  if (load() < kMaxLoad / 2) return false;
+  hold(retry);
+  return true;
+}
+
+/// The queue must have work in flight.
+void DeviceQueue::hold(Job& retry) {
+  const std::lock_guard lock(retries_mutex_);
+  retries_.push(retry);
+  request_completion_event(in_flight_.front().work->value());
 }
 
 /// Enqueues the waits that the frontier does not cover. It first decides whether the previous work

@@ -79,6 +79,9 @@ class DeviceQueue {
   /// once there is room, so that the driver never blocks. The caller must be within a `Trampoline`.
   std::uint64_t submit(Work& work, std::span<const QueuePoint> waits, Job* retry = nullptr);
 
+  /// If the queue is half full, runs `retry` once some work has ended, and returns true.
+  bool hold_if_half_full(Job& retry);
+
   /// Calls `use(encoder)` between two pieces of work, unless the queue has failed. `use` must
   /// enqueue nothing.
   template <class Use>
@@ -152,6 +155,7 @@ class DeviceQueue {
     SmallVector<EventRef, 1> waited;  // An event must outlive the waits for it.
   };
 
+  void hold(Job& retry);
   void enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
                      std::unique_lock<std::mutex>& lock);
   EventRef event_for(std::uint64_t value);

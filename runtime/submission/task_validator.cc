@@ -89,7 +89,9 @@ SmallVector<scheduler::Op*, 4> TaskValidator::ops_of(std::span<const Task> tasks
 
 scheduler::Use TaskValidator::delegated_use(const Access& access) const {
   if (access.view.is_snapshot) throw_invalid("a snapshot cannot be delegated");
-  return use_of(scheduler_, access.view, access.mode);
+  // The two modes order and cover alike, and with this one failed bytes skip only their readers.
+  return use_of(scheduler_, access.view,
+                access.mode == AccessMode::kReadWrite ? AccessMode::kWrite : access.mode);
 }
 
 std::unique_ptr<scheduler::Prelude> TaskValidator::make_prelude(

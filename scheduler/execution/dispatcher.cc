@@ -220,17 +220,18 @@ void Dispatcher::execute(Op& op, bool is_between_jobs) noexcept {
 void Dispatcher::advance(Op& op) noexcept {
   op.decide();
   if (choice_of(op) != nullptr && !open_choices_.resolve(op)) return;
-  // The thread's other ready ops go first, since they may free a block for this one.
-  if (starts_large_temporary(op))
-    return later([this, &op] { start(op); }, std::numeric_limits<int>::min() + 1);
-  start(op);
+  if (!starts_large_temporary(op)) return start(op);
+  // The thread's other ready ops go first, since they may free a block for this one. And the op's
+  // consumers must find room in a queue, or else its block could not be handed on.
+  later([this, &op] { start(op, /*leaves_room=*/true); }, std::numeric_limits<int>::min() + 1);
 }
 
 /// Gets the op its data, and dispatches it if that is there.
-void Dispatcher::start(Op& op) {
+void Dispatcher::start(Op& op, bool leaves_room) {
   DriverStallGuard* const stall_guard = this->stall_guard(op);
   const DriverStallGuard::TryShared access(stall_guard);
   if (!access) return deferred_submitter_.take(op, stall_guard);
+  if (leaves_room && op.device()->queues().hold_if_half_full(op)) return;
 
   if (op.step() != Step::kDispatch) {
     // An op that has only fetched so far starts over.

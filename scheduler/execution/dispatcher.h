@@ -51,7 +51,7 @@ class Dispatcher final : public OpRunner {
   void finish(Op& op) noexcept override;
 
  private:
-  void start(Op& op);
+  void start(Op& op, bool leaves_room = false);
   DriverStallGuard* stall_guard(const Op& op) const;
   void provide_jointly(Op& op) const;
   void dispatch(Op& op);

@@ -101,6 +101,11 @@ std::size_t QueueSelector::for_copying(std::size_t direct, std::span<const Queue
   return first_dependent_copy() + best;
 }
 
+bool QueueSelector::hold_if_half_full(Job& retry) {
+  return std::ranges::any_of(std::span(queues_).first(computing_),
+                             [&](const auto& queue) { return queue->hold_if_half_full(retry); });
+}
+
 std::size_t QueueSelector::busy_computing() const {
   return static_cast<std::size_t>(std::ranges::count_if(
       std::span(queues_).first(computing_), [](const auto& queue) { return queue->load() != 0; }));

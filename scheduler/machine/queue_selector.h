@@ -37,6 +37,10 @@ class QueueSelector {
   /// The compute queues come first.
   const std::vector<std::unique_ptr<DeviceQueue>>& all() const { return queues_; }
 
+  /// If a compute queue is half full, runs `retry` once some of its work has ended, and returns
+  /// true.
+  bool hold_if_half_full(Job& retry);
+
   /// How many compute queues there are, and how many of them have work.
   std::size_t computing() const { return computing_; }
   std::size_t busy_computing() const;

@@ -14,7 +14,7 @@ namespace tideline::scheduler {
 struct Footprint {
   struct Part {
     BufferState* buffer;
-    Region region;  ///< Normalized.
+    Region region;     ///< Normalized.
     bool is_only_use;  ///< It starts its block, which is aligned for any view, and so may fill it.
   };
   static constexpr std::uint32_t kNoPart = ~std::uint32_t{0};

@@ -238,7 +238,8 @@ bool MemorySpace::make_afresh(std::span<const Use> uses, const std::vector<Use>&
   for (std::size_t id = 0; id < groups.size(); ++id) {
     groups[id].lay_out([&](std::size_t index, std::size_t offset) {
       const Footprint::Part& part = groups[id].parts[index];
-      add_instance(part.buffer->directory(), part.region, {{blocks[id], blocks[id].get() + offset}});
+      add_instance(part.buffer->directory(), part.region,
+                   {{blocks[id], blocks[id].get() + offset}});
     });
   }
   return true;

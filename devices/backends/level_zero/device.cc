@@ -107,7 +107,8 @@ std::shared_ptr<void> Device::map_host_memory(void* pages, std::size_t bytes) {
   const ze_result_t result =
       api().zeMemAllocHost(context_->handle(), &description, bytes, 0, &block);
   if (result != ZE_RESULT_SUCCESS) {
-    log(LogLevel::kInfo, "{} takes {} bytes of host memory for pageable: zeMemAllocHost gave {}",
+    log(LogLevel::kInfo,
+        "{} takes {} bytes of host memory for pageable memory: zeMemAllocHost failed with {}",
         properties().name, bytes, to_string(result));
     return nullptr;
   }

@@ -55,6 +55,7 @@ int use_tasks() {
   for (int i = 0; i < 6; ++i) {
     rt.task().on(*rt.devices()[i / 2 % 2]).launch(add, kSingle, read_write(sum), 1);
   }
+  rt.wait_all();  // A download right behind its kernel would be tried again, with no message.
   return rt.download(sum)[0];
 }
 
@@ -66,9 +67,8 @@ bool is_harmless(const std::string& function) {
 }
 
 /// Returns whether a call hit the failure. If so, an error must report it, or the log must if
-/// Tideline has worked around it, unless the call `is_repeated`.
-bool expect_right_or_told(const std::function<int()>& program, const Failure& failure,
-                          bool is_repeated) {
+/// Tideline has worked around it.
+bool expect_right_or_told(const std::function<int()>& program, const Failure& failure) {
   SCOPED_TRACE(failure.function + " after " + std::to_string(failure.skipped));
   std::string detours;
   set_log_level(LogLevel::kInfo);
@@ -90,7 +90,7 @@ bool expect_right_or_told(const std::function<int()>& program, const Failure& fa
 
   // A poll is repeated if an earlier event has happened, and so is an allocation, in a smaller
   // size.
-  const bool may_go_untold = !was_met || is_repeated || is_harmless(failure.function) ||
+  const bool may_go_untold = !was_met || is_harmless(failure.function) ||
                              failure.function.ends_with("QueryStatus") ||
                              failure.result == ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
   if (message || !may_go_untold) {
@@ -101,9 +101,7 @@ bool expect_right_or_told(const std::function<int()>& program, const Failure& fa
   return was_met;
 }
 
-/// The program's last call of `ahead_of_need` is one that it makes again if that fails.
-void fail_each_call(const std::function<int()>& program, Failure failure,
-                    std::string_view ahead_of_need = "") {
+void fail_each_call(const std::function<int()>& program, Failure failure) {
   discover();  // Its calls are made only once; discovery_test.cc fails them.
   const auto calls = calls_during([&] { EXPECT_EQ(program(), 42); });
   ASSERT_GT(calls.size(), 15);
@@ -112,18 +110,14 @@ void fail_each_call(const std::function<int()>& program, Failure failure,
     // How often a thread polls is a matter of timing.
     const std::uint64_t turns = function.ends_with("QueryStatus") ? 12 : count;
     for (failure.skipped = 0; failure.skipped < turns; ++failure.skipped) {
-      const bool is_repeated = function == ahead_of_need && failure.skipped + 1 >= count;
-      if (!expect_right_or_told(program, failure, is_repeated)) break;
+      if (!expect_right_or_told(program, failure)) break;
     }
   }
 }
 
 TEST(LevelZeroFailure, OfEachCallOfQueues) { fail_each_call(use_queues, {}); }
 
-TEST(LevelZeroFailure, OfEachCallOfTasks) {
-  // The small download is first tried right behind its kernel.
-  fail_each_call(use_tasks, {}, "zeCommandListAppendMemoryCopyRegion");
-}
+TEST(LevelZeroFailure, OfEachCallOfTasks) { fail_each_call(use_tasks, {}); }
 
 TEST(LevelZeroFailure, OfEachCallForGood) {
   if (profile() == "old") GTEST_SKIP() << "before API 1.6, a list cannot be drained with no event";

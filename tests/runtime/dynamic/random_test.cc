@@ -168,12 +168,12 @@ class Oracle {
   bool draw_children(Item& parent, State& state, std::size_t depth) {
     if (has_failed_flag(parent, state)) return fail(parent, state);
     if (!holds(parent, state)) return true;
-    if ((state.failed & kDelegated).any()) return fail(parent, state);
     State own;
+    own.failed = state.failed & kDelegated;
     std::copy_n(state.words.begin(), kShared, own.words.begin());
     const bool succeeds = draw_family(parent.body, own, depth + 1);
     std::copy_n(own.words.begin(), kShared, state.words.begin());
-    state.failed |= own.failed & kDelegated;
+    state.failed = (state.failed & ~kDelegated) | (own.failed & kDelegated);
     return succeeds;
   }
 

@@ -195,6 +195,7 @@ TEST_P(GpuPair, ASmallTransferTakesNoQueueOfItsOwn) {
   DeviceContext& first = *rt.devices()[0];
   DeviceContext& second = *rt.devices()[1];
   if (second.properties().integrated) GTEST_SKIP() << "an integrated GPU needs no transfer";
+  if (!second.can_access(first)) GTEST_SKIP() << "the transfers go through the host";
   const Kernel increment = rt.compile(kKernels).kernel("increment");
   const auto x = rt.buffer<int>(1), own = rt.buffer<int>(1);
   rt.task().on(first).fill(x, 0).wait();

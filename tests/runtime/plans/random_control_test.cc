@@ -311,7 +311,14 @@ void check_control_program(Runtime& rt, const Program& program, std::uint64_t se
     }
     const std::size_t how = random.below(6);
     if (how == 0) {
-      ASSERT_TRUE(rt.task().after(gate->at(1)).run(plan, bindings).withdraw());
+      const Task task = rt.task().after(gate->at(1)).run(plan, bindings);
+      if (task.withdraw()) continue;
+      // It is too late for a run that an earlier failure is bound to reach.
+      ASSERT_TRUE(std::ranges::any_of(expected, [](const Word* words) {
+        return std::count(words + kWords, words + 2 * kWords, 0) != kWords;
+      }));
+      task.cancel();
+      ControlInterpreter::run(body, arrays, 0, /*is_cancelled=*/true);
     } else if (random.is_hostile()) {
       const bool is_cancelled = how == 1;
       const Task task = rt.task().after(gate->at(is_cancelled ? 1 : 0)).run(plan, bindings);
