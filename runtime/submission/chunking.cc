@@ -42,6 +42,8 @@ class Chunker {
          launch_.axis() == 0 ? std::lcm(unit, kAlignedItems) : unit,
          [&](const scheduler::Shares& shares) { return estimate(bytes, shares); },
          /*may_probe=*/!request_.is_recorded});
+    // After a reduction the devices wait for each other anyway, and each chunk adds to its folds.
+    const bool reduces = std::ranges::any_of(launch_.views(), is_reduction);
     std::size_t begin = 0;
     for (std::size_t index = 0; index < cuts.shares.size(); ++index) {
       const auto [end, seconds] = cuts.shares[index];
@@ -49,7 +51,8 @@ class Chunker {
       if (share.begin == share.end) continue;
       // The first launches are whole shares, so that each gets one block of the device's memory.
       const bool is_steady = cuts.is_settled || request_.is_recorded;
-      add_share(share, *request_.devices[index], is_steady && seconds >= kLeastSecondsForEdges);
+      add_share(share, *request_.devices[index],
+                is_steady && !reduces && seconds >= kLeastSecondsForEdges);
     }
     return std::move(chunks_);
   }

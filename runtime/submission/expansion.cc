@@ -13,10 +13,6 @@
 namespace tideline {
 namespace {
 
-bool is_reduction(const detail::Argument& view) {
-  return division_of(view) == detail::Division::Kind::kReduction;
-}
-
 class Expansion : public TaskValidator {
  public:
   Expansion(const ExpansionTarget& target, const detail::TaskSpec& spec)

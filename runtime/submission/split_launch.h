@@ -74,6 +74,10 @@ inline detail::Division::Kind division_of(const detail::Argument& view) {
   return view.division != nullptr ? view.division->kind : detail::Division::Kind::kWhole;
 }
 
+inline bool is_reduction(const detail::Argument& view) {
+  return division_of(view) == detail::Division::Kind::kReduction;
+}
+
 /// Whether each chunk gets only a part of the view.
 inline bool is_partitioned(const detail::Argument& view) {
   return division_of(view) == detail::Division::Kind::kRows ||

@@ -223,9 +223,9 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
     }
   }
   if (cell.is_new) {
-    cell.copies.push_back({&target, spec_.is_zeroed
-                                        ? start_fill(buffer_, target, part, spec_.zero, priority)
-                                        : OpRef()});
+    cell.copies.push_back(
+        {&target, spec_.is_zeroed ? start_fill(buffer_, target, part, spec_.zero, priority, reader)
+                                  : OpRef()});
     return cell.copies.back();
   }
 
@@ -357,8 +357,9 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
     for (const Copy& copy : cell.copies) {
       if (copy.producer) producers.push_back(copy.producer.get());
     }
-    return op.add_dependency(*start_fill(buffer_, target, part, {}, op.priority(), producers, &op),
-                             EdgeKind::kData);
+    return op.add_dependency(
+        *start_fill(buffer_, target, part, {}, op.priority(), &op, std::span<Op* const>(producers)),
+        EdgeKind::kData);
   }
   // If the op ignores failures, its claim is about to drop the copy that carries this failure.
   if (mode == AccessMode::kReadWrite && !cell.failure && bad != nullptr && bad->producer)

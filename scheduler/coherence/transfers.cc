@@ -70,6 +70,10 @@ std::string name_of(const char* what, const BufferState& buffer, const char* whi
   return (label.empty() ? what : what + (" of " + label)) + whither;
 }
 
+bool is_next_on(const Device* device, Op* reader) {
+  return reader != nullptr && reader->device() == device && reader->is_next_in_line();
+}
+
 /// In a copy queue, a small transfer would cost less than the events and waits around it.
 Route route_of(const BufferState& buffer, const Instance& from, const OpRef& producer,
                const Instance& to, const Region& region, Op* reader) {
@@ -82,8 +86,12 @@ Route route_of(const BufferState& buffer, const Instance& from, const OpRef& pro
                              !is_wrapped(from) && !is_wrapped(to);
   if (to.device() == nullptr)
     return may_go_beside && is_last_computed(producer) ? Route::kCopyAfterTask : Route::kCopyOut;
-  return may_go_beside && reader != nullptr && reader->device() == to.device() &&
-                 reader->is_next_in_line()
+  return may_go_beside && is_next_on(to.device(), reader) ? Route::kCopyBeforeTask : Route::kCopyIn;
+}
+
+Route route_of_fill(const Instance& to, const Region& region, Op* reader) {
+  if (to.device() == nullptr) return Route::kInline;
+  return is_small_transfer(region.bytes()) && is_next_on(to.device(), reader)
              ? Route::kCopyBeforeTask
              : Route::kCopyIn;
 }
@@ -134,12 +142,13 @@ OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& pro
 }
 
 OpRef start_fill(const BufferState& buffer, Instance& to, const Region& region,
-                 const FillPattern& pattern, int priority, std::span<Op* const> earlier,
-                 Op* reader) {
+                 const FillPattern& pattern, int priority, Op* reader,
+                 std::optional<std::span<Op* const>> former_writers) {
   OpContext& context = buffer.context().ops();
+  const Route route = route_of_fill(to, region, former_writers ? nullptr : reader);
   OpRef op(Op::create<Fill>({.context = context,
                              .device = to.device(),
-                             .route = to.device() != nullptr ? Route::kCopyIn : Route::kInline,
+                             .route = route,
                              .name = name_of("a zero fill", buffer),
                              .priority = priority,
                              .traffic = {Trace::Kind::kFill, region.bytes()}},
@@ -148,8 +157,10 @@ OpRef start_fill(const BufferState& buffer, Instance& to, const Region& region,
     context.tracer().on_moves(op->trace_id(), buffer.name(), trace::kNowhere,
                               index_in_trace(to.device()));
   to.order_after_former_users(*op);
-  for (Op* other : earlier) op->add_dependency(*other, EdgeKind::kOrderOnly);
-  if (reader != nullptr) op->copy_waits(*reader);
+  for (Op* other : former_writers.value_or(std::span<Op* const>()))
+    op->add_dependency(*other, EdgeKind::kOrderOnly);
+  if (reader != nullptr && (former_writers || route == Route::kCopyBeforeTask))
+    op->copy_waits(*reader);
   op->commit();
   return op;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <span>
 
 #include "scheduler/coherence/instance.h"
@@ -32,9 +33,10 @@ OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& pro
                      const Region& region, int priority, Op* reader = nullptr,
                      bool may_be_unwritten = false);
 
-/// Fills `region` with `pattern` after the `earlier` ops, and after the device waits of `reader`.
+/// Fills `region` with `pattern` for `reader`, which may be null. Bytes that are not new have
+/// `former_writers`, and their fill follows those and the device waits of `reader`.
 OpRef start_fill(const BufferState& buffer, Instance& to, const Region& region,
-                 const FillPattern& pattern, int priority, std::span<Op* const> earlier = {},
-                 Op* reader = nullptr);
+                 const FillPattern& pattern, int priority, Op* reader,
+                 std::optional<std::span<Op* const>> former_writers = std::nullopt);
 
 }  // namespace tideline::scheduler

@@ -14,7 +14,7 @@ class OpRef;
 
 /// Many tasks that stand in their buffers' hazards as one *summary op*, which ends after all of
 /// them. An op that conflicts with the summary op does not depend on it. It asks the composite to
-/// find the tasks that it really depends on. `Run` is the implementation. Thread-safe.
+/// find the tasks that it really depends on. `Run` and `TaskGroup` implement it. Thread-safe.
 class CompositeOp {
  public:
   virtual ~CompositeOp() = default;

@@ -143,7 +143,7 @@ Run* Run::find_predecessor() const {
   Run* predecessor = nullptr;
   for (const RunBoundary::Inherited& entry : live_->boundary.inherited()) {
     entry.cell.for_each_conflict(AccessMode::kWrite, [&](const HazardRef& earlier, bool) {
-      auto* const run = static_cast<Run*>(earlier->composite());
+      auto* const run = dynamic_cast<Run*>(earlier->composite());
       if (run == nullptr || run->plan_id_ != plan_id_ || earlier->is_retired()) return;
       if (predecessor == nullptr || run->lease_->number() > predecessor->lease_->number())
         predecessor = run;
@@ -171,7 +171,7 @@ void Run::link_pieces(const Edges& edges, Run* predecessor) {
     }
     // The start op waits on the host. With edges of its own, the piece can wait on the device.
     for (Op* earlier : edges.after) {
-      auto* const run = static_cast<Run*>(earlier->composite());
+      auto* const run = dynamic_cast<Run*>(earlier->composite());
       run != nullptr ? run->resolve_later(op, {}, OpRef(*earlier)) : op.follow(*earlier);
     }
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "devices/backends/cuda/context/context.h"
+#include "devices/backends/cuda/copy_kernel.h"
 #include "devices/backends/cuda/kernels/module.h"
 #include "devices/hal/backend.h"
 #include "devices/hal/portable.h"
@@ -99,13 +100,15 @@ class ControlKernels {
 /// The cells of one recording. Its graphs run one after another, so they share them.
 class ControlState {
  public:
-  explicit ControlState(std::shared_ptr<ControlKernels> kernels) : kernels_(std::move(kernels)) {}
+  ControlState(std::shared_ptr<ControlKernels> kernels, std::shared_ptr<CopyKernel> copy_kernel)
+      : kernels_(std::move(kernels)), copy_kernel_(std::move(copy_kernel)) {}
   ~ControlState() { kernels_->give_back(cells_); }
   ControlState(const ControlState&) = delete;
   ControlState& operator=(const ControlState&) = delete;
 
   /// Those of the recording's own device.
   ControlKernels& kernels() const { return *kernels_; }
+  const CopyKernel& copy_kernel() const { return *copy_kernel_; }
 
   CUdeviceptr status() { return cell(0); }
   /// The state of a graph's loop or gate.
@@ -118,6 +121,7 @@ class ControlState {
   CUdeviceptr cell(std::size_t index);
 
   const std::shared_ptr<ControlKernels> kernels_;
+  const std::shared_ptr<CopyKernel> copy_kernel_;
   std::vector<CUdeviceptr> cells_;
   bool has_status_ = false;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -14,10 +15,11 @@ namespace tideline::cuda {
 namespace {
 
 constexpr std::size_t kGroupSize = 256;
+constexpr std::size_t kMostFillBytes = 64 << 10;
 
 /// One copy, as the kernel reads it.
 struct Entry {
-  const void* from;
+  const void* from;  // Null for a fill, whose word is in `from_pitch`.
   void* to;
   std::uint32_t words;
   std::uint32_t words_in_row;
@@ -29,7 +31,7 @@ static_assert(sizeof(Entry) == 32);
 
 /// Each row of blocks does one entry, and each thread one word of four bytes.
 constexpr const char* kBody = R"({
-  .reg .pred is_beyond;
+  .reg .pred is_beyond, is_copy;
   .reg .u32 index, block, size, word, words, row, width, pitch, value;
   .reg .u64 entry, from, to;
   mov.u32 index, %ctaid.y;
@@ -46,14 +48,15 @@ constexpr const char* kBody = R"({
   div.u32 row, word, width;
   rem.u32 word, word, width;
   ld.param.u64 from, [entry];
-  ld.param.u32 pitch, [entry + 24];
-  mad.wide.u32 from, row, pitch, from;
+  setp.ne.u64 is_copy, from, 0;
+  ld.param.u32 value, [entry + 24];
+  mad.wide.u32 from, row, value, from;
   mad.wide.u32 from, word, 4, from;
   ld.param.u64 to, [entry + 8];
   ld.param.u32 pitch, [entry + 28];
   mad.wide.u32 to, row, pitch, to;
   mad.wide.u32 to, word, 4, to;
-  ld.global.u32 value, [from];
+  @is_copy ld.global.u32 value, [from];
   st.global.u32 [to], value;
   ret;
 })";
@@ -75,12 +78,28 @@ bool suits_kernel(const StridedCopy& copy) {
   return bits % 4 == 0 && (pitches | copy.width * copy.rows) <= UINT32_MAX;
 }
 
+/// The driver refuses a fill of memory that it cannot reach, whereas a kernel would fault.
+bool is_memory_of(CUdevice device, const void* pointer, std::size_t bytes) {
+  std::array attributes = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                           CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  unsigned type = 0;
+  int ordinal = 0;
+  CUdeviceptr start = 0;
+  std::size_t size = 0;
+  std::array<void*, 4> results = {&type, &ordinal, &start, &size};
+  const auto address = reinterpret_cast<CUdeviceptr>(pointer);
+  return api().cuPointerGetAttributes(attributes.size(), attributes.data(), results.data(),
+                                      address) == CUDA_SUCCESS &&
+         type == CU_MEMORYTYPE_DEVICE && ordinal == device && address + bytes <= start + size;
+}
+
 }  // namespace
 
 void CopyKernel::load(const std::shared_ptr<Context>& context) noexcept {
   const std::lock_guard lock(loading_);
   if (is_loaded_.load(std::memory_order_relaxed)) return;
   try {
+    device_ = context->device();
     functions_ = load_functions(context, ptx(source()), /*checks_bounds=*/false)
                      .value_or(backend::Functions());
     is_loaded_.store(functions_.size() == 2, std::memory_order_release);
@@ -113,6 +132,20 @@ std::size_t CopyKernel::merge(std::span<const StridedCopy> copies,
               {{divide_up(most_words, kGroupSize), count}, {kGroupSize}},
               std::as_bytes(std::span(table).first(is_lone ? 1 : table.size())));
   return count;
+}
+
+bool CopyKernel::fill(void* to, std::size_t bytes, std::span<const std::byte> pattern,
+                      backend::CommandSink& sink) const {
+  if (!is_loaded_.load(std::memory_order_acquire) || bytes == 0 || bytes > kMostFillBytes ||
+      !suits_kernel({.to = to, .width = bytes}) || !is_memory_of(device_, to, bytes))
+    return false;
+  std::array<std::byte, 4> word;
+  for (std::size_t i = 0; i < word.size(); ++i) word[i] = pattern[i % pattern.size()];
+  const std::uint32_t words = narrow(bytes / 4);
+  const Entry entry{nullptr, to, words, words, std::bit_cast<std::uint32_t>(word), 0};
+  sink.launch(*functions_[0], {{divide_up(bytes / 4, kGroupSize)}, {kGroupSize}},
+              std::as_bytes(std::span(&entry, 1)));
+  return true;
 }
 
 }  // namespace tideline::cuda

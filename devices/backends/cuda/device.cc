@@ -133,24 +133,24 @@ void Device::deallocate(void* block, MemoryKind kind) noexcept {
 
 std::unique_ptr<backend::Queue> Device::create_queue(const QueueOptions& options) {
   const ThreadStartScope scope;
-  return std::make_unique<Queue>(context_, options.priority);
+  return std::make_unique<Queue>(context_, copy_kernel_, options.priority);
 }
 
 std::unique_ptr<backend::Recording> Device::create_recording(const ReplayOptions& options) {
-  return std::make_unique<Recording>(executors_, control_kernels_, options);
+  return std::make_unique<Recording>(executors_, control_kernels_, copy_kernel_, options);
 }
 
 bool Device::can_replay_for(backend::Device& peer) {
   // Loading stalls the driver, which is allowed now and not while a graph is built.
   for (Device* device : {this, &static_cast<Device&>(peer)}) {
-    device->copy_kernel_.load(device->context_);
+    device->copy_kernel_->load(device->context_);
     device->control_kernels_->load();
   }
   return true;
 }
 
 std::optional<backend::Functions> Device::load(const Image& image, bool checks_bounds) {
-  copy_kernel_.load(context_);  // The driver stalls now anyway, which a transfer could not afford.
+  copy_kernel_->load(context_);  // The driver stalls now anyway, which a transfer could not afford.
   return load_functions(context_, image, checks_bounds);
 }
 

@@ -31,19 +31,20 @@ class Device final : public backend::Device {
   bool can_decide() override { return control_kernels_->load(); }
   std::size_t merge_copies(std::span<const StridedCopy> copies,
                            backend::CommandSink& sink) override {
-    return copy_kernel_.merge(copies, sink);
+    return copy_kernel_->merge(copies, sink);
   }
   std::optional<backend::Functions> load(const Image& image, bool checks_bounds) override;
 
   Context& context() const { return *context_; }
   ControlKernels& control_kernels() const { return *control_kernels_; }
+  const CopyKernel& copy_kernel() const { return *copy_kernel_; }
 
  private:
   const std::shared_ptr<Context> context_;
   const std::shared_ptr<resident::Executors> executors_;
   const std::shared_ptr<ControlKernels> control_kernels_;
   DeviceProperties properties_;
-  CopyKernel copy_kernel_;
+  const std::shared_ptr<CopyKernel> copy_kernel_ = std::make_shared<CopyKernel>();
 
   std::mutex mutex_;
   std::unordered_map<void*, void*> bases_;  // The driver's address of each aligned block.

@@ -193,6 +193,8 @@ class Graph::Builder final : public NodeWriter {
     tail_ = {added};
   }
 
+  bool may_put_kernel() const override { return true; }
+
   std::pair<CUgraphConditionalHandle, std::size_t> take_handle() override {
     TIDELINE_CUDA(cuGraphConditionalHandleCreate, &graph_.handles_.emplace_back(), handle(),
                   context().handle(), 0, 0);
@@ -298,6 +300,10 @@ class Graph::Updater final : public NodeWriter {
         disable(take_node());
       }
     }
+  }
+
+  bool may_put_kernel() const override {
+    return has_node() && left_.front().type == CU_GRAPH_NODE_TYPE_KERNEL;
   }
 
   std::pair<CUgraphConditionalHandle, std::size_t> take_handle() override {

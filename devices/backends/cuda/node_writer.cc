@@ -13,6 +13,7 @@ void NodeWriter::on_device(const backend::Device* device, const std::function<vo
   const auto* const peer = static_cast<const Device*>(device);
   context_ = peer != nullptr ? &peer->context() : &own_context_;
   kernels_ = peer != nullptr ? &peer->control_kernels() : &state_.kernels();
+  copy_kernel_ = peer != nullptr ? &peer->copy_kernel() : &state_.copy_kernel();
   // A kernel node runs in the context that is current when the node is made.
   const CurrentContext current(context_->handle());
   action();
@@ -118,6 +119,7 @@ void NodeWriter::put_copy(const StridedCopy& copy, bool is_enabled) {
 }
 
 void NodeWriter::fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
+  if (may_put_kernel() && copy_kernel_->fill(to, bytes, pattern, *this)) return;
   put_fill(reinterpret_cast<CUdeviceptr>(to), bytes, pattern, true);
 }
 

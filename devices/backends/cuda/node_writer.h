@@ -50,6 +50,9 @@ class NodeWriter : public backend::CommandSink {
   /// `Function::early_handle`.
   virtual void put(CUgraphNodeParams& node, CUfunction early, bool is_enabled) = 0;
 
+  /// Whether the next node may be a kernel.
+  virtual bool may_put_kernel() const = 0;
+
   /// The handle of the next conditional node, and how many such nodes come before it.
   virtual std::pair<CUgraphConditionalHandle, std::size_t> take_handle() = 0;
   /// A conditional node, whose body gets the nodes that `write_body` describes.
@@ -73,6 +76,7 @@ class NodeWriter : public backend::CommandSink {
   ControlState& state_;
   Context* context_ = nullptr;
   ControlKernels* kernels_ = nullptr;
+  const CopyKernel* copy_kernel_ = nullptr;
   const backend::Control* counted_ = nullptr;  // Set while a task with a count is written.
 };
 

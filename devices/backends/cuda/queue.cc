@@ -10,8 +10,11 @@
 
 namespace tideline::cuda {
 
-Queue::Queue(std::shared_ptr<Context> context, QueuePriority priority)
-    : context_(std::move(context)), launcher_(std::make_shared<Launcher>(context_, priority)) {}
+Queue::Queue(std::shared_ptr<Context> context, std::shared_ptr<CopyKernel> copy_kernel,
+             QueuePriority priority)
+    : context_(std::move(context)),
+      copy_kernel_(std::move(copy_kernel)),
+      launcher_(std::make_shared<Launcher>(context_, priority)) {}
 
 void Queue::launch(const backend::Function& function, const Grid& grid,
                    std::span<const std::byte> arguments) {
@@ -21,6 +24,7 @@ void Queue::launch(const backend::Function& function, const Grid& grid,
 void Queue::copy(const StridedCopy& copy) { launcher_->copy(copy); }
 
 void Queue::fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) {
+  if (copy_kernel_->fill(to, bytes, pattern, *this)) return;
   const auto address = reinterpret_cast<CUdeviceptr>(to);
   std::uint32_t word = 0;
   std::memcpy(&word, pattern.data(), pattern.size());

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "devices/backends/cuda/context/context.h"
+#include "devices/backends/cuda/copy_kernel.h"
 #include "devices/backends/cuda/launcher.h"
 #include "devices/hal/backend.h"
 
@@ -11,7 +12,8 @@ namespace tideline::cuda {
 /// A stream. The driver picks the engine for each command, so copy queues are streams too.
 class Queue final : public backend::Queue {
  public:
-  Queue(std::shared_ptr<Context> context, QueuePriority priority);
+  Queue(std::shared_ptr<Context> context, std::shared_ptr<CopyKernel> copy_kernel,
+        QueuePriority priority);
 
   void launch(const backend::Function& function, const Grid& grid,
               std::span<const std::byte> arguments) override;
@@ -29,6 +31,7 @@ class Queue final : public backend::Queue {
 
  private:
   const std::shared_ptr<Context> context_;
+  const std::shared_ptr<CopyKernel> copy_kernel_;
   const std::shared_ptr<Launcher> launcher_;  // Shared with the events.
 };
 

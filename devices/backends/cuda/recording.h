@@ -19,11 +19,12 @@ namespace tideline::cuda {
 class Recording final : public backend::Recording {
  public:
   Recording(std::shared_ptr<resident::Executors> executors,
-            std::shared_ptr<ControlKernels> control_kernels, const ReplayOptions& options)
+            std::shared_ptr<ControlKernels> control_kernels,
+            std::shared_ptr<CopyKernel> copy_kernel, const ReplayOptions& options)
       : executors_(std::move(executors)),
         context_(executors_->context()),
         options_(options),
-        control_(std::move(control_kernels)) {}
+        control_(std::move(control_kernels), std::move(copy_kernel)) {}
   ~Recording() override;
 
   void prepare(const backend::CommandGraph& command_graph) override;

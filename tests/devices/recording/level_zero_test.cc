@@ -103,7 +103,7 @@ TEST_F(ClosedLists, SurviveEveryFailedCall) {
       SCOPED_TRACE(std::string(function) + " after " + std::to_string(skipped));
       Recording recording;
       Player player(*device);
-      bool threw = false;
+      bool threw = false, was_met = false;
       player.submit([&](Encoder& encoder) {
         control().fail({function, skipped});
         try {
@@ -113,14 +113,16 @@ TEST_F(ClosedLists, SurviveEveryFailedCall) {
           EXPECT_THAT(error.what(), testing::HasSubstr(function));
           threw = true;
         }
-        EXPECT_EQ(control().stop_failing(), threw ? 1 : 0);
+        was_met = control().stop_failing() != 0;
       });
       player.synchronize();
       const int before = total();
       player.replay(recording, graph);
       player.synchronize();
       EXPECT_EQ(total(), before + 111);
-      if (threw) continue;
+      // The queue's thread resets the events that it recycles, and drops one if that fails.
+      EXPECT_TRUE(threw == was_met || std::string_view(function) == "zeEventHostReset");
+      if (was_met) continue;
       EXPECT_NE(skipped, 0);
       break;
     }

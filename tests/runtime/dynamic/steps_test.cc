@@ -1,5 +1,6 @@
 // Dynamic work with tasks that have several steps: split launches and reductions.
 
+#include <chrono>
 #include <cstdint>
 #include <vector>
 
@@ -22,6 +23,18 @@ TEST_P(Steps, AllChunksSeeTheFlagOfTheTasksTurn) {
   EXPECT_THAT(rt->download(x), Each(2));
   split().when(x.slice(0, 1)).launch(clear, Range{4}, write(x, part));
   EXPECT_THAT(rt->download(x), Each(0));
+}
+
+TEST_P(Steps, ARunMayFollowASplitLaunch) {
+  const Graph graph = rt->graph();
+  graph.task().fill(y, 7);
+  const Task first = split().after(gate->at(1)).launch(add(), Range{4}, read_write(x, part), 1);
+  const Task run = rt->task().after(first).run(graph.compile());
+  EXPECT_FALSE(run.wait(std::chrono::milliseconds(1)));
+  gate->signal(1);
+  run.wait();
+  EXPECT_TRUE(first.done());
+  EXPECT_THAT(rt->download(y), Each(7));
 }
 
 TEST_P(Steps, AnOmittedReductionAddsNothing) {
