@@ -76,7 +76,7 @@ int queens(typename Scope::Context context, Board board) {
 
 /// `enter(function)` calls the function on one of the runtime's threads, with a context.
 template <class Scope>
-Recursions recursions_of(const char* name, auto enter) {
+Recursions recursions_of(const char* name, const auto& enter) {
   using Context = typename Scope::Context;
   return {name,
           [=] { return enter([](Context top) { return fibonacci<Scope>(top, kFibonacci); }); },

@@ -156,7 +156,7 @@ void measure_sum() {
     runtime.wait_all();
   };
   compare({.title = "a sum of 100 million floats", .unit = "us", .scale = 1e6, .rounds = 101},
-          {{"CUB", [&] { return seconds_of([&] { cub_sum(address, result, kCount); }); }},
+          {{"CUB", [&] { return seconds_of([&] { cub_sum(address, result, int{kCount}); }); }},
            {"Tideline", [&] { return seconds_of(reduce_all); }},
            {"the same kernel with read_write", [&] { return seconds_of(add_in_place); }}});
   runtime.task().fill(total, 0.0F);

@@ -40,7 +40,7 @@ class Array {
   /// NumPy's basic indexing.
   Array index(nb::handle key) const;
   Array reshape(nb::handle shape) const;
-  Array reinterpret(const ElementType& type) const;
+  Array reinterpret(const ElementType& to) const;
 
   /// These two count the elements of a slice in C order.
   Array window(const Size& offset, const Size& count) const;

@@ -14,7 +14,7 @@ Array wrap(const Ref<Session>& session, nb::handle array, bool is_exclusive);
 /// `__dlpack_device__` and `__dlpack__` of a buffer.
 dlpack::Place place_of(const Array& array);
 nb::object export_array(const Ref<Array>& array, nb::handle stream, nb::handle max_version,
-                        std::optional<dlpack::Place> place, std::optional<bool> copy);
+                        std::optional<dlpack::Place> wanted, std::optional<bool> copy);
 
 /// `values`, an array on the host, as a NumPy array.
 nb::object host_array(nb::handle values);

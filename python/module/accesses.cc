@@ -1,5 +1,6 @@
 #include <cstddef>
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include "python/core/parameter.h"
@@ -54,8 +55,8 @@ Partition partition_by(const PartFunction& function) {
 }
 
 void define_partitions(nb::module_& module) {
-  nb::class_<Partition>(module, "Partition",
-                        "What each chunk needs of a view: `part`, `halo` or `part_by`.");
+  std::ignore = nb::class_<Partition>(
+      module, "Partition", "What each chunk needs of a view: `part`, `halo` or `part_by`.");
   module.attr("part") = nb::cast(part);
   module.def(
       "halo",
@@ -69,12 +70,12 @@ void define_partitions(nb::module_& module) {
 }  // namespace
 
 void define_accesses(nb::module_& module) {
-  nb::class_<ArrayAccess>(module, "Access", nb::is_final(),
-                          "A view, and what a task does with it.");
+  std::ignore = nb::class_<ArrayAccess>(module, "Access", nb::is_final(),
+                                        "A view, and what a task does with it.");
   define_partitions(module);
-  nb::class_<Discard>(module, "Discard", "The type of `discard`.");
+  std::ignore = nb::class_<Discard>(module, "Discard", "The type of `discard`.");
   module.attr("discard") = nb::cast(Discard());
-  nb::class_<Snapshot>(module, "Snapshot", "The type of `snapshot`.");
+  std::ignore = nb::class_<Snapshot>(module, "Snapshot", "The type of `snapshot`.");
   module.attr("snapshot") = nb::cast(Snapshot());
   nb::enum_<Reduction>(module, "Reduction", "How `reduce` combines values.")
       .value("kSum", Reduction::kSum)

@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include "python/core/parameter.h"
 #include "python/core/source_line.h"
 #include "python/module/builder.h"
@@ -14,7 +16,8 @@ auto with_handle(const Recorded<T>& self, Function function) {
 }
 
 void define_node_builder(nb::module_& module) {
-  nb::class_<Node>(module, "Node", "A task or a nested graph within a graph, for use in edges.");
+  std::ignore = nb::class_<Node>(module, "Node",
+                                 "A task or a nested graph within a graph, for use in edges.");
   nb::class_<Building<NodeBuilder>> type(module, "NodeBuilder",
                                          "Describes a task. Giving it work records the task.");
   define_options(type);
@@ -198,8 +201,8 @@ void define_plan(nb::module_& module) {
 }
 
 void define_bind(nb::module_& module) {
-  nb::class_<Substitution>(module, "Substitution",
-                           "A replacement for one run: the result of `bind`.");
+  std::ignore = nb::class_<Substitution>(module, "Substitution",
+                                         "A replacement for one run: the result of `bind`.");
   module.def(
       "bind",
       [](GraphParameter& param, const As<"complex | numpy.generic | Param">& value) {

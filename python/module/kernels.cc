@@ -1,5 +1,7 @@
 #include "python/module/kernels.h"
 
+#include <tuple>
+
 #include <nanobind/stl/map.h>
 
 #include "python/core/launch_arguments.h"
@@ -15,7 +17,7 @@ ParamGrid::Groups to_groups(nb::handle extents, const char* place) {
   if (!PyTuple_Check(extents.ptr()) && !PyList_Check(extents.ptr()))
     return {to_size(extents, place)};
   const nb::tuple axes(extents);
-  if (axes.size() == 0 || axes.size() > 3) refuse(std::string(place) + " must have 1 to 3 axes");
+  if (axes.empty() || axes.size() > 3) refuse(std::string(place) + " must have 1 to 3 axes");
   const auto along = [&](std::size_t axis) { return to_size(nb::object(axes[axis]), place); };
   if (axes.size() == 1) return {along(0)};
   if (axes.size() == 2) return {along(0), along(1)};
@@ -116,16 +118,16 @@ CompileOptions to_compile_options(std::string name, const Defines& defines,
 }
 
 void define_kernels(nb::module_& module) {
-  nb::class_<GraphParameter>(module, "Param",
-                             "A value in a graph that each run may replace with `bind`.");
+  std::ignore = nb::class_<GraphParameter>(
+      module, "Param", "A value in a graph that each run may replace with `bind`.");
 
   define_range(module);
   nb::class_<ParamGrid>(module, "Grid", "The groups of a launch, and their size.")
       .def("__init__", make_grid, "groups"_a, "group_size"_a = nb::none(), "local_bytes"_a = 0,
            "With no `group_size`, groups have the size that the kernel requires, or else 64.");
 
-  nb::class_<LocalMemory>(module, "LocalMemory",
-                          "The argument for a `local` pointer: see `local`.");
+  std::ignore = nb::class_<LocalMemory>(module, "LocalMemory",
+                                        "The argument for a `local` pointer: see `local`.");
   module.def(
       "local",
       [](const Count& count, const DType& dtype) {
@@ -158,7 +160,7 @@ void define_kernels(nb::module_& module) {
       .def("kernel", kernel_of, "name"_a = "main", "The kernel of this name, or at this index.")
       .def("__len__", [](const ProgramHandle& self) { return self.program.size(); });
 
-  nb::class_<Image>(module, "Image", "Kernels in one format, for `Runtime.load`.");
+  std::ignore = nb::class_<Image>(module, "Image", "Kernels in one format, for `Runtime.load`.");
   define_image(module, "portable", ImageFormat::kPortable, "kernel.cl",
                "OpenCL C, for every device.");
   define_image(module, "cuda_source", ImageFormat::kCudaSource, "kernel.cu",

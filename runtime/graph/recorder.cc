@@ -65,9 +65,9 @@ void Recorder::precede(Node earlier, Node later) {
 
 Recorder::Inner Recorder::as_inner() {
   constexpr std::size_t kCheapToCopy = 64;
-  if (!nested_) nested_ = interface_of(*recorded_);
-  const bool gives_away = !std::exchange(was_included_, true) && size_of(*nested_) > kCheapToCopy;
-  Inner inner{snapshot(), gives_away ? std::move(*nested_) : *nested_};
+  auto& nested = nested_ ? *nested_ : nested_.emplace(interface_of(*recorded_));
+  const bool gives_away = !std::exchange(was_included_, true) && size_of(nested) > kCheapToCopy;
+  Inner inner{snapshot(), gives_away ? std::move(nested) : nested};
   if (gives_away) nested_.reset();
   inner.interface.add_uses_of(*recorded_);
   return inner;

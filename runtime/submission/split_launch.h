@@ -42,7 +42,7 @@ class SplitLaunch {
   std::size_t halo() const;
 
   /// The bytes of a view that a chunk needs. Throws if a `part_by` function leaves the view.
-  detail::Region part(std::size_t view, Rows chunk) const;
+  detail::Region part(std::size_t index, Rows chunk) const;
   /// All the memory that a chunk needs.
   SmallVector<scheduler::Use, 8> uses(Rows chunk) const;
 
@@ -57,7 +57,7 @@ class SplitLaunch {
 
  private:
   std::string name_of(std::size_t view) const;
-  void check_division(std::size_t view) const;
+  void check_division(std::size_t index) const;
   std::vector<Rows> sample_chunks() const;
   void check_conflicts(std::span<const Rows> chunks) const;
   void check_reach_once() const;

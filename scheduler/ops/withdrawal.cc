@@ -149,7 +149,7 @@ void Withdrawal::cut_waits(Op& held, Prerequisites& prerequisites) {
     }
     const auto add_helper = [&](const OpRef& helper, Prerequisites* target) {
       if (!helper || !hold(*helper)) return;
-      omit(*helper) ? open.push_back({helper.get(), target}) : helper->release_hold();
+      omit(*helper) ? void(open.emplace_back(helper.get(), target)) : helper->release_hold();
     };
     add_helper(reader, cut);
     for (const OpRef& helper : helpers) add_helper(helper, &implied);

@@ -51,7 +51,7 @@ class Plan {
   /// Throws if a window is out of range or a copy does not fit, in any of so many rounds.
   void check(const BindingTable& table, std::size_t rounds) const;
   /// As the API's `Plan::peak_memory`.
-  std::size_t peak_memory(planning::DeviceId device) const;
+  std::size_t peak_memory(planning::DeviceId id) const;
 
   /// Only for a node that is a block.
   const InnerPlan& inner_plan(planning::NodeId node) const {

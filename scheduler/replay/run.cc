@@ -360,7 +360,7 @@ void Run::resolve_later(Op& op, const Use& use, OpRef followed) {
   later([hold = QuiescenceCounter::Hold(scheduler_.quiescence()), self = shared_from_this(),
          op = OpRef(op), use, followed = std::move(followed)]() mutable {
     std::unique_lock lock(self->mutex_);
-    if (self->live_) return self->live_->waiters.add(std::move(op), use, bool(followed));
+    if (self->live_) return self->live_->waiters.add(op, use, bool(followed));
     lock.unlock();
     if (followed && !followed->will_run()) Withdrawal::pass_on(*followed, *op);
     // The run has finished, so the op has only a failure to learn of.

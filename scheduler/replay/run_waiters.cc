@@ -11,7 +11,7 @@ using planning::NodeId;
 using planning::PieceId;
 using Phase = PieceState::Phase;
 
-void RunWaiters::add(OpRef op, const Use& use, bool follows) {
+void RunWaiters::add(const OpRef& op, const Use& use, bool follows) {
   if (use.buffer == nullptr ? order_after_all(*op, follows) : order_after_conflicts(*op, use))
     op->release_hold();
 }

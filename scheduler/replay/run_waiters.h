@@ -17,7 +17,7 @@ class RunWaiters {
 
   /// Takes over one hold of `op`. With no buffer in `use`, the op waits for all tasks.
   /// If it `follows` the run by the user's `.after()`, it also waits for all that the run followed.
-  void add(OpRef op, const Use& use, bool follows = false);
+  void add(const OpRef& op, const Use& use, bool follows = false);
 
   void on_lanes_started(planning::PieceId id);
   /// A task that the lanes were asked to watch has ended.

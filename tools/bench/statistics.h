@@ -7,7 +7,7 @@
 namespace tideline::bench {
 
 template <class Action>
-double seconds_of(Action action) {
+double seconds_of(Action&& action) {
   const auto start = std::chrono::steady_clock::now();
   action();
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

@@ -65,9 +65,10 @@ void ClosedList::record(const GraphCommands& commands, bool may_change) {
         append(command);
       }
     }
-    if (!level.signal) continue;
-    events_[*level.signal].append_to(list);
-    ordered = commands_;
+    if (const auto signal = level.signal) {
+      events_[*signal].append_to(list);
+      ordered = commands_;
+    }
   }
   TIDELINE_ZE_CALL(zeCommandListClose, list);
 }

@@ -42,12 +42,14 @@ class Result {
   }
 
   T get(const Task& task, bool may_move) const {
-    if (value_ == nullptr || !value_->has_value()) throw_no_value(task);
+    if (value_ == nullptr) throw_no_value(task);
+    std::optional<T>& kept = *value_;
+    if (!kept) throw_no_value(task);
     if constexpr (std::is_copy_constructible_v<T>) {
-      if (!may_move || value_.use_count() != 1) return **value_;
+      if (!may_move || value_.use_count() != 1) return *kept;
     }
-    T value = std::move(**value_);
-    value_->reset();
+    T value = std::move(*kept);
+    kept.reset();
     return value;
   }
 

@@ -55,7 +55,7 @@ TEST_P(Futures, HaveNoValueUnlessTheFunctionReturned) {
 }
 
 TEST_P(Futures, AValueGoesWithItsLastFuture) {
-  const auto token = std::make_shared<int>();
+  auto token = std::make_shared<int>();
   on_host().async([&](std::span<int>) { return token; }, write(x)).wait();
   EXPECT_EQ(token.use_count(), 1);
 }

@@ -318,7 +318,7 @@ void check_control_program(Runtime& rt, const Program& program, std::uint64_t se
         return std::count(words + kWords, words + 2 * kWords, 0) != kWords;
       }));
       task.cancel();
-      ControlInterpreter::run(body, arrays, 0, /*is_cancelled=*/true);
+      ControlInterpreter::run(body, arrays, 0, /*is_skipped=*/true);
     } else if (random.is_hostile()) {
       const bool is_cancelled = how == 1;
       const Task task = rt.task().after(gate->at(is_cancelled ? 1 : 0)).run(plan, bindings);

@@ -150,7 +150,8 @@ Chains::Set* Chains::set_of(CUstream stream) {
 bool Chains::launch(CUstream stream, std::span<const Link> links, Edges edges) {
   const std::lock_guard lock(mutex_);
   Set* set = set_of(stream);
-  if (set == nullptr && (set = set_of(nullptr)) == nullptr) return false;
+  if (set == nullptr) set = set_of(nullptr);
+  if (set == nullptr) return false;
   set->stream = stream;
   for (const std::unique_ptr<Chain>& chain : set->chains) {
     if (chain->fits(links.size(), edges)) return chain->launch(stream, links);

@@ -15,6 +15,8 @@ class Pace {
   /// More commands than a launch and a download of its result take.
   static constexpr int kLeastBurst = 12;
 
+  constexpr Pace() noexcept = default;
+
   /// Counts a command that begins at `now`, and returns whether it is part of a burst.
   bool begin_command(Deadline now);
   /// The time in the driver is no part of the gap.
