@@ -70,6 +70,8 @@ OpenChoice::OpenChoice(std::span<Device* const> candidates, const Demand& demand
     : candidates_(candidates.begin(), candidates.end()),
       workload_(demand.workload),
       downloaded_bytes_(downloaded_bytes) {
+  submitted_loads_.reserve(candidates.size());
+  for (const Device* device : candidates) submitted_loads_.push_back(device->submitted_load());
   predecessors_.reserve(demand.after.size() + demand.uses.size());
   for (Op* op : demand.after) predecessors_.emplace_back(*op);
   for (const Use& use : demand.uses) Inputs().add_by_hazards(use, &predecessors_);
@@ -96,6 +98,11 @@ bool OpenChoices::choose(Op& op, OpenChoice& choice, bool may_wait) {
   inputs.expect_download(choice.downloaded_bytes_);
   for (const OpRef& earlier : choice.predecessors_) inputs.follow(earlier.get());
   for (const Use& use : uses) inputs.add_by_directory(use);
+  // Later tasks were placed meanwhile. They may well wait for this one, and must not drive it away.
+  for (std::size_t index = 0; index < choice.candidates_.size(); ++index) {
+    const Device& device = *choice.candidates_[index];
+    inputs.overtake(device, device.submitted_load() - choice.submitted_loads_[index]);
+  }
   std::vector<Device*> candidates = choice.candidates_;
   if (!std::ranges::all_of(candidates, &Device::is_lost))
     std::erase_if(candidates, std::mem_fn(&Device::is_lost));

@@ -29,6 +29,7 @@ class OpenChoice {
   friend class OpenChoices;
 
   const std::vector<Device*> candidates_;
+  std::vector<double> submitted_loads_;  // Those of the candidates, when the launch was submitted.
   const Workload workload_;
   const double downloaded_bytes_;  // As in `Inputs`.
   std::atomic<Device*> device_{nullptr};

@@ -37,6 +37,7 @@ void book(Op& op, Booking booking) {
   Device& device = *booking.device;
   op.set_estimate(booking.estimate);
   device.add_load(booking.estimate.nanoseconds(), booking.estimate.finish);
+  if (choice_of(op) == nullptr) device.note_submitted_load(booking.estimate.seconds);
   if (booking.sample) op.device_state().sample = std::move(booking.sample);
   if (op.trace_id() != 0) op.context().tracer().on_placed(op.trace_id(), device, booking.reason);
 }

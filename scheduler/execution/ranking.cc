@@ -43,6 +43,13 @@ void Inputs::follow(const Op* op) {
   ready_ = std::max({ready_, finish + std::max(lateness, 0.0), now_ + seconds});
 }
 
+double Inputs::backlog_of(const Device& device) const {
+  for (const auto& [overtaken, seconds] : overtaken_) {
+    if (overtaken == &device) return std::max(device.backlog() - seconds, 0.0);
+  }
+  return device.backlog();
+}
+
 void Inputs::add_by_hazards(const Use& use, std::vector<OpRef>* users) {
   if (use.region.empty()) return;
   CoherenceDirectory::Holdings holdings;
@@ -89,7 +96,8 @@ Ranking::Ranking(OpContext& context, std::span<Device* const> candidates, std::s
 }
 
 Ranking::Option Ranking::evaluate(Device& device, bool has_rivals) const {
-  Option option{.device = &device, .prediction = workload_.on(device), .backlog = device.backlog()};
+  Option option{
+      .device = &device, .prediction = workload_.on(device), .backlog = inputs_.backlog_of(device)};
   const auto& [seconds, occupancy, basis] = option.prediction;
   // A task that needs only a part of the device starts before the backlog has ended.
   option.wait =

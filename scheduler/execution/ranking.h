@@ -33,6 +33,11 @@ class Inputs {
   /// The caller is likely to download so much of what the task writes.
   void expect_download(double bytes) { downloaded_bytes_ += bytes; }
 
+  /// So much of the device's backlog belongs to later tasks, and does not delay this one.
+  void overtake(const Device& device, double seconds) { overtaken_.emplace_back(&device, seconds); }
+
+  /// The part of the device's backlog that comes before the task.
+  double backlog_of(const Device& device) const;
   double downloaded_bytes() const { return downloaded_bytes_; }
   std::span<const Part> parts() const { return parts_; }
   /// Both are seconds of the steady clock.
@@ -43,6 +48,7 @@ class Inputs {
   void add(const Use& use, std::span<const CoherenceDirectory::Holding> holdings);
 
   SmallVector<Part, 8> parts_;
+  std::vector<std::pair<const Device*, double>> overtaken_;
   double downloaded_bytes_ = 0;
   double now_ = std::chrono::duration<double>(Deadline::clock::now().time_since_epoch()).count();
   double ready_ = now_;

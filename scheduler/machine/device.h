@@ -112,6 +112,12 @@ class Device final : public DeviceContext {
         finish > booked_until())
       booked_until_.store(finish, std::memory_order_relaxed);
   }
+  /// The seconds of all the load so far that was added when its task was submitted. Of two threads
+  /// that add at once, one may go uncounted.
+  double submitted_load() const { return submitted_load_.load(std::memory_order_relaxed); }
+  void note_submitted_load(double seconds) {
+    submitted_load_.store(submitted_load() + seconds, std::memory_order_relaxed);
+  }
   void remove_load(std::int64_t nanoseconds) {
     backlog_nanoseconds_.fetch_sub(nanoseconds, std::memory_order_relaxed);
   }
@@ -135,6 +141,7 @@ class Device final : public DeviceContext {
   // Each task's end writes the first of these, so they lie apart from what tasks only read.
   alignas(kCacheLine) std::atomic<std::int64_t> backlog_nanoseconds_{0};
   std::atomic<double> booked_until_{0};
+  std::atomic<double> submitted_load_{0};
 
   std::mutex mutex_;
   std::exception_ptr fault_;

@@ -100,6 +100,19 @@ TEST(Placement, LearnsFromAPlanThatRunsTaskByTask) {
   EXPECT_THAT(machine.reason(), HasSubstr("(measured)"));
 }
 
+TEST(Placement, LaterTasksDoNotDriveAnOpenChoiceFromItsData) {
+  Uneven machine("");
+  DeviceContext& home = machine.rt.device("sim:1");
+  const Buffer<int> x = machine.fresh();
+  const auto gate = make_host_signal();
+  machine.rt.task().on(home).after(gate->at(1)).fill(x, 0);
+  machine.add(x);
+  for (int later = 0; later < 10; ++later) machine.rt.task().on(home).cost(1s).fill(x, 1);
+  gate->signal(1);
+  machine.rt.wait_all();
+  EXPECT_EQ(machine.launches_on("sim:0"), 0);
+}
+
 TEST(Placement, AChainStaysWithItsData) {
   Uneven machine("");
   const Buffer<int> x = machine.fresh();
