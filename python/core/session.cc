@@ -29,10 +29,14 @@ std::vector<std::shared_ptr<Runtime>>& abandoned_runtimes() {
   return *runtimes;
 }
 
-bool exits_for_ctrl_c() {
-  PyObject* const uncaught = PySys_GetObject("last_exc");
-  return uncaught != nullptr && PyErr_GivenExceptionMatches(uncaught, PyExc_KeyboardInterrupt) != 0;
+bool is_ctrl_c(PyObject* exception) {
+  return exception != nullptr &&
+         PyErr_GivenExceptionMatches(exception, PyExc_KeyboardInterrupt) != 0;
 }
+
+bool exits_for_ctrl_c() { return is_ctrl_c(PySys_GetObject("last_exc")); }
+
+bool is_at_rest(Runtime& runtime) { return detail::wait_until_at_rest(runtime, {}); }
 
 }  // namespace
 
@@ -47,9 +51,6 @@ Session::~Session() {
   live_sessions().erase(this);
   try {
     // An exit does not wait for long, and `close_all` has spent its time or is spending it.
-    const auto is_at_rest = [](Runtime& runtime) {
-      return detail::wait_until_at_rest(runtime, {});
-    };
     if (!runtime_ || !has_exit_begun || unlocked(is_at_rest)) {
       close();
       return;
@@ -69,6 +70,11 @@ void Session::close() {
   if (!runtime_) return;
   unlocked([](Runtime& runtime) { detail::wait_until_at_rest(runtime, kNoDeadline); });
   runtime_.reset();
+}
+
+void Session::leave(nb::handle exception) {
+  if (runtime_ && is_ctrl_c(exception.ptr()) && !unlocked(is_at_rest)) return;
+  close();
 }
 
 void Session::close_all() {

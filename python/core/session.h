@@ -32,6 +32,10 @@ class Session {
   /// Destroys the runtime. If Ctrl-C interrupts the wait for its work, the session stays open.
   void close();
 
+  /// Ends a `with` block, which raised `exception` unless that is None. After Ctrl-C, a session
+  /// with work under way stays open, as it does if Ctrl-C interrupts `close`.
+  void leave(nb::handle exception);
+
   /// For the interpreter's exit: closes the sessions whose work ends soon, and abandons the rest.
   static void close_all();
   static bool is_exiting();

@@ -233,7 +233,10 @@ void define_runtime(nb::module_& module) {
       .def(
           "__enter__", [](Session& self) -> Session& { return self; }, nb::rv_policy::reference)
       .def(
-          "__exit__", [](Session& self, const nb::args&) { self.close(); },
+          "__exit__",
+          [](Session& self, const nb::args& exception) {
+            self.leave(exception.empty() ? nb::handle(Py_None) : nb::handle(exception[0]));
+          },
           nb::sig("def __exit__(self, *exception: object) -> None"));
   define_data(type);
   define_submission(type);

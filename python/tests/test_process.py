@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+import tideline as tl
+
 
 def test_ctrl_c_interrupts_every_wait(run_python):
     process = run_python("""
@@ -27,6 +29,30 @@ def test_ctrl_c_interrupts_every_wait(run_python):
         print(rt.download(x))
     """)
     assert (process.stdout, process.stderr) == ("interrupted\n" * 10 + "[7 7 7 7]\n", "")
+
+
+def test_one_ctrl_c_leaves_a_with_block(run_python):
+    process = run_python("""
+        go = tl.make_host_signal()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            with tl.Runtime("cpu") as rt:
+                task = rt.task().async_(go.wait, 1, 20)
+                signal.setitimer(signal.ITIMER_REAL, 0.02)
+                task.wait()
+        except KeyboardInterrupt:
+            print(task.done())
+            go.signal(1)
+            print(rt.task().after(task).async_(str, "open").get())
+    """)
+    assert (process.stdout, process.stderr) == ("False\nopen\n", "")
+
+
+def test_ctrl_c_in_a_with_block_closes_an_idle_runtime():
+    with pytest.raises(KeyboardInterrupt), tl.Runtime("cpu") as rt:
+        raise KeyboardInterrupt
+    with pytest.raises(tl.Error, match="closed"):
+        rt.wait_all()
 
 
 def test_an_exit_runs_pending_tasks_and_cancels_what_cannot_run(run_python):
