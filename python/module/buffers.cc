@@ -44,6 +44,11 @@ void define_buffer(nb::module_& module) {
           "is_tile", [](const Array& self) { return self.view().is_tile; },
           "Whether a kernel gets the view as a pointer and a stride, and not as a pointer.")
       .def("__len__", length_of)
+      // Python would otherwise take the length, and so every flag would be true.
+      .def("__bool__",
+           [](const Array&) -> bool {
+             refuse("a buffer has no truth value: download it, or give it to when() or unless()");
+           })
       .def(
           "__getitem__", [](const Array& self, const IndexKey& key) { return self.index(key); },
           "key"_a.none(), "A view, by NumPy's basic indexing.")

@@ -70,6 +70,13 @@ def has_rows_at_one_stride(offsets):
     return flat.size == 0
 
 
+def test_a_flag_is_not_true_for_having_a_length(rt):
+    flag = rt.buffer(1, bool)
+    for view in (flag, flag[0]):
+        with pytest.raises(tl.Error, match="no truth value: download it"):
+            bool(view)
+
+
 def test_indexing_agrees_with_numpy(rt):
     rng = random.Random(24)
     values = np.arange(120, dtype=np.int32).reshape(4, 5, 6)
