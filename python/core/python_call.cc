@@ -53,6 +53,14 @@ void refuse_coroutine(nb::handle value) {
   throw nb::python_error();
 }
 
+/// The same for a function with a `yield`, if no future hands its generator on.
+void refuse_generator(nb::handle value) {
+  static const nb::handle kGenerator = imported("types", "GeneratorType").release();
+  if (!value.type().is(kGenerator)) return;
+  PyErr_SetString(PyExc_TypeError, "a task cannot run a generator: give it a plain function");
+  throw nb::python_error();
+}
+
 }  // namespace
 
 PythonCall::PythonCall(nb::handle function, const nb::tuple& arguments, Options options,
@@ -121,7 +129,8 @@ void PythonCall::call(const detail::Binding* bindings, NativeContext* context) c
     arguments[operand.position] = argument_for(operand, *bindings++, context);
   nb::object value = call_from_task(function_.get(), nb::tuple(arguments));
   if (!value.is_none()) refuse_coroutine(value);
-  if (options_.result) *options_.result = keep(std::move(value));
+  if (!options_.result) return refuse_generator(value);
+  *options_.result = keep(std::move(value));
 }
 
 nb::object PythonCall::argument_for(const Operand& operand, const detail::Binding& binding,

@@ -80,6 +80,15 @@ def test_a_coroutine_function_fails_its_task(rt):
         rt.task().async_(forgotten).get()
 
 
+def test_a_generator_function_fails_a_task_that_has_no_future(rt):
+    def numbers():
+        yield 1
+
+    with pytest.raises(tl.Error, match="cannot run a generator"):
+        rt.task().call(numbers).wait()
+    assert list(rt.task().async_(numbers).get()) == [1]
+
+
 def test_a_task_may_hold_the_last_reference_to_its_runtime(run_python):
     process = run_python("""
         go, done = tl.make_host_signal(), tl.make_host_signal()

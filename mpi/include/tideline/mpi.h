@@ -20,7 +20,7 @@
 
 namespace tideline::mpi {
 
-enum class Reduction : std::uint8_t { kSum, kProduct, kMin, kMax };
+using tideline::Reduction;
 
 namespace detail {
 
