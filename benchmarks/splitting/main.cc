@@ -156,12 +156,12 @@ void measure_sum() {
     runtime.wait_all();
   };
   compare({.title = "a sum of 100 million floats", .unit = "us", .scale = 1e6, .rounds = 101},
-          {{"CUB", [&] { return seconds_of([&] { cub_sum(address, result, int{kCount}); }); }},
+          {{"CUB", [&] { return seconds_of([&] { cub_sum(address, result, kCount); }); }},
            {"Tideline", [&] { return seconds_of(reduce_all); }},
            {"the same kernel with read_write", [&] { return seconds_of(add_in_place); }}});
   runtime.task().fill(total, 0.0F);
   reduce_all();
-  require(std::abs(runtime.download(total)[0] / kCount - 0.25) < 1e-4, "the sum");
+  require(std::abs(runtime.download(total)[0] / double{kCount} - 0.25) < 1e-4, "the sum");
 }
 
 /// Each step must bring one array up and take the other down.

@@ -73,7 +73,7 @@ void RunWaiters::on_task_done(PieceId id, std::uint32_t index) {
   // The task has ended, so no waiter comes back to it.
   while (const auto entry = waiters_.extract({id, index})) {
     Waiter& waiter = entry.mapped();
-    waiter.needs_one_task ? waiter.op->release_hold() : add(std::move(waiter.op), waiter.use);
+    waiter.needs_one_task ? waiter.op->release_hold() : add(waiter.op, waiter.use);
   }
 }
 
@@ -86,7 +86,7 @@ void RunWaiters::resolve_again(Waiters::iterator first, Waiters::iterator last) 
   SmallVector<Waiter, 4> taken;
   for (auto entry = first; entry != last; ++entry) taken.push_back(std::move(entry->second));
   waiters_.erase(first, last);
-  for (Waiter& waiter : taken) add(std::move(waiter.op), waiter.use, waiter.follows);
+  for (Waiter& waiter : taken) add(waiter.op, waiter.use, waiter.follows);
 }
 
 void RunWaiters::add_waits(std::vector<std::pair<OpRef, OpRef>>& waits) const {
