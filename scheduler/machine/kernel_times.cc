@@ -91,7 +91,9 @@ std::shared_ptr<Sample> KernelTimes::note_launch(const Workload& workload, const
                                kRelaxed);
   if (purpose == Purpose::kRetrial)
     track.retrial_share.store(track.retrial_share.load(kRelaxed) / 2, kRelaxed);
-  return std::make_shared<Sample>(device, prediction.occupancy,
+  // The other work beside a chunk is mostly its share's edges, which are too small to slow it down.
+  // To count them would make the devices that have two edges look faster than those with one.
+  return std::make_shared<Sample>(device, workload.is_chunk ? 0 : prediction.occupancy,
                                   [this, workload, &device, purpose](double measured) {
                                     observe(workload, device, measured, purpose);
                                   });

@@ -29,8 +29,9 @@ constexpr std::size_t kItems = 256;
 /// A runtime whose device `slow` takes far longer for a launch than any delay of the test's host.
 struct Uneven {
   explicit Uneven(const std::string& slow, bool learn = false,
-                  const std::string& devices = "sim:0-1")
+                  const std::string& devices = "sim:0-1", std::size_t threads = 0)
       : rt({.devices = devices,
+            .threads = threads,
             .sim = {.duration =
                         [slow](const SimCommand& command) {
                           return command.device == slow && !command.kernel.empty() ? 400ms : 0ms;
@@ -111,6 +112,21 @@ TEST(Placement, LaterTasksDoNotDriveAnOpenChoiceFromItsData) {
   gate->signal(1);
   machine.rt.wait_all();
   EXPECT_EQ(machine.launches_on("sim:0"), 0);
+}
+
+TEST(Placement, AChunksTimeIsNotSharedOutAmongItsNeighbours) {
+  Uneven machine("sim:0", /*learn=*/false, "sim:0-1", /*threads=*/8);
+  const Kernel other = machine.rt.compile("kernel void f(global int* x) { *x = 1; }").kernel("f");
+  const Buffer<int> x = machine.rt.buffer<int>(2 * kItems);
+  machine.rt.task()
+      .split(machine.rt.devices())
+      .launch(machine.kernel, Range{x.size()}, read_write(x, part), 1);
+  for (int neighbour = 0; neighbour < 2; ++neighbour)
+    machine.rt.task().on(machine.rt.device("sim:0")).launch(other, Range{1}, machine.fresh());
+  machine.rt.wait_all();
+  const std::string reason = machine.reason(), words = "runs for ";
+  const std::size_t time = reason.find(words, reason.find("on sim:0")) + words.size();
+  EXPECT_GT(std::stod(reason.substr(time)), 300e3) << reason;
 }
 
 TEST(Placement, AChainStaysWithItsData) {
