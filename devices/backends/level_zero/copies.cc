@@ -83,12 +83,13 @@ CopyMethod CopyPolicy::choose(const StridedCopy& copy) {
       computes_ || (is_near(from, copy.from_pitch) && is_near(to, copy.to_pitch));
   const bool has_long_pitch =
       !computes_ && std::max(copy.from_pitch, copy.to_pitch) > kLongestEnginePitch;
+  const bool is_pageable = from.memory == Memory::kPageable || to.memory == Memory::kPageable;
   const bool may_use_cpu =
-      is_immediate_ && (from.memory == Memory::kPageable || to.memory == Memory::kPageable ||
-                        (from.memory != to.memory && copy.width <= kLargestCpuCopy));
+      is_immediate_ && (is_pageable || (from.memory != to.memory && copy.width <= kLargestCpuCopy));
   return {.by_rows = !has_regions || has_long_pitch,
           .avoids_linear = may_use_cpu && has_regions,
-          .reads_at_once = may_use_cpu && !has_regions && from.memory == Memory::kPageable};
+          .reads_at_once = may_use_cpu && !has_regions && from.memory == Memory::kPageable,
+          .maps_pages = is_immediate_ && is_pageable && has_regions};
 }
 
 CopyPolicy::Side CopyPolicy::inspect(const void* pointer) {

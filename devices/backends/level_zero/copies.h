@@ -17,6 +17,8 @@ struct CopyMethod {
   bool avoids_linear = false;
   /// The driver may read the source during the call, so earlier work must have ended by then.
   bool reads_at_once = false;
+  /// The driver maps pageable memory for the copy: see `Context::mapping_mutex`.
+  bool maps_pages = false;
 };
 
 /// Appends a copy as for `backend::CommandSink::copy`. It may take several commands. The default

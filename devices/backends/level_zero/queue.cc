@@ -61,7 +61,10 @@ void Queue::launch(const backend::Function& function, const Grid& grid,
 void Queue::copy(const StridedCopy& copy) {
   const CopyMethod method = copy_policy_.choose(copy);
   if (method.reads_at_once) drain();
-  append_copy(next(), copy, method);
+  ze_command_list_handle_t open = next();
+  std::unique_lock lock(setup().context->mapping_mutex(), std::defer_lock);
+  if (method.maps_pages) lock.lock();
+  append_copy(open, copy, method);
 }
 
 void Queue::fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <shared_mutex>
 
 #include "devices/backends/level_zero/context/allocation_map.h"
 #include "devices/backends/level_zero/context/event_store.h"
@@ -43,6 +44,10 @@ class Context {
   bool has_failed() const { return has_failed_.load(); }
   void note_failure() { has_failed_.store(true); }
 
+  /// Intel's driver can crash in the append of a copy of pageable memory, if another thread queries
+  /// an event meanwhile. So such an append holds this mutex, and a query shares it.
+  std::shared_mutex& mapping_mutex() { return mapping_mutex_; }
+
   /// An address that stands for `device` within this context, for as long as the context lives.
   const void* key_of(ze_device_handle_t device);
 
@@ -55,6 +60,7 @@ class Context {
   EventStore events_;
   AllocationMap allocations_;
   std::atomic<bool> has_failed_{false};
+  std::shared_mutex mapping_mutex_;
   std::mutex mutex_;
   std::set<ze_device_handle_t> keys_;
   ze_result_t status_ = ZE_RESULT_SUCCESS;  // A lost device stays lost.

@@ -42,7 +42,10 @@ void Event::on_submitted(FillPatterns& patterns) noexcept {
   patterns_.swap(patterns);
 }
 
-bool Event::query() { return is_ready(api().zeEventQueryStatus(handle()), "zeEventQueryStatus"); }
+bool Event::query() {
+  const std::shared_lock lock(context_->mapping_mutex());
+  return is_ready(api().zeEventQueryStatus(handle()), "zeEventQueryStatus");
+}
 
 // Intel's `zeEventHostSynchronize` spins, so this polls. Each pause is an eighth of the wait so
 // far, which bounds both the delay and the number of wake-ups.
