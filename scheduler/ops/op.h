@@ -236,7 +236,7 @@ class Op final : public Job, public Work {
   DeviceState& device_state() { return details().device; }
   /// Null if the op has never had a `device_state`.
   const DeviceState* find_device_state() const {
-    const Details* details = details_.load(std::memory_order_relaxed);
+    const Details* details = details_.load(std::memory_order_acquire);
     return details != nullptr ? &details->device : nullptr;
   }
   /// Starts building again, so that the op can depend on the transfers of its data.
