@@ -11,9 +11,6 @@ namespace {
 
 class Families : public Dynamic {
  protected:
-  TaskBuilder split() { return rt->task("split").split(rt->devices()); }
-  Kernel kernel(const char* source) { return rt->compile(source).kernel("f"); }
-
   /// Runs `body` in a parent that delegates `x`. A later task copies `x` to `y`.
   template <class Body>
   void as_parent(Body body) {

@@ -32,6 +32,8 @@ class Dynamic : public testing::TestWithParam<const char*> {
     flag = rt->buffer<int>(1);
   }
 
+  TaskBuilder split() { return rt->task("split").split(rt->devices()); }
+  Kernel kernel(const char* source) { return rt->compile(source).kernel("f"); }
   TaskBuilder on_far(const char* name = "") { return rt->task(name).on(*far); }
   TaskBuilder on_host(const char* name = "") { return rt->task(name).on(*host); }
 

@@ -5,7 +5,6 @@
 #include <array>
 #include <bitset>
 #include <cstdint>
-#include <cstdlib>
 #include <random>
 #include <span>
 #include <stdexcept>
@@ -13,6 +12,7 @@
 #include <vector>
 
 #include "tests/runtime/dynamic/fixture.h"
+#include "tests/support/environment.h"
 #include "tests/support/sanitized.h"
 
 namespace tideline::test {
@@ -334,13 +334,10 @@ class Mixtures : public Dynamic {
 };
 
 TEST_P(Mixtures, EqualASerialRun) {
-  const auto number = [](const char* variable, std::uint64_t otherwise) {
-    const char* const text = std::getenv(variable);
-    return text != nullptr ? std::stoull(text) : otherwise;
-  };
   program = rt->compile(kMixtureSource);
-  const std::uint64_t first = number("TIDELINE_TEST_SEED", 1);
-  const std::uint64_t programs = number("TIDELINE_TEST_PROGRAMS", kSanitized ? 8 : 60);
+  const std::uint64_t first = from_environment<std::uint64_t>("TIDELINE_TEST_SEED", 1);
+  const std::uint64_t programs =
+      from_environment<std::uint64_t>("TIDELINE_TEST_PROGRAMS", kSanitized ? 8 : 60);
   for (std::uint64_t seed = first; seed < first + programs && !HasFailure(); ++seed) {
     SCOPED_TRACE("TIDELINE_TEST_SEED=" + std::to_string(seed));
     check(seed);

@@ -11,8 +11,6 @@ namespace {
 
 class Steps : public Dynamic {
  protected:
-  TaskBuilder split() { return rt->task("split").split(rt->devices()); }
-  Kernel kernel(const char* source) { return rt->compile(source).kernel("f"); }
   Kernel count_items() { return kernel("kernel void f(global int* total) { atomic_inc(total); }"); }
 };
 

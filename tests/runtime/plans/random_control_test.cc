@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstdlib>
 #include <numeric>
 #include <random>
 #include <span>
@@ -18,6 +17,7 @@
 #include <tideline/tideline.h>
 
 #include "tests/support/devices.h"
+#include "tests/support/environment.h"
 #include "tests/support/sanitized.h"
 
 namespace tideline {
@@ -361,14 +361,11 @@ class RandomControl : public testing::TestWithParam<const char*> {};
 
 TEST_P(RandomControl, PlansEqualTheInterpreter) {
   SKIP_WITHOUT(GetParam());
-  const auto number = [](const char* variable, std::uint64_t otherwise) {
-    const char* const text = std::getenv(variable);
-    return text != nullptr ? std::stoull(text) : otherwise;
-  };
   Runtime rt({.devices = GetParam(), .threads = 2});
   const Program program = rt.compile(kRandomControlSource);
-  const std::uint64_t first = number("TIDELINE_TEST_SEED", 1);
-  const std::uint64_t programs = number("TIDELINE_TEST_PROGRAMS", test::kSanitized ? 8 : 40);
+  const std::uint64_t first = test::from_environment<std::uint64_t>("TIDELINE_TEST_SEED", 1);
+  const std::uint64_t programs =
+      test::from_environment<std::uint64_t>("TIDELINE_TEST_PROGRAMS", test::kSanitized ? 8 : 40);
   for (std::uint64_t seed = first; seed < first + programs && !HasFailure(); ++seed) {
     SCOPED_TRACE("TIDELINE_TEST_SEED=" + std::to_string(seed));
     check_control_program(rt, program, seed);
