@@ -181,6 +181,9 @@ class CommandSink {
 /// at a time, and the queue is idle when it is destroyed.
 class Queue : public CommandSink {
  public:
+  /// How many commands the queue should hold at most. The driver takes some more without blocking.
+  virtual std::size_t capacity() const { return 512; }
+
   /// An event that follows all work so far.
   virtual std::unique_ptr<Event> record() = 0;
 

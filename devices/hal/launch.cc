@@ -126,7 +126,7 @@ std::string to_string(const Dim3& size) {
 }
 
 ArgumentBlock::ArgumentBlock(std::size_t size) : size_(size) {
-  for (std::size_t line = divide_up(size, sizeof(Line)); line > 0; --line) lines_.push_back({});
+  for (std::size_t line = divide_up(size, sizeof(Line)); line > 0; --line) lines_.emplace_back();
 }
 
 ArgumentBlock::ArgumentBlock(std::span<const std::byte> bytes) : ArgumentBlock(bytes.size()) {

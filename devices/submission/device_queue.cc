@@ -12,12 +12,6 @@
 namespace tideline {
 namespace {
 
-/// A CUDA launch blocks once a stream holds about 1,024 commands.
-constexpr std::size_t kMaxLoad = 512;
-
-/// Events come at least this often, so that a full queue drains in steps and never runs empty.
-constexpr std::size_t kMaxCommandsPerEvent = kMaxLoad / 4;
-
 /// In a burst, the submitter records an event after so many pieces, and retires earlier ones.
 constexpr std::size_t kPiecesOfBurst = 64;
 
@@ -34,6 +28,7 @@ std::atomic<std::uint64_t> events_recorded{0};
 DeviceQueue::DeviceQueue(DeviceCore& device, const QueueOptions& options)
     : device_(device),
       queue_(device.backend().create_queue(options)),
+      max_load_(queue_->capacity()),
       eager_events_after_idle_(events_are_cheap(options) ? kEagerEventsAfterIdle : 0),
       completions_(
           *this, /*spins=*/device.properties().type == DeviceType::kGpu && available_cpus() > 2) {}
@@ -50,7 +45,7 @@ DeviceQueue::~DeviceQueue() {
 
 std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits, Job* retry) {
   std::unique_lock lock(mutex_);
-  if (retry != nullptr && load() >= kMaxLoad) {
+  if (retry != nullptr && load() >= max_load_) {
     hold(*retry);
     return 0;
   }
@@ -83,7 +78,7 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
 
 bool DeviceQueue::hold_if_half_full(Job& retry) {
   const std::lock_guard lock(mutex_);
-  if (load() < kMaxLoad / 2) return false;
+  if (load() < max_load_ / 2) return false;
   hold(retry);
   return true;
 }
@@ -136,7 +131,8 @@ bool DeviceQueue::tail_wants_event(const Work& next) const {
   const Work& tail = *in_flight_.back().work;
   const bool are_attached = tail.attachment() == Work::Attachment::kToNext ||
                             next.attachment() == Work::Attachment::kToPrevious;
-  return (eager_events_ != 0 && !are_attached) || commands_since_event_ >= kMaxCommandsPerEvent ||
+  // With several events in a full queue, it drains in steps and never runs empty.
+  return (eager_events_ != 0 && !are_attached) || commands_since_event_ >= max_load_ / 4 ||
          completions_.awaited_value() == last_value() || tail.is_watched();
 }
 
@@ -197,7 +193,7 @@ void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault) {
   std::unique_lock lock(mutex_);
   if (!fault) last_good_ = up_to;
   std::vector<Entry> ended;
-  ended.reserve(std::min(in_flight_.size(), kMaxCommandsPerEvent));
+  ended.reserve(std::min(in_flight_.size(), max_load_ / 4));
   std::size_t freed = 0;
   while (!in_flight_.empty() && in_flight_.front().work->value() <= up_to) {
     freed += in_flight_.front().commands;

@@ -173,6 +173,7 @@ class DeviceQueue {
   DeviceCore& device_;
   const QueueId id_ = next_queue_id();
   const std::unique_ptr<backend::Queue> queue_;
+  const std::size_t max_load_;
   const std::size_t eager_events_after_idle_;
 
   /// Keeps the ends of work in order. It is taken before `mutex_`.

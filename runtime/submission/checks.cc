@@ -13,11 +13,10 @@ void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view
     throw_invalid("{} belongs to another runtime", view.buffer->label());
 }
 
-void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {
+void refuse_as_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {
   check_owner(scheduler, view);
-  if (view.window) throw_invalid("a window with a parameter is only for the tasks of a graph");
-  if (view.buffer->is_placeholder())
-    throw_invalid("a scratch buffer is only for the tasks of a graph");
+  throw_invalid("{} is only for the tasks of a graph",
+                view.window ? "a window with a parameter" : "a scratch buffer");
 }
 
 scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,

@@ -14,8 +14,18 @@ namespace tideline {
 /// Throws unless `view` refers to a buffer or to scratch of this scheduler.
 void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view);
 
-/// As `check_owner`, and also throws for windows and scratch, which only a graph can use.
-void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view);
+/// Whether `view` refers to a buffer of this scheduler. Only a graph can use windows and scratch.
+inline bool is_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {
+  return view.buffer && &view.buffer->context().ops() == &scheduler && !view.window &&
+         !view.buffer->is_placeholder();
+}
+
+/// Says why a view is not `is_eager`.
+[[noreturn]] void refuse_as_eager(const scheduler::Scheduler& scheduler, const detail::View& view);
+
+inline void check_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {
+  if (!is_eager(scheduler, view)) refuse_as_eager(scheduler, view);
+}
 
 /// Applies `check_eager` to `view`, and converts it to an op's use.
 scheduler::Use use_of(const scheduler::Scheduler& scheduler, const detail::View& view,

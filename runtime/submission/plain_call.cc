@@ -2,6 +2,7 @@
 
 #include "base/process.h"
 #include "base/small_vector.h"
+#include "runtime/submission/checks.h"
 #include "scheduler/execution/bodies/closure.h"
 
 namespace tideline {
@@ -33,9 +34,7 @@ scheduler::Device* obvious_device(const scheduler::Scheduler& scheduler,
 }
 
 bool is_plain_view(const scheduler::Scheduler& scheduler, const detail::Argument& argument) {
-  const detail::View& view = *argument.view;
-  return view.buffer && &view.buffer->context().ops() == &scheduler && !view.window &&
-         !view.is_snapshot && !view.buffer->is_placeholder() && !argument.is_bare &&
+  return is_eager(scheduler, *argument.view) && !argument.view->is_snapshot && !argument.is_bare &&
          argument.division == nullptr;
 }
 

@@ -15,8 +15,8 @@ Task::Task(const Task& other) : op_(other.op_) {
   if (op_ != nullptr) op_->retain(Op::kHandle);
 }
 
-Task::~Task() {
-  if (op_ != nullptr && !was_forked()) op_->release(Op::kHandle);
+void Task::release() noexcept {
+  if (!was_forked()) op_->release(Op::kHandle);
 }
 
 bool Task::wait_until(Deadline deadline) const {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
 
 #include "base/label.h"
 #include "devices/core/kernel_variants.h"
@@ -51,16 +50,20 @@ std::vector<DeviceContext*> detail::checked_devices(std::vector<DeviceContext*> 
   return devices;
 }
 
+template <class Visit>
+void TaskValidator::for_each_allowed_device(Visit visit) const {
+  for (const DeviceContext* named : spec_.devices) visit(device_of(scheduler_, *named));
+  if (!spec_.devices.empty()) return;
+  for (const auto& device : scheduler_.devices()) visit(*device);
+}
+
 TaskValidator::Devices TaskValidator::allowed_devices() const {
   Devices devices;
-  for (const DeviceContext* named : spec_.devices)
-    devices.push_back(&device_of(scheduler_, *named));
-  if (!devices.empty()) return devices;
-  for (const auto& device : scheduler_.devices()) devices.push_back(device.get());
+  for_each_allowed_device([&](Device& device) { devices.push_back(&device); });
   return devices;
 }
 
-void TaskValidator::add(const detail::View& view, AccessMode mode) {
+[[gnu::always_inline]] inline void TaskValidator::add(const detail::View& view, AccessMode mode) {
   is_recorded_ ? check_owner(scheduler_, view) : check_eager(scheduler_, view);
   if (view.is_snapshot) return void(add_snapshot(view));
   uses_.emplace_back(view.buffer.get(), view.region, mode);
@@ -131,21 +134,22 @@ void TaskValidator::find_devices(Rank rank) {
     workload_.bytes = static_cast<double>(scheduler::bytes_of(uses_));
     workload_.stated_seconds = spec_.seconds;
   } else if (devices_.empty() && spec_.devices.empty()) {
-    devices_.push_back(scheduler_.devices().front().get());
+    devices_.emplace_back(scheduler_.devices().front().get());
   }
   if (devices_.empty()) {
-    std::tuple<bool, bool, int, bool> best{};
-    for (Device* const device : allowed_devices()) {
-      const int suitability = rank(*device);
-      const scheduler::MemorySpace* const memory = scheduler_.memory_space(*device);
-      const std::tuple merit(suitability != 0, !device->is_lost(), suitability,
-                             memory == nullptr || memory->could_fit(uses_));
-      if (devices_.empty() || merit > best) {
-        devices_.truncate(0);
-        best = merit;
-      }
-      if (merit == best) devices_.push_back(device);
-    }
+    constexpr int kSuits = 32, kWorks = 16, kHasRoom = 1;  // The ranks lie between these.
+    int best = 0;
+    const auto consider = [&](Device& device) {
+      const int suitability = rank(device);
+      const scheduler::MemorySpace* const memory = scheduler_.memory_space(device);
+      const int merit = (suitability != 0 ? kSuits : 0) + (device.is_lost() ? 0 : kWorks) +
+                        2 * suitability + (!memory || memory->could_fit(uses_) ? kHasRoom : 0);
+      if (merit > best) devices_.truncate(0);
+      best = std::max(best, merit);
+      if (merit == best) devices_.emplace_back(&device);
+    };
+    for_each_allowed_device(consider);
+    if ((best & kHasRoom) != 0) return;
   }
   // Either all candidates have room, or none has.
   if (const scheduler::MemorySpace* memory = scheduler_.memory_space(*devices_[0]))

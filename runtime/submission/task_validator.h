@@ -126,6 +126,8 @@ class TaskValidator {
   void add(const detail::ParamRef& param);
   /// Lowers the modes of the views that need less, by the bits of `apply_launch_rules`.
   void relax_modes(const detail::LaunchWork& work, Signature& signature, std::uint64_t views);
+  template <class Visit>
+  void for_each_allowed_device(Visit visit) const;
   template <class Rank>
   void find_devices(Rank rank);
   [[noreturn]] void rethrow_with_label(const Error& error) const;

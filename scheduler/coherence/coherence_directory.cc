@@ -357,9 +357,8 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
     for (const Copy& copy : cell.copies) {
       if (copy.producer) producers.push_back(copy.producer.get());
     }
-    return op.add_dependency(
-        *start_fill(buffer_, target, part, {}, op.priority(), &op, std::span<Op* const>(producers)),
-        EdgeKind::kData);
+    return op.add_dependency(*start_clearing(buffer_, target, part, op, producers),
+                             EdgeKind::kData);
   }
   // If the op ignores failures, its claim is about to drop the copy that carries this failure.
   if (mode == AccessMode::kReadWrite && !cell.failure && bad != nullptr && bad->producer)
@@ -583,21 +582,26 @@ std::shared_ptr<std::byte> CoherenceDirectory::host_memory_for(const Device& dev
   return device.core().backend().reaches_host_memory(memory.get()) ? memory : nullptr;
 }
 
+RegionIndex<Instance*>* CoherenceDirectory::index_of(const InstanceOwner& owner) {
+  const auto index = std::ranges::find(first_index_.load(std::memory_order_acquire),
+                                       Indices::iterator(), &owner, &Indices::value_type::first);
+  return index != Indices::iterator() ? &index->second : nullptr;
+}
+
 InstanceRef CoherenceDirectory::find(const InstanceOwner& owner, const Region& region) {
-  const std::lock_guard lock(lock_);
-  const auto index = indices_.find(&owner);
-  if (index == indices_.end()) return nullptr;
-  Instance* const found = index->second.find_at(
-      region.offset, [&](const Instance* instance) { return holds(instance->region(), region); });
+  const auto holds_region = [&](const Instance* instance) {
+    return holds(instance->region(), region);
+  };
+  const RegionIndex<Instance*>* const index = index_of(owner);
+  Instance* const found = index != nullptr ? index->find_at(region.offset, holds_region) : nullptr;
   return found != nullptr ? found->shared_from_this() : nullptr;
 }
 
 std::vector<InstanceRef> CoherenceDirectory::overlapping(const InstanceOwner& owner,
                                                          const Region& region) {
   std::vector<InstanceRef> found;
-  const std::lock_guard lock(lock_);
-  if (const auto index = indices_.find(&owner); index != indices_.end()) {
-    for (Instance* instance : index->second.overlapping(region))
+  if (const RegionIndex<Instance*>* const index = index_of(owner)) {
+    for (Instance* instance : index->overlapping(region))
       found.push_back(instance->shared_from_this());
   }
   // A fixed order keeps the merging of instances independent of their addresses.
@@ -607,8 +611,11 @@ std::vector<InstanceRef> CoherenceDirectory::overlapping(const InstanceOwner& ow
 
 void CoherenceDirectory::add(InstanceRef instance) {
   const std::lock_guard lock(lock_);
-  RegionIndex<Instance*>& index = indices_.try_emplace(instance->owner(), size()).first->second;
-  index.insert(instance->region(), instance.get());
+  if (index_of(*instance->owner()) == nullptr) {
+    indices_.emplace_front(instance->owner(), size());
+    first_index_.store(indices_.begin(), std::memory_order_release);
+  }
+  index_of(*instance->owner())->insert(instance->region(), instance.get());
   instances_.insert(std::move(instance));
 }
 
@@ -638,7 +645,7 @@ void CoherenceDirectory::remove(Instance& instance, Instance* merge_target, bool
     if (is_dead && cell.copies.empty()) cell.is_new = true;
   });
   joins_.erase(&instance);
-  indices_.at(instance.owner()).erase(instance.region(), &instance);
+  index_of(*instance.owner())->erase(instance.region(), &instance);
   instances_.erase(instance.shared_from_this());
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <forward_list>
 #include <map>
 #include <memory>
 #include <set>
@@ -177,6 +178,9 @@ class CoherenceDirectory {
     friend bool operator==(const Cell&, const Cell&) = default;
   };
 
+  using Indices = std::forward_list<std::pair<const InstanceOwner*, RegionIndex<Instance*>>>;
+
+  RegionIndex<Instance*>* index_of(const InstanceOwner& owner);
   static bool is_bad(const Copy& copy);
   static void simplify(Cell& cell);
   static const Copy* find_copy(const Cell& cell, const Instance& instance);
@@ -210,7 +214,10 @@ class CoherenceDirectory {
   bool host_needs_zeros_ = false;  // When it gets its memory.
   Instance* external_ = nullptr;
   std::set<InstanceRef> instances_;
-  std::map<const InstanceOwner*, RegionIndex<Instance*>> indices_;
+  /// The list only grows, at its front, and each index is under the lock of its owner. So a search
+  /// from `first_index_` does not need `lock_`.
+  Indices indices_;
+  std::atomic<Indices::iterator> first_index_;
   std::set<std::shared_ptr<InstanceOwner>> pinned_in_;
   std::size_t host_updates_ = 0;
   /// For each instance, joins of the ops that bring its bytes. They are made only once reads have

@@ -96,6 +96,23 @@ Route route_of_fill(const Instance& to, const Region& region, Op* reader) {
              : Route::kCopyIn;
 }
 
+OpRef create_fill(const BufferState& buffer, Instance& to, const Region& region,
+                  const FillPattern& pattern, int priority, Route route) {
+  OpContext& context = buffer.context().ops();
+  OpRef op(Op::create<Fill>({.context = context,
+                             .device = to.device(),
+                             .route = route,
+                             .name = name_of("a zero fill", buffer),
+                             .priority = priority,
+                             .traffic = {Trace::Kind::kFill, region.bytes()}},
+                            0, to.shared_from_this(), region, pattern));
+  if (op->trace_id() != 0)
+    context.tracer().on_moves(op->trace_id(), buffer.name(), trace::kNowhere,
+                              index_in_trace(to.device()));
+  to.order_after_former_users(*op);
+  return op;
+}
+
 }  // namespace
 
 bool can_transfer(const Instance& from, const Instance& to) {
@@ -142,25 +159,20 @@ OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& pro
 }
 
 OpRef start_fill(const BufferState& buffer, Instance& to, const Region& region,
-                 const FillPattern& pattern, int priority, Op* reader,
-                 std::optional<std::span<Op* const>> former_writers) {
-  OpContext& context = buffer.context().ops();
-  const Route route = route_of_fill(to, region, former_writers ? nullptr : reader);
-  OpRef op(Op::create<Fill>({.context = context,
-                             .device = to.device(),
-                             .route = route,
-                             .name = name_of("a zero fill", buffer),
-                             .priority = priority,
-                             .traffic = {Trace::Kind::kFill, region.bytes()}},
-                            0, to.shared_from_this(), region, pattern));
-  if (op->trace_id() != 0)
-    context.tracer().on_moves(op->trace_id(), buffer.name(), trace::kNowhere,
-                              index_in_trace(to.device()));
-  to.order_after_former_users(*op);
-  for (Op* other : former_writers.value_or(std::span<Op* const>()))
-    op->add_dependency(*other, EdgeKind::kOrderOnly);
-  if (reader != nullptr && (former_writers || route == Route::kCopyBeforeTask))
-    op->copy_waits(*reader);
+                 const FillPattern& pattern, int priority, Op* reader) {
+  const Route route = route_of_fill(to, region, reader);
+  OpRef op = create_fill(buffer, to, region, pattern, priority, route);
+  if (route == Route::kCopyBeforeTask) op->copy_waits(*reader);
+  op->commit();
+  return op;
+}
+
+OpRef start_clearing(const BufferState& buffer, Instance& to, const Region& region, Op& writer,
+                     std::span<Op* const> former_writers) {
+  OpRef op =
+      create_fill(buffer, to, region, {}, writer.priority(), route_of_fill(to, region, nullptr));
+  for (Op* other : former_writers) op->add_dependency(*other, EdgeKind::kOrderOnly);
+  op->copy_waits(writer);
   op->commit();
   return op;
 }

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstddef>
-#include <optional>
 #include <span>
 
 #include "scheduler/coherence/instance.h"
@@ -33,10 +32,12 @@ OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& pro
                      const Region& region, int priority, Op* reader = nullptr,
                      bool may_be_unwritten = false);
 
-/// Fills `region` with `pattern` for `reader`, which may be null. Bytes that are not new have
-/// `former_writers`, and their fill follows those and the device waits of `reader`.
+/// Fills bytes that were never written with `pattern`, for `reader`, which may be null.
 OpRef start_fill(const BufferState& buffer, Instance& to, const Region& region,
-                 const FillPattern& pattern, int priority, Op* reader,
-                 std::optional<std::span<Op* const>> former_writers = std::nullopt);
+                 const FillPattern& pattern, int priority, Op* reader);
+
+/// Zeroes failed bytes for `writer`, behind their `former_writers` and the writer's device waits.
+OpRef start_clearing(const BufferState& buffer, Instance& to, const Region& region, Op& writer,
+                     std::span<Op* const> former_writers);
 
 }  // namespace tideline::scheduler

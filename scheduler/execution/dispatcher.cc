@@ -40,7 +40,7 @@ bool starts_large_temporary(const Op& op) {
 }
 
 /// The counterpart of `MemorySpace::provide` for an op that works on the host's memory.
-void provide_on_host(Op& op) {
+bool provide_on_host(Op& op) {
   op.reopen();
   try {
     for_each_data_step(op, op.uses(), [&](const Use& use, CoherenceDirectory::Step step) {
@@ -50,13 +50,13 @@ void provide_on_host(Op& op) {
   } catch (...) {
     op.fail(std::current_exception());
   }
-  op.commit();
+  return op.commit_or_keep();
 }
 
 /// Where each use of `op` is, once the op has its data.
 SmallVector<Binding, 8> bindings_of(const Op& op) {
   SmallVector<Binding, 8> result;
-  const Op::DeviceState* const state = op.find_device_state();
+  const DeviceState* const state = op.find_device_state();
   const bool on_host = state == nullptr || state->instances.empty();
   while (result.size() < op.use_count()) {
     const Use use = op.use(result.size());
@@ -82,7 +82,7 @@ SmallVector<Binding, 8> bindings_of(const Op& op) {
 /// Calls `work`, and times it if the op is sampled. `encoder` is null for work on this thread.
 template <class Work>
 void sampled(Op& op, Encoder* encoder, Work work) {
-  const Op::DeviceState* const state = op.find_device_state();
+  const DeviceState* const state = op.find_device_state();
   Sample* const sample = state != nullptr ? state->sample.get() : nullptr;
   if (sample != nullptr) sample->begin(encoder);
   work();
@@ -252,7 +252,7 @@ void Dispatcher::start(Op& op, bool leaves_room) {
       };
       if ((is_joint || is_on_device || any_buffer_of(op, is_elsewhere)) && op.begin_claiming()) {
         if (is_joint) return provide_jointly(op);
-        return is_on_device ? memory_space(*op.device())->provide(op) : provide_on_host(op);
+        if (!(is_on_device ? memory_space(*op.device())->provide(op) : provide_on_host(op))) return;
       }
     }
     op.set_step(Step::kDispatch);
@@ -285,7 +285,7 @@ void Dispatcher::dispatch(Op& op) {
   // Even an op that will not run goes through a queue if it waits for queued work, since its
   // successors count on being ordered after that work.
   if (is_queued(op.route()) && (will_run || !op.device_state().waits.empty())) {
-    Op::DeviceState& state = op.device_state();
+    DeviceState& state = op.device_state();
     DeviceQueue& queue = device->queues().choose(op.route(), state.waits, state.depth);
     if (!op.asks_admission() || !will_run || prepare(op, queue))
       queue.submit(op, state.waits, /*retry=*/&op);
@@ -329,7 +329,7 @@ void Dispatcher::encode(Op& op, Encoder& encoder) noexcept {
 
 void Dispatcher::on_queue_end(Op& op, const std::exception_ptr& fault) noexcept {
   Device& device = *op.device();
-  Op::DeviceState& state = op.device_state();
+  DeviceState& state = op.device_state();
   device.queues().note_end(state.depth);
   if (fault) {
     op.fail(device.note_fault([&] { return with_ops_in_flight(fault, device); }));

@@ -251,7 +251,7 @@ void Family::enter(Op& child, std::span<const Use> uses) {
       const bool had_parent = cell.readers.size() != readers;
       link(cell, region);
       cell.add({child, /*at_home=*/false}, part.mode, memory);
-      if (had_parent) cell.add({parent_, /*at_home=*/false}, AccessMode::kRead, memory);
+      if (had_parent) cell.add(HazardRef(parent_), AccessMode::kRead, memory);
     });
   });
 }

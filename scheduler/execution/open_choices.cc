@@ -37,7 +37,7 @@ void correct_holders(Op& op) {
 bool move_op(Op& op, Device& device) {
   Device& old = *op.device();
   if (&device == &old) return true;
-  Op::DeviceState& state = op.device_state();
+  DeviceState& state = op.device_state();
   const bool keeps_waits =
       is_queued(device.compute_route()) && device.wait_domain() == old.wait_domain();
   Op* join = nullptr;

@@ -44,7 +44,7 @@ class OpenChoice {
 
 /// Null unless the op was submitted with its device open.
 inline OpenChoice* choice_of(const Op& op) {
-  const Op::DeviceState* const state = op.find_device_state();
+  const DeviceState* const state = op.find_device_state();
   return state != nullptr ? state->choice.get() : nullptr;
 }
 

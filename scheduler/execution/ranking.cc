@@ -50,7 +50,7 @@ double Inputs::backlog_of(const Device& device) const {
   return device.backlog();
 }
 
-void Inputs::add_by_hazards(const Use& use, std::vector<OpRef>* users) {
+[[gnu::flatten]] void Inputs::add_by_hazards(const Use& use, std::vector<OpRef>* users) {
   if (use.region.empty()) return;
   CoherenceDirectory::Holdings holdings;
   const auto follow_user = [&](const HazardRef& user) {
@@ -91,8 +91,11 @@ void Inputs::add(const Use& use, std::span<const CoherenceDirectory::Holding> ho
 Ranking::Ranking(OpContext& context, std::span<Device* const> candidates, std::span<const Use> uses,
                  const Workload& workload, const Inputs& inputs)
     : context_(context), uses_(uses), workload_(workload), inputs_(inputs) {
-  for (Device* device : candidates) options_.push_back(evaluate(*device, candidates.size() > 1));
-  chosen_ = std::ranges::min_element(options_, &Option::is_better_than);
+  options_.reserve(candidates.size());
+  for (Device* device : candidates) {
+    const Option& option = options_.emplace_back(evaluate(*device, candidates.size() > 1));
+    if (chosen_ == nullptr || option.is_better_than(*chosen_)) chosen_ = &option;
+  }
 }
 
 Ranking::Option Ranking::evaluate(Device& device, bool has_rivals) const {

@@ -62,7 +62,6 @@ std::exception_ptr Device::note_fault(const std::function<std::exception_ptr()>&
 }
 
 std::size_t Device::concurrency() const {
-  if (is_queued(compute_route())) return queues_.busy_computing();
   DeviceTimeline& timeline = core().timeline();
   const std::uint64_t ended = timeline.signal().value();
   return std::min<std::size_t>(timeline.last_taken() - ended, properties().compute_units);

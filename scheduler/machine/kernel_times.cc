@@ -1,6 +1,8 @@
 #include "scheduler/machine/kernel_times.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <mutex>
 #include <utility>
 
@@ -22,6 +24,15 @@ std::uint32_t launches_after_sample(std::uint32_t samples) {
   return samples < kInARow ? 0 : (1U << std::min(samples - kInARow, 10U)) + samples % 3;
 }
 
+constexpr std::uint32_t kKeyMask = (1U << 29) - 1;
+
+/// A hash that is never 0. If two launches share one, the second is placed by the other's rate.
+std::uint32_t key_of(const Features& features) {
+  const auto [low, high] = std::bit_cast<std::array<std::uint64_t, 2>>(features);
+  const std::uint64_t mixed = (low * 0x9e3779b97f4a7c15 ^ low >> 32) + high * 0xc2b2ae3d27d4eb4f;
+  return static_cast<std::uint32_t>((mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15 >> 35) | 1;
+}
+
 }  // namespace
 
 KernelTimes::KernelTimes(std::uint64_t fingerprint, const Devices& devices,
@@ -32,40 +43,41 @@ KernelTimes::KernelTimes(std::uint64_t fingerprint, const Devices& devices,
 }
 
 Prediction KernelTimes::predict(const Workload& workload, const Device& device) {
-  Track& track = tracks_[device.index()];
-  const double span = workload.span_on(device);
-  const std::lock_guard lock(lock_);
-  if (!track.is_remembered || track.features != workload.features) recall(track, workload, device);
+  Answer answer = tracks_[device.index()].answer.load(kRelaxed);
+  if (answer.key != key_of(workload.features)) answer = work_out(workload, device);
+  const auto basis = static_cast<Basis>(answer.basis);
   const double least =
-      track.basis != Basis::kMeasured && device.has_own_memory() ? policies::kLeastTaskSeconds : 0;
-  return {.seconds = std::max(track.rate * span, least), .basis = track.basis};
+      basis != Basis::kMeasured && device.has_own_memory() ? policies::kLeastTaskSeconds : 0;
+  return {.seconds = std::max(answer.rate * workload.span_on(device), least), .basis = basis};
 }
 
-/// Finds the best source for the rate of `workload` on `device`, and remembers the answer in
-/// `track`.
-void KernelTimes::recall(Track& track, const Workload& workload, const Device& device) {
-  track.is_remembered = true;
-  track.features = workload.features;
-  track.basis = Basis::kGuessed;
+/// Finds the best source for the rate of `workload` on `device`, and remembers the answer.
+KernelTimes::Answer KernelTimes::work_out(const Workload& workload, const Device& device) {
+  Track& track = tracks_[device.index()];
+  const std::lock_guard lock(lock_);
+  Basis best = Basis::kGuessed;
   const Device* source = nullptr;
   if (track.model.covers(workload.features)) {
-    track.basis = Basis::kMeasured;
+    best = Basis::kMeasured;
     source = &device;
   }
   for (const std::unique_ptr<Device>& other : devices_) {
-    if (track.basis >= Basis::kTwin) break;
+    if (best >= Basis::kTwin) break;
     if (!tracks_[other->index()].model.covers(workload.features)) continue;
     const Basis basis = other->is_twin_of(device) ? Basis::kTwin : Basis::kInferred;
-    if (basis <= track.basis) continue;
-    track.basis = basis;
+    if (basis <= best) continue;
+    best = basis;
     source = other.get();
   }
-  track.rate = source != nullptr ? tracks_[source->index()].model.predict(workload.features)
-                                 : kGuessedSecondsPerItem;
-  if (track.basis != Basis::kInferred || source->executor() != nullptr) return;
+  double rate = source != nullptr ? tracks_[source->index()].model.predict(workload.features)
+                                  : kGuessedSecondsPerItem;
   // A GPU's time for a launch as such says nothing about other devices.
-  const double overhead = policies::kLeastTaskSeconds / workload.span_on(*source);
-  track.rate = std::max(track.rate - overhead, track.rate / 8);
+  if (best == Basis::kInferred && source->executor() == nullptr)
+    rate = std::max(rate - policies::kLeastTaskSeconds / workload.span_on(*source), rate / 8);
+  const Answer answer = {static_cast<float>(rate), key_of(workload.features) & kKeyMask,
+                         static_cast<std::uint32_t>(best) & 7};
+  track.answer.store(answer, kRelaxed);
+  return answer;
 }
 
 std::shared_ptr<Sample> KernelTimes::note_launch(const Workload& workload, const Device& device,
@@ -91,9 +103,7 @@ std::shared_ptr<Sample> KernelTimes::note_launch(const Workload& workload, const
                                kRelaxed);
   if (purpose == Purpose::kRetrial)
     track.retrial_share.store(track.retrial_share.load(kRelaxed) / 2, kRelaxed);
-  // The other work beside a chunk is mostly its share's edges, which are too small to slow it down.
-  // To count them would make the devices that have two edges look faster than those with one.
-  return std::make_shared<Sample>(device, workload.is_chunk ? 0 : prediction.occupancy,
+  return std::make_shared<Sample>(device, prediction,
                                   [this, workload, &device, purpose](double measured) {
                                     observe(workload, device, measured, purpose);
                                   });
@@ -117,7 +127,7 @@ void KernelTimes::observe(const Workload& workload, const Device& device, double
                       /*replaces_neighbours=*/purpose == Purpose::kRetrial && seconds < expected);
   track.has_news = true;
   track.has_unsampled_novelty.store(true, kRelaxed);
-  for (Track& any : tracks_) any.is_remembered = false;
+  for (Track& any : tracks_) any.answer.store({}, kRelaxed);
 }
 
 double KernelTimes::retrial_budget(const Device& device) const {

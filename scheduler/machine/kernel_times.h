@@ -45,15 +45,19 @@ class KernelTimes {
   std::optional<TimeModel> news_of(const Device& device);
 
  private:
+  /// The rate for the features with `key`, in one word.
+  struct alignas(8) Answer {
+    float rate;
+    std::uint32_t key : 29;
+    std::uint32_t basis : 3;
+  };
+
   /// A model's values are seconds for each unit of `Workload::span_on`.
   struct Track {
     // Under `lock_`.
     TimeModel model;
     bool has_news = false;
-    bool is_remembered = false;  // `rate` and `basis` are the answer for `features`.
-    Features features = {};
-    double rate = 0;
-    Basis basis = Basis::kGuessed;
+    std::atomic<Answer> answer{};  // The last one. It is read with no lock.
 
     // These are only hints, so two threads may overwrite each other's changes.
     std::atomic<std::uint32_t> samples{0};  // Since the last surprise.
@@ -64,7 +68,7 @@ class KernelTimes {
     std::atomic<bool> has_unsampled_novelty{true};
   };
 
-  void recall(Track& track, const Workload& workload, const Device& device);
+  Answer work_out(const Workload& workload, const Device& device);
   void observe(const Workload& workload, const Device& device, double seconds, Purpose purpose);
 
   const std::uint64_t fingerprint_;

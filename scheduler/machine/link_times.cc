@@ -14,11 +14,12 @@ std::shared_ptr<Sample> LinkTimes::note_transfer(const Device& device, std::size
   if (bytes < kLeastBytes) return nullptr;
   const std::uint64_t number = transfers_.fetch_add(1, std::memory_order_relaxed);
   if (number >= kFirstSamples && number % kPeriod != 0) return nullptr;
-  return std::make_shared<Sample>(device, /*occupancy=*/0, [this, bytes](double seconds) {
-    const std::lock_guard lock(mutex_);
-    seconds_per_byte_.observe({}, seconds / static_cast<double>(bytes));
-    bandwidth_.store(1 / seconds_per_byte_.predict({}), std::memory_order_relaxed);
-  });
+  return std::make_shared<Sample>(
+      device, Prediction{.occupancy = 0}, [this, bytes](double seconds) {
+        const std::lock_guard lock(mutex_);
+        seconds_per_byte_.observe({}, seconds / static_cast<double>(bytes));
+        bandwidth_.store(1 / seconds_per_byte_.predict({}), std::memory_order_relaxed);
+      });
 }
 
 }  // namespace tideline::scheduler

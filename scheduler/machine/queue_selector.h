@@ -41,9 +41,8 @@ class QueueSelector {
   /// true.
   bool hold_if_half_full(Job& retry);
 
-  /// How many compute queues there are, and how many of them have work.
+  /// How many compute queues there are.
   std::size_t computing() const { return computing_; }
-  std::size_t busy_computing() const;
 
   /// As in "compute 0" and "copy in".
   std::string name_of(const DeviceQueue& queue) const;
@@ -65,6 +64,7 @@ class QueueSelector {
   std::size_t for_computing(std::span<const QueuePoint> waits, std::uint64_t ready) const;
   std::size_t beside_task(std::span<const QueuePoint> waits) const;
   std::size_t for_copying(std::size_t direct, std::span<const QueuePoint> waits);
+  std::size_t busy_computing() const;
   /// The depth from which a queue could take up more work.
   std::uint64_t free_at(std::size_t queue) const;
 

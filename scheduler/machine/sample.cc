@@ -9,16 +9,16 @@
 
 namespace tideline::scheduler {
 
-Sample::Sample(const Device& device, double occupancy, Observer observer)
-    : device_(device), occupancy_(occupancy), observer_(std::move(observer)) {}
-
-void Sample::note_rivals() {
-  if (occupancy_ != 0) concurrency_ = std::max(concurrency_, device_.concurrency());
-}
+Sample::Sample(const Device& device, const Prediction& expected, Observer observer)
+    : device_(device), expected_(expected), observer_(std::move(observer)) {}
 
 void Sample::begin(Encoder* encoder) {
-  note_rivals();
-  if (encoder != nullptr) first_ = encoder->timestamp();
+  if (encoder != nullptr) {
+    ended_load_ = device_.ended_load();
+    first_ = encoder->timestamp();
+  } else {
+    concurrency_ = device_.concurrency();
+  }
   began_ = Deadline::clock::now();
 }
 
@@ -33,7 +33,6 @@ void Sample::finish(bool has_succeeded) noexcept {
   const auto last = std::move(last_);
   if (!has_succeeded || (!last && elapsed_.count() == 0)) return;
   try {
-    note_rivals();
     std::chrono::duration<double> elapsed = elapsed_;
     if (last) {
       // An idle queue's clock also runs while the host enqueues the work, which is not the device's
@@ -41,11 +40,25 @@ void Sample::finish(bool has_succeeded) noexcept {
       const std::chrono::duration<double> in_queue = last->since(*first);
       elapsed = std::max(in_queue - elapsed, in_queue / 4);
     }
-    const double slowdown = std::max(1.0, static_cast<double>(concurrency_) * occupancy_);
-    observer_(std::max(elapsed.count(), 1e-8) / slowdown);
+    observer_(time_alone(std::max(elapsed.count(), 1e-8), /*was_queued=*/last != nullptr));
   } catch (const std::exception& error) {
     log(LogLevel::kInfo, "cannot time work on {}: {}", device_.name(), error.what());
   }
+}
+
+double Sample::time_alone(double elapsed, bool was_queued) const {
+  const auto shared_with = [&](std::size_t tasks) {
+    return elapsed / std::max(1.0, static_cast<double>(tasks) * expected_.occupancy);
+  };
+  if (!was_queued) return shared_with(std::max(concurrency_, device_.concurrency()));
+  // The host cannot see which queues ran beside the op, as a queue that has work may be waiting.
+  // But it sees how much booked work the device has ended meanwhile, which corrects the booked
+  // time.
+  const double ended = static_cast<double>(device_.ended_load() - ended_load_) * 1e-9;
+  if (ended == 0) return elapsed;
+  const std::chrono::duration<double> span = Deadline::clock::now() - began_;
+  return std::clamp(expected_.seconds * span.count() / ended,
+                    shared_with(device_.queues().computing()), elapsed);
 }
 
 }  // namespace tideline::scheduler

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 
 #include <tideline/deadline.h>
 
 #include "devices/submission/encoder.h"
+#include "scheduler/machine/workload.h"
 
 namespace tideline::scheduler {
 
@@ -18,9 +20,9 @@ class Sample {
  public:
   using Observer = std::function<void(double seconds)>;
 
-  /// `occupancy` is as in `Prediction`, or 0 for an op that does not share the device with tasks.
-  /// `observer` gets the time that the op would have taken with the device to itself.
-  Sample(const Device& device, double occupancy, Observer observer);
+  /// `observer` gets the time that the op would have taken with the device to itself. `expected` is
+  /// what placement has booked for it. Its occupancy is 0 if the op does not compete with tasks.
+  Sample(const Device& device, const Prediction& expected, Observer observer);
 
   /// These two go around the op's work. `encoder` is null for work on the calling thread.
   void begin(Encoder* encoder);
@@ -30,12 +32,14 @@ class Sample {
   void finish(bool has_succeeded) noexcept;
 
  private:
-  void note_rivals();
+  double time_alone(double elapsed, bool was_queued) const;
 
   const Device& device_;
-  const double occupancy_;
+  const Prediction expected_;
   const Observer observer_;
-  std::size_t concurrency_ = 1;  // The most tasks that were seen on the device, with this op.
+  // The device's state when the op began, or entered its queue.
+  std::size_t concurrency_ = 1;
+  std::uint64_t ended_load_ = 0;
   Deadline began_;
   Deadline::duration elapsed_ = {};
   std::unique_ptr<backend::Timestamp> first_;

@@ -70,7 +70,6 @@ Workload Workload::part(double share) const {
   result.groups = std::max(groups * share, 1.0);
   result.features[0] = feature_of(result.work_items);
   result.bytes *= share;
-  result.is_chunk = true;
   result.stated_seconds = stated_seconds < 0 ? stated_seconds : stated_seconds * share;
   return result;
 }

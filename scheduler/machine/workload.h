@@ -60,7 +60,6 @@ struct Workload {
   double groups = 1;
   double bytes = 0;
   double stated_seconds = -1;  ///< Negative if the user gave no cost.
-  bool is_chunk = false;
 };
 
 }  // namespace tideline::scheduler

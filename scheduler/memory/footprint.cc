@@ -7,8 +7,27 @@
 #include "scheduler/coherence/buffer_state.h"
 
 namespace tideline::scheduler {
+namespace {
+
+/// The usual case, which needs no sorting: each use has bytes, and a buffer of its own.
+bool are_few_and_apart(std::span<const Use> uses) {
+  constexpr std::size_t kFew = 8;
+  return uses.size() <= kFew && std::ranges::all_of(uses, [&](const Use& use) {
+           return !use.region.empty() &&
+                  &*std::ranges::find(uses, use.buffer, &Use::buffer) == &use;
+         });
+}
+
+}  // namespace
 
 Footprint::Footprint(std::span<const Use> uses) {
+  if (are_few_and_apart(uses)) {
+    for (const Use& use : uses) {
+      part_of_use.push_back(static_cast<std::uint32_t>(parts.size()));
+      parts.emplace_back(use.buffer, normalized(use.region), uses.size() == 1);
+    }
+    return;
+  }
   SmallVector<std::uint32_t, 8> order;
   for (std::uint32_t use = 0; use < uses.size(); ++use) {
     part_of_use.push_back(kNoPart);

@@ -111,20 +111,22 @@ void MemorySpace::add_to_lookahead(Op& op) {
       &op, [self = shared_from_this()](Op* ended) { self->lookahead_.remove(*ended); }));
 }
 
-void MemorySpace::provide(Op& op) {
+bool MemorySpace::provide(Op& op) {
   const SmallVector<Use, 8> uses = op.uses();
   const Footprint footprint(uses);
   const std::lock_guard lock(mutex_);
   op.reopen();
   try {
     Instances instances;
-    if (!find_or_make(op, footprint, instances, /*may_allocate=*/reclaimer_.is_idle()))
-      return reclaimer_.enqueue(op);
-    bring_data(op, uses, footprint, instances);
+    if (!find_or_make(op, footprint, instances, /*may_allocate=*/reclaimer_.is_idle())) {
+      reclaimer_.enqueue(op);
+      return false;
+    }
+    bring_data(op, uses, footprint, std::move(instances));
   } catch (...) {
     op.fail(std::current_exception());
   }
-  op.commit();
+  return op.commit_or_keep();
 }
 
 void MemorySpace::provide_jointly(Op& op, std::span<MemorySpace* const> spaces) {
@@ -137,7 +139,7 @@ void MemorySpace::provide_jointly(Op& op, std::span<MemorySpace* const> spaces) 
   op.reopen();
   try {
     std::vector<InstanceRef> of_uses(uses.size());
-    std::vector<InstanceRef> all;
+    std::vector<Instance*> all;
     for (MemorySpace* space : distinct) {
       std::vector<Use> own;
       for (std::size_t index = 0; index < uses.size(); ++index) {
@@ -156,7 +158,7 @@ void MemorySpace::provide_jointly(Op& op, std::span<MemorySpace* const> spaces) 
         if (*part != Footprint::kNoPart) of_uses[index] = instances[*part];
         ++part;
       }
-      all.insert(all.end(), instances.begin(), instances.end());
+      for (const InstanceRef& instance : instances) all.push_back(instance.get());
     }
     for (InstanceRef& instance : of_uses)
       op.device_state().instances.push_back(std::move(instance));
@@ -331,25 +333,29 @@ InstanceRef MemorySpace::adopt(CoherenceDirectory& directory, const Region& regi
 }
 
 void MemorySpace::bring_data(Op& op, std::span<const Use> uses, const Footprint& footprint,
-                             const Instances& instances) {
+                             Instances instances) {
   const auto lease = op.route() == Route::kWorker && !instances.empty()
                          ? std::make_shared<Lease>(*this, op, instances)
                          : nullptr;
+  SmallVector<Instance*, 4> distinct;
+  for (const InstanceRef& instance : instances) distinct.push_back(instance.get());
   for (const std::uint32_t part : footprint.part_of_use) {
-    InstanceRef instance = part != Footprint::kNoPart ? instances[part] : nullptr;
-    op.device_state().instances.push_back(lease ? InstanceRef(lease, instance.get())
-                                                : std::move(instance));
+    // The first use of an instance takes over its share, and later ones need none.
+    op.device_state().instances.push_back(
+        part == Footprint::kNoPart ? nullptr
+        : lease                    ? InstanceRef(lease, distinct[part])
+                                   : InstanceRef(std::move(instances[part]), distinct[part]));
   }
   pins_.enforce(op);
   lookahead_.remove(op);
-  evictor_.history().note_use(instances);
-  take_data_steps(op, uses, instances);
+  evictor_.history().note_use(distinct);
+  take_data_steps(op, uses, distinct);
 }
 
 /// Starts the transfers to the op's instances, and claims its outputs. `instances` are the distinct
 /// ones, and the locks of their spaces must be held.
 void MemorySpace::take_data_steps(Op& op, std::span<const Use> uses,
-                                  std::span<const InstanceRef> instances) {
+                                  std::span<Instance* const> instances) {
   const auto instance_of = [&](const Use& use) -> Instance& {
     return *op.device_state().instances[&use - uses.data()];
   };
@@ -362,7 +368,7 @@ void MemorySpace::take_data_steps(Op& op, std::span<const Use> uses,
   };
   if (!for_each_data_step(op, uses, take_step)) return;
   // Coalescing comes after the claims, so that bytes which the op overwrites are not moved first.
-  for (const InstanceRef& instance : instances) {
+  for (Instance* const instance : instances) {
     instance->order_after_former_users(op);
     if (std::exchange(instance->books.is_new, false))
       static_cast<MemorySpace*>(instance->owner())->coalesce_into(*instance);

@@ -46,8 +46,8 @@ class MemorySpace final : public InstanceOwner,
   }
 
   /// Gives `op` its instances and starts the transfers of its data, now or once there is room. The
-  /// op is then committed again. Needs a `Trampoline`.
-  void provide(Op& op);
+  /// op is then committed again, or kept as in `Op::commit_or_keep`. Needs a `Trampoline`.
+  [[nodiscard]] bool provide(Op& op);
 
   /// As `provide`, for an op that has each use in the space at the same index of `spaces`. The op
   /// gets its memory in all spaces at once. If one has no room, the op gets none: it waits until
@@ -105,9 +105,9 @@ class MemorySpace final : public InstanceOwner,
   std::shared_ptr<std::byte> try_allocate(std::size_t bytes, std::size_t alignment);
   InstanceRef add_instance(CoherenceDirectory& directory, const Region& region, MemoryBlock block);
   void bring_data(Op& op, std::span<const Use> uses, const Footprint& footprint,
-                  const Instances& instances);
+                  Instances instances);
   static void take_data_steps(Op& op, std::span<const Use> uses,
-                              std::span<const InstanceRef> instances);
+                              std::span<Instance* const> instances);
   void await_room(Op& op, std::span<Use> uses);
   void coalesce_into(Instance& merge_target);
 

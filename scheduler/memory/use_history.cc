@@ -4,8 +4,8 @@
 
 namespace tideline::scheduler {
 
-void UseHistory::note_use(std::span<const InstanceRef> instances) {
-  for (const InstanceRef& instance : instances) {
+void UseHistory::note_use(std::span<Instance* const> instances) {
+  for (Instance* const instance : instances) {
     ++now_;
     Instance::Bookkeeping& books = instance->books;
     if (books.last_use == 0 && !evicted_.empty()) {

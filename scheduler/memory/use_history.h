@@ -18,7 +18,7 @@ namespace tideline::scheduler {
 class UseHistory {
  public:
   /// One op has got `instances`.
-  void note_use(std::span<const InstanceRef> instances);
+  void note_use(std::span<Instance* const> instances);
   /// Called while the instance still has its directory.
   void note_eviction(const Instance& instance);
 

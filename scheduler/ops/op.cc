@@ -137,7 +137,7 @@ void Op::detach() noexcept {
 // Edges.
 
 void Op::follow(Op& earlier) {
-  if (add_edge(earlier, EdgeKind::kAfter)) {
+  if (add_edge(earlier, EdgeKind::kAfter, /*is_building=*/true)) {
     ++new_edges_;
     if (follows_) followed().emplace_back(earlier);
   }
@@ -153,7 +153,8 @@ void Op::add_producer(Op& producer) {
 
 void Op::add_late_dependency(Op& earlier, EdgeKind kind) {
   add_hold();
-  if (!add_edge(earlier, kind)) pending_count_.fetch_sub(1, std::memory_order_relaxed);
+  if (!add_edge(earlier, kind, /*is_building=*/false))
+    pending_count_.fetch_sub(1, std::memory_order_relaxed);
 }
 
 void Op::add_helper(Op& helper) {
@@ -161,6 +162,20 @@ void Op::add_helper(Op& helper) {
   extras().helpers.emplace_back(helper);
   lock.unlock();
   if (is_poisoned()) helper.end_time_point_waits();
+}
+
+/// The usual case of `add_edge` on a GPU: the predecessor is enqueued, and nothing is known to be
+/// wrong with it. Its place in its queue is then final, so this reads it with no lock.
+bool Op::try_wait_on_device(const Op& earlier, bool is_building) {
+  if (earlier.state() != State::kEnqueued || earlier.is_composite_ || earlier.is_poisoned() ||
+      !can_wait_on_device_for(earlier))
+    return false;
+  const DeviceState& theirs = *earlier.find_device_state();
+  if (theirs.may_fail_late) return false;
+  const QueuePoint point = {theirs.queue, earlier.value()};
+  is_building&& waits_for_nothing() ? device_state().add_wait(point, theirs.depth)
+                                    : add_wait(point, theirs.depth);
+  return true;
 }
 
 /// The rest of `add_edge`, for a predecessor that goes to a queue, stands for other tasks, is
@@ -232,11 +247,7 @@ void Op::move_to(Device& device, Route route) {
 
 void Op::add_wait(QueuePoint point, std::uint64_t depth) {
   const std::lock_guard lock(lock_);
-  DeviceState& own = device_state();
-  own.depth = std::max(own.depth, depth);
-  auto* const known = std::ranges::find(own.waits, point.queue, &QueuePoint::queue);
-  if (known == own.waits.end()) return own.waits.push_back(point);
-  known->value = std::max(known->value, point.value);
+  device_state().add_wait(point, depth);
 }
 
 void Op::add_unproven(Op& earlier) {
@@ -307,7 +318,7 @@ void Op::on_enqueued(QueuePoint point) noexcept {
       return point.queue->request_completion_event(point.value);
     device_state().may_fail_late =
         !device_state().faults.empty() || !device_state().unproven.empty();
-    state_.store(State::kEnqueued, std::memory_order_release);  // For `is_ordered_after`.
+    state_.store(State::kEnqueued, std::memory_order_release);  // For those who take no lock.
     successors_.erase_if([&](const Successor& successor) {
       const bool goes =
           successor.kind() == EdgeKind::kLifetime || successor.op().can_wait_on_device_for(*this);

@@ -26,16 +26,15 @@
 #include "base/threading/waiting.h"
 #include "scheduler/ops/body.h"
 #include "scheduler/ops/composite_op.h"
+#include "scheduler/ops/device_state.h"
 #include "scheduler/ops/op_context.h"
 #include "scheduler/ops/op_memory.h"
+#include "scheduler/ops/op_ref.h"
 #include "scheduler/ops/op_spec.h"
 
 namespace tideline::scheduler {
 
 class Family;
-class Instance;
-class OpenChoice;
-class Sample;
 struct Prerequisites;
 
 /// Why an op depends on a predecessor. Among the first four, a lower value is a stronger edge.
@@ -54,33 +53,7 @@ struct Estimate {
   double finish = 0;
   float seconds = 0;
 
-  std::int64_t nanoseconds() const { return static_cast<std::int64_t>(seconds * 1e9F) + 1; }
-};
-
-/// A counted reference to an op. Unlike a `Task` handle, it does not ask for a completion event.
-class OpRef {
- public:
-  OpRef() = default;
-  explicit OpRef(Op& op);
-  OpRef(const OpRef& other);
-  OpRef(OpRef&& other) noexcept : op_(std::exchange(other.op_, nullptr)) {}
-  OpRef& operator=(OpRef other) noexcept {
-    std::swap(op_, other.op_);
-    return *this;
-  }
-  ~OpRef();
-
-  explicit operator bool() const { return op_ != nullptr; }
-  Op& operator*() const { return *op_; }
-  Op* operator->() const { return op_; }
-  Op* get() const { return op_; }
-  friend bool operator==(const OpRef&, const OpRef&) = default;
-
-  /// For the producer of some bytes. A parent counts from its body's end, as its children go on.
-  void drop_if_succeeded();
-
- private:
-  Op* op_ = nullptr;
+  std::uint64_t nanoseconds() const { return static_cast<std::uint64_t>(seconds * 1e9F) + 1; }
 };
 
 /// What decides, at an op's turn, whether and how the op runs.
@@ -137,24 +110,6 @@ class Op final : public Job, public Work {
     kExecute,
   };
 
-  /// The state of an op on a device with memory or queues of its own.
-  struct DeviceState {
-    SmallVector<QueuePoint, 2> waits;  ///< The latest predecessor in each queue.
-    std::uint64_t depth = 0;           ///< See `QueueSelector`.
-    DeviceQueue* queue = nullptr;      ///< Set when the op is enqueued.
-    /// Where the device keeps each use; null for an empty use.
-    SmallVector<std::shared_ptr<Instance>, 4> instances;
-    std::unique_ptr<Tracer::Timing> timing;
-    std::shared_ptr<Sample> sample;  ///< Set if the op is timed for the estimator.
-    /// Set if the op was submitted with its device still open. The pointer never changes.
-    std::shared_ptr<OpenChoice> choice;
-    FaultWatch faults;
-    /// Predecessors that released the op when they were enqueued, and may still fail a bounds
-    /// check.
-    std::vector<OpRef> unproven;
-    bool may_fail_late = false;  ///< `faults` or `unproven` was not empty when the op was enqueued.
-  };
-
   /// The timeline values that an op raises when it ends, or fails if it fails.
   struct Signals {
     std::vector<TimePoint> points;
@@ -168,7 +123,9 @@ class Op final : public Job, public Work {
 
   // Building. Only for the thread that owns the op, from `create` or `reopen` until `commit`.
 
-  void add_dependency(Op& earlier, EdgeKind kind) { new_edges_ += add_edge(earlier, kind) ? 1 : 0; }
+  void add_dependency(Op& earlier, EdgeKind kind) {
+    new_edges_ += add_edge(earlier, kind, /*is_building=*/true) ? 1 : 0;
+  }
   /// As the user's `.after(earlier)`. Needs a `Trampoline`.
   void follow(Op& earlier);
   /// Makes the op wait for the guard's reader, and then for its decision.
@@ -209,9 +166,17 @@ class Op final : public Job, public Work {
   }
   /// Ends the building. Needs a `Trampoline`.
   void commit() {
+    if (spare_references_ != 0) drop_spare_references();
     if (is_poisoned()) end_time_point_waits();
     if (decrement_pending(kBuilding - std::exchange(new_edges_, 0)))
       context_.quiescence().add_active(1);
+  }
+  /// Ends the building after `reopen`. Returns true if the op has its data and waits for nothing,
+  /// so that the caller still has it, and must dispatch it.
+  [[nodiscard]] bool commit_or_keep() {
+    const bool is_kept = step_ == Step::kDispatch && waits_for_nothing() && !is_poisoned();
+    is_kept ? pending_count_.store(0, std::memory_order_relaxed) : commit();
+    return is_kept;
   }
   /// In place of `commit`, for a task with no uses and no edges that the calling task submits to
   /// its own device: see `HostExecutor::fork`. Until the op is detached, the calling task stands
@@ -450,11 +415,19 @@ class Op final : public Job, public Work {
   // Ownership. The high half of the count is for `Task` handles, which want a completion event.
   static constexpr std::uint64_t kReference = 1;
   static constexpr std::uint64_t kHandle = (std::uint64_t{1} << 32) + kReference;
-  /// Only before the op is submitted, while no other thread knows of it.
-  void add_first_handle() { shares_.store(kReference + kHandle, std::memory_order_relaxed); }
+  /// Only before the op is submitted, while no other thread knows of it. It also takes a spare
+  /// reference for each use, which saves the hazards an atomic change. `commit` drops the unused
+  /// ones.
+  void add_first_handle() {
+    spare_references_ = std::min<std::uint32_t>(use_count_, 7) & 7;
+    shares_.store((1 + spare_references_) * kReference + kHandle, std::memory_order_relaxed);
+  }
   void retain(std::uint64_t share) { shares_.fetch_add(share, std::memory_order_relaxed); }
   void release(std::uint64_t share) {
-    if (shares_.fetch_sub(share, std::memory_order_acq_rel) == share) destroy();
+    // No other thread can reach an op whose last share this is, so that needs no atomic change.
+    if (shares_.load(std::memory_order_acquire) == share ||
+        shares_.fetch_sub(share, std::memory_order_acq_rel) == share)
+      destroy();
   }
 
  private:
@@ -563,7 +536,20 @@ class Op final : public Job, public Work {
   /// Only if `follows_`.
   Followed& followed() const { return static_cast<Followed*>(body_memory())[-1]; }
 
-  bool add_edge(Op& earlier, EdgeKind kind);
+  /// Whether the op, which is being built, has neither edges nor holds. No other thread changes its
+  /// waits then.
+  bool waits_for_nothing() const {
+    return new_edges_ == 0 && pending_count_.load(std::memory_order_acquire) == kBuilding;
+  }
+  void retain_while_building() {
+    spare_references_ != 0 ? void(--spare_references_) : retain(kReference);
+  }
+  void drop_spare_references() {
+    shares_.fetch_sub(spare_references_ * kReference, std::memory_order_relaxed);
+    spare_references_ = 0;
+  }
+  bool add_edge(Op& earlier, EdgeKind kind, bool is_building);
+  bool try_wait_on_device(const Op& earlier, bool is_building);
   bool add_edge_slowly(Op& earlier, EdgeKind kind);
   bool add_successor(Op& op, EdgeKind kind);
   [[nodiscard]] bool decrement_pending(std::uint32_t count);
@@ -635,6 +621,7 @@ class Op final : public Job, public Work {
   bool is_counted_as_pending_ : 1 = false;
   bool is_deferred_ : 1 = false;
   bool is_counted_as_active_ : 1 = false;
+  std::uint8_t spare_references_ : 3 = 0;
 };
 
 /// The op of the task that the calling worker runs. See `Body::acting_op`.
@@ -677,7 +664,7 @@ Op& Op::create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments) {
 // The rest is the fast path of a submission, which must be inlined into the dependency analysis.
 
 /// Returns whether the op now waits for one more predecessor.
-inline bool Op::add_edge(Op& earlier, EdgeKind kind) {
+inline bool Op::add_edge(Op& earlier, EdgeKind kind, bool is_building) {
   if (&earlier == this || earlier.has_succeeded()) return false;
   if (trace_id_ != 0 && kind != EdgeKind::kLifetime)
     context_.tracer().on_dependency(earlier.trace_id_, trace_id_);
@@ -685,6 +672,8 @@ inline bool Op::add_edge(Op& earlier, EdgeKind kind) {
     const std::lock_guard lock(earlier.lock_);
     if (earlier.state_.load(std::memory_order_relaxed) <= State::kStarted)
       return earlier.add_successor(*this, kind);
+  } else if (kind != EdgeKind::kLifetime && try_wait_on_device(earlier, is_building)) {
+    return false;
   }
   return add_edge_slowly(earlier, kind);
 }

@@ -66,7 +66,7 @@ void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses, bool rea
       HazardCell<HazardRef> before;
       cell.for_each_conflict(use.mode, [&](const HazardRef& op, bool) {
         if (op->has_succeeded() || op.get() == &summary) return;
-        HazardRef kept(*op, /*at_home=*/false);
+        HazardRef kept(*op);
         &op == &cell.writer ? void(before.writer = std::move(kept))
                             : before.readers.push_back(std::move(kept));
       });

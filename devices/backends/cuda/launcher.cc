@@ -19,10 +19,6 @@ namespace {
 /// thread has woken up.
 constexpr std::uint64_t kDeepStream = 48;
 
-/// The driver blocks once a stream holds about 1,024 commands, and the backlog's thread serves
-/// other streams too.
-constexpr std::uint64_t kNearlyFullStream = 768;
-
 /// A command that cannot be handed off waits for the backlog. Where such commands are frequent,
 /// this many after each go to the driver directly.
 constexpr std::uint64_t kDirectCommands = 8;
@@ -111,9 +107,11 @@ Launcher::~Launcher() {
 /// Counts a command, and decides whether to hand it off.
 bool Launcher::prefers_backlog() {
   static const bool has_spare_cpu = available_cpus() > 2;
-  const bool is_in_burst = pace.begin_command(Deadline::clock::now());
+  const bool is_in_burst = pace.skip_command() || pace.begin_command(Deadline::clock::now());
   const std::uint64_t depth = ++commands_ - commands_seen_ended_.load(std::memory_order_relaxed);
-  if (!has_spare_cpu || commands_ <= direct_until_ || depth >= kNearlyFullStream) return false;
+  // The driver may soon block for this stream, and the backlog's thread serves other streams too.
+  const bool is_nearly_full = depth >= context_->stream_capacity() / 2 * 3;
+  if (!has_spare_cpu || commands_ <= direct_until_ || is_nearly_full) return false;
   bursts::Backlog& backlog = context_->backlog();
   if (depth >= kDeepStream) return backlog.start();
   if (is_in_burst && backlog.start() && (pace.is_long() || backlog.listens())) return true;
@@ -135,7 +133,7 @@ void Launcher::call_directly(Call call) {
   }
   const CurrentContext current(context_->handle());
   call();
-  pace.end_driver_call(Deadline::clock::now());
+  if (!pace.will_skip()) pace.end_driver_call(Deadline::clock::now());
 }
 
 void Launcher::throw_if_failed_by(bursts::Ticket ticket) const {

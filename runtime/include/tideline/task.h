@@ -35,7 +35,9 @@ class TIDELINE_API Task {
     std::swap(op_, other.op_);
     return *this;
   }
-  ~Task();
+  ~Task() {
+    if (op_ != nullptr) release();
+  }
 
   explicit operator bool() const { return op_ != nullptr; }
 
@@ -78,6 +80,8 @@ class TIDELINE_API Task {
 
   /// Adopts a handle reference that the caller has already added to `op`.
   explicit Task(scheduler::Op* op) : op_(op) {}
+
+  void release() noexcept;
 
   scheduler::Op* op_ = nullptr;
 };

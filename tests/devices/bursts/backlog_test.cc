@@ -145,5 +145,23 @@ TEST(Pace, ABurstIsManyQuickCommandsWithNoWaitAmongThem) {
   EXPECT_FALSE(burst_after(1, 1us));
 }
 
+TEST(Pace, OnlyASteadyBurstSkipsTheClockAndOnlyForAFewCommands) {
+  Pace pace;
+  Deadline now = Deadline() + 1s;
+  int timed = 0;
+  const auto submit = [&](int commands, Deadline::duration gap) {
+    bool is_in_burst = false;
+    for (timed = 0; commands-- != 0; now += gap)
+      is_in_burst = pace.skip_command() || (++timed, pace.begin_command(now));
+    return is_in_burst;
+  };
+  EXPECT_TRUE(submit(2 * Pace::kLeastBurst, 1us));
+  EXPECT_EQ(timed, 2 * Pace::kLeastBurst);
+  submit(100, 1us);
+  EXPECT_TRUE(submit(100, 1us));
+  EXPECT_EQ(timed, 25);
+  EXPECT_FALSE(submit(7, 1ms));
+}
+
 }  // namespace
 }  // namespace tideline::cuda::bursts

@@ -136,17 +136,16 @@ TEST_P(CudaBursts, OneBehindALongKernelHoldsUpNoOtherWork) {
 
 TEST_P(CudaBursts, TransfersAndEventsAmongThemKeepTheirOrder) {
   Runtime rt({.devices = GetParam()});
-  // The parts of a GPU share the driver's room for commands.
-  const std::size_t steps = 400 / rt.devices().size();
+  constexpr std::size_t kSteps = 2000;  // Far more commands than the driver has room for.
   const Kernel increment = rt.compile(kKernels).kernel("increment");
   const auto x = rt.buffer<int>(64);
   pile_up(rt, x, [&] {
-    for (std::size_t i = 0; i < steps; ++i) {
+    for (std::size_t i = 0; i < kSteps; ++i) {
       DeviceContext& device = *rt.devices()[i / 3 % rt.devices().size()];
       rt.task().on(device).launch(increment, {}, read_write(x));
     }
   });
-  EXPECT_THAT(rt.download(x), Each(static_cast<int>(steps)));
+  EXPECT_THAT(rt.download(x), Each(static_cast<int>(kSteps)));
 }
 
 TEST_P(CudaBursts, RandomProgramsEqualASerialRun) {

@@ -19,6 +19,10 @@ class Pace {
 
   /// Counts a command that begins at `now`, and returns whether it is part of a burst.
   bool begin_command(Deadline now);
+  /// Reading the clock costs a twentieth of a submission, so a steady burst is timed only every few
+  /// commands. If this returns true, it has counted a command of such a burst.
+  bool skip_command() { return will_skip() && ++skipped_ != 0; }
+  bool will_skip() const { return credit_ == kMostCredit && skipped_ < kMostSkipped; }
   /// The time in the driver is no part of the gap.
   void end_driver_call(Deadline now) { last_ = now; }
   void note_wait() { credit_ = 0; }
@@ -26,7 +30,11 @@ class Pace {
   bool is_long() const { return credit_ >= 2 * kLeastBurst; }
 
  private:
+  static constexpr int kMostCredit = 4 * kLeastBurst;
+  static constexpr int kMostSkipped = 3;
+
   Deadline last_ = {};
+  int skipped_ = 0;
   int credit_ = 0;
 };
 

@@ -52,6 +52,7 @@ Context::Context(const DeviceSpec& spec) {
 void Context::split(const DeviceSpec& spec) {
   CUdevResource whole{};
   TIDELINE_CUDA(cuDeviceGetDevResource, device_, &whole, CU_DEV_RESOURCE_TYPE_SM);
+  parts_ = spec.parts;
   auto parts = static_cast<unsigned>(spec.parts);
   unsigned size = whole.sm.smCount / parts;
   for (; size != 0; --size) {

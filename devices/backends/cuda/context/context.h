@@ -52,6 +52,10 @@ class Context {
   CUcontext primary() const { return primary_.get(); }
   std::size_t multiprocessors() const { return multiprocessors_; }
 
+  /// The driver blocks once a hardware queue holds about 1,024 commands, and a stream from each
+  /// part of a GPU may share one. This is half of a stream's share.
+  std::size_t stream_capacity() const { return std::max<std::size_t>(512 / parts_, 8); }
+
   /// Whether a copy needs a command for each row. Rows beyond the driver's largest pitch are few.
   bool copies_by_row(const StridedCopy& copy) const {
     return copy.rows == 1 || std::max(copy.from_pitch, copy.to_pitch) > max_pitch_;
@@ -85,6 +89,7 @@ class Context {
   std::unique_ptr<std::remove_pointer_t<CUcontext>, ReleasePrimary> primary_;
   std::unique_ptr<std::remove_pointer_t<CUgreenCtx>, DestroyGreen> green_;
   CUcontext handle_ = nullptr;
+  std::size_t parts_ = 1;  // Of the GPU.
   std::size_t multiprocessors_ = 0;
   std::size_t max_pitch_ = 0;
 

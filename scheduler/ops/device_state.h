@@ -1,0 +1,44 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/small_vector.h"
+#include "devices/submission/device_queue.h"
+#include "scheduler/ops/op_ref.h"
+#include "scheduler/ops/tracer.h"
+
+namespace tideline::scheduler {
+
+class Instance;
+class OpenChoice;
+class Sample;
+
+/// The state of an op on a device with memory or queues of its own.
+struct DeviceState {
+  /// Makes the op wait on its device for the work at `point`, whose depth is `its_depth`.
+  void add_wait(QueuePoint point, std::uint64_t its_depth) {
+    depth = std::max(depth, its_depth);
+    auto* const known = std::ranges::find(waits, point.queue, &QueuePoint::queue);
+    if (known == waits.end()) return waits.push_back(point);
+    known->value = std::max(known->value, point.value);
+  }
+
+  SmallVector<QueuePoint, 2> waits;  ///< The latest predecessor in each queue.
+  std::uint64_t depth = 0;           ///< See `QueueSelector`.
+  DeviceQueue* queue = nullptr;      ///< Set when the op is enqueued.
+  bool may_fail_late = false;  ///< `faults` or `unproven` was not empty when the op was enqueued.
+  /// Where the device keeps each use; null for an empty use.
+  SmallVector<std::shared_ptr<Instance>, 4> instances;
+  std::unique_ptr<Tracer::Timing> timing;
+  std::shared_ptr<Sample> sample;  ///< Set if the op is timed for the estimator.
+  /// Set if the op was submitted with its device still open. The pointer never changes.
+  std::shared_ptr<OpenChoice> choice;
+  FaultWatch faults;
+  /// Predecessors that released the op when they were enqueued, and may still fail a bounds check.
+  std::vector<OpRef> unproven;
+};
+
+}  // namespace tideline::scheduler
