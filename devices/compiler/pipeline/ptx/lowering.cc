@@ -138,8 +138,9 @@ std::string generate_ptx(Module& module, unsigned architecture) {
     if (!function.isDeclaration() && function.getCallingConv() != CallingConv::PTX_Kernel)
       function.setLinkage(Function::InternalLinkage);
   }
-  // Loops are unrolled about as far as nvcc would, so that as many loads are in flight.
-  const char* const options[] = {"tideline-compiler", "-unroll-partial-threshold=200"};
+  // Loops are unrolled as nvcc does it: four times here, which the driver's compiler takes further.
+  const char* const options[] = {"tideline-compiler", "-unroll-partial-threshold=200",
+                                 "-unroll-max-count=4"};
   cl::ParseCommandLineOptions(std::size(options), options);
   run_passes(module, "globaldce,default<O3>", machine.get());
   return generate_code(module, *machine, CodeGenFileType::AssemblyFile);
