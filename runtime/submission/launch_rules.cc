@@ -12,15 +12,14 @@
 #include "devices/compiler/footprint/footprint.h"
 #include "devices/hal/launch.h"
 #include "devices/hal/range.h"
+#include "scheduler/regions/region.h"
 
 namespace tideline {
 namespace {
 
 using compiler::NumberKind;
 using detail::ElementKind;
-
-/// No processor or GPU needs more for an access, whatever its type.
-constexpr std::size_t kMostAlignment = 16;
+using scheduler::kWidestAccess;
 
 /// No device takes more along an axis, and the evaluator counts on that.
 constexpr std::size_t kMostItems = std::size_t{1} << 43;
@@ -88,7 +87,7 @@ class LaunchHash {
     if (const detail::View* view = argument.view) {
       const detail::Region& region = view->region;
       hash.add(region.width, std::uint64_t{view->element_size} << 32 | index << 12 |
-                                 region.offset % kMostAlignment << 8 |
+                                 region.offset % kWidestAccess << 8 |
                                  static_cast<unsigned>(argument.mode) << 4 |
                                  static_cast<unsigned>(argument.elements) << 2 |
                                  (argument.is_bare ? 2 : 0) | (view->window ? 1 : 0));
@@ -204,7 +203,7 @@ class LaunchRules {
           name_of(index), type.name, type.size,
           describe_elements(view.element_size, argument.elements));
     }
-    const std::size_t alignment = std::min<std::size_t>(type.alignment, kMostAlignment);
+    const std::size_t alignment = std::min<std::size_t>(type.alignment, kWidestAccess);
     if (!view.region.empty() && !view.window && view.region.offset % alignment != 0) {
       throw_invalid(
           "{} points to {}, which must be aligned to {} bytes, but its view starts {} bytes into "

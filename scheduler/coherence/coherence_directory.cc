@@ -149,7 +149,7 @@ void CoherenceDirectory::provide_on_host(Op& op, const Use& use, Step step) {
 }
 
 /// Makes `instance`, which covers the whole buffer, the only holder of every byte.
-void CoherenceDirectory::hold_only_in(Instance& instance) {
+[[gnu::noinline]] void CoherenceDirectory::hold_only_in(Instance& instance) {
   joins_.clear();
   cells_.update(linear(0, size()), [&](Cell& cell, const Region&) {
     cell = {.is_new = false};
@@ -208,8 +208,10 @@ const CoherenceDirectory::Copy* CoherenceDirectory::find_copy(const Cell& cell,
 }
 
 /// Returns the cell's copy in `target`. If there is none, this starts the transfer that makes it.
-const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Region& part,
-                                                          Instance& target, Op* reader) {
+[[gnu::noinline]] const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell,
+                                                                            const Region& part,
+                                                                            Instance& target,
+                                                                            Op* reader) {
   if (const Copy* copy = find_copy(cell, target)) return *copy;
   note_copy_in(target);
   const int priority = reader != nullptr ? reader->priority() : 0;
@@ -251,12 +253,15 @@ const CoherenceDirectory::Copy& CoherenceDirectory::fetch(Cell& cell, const Regi
   return cell.copies.back();
 }
 
-void CoherenceDirectory::provide(Op& op, const Use& use, Step step, Instance& target) {
+[[gnu::flatten]] void CoherenceDirectory::provide(Op& op, const Use& use, Step step,
+                                                  Instance& target) {
   const std::lock_guard lock(lock_);
   if (op.is_poisoned()) return;
   note_copy_in(target);
   if (external_uses_) note_external_use(op, use, step, target);
-  if (use.mode == AccessMode::kRead && fetch_through_joins(op, use, target))
+  const bool joins_pay =
+      read_debt_ > kReadsPerWrite * cells_.cells() && cells_.cells() > kFewJoinInputs;
+  if (use.mode == AccessMode::kRead && joins_pay && fetch_through_joins(op, use, target))
     return note_update(target);
   std::size_t visited = 0;
   cells_.update(use.region, [&](Cell& cell, const Region& part) {
@@ -265,7 +270,7 @@ void CoherenceDirectory::provide(Op& op, const Use& use, Step step, Instance& ta
                          : claim_for(op, use.mode, cell, target);
   });
   if (step == Step::kClaim) {
-    outdate_joins(use.region);
+    if (!joins_.empty()) outdate_joins(use.region);
     read_debt_ -= std::min(read_debt_, kReadsPerWrite * visited);
   } else if (visited > kFewJoinInputs) {
     read_debt_ += visited;
@@ -290,10 +295,9 @@ bool await_and_fetch_again(Op& op, const JoinTree<OpRef>::Inputs& inputs) {
 
 }  // namespace
 
-/// Returns false if joins would not pay, or would hide from the op which transfer has failed.
-bool CoherenceDirectory::fetch_through_joins(Op& op, const Use& use, Instance& target) {
-  if (read_debt_ <= kReadsPerWrite * cells_.cells() || cells_.cells() <= kFewJoinInputs)
-    return false;
+/// Returns false if joins would hide from the op which transfer has failed.
+[[gnu::noinline]] bool CoherenceDirectory::fetch_through_joins(Op& op, const Use& use,
+                                                               Instance& target) {
   struct Source {
     void collect(const Region& region, JoinTree<OpRef>::Inputs& inputs) {
       directory.cells_.update(region, [&](Cell& cell, const Region& part) {
@@ -323,7 +327,7 @@ bool CoherenceDirectory::fetch_through_joins(Op& op, const Use& use, Instance& t
   return true;
 }
 
-void CoherenceDirectory::outdate_joins(const Region& region) {
+[[gnu::noinline]] void CoherenceDirectory::outdate_joins(const Region& region) {
   for (auto& [instance, joins] : joins_) joins.invalidate(region);
 }
 
@@ -332,8 +336,8 @@ void CoherenceDirectory::note_copy_in(const Instance& instance) {
     context_.external_buffers().note_away(external_data());
 }
 
-void CoherenceDirectory::note_external_use(Op& op, const Use& use, Step step,
-                                           const Instance& target) {
+[[gnu::noinline]] void CoherenceDirectory::note_external_use(Op& op, const Use& use, Step step,
+                                                             const Instance& target) {
   // A prefetch's promise protects its copy. Once that promise ends, a publication may forget a part
   // of the copy, although other parts are still on their way.
   if (use.role == Use::Role::kPrefetch) return external_uses_->make_due(use.region);
@@ -368,7 +372,8 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
   const bool is_read_from_caller = external_uses_ && is_writing(mode) && external_ == host_.get() &&
                                    find_copy(cell, target) == nullptr &&
                                    find_copy(cell, *external_) != nullptr;
-  const OpRef& producer = fetch(cell, part, target, &op).producer;
+  const Copy* const present = find_copy(cell, target);
+  const OpRef& producer = (present != nullptr ? *present : fetch(cell, part, target, &op)).producer;
   if (producer) op.add_dependency(*producer, EdgeKind::kData);
   // The op's claim is about to drop the copy, in which a publication would find the transfer.
   if (is_read_from_caller)
@@ -588,12 +593,11 @@ RegionIndex<Instance*>* CoherenceDirectory::index_of(const InstanceOwner& owner)
   return index != Indices::iterator() ? &index->second : nullptr;
 }
 
-InstanceRef CoherenceDirectory::find(const InstanceOwner& owner, const Region& region) {
-  const auto holds_region = [&](const Instance* instance) {
-    return holds(instance->region(), region);
-  };
+[[gnu::flatten]] InstanceRef CoherenceDirectory::find(const InstanceOwner& owner,
+                                                      const Region& region) {
+  const auto suits = [&](const Instance* instance) { return serves(instance->region(), region); };
   const RegionIndex<Instance*>* const index = index_of(owner);
-  Instance* const found = index != nullptr ? index->find_at(region.offset, holds_region) : nullptr;
+  Instance* const found = index != nullptr ? index->find_at(region.offset, suits) : nullptr;
   return found != nullptr ? found->shared_from_this() : nullptr;
 }
 

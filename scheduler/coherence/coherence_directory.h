@@ -149,7 +149,7 @@ class CoherenceDirectory {
   /// The host's memory for the whole buffer, if `device` can compute in it; otherwise null. An
   /// instance that is made of this memory and the host's instance need no transfers between them.
   std::shared_ptr<std::byte> host_memory_for(const Device& device);
-  /// An instance of `owner` that holds `region`, or null.
+  /// An instance of `owner` that `serves` `region`, or null.
   InstanceRef find(const InstanceOwner& owner, const Region& region);
   std::vector<InstanceRef> overlapping(const InstanceOwner& owner, const Region& region);
   void add(InstanceRef instance);

@@ -1,7 +1,6 @@
 #include "scheduler/memory/footprint.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "scheduler/coherence/buffer_state.h"
@@ -18,13 +17,24 @@ bool are_few_and_apart(std::span<const Use> uses) {
          });
 }
 
+/// A small region that `serves` two which may overlap, in a buffer of `size` bytes.
+Region aligned_hull(const Region& a, const Region& b, std::size_t size) {
+  const auto serves_both = [&](const Region& both) { return serves(both, a) && serves(both, b); };
+  const Region least = hull(a, b, size);
+  if (serves_both(least)) return least;
+  const Region wider = aligned_outwards(least, size);
+  return serves_both(wider)
+             ? wider
+             : aligned_outwards(linear(least.offset, end_of(least) - least.offset), size);
+}
+
 }  // namespace
 
 Footprint::Footprint(std::span<const Use> uses) {
   if (are_few_and_apart(uses)) {
     for (const Use& use : uses) {
       part_of_use.push_back(static_cast<std::uint32_t>(parts.size()));
-      parts.emplace_back(use.buffer, normalized(use.region), uses.size() == 1);
+      parts.emplace_back(use.buffer, normalized(use.region));
     }
     return;
   }
@@ -40,7 +50,7 @@ Footprint::Footprint(std::span<const Use> uses) {
   // A sweep along each buffer. Parts before `open` end before the present use begins.
   std::size_t open = 0;
   for (const std::uint32_t use : order) {
-    Part part{uses[use].buffer, normalized(uses[use].region), uses.size() == 1};
+    Part part{uses[use].buffer, normalized(uses[use].region)};
     while (open < parts.size() && (parts[open].buffer != part.buffer ||
                                    end_of(parts[open].region) <= part.region.offset)) {
       ++open;
@@ -50,7 +60,7 @@ Footprint::Footprint(std::span<const Use> uses) {
     bool joined = false;
     for (std::size_t other = parts.size(); other-- > open;) {
       if (!may_overlap(parts[other].region, uses[use].region)) continue;
-      part.region = hull(part.region, parts[other].region, part.buffer->directory().size());
+      part.region = aligned_hull(part.region, parts[other].region, part.buffer->size());
       const auto last = static_cast<std::uint32_t>(parts.size() - 1);
       parts[other] = parts[last];
       parts.truncate(last);
@@ -69,18 +79,13 @@ Footprint::Footprint(std::span<const Use> uses) {
   }
 }
 
-std::size_t Footprint::aligned(std::size_t offset, const Part& part) {
-  if (part.is_only_use) return offset;
-  // A part is as aligned as it is within its buffer.
-  const std::size_t alignment =
-      std::max(part.buffer->directory().alignment(),
-               std::min(kWidestAccess, std::bit_floor(part.region.width)));
-  return offset + (part.region.offset - offset) % alignment;
+std::size_t Footprint::Part::alignment() const {
+  return std::max(buffer->directory().alignment(), alignment_of(region));
 }
 
 std::size_t Footprint::alignment() const {
   std::size_t most = 1;
-  for (const Part& part : parts) most = std::max(most, part.buffer->directory().alignment());
+  for (const Part& part : parts) most = std::max(most, part.alignment());
   return most;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/arithmetic.h"
 #include "base/small_vector.h"
 #include "scheduler/coherence/instance.h"
 
@@ -13,13 +14,12 @@ namespace tideline::scheduler {
 /// *part*.
 struct Footprint {
   struct Part {
+    std::size_t alignment() const;
+
     BufferState* buffer;
-    Region region;     ///< Normalized.
-    bool is_only_use;  ///< It starts its block, which is aligned for any view, and so may fill it.
+    Region region;  ///< Normalized.
   };
   static constexpr std::uint32_t kNoPart = ~std::uint32_t{0};
-  /// A kernel may access any view as vectors, and those need at most this alignment.
-  static constexpr std::size_t kWidestAccess = 16;
 
   Footprint() = default;
   explicit Footprint(std::span<const Use> uses);
@@ -30,7 +30,7 @@ struct Footprint {
   std::size_t lay_out(Visit visit) const {
     std::size_t end = 0;
     for (std::size_t index = 0; index < parts.size(); ++index) {
-      const std::size_t offset = aligned(end, parts[index]);
+      const std::size_t offset = round_up(end, parts[index].alignment());
       visit(index, offset);
       end = offset + parts[index].region.bytes();
     }
@@ -45,9 +45,6 @@ struct Footprint {
 
   SmallVector<Part, 4> parts;
   SmallVector<std::uint32_t, 4> part_of_use;  ///< `kNoPart` for an empty use.
-
- private:
-  static std::size_t aligned(std::size_t offset, const Part& part);
 };
 
 /// An instance for each part of a footprint.

@@ -111,7 +111,7 @@ void MemorySpace::add_to_lookahead(Op& op) {
       &op, [self = shared_from_this()](Op* ended) { self->lookahead_.remove(*ended); }));
 }
 
-bool MemorySpace::provide(Op& op) {
+[[gnu::flatten]] bool MemorySpace::provide(Op& op) {
   const SmallVector<Use, 8> uses = op.uses();
   const Footprint footprint(uses);
   const std::lock_guard lock(mutex_);
@@ -200,7 +200,7 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
       evictor_.keep_for_good(*instance);  // Evicting it would free nothing.
     } else if (may_allocate && complete) {
       const auto [region, growths] = widen(part);
-      const std::size_t alignment = std::max(directory.alignment(), Footprint::kWidestAccess);
+      const std::size_t alignment = std::max(directory.alignment(), kWidestAccess);
       MemoryBlock block = reuse_cache_.take(op, region.bytes(), alignment);
       if (!block.memory) block.memory = try_allocate(region.bytes(), alignment);
       if (block.memory) {
@@ -266,7 +266,7 @@ void MemorySpace::restore(const std::vector<Use>& pins) const {
 /// A new instance for `part` takes in the instances that it mostly overlaps, as when a block is
 /// next used with its halo, and leaves mere neighbours alone. A slice that keeps growing gets room
 /// to grow into, as a vector does.
-MemorySpace::Extent MemorySpace::widen(const Footprint::Part& part) {
+[[gnu::noinline]] MemorySpace::Extent MemorySpace::widen(const Footprint::Part& part) {
   CoherenceDirectory& directory = part.buffer->directory();
   Region region = part.region;
   const std::size_t granule = device_.has_memory_limit() ? kAlignment : kRoomyGranule;
@@ -283,7 +283,11 @@ MemorySpace::Extent MemorySpace::widen(const Footprint::Part& part) {
       growths = other->books.growths + 1;
     }
   }
-  if (region.rows != 1) return {region};
+  if (region.rows != 1) {
+    const Region aligned = aligned_outwards(region, directory.size());
+    const bool is_good = serves(aligned, part.region) && aligned.bytes() <= 2 * region.bytes();
+    return {is_good ? aligned : part.region};
+  }
   if (const auto* evicted =
           growths == 0 ? evictor_.history().find_evicted(directory, region.offset) : nullptr) {
     previous = evicted->region;
@@ -305,7 +309,8 @@ MemorySpace::Extent MemorySpace::widen(const Footprint::Part& part) {
           growths};
 }
 
-std::shared_ptr<std::byte> MemorySpace::try_allocate(std::size_t bytes, std::size_t alignment) {
+[[gnu::noinline]] std::shared_ptr<std::byte> MemorySpace::try_allocate(std::size_t bytes,
+                                                                       std::size_t alignment) {
   try {
     return memory_->take(bytes, std::max(alignment, kAlignment), MemoryKind::kDevice);
   } catch (const Error& error) {
@@ -315,8 +320,8 @@ std::shared_ptr<std::byte> MemorySpace::try_allocate(std::size_t bytes, std::siz
   }
 }
 
-InstanceRef MemorySpace::add_instance(CoherenceDirectory& directory, const Region& region,
-                                      MemoryBlock block) {
+[[gnu::noinline]] InstanceRef MemorySpace::add_instance(CoherenceDirectory& directory,
+                                                        const Region& region, MemoryBlock block) {
   auto instance =
       std::make_shared<Instance>(directory, region, std::move(block), shared_from_this());
   evictor_.add(*instance);
@@ -375,7 +380,7 @@ void MemorySpace::take_data_steps(Op& op, std::span<const Use> uses,
   }
 }
 
-void MemorySpace::coalesce_into(Instance& merge_target) {
+[[gnu::noinline]] void MemorySpace::coalesce_into(Instance& merge_target) {
   if (merge_target.books.directory == nullptr) return;
   for (const InstanceRef& other :
        merge_target.books.directory->overlapping(*this, merge_target.region())) {

@@ -16,7 +16,7 @@ Reclaimer::Reclaimer(MemorySpace& space)
       memory_(*space.memory_),
       thread_("tideline-memory", space.mutex_, [this] { keep_serving(); }) {}
 
-void Reclaimer::enqueue(Op& op) {
+[[gnu::noinline]] void Reclaimer::enqueue(Op& op) {
   thread_.start();
   waiting_.emplace(space_.lookahead_.turn_of(op), &op);
   if (request_ || waiting_.size() != 1) return;

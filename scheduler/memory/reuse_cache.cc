@@ -15,7 +15,8 @@ void ReuseCache::add(const std::shared_ptr<std::byte>& memory, std::size_t bytes
   entries_.push_back({memory, bytes, std::move(users)});
 }
 
-MemoryBlock ReuseCache::take(const Op& op, std::size_t bytes, std::size_t alignment) {
+[[gnu::noinline]] MemoryBlock ReuseCache::take(const Op& op, std::size_t bytes,
+                                               std::size_t alignment) {
   constexpr std::size_t kLargeBytes = 1 << 20;
   const auto fits = [&](const Entry& entry) {
     return entry.bytes >= bytes && entry.bytes <= bytes + bytes / 4 && !entry.memory.expired();

@@ -4,6 +4,8 @@
 #include <optional>
 #include <tuple>
 
+#include "base/arithmetic.h"
+
 namespace tideline::scheduler {
 namespace {
 
@@ -68,6 +70,25 @@ Region hull(const Region& first, const Region& second, std::size_t size) {
   }
   const std::size_t offset = std::min(a.offset, b.offset);
   return linear(offset, std::max(end_of(a), end_of(b)) - offset);
+}
+
+bool serves(const Region& outer, const Region& inner) {
+  if (!holds(outer, inner)) return false;
+  if (inner == outer) return true;
+  // An aligned start and aligned rows leave each byte as aligned as it was.
+  const std::size_t needed = alignment_of(inner);
+  return alignment_of(outer) >= needed && (outer.rows == 1 || outer.width % needed == 0);
+}
+
+Region aligned_outwards(const Region& region, std::size_t size) {
+  const std::size_t unit = alignment_of({0, region.width, region.rows, region.pitch});
+  const std::size_t before = region.offset % unit;
+  if (region.rows == 1) return linear(region.offset - before, before + region.width);
+  const Region wider = {region.offset - before, round_up(before + region.width, unit), region.rows,
+                        region.pitch};
+  return wider.width < wider.pitch && end_of(wider) <= size
+             ? wider
+             : linear(wider.offset, end_of(region) - wider.offset);
 }
 
 bool holds(const Region& outer, const Region& inner) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 
 #include <tideline/access.h>
@@ -35,6 +37,24 @@ Region hull(const Region& first, const Region& second, std::size_t size);
 /// Whether `inner` lies within `outer`, and its rows stay evenly spaced when the rows of `outer`
 /// are packed. `outer` must be normalized.
 bool holds(const Region& outer, const Region& inner);
+
+/// A kernel may access any view as vectors, and those need at most this alignment.
+inline constexpr std::size_t kWidestAccess = 16;
+
+/// The alignment that a region's rows have within their buffer, as far as an access can need it.
+constexpr std::size_t alignment_of(const Region& region) {
+  const std::size_t bits = region.offset | (region.rows != 1 ? region.pitch : 0) |
+                           std::bit_floor(std::min(region.width, kWidestAccess));
+  return bits & -bits;
+}
+
+/// Whether `outer` `holds` `inner`, and leaves its rows as aligned as they are within the buffer.
+/// The packed rows of `outer` are taken to start at an address with its own `alignment_of`.
+bool serves(const Region& outer, const Region& inner);
+
+/// Widens a normalized region by a few bytes, so that its parts keep their alignment when its rows
+/// are packed. The buffer has `size` bytes.
+Region aligned_outwards(const Region& region, std::size_t size);
 
 /// The address of `part` within `outer`, which `holds` it and is stored at `base`, with rows
 /// `base.pitch` apart.
