@@ -66,6 +66,7 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   ++pieces_since_event_;
   load_.store(load() + entry.commands, std::memory_order_relaxed);
   in_flight_.push_back(std::move(entry));
+  note_slow_work(work, waits);
   last_value_.store(value);
   work.on_enqueued({this, value});
   completions_.notify_work();
@@ -74,6 +75,24 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
     completions_.retire_in_passing();
   }
   return value;
+}
+
+QueuePoint DeviceQueue::slow_work() const {
+  const QueuePoint point = {slow_queue_.load(std::memory_order_relaxed),
+                            slow_value_.load(std::memory_order_relaxed)};
+  return point.value > point.queue->last_ended() ? point : QueuePoint();
+}
+
+void DeviceQueue::note_slow_work(const Work& work, std::span<const QueuePoint> waits) {
+  const auto note = [&](const QueuePoint& point) {
+    if (point.queue == nullptr) return;
+    slow_queue_.store(point.queue, std::memory_order_relaxed);
+    slow_value_.store(point.value, std::memory_order_relaxed);
+  };
+  if (!work.is_brief()) return note({this, work.value()});
+  for (const auto& [queue, value] : waits) {
+    if (has_only_brief_work() && value > queue->last_ended()) note(queue->slow_work());
+  }
 }
 
 bool DeviceQueue::hold_if_half_full(Job& retry) {

@@ -35,12 +35,14 @@ class Work : public PendingValue {
   /// two on the mere chance that someone will wait for the first.
   enum class Attachment { kNone, kToPrevious, kToNext };
 
-  /// These four are called with the queue's lock held.
+  /// These five are called with the queue's lock held.
   virtual void encode(Encoder& encoder) noexcept = 0;
   virtual void on_enqueued(QueuePoint point) noexcept = 0;
   /// Whether someone may wait for exactly this work, which then needs its own event.
   virtual bool is_watched() const noexcept = 0;
   virtual Attachment attachment() const noexcept { return Attachment::kNone; }
+  /// Whether the work is known to take so little time that other work may as well wait behind it.
+  virtual bool is_brief() const noexcept { return false; }
 
   /// Called within a `Trampoline`, by the queue's `CompletionThread` or a thread that stands in for
   /// it. It must end the work's value on the device's timeline.
@@ -102,6 +104,9 @@ class DeviceQueue {
   /// microseconds each. It is a hint, and may be 400 us old.
   bool keeps_up() const { return completions_.keeps_up(); }
 
+  /// Whether all of the queue's work is brief, and waits only for such work. It is a hint.
+  bool has_only_brief_work() const { return slow_work().queue == nullptr; }
+
   /// Tells the queue that someone waits for `value`, whose end is otherwise noticed up to 250 us
   /// late. It takes no lock.
   void request_completion_event(std::uint64_t value) noexcept { completions_.request(value); }
@@ -155,6 +160,10 @@ class DeviceQueue {
     SmallVector<EventRef, 1> waited;  // An event must outlive the waits for it.
   };
 
+  /// Unfinished work that is not brief, and that this queue has or waits for. Empty if none is
+  /// known.
+  QueuePoint slow_work() const;
+  void note_slow_work(const Work& work, std::span<const QueuePoint> waits);
   void hold(Job& retry);
   void enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
                      std::unique_lock<std::mutex>& lock);
@@ -203,7 +212,10 @@ class DeviceQueue {
   std::atomic<std::uint64_t> last_ended_{0};
   EventCount work_ended_;
 
-  std::atomic<std::size_t> load_{0};  // Written under `mutex_`.
+  // Written under `mutex_`.
+  std::atomic<std::size_t> load_{0};
+  std::atomic<DeviceQueue*> slow_queue_{this};  // These two are the latest `slow_work`.
+  std::atomic<std::uint64_t> slow_value_{0};
 
   /// Last, because it uses the members above. It starts with the queue, because a later submission
   /// from a task could not report that the system refuses a thread.

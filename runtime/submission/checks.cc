@@ -7,13 +7,15 @@
 
 namespace tideline {
 
-void check_owner(const scheduler::Scheduler& scheduler, const detail::View& view) {
+[[gnu::noinline]] void check_owner(const scheduler::Scheduler& scheduler,
+                                   const detail::View& view) {
   if (!view.buffer) throw_invalid("the buffer is an empty handle: make one with Runtime::buffer");
   if (&view.buffer->context().ops() != &scheduler)
     throw_invalid("{} belongs to another runtime", view.buffer->label());
 }
 
-void refuse_as_eager(const scheduler::Scheduler& scheduler, const detail::View& view) {
+[[gnu::noinline]] void refuse_as_eager(const scheduler::Scheduler& scheduler,
+                                       const detail::View& view) {
   check_owner(scheduler, view);
   throw_invalid("{} is only for the tasks of a graph",
                 view.window ? "a window with a parameter" : "a scratch buffer");

@@ -40,8 +40,8 @@ bool is_plain_view(const scheduler::Scheduler& scheduler, const detail::Argument
 
 }  // namespace
 
-Task try_plain_call(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec,
-                    const detail::ClosureWork& work) {
+[[gnu::flatten]] Task try_plain_call(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec,
+                                     const detail::ClosureWork& work) {
   using scheduler::Op;
   if (work.type.is_native || work.arguments.size() > kMostPlainArguments || has_options(spec) ||
       was_forked() || scheduler.is_closed())

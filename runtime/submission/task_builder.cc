@@ -86,7 +86,7 @@ class TaskBuilder::Submission : public TaskValidator {
     return own;
   }
 
-  void check_as_child() const {
+  [[gnu::noinline]] void check_as_child() const {
     SmallVector<scheduler::Use, 8> all = uses_;
     if (prelude_ != nullptr) {
       for (const scheduler::Use& use : prelude_->uses()) all.push_back(use);
@@ -104,7 +104,7 @@ class TaskBuilder::Submission : public TaskValidator {
     return *devices_[0];
   }
 
-  Task submit_open(const detail::LaunchWork& work, const Signature& signature) {
+  [[gnu::noinline]] Task submit_open(const detail::LaunchWork& work, const Signature& signature) {
     scheduler::OpenLaunch launch;
     for (const Device* device : devices_) {
       const KernelVariants::FunctionRef& function =
@@ -134,7 +134,9 @@ class TaskBuilder::Submission : public TaskValidator {
     return submit(work, signature);
   }
 
-  Task submit(const detail::LaunchWork& work) {
+  /// Flattened, as its many tiny calls are a good part of a launch's cost. Rare ones are
+  /// `noinline`.
+  [[gnu::flatten]] Task submit(const detail::LaunchWork& work) {
     Signature signature;
     take(work, signature);
     return submit(work, signature);

@@ -63,14 +63,14 @@ TaskValidator::Devices TaskValidator::allowed_devices() const {
   return devices;
 }
 
-[[gnu::always_inline]] inline void TaskValidator::add(const detail::View& view, AccessMode mode) {
+void TaskValidator::add(const detail::View& view, AccessMode mode) {
   is_recorded_ ? check_owner(scheduler_, view) : check_eager(scheduler_, view);
   if (view.is_snapshot) return void(add_snapshot(view));
   uses_.emplace_back(view.buffer.get(), view.region, mode);
   if (is_recorded_) operands_.emplace_back(&view, mode);
 }
 
-const detail::View& TaskValidator::add_snapshot(const detail::View& view) {
+[[gnu::noinline]] const detail::View& TaskValidator::add_snapshot(const detail::View& view) {
   detail::View copy =
       create_view(scheduler_, view.region.bytes() / view.element_size, view.element_size,
                   {.alignment = view.buffer->directory().alignment(), .is_zeroed = false});
@@ -97,7 +97,7 @@ scheduler::Use TaskValidator::delegated_use(const Access& access) const {
                 access.mode == AccessMode::kReadWrite ? AccessMode::kWrite : access.mode);
 }
 
-std::unique_ptr<scheduler::Prelude> TaskValidator::make_prelude(
+[[gnu::noinline]] std::unique_ptr<scheduler::Prelude> TaskValidator::make_prelude(
     std::span<scheduler::Op* const> after, std::span<const TimePoint> time_points,
     const detail::View* count, std::size_t most) const {
   if (spec_.sequence && !spec_.conditions.empty())

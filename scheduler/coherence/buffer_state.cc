@@ -223,7 +223,7 @@ Reservation::~Reservation() {
   }
 }
 
-void commit_in_order(Op& op, std::span<const Use> uses) noexcept {
+[[gnu::flatten]] void commit_in_order(Op& op, std::span<const Use> uses) noexcept {
   try {
     const HazardLock lock(uses);
     enter_buffers_hazards(op, uses);

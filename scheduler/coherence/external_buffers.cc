@@ -82,7 +82,7 @@ OpRef ExternalBuffers::give_back(BufferState& buffer) {
   return op;
 }
 
-void ExternalBuffers::note_away(const std::byte* address) {
+[[gnu::noinline]] void ExternalBuffers::note_away(const std::byte* address) {
   const std::lock_guard lock(away_lock_);
   away_.insert(address);
 }

@@ -96,6 +96,12 @@ Route route_of_fill(const Instance& to, const Region& region, Op* reader) {
              : Route::kCopyIn;
 }
 
+/// Makes a small transfer or fill go to the queue that its `reader` will go to.
+void put_before(Op& op, Op& reader) {
+  op.copy_waits(reader);
+  op.device_state().is_brief = reader.device_state().is_brief;
+}
+
 OpRef create_fill(const BufferState& buffer, Instance& to, const Region& region,
                   const FillPattern& pattern, int priority, Route route) {
   OpContext& context = buffer.context().ops();
@@ -152,8 +158,11 @@ OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& pro
   }
   to.order_after_former_users(*op);
   if (producer) op->add_producer(*producer);
-  if (reader != nullptr && (may_be_unwritten || route == Route::kCopyBeforeTask))
+  if (route == Route::kCopyBeforeTask) {
+    put_before(*op, *reader);
+  } else if (reader != nullptr && may_be_unwritten) {
     op->copy_waits(*reader);
+  }
   op->commit();
   return op;
 }
@@ -162,13 +171,14 @@ OpRef start_fill(const BufferState& buffer, Instance& to, const Region& region,
                  const FillPattern& pattern, int priority, Op* reader) {
   const Route route = route_of_fill(to, region, reader);
   OpRef op = create_fill(buffer, to, region, pattern, priority, route);
-  if (route == Route::kCopyBeforeTask) op->copy_waits(*reader);
+  if (route == Route::kCopyBeforeTask) put_before(*op, *reader);
   op->commit();
   return op;
 }
 
-OpRef start_clearing(const BufferState& buffer, Instance& to, const Region& region, Op& writer,
-                     std::span<Op* const> former_writers) {
+[[gnu::noinline]] OpRef start_clearing(const BufferState& buffer, Instance& to,
+                                       const Region& region, Op& writer,
+                                       std::span<Op* const> former_writers) {
   OpRef op =
       create_fill(buffer, to, region, {}, writer.priority(), route_of_fill(to, region, nullptr));
   for (Op* other : former_writers) op->add_dependency(*other, EdgeKind::kOrderOnly);

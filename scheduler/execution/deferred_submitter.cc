@@ -17,8 +17,8 @@ void DeferredSubmitter::Entry::wait() const {
   if (stall_guard != nullptr) stall_guard->wait_until_open();
 }
 
-void DeferredSubmitter::take(Op& op, DriverStallGuard* stall_guard,
-                             std::function<void()> blocking_call) {
+[[gnu::noinline]] void DeferredSubmitter::take(Op& op, DriverStallGuard* stall_guard,
+                                               std::function<void()> blocking_call) {
   Entry entry{&op, stall_guard, std::move(blocking_call)};
   try {
     const std::lock_guard lock(mutex_);

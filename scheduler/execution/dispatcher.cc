@@ -40,7 +40,7 @@ bool starts_large_temporary(const Op& op) {
 }
 
 /// The counterpart of `MemorySpace::provide` for an op that works on the host's memory.
-bool provide_on_host(Op& op) {
+[[gnu::noinline]] bool provide_on_host(Op& op) {
   op.reopen();
   try {
     for_each_data_step(op, op.uses(), [&](const Use& use, CoherenceDirectory::Step step) {
@@ -137,7 +137,8 @@ void encode_body(Op& op, Encoder& encoder) {
 }
 
 /// A fault arrives late, so its message names all the ops that may have caused it.
-std::exception_ptr with_ops_in_flight(const std::exception_ptr& fault, const Device& device) {
+[[gnu::noinline]] std::exception_ptr with_ops_in_flight(const std::exception_ptr& fault,
+                                                        const Device& device) {
   constexpr std::size_t kMostNamed = 8;
   const std::vector<OpRef> ops = outstanding_ops(device);
   std::string names;
@@ -203,7 +204,7 @@ void Dispatcher::add_signals(Op& op, std::span<const TimePoint> signals) {
   op.when_done([this](const std::exception_ptr&) { --queued_signallers_; });
 }
 
-void Dispatcher::execute(Op& op, bool is_between_jobs) noexcept {
+[[gnu::flatten]] void Dispatcher::execute(Op& op, bool is_between_jobs) noexcept {
   const bool has_ended = [&] {
     const Op::Running running(op);
     return run_body(op);
@@ -217,7 +218,7 @@ void Dispatcher::execute(Op& op, bool is_between_jobs) noexcept {
   may_continue = false;
 }
 
-void Dispatcher::advance(Op& op) noexcept {
+[[gnu::flatten]] void Dispatcher::advance(Op& op) noexcept {
   op.decide();
   if (choice_of(op) != nullptr && !open_choices_.resolve(op)) return;
   if (!starts_large_temporary(op)) return start(op);
@@ -260,7 +261,7 @@ void Dispatcher::start(Op& op, bool leaves_room) {
   dispatch(op);
 }
 
-void Dispatcher::provide_jointly(Op& op) const {
+[[gnu::noinline]] void Dispatcher::provide_jointly(Op& op) const {
   std::vector<MemorySpace*> spaces;
   for (const Device* device : op.body().devices_of_uses()) spaces.push_back(memory_space(*device));
   MemorySpace::provide_jointly(op, spaces);
@@ -286,7 +287,8 @@ void Dispatcher::dispatch(Op& op) {
   // successors count on being ordered after that work.
   if (is_queued(op.route()) && (will_run || !op.device_state().waits.empty())) {
     DeviceState& state = op.device_state();
-    DeviceQueue& queue = device->queues().choose(op.route(), state.waits, state.depth);
+    DeviceQueue& queue =
+        device->queues().choose(op.route(), state.waits, state.is_brief, state.depth);
     if (!op.asks_admission() || !will_run || prepare(op, queue))
       queue.submit(op, state.waits, /*retry=*/&op);
   } else if (op.route() == Route::kWorker && will_run) {
@@ -300,7 +302,7 @@ void Dispatcher::dispatch(Op& op) {
 }
 
 /// Returns false if the deferred submitter has taken the op over.
-bool Dispatcher::prepare(Op& op, DeviceQueue& queue) {
+[[gnu::noinline]] bool Dispatcher::prepare(Op& op, DeviceQueue& queue) {
   std::function<void()> blocking_call;
   try {
     blocking_call = op.body().prepare(queue, bindings_of(op).data());
@@ -312,7 +314,7 @@ bool Dispatcher::prepare(Op& op, DeviceQueue& queue) {
   return false;
 }
 
-void Dispatcher::encode(Op& op, Encoder& encoder) noexcept {
+[[gnu::flatten]] void Dispatcher::encode(Op& op, Encoder& encoder) noexcept {
   try {
     if (!op.start()) return;
     encoder.watch_faults(op.device_state().faults);
@@ -327,7 +329,7 @@ void Dispatcher::encode(Op& op, Encoder& encoder) noexcept {
   }
 }
 
-void Dispatcher::on_queue_end(Op& op, const std::exception_ptr& fault) noexcept {
+[[gnu::flatten]] void Dispatcher::on_queue_end(Op& op, const std::exception_ptr& fault) noexcept {
   Device& device = *op.device();
   DeviceState& state = op.device_state();
   device.queues().note_end(state.depth);
@@ -372,7 +374,7 @@ void Dispatcher::finish(Op& op) noexcept {
 }
 
 /// Raises or fails the op's signals, and settles what its waiters will get.
-void Dispatcher::report(Op& op) {
+[[gnu::noinline]] void Dispatcher::report(Op& op) {
   const std::exception_ptr error = op.settle_error();
   const Op::Signals signals = op.take_signals();
   if (signals.points.empty()) return;

@@ -130,7 +130,7 @@ bool OpenChoices::choose(Op& op, OpenChoice& choice, bool may_wait) {
   return true;
 }
 
-bool OpenChoices::resolve(Op& op) {
+[[gnu::noinline]] bool OpenChoices::resolve(Op& op) {
   OpenChoice& choice = *choice_of(op);
   if (choice.is_applied_) return true;
   std::unique_lock lock(mutex_);
@@ -158,7 +158,7 @@ void OpenChoices::force(Op& op) {
   if (choice.device_.load() == nullptr) choose(op, choice, /*may_wait=*/false);
 }
 
-void OpenChoices::on_end(Op& op) {
+[[gnu::noinline]] void OpenChoices::on_end(Op& op) {
   OpenChoice& choice = *choice_of(op);
   const std::lock_guard lock(mutex_);
   Trials& trials = trials_[choice.workload_.kernel];

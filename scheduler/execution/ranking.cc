@@ -16,6 +16,9 @@ constexpr double kOverwriteWeight = 0.1;
 /// Predictions are not exact, so written data stays put unless moving saves this share of the wait.
 constexpr double kLeastGainOfMoving = 0.03;
 
+/// The end of queued work that nobody waits for is noticed this late.
+constexpr double kUnnoticedSeconds = 250e-6;
+
 /// A retrial counts as at least this long, so that short programs have none.
 constexpr double kLeastRetrialSeconds = 1e-3;
 
@@ -108,8 +111,12 @@ Ranking::Option Ranking::evaluate(Device& device, bool has_rivals) const {
   if (!has_rivals) return option;
 
   double penalty = 0;
+  bool holds_output = false;
   for (const auto& [holders, bytes, written_bytes] : inputs_.parts()) {
-    if ((holders & device.memory_set()) != 0) continue;
+    if ((holders & device.memory_set()) != 0) {
+      holds_output |= written_bytes != 0;
+      continue;
+    }
     const policies::Link link = link_to(device, holders, context_.devices());
     option.transfer += link.time(bytes);
     // The data's other users are likely to fetch what the task writes.
@@ -119,6 +126,9 @@ Ranking::Option Ranking::evaluate(Device& device, bool has_rivals) const {
   if (inputs_.downloaded_bytes() != 0 && device.has_own_memory())
     penalty = std::max(penalty, device.link_to_host().time(inputs_.downloaded_bytes()));
   option.cost = option.wait + option.transfer + option.cautious_seconds() + penalty;
+  // Some of a queue's backlog may have ended unnoticed, and so is no reason to move data away.
+  if (holds_output && is_queued(device.compute_route()))
+    option.cost -= std::min(option.wait - (inputs_.ready() - inputs_.now()), kUnnoticedSeconds);
   if (MemorySpace* memory = Dispatcher::of(context_).memory_space(device);
       memory != nullptr && memory->has_pins()) {
     option.lacks_room = !memory->fits_beside_pins(uses_);
@@ -149,11 +159,17 @@ void Ranking::invest() {
       fastest = &other;
   }
   if (inputs_.downloaded_bytes() != 0) return;  // The data would not stay where it was moved.
-  // Like devices differ a little by noise.
-  constexpr double kLeastSpeedUp = 1.25;
-  if (kLeastSpeedUp * fastest->cautious_seconds() < cheapest.prediction.seconds &&
-      pay_rent(*fastest))
+  if (is_faster(*fastest) && pay_rent(*fastest))
     choose(*fastest, Purpose::kWork, "its data is used often enough to be worth moving here");
+}
+
+bool Ranking::is_faster(const Option& other) const {
+  constexpr double kLeastSpeedUp = 1.25;  // Like devices differ a little by noise.
+  return kLeastSpeedUp * other.cautious_seconds() < chosen_->prediction.seconds;
+}
+
+bool Ranking::has_faster_option() const {
+  return std::ranges::any_of(options_, [&](const Option& other) { return is_faster(other); });
 }
 
 /// The ski-rental rule: charges the task's largest buffer with the time that staying away from
@@ -178,15 +194,17 @@ Booking Ranking::close() const {
   const double busy = std::max(prediction.seconds * prediction.occupancy, transfer);
   Booking booking{
       .device = device,
-      .estimate = {inputs_.now() + wait + transfer + prediction.seconds, static_cast<float>(busy)}};
+      .estimate = {inputs_.now() + wait + transfer + prediction.seconds, static_cast<float>(busy)},
+      .is_brief = is_queued(device->compute_route()) && prediction.is_brief()};
   if (workload_.kernel != nullptr)
     booking.sample = workload_.kernel->note_launch(workload_, *device, prediction, purpose_);
-  if (options_.size() > 1 && context_.tracer().is_on()) booking.reason = reason();
+  if ((options_.size() > 1 || why_ != nullptr) && context_.tracer().is_on())
+    booking.reason = reason();
   return booking;
 }
 
 std::string Ranking::reason() const {
-  std::string text = why_;
+  std::string text = why_ != nullptr ? why_ : "it is expected to end first here";
   for (const Option& option : options_) {
     text += str_format(
         "; on {} it waits {:.1f} us, fetches for {:.1f} us and runs for {:.1f} us ({}){}",

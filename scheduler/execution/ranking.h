@@ -89,11 +89,15 @@ class Ranking {
   /// passed over, or moves data to a faster device once staying has cost as much as moving.
   void invest();
 
+  /// Whether another device would run the task clearly faster, if it had the data.
+  bool has_faster_option() const;
+
   /// Counts the task as launched on the chosen device. The result is for `book`.
   Booking close() const;
 
  private:
   Option evaluate(Device& device, bool has_rivals) const;
+  bool is_faster(const Option& other) const;
   bool pay_rent(const Option& faster) const;
   std::string reason() const;
 
@@ -104,7 +108,7 @@ class Ranking {
   SmallVector<Option, 8> options_;
   const Option* chosen_ = nullptr;
   Purpose purpose_ = Purpose::kWork;
-  const char* why_ = "it is expected to end first here";
+  const char* why_ = nullptr;  // Null if the option of least cost is chosen.
 };
 
 }  // namespace tideline::scheduler

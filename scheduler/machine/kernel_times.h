@@ -41,6 +41,20 @@ class KernelTimes {
   /// device last got a launch. Each retrial halves that share.
   double retrial_budget(const Device& device) const;
 
+  /// Lets the next few launches go to `device` with no ranking, or none if that is null.
+  void set_habit(const Device* device) {
+    constexpr std::uint32_t kLaunches = 15;
+    habit_.store(device, std::memory_order_relaxed);
+    habit_launches_.store(device != nullptr ? kLaunches : 0, std::memory_order_relaxed);
+  }
+  /// Counts such a launch and returns that device, or returns null if they are used up.
+  const Device* take_habit() {
+    const std::uint32_t left = habit_launches_.load(std::memory_order_relaxed);
+    if (left == 0) return nullptr;
+    habit_launches_.store(left - 1, std::memory_order_relaxed);
+    return habit_.load(std::memory_order_relaxed);
+  }
+
   /// Nothing unless a launch on the device has been timed in this runtime.
   std::optional<TimeModel> news_of(const Device& device);
 
@@ -76,6 +90,8 @@ class KernelTimes {
   SpinLock lock_;
   std::vector<Track> tracks_;  // By device.
   std::atomic<double> total_seconds_{0};
+  std::atomic<const Device*> habit_{nullptr};
+  std::atomic<std::uint32_t> habit_launches_{0};
 };
 
 }  // namespace tideline::scheduler

@@ -21,11 +21,13 @@ QueueSelector::QueueSelector(DeviceCore& device) {
   last_depths_ = std::vector<std::atomic<std::uint64_t>>(queues_.size());
 }
 
-DeviceQueue& QueueSelector::choose(Route route, std::span<const QueuePoint> waits,
+DeviceQueue& QueueSelector::choose(Route route, std::span<const QueuePoint> waits, bool is_brief,
                                    std::uint64_t& depth) {
   depth = std::max(depth, now_.load(std::memory_order_relaxed));
+  const std::optional<std::size_t> shared = is_brief ? for_brief_work(waits) : std::nullopt;
   const std::size_t queue =
-      route == Route::kCompute ? for_computing(waits, depth)
+      shared                     ? *shared
+      : route == Route::kCompute ? for_computing(waits, depth)
       : is_beside_task(route)
           ? beside_task(waits)
           : for_copying(route == Route::kCopyIn ? copy_in() : copy_out(), waits);
@@ -41,6 +43,19 @@ std::uint64_t QueueSelector::free_at(std::size_t queue) const {
   constexpr std::size_t kMostCommandsOfWork = 4;
   return std::max(last_depths_[queue].load(std::memory_order_relaxed),
                   now_.load(std::memory_order_relaxed) + load / kMostCommandsOfWork);
+}
+
+/// Brief work shares one queue, since events and waits between queues would cost more than the
+/// work. Nothing if the work may have to wait for long, or if each queue has slow work.
+std::optional<std::size_t> QueueSelector::for_brief_work(std::span<const QueuePoint> waits) const {
+  const auto is_short = [](const QueuePoint& wait) {
+    return wait.value <= wait.queue->last_ended() || wait.queue->has_only_brief_work();
+  };
+  if (!std::ranges::all_of(waits, is_short)) return std::nullopt;
+  for (std::size_t index = 0; index < computing_; ++index) {
+    if (queues_[index]->has_only_brief_work()) return index;
+  }
+  return std::nullopt;
 }
 
 std::size_t QueueSelector::for_computing(std::span<const QueuePoint> waits,
@@ -67,7 +82,8 @@ std::size_t QueueSelector::for_computing(std::span<const QueuePoint> waits,
   });
 }
 
-bool QueueSelector::is_next_in_line(std::span<const QueuePoint> waits) const {
+bool QueueSelector::is_next_in_line(std::span<const QueuePoint> waits, bool is_brief) const {
+  if (is_brief && for_brief_work(waits)) return true;
   const DeviceQueue& queue = *queues_[beside_task(waits)];
   const auto wait = std::ranges::find(waits, &queue, &QueuePoint::queue);
   const bool is_last = wait != waits.end() && wait->value == queue.last_value();

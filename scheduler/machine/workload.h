@@ -28,6 +28,12 @@ struct Prediction {
   /// than one that is passed over.
   double doubt() const { return basis == Basis::kGuessed ? 32 : basis == Basis::kInferred ? 4 : 1; }
 
+  /// Whether the launch is known to be so short that the host's work for it matters.
+  bool is_short() const { return basis == Basis::kMeasured && seconds < 50e-6; }
+  /// Whether such a launch would also gain less from running beside others than the events and
+  /// waits between two queues cost.
+  bool is_brief() const { return is_short() && seconds * (1 - occupancy) < 6e-6; }
+
   double seconds = 0;    ///< If the task has the device to itself.
   double occupancy = 1;  ///< The share of the device that the task keeps busy meanwhile.
   Basis basis = Basis::kGuessed;

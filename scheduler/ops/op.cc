@@ -166,7 +166,7 @@ void Op::add_helper(Op& helper) {
 
 /// The usual case of `add_edge` on a GPU: the predecessor is enqueued, and nothing is known to be
 /// wrong with it. Its place in its queue is then final, so this reads it with no lock.
-bool Op::try_wait_on_device(const Op& earlier, bool is_building) {
+[[gnu::flatten]] bool Op::try_wait_on_device(const Op& earlier, bool is_building) {
   if (earlier.state() != State::kEnqueued || earlier.is_composite_ || earlier.is_poisoned() ||
       !can_wait_on_device_for(earlier))
     return false;
@@ -280,7 +280,8 @@ void Op::copy_waits(Op& other) {
 
 bool Op::is_next_in_line() {
   const std::lock_guard lock(lock_);
-  return route() == Route::kCompute && device()->queues().is_next_in_line(device_state().waits);
+  return route() == Route::kCompute &&
+         device()->queues().is_next_in_line(device_state().waits, device_state().is_brief);
 }
 
 bool Op::is_ordered_after(const Op& other) const {
@@ -371,7 +372,7 @@ bool Op::passes_failure(Successor successor) {
 /// `earlier` is poisoned. A task that ignores failures still fails if a transfer has lost valid
 /// bytes. A transfer may meet a device's fault before the bytes' writer does, so their validity is
 /// judged only now.
-void Op::inherit_from(Op& earlier) {
+[[gnu::noinline]] void Op::inherit_from(Op& earlier) {
   const auto has_lost_valid_bytes = [&] {
     if (!is_transfer(earlier.route())) return false;
     const OpRef& writer = earlier.details().failure.writer;
@@ -457,7 +458,7 @@ void Op::skip(const FailureRef& failure) {
 
 /// For an op that depends on a cancelled one. Both may keep their places for long, and their
 /// waiters should not have to wait for that.
-void Op::skip_if_poisoned() {
+[[gnu::noinline]] void Op::skip_if_poisoned() {
   if (is_poisoned() && !is_composite_) later([op = OpRef(*this)] { op->skip_now(" was skipped"); });
 }
 
@@ -674,7 +675,7 @@ std::exception_ptr Op::settle_error() {
              TaskError(failure.is_own ? cause : label() + outcome + cause, failure.cause));
 }
 
-void Op::retire() {
+[[gnu::flatten]] void Op::retire() {
   const FailureRef failure = this->failure();
   std::unique_lock lock(lock_);
   const bool has_told_successors = state_.load(std::memory_order_relaxed) == State::kCancelled;

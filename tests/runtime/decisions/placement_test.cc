@@ -13,6 +13,7 @@
 #include <tideline/tideline.h>
 
 #include "tests/support/errors.h"
+#include "tests/support/sanitized.h"
 
 namespace tideline {
 namespace {
@@ -57,6 +58,20 @@ struct Uneven {
     rt.wait_all();
     const Trace trace = rt.stop_trace();
     return std::ranges::find(trace.spans, "add", &Trace::Span::name)->reason;
+  }
+
+  /// How long that launch is expected to run on `device`.
+  std::chrono::duration<double, std::micro> time_on(const std::string& device) {
+    const std::string text = reason(), words = "runs for ";
+    return std::stod(text.substr(text.find(words, text.find("on " + device)) + words.size())) * 1us;
+  }
+
+  /// Keeps a queue of `device` busy, and the users of `x` waiting, until `flag` is set.
+  void hold(const char* device, const Buffer<int>& x, const std::atomic<int>& flag) {
+    rt.task()
+        .on(rt.device(device))
+        .launch(program.kernel("hold"), Range{1}, read_write(x),
+                reinterpret_cast<std::uint64_t>(&flag));
   }
 
   Runtime rt;
@@ -124,9 +139,77 @@ TEST(Placement, AChunksTimeIsNotSharedOutAmongItsNeighbours) {
   for (int neighbour = 0; neighbour < 2; ++neighbour)
     machine.rt.task().on(machine.rt.device("sim:0")).launch(other, Range{1}, machine.fresh());
   machine.rt.wait_all();
-  const std::string reason = machine.reason(), words = "runs for ";
-  const std::size_t time = reason.find(words, reason.find("on sim:0")) + words.size();
-  EXPECT_GT(std::stod(reason.substr(time)), 300e3) << reason;
+  EXPECT_GT(machine.time_on("sim:0"), 300ms);
+}
+
+TEST(Placement, ALaunchsTimeIsNotSharedWithAQueueThatOnlyWaits) {
+  Uneven machine("sim:0", /*learn=*/false, "sim:0-1", /*threads=*/8);
+  DeviceContext& slow = machine.rt.device("sim:0");
+  std::atomic<int> released = 0;
+  const Buffer<int> held = machine.fresh();
+  machine.hold("sim:1", held, released);
+  machine.rt.task().on(slow).copy(held, machine.fresh());
+  const Task launch =
+      machine.rt.task().on(slow).launch(machine.kernel, Range{kItems}, machine.fresh(), 1);
+  EXPECT_TRUE(launch.wait(10s));
+  released = 1;
+  machine.rt.wait_all();
+  EXPECT_GT(machine.time_on("sim:0"), 300ms);
+}
+
+class ShortLaunches : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (test::kSanitized) GTEST_SKIP() << "no launch is short under a sanitizer";
+    for (int round = 0; round < 200; ++round) {
+      for (DeviceContext* device : rt.devices())
+        step(rt.task().on(*device), machine.fresh()).wait();
+    }
+  }
+  Task step(const TaskBuilder& task, const Buffer<int>& x) const {
+    return task.launch(machine.kernel, Range{1}, read_write(x), 1);
+  }
+
+  Uneven machine{""};
+  Runtime& rt = machine.rt;
+};
+
+TEST_F(ShortLaunches, FollowTheirDataByHabitUntilItMoves) {
+  const Buffer<int> x = machine.fresh();
+  const auto gate = make_host_signal();
+  std::uint64_t round = 0;
+  std::ptrdiff_t by_habit = 0;
+  for (DeviceContext* home : {rt.devices()[0], rt.devices()[1]}) {
+    rt.start_trace();
+    rt.task().on(*home).after(gate->at(++round)).fill(x, 0);
+    EXPECT_EQ(step(rt.task(), x).device(), home);
+    for (int launch = 1; launch < 100; ++launch) step(rt.task(), x);
+    gate->signal(round);
+    EXPECT_EQ(rt.download(x)[0], 100);
+    by_habit += std::ranges::count_if(rt.stop_trace().spans, [](const Trace::Span& span) {
+      return span.reason.starts_with("it is short");
+    });
+  }
+  EXPECT_GT(by_habit, 50);
+}
+
+TEST_F(ShortLaunches, ShareAQueueButNeverOneThatWaitsForLong) {
+  DeviceContext& device = rt.device("sim:0");
+  const Buffer<int> held = machine.fresh(), free = machine.fresh();
+  for (const Buffer<int>& x : {held, free}) step(rt.task().on(device), x).wait();
+  std::atomic<int> released = 0;
+  machine.hold("sim:1", held, released);
+  for (int launch = 0; launch < 3; ++launch) step(rt.task().on(device), held);
+  EXPECT_TRUE(step(rt.task().on(device), free).wait(10s));
+  released = 1;
+  rt.wait_all();
+
+  rt.start_trace();
+  for (int launch = 0; launch < 20; ++launch)
+    step(rt.task().on(device), launch % 2 == 0 ? held : free);
+  rt.wait_all();
+  const Trace trace = rt.stop_trace();
+  for (const Trace::Span& span : trace.spans) EXPECT_EQ(span.track, trace.spans[0].track);
 }
 
 TEST(Placement, AChainStaysWithItsData) {
