@@ -140,7 +140,8 @@ void lower_blocks(Function& entry) {
 
 /// An early entry point may start while the kernel before it runs, and waits for all of that. If it
 /// has one block, it then lets the next kernel start early. With more, the next kernel's blocks
-/// would be placed badly, around those that are still there.
+/// would be placed badly, around those that are still there. Each case has its own wait, so that
+/// the driver's compiler cannot move the test behind it, where it would delay each link of a chain.
 constexpr StringLiteral kEarlyStart = R"({
   .reg .u32 blocks, more;
   .reg .pred is_alone;
@@ -150,8 +151,9 @@ constexpr StringLiteral kEarlyStart = R"({
   mov.u32 more, %nctaid.z;
   or.b32 blocks, blocks, more;
   setp.eq.u32 is_alone, blocks, 1;
-  griddepcontrol.wait;
+  @is_alone griddepcontrol.wait;
   @is_alone griddepcontrol.launch_dependents;
+  @!is_alone griddepcontrol.wait;
   })";
 
 /// Only the early entry point has `kEarlyStart`, as that slows the start of each block.
