@@ -25,6 +25,10 @@ constexpr Deadline::duration kMostBatchDelay = 100us;
 /// A lease lasts this many times the batch delay.
 constexpr int kLeaseFactor = 4;
 
+/// A submitter is in a burst if so many of its jobs are taken within `kBurstPause`.
+constexpr std::size_t kBurstJobs = 32;
+constexpr auto kBurstPause = 100us;
+
 /// A queue this long is worth stealing from, even if its jobs are tiny.
 constexpr std::size_t kLongQueue = 64;
 constexpr std::size_t kMostStolen = 16;
@@ -51,6 +55,21 @@ Job& WorkQueues::Queue::pop() {
   }
   size.store(jobs.size(), std::memory_order_relaxed);
   return job;
+}
+
+/// While workers are right behind a submitter, each submission misses the cache on its predecessors
+/// and on the queue, and takes three times as long. So in a burst, the workers leave the queue
+/// alone for a while. The tasks that come meanwhile depend on those in the queue, and pass it by.
+void WorkQueues::Queue::note_taken(std::size_t count, Deadline now) {
+  if (now > counted_from + kBurstPause) {
+    counted_from = now;
+    taken = 0;
+  }
+  if ((taken += count) < kBurstJobs) return;
+  taken = 0;
+  counted_from = now + kBurstPause;
+  lease_holder.store(nullptr, std::memory_order_relaxed);
+  leased_until.store(counted_from, std::memory_order_relaxed);
 }
 
 std::size_t WorkQueues::size() const {
@@ -122,7 +141,7 @@ bool WorkQueues::Consumer::steal(Deadline now, bool has_waited) {
     const bool is_open =
         is_submitters ? !is_leased(queue, now) || SpinWaiters::any()
                       : is_slow || ((has_waited || size >= kLongQueue) && !is_leased(queue, now));
-    if (is_open && take_from(queue, /*takes_all=*/is_submitters)) {
+    if (is_open && take_from(queue, is_submitters, now)) {
       if (is_submitters) batch_source_ = &queue;
       return true;
     }
@@ -131,11 +150,12 @@ bool WorkQueues::Consumer::steal(Deadline now, bool has_waited) {
   return has_forks;
 }
 
-bool WorkQueues::Consumer::take_from(Queue& queue, bool takes_all) {
+bool WorkQueues::Consumer::take_from(Queue& queue, bool is_submitters, Deadline now) {
   JobQueue taken;
   {
     const std::lock_guard lock(queue.lock);
-    if (takes_all) {
+    if (is_submitters) {
+      queue.note_taken(queue.jobs.size(), now);
       taken.splice(queue.jobs);
     } else {
       for (std::size_t count = std::min((queue.jobs.size() + 1) / 2, kMostStolen); count != 0;

@@ -64,8 +64,13 @@ class WorkQueues {
     void push(Job& job);
     Job& pop();
 
+    void note_taken(std::size_t count, Deadline now);
+
     SpinLock lock;  // No thread holds the locks of two queues.
     JobQueue jobs;
+    std::size_t taken =
+        0;  // For a submitter's queue: the jobs that have left it since `counted_from`.
+    Deadline counted_from;
 
     // The remaining members are hints, which are read without the lock.
     alignas(kCacheLine) std::atomic<std::size_t> size{0};
@@ -129,7 +134,7 @@ class WorkQueues::Consumer {
   friend WorkQueues;
 
   bool is_leased(const Queue& queue, Deadline now) const;
-  bool take_from(Queue& queue, bool takes_all);
+  bool take_from(Queue& queue, bool is_submitters, Deadline now);
   bool keep(JobQueue& taken);
 
   WorkQueues& owner_;
