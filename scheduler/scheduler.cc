@@ -68,10 +68,8 @@ void Scheduler::add_edges(Op& op, const Edges& edges) {
 }
 
 void Scheduler::request_completion_events() const {
-  for (const std::unique_ptr<Device>& device : devices()) {
-    for (const auto& queue : device->queues().all())
-      queue->request_completion_event(queue->last_value());
-  }
+  for (const std::unique_ptr<Device>& device : devices())
+    device->queues().request_completion_events();
 }
 
 void Scheduler::wait_all() {

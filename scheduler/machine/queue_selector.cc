@@ -117,6 +117,10 @@ std::size_t QueueSelector::for_copying(std::size_t direct, std::span<const Queue
   return first_dependent_copy() + best;
 }
 
+void QueueSelector::request_completion_events() const {
+  for (const auto& queue : queues_) queue->request_completion_event(queue->last_value());
+}
+
 bool QueueSelector::hold_if_half_full(Job& retry) {
   return std::ranges::any_of(std::span(queues_).first(computing_),
                              [&](const auto& queue) { return queue->hold_if_half_full(retry); });

@@ -40,6 +40,9 @@ class QueueSelector {
   /// The compute queues come first.
   const std::vector<std::unique_ptr<DeviceQueue>>& all() const { return queues_; }
 
+  /// Has each queue report the end of its work so far without delay.
+  void request_completion_events() const;
+
   /// If a compute queue is half full, runs `retry` once some of its work has ended, and returns
   /// true.
   bool hold_if_half_full(Job& retry);

@@ -63,6 +63,8 @@ void Reclaimer::keep_serving() {
     lock.unlock();
     scope.reset();
 
+    // An evicted instance is freed when the end of its last user is noticed, which could be late.
+    if (outcome == Outcome::kWaits) space_.device_.queues().request_completion_events();
     if (outcome == Outcome::kNeedsTrim) {
       try {
         memory_.trim(MemoryKind::kDevice);
@@ -169,11 +171,12 @@ bool Reclaimer::evict_for(const Request& request, std::size_t missing, const Ins
   const bool is_streaming = space_.buffers_.total_bytes() / 2 > space_.capacity();
   const std::size_t bytes =
       request.stage == Stage::kOthers && missing != 0 ? missing : request.footprint.bytes();
-  // Otherwise only a little is spared, and only if that is enough for the next op.
+  // Small ops need more of them ahead. With less data, only this little is spared, and only if that
+  // is enough for the next op.
   const std::size_t spare = bytes <= space_.capacity() / 32 ? space_.capacity() / 32 : 0;
   return space_.evictor_.make_room(
       {.bytes = bytes,
-       .slack = is_streaming ? 2 * bytes : std::min(2 * bytes, spare),
+       .slack = is_streaming ? std::max(2 * bytes, spare) : std::min(2 * bytes, spare),
        .spared = spared,
        .is_thorough = is_thorough,
        .is_patient = Deadline::clock::now() < request.since + kPatience});

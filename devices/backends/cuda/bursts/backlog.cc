@@ -54,7 +54,7 @@ Backlog::Slot& Backlog::free_slot() {
     await(ticket - kSlots);
     known_issued_ = issued_.load();
   }
-  prefetch_for_writing(&slot_of(ticket + 1), 3 * kCacheLine);
+  prefetch_for_writing(&slot_of(ticket + 2), sizeof(Slot));
   return slot_of(ticket);
 }
 
