@@ -89,9 +89,9 @@ void DeviceQueue::note_slow_work(const Work& work, std::span<const QueuePoint> w
     slow_queue_.store(point.queue, std::memory_order_relaxed);
     slow_value_.store(point.value, std::memory_order_relaxed);
   };
-  if (!work.is_brief()) return note({this, work.value()});
+  if (!work.is_quick()) return note({this, work.value()});
   for (const auto& [queue, value] : waits) {
-    if (has_only_brief_work() && value > queue->last_ended()) note(queue->slow_work());
+    if (has_only_quick_work() && value > queue->last_ended()) note(queue->slow_work());
   }
 }
 

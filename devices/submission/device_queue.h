@@ -42,7 +42,7 @@ class Work : public PendingValue {
   virtual bool is_watched() const noexcept = 0;
   virtual Attachment attachment() const noexcept { return Attachment::kNone; }
   /// Whether the work is known to take so little time that other work may as well wait behind it.
-  virtual bool is_brief() const noexcept { return false; }
+  virtual bool is_quick() const noexcept { return false; }
 
   /// Called within a `Trampoline`, by the queue's `CompletionThread` or a thread that stands in for
   /// it. It must end the work's value on the device's timeline.
@@ -104,8 +104,8 @@ class DeviceQueue {
   /// microseconds each. It is a hint, and may be 400 us old.
   bool keeps_up() const { return completions_.keeps_up(); }
 
-  /// Whether all of the queue's work is brief, and waits only for such work. It is a hint.
-  bool has_only_brief_work() const { return slow_work().queue == nullptr; }
+  /// Whether all of the queue's work is quick, and waits only for such work. It is a hint.
+  bool has_only_quick_work() const { return slow_work().queue == nullptr; }
 
   /// Tells the queue that someone waits for `value`, whose end is otherwise noticed up to 250 us
   /// late. It takes no lock.
@@ -160,7 +160,7 @@ class DeviceQueue {
     SmallVector<EventRef, 1> waited;  // An event must outlive the waits for it.
   };
 
-  /// Unfinished work that is not brief, and that this queue has or waits for. Empty if none is
+  /// Unfinished work that is not quick, and that this queue has or waits for. Empty if none is
   /// known.
   QueuePoint slow_work() const;
   void note_slow_work(const Work& work, std::span<const QueuePoint> waits);

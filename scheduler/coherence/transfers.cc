@@ -99,7 +99,7 @@ Route route_of_fill(const Instance& to, const Region& region, Op* reader) {
 /// Makes a small transfer or fill go to the queue that its `reader` will go to.
 void put_before(Op& op, Op& reader) {
   op.copy_waits(reader);
-  op.device_state().is_brief = reader.device_state().is_brief;
+  op.device_state().is_quick = reader.device_state().is_quick;
 }
 
 OpRef create_fill(const BufferState& buffer, Instance& to, const Region& region,

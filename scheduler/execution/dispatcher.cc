@@ -288,7 +288,7 @@ void Dispatcher::dispatch(Op& op) {
   if (is_queued(op.route()) && (will_run || !op.device_state().waits.empty())) {
     DeviceState& state = op.device_state();
     DeviceQueue& queue =
-        device->queues().choose(op.route(), state.waits, state.is_brief, state.depth);
+        device->queues().choose(op.route(), state.waits, state.is_quick, state.depth);
     if (!op.asks_admission() || !will_run || prepare(op, queue))
       queue.submit(op, state.waits, /*retry=*/&op);
   } else if (op.route() == Route::kWorker && will_run) {

@@ -25,6 +25,9 @@ std::optional<Booking> place_by_habit(OpContext& context, std::span<Device* cons
                                       const Demand& demand, const Inputs& inputs) {
   const auto device = std::ranges::find(candidates, demand.workload.kernel->take_habit());
   if (device == candidates.end() || !is_used_only_on(**device, demand.uses)) return std::nullopt;
+  // Only a comparison of the devices looks at their pins.
+  const MemorySpace* const memory = Dispatcher::of(context).memory_space(**device);
+  if (memory != nullptr && memory->has_pins()) return std::nullopt;
   Ranking ranking(context, {device, 1}, demand.uses, demand.workload, inputs);
   if (!ranking.chosen().prediction.is_short()) return std::nullopt;
   ranking.choose(ranking.chosen(), Ranking::Purpose::kWork,
@@ -73,7 +76,7 @@ void book(Op& op, Booking booking) {
   op.set_estimate(booking.estimate);
   device.add_load(booking.estimate.nanoseconds(), booking.estimate.finish);
   if (choice_of(op) == nullptr) device.note_submitted_load(booking.estimate.seconds);
-  if (booking.is_brief) op.device_state().is_brief = true;
+  if (booking.is_quick) op.device_state().is_quick = true;
   if (booking.sample) op.device_state().sample = std::move(booking.sample);
   if (op.trace_id() != 0) op.context().tracer().on_placed(op.trace_id(), device, booking.reason);
 }

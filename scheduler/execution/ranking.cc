@@ -195,9 +195,10 @@ Booking Ranking::close() const {
   Booking booking{
       .device = device,
       .estimate = {inputs_.now() + wait + transfer + prediction.seconds, static_cast<float>(busy)},
-      .is_brief = is_queued(device->compute_route()) && prediction.is_brief()};
+      .is_quick = is_queued(device->compute_route()) && prediction.is_quick()};
   if (workload_.kernel != nullptr)
-    booking.sample = workload_.kernel->note_launch(workload_, *device, prediction, purpose_);
+    booking.sample =
+        workload_.kernel->note_launch(workload_, *device, prediction, purpose_, inputs_.now());
   if ((options_.size() > 1 || why_ != nullptr) && context_.tracer().is_on())
     booking.reason = reason();
   return booking;

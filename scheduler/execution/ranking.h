@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <span>
 #include <string>
 #include <vector>
@@ -50,7 +49,7 @@ class Inputs {
   SmallVector<Part, 8> parts_;
   std::vector<std::pair<const Device*, double>> overtaken_;
   double downloaded_bytes_ = 0;
-  double now_ = std::chrono::duration<double>(Deadline::clock::now().time_since_epoch()).count();
+  double now_ = steady_seconds();
   double ready_ = now_;
 };
 

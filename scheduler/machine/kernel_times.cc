@@ -17,6 +17,9 @@ constexpr double kGuessedSecondsPerItem = 1e-6;
 /// A sample costs a GPU about 10 us, so one is due after this much of the kernel's time.
 constexpr double kSecondsBetweenSamples = 2e-3;
 
+/// By the clock too, since a short kernel may have become long.
+constexpr double kMostSecondsUnsampled = 50e-3;
+
 /// The first samples follow each other, and then the gaps double up to about a thousand launches.
 /// They vary a little, so that a program's own period does not hide some of its launches.
 std::uint32_t launches_after_sample(std::uint32_t samples) {
@@ -81,7 +84,8 @@ KernelTimes::Answer KernelTimes::work_out(const Workload& workload, const Device
 }
 
 std::shared_ptr<Sample> KernelTimes::note_launch(const Workload& workload, const Device& device,
-                                                 const Prediction& prediction, Purpose purpose) {
+                                                 const Prediction& prediction, Purpose purpose,
+                                                 double now) {
   Track& track = tracks_[device.index()];
   const bool is_measured = prediction.basis == Basis::kMeasured;
   const double seconds = is_measured ? prediction.seconds : 0;
@@ -93,12 +97,14 @@ std::shared_ptr<Sample> KernelTimes::note_launch(const Workload& workload, const
   const std::uint32_t to_skip = track.launches_to_skip.load(kRelaxed);
   const bool is_novel = !is_measured && track.has_unsampled_novelty.exchange(false, kRelaxed);
   if (purpose == Purpose::kWork && !is_novel && to_skip != 0 &&
-      unsampled < kSecondsBetweenSamples) {
+      unsampled < kSecondsBetweenSamples &&
+      now < track.sampled_at.load(kRelaxed) + kMostSecondsUnsampled) {
     track.unsampled_seconds.store(unsampled, kRelaxed);
     track.launches_to_skip.store(to_skip - 1, kRelaxed);
     return nullptr;
   }
   track.unsampled_seconds.store(0, kRelaxed);
+  track.sampled_at.store(now, kRelaxed);
   track.launches_to_skip.store(launches_after_sample(track.samples.fetch_add(1, kRelaxed)),
                                kRelaxed);
   if (purpose == Purpose::kRetrial)

@@ -34,8 +34,9 @@ class KernelTimes {
   Prediction predict(const Workload& workload, const Device& device);
 
   /// Counts a launch that is expected to take `prediction`. Returns null unless it is to be timed.
+  /// `now` is in seconds of the steady clock.
   std::shared_ptr<Sample> note_launch(const Workload& workload, const Device& device,
-                                      const Prediction& prediction, Purpose purpose);
+                                      const Prediction& prediction, Purpose purpose, double now);
 
   /// The seconds that a retrial on `device` may cost: a small share of the kernel's time since the
   /// device last got a launch. Each retrial halves that share.
@@ -77,6 +78,7 @@ class KernelTimes {
     std::atomic<std::uint32_t> samples{0};  // Since the last surprise.
     std::atomic<std::uint32_t> launches_to_skip{0};
     std::atomic<double> unsampled_seconds{0};
+    std::atomic<double> sampled_at{0};
     std::atomic<double> total_at_last_launch{0};
     std::atomic<double> retrial_share{0.02};
     std::atomic<bool> has_unsampled_novelty{true};

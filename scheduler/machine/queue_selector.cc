@@ -21,10 +21,10 @@ QueueSelector::QueueSelector(DeviceCore& device) {
   last_depths_ = std::vector<std::atomic<std::uint64_t>>(queues_.size());
 }
 
-DeviceQueue& QueueSelector::choose(Route route, std::span<const QueuePoint> waits, bool is_brief,
+DeviceQueue& QueueSelector::choose(Route route, std::span<const QueuePoint> waits, bool is_quick,
                                    std::uint64_t& depth) {
   depth = std::max(depth, now_.load(std::memory_order_relaxed));
-  const std::optional<std::size_t> shared = is_brief ? for_brief_work(waits) : std::nullopt;
+  const std::optional<std::size_t> shared = is_quick ? for_quick_work(waits) : std::nullopt;
   const std::size_t queue =
       shared                     ? *shared
       : route == Route::kCompute ? for_computing(waits, depth)
@@ -45,15 +45,15 @@ std::uint64_t QueueSelector::free_at(std::size_t queue) const {
                   now_.load(std::memory_order_relaxed) + load / kMostCommandsOfWork);
 }
 
-/// Brief work shares one queue, since events and waits between queues would cost more than the
+/// Quick work shares one queue, since events and waits between queues would cost more than the
 /// work. Nothing if the work may have to wait for long, or if each queue has slow work.
-std::optional<std::size_t> QueueSelector::for_brief_work(std::span<const QueuePoint> waits) const {
+std::optional<std::size_t> QueueSelector::for_quick_work(std::span<const QueuePoint> waits) const {
   const auto is_short = [](const QueuePoint& wait) {
-    return wait.value <= wait.queue->last_ended() || wait.queue->has_only_brief_work();
+    return wait.value <= wait.queue->last_ended() || wait.queue->has_only_quick_work();
   };
   if (!std::ranges::all_of(waits, is_short)) return std::nullopt;
   for (std::size_t index = 0; index < computing_; ++index) {
-    if (queues_[index]->has_only_brief_work()) return index;
+    if (queues_[index]->has_only_quick_work()) return index;
   }
   return std::nullopt;
 }
@@ -82,8 +82,8 @@ std::size_t QueueSelector::for_computing(std::span<const QueuePoint> waits,
   });
 }
 
-bool QueueSelector::is_next_in_line(std::span<const QueuePoint> waits, bool is_brief) const {
-  if (is_brief && for_brief_work(waits)) return true;
+bool QueueSelector::is_next_in_line(std::span<const QueuePoint> waits, bool is_quick) const {
+  if (is_quick && for_quick_work(waits)) return true;
   const DeviceQueue& queue = *queues_[beside_task(waits)];
   const auto wait = std::ranges::find(waits, &queue, &QueuePoint::queue);
   const bool is_last = wait != waits.end() && wait->value == queue.last_value();

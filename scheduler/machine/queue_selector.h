@@ -26,16 +26,16 @@ class QueueSelector {
   explicit QueueSelector(DeviceCore& device);
 
   /// On entry, `depth` is the greatest depth among `waits`. On return, it is the work's own.
-  /// `is_brief` is as in `Work`.
-  DeviceQueue& choose(Route route, std::span<const QueuePoint> waits, bool is_brief,
+  /// `is_quick` is as in `Work`.
+  DeviceQueue& choose(Route route, std::span<const QueuePoint> waits, bool is_quick,
                       std::uint64_t& depth);
   void note_end(std::uint64_t depth) {
     if (depth > now_.load(std::memory_order_relaxed)) now_.store(depth, std::memory_order_relaxed);
   }
 
-  /// Whether work with these `waits` would gain nothing from another queue: it is brief and joins
-  /// other brief work, or it follows all that the compute queues have, and that is in one queue.
-  bool is_next_in_line(std::span<const QueuePoint> waits, bool is_brief) const;
+  /// Whether work with these `waits` would gain nothing from another queue: it is quick and joins
+  /// other quick work, or it follows all that the compute queues have, and that is in one queue.
+  bool is_next_in_line(std::span<const QueuePoint> waits, bool is_quick) const;
 
   /// The compute queues come first.
   const std::vector<std::unique_ptr<DeviceQueue>>& all() const { return queues_; }
@@ -67,7 +67,7 @@ class QueueSelector {
   std::size_t copy_out() const { return computing_ + 1; }
   std::size_t first_dependent_copy() const { return computing_ + 2; }
 
-  std::optional<std::size_t> for_brief_work(std::span<const QueuePoint> waits) const;
+  std::optional<std::size_t> for_quick_work(std::span<const QueuePoint> waits) const;
   std::size_t for_computing(std::span<const QueuePoint> waits, std::uint64_t ready) const;
   std::size_t beside_task(std::span<const QueuePoint> waits) const;
   std::size_t for_copying(std::size_t direct, std::span<const QueuePoint> waits);

@@ -75,7 +75,8 @@ Workload Workload::part(double share) const {
 }
 
 std::shared_ptr<Sample> Workload::sample_on(const Device& device) const {
-  return kernel->note_launch(*this, device, on(device), KernelTimes::Purpose::kWork);
+  return kernel->note_launch(*this, device, on(device), KernelTimes::Purpose::kWork,
+                             steady_seconds());
 }
 
 double Workload::span_on(const Device& device) const {

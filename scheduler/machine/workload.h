@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -13,6 +14,10 @@ namespace tideline::scheduler {
 class Device;
 class KernelTimes;
 class Sample;
+
+inline double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 /// What a prediction rests on.
 enum class Basis : std::uint8_t {
@@ -32,7 +37,7 @@ struct Prediction {
   bool is_short() const { return basis == Basis::kMeasured && seconds < 50e-6; }
   /// Whether such a launch would also gain less from running beside others than the events and
   /// waits between two queues cost.
-  bool is_brief() const { return is_short() && seconds * (1 - occupancy) < 6e-6; }
+  bool is_quick() const { return is_short() && seconds * (1 - occupancy) < 6e-6; }
 
   double seconds = 0;    ///< If the task has the device to itself.
   double occupancy = 1;  ///< The share of the device that the task keeps busy meanwhile.

@@ -17,15 +17,11 @@ bool are_few_and_apart(std::span<const Use> uses) {
          });
 }
 
-/// A small region that `serves` two which may overlap, in a buffer of `size` bytes.
+/// A small region that holds two which may overlap, and keeps their alignment, in a buffer of
+/// `size`.
 Region aligned_hull(const Region& a, const Region& b, std::size_t size) {
-  const auto serves_both = [&](const Region& both) { return serves(both, a) && serves(both, b); };
   const Region least = hull(a, b, size);
-  if (serves_both(least)) return least;
-  const Region wider = aligned_outwards(least, size);
-  return serves_both(wider)
-             ? wider
-             : aligned_outwards(linear(least.offset, end_of(least) - least.offset), size);
+  return serves(least, a) && serves(least, b) ? least : aligned_outwards(least, size);
 }
 
 }  // namespace

@@ -285,8 +285,7 @@ void MemorySpace::restore(const std::vector<Use>& pins) const {
   }
   if (region.rows != 1) {
     const Region aligned = aligned_outwards(region, directory.size());
-    const bool is_good = serves(aligned, part.region) && aligned.bytes() <= 2 * region.bytes();
-    return {is_good ? aligned : part.region};
+    return {serves(aligned, part.region) ? aligned : part.region};
   }
   if (const auto* evicted =
           growths == 0 ? evictor_.history().find_evicted(directory, region.offset) : nullptr) {

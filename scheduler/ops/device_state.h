@@ -29,7 +29,7 @@ struct DeviceState {
   SmallVector<QueuePoint, 2> waits;  ///< The latest predecessor in each queue.
   std::uint64_t depth = 0;           ///< See `QueueSelector`.
   DeviceQueue* queue = nullptr;      ///< Set when the op is enqueued.
-  bool is_brief = false;             ///< See `Work::is_brief`.
+  bool is_quick = false;             ///< See `Work::is_quick`.
   bool may_fail_late = false;  ///< `faults` or `unproven` was not empty when the op was enqueued.
   /// Where the device keeps each use; null for an empty use.
   SmallVector<std::shared_ptr<Instance>, 4> instances;

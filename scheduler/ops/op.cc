@@ -281,7 +281,7 @@ void Op::copy_waits(Op& other) {
 bool Op::is_next_in_line() {
   const std::lock_guard lock(lock_);
   return route() == Route::kCompute &&
-         device()->queues().is_next_in_line(device_state().waits, device_state().is_brief);
+         device()->queues().is_next_in_line(device_state().waits, device_state().is_quick);
 }
 
 bool Op::is_ordered_after(const Op& other) const {

@@ -576,7 +576,7 @@ class Op final : public Job, public Work {
   void on_enqueued(QueuePoint point) noexcept override;
   bool is_watched() const noexcept override;
   Attachment attachment() const noexcept override;
-  bool is_brief() const noexcept override { return find_device_state()->is_brief; }
+  bool is_quick() const noexcept override { return find_device_state()->is_quick; }
   void on_end(const std::exception_ptr& fault) noexcept override {
     context_.runner().on_queue_end(*this, fault);
   }

@@ -1,10 +1,9 @@
 #include "scheduler/regions/region.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <tuple>
-
-#include "base/arithmetic.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -75,20 +74,24 @@ Region hull(const Region& first, const Region& second, std::size_t size) {
 bool serves(const Region& outer, const Region& inner) {
   if (!holds(outer, inner)) return false;
   if (inner == outer) return true;
-  // An aligned start and aligned rows leave each byte as aligned as it was.
   const std::size_t needed = alignment_of(inner);
-  return alignment_of(outer) >= needed && (outer.rows == 1 || outer.width % needed == 0);
+  if (alignment_of(outer) < needed) return false;
+  if (outer.rows == 1) return true;
+  // Packing moves each row by the gaps before it.
+  const std::size_t gap = outer.pitch - outer.width;
+  const std::size_t for_rows = inner.rows != 1 ? std::gcd(needed, inner.pitch) : 1;
+  return (inner.offset - outer.offset) / outer.pitch * gap % needed == 0 && gap % for_rows == 0;
 }
 
 Region aligned_outwards(const Region& region, std::size_t size) {
-  const std::size_t unit = alignment_of({0, region.width, region.rows, region.pitch});
-  const std::size_t before = region.offset % unit;
-  if (region.rows == 1) return linear(region.offset - before, before + region.width);
-  const Region wider = {region.offset - before, round_up(before + region.width, unit), region.rows,
-                        region.pitch};
-  return wider.width < wider.pitch && end_of(wider) <= size
-             ? wider
-             : linear(wider.offset, end_of(region) - wider.offset);
+  const std::size_t unit = alignment_of(linear(0, region.width));
+  const std::size_t offset = region.offset / unit * unit;
+  const std::size_t width = region.offset - offset + region.width;
+  if (region.rows == 1 || width + unit > region.pitch)
+    return linear(offset, end_of(region) - offset);
+  const std::size_t gap = (region.pitch - width) / unit * unit;
+  const Region wider = {offset, region.pitch - gap, region.rows, region.pitch};
+  return end_of(wider) <= size ? wider : region;
 }
 
 bool holds(const Region& outer, const Region& inner) {

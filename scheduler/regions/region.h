@@ -41,10 +41,9 @@ bool holds(const Region& outer, const Region& inner);
 /// A kernel may access any view as vectors, and those need at most this alignment.
 inline constexpr std::size_t kWidestAccess = 16;
 
-/// The alignment that a region's rows have within their buffer, as far as an access can need it.
+/// The alignment that a region's start has within its buffer, as far as an access can need it.
 constexpr std::size_t alignment_of(const Region& region) {
-  const std::size_t bits = region.offset | (region.rows != 1 ? region.pitch : 0) |
-                           std::bit_floor(std::min(region.width, kWidestAccess));
+  const std::size_t bits = region.offset | std::bit_floor(std::min(region.width, kWidestAccess));
   return bits & -bits;
 }
 
@@ -52,8 +51,8 @@ constexpr std::size_t alignment_of(const Region& region) {
 /// The packed rows of `outer` are taken to start at an address with its own `alignment_of`.
 bool serves(const Region& outer, const Region& inner);
 
-/// Widens a normalized region by a few bytes, so that its parts keep their alignment when its rows
-/// are packed. The buffer has `size` bytes.
+/// Widens a normalized region by a few bytes a row, so that it `serves` all that it holds. It
+/// leaves a tile as it is if that would pass the end of its buffer, which has `size` bytes.
 Region aligned_outwards(const Region& region, std::size_t size);
 
 /// The address of `part` within `outer`, which `holds` it and is stored at `base`, with rows

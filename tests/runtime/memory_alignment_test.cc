@@ -47,6 +47,24 @@ TEST(Alignment, ViewsThatAreNotAlignedMayFillTheLimit) {
   EXPECT_THAT(rt.download(y.slice(3, 128)), testing::Each(1));
 }
 
+TEST(Alignment, APanelOfAnOddMatrixFitsWithAnyOfItsRows) {
+  constexpr std::size_t kOrder = 1001, kColumns = 32;
+  Runtime rt({.devices = "sim:0", .memory_limit = 160 << 10});
+  const auto x = rt.buffer<int>(kOrder * kOrder);
+  for (const std::size_t left : {std::size_t{0}, std::size_t{33}, kOrder - kColumns}) {
+    for (std::size_t row = 0; row < 5; ++row) {
+      const std::size_t offset = row * kOrder + left;
+      const auto check = [&](TileSpan<const int>, TileSpan<const int> pivot) {
+        if (offset % 4 == 0 && left + kColumns != kOrder) expect_aligned(pivot);
+      };
+      rt.task()
+          .call(check, read(x.tile(left, kOrder, kColumns, kOrder)),
+                read(x.tile(offset, 1, kColumns, kOrder)))
+          .wait();
+    }
+  }
+}
+
 TEST(Alignment, RandomViewsKeepTheirsAndTheirContents) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
@@ -65,8 +83,8 @@ TEST(Alignment, RandomViewsKeepTheirsAndTheirContents) {
       return Drawn{random() % (kRows - rows + 1) * pitch + column, rows, columns / unit * unit};
     };
     const auto check = [&](const Drawn& view, TileSpan<const int> tile) {
-      if (view.offset % 4 == 0 && (view.rows == 1 || (pitch % 4 == 0 && view.columns % 4 == 0)))
-        expect_aligned(tile);
+      const std::size_t rows = pitch % 4 == 0 && view.columns % 4 == 0 ? view.rows : 1;
+      if (view.offset % 4 == 0) expect_aligned({tile.data(), rows, tile.columns(), tile.stride()});
       EXPECT_EQ(tile(view.rows - 1, 1), view.offset + (view.rows - 1) * pitch + 1);
     };
     for (int step = 0; step < 30; ++step) {

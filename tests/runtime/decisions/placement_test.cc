@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -6,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include <gmock/gmock.h>
@@ -193,6 +195,83 @@ TEST_F(ShortLaunches, FollowTheirDataByHabitUntilItMoves) {
   EXPECT_GT(by_habit, 50);
 }
 
+TEST(Placement, AHabitDoesNotLeadToADeviceThatPinsHaveFilled) {
+  Runtime rt({.devices = "sim:0-1", .memory_limit = 1 << 20, .learn = false});
+  const Kernel add = rt.compile(kAdding).kernel("add");
+  const auto x = rt.buffer<int>(100 << 10), pinned = rt.buffer<int>(200 << 10);
+  const auto step = [&] { return rt.task().launch(add, Range{1}, read_write(x), 1); };
+  for (int launch = 0; launch < 300; ++launch) step().wait();
+  const Task last = step();
+  last.wait();
+  rt.pin(pinned, *last.device()).wait();
+  EXPECT_NE(step().device(), last.device());
+  EXPECT_EQ(rt.download(x)[0], 302);
+}
+
+/// `sim:0` and `sim:1`, whose times for a launch and for a transfer can change.
+struct Changing {
+  using Time = std::atomic<std::chrono::microseconds>;
+
+  Task add(const TaskBuilder& task) const {
+    return task.launch(kernel, Range{1}, read_write(x), 1);
+  }
+  /// Whether one of so many launches on `x` goes to `device`.
+  bool reaches(std::size_t device, int launches) {
+    for (; launches != 0; --launches) {
+      const Task task = add(rt.task());
+      task.wait();
+      if (task.device() == rt.devices()[device]) return true;
+    }
+    return false;
+  }
+  /// Leaves `x` on `sim:0`.
+  void teach() {
+    for (int launch = 0; launch < 6; ++launch)
+      add(rt.task().on(*rt.devices()[1 - launch % 2])).wait();
+  }
+
+  std::array<Time, 2> launch = {};
+  Time transfer = {};
+  Runtime rt{{.devices = "sim:0-1",
+              .sim = {.duration =
+                          [this](const SimCommand& command) {
+                            return command.kernel.empty()
+                                       ? transfer.load()
+                                       : launch[command.device == "sim:1"].load();
+                          }},
+              .learn = false}};
+  const Kernel kernel = rt.compile(kAdding).kernel("add");
+  const Buffer<int> x = rt.buffer<int>(1 << 18);
+};
+
+TEST(Placement, DataCrossesASlowLinkOnlyOnceStayingHasCostAsMuch) {
+  Changing machine;
+  machine.launch[0] = 20ms;
+  machine.transfer = 200ms;
+  machine.teach();
+  EXPECT_FALSE(machine.reaches(1, 1));
+  EXPECT_TRUE(machine.reaches(1, 100));
+}
+
+TEST(Placement, ADeviceThatWasSlowIsTriedAgain) {
+  Changing machine;
+  machine.launch[0] = 5ms;
+  machine.launch[1] = 15ms;
+  machine.teach();
+  machine.launch[1] = 0ms;
+  EXPECT_TRUE(machine.reaches(1, 2000));
+}
+
+TEST(Placement, AShortKernelThatBecomesLongIsSoonTimedAgain) {
+  Changing machine;
+  machine.teach();
+  for (int launch = 0; launch < 2000; ++launch)
+    machine.add(machine.rt.task().on(*machine.rt.devices()[0]));
+  machine.rt.wait_all();
+  machine.launch[0] = 60ms;
+  EXPECT_TRUE(machine.reaches(1, 10));
+}
+
 TEST_F(ShortLaunches, ShareAQueueButNeverOneThatWaitsForLong) {
   DeviceContext& device = rt.device("sim:0");
   const Buffer<int> held = machine.fresh(), free = machine.fresh();
@@ -311,6 +390,18 @@ TEST_F(StoredTimes, ServeLaterRuntimesThatLearnOnTheSameDevices) {
   EXPECT_THAT(Uneven("", /*learn=*/true).reason(), HasSubstr("(measured)"));
   EXPECT_THAT(Uneven("", /*learn=*/false).reason(), HasSubstr("(guessed)"));
   EXPECT_THAT(Uneven("", /*learn=*/true, "sim:2-3").reason(), HasSubstr("(guessed)"));
+}
+
+TEST_F(StoredTimes, StayWholeWhenRuntimesWriteThemAtOnce) {
+  {
+    std::vector<std::jthread> writers(4);
+    for (std::jthread& writer : writers) {
+      writer = std::jthread([] {
+        for (int round = 0; round < 3; ++round) Uneven("", /*learn=*/true).teach();
+      });
+    }
+  }
+  EXPECT_THAT(Uneven("", /*learn=*/true).reason(), HasSubstr("(measured)"));
 }
 
 TEST_F(StoredTimes, AreIgnoredIfDamaged) {
