@@ -12,21 +12,24 @@ namespace tideline::planning {
 std::vector<Access> combine(std::span<const Access> accesses, std::span<const Resource> resources) {
   using Cell = std::optional<AccessMode>;
   std::map<ResourceId, scheduler::RegionMap<Cell>> maps;
-  // These regions become `kReadWrite` only at the end, so that all written cells can merge first.
-  std::vector<std::pair<ResourceId, Region>> overwritten_inputs;
+  // Written cells are all `kDiscard` at first, so that they merge. These get their modes at the
+  // end.
+  std::vector<Access> written_inputs;
   for (const Access& access : accesses) {
     auto& map = maps.try_emplace(access.resource, resources[access.resource].size).first->second;
     map.update(access.region, [&](Cell& cell, const Region& part) {
-      const AccessMode first = cell.value_or(access.mode);
-      const bool overwrites_input = is_writing(access.mode) && is_reading(first);
-      if (overwrites_input) overwritten_inputs.emplace_back(access.resource, part);
-      cell = overwrites_input ? AccessMode::kWrite : first;
+      if (cell == AccessMode::kDiscard) return;
+      if (is_writing(access.mode) && (cell || needs_contents(access.mode)))
+        written_inputs.push_back(
+            {access.resource, part, cell ? AccessMode::kReadWrite : access.mode});
+      cell = is_writing(access.mode) ? AccessMode::kDiscard : AccessMode::kRead;
     });
     map.tidy([](Cell&) {});
   }
-  for (const auto& [resource, region] : overwritten_inputs)
-    maps.at(resource).update(region,
-                             [](Cell& cell, const Region&) { cell = AccessMode::kReadWrite; });
+  for (const Access& input : written_inputs)
+    maps.at(input.resource).update(input.region, [&](Cell& cell, const Region&) {
+      cell = input.mode;
+    });
   std::vector<Access> combined;
   for (auto& [resource, map] : maps) {
     map.for_each_merged([&, id = resource](const Cell& cell, const Region& part) {
