@@ -333,6 +333,7 @@ void Dispatcher::dispatch(Op& op) {
   Device& device = *op.device();
   DeviceState& state = op.device_state();
   device.queues().note_end(state.depth);
+  if (state.measured_load != 0) device.note_ended_load(state.measured_load);
   if (fault) {
     op.fail(device.note_fault([&] { return with_ops_in_flight(fault, device); }));
   } else if (buffers_.publisher().has_buffers() ||

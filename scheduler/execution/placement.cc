@@ -76,7 +76,11 @@ void book(Op& op, Booking booking) {
   op.set_estimate(booking.estimate);
   device.add_load(booking.estimate.nanoseconds(), booking.estimate.finish);
   if (choice_of(op) == nullptr) device.note_submitted_load(booking.estimate.seconds);
-  if (booking.is_quick) op.device_state().is_quick = true;
+  if (const Prediction& time = booking.prediction;
+      time.basis == Basis::kMeasured && is_queued(device.compute_route())) {
+    op.device_state().is_quick = time.is_quick();
+    op.device_state().measured_load = static_cast<float>(time.seconds * time.occupancy);
+  }
   if (booking.sample) op.device_state().sample = std::move(booking.sample);
   if (op.trace_id() != 0) op.context().tracer().on_placed(op.trace_id(), device, booking.reason);
 }

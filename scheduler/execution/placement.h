@@ -23,7 +23,7 @@ struct Demand {
 struct Booking {
   Device* device = nullptr;  ///< While the choice is open, the likeliest.
   Estimate estimate = {};
-  bool is_quick = false;                         ///< See `Work::is_quick`.
+  Prediction prediction = {};
   std::shared_ptr<OpenChoice> choice = nullptr;  ///< Null unless the choice is open.
   std::shared_ptr<Sample> sample = nullptr;
   std::string reason = {};  ///< Only while tracing.

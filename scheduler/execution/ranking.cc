@@ -22,13 +22,6 @@ constexpr double kUnnoticedSeconds = 250e-6;
 /// A retrial counts as at least this long, so that short programs have none.
 constexpr double kLeastRetrialSeconds = 1e-3;
 
-/// The link by which `device` would get bytes that are in the memories of `holders`.
-policies::Link link_to(const Device& device, MemorySet holders, const Devices& all) {
-  if ((holders & kHostMemory) != 0) return device.link_to_host();
-  return device.link_from(**std::ranges::find_if(
-      all, [&](const auto& other) { return (holders & other->memory_set()) != 0; }));
-}
-
 const char* word_for(Basis basis) {
   constexpr const char* kWords[] = {"guessed", "assumed", "inferred", "inferred", "measured"};
   return kWords[static_cast<std::size_t>(basis)];
@@ -94,6 +87,14 @@ void Inputs::add(const Use& use, std::span<const CoherenceDirectory::Holding> ho
 Ranking::Ranking(OpContext& context, std::span<Device* const> candidates, std::span<const Use> uses,
                  const Workload& workload, const Inputs& inputs)
     : context_(context), uses_(uses), workload_(workload), inputs_(inputs) {
+  for (const Inputs::Part& part : inputs.parts()) {
+    const auto holds = [&](const auto& device) {
+      return (part.holders & device->memory_set()) != 0;
+    };
+    sources_.push_back((part.holders & kHostMemory) != 0
+                           ? nullptr
+                           : std::ranges::find_if(context.devices(), holds)->get());
+  }
   options_.reserve(candidates.size());
   for (Device* device : candidates) {
     const Option& option = options_.emplace_back(evaluate(*device, candidates.size() > 1));
@@ -112,12 +113,14 @@ Ranking::Option Ranking::evaluate(Device& device, bool has_rivals) const {
 
   double penalty = 0;
   bool holds_output = false;
-  for (const auto& [holders, bytes, written_bytes] : inputs_.parts()) {
+  for (std::size_t index = 0; index < sources_.size(); ++index) {
+    const auto& [holders, bytes, written_bytes] = inputs_.parts()[index];
     if ((holders & device.memory_set()) != 0) {
       holds_output |= written_bytes != 0;
       continue;
     }
-    const policies::Link link = link_to(device, holders, context_.devices());
+    const policies::Link link =
+        sources_[index] != nullptr ? device.link_from(*sources_[index]) : device.link_to_host();
     option.transfer += link.time(bytes);
     // The data's other users are likely to fetch what the task writes.
     if (written_bytes != 0)
@@ -125,7 +128,10 @@ Ranking::Option Ranking::evaluate(Device& device, bool has_rivals) const {
   }
   if (inputs_.downloaded_bytes() != 0 && device.has_own_memory())
     penalty = std::max(penalty, device.link_to_host().time(inputs_.downloaded_bytes()));
-  option.cost = option.wait + option.transfer + option.cautious_seconds() + penalty;
+  // A guess that turns out wrong has also moved the data for nothing.
+  const double transfer_weight = basis == Basis::kGuessed ? option.prediction.doubt() : 1;
+  option.cost =
+      option.wait + transfer_weight * option.transfer + option.cautious_seconds() + penalty;
   // Some of a queue's backlog may have ended unnoticed, and so is no reason to move data away.
   if (holds_output && is_queued(device.compute_route()))
     option.cost -= std::min(option.wait - (inputs_.ready() - inputs_.now()), kUnnoticedSeconds);
@@ -195,7 +201,7 @@ Booking Ranking::close() const {
   Booking booking{
       .device = device,
       .estimate = {inputs_.now() + wait + transfer + prediction.seconds, static_cast<float>(busy)},
-      .is_quick = is_queued(device->compute_route()) && prediction.is_quick()};
+      .prediction = prediction};
   if (workload_.kernel != nullptr)
     booking.sample =
         workload_.kernel->note_launch(workload_, *device, prediction, purpose_, inputs_.now());

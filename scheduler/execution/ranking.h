@@ -104,6 +104,7 @@ class Ranking {
   const std::span<const Use> uses_;
   const Workload& workload_;
   const Inputs& inputs_;
+  SmallVector<const Device*, 8> sources_;  // For each part of the inputs; null for the host.
   SmallVector<Option, 8> options_;
   const Option* chosen_ = nullptr;
   Purpose purpose_ = Purpose::kWork;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <exception>
@@ -105,14 +104,11 @@ class Device final : public DeviceContext {
   /// The seconds of work that placement has given the device and that has not ended, and when the
   /// last of that work was expected to end, by the steady clock. Both are only hints.
   double backlog() const {
-    const std::uint64_t ended = ended_load();
-    return static_cast<double>(std::max<std::int64_t>(
-               static_cast<std::int64_t>(added_load_.load(std::memory_order_relaxed) - ended), 0)) *
-           1e-9;
+    return static_cast<double>(backlog_nanoseconds_.load(std::memory_order_relaxed)) * 1e-9;
   }
   double booked_until() const { return booked_until_.load(std::memory_order_relaxed); }
-  void add_load(std::uint64_t nanoseconds, double finish) {
-    if (added_load_.fetch_add(nanoseconds, std::memory_order_relaxed) == ended_load() ||
+  void add_load(std::int64_t nanoseconds, double finish) {
+    if (backlog_nanoseconds_.fetch_add(nanoseconds, std::memory_order_relaxed) == 0 ||
         finish > booked_until())
       booked_until_.store(finish, std::memory_order_relaxed);
   }
@@ -122,11 +118,14 @@ class Device final : public DeviceContext {
   void note_submitted_load(double seconds) {
     submitted_load_.store(submitted_load() + seconds, std::memory_order_relaxed);
   }
-  void remove_load(std::uint64_t nanoseconds) {
-    ended_load_.fetch_add(nanoseconds, std::memory_order_relaxed);
+  void remove_load(std::int64_t nanoseconds) {
+    backlog_nanoseconds_.fetch_sub(nanoseconds, std::memory_order_relaxed);
   }
-  /// The nanoseconds of all the load that has ended. The count may wrap around.
-  std::uint64_t ended_load() const { return ended_load_.load(std::memory_order_relaxed); }
+  /// The sum of `DeviceState::measured_load` over the ops that have ended. It may miss some too.
+  double ended_load() const { return ended_load_.load(std::memory_order_relaxed); }
+  void note_ended_load(double seconds) {
+    ended_load_.store(ended_load() + seconds, std::memory_order_relaxed);
+  }
 
  private:
   const std::size_t index_;
@@ -144,9 +143,9 @@ class Device final : public DeviceContext {
   const double lanes_;
   const policies::DeviceSpeed speed_;
   mutable std::vector<LinkTimes> links_;  // By source.
-  // Each task's end writes the first of these, so they lie apart from what tasks only read.
-  alignas(kCacheLine) std::atomic<std::uint64_t> ended_load_{0};
-  std::atomic<std::uint64_t> added_load_{0};
+  // Each task's end writes the first two of these, so they lie apart from what tasks only read.
+  alignas(kCacheLine) std::atomic<std::int64_t> backlog_nanoseconds_{0};
+  std::atomic<double> ended_load_{0};
   std::atomic<double> booked_until_{0};
   std::atomic<double> submitted_load_{0};
 

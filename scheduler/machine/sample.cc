@@ -54,8 +54,8 @@ double Sample::time_alone(double elapsed, bool was_queued) const {
   // The host cannot see which queues ran beside the op, as a queue that has work may be waiting.
   // But it sees how much booked work the device has ended meanwhile, which corrects the booked
   // time.
-  const double ended = static_cast<double>(device_.ended_load() - ended_load_) * 1e-9;
-  if (ended == 0) return elapsed;
+  const double ended = device_.ended_load() - ended_load_;
+  if (expected_.basis != Basis::kMeasured || ended <= 0) return elapsed;
   const std::chrono::duration<double> span = Deadline::clock::now() - began_;
   return std::clamp(expected_.seconds * span.count() / ended,
                     shared_with(device_.queues().computing()), elapsed);

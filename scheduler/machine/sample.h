@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <memory>
 
@@ -39,7 +38,7 @@ class Sample {
   const Observer observer_;
   // The device's state when the op began, or entered its queue.
   std::size_t concurrency_ = 1;
-  std::uint64_t ended_load_ = 0;
+  double ended_load_ = 0;
   Deadline began_;
   Deadline::duration elapsed_ = {};
   std::unique_ptr<backend::Timestamp> first_;

@@ -31,6 +31,8 @@ struct DeviceState {
   DeviceQueue* queue = nullptr;      ///< Set when the op is enqueued.
   bool is_quick = false;             ///< See `Work::is_quick`.
   bool may_fail_late = false;  ///< `faults` or `unproven` was not empty when the op was enqueued.
+  float measured_load =
+      0;  ///< The seconds that placement has booked, if they rest on measurements.
   /// Where the device keeps each use; null for an empty use.
   SmallVector<std::shared_ptr<Instance>, 4> instances;
   std::unique_ptr<Tracer::Timing> timing;

@@ -342,6 +342,10 @@ void Op::on_enqueued(QueuePoint point) noexcept {
 }
 
 bool Op::is_watched() const noexcept {
+  // A sample must know how much work has ended, and beside work of this length an event is free.
+  constexpr float kLongSeconds = 50e-6F;
+  const DeviceState& state = *find_device_state();
+  if (state.sample || state.measured_load > kLongSeconds) return true;
   // A transfer in a copy queue exists so that another queue can wait for it.
   return (is_transfer(route()) && !is_beside_task(route())) ||
          is_awaited_.load(std::memory_order_relaxed) ||

@@ -53,7 +53,7 @@ struct Estimate {
   double finish = 0;
   float seconds = 0;
 
-  std::uint64_t nanoseconds() const { return static_cast<std::uint64_t>(seconds * 1e9F) + 1; }
+  std::int64_t nanoseconds() const { return static_cast<std::int64_t>(seconds * 1e9F) + 1; }
 };
 
 /// What decides, at an op's turn, whether and how the op runs.
