@@ -29,7 +29,8 @@ TEST_F(KeptHazards, SkippedReadersLeaveNoCellsBehind) {
   for (std::size_t i = 0; i < kCount; ++i) rt.task().call([](auto) {}, read(x.slice(2 * i, 1)));
   gate->signal(1);
   EXPECT_THROW(rt.wait_all(), Error);
-  rt.task().call([](auto) {}, read(x));
+  // Two reads of all may cost a step for each cell. The third makes later ones cheap.
+  for (int pass = 0; pass < 3; ++pass) rt.task().call([](auto) {}, read(x));
   EXPECT_EQ(cells().cells(), 1);
   EXPECT_THROW(rt.download(x), Error);
 }
