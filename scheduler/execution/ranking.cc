@@ -132,8 +132,8 @@ Ranking::Option Ranking::evaluate(Device& device, bool has_rivals) const {
   const double transfer_weight = basis == Basis::kGuessed ? option.prediction.doubt() : 1;
   option.cost =
       option.wait + transfer_weight * option.transfer + option.cautious_seconds() + penalty;
-  // Some of a queue's backlog may have ended unnoticed, and so is no reason to move data away.
-  if (holds_output && is_queued(device.compute_route()))
+  // Much of a short backlog may have ended unnoticed, and so is no reason to move data away.
+  if (holds_output && is_queued(device.compute_route()) && option.backlog < 3 * kUnnoticedSeconds)
     option.cost -= std::min(option.wait - (inputs_.ready() - inputs_.now()), kUnnoticedSeconds);
   if (MemorySpace* memory = Dispatcher::of(context_).memory_space(device);
       memory != nullptr && memory->has_pins()) {

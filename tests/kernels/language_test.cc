@@ -97,6 +97,13 @@ TEST_P(Language, DividesByZeroWithNoTrap) {
 }
 
 TEST_P(Language, HasRoomForLargePrivateArraysInNestedCalls) {
+  const DeviceContext& device = *rt->devices()[0];
+  constexpr std::size_t kBytesOfMultiprocessor = std::size_t{2048} * 480'000;
+  if (device.name().starts_with("cuda") &&
+      device.properties().global_memory <
+          device.properties().compute_units * kBytesOfMultiprocessor)
+    GTEST_SKIP()
+        << "CUDA reserves the arrays for all threads that the GPU holds, and lacks the memory";
   EXPECT_THAT(run(R"(
     #define LEVEL(name, next)                       \
       __attribute__((noinline)) int name(int n) {   \
