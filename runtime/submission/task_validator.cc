@@ -134,7 +134,7 @@ void TaskValidator::find_devices(Rank rank) {
     workload_.bytes = static_cast<double>(scheduler::bytes_of(uses_));
     workload_.stated_seconds = spec_.seconds;
   } else if (devices_.empty() && spec_.devices.empty()) {
-    devices_.emplace_back(scheduler_.devices().front().get());
+    devices_.push_back(scheduler_.devices().front().get());
   }
   if (devices_.empty()) {
     constexpr int kSuits = 32, kWorks = 16, kHasRoom = 1;  // The ranks lie between these.
@@ -146,7 +146,7 @@ void TaskValidator::find_devices(Rank rank) {
                         2 * suitability + (!memory || memory->could_fit(uses_) ? kHasRoom : 0);
       if (merit > best) devices_.truncate(0);
       best = std::max(best, merit);
-      if (merit == best) devices_.emplace_back(&device);
+      if (merit == best) devices_.push_back(&device);
     };
     for_each_allowed_device(consider);
     if ((best & kHasRoom) != 0) return;

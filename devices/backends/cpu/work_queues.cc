@@ -65,7 +65,8 @@ void WorkQueues::Queue::note_taken(std::size_t count, Deadline now) {
     counted_from = now;
     taken = 0;
   }
-  if ((taken += count) < kBurstJobs) return;
+  taken += count;
+  if (taken < kBurstJobs) return;
   taken = 0;
   counted_from = now + kBurstPause;
   lease_holder.store(nullptr, std::memory_order_relaxed);
