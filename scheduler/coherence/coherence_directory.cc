@@ -369,10 +369,9 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
     cell.failure = bad->producer->failure();
   if (cell.failure) op.inherit(cell.failure);
   if (op.is_poisoned()) return;
-  const bool is_read_from_caller = external_uses_ && is_writing(mode) && external_ == host_.get() &&
-                                   find_copy(cell, target) == nullptr &&
-                                   find_copy(cell, *external_) != nullptr;
   const Copy* const present = find_copy(cell, target);
+  const bool is_read_from_caller = external_uses_ && is_writing(mode) && external_ == host_.get() &&
+                                   present == nullptr && find_copy(cell, *external_) != nullptr;
   const OpRef& producer = (present != nullptr ? *present : fetch(cell, part, target, &op)).producer;
   if (producer) op.add_dependency(*producer, EdgeKind::kData);
   // The op's claim is about to drop the copy, in which a publication would find the transfer.
@@ -615,11 +614,12 @@ std::vector<InstanceRef> CoherenceDirectory::overlapping(const InstanceOwner& ow
 
 void CoherenceDirectory::add(InstanceRef instance) {
   const std::lock_guard lock(lock_);
-  if (index_of(*instance->owner()) == nullptr) {
-    indices_.emplace_front(instance->owner(), size());
+  RegionIndex<Instance*>* index = index_of(*instance->owner());
+  if (index == nullptr) {
+    index = &indices_.emplace_front(instance->owner(), size()).second;
     first_index_.store(indices_.begin(), std::memory_order_release);
   }
-  index_of(*instance->owner())->insert(instance->region(), instance.get());
+  index->insert(instance->region(), instance.get());
   instances_.insert(std::move(instance));
 }
 

@@ -173,8 +173,11 @@ void Op::add_helper(Op& helper) {
   const DeviceState& theirs = *earlier.find_device_state();
   if (theirs.may_fail_late) return false;
   const QueuePoint point = {theirs.queue, earlier.value()};
-  is_building&& waits_for_nothing() ? device_state().add_wait(point, theirs.depth)
-                                    : add_wait(point, theirs.depth);
+  if (is_building && waits_for_nothing()) {
+    device_state().add_wait(point, theirs.depth);
+  } else {
+    add_wait(point, theirs.depth);
+  }
   return true;
 }
 
