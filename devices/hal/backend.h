@@ -176,13 +176,23 @@ class CommandSink {
   virtual void with_native(const std::function<void(void* handle)>& function) = 0;
 };
 
+/// The room for commands that a driver divides among several queues in a way that it does not tell.
+/// The layers above count the load.
+struct SharedRoom {
+  std::size_t capacity = 0;
+  std::atomic<std::size_t> load{0};
+};
+
 /// A queue, which is in order unless its options say otherwise. No call waits for the device. Once
 /// an event is recorded, all earlier work starts with no further call. One thread calls the queue
 /// at a time, and the queue is idle when it is destroyed.
 class Queue : public CommandSink {
  public:
-  /// How many commands the queue should hold at most. The driver takes some more without blocking.
-  virtual std::size_t capacity() const { return 512; }
+  /// How many commands a queue should hold at most. The driver takes some more without blocking.
+  static constexpr std::size_t kCapacity = 512;
+
+  /// Null if the queue's room is its own. The room outlives the queue.
+  virtual SharedRoom* shared_room() const { return nullptr; }
 
   /// An event that follows all work so far.
   virtual std::unique_ptr<Event> record() = 0;

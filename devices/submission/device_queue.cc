@@ -12,6 +12,12 @@
 namespace tideline {
 namespace {
 
+constexpr std::size_t kCapacity = backend::Queue::kCapacity;
+
+/// A queue takes so many commands even if other queues have filled the room that it shares with
+/// them. Their work may wait for long, and must not hold up this queue's.
+constexpr std::size_t kReservedRoom = 24;
+
 /// In a burst, the submitter records an event after so many pieces, and retires earlier ones.
 constexpr std::size_t kPiecesOfBurst = 64;
 
@@ -28,7 +34,7 @@ std::atomic<std::uint64_t> events_recorded{0};
 DeviceQueue::DeviceQueue(DeviceCore& device, const QueueOptions& options)
     : device_(device),
       queue_(device.backend().create_queue(options)),
-      max_load_(queue_->capacity()),
+      shared_room_(queue_->shared_room()),
       eager_events_after_idle_(events_are_cheap(options) ? kEagerEventsAfterIdle : 0),
       completions_(
           *this, /*spins=*/device.properties().type == DeviceType::kGpu && available_cpus() > 2) {}
@@ -45,7 +51,7 @@ DeviceQueue::~DeviceQueue() {
 
 std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits, Job* retry) {
   std::unique_lock lock(mutex_);
-  if (retry != nullptr && load() >= max_load_) {
+  if (retry != nullptr && is_filled(1)) {
     hold(*retry);
     return 0;
   }
@@ -64,7 +70,7 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   entry.commands = std::max<std::size_t>(entry.waited.size() + encoder.commands(), 1);
   commands_since_event_ += entry.commands;
   ++pieces_since_event_;
-  load_.store(load() + entry.commands, std::memory_order_relaxed);
+  set_load(load() + entry.commands);
   in_flight_.push_back(std::move(entry));
   note_slow_work(work, waits);
   last_value_.store(value);
@@ -95,9 +101,21 @@ void DeviceQueue::note_slow_work(const Work& work, std::span<const QueuePoint> w
   }
 }
 
+bool DeviceQueue::is_filled(std::size_t divisor) const {
+  return load() >= kCapacity / divisor ||
+         (shared_room_ != nullptr && load() >= kReservedRoom / divisor &&
+          shared_room_->load.load(std::memory_order_relaxed) >= shared_room_->capacity / divisor);
+}
+
+void DeviceQueue::set_load(std::size_t commands) {
+  if (shared_room_ != nullptr)
+    shared_room_->load.fetch_add(commands - load(), std::memory_order_relaxed);  // It may wrap.
+  load_.store(commands, std::memory_order_relaxed);
+}
+
 bool DeviceQueue::hold_if_half_full(Job& retry) {
   const std::lock_guard lock(mutex_);
-  if (load() < max_load_ / 2) return false;
+  if (!is_filled(2)) return false;
   hold(retry);
   return true;
 }
@@ -151,7 +169,7 @@ bool DeviceQueue::tail_wants_event(const Work& next) const {
   const bool are_attached = tail.attachment() == Work::Attachment::kToNext ||
                             next.attachment() == Work::Attachment::kToPrevious;
   // With several events in a full queue, it drains in steps and never runs empty.
-  return (eager_events_ != 0 && !are_attached) || commands_since_event_ >= max_load_ / 4 ||
+  return (eager_events_ != 0 && !are_attached) || commands_since_event_ >= kCapacity / 4 ||
          completions_.awaited_value() == last_value() || tail.is_watched();
 }
 
@@ -181,7 +199,7 @@ void DeviceQueue::record_event() {
     return set_fault(std::current_exception());
   }
   ++in_flight_.back().commands;
-  load_.store(load() + 1, std::memory_order_relaxed);
+  set_load(load() + 1);
   commands_since_event_ = pieces_since_event_ = 0;
   if (eager_events_ != 0) --eager_events_;
   device_.counters().events.fetch_add(1, std::memory_order_relaxed);
@@ -212,7 +230,7 @@ void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault) {
   std::unique_lock lock(mutex_);
   if (!fault) last_good_ = up_to;
   std::vector<Entry> ended;
-  ended.reserve(std::min(in_flight_.size(), max_load_ / 4));
+  ended.reserve(std::min(in_flight_.size(), kCapacity / 4));
   std::size_t freed = 0;
   while (!in_flight_.empty() && in_flight_.front().work->value() <= up_to) {
     freed += in_flight_.front().commands;
@@ -224,7 +242,7 @@ void DeviceQueue::retire(std::uint64_t up_to, const std::exception_ptr& fault) {
   for (; !kept_.empty() && kept_.front().first <= up_to; kept_.pop_front()) {
     released.push_back(std::move(kept_.front().second));
   }
-  load_.store(load() - freed, std::memory_order_relaxed);
+  set_load(load() - freed);
   // A retry may choose another queue, so an empty queue runs all retries: no later work may come to
   // wake them.
   for (std::size_t i = 0; !retries_.empty() && (i < freed || in_flight_.empty()); ++i) {

@@ -164,6 +164,9 @@ class DeviceQueue {
   /// known.
   QueuePoint slow_work() const;
   void note_slow_work(const Work& work, std::span<const QueuePoint> waits);
+  /// Whether the queue has used 1 / `divisor` of its room.
+  bool is_filled(std::size_t divisor) const;
+  void set_load(std::size_t commands);
   void hold(Job& retry);
   void enqueue_waits(std::span<const QueuePoint> waits, Entry& entry,
                      std::unique_lock<std::mutex>& lock);
@@ -182,7 +185,7 @@ class DeviceQueue {
   DeviceCore& device_;
   const QueueId id_ = next_queue_id();
   const std::unique_ptr<backend::Queue> queue_;
-  const std::size_t max_load_;
+  backend::SharedRoom* const shared_room_;
   const std::size_t eager_events_after_idle_;
 
   /// Keeps the ends of work in order. It is taken before `mutex_`.

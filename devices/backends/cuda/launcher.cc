@@ -110,7 +110,7 @@ bool Launcher::prefers_backlog() {
   const bool is_in_burst = pace.skip_command() || pace.begin_command(Deadline::clock::now());
   const std::uint64_t depth = ++commands_ - commands_seen_ended_.load(std::memory_order_relaxed);
   // The driver may soon block for this stream, and the backlog's thread serves other streams too.
-  const bool is_nearly_full = depth >= context_->stream_capacity() / 2 * 3;
+  const bool is_nearly_full = depth >= backend::Queue::kCapacity / 2 * 3;
   if (!has_spare_cpu || commands_ <= direct_until_ || is_nearly_full) return false;
   bursts::Backlog& backlog = context_->backlog();
   if (depth >= kDeepStream) return backlog.start();

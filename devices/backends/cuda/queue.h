@@ -20,7 +20,7 @@ class Queue final : public backend::Queue {
   void copy(const StridedCopy& copy) override;
   void fill(void* to, std::size_t bytes, std::span<const std::byte> pattern) override;
   std::size_t max_fill_pattern() const override { return 4; }
-  std::size_t capacity() const override { return context_->stream_capacity(); }
+  backend::SharedRoom* shared_room() const override { return &context_->gpu_load().commands; }
   std::unique_ptr<backend::Event> record() override;
   void wait(backend::Event& event) override;
   std::unique_ptr<backend::Timestamp> timestamp() override;

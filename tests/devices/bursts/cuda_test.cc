@@ -148,6 +148,18 @@ TEST_P(CudaBursts, TransfersAndEventsAmongThemKeepTheirOrder) {
   EXPECT_THAT(rt.download(x), Each(static_cast<int>(kSteps)));
 }
 
+TEST_P(CudaBursts, ManyThatEachHaveAnEventDoNotBlockTheirSubmitter) {
+  Runtime rt({.devices = GetParam()});
+  const Kernel increment = rt.compile(kKernels).kernel("increment");
+  const auto x = rt.buffer<int>(64);
+  std::vector<Task> handles(300);
+  pile_up(rt, x, [&] {
+    for (Task& handle : handles)
+      handle = rt.task().on(*rt.devices()[0]).launch(increment, {}, read_write(x));
+  });
+  EXPECT_THAT(rt.download(x), Each(300));
+}
+
 TEST_P(CudaBursts, RandomProgramsEqualASerialRun) {
   RandomOptions options{
       .runtime = {.devices = GetParam()}, .programs = 3, .steps = 500, .bursts = true};

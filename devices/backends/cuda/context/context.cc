@@ -1,10 +1,23 @@
 #include "devices/backends/cuda/context/context.h"
 
+#include <map>
+
 #include "base/errors.h"
 #include "devices/backends/cuda/context/stall.h"
 #include "devices/backends/cuda/loader/status.h"
 
 namespace tideline::cuda {
+namespace {
+
+GpuLoad& load_of(CUdevice device) {
+  // Never destroyed, as queues may work until the process ends.
+  static auto& mutex = *new std::mutex;
+  static auto& loads = *new std::map<CUdevice, GpuLoad>;
+  const std::lock_guard lock(mutex);
+  return loads[device];
+}
+
+}  // namespace
 
 CurrentContext::CurrentContext(CUcontext context) noexcept : context_(context) {
   api().cuCtxGetCurrent(&previous_);
@@ -40,6 +53,7 @@ Context::Context(const DeviceSpec& spec) {
   TIDELINE_CUDA(cuDeviceGet, &device_, static_cast<int>(spec.ordinal));
   TIDELINE_CUDA(cuDevicePrimaryCtxRetain, &handle_, device_);
   primary_ = {handle_, ReleasePrimary{device_}};
+  gpu_load_ = &load_of(device_);
   multiprocessors_ = device_attribute(device_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   max_pitch_ = device_attribute(device_, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
   if (spec.parts != 0) split(spec);
@@ -52,7 +66,6 @@ Context::Context(const DeviceSpec& spec) {
 void Context::split(const DeviceSpec& spec) {
   CUdevResource whole{};
   TIDELINE_CUDA(cuDeviceGetDevResource, device_, &whole, CU_DEV_RESOURCE_TYPE_SM);
-  parts_ = spec.parts;
   auto parts = static_cast<unsigned>(spec.parts);
   unsigned size = whole.sm.smCount / parts;
   for (; size != 0; --size) {

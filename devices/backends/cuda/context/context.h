@@ -13,6 +13,7 @@
 
 #include "devices/backends/cuda/bursts/backlog.h"
 #include "devices/backends/cuda/bursts/chains.h"
+#include "devices/backends/cuda/context/gpu_load.h"
 #include "devices/backends/cuda/loader/api.h"
 
 namespace tideline::cuda {
@@ -52,9 +53,7 @@ class Context {
   CUcontext primary() const { return primary_.get(); }
   std::size_t multiprocessors() const { return multiprocessors_; }
 
-  /// The driver blocks once a hardware queue holds about 1,024 commands, and a stream from each
-  /// part of a GPU may share one. This is half of a stream's share.
-  std::size_t stream_capacity() const { return std::max<std::size_t>(512 / parts_, 8); }
+  GpuLoad& gpu_load() const { return *gpu_load_; }
 
   /// Whether a copy needs a command for each row. Rows beyond the driver's largest pitch are few.
   bool copies_by_row(const StridedCopy& copy) const {
@@ -89,7 +88,7 @@ class Context {
   std::unique_ptr<std::remove_pointer_t<CUcontext>, ReleasePrimary> primary_;
   std::unique_ptr<std::remove_pointer_t<CUgreenCtx>, DestroyGreen> green_;
   CUcontext handle_ = nullptr;
-  std::size_t parts_ = 1;  // Of the GPU.
+  GpuLoad* gpu_load_ = nullptr;
   std::size_t multiprocessors_ = 0;
   std::size_t max_pitch_ = 0;
 

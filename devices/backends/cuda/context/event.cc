@@ -17,7 +17,7 @@ bool Event::query() {
 }
 
 void Event::wait() {
-  if (use_ == EventUse::kSleeping) {
+  if (use() == EventUse::kSleeping) {
     const CurrentContext current(context_->handle());
     return check(api().cuEventSynchronize(handle_), "work on the GPU");
   }

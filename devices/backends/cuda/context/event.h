@@ -10,9 +10,13 @@ namespace tideline::cuda {
 
 class Event final : public backend::Event {
  public:
+  /// The event is made for polling all the same, if the GPU has too many for sleeping on.
   explicit Event(std::shared_ptr<Context> context, EventUse use = EventUse::kPolling)
-      : context_(std::move(context)), use_(use), handle_(context_->take_event(use)) {}
-  ~Event() override { context_->give_back(handle_, use_); }
+      : context_(std::move(context)),
+        permit_(use == EventUse::kSleeping ? context_->gpu_load().permit_sleeping_event()
+                                           : nullptr),
+        handle_(context_->take_event(this->use())) {}
+  ~Event() override { context_->give_back(handle_, use()); }
 
   CUevent handle() const { return handle_; }
 
@@ -21,8 +25,10 @@ class Event final : public backend::Event {
   void wait() override;
 
  private:
+  EventUse use() const { return permit_ ? EventUse::kSleeping : EventUse::kPolling; }
+
   const std::shared_ptr<Context> context_;
-  const EventUse use_;
+  const GpuLoad::Permit permit_;
   CUevent handle_;
 };
 
