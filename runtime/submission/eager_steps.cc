@@ -95,9 +95,11 @@ detail::View TaskBuilder::Steps::make_partial(std::size_t count, const scheduler
 void TaskBuilder::Steps::add(const detail::TaskSpec& spec, const detail::LaunchWork& work,
                              Role role) {
   if (role == Role::kWork) {
+    if (spec.device != step_.spec_.device) chunk_ahead_ = nullptr;
     step_.spec_ = spec;
     awaited_.push_back(step_.add(work));
-    const scheduler::Op& op = *detail::Internals::op(awaited_.back());
+    scheduler::Op& op = *detail::Internals::op(awaited_.back());
+    if (is_queued(op.route())) chunk_ahead_ = &op;
     if (op.trace_id() == 0 || !task_.spec_.is_split) return;
     traced_chunks_.push_back(op.trace_id());
     return op.context().tracer().on_placed(

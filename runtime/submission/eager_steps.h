@@ -38,6 +38,9 @@ class TaskBuilder::Steps final : public StepSink, public TaskValidator {
   /// What the steps share. It is null if the task needs none.
   scheduler::Prelude* prelude() const { return prelude_.get(); }
   const std::vector<scheduler::Partial>& partials() const { return partials_; }
+  /// The previous chunk, if the next one goes to the same device's queues. In two queues, a share's
+  /// interior could start first and fill the device, and its edges would end last.
+  scheduler::Op* chunk_ahead() const { return chunk_ahead_; }
 
   void begin(std::span<const scheduler::Use> uses, std::size_t awaited_steps) override;
   detail::View make_partial(std::size_t count, const scheduler::Reducer& reducer,
@@ -66,6 +69,7 @@ class TaskBuilder::Steps final : public StepSink, public TaskValidator {
   std::unique_ptr<scheduler::Prelude> prelude_;
   std::vector<scheduler::Partial> partials_;
   std::vector<Task> awaited_;
+  scheduler::Op* chunk_ahead_ = nullptr;
   std::vector<trace::Id> traced_chunks_;
   std::optional<Trampoline> scope_;
   std::optional<scheduler::Op::Running> no_parent_;

@@ -62,7 +62,10 @@ class TaskBuilder::Submission : public TaskValidator {
       : TaskValidator(*builder.scheduler_, builder.spec_, /*is_recorded=*/false),
         builder_(builder) {}
 
-  scheduler::Edges edges() const { return {after_, builder_.points_, builder_.signals_, prelude_}; }
+  scheduler::Edges edges() const {
+    return {after_, builder_.points_, builder_.signals_, prelude_,
+            builder_.whole_ != nullptr ? builder_.whole_->chunk_ahead() : nullptr};
+  }
 
   /// Called once the work is taken. `count` is that of `Range::from`, with its `most`.
   void take_prelude(const detail::View* count = nullptr, std::size_t most = 0) {

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <set>
 #include <thread>
 #include <utility>
 
@@ -151,6 +153,30 @@ TEST(Split, NodeStandsForAllChunksInEdges) {
   graph.precede(graph.task().call([&] { seen.push_back(launches()); }), split);
   graph.compile().run().wait();
   EXPECT_THAT(seen, ElementsAre(0, 4));
+}
+
+TEST(Split, ASharesEdgesRunAheadOfItsInteriorInOneQueue) {
+  const auto duration = [](const SimCommand& command) {
+    return std::chrono::nanoseconds(200 * command.work_items);
+  };
+  Machine machine({.devices = "sim:0-2", .sim = {.duration = duration}});
+  auto u = machine.rt.buffer<int>(64 * 300), v = machine.rt.buffer<int>(64 * 300);
+  const auto step = [&] {
+    machine.split().launch(machine.blur, Range{64, 300}, read(u, halo(1)), write(v, part), 1);
+    std::swap(u, v);
+    machine.rt.wait_all();
+  };
+  for (int warm_up = 0; warm_up < 20; ++warm_up) step();
+  machine.rt.start_trace();
+  step();
+  const Trace trace = machine.rt.stop_trace();
+  std::multiset<std::size_t> tracks_of_middle;
+  for (const Trace::Span& span : trace.spans) {
+    if (!span.reason.empty() && trace.tracks[span.track].device == "sim:1")
+      tracks_of_middle.insert(span.track);
+  }
+  ASSERT_EQ(tracks_of_middle.size(), 3);
+  EXPECT_THAT(tracks_of_middle, Each(*tracks_of_middle.begin()));
 }
 
 TEST(Split, DevicesHoldTheirRowsAndOnlyHalosMove) {
