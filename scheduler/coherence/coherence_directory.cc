@@ -238,6 +238,7 @@ const CoherenceDirectory::Copy* CoherenceDirectory::find_copy(const Cell& cell,
     return can_transfer(*copy.instance, target) ? 1 : 3;
   };
   const Copy* source = std::ranges::min_element(cell.copies, {}, distance);
+  if (distance(*source) == 0) target.count_local_transfer();
   if (distance(*source) == 3) {
     source = &fetch(cell, part, locked_host(), reader);
     if (is_in_host_memory(target)) return fetch(cell, part, target, reader);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -69,6 +70,8 @@ class Instance : public std::enable_shared_from_this<Instance> {
     std::int64_t interval = 0;
     std::uint32_t growths = 0;  ///< How often its bytes have moved to a larger instance.
     std::uint32_t leases = 0;
+    /// At so many `local_transfers`, the owner next considers a merge with its neighbours.
+    std::size_t merge_review = 4;
     EvictionState eviction_state = kBusy;
     bool is_new = true;  ///< It has yet to take over from the older instances that it covers.
   };
@@ -95,6 +98,10 @@ class Instance : public std::enable_shared_from_this<Instance> {
     for (const OpRef& user : block_.former_users) op.add_dependency(*user, EdgeKind::kOrderOnly);
   }
 
+  /// How many transfers have come from other instances of the same device.
+  std::size_t local_transfers() const { return local_transfers_.load(std::memory_order_relaxed); }
+  void count_local_transfer() { local_transfers_.fetch_add(1, std::memory_order_relaxed); }
+
   /// Keeps `charge` until the memory is freed. The caller must share the instance.
   void keep(std::shared_ptr<void> charge) { charge_ = std::move(charge); }
 
@@ -110,6 +117,7 @@ class Instance : public std::enable_shared_from_this<Instance> {
   MemoryBlock block_;
   const std::shared_ptr<InstanceOwner> owner_;
   std::shared_ptr<void> charge_;
+  std::atomic<std::size_t> local_transfers_{0};
 };
 
 }  // namespace tideline::scheduler

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/errors.h"
 #include "scheduler/coherence/buffer_state.h"
+#include "scheduler/memory/neighbours.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -194,6 +195,8 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
     CoherenceDirectory& directory = part.buffer->directory();
     InstanceRef instance = directory.find(*this, part.region);
     if (instance) {
+      if (may_allocate && instance->local_transfers() >= instance->books.merge_review)
+        merge_with_neighbours(instance, part);
       if (may_allocate) evictor_.touch(*instance);
     } else if (std::shared_ptr<std::byte> shared = directory.host_memory_for(device_)) {
       instance = add_instance(directory, linear(0, directory.size()), {std::move(shared)});
@@ -212,6 +215,19 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
     instances.push_back(std::move(instance));
   }
   return complete;
+}
+
+/// May replace `instance`, which serves `part`, with a new one that will take in its neighbours.
+[[gnu::noinline]] void MemorySpace::merge_with_neighbours(InstanceRef& instance,
+                                                          const Footprint::Part& part) {
+  instance->books.merge_review = 2 * instance->local_transfers();
+  // Where memory may run short, small instances are better, since each can be evicted alone.
+  if (buffers_.total_bytes() > capacity() / 2) return;
+  const std::optional<Region> region = region_with_neighbours(*instance);
+  CoherenceDirectory& directory = part.buffer->directory();
+  if (!region || !serves(*region, part.region) || directory.find(*this, *region)) return;
+  if (auto memory = try_allocate(region->bytes(), std::max(directory.alignment(), kWidestAccess)))
+    instance = add_instance(directory, *region, {std::move(memory)});
 }
 
 /// Makes the smallest instances that hold `uses` and the `displaced` pins, or makes nothing and

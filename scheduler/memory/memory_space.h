@@ -92,6 +92,7 @@ class MemorySpace final : public InstanceOwner,
   bool is_blocked_by_pins(std::span<const Use> uses) const;
   bool find_or_make(const Op& op, const Footprint& footprint, Instances& instances,
                     bool may_allocate);
+  void merge_with_neighbours(InstanceRef& instance, const Footprint::Part& part);
   bool make_afresh(std::span<const Use> uses, const std::vector<Use>& displaced,
                    bool as_one_block = false);
   std::vector<Use> displaced_pins() const;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -74,6 +75,40 @@ TEST_P(AtScale, AGrowingSliceTakesAFewTimesItsSize) {
     const std::vector<char> result = machine.rt.download(rows);
     for (std::size_t row = 0; row < count; ++row) ASSERT_EQ(result[row * width], 1) << row;
   }
+}
+
+/// Steps of a stencil in eight bands. Returns how many copies the last step has made.
+std::size_t copies_of_last_step_in_bands(std::size_t memory_limit) {
+  constexpr std::size_t kBand = 64 * kKibi, kSteps = 8;
+  std::atomic<std::size_t> copies = 0;
+  const auto count = [&](const SimCommand& command) {
+    copies += command.kernel.empty() ? 1 : 0;
+    return SimFault::kNone;
+  };
+  Runtime rt({.devices = "sim:0", .memory_limit = memory_limit, .sim = {.inject = count}});
+  const Kernel shift = rt.compile(R"(kernel void f(global const int* in, global int* out) {
+    out[get_global_id(0)] = in[get_global_id(0) + 2]; })")
+                           .kernel("f");
+  std::vector<int> numbers(8 * kBand + 2);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  Buffer<int> from = rt.buffer(numbers), to = rt.buffer(numbers);
+  for (std::size_t step = 0; step < kSteps; ++step, std::swap(from, to)) {
+    copies = 0;
+    for (std::size_t first = 0; first < 8 * kBand; first += kBand)
+      rt.task().launch(shift, Range{kBand}, read(from.slice(first, kBand + 2)),
+                       write(to.slice(first + 1, kBand)));
+    rt.wait_all();
+  }
+  const std::size_t of_last_step = copies;
+  for (int& number : std::span(numbers).subspan(1))
+    number = std::min<int>(number + kSteps, 8 * kBand + 1);
+  EXPECT_EQ(rt.download(from), numbers);
+  return of_last_step;
+}
+
+TEST(BandsWithHalos, ComeToShareOneBlockUnlessMemoryIsShort) {
+  EXPECT_EQ(copies_of_last_step_in_bands(0), 0);
+  EXPECT_GT(copies_of_last_step_in_bands(6 * kMebi), 0);
 }
 
 TEST_P(AtScale, ThePoolFollowsRequestsThatGrow) {
