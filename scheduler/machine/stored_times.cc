@@ -12,7 +12,7 @@ namespace {
 
 std::vector<std::string> cache_key_of(const Device& device) {
   const DeviceProperties& properties = device.properties();
-  return {"measured times, version 1", device.name(), properties.name, properties.driver_version,
+  return {StoredTimes::kFormat, device.name(), properties.name, properties.driver_version,
           str_format("{} units, {} lanes, checks {}", properties.compute_units, device.lanes(),
                      device.core().checks_bounds())};
 }

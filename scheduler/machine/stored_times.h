@@ -14,6 +14,9 @@ namespace tideline::scheduler {
 /// the format's version and a description of the hardware. The cache replaces an entry whole and
 /// checks it when it is read, so a race between processes can only lose measurements.
 struct StoredTimes {
+  /// Any change of the fields, or of their meaning, needs a new version.
+  static constexpr const char* kFormat = "measured times, version 1";
+
   struct Kernel {
     std::uint64_t fingerprint = 0;
     TimeModel model;

@@ -3,7 +3,11 @@
 #include <cmath>
 #include <cstdint>
 
+#include <fmt/ranges.h>
 #include <gtest/gtest.h>
+
+#include "devices/compiler/format/archive.h"
+#include "scheduler/machine/stored_times.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -21,6 +25,16 @@ TEST(TimeModel, CoversOnlyWhatIsNearItsObservations) {
   EXPECT_TRUE(model.covers(at(12)));
   EXPECT_FALSE(model.covers(at(13)));
   EXPECT_FALSE(model.covers(at(10, 3)));
+}
+
+TEST(StoredTimesFormat, ChangesOnlyWithItsVersion) {
+  StoredTimes times{.kernels = {{7, {}}}, .links = {{"cpu", 0.5}}};
+  times.kernels[0].model.observe(at(1, 2), 4);
+  EXPECT_STREQ(StoredTimes::kFormat, "measured times, version 1");
+  EXPECT_EQ(fmt::format("{:02x}", fmt::join(compiler::serialize(times), "")),
+            "01000000070000000000000001000000000008001000000000000000000000000000004000000800"
+            "10000000000000000000000000000800100000000000000000000000000000000000000000000000"
+            "00000000000000000000000000000000000000000100000003000000637075000000000000e03f");
 }
 
 TEST(TimeModel, FindsTheScalarThatMatters) {

@@ -12,6 +12,7 @@
 
 #include <tideline/tideline.h>
 
+#include "tests/runtime/gpus/fixture.h"
 #include "tests/support/errors.h"
 
 namespace tideline {
@@ -85,18 +86,17 @@ TEST_F(LikeTasks, AnUrgentRunPassesThoseThatAreQueued) {
 }
 
 TEST_F(LikeTasks, AnUrgentRunPassesThoseThatAreEnqueued) {
-  // Each run sleeps for some milliseconds in its queue, so all are enqueued before the first ends.
-  Runtime slow({.devices = "sim:0", .sim = {.max_delay = 4ms}});
-  const Buffer<int> state = slow.buffer<int>(1);
-  const Graph step = slow.graph();
+  Runtime queued({.devices = "sim:0"});
+  const Buffer<int> state = queued.buffer<int>(1);
+  const Graph step = queued.graph();
   for (int i = 0; i < 2; ++i) step.task().fill(state, i);
   const Plan plan = step.compile();
+  test::Spinner spinner(queued, *queued.devices()[0]);
+  spinner.hold(state);
   Task last;
   for (int run = 0; run < 50; ++run) last = plan.run();
-  const auto finished = make_host_signal();
-  slow.task().priority(1).signals(finished->at(1)).run(plan, bind(state, slow.buffer<int>(1)));
-  last.wait();
-  EXPECT_EQ(finished->value(), 1);
+  EXPECT_TRUE(queued.task().priority(1).run(plan, bind(state, queued.buffer<int>(1))).wait(10s));
+  EXPECT_FALSE(last.done());
 }
 
 TEST_F(LikeTasks, ARunThatWaitsForAnEarlierOneDoesNotKeepItFromItsSlot) {
