@@ -31,7 +31,7 @@ Task submit_run(const RunRequest& request, const detail::TaskSpec& spec,
   scheduler::RunSpec run{.plan = request.plan,
                          .table = request.substitutions.empty()
                                       ? plan.default_table()
-                                      : std::make_shared<scheduler::BindingTable>(
+                                      : scheduler::share_in_op_memory<scheduler::BindingTable>(
                                             *plan.default_table(), recorded, request.substitutions),
                          .name = spec.name,
                          .location = spec.location,

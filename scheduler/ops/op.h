@@ -487,10 +487,8 @@ class Op final : public Job, public Work {
   };
 
   /// State that a plain task on the CPU does not need, allocated at its first use.
-  struct Details {
+  struct Details : InOpMemory {
     ~Details() { delete extras.load(std::memory_order_relaxed); }
-    static void* operator new(std::size_t bytes) { return allocate_op_memory(bytes); }
-    static void operator delete(void* block) { free_op_memory(block, sizeof(Details)); }
 
     DeviceState device;
     Signals signals;

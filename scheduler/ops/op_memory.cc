@@ -137,7 +137,8 @@ ThreadCaches& own_caches() {
 }  // namespace
 
 void* allocate_op_memory(std::size_t bytes) {
-  if (kSanitized || bytes > kLargestKeptOp) return ::operator new(bytes);
+  if (bytes > kLargestKeptOp) return ::operator new(bytes);
+  if (kSanitized) return ::operator new(bytes, std::align_val_t{kCacheLine});
   const std::size_t lines = divide_up(bytes, kCacheLine);
   if (caches_are_gone) {
     void* block = nullptr;
@@ -151,7 +152,8 @@ void* allocate_op_memory(std::size_t bytes) {
 }
 
 void free_op_memory(void* block, std::size_t bytes) noexcept {
-  if (kSanitized || bytes > kLargestKeptOp) return ::operator delete(block);
+  if (bytes > kLargestKeptOp) return ::operator delete(block);
+  if (kSanitized) return ::operator delete(block, std::align_val_t{kCacheLine});
   const std::size_t lines = divide_up(bytes, kCacheLine);
   if (caches_are_gone) return depot_for(lines).give(&block, 1);
   ThreadCache& cache = own_caches()[lines - 1];

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <utility>
+#include <vector>
 
 namespace tideline::scheduler {
 
@@ -8,6 +11,7 @@ namespace tideline::scheduler {
 inline constexpr std::size_t kLargestKeptOp = 1024;
 
 /// Memory for ops, which one thread allocates and another frees. That is the slow case of malloc.
+/// A block of up to `kLargestKeptOp` bytes starts a cache line.
 void* allocate_op_memory(std::size_t bytes);
 
 /// `bytes` must take as many cache lines as the block's size does, or both exceed `kLargestKeptOp`.
@@ -16,13 +20,40 @@ void free_op_memory(void* block, std::size_t bytes) noexcept;
 /// Frees the memory that no op uses, except for the blocks in other threads' caches.
 void trim_op_memory();
 
-/// For an op's own containers, which are also allocated and freed on different threads.
+/// For the other state of an op or a run, which is also allocated and freed on different threads.
 template <class T>
 struct OpAllocator {
-  T* allocate(std::size_t count) { return static_cast<T*>(allocate_op_memory(count * sizeof(T))); }
-  void deallocate(T* block, std::size_t count) noexcept {
-    free_op_memory(block, count * sizeof(T));
+  using value_type = T;
+
+  OpAllocator() = default;
+  template <class Other>
+  OpAllocator(const OpAllocator<Other>&) {}
+
+  T* allocate(std::size_t count) {
+    return is_kept(count) ? static_cast<T*>(allocate_op_memory(count * sizeof(T)))
+                          : std::allocator<T>().allocate(count);
   }
+  void deallocate(T* block, std::size_t count) noexcept {
+    is_kept(count) ? free_op_memory(block, count * sizeof(T))
+                   : std::allocator<T>().deallocate(block, count);
+  }
+  static bool is_kept(std::size_t count) { return count * sizeof(T) <= kLargestKeptOp; }
+
+  friend bool operator==(OpAllocator, OpAllocator) { return true; }
+};
+
+template <class T>
+using OpVector = std::vector<T, OpAllocator<T>>;
+
+template <class T, class... Arguments>
+std::shared_ptr<T> share_in_op_memory(Arguments&&... arguments) {
+  return std::allocate_shared<T>(OpAllocator<T>(), std::forward<Arguments>(arguments)...);
+}
+
+/// The base of a class whose objects `new` puts into op memory.
+struct InOpMemory {
+  static void* operator new(std::size_t bytes) { return allocate_op_memory(bytes); }
+  static void operator delete(void* block, std::size_t bytes) { free_op_memory(block, bytes); }
 };
 
 }  // namespace tideline::scheduler

@@ -9,8 +9,8 @@
 
 namespace tideline::scheduler {
 
-BindingTable::BindingTable(const Recorded& recorded, std::vector<Target> targets)
-    : targets_(std::move(targets)), value_offsets_{0} {
+BindingTable::BindingTable(const Recorded& recorded, std::span<const Target> targets)
+    : targets_(targets.begin(), targets.end()), value_offsets_{0} {
   for (const detail::ParamRef& param : recorded.params) {
     values_.insert(values_.end(), param->value.begin(), param->value.end());
     value_offsets_.push_back(values_.size());
@@ -36,7 +36,7 @@ BindingTable::BindingTable(const BindingTable& base, const Recorded& recorded,
 std::shared_ptr<const BindingTable> BindingTable::without_buffers(
     const std::shared_ptr<const BindingTable>& table) {
   if (table->bound_.empty()) return table;
-  const auto copy = std::make_shared<BindingTable>(*table);
+  const auto copy = share_in_op_memory<BindingTable>(*table);
   copy->bound_.clear();
   return copy;
 }
@@ -44,7 +44,7 @@ std::shared_ptr<const BindingTable> BindingTable::without_buffers(
 std::shared_ptr<const BindingTable> BindingTable::with_value(const Recorded& recorded,
                                                              std::uint32_t param,
                                                              std::uint64_t value) const {
-  const auto copy = std::make_shared<BindingTable>(*this);
+  const auto copy = share_in_op_memory<BindingTable>(*this);
   copy->set_value(param, std::as_bytes(std::span(&value, 1)).first(value_of(param).size()));
   copy->place_windows(recorded);
   return copy;

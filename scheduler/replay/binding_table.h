@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "scheduler/ops/op.h"
 #include "scheduler/planning/layout.h"
@@ -21,7 +20,7 @@ class BindingTable {
   };
 
   /// The table of a run with no substitutions. The buffers in `targets` must outlive its use.
-  BindingTable(const Recorded& recorded, std::vector<Target> targets);
+  BindingTable(const Recorded& recorded, std::span<const Target> targets);
 
   /// A copy of `base` with substitutions. Throws if they do not fit. The table keeps their buffers
   /// alive without being a handle, so that buffers which only pending runs use count towards the
@@ -42,7 +41,7 @@ class BindingTable {
   void set_value(std::uint32_t param, std::span<const std::byte> value);
   void place_windows(const Recorded& recorded);
 
-  const std::vector<Target>& targets() const { return targets_; }
+  std::span<const Target> targets() const { return targets_; }
 
   /// The operand's bytes in this run, within the buffer that was recorded.
   const Region& region_of(const planning::Operand& operand) const {
@@ -75,11 +74,11 @@ class BindingTable {
  private:
   std::size_t amount(const detail::Amount& amount, std::uint32_t param) const;
 
-  std::vector<Target> targets_;
-  std::vector<std::shared_ptr<BufferState>> bound_;
-  std::vector<std::byte> values_;
-  std::vector<std::size_t> value_offsets_;
-  std::vector<Region> windows_;
+  OpVector<Target> targets_;
+  OpVector<std::shared_ptr<BufferState>> bound_;
+  OpVector<std::byte> values_;
+  OpVector<std::size_t> value_offsets_;
+  OpVector<Region> windows_;
 };
 
 }  // namespace tideline::scheduler

@@ -13,7 +13,7 @@ InFlightSlots::InFlightSlots(std::size_t limit, Scheduler& scheduler,
 
 std::shared_ptr<SlotLease> InFlightSlots::lease(int priority, std::shared_ptr<Lease> predecessor,
                                                 bool follows_all) {
-  auto lease = std::make_shared<Lease>(*this, priority);
+  auto lease = share_in_op_memory<Lease>(*this, priority);
   const std::lock_guard lock(mutex_);
   lease->number_ = ++clock_;
   if (follows_all) predecessor = std::exchange(last_lease_, lease).lock();
@@ -146,7 +146,7 @@ bool SlotLease::admit(Op& op, bool follows_tail) {
   return false;
 }
 
-void SlotLease::release(std::vector<OpRef> tail) {
+void SlotLease::release(OpVector<OpRef> tail) {
   const std::lock_guard lock(slots_.mutex_);
   if (std::exchange(is_released_, true)) return;
   if (slot_ != nullptr) {

@@ -70,7 +70,7 @@ class InFlightSlots {
   struct Entry {
     std::unique_ptr<InFlightSlot> slot;
     Lease* holder = nullptr;
-    std::vector<OpRef> tail = {};  // The last pieces of the last holder.
+    OpVector<OpRef> tail = {};  // The last pieces of the last holder.
     int tail_priority = 0;
     std::uint64_t released_at = 0;
   };
@@ -125,7 +125,7 @@ class InFlightSlots::Lease {
   /// Gives up the slot or the claim. The next holder waits for `tail`. Only the first call counts.
   /// Needs a `Trampoline`, and an active op or a `QuiescenceCounter::Hold`; so do `yield`,
   /// `exempt` and `make_eligible`.
-  void release(std::vector<OpRef> tail = {});
+  void release(OpVector<OpRef> tail = {});
 
   /// The run will not use a slot: its ops stop waiting for one. It must still call `release`. Needs
   /// what that does.
@@ -163,7 +163,7 @@ class InFlightSlots::Lease {
   const int priority_;
   std::uint64_t number_ = 0;
   InFlightSlot* slot_ = nullptr;  // It never changes once it is set, nor does `tail_`.
-  std::vector<OpRef> tail_;
+  OpVector<OpRef> tail_;
   std::atomic<bool> is_granted_{false};  // The run has its slot, and has not yielded.
 
   // These change under the lock of `slots_`.
@@ -171,8 +171,8 @@ class InFlightSlots::Lease {
   std::weak_ptr<Watched> watched_;
   std::shared_ptr<Lease> predecessor_;
   std::size_t chain_length_ = 0;  // At least the number of predecessors that have not released.
-  std::vector<std::shared_ptr<Lease>> dependants_;  // They become eligible at this one's release.
-  std::vector<OpRef> waiting_ops_;
+  OpVector<std::shared_ptr<Lease>> dependants_;  // They become eligible at this one's release.
+  OpVector<OpRef> waiting_ops_;
   std::size_t entry_ = 0;
   bool is_eligible_ = true;
   bool is_watched_ = false;

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
-#include <vector>
 
 #include "scheduler/ops/op.h"
 #include "scheduler/planning/layout.h"
@@ -38,7 +37,7 @@ struct PieceState {
 };
 
 /// The pieces of one run, and through them the progress of its tasks.
-class PieceStates : public std::vector<PieceState> {
+class PieceStates : public OpVector<PieceState> {
  public:
   PieceStates() = default;
   explicit PieceStates(const planning::Layout& layout)
@@ -51,8 +50,8 @@ class PieceStates : public std::vector<PieceState> {
   }
 
   /// The ops of the pieces that no piece waits for.
-  std::vector<OpRef> last_ops() const {
-    std::vector<OpRef> ops;
+  OpVector<OpRef> last_ops() const {
+    OpVector<OpRef> ops;
     for (planning::PieceId id = 0; id < size(); ++id) {
       if (layout_->pieces[id].is_last) ops.push_back((*this)[id].op);
     }

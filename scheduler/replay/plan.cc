@@ -99,7 +99,7 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
   for (const std::uint32_t block : layout().scratch.of_resource)
     targets.push_back(
         {(block != kNone ? scratch[block] : recorded_->buffers[targets.size()]).get(), 0});
-  default_table_ = std::make_shared<BindingTable>(*recorded_, std::move(targets));
+  default_table_ = std::make_shared<BindingTable>(*recorded_, targets);
 
   for (const planning::Operand& operand : graph().operands) {
     if (operand.has_bytes()) ++view_counts_[operand.resource];

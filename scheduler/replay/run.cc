@@ -55,7 +55,7 @@ Run::Ops Run::submit(const RunSpec& spec) {
       spec.round_of == nullptr
           ? Family::of(spec.plan->scheduler(), {}, spec.edges.after, spec.edges.time_points)
           : nullptr;
-  const auto run = std::make_shared<Run>(spec);
+  const auto run = share_in_op_memory<Run>(spec);
   const std::lock_guard lock(run->mutex_);
   Live& live = *run->live_;
   run->create_ops(spec);
@@ -278,7 +278,7 @@ std::shared_ptr<Lanes> Run::start_lanes(PieceId id, Lanes::Client& client) {
   const std::lock_guard lock(mutex_);
   PieceState& piece = live_->pieces[id];
   if (!piece.advance(Phase::kAdmitted, Phase::kRunning)) return nullptr;
-  piece.lanes = std::make_shared<Lanes>(
+  piece.lanes = share_in_op_memory<Lanes>(
       plan().layout(), plan().layout().pieces[id], in_flight_slot().pieces[id].timelines, client,
       *piece.op->device()->executor(), plan().priorities_of(id, priority_).first);
   live_->waiters.on_lanes_started(id);

@@ -113,7 +113,7 @@ class Run final : public CompositeOp, public Watched, public std::enable_shared_
 
  private:
   /// All that is dropped when the run finishes, since the summary op may stay in hazards for good.
-  struct Live : RunState {
+  struct Live : RunState, InOpMemory {
     explicit Live(const RunSpec& spec);
 
     const std::shared_ptr<Numbers> numbers;

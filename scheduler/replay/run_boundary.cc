@@ -52,6 +52,7 @@ std::pair<std::size_t, std::size_t> RunBoundary::shared_part(
 }
 
 void RunBoundary::enter_hazards(Op& summary, std::span<const Use> uses) {
+  inherited_.reserve(uses.size());
   // Reads go first, or one of their joins could come to wait for the summary op itself.
   for (const bool reads : {true, false}) enter_hazards(summary, uses, reads);
 }
@@ -119,7 +120,7 @@ void RunBoundary::for_each_predecessor(planning::NodeId node,
 
 void RunBoundary::for_each_conflict(const Use& use,
                                     const std::function<void(planning::NodeId, EdgeKind)>& visit) {
-  const std::vector<BindingTable::Target>& targets = table_.targets();
+  const std::span<const BindingTable::Target> targets = table_.targets();
   if (resources_by_buffer_.empty()) {
     resources_by_buffer_.reserve(targets.size());
     for (const BindingTable::Target& target : targets)

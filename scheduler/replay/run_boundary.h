@@ -34,7 +34,7 @@ class RunBoundary {
   /// Enters `summary` in the hazards for those uses, and notes the ops that were there. The hazards
   /// must be locked.
   void enter_hazards(Op& summary, std::span<const Use> uses);
-  const std::vector<Inherited>& inherited() const { return inherited_; }
+  std::span<const Inherited> inherited() const { return inherited_; }
 
   /// Calls `visit(earlier, use)` for each earlier op that the task conflicts with.
   void for_each_predecessor(planning::NodeId node,
@@ -56,10 +56,10 @@ class RunBoundary {
 
   const Plan& plan_;
   const BindingTable& table_;
-  std::vector<Inherited> inherited_;
+  OpVector<Inherited> inherited_;
   // These two are built at their first use.
   std::map<planning::ResourceId, InheritedIndex> inherited_by_resource_;
-  std::vector<std::pair<BufferState*, planning::ResourceId>> resources_by_buffer_;
+  OpVector<std::pair<BufferState*, planning::ResourceId>> resources_by_buffer_;
 };
 
 }  // namespace tideline::scheduler

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <utility>
 #include <vector>
@@ -37,7 +38,8 @@ class RunWaiters {
     bool follows = false;
   };
   /// By piece and index: the task that each waiter waits for. Those that wait for all come last.
-  using Waiters = std::multimap<std::pair<planning::PieceId, std::uint32_t>, Waiter>;
+  using Key = std::pair<planning::PieceId, std::uint32_t>;
+  using Waiters = std::multimap<Key, Waiter, std::less<Key>, OpAllocator<std::pair<const Key, Waiter>>>;
 
   bool order_after_all(Op& op, bool follows);
   bool order_after_conflicts(Op& op, const Use& use);

@@ -90,7 +90,7 @@ std::shared_ptr<const BindingTable> InnerPlan::table_for(const planning::Graph& 
                                                          const BindingTable& table,
                                                          const Op* op) const {
   const std::span<const std::uint32_t> ids = outer.operands_of[node];
-  const auto inner = std::make_shared<BindingTable>(*plan_->default_table());
+  const auto inner = share_in_op_memory<BindingTable>(*plan_->default_table());
   std::size_t index = 0;
   for (const planning::ResourceId resource : block_.resources) {
     const Use anchor = table.use_of(outer.operands[ids[index]]);

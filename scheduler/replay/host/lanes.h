@@ -9,6 +9,7 @@
 
 #include "base/small_vector.h"
 #include "devices/hal/backend.h"
+#include "scheduler/ops/op_memory.h"
 #include "scheduler/planning/layout.h"
 #include "scheduler/replay/host/concurrency_throttle.h"
 
@@ -113,8 +114,8 @@ class Lanes : public std::enable_shared_from_this<Lanes> {
   const std::uint32_t* const waits_;
   const std::uint32_t claimed_;
   std::atomic<std::uint32_t>* const timelines_;
-  std::vector<Head> heads_;
-  std::vector<std::atomic<bool>> is_owned_;  // By lane: whether it is some worker's own lane.
+  OpVector<Head> heads_;
+  OpVector<std::atomic<bool>> is_owned_;  // By lane: whether it is some worker's own lane.
   Client& client_;
   backend::HostExecutor& executor_;
   const int priority_;
