@@ -72,7 +72,7 @@ class NodeBuilder::Entry : public TaskValidator {
     append(create<scheduler::LaunchChoice>(0, std::move(launches)));
   }
 
-  void record(const detail::ClosureWork& work) {
+  [[gnu::flatten]] void record(const detail::ClosureWork& work) {
     take(work);
     node_.is_user_code = true;
     node_.is_recordable = spec_.is_capturable;

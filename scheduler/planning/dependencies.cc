@@ -45,7 +45,8 @@ class ResourceHazards {
   /// Creates the joins that an access will depend on, with `add_join(inputs)`. Joins precede their
   /// node, so call this for all of a node's accesses before the first `add`.
   template <class AddJoin, class OnInput>
-  void prepare(const Region& region, AccessMode mode, AddJoin add_join, OnInput on_input) {
+  [[gnu::noinline]] void prepare(const Region& region, AccessMode mode, AddJoin add_join,
+                                 OnInput on_input) {
     if (is_costly() && !indices_) build_indices();
     if (!indices_) return;
     if (mode == AccessMode::kRead)
@@ -69,15 +70,8 @@ class ResourceHazards {
         add_edge(earlier, earlier == cell.writer && needs_contents(mode) ? part.bytes() : 0);
       });
     };
-    if (indices_ && reads_only) {
-      indices_->readers.add(node, region);
-      for (const auto& [writer, part] : prepared_.front()) add_edge(writer, part.bytes());
-      return prepared_.pop_front();
-    }
-    if (indices_) {
-      indices_->writers.invalidate(region);
-      indices_->readers.take(region, add_conflicts);
-    }
+    if (indices_ && reads_only) return read_by_indices(node, region, add_edge);
+    if (indices_) write_in_indices(region, add_conflicts);
     const std::size_t cells_before = cells_.cells();
     std::size_t longest = 0;
     cells_.update(region, [&](Cell& cell, const Region& part) {
@@ -115,6 +109,19 @@ class ResourceHazards {
   static constexpr std::ptrdiff_t kStepsPerAccess = 32;
 
   Region whole() const { return scheduler::linear(0, cells_.size()); }
+
+  template <class AddEdge>
+  [[gnu::noinline]] void read_by_indices(NodeRef node, const Region& region, AddEdge add_edge) {
+    indices_->readers.add(node, region);
+    for (const auto& [writer, part] : prepared_.front()) add_edge(writer, part.bytes());
+    prepared_.pop_front();
+  }
+
+  template <class Visit>
+  [[gnu::noinline]] void write_in_indices(const Region& region, Visit visit_readers) {
+    indices_->writers.invalidate(region);
+    indices_->readers.take(region, visit_readers);
+  }
 
   template <class AddJoin, class OnInput>
   JoinTree::Inputs joined_writers(const Region& region, AddJoin add_join, OnInput on_input) {
@@ -204,7 +211,7 @@ class Analysis {
     return {next_id() - 1};
   }
 
-  void add(NodeId node) {
+  [[gnu::flatten]] void add(NodeId node) {
     if (options_.zeroes_scratch) add_zero_fills(node);
     const std::size_t first_input = result_.inputs.size();
     const auto note_inputs_of = [&](const Operand& operand) {
@@ -240,7 +247,7 @@ class Analysis {
     close_node();
   }
 
-  void add_zero_fills(NodeId node) {
+  [[gnu::noinline]] void add_zero_fills(NodeId node) {
     std::vector<Operand> fills;
     graph_.for_each_access(node, [&](const Operand& operand) {
       if (!graph_.resources[operand.resource].is_scratch) return;
@@ -348,10 +355,11 @@ std::vector<NodeId> topological_order(const Graph& graph, const CsrLists& predec
   return order;
 }
 
-CsrLists without_implied_edges(const CsrLists& predecessors) {
+[[gnu::flatten]] CsrLists without_implied_edges(const CsrLists& predecessors) {
   constexpr std::size_t kSteps = 256;
   CsrLists kept;
   kept.offsets.reserve(predecessors.offsets.size());
+  kept.items.reserve(predecessors.items.size());
   std::vector<NodeId> reached_from(predecessors.size(), kNone);
   std::vector<NodeId> candidates;
   std::vector<NodeId> open;
@@ -378,6 +386,7 @@ CsrLists without_implied_edges(const CsrLists& predecessors) {
     }
     kept.close();
   }
+  if (kept.items.size() < predecessors.items.size() / 4 * 3) kept.items.shrink_to_fit();
   return kept;
 }
 

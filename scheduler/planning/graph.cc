@@ -1,6 +1,7 @@
 #include "scheduler/planning/graph.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "base/errors.h"
@@ -15,21 +16,29 @@ void Graph::check_size(std::size_t size) {
         kMost);
 }
 
-NodeId Graph::add(Node node, std::string_view name, std::span<const Operand> node_operands) {
+[[gnu::flatten]] NodeId Graph::add(Node node, std::string_view name,
+                                   std::span<const Operand> node_operands) {
   check_size(std::max({size(), names_.size() + name.size(), operands_of.items.size()}));
   for (const Operand& operand : node_operands) operands_of.items.push_back(intern(operand));
   operands_of.close();
   node.name_end = static_cast<std::uint32_t>(names_.append(name).size());
   nodes.push_back(node);
+  any_.has_priority |= node.priority != 0;
+  any_.ignores_failures |= node.ignores_failures;
+  any_.is_numbered |= node.is_numbered;
+  any_.is_block |= node.is_block;
   return static_cast<NodeId>(size() - 1);
 }
 
-std::uint32_t Graph::add_choice(std::span<const DeviceId> devices) {
+ChoiceId Graph::add_choice(std::span<const DeviceId> devices) {
+  constexpr std::size_t kMost = std::numeric_limits<ChoiceId>::max();
   const auto known = std::ranges::find_if(
       choices, [&](const auto& choice) { return std::ranges::equal(choice, devices); });
-  if (known != choices.end()) return static_cast<std::uint32_t>(known - choices.begin());
+  if (known != choices.end()) return static_cast<ChoiceId>(known - choices.begin());
+  if (choices.size() == kMost)
+    raise(ErrorCode::kOutOfMemory, "a graph's tasks name at most {} sets of devices", kMost);
   choices.emplace_back(devices.begin(), devices.end());
-  return static_cast<std::uint32_t>(choices.size() - 1);
+  return static_cast<ChoiceId>(choices.size() - 1);
 }
 
 std::string_view Graph::name(NodeId node) const {
@@ -42,7 +51,7 @@ std::string Graph::label(NodeId node) const {
 }
 
 void Graph::add_extents(NodeId node, std::vector<Operand>& extents) const {
-  if (!nodes[node].is_block) return;
+  if (!any_.is_block || !nodes[node].is_block) return;
   for (const std::uint32_t id : operands_of[node]) {
     if (operands[id].is_extent) extents.push_back(operands[id]);
   }
@@ -79,9 +88,9 @@ Graph Graph::with(std::span<const AddedNode> added, const AddedBodies& bodies) c
       const bool is_fill = zeroed.has_bytes();
       result.add({.body = is_fill ? bodies.zero_fill : bodies.join,
                   .location = nodes[next].location,
-                  .choice = nodes[next].choice,
                   .priority = nodes[next].priority,
-                  .seconds = 0},
+                  .seconds = 0,
+                  .choice = nodes[next].choice},
                  is_fill ? "zero fill of scratch" : "join", {&zeroed, is_fill ? 1U : 0U});
     }
   });

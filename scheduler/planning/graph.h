@@ -30,6 +30,7 @@ using scheduler::needs_contents;
 using NodeId = std::uint32_t;
 using ResourceId = std::uint32_t;
 using DeviceId = std::uint32_t;  ///< A position among the machine's devices.
+using ChoiceId = std::uint16_t;  ///< An index into `Graph::choices`.
 inline constexpr std::uint32_t kNone = ~std::uint32_t{0};
 
 /// An argument of a node's body: a view of a buffer, or the value of a parameter.
@@ -59,15 +60,20 @@ struct Node {
   const scheduler::Workload* workload = nullptr;
   std::source_location location = {};
   std::uint32_t name_end = 0;
-  std::uint32_t choice = 0;  ///< An index into `Graph::choices`: the devices that it may run on.
   std::int32_t priority = 0;
-  float seconds = -1;         ///< Negative if the user gave no cost.
-  bool is_user_code = false;  ///< On a device that runs C++ code, the body may throw or block.
-  bool is_recordable = true;  ///< On other devices, the body's commands are the same in every run.
-  bool ignores_failures = false;
-  bool is_stateful = false;  ///< Each run needs its own copy of the body.
-  bool is_numbered = false;  ///< It may wait for what only a later task of the graph brings about.
-  bool is_block = false;     ///< The node stands for a graph of its own, such as a loop.
+  float seconds = -1;   ///< Negative if the user gave no cost.
+  ChoiceId choice = 0;  ///< The devices that it may run on.
+  /// On a device that runs C++ code, the body may throw or block.
+  bool is_user_code : 1 = false;
+  /// On other devices, the body's commands are the same in every run.
+  bool is_recordable : 1 = true;
+  bool ignores_failures : 1 = false;
+  /// Each run needs its own copy of the body.
+  bool is_stateful : 1 = false;
+  /// It may wait for what only a later task of the graph brings about.
+  bool is_numbered : 1 = false;
+  /// The node stands for a graph of its own, such as a loop.
+  bool is_block : 1 = false;
 
   /// Whether the node is a block that uses no memory itself, as the host runs its graph apart.
   bool is_host_block() const { return is_block && !is_recordable; }
@@ -101,7 +107,16 @@ class Graph {
   static void check_size(std::size_t size);
 
   NodeId add(Node node, std::string_view name, std::span<const Operand> node_operands);
-  std::uint32_t add_choice(std::span<const DeviceId> devices);
+  ChoiceId add_choice(std::span<const DeviceId> devices);
+
+  /// What is true of at least one node. Most graphs have none of it, and so need no pass for it.
+  struct Traits {
+    bool has_priority = false;
+    bool ignores_failures = false;
+    bool is_numbered = false;
+    bool is_block = false;
+  };
+  const Traits& any() const { return any_; }
 
   std::string_view name(NodeId node) const;
   /// Names a node for messages, as in `task "gemm" (cholesky.cc:88)`.
@@ -144,8 +159,9 @@ class Graph {
   std::uint32_t& bucket_of(const Operand& operand);
 
   std::string names_;
-  std::vector<std::uint32_t>
-      buckets_;  // A hash table of the ids of `operands`, with open addressing.
+  Traits any_;
+  /// A hash table of the ids of `operands`, with open addressing.
+  std::vector<std::uint32_t> buckets_;
 };
 
 }  // namespace tideline::planning

@@ -20,7 +20,7 @@ namespace {
 /// graph. So a piece must not make any of its nodes wait for one more numbered task.
 std::vector<std::uint32_t> find_cohorts(const Graph& graph, const CsrLists& edges) {
   std::vector<std::uint32_t> cohorts(graph.size());
-  if (std::ranges::none_of(graph.nodes, &Node::is_numbered)) return cohorts;
+  if (!graph.any().is_numbered) return cohorts;
   std::map<std::vector<std::uint32_t>, std::uint32_t> unions;
   std::vector<std::uint32_t> earlier;
   for (NodeId node = 0; node < graph.size(); ++node) {
@@ -54,6 +54,9 @@ class Planner {
         seen_(graph.operands.size(), kNone),
         leaders_(machine.devices.size()) {
     std::iota(leaders_.begin(), leaders_.end(), 0);
+    stands_alone_.reserve(graph.size());
+    for (NodeId node = 0; node < graph.size(); ++node)
+      stands_alone_.push_back(needs_own_piece(node));
   }
 
   /// Returns nothing if a joint piece cannot be planned.
@@ -78,14 +81,14 @@ class Planner {
 
   /// Whether `node` needs a piece of its own, because each run must call user code to enqueue it,
   /// because it must run even if other nodes fail, or because it is an op in its own right.
-  bool stands_alone(NodeId node) const {
+  bool needs_own_piece(NodeId node) const {
     const Node& task = graph_.nodes[node];
     if (task.ignores_failures || task.is_numbered || task.is_host_block()) return true;
     const DeviceModel& device = device_of(node);
     if (device.is_host()) return false;
-    return device.runs_host_code ? graph_.nodes[node].is_user_code
-                                 : !graph_.nodes[node].is_recordable;
+    return device.runs_host_code ? task.is_user_code : !task.is_recordable;
   }
+  bool stands_alone(NodeId node) const { return stands_alone_[node] != 0; }
 
   DeviceId leader_of(NodeId node) const { return leaders_[placement_.device(node)]; }
 
@@ -159,13 +162,14 @@ class Planner {
     std::vector<std::uint32_t> stages(graph_.size());
     std::uint32_t last = 0;
     for (NodeId node = 0; node < graph_.size(); ++node) {
+      const DeviceId leader = leader_of(node);
+      std::uint32_t stage = 0;
       for (const NodeId earlier : edges_[node]) {
-        const bool leaves = leader_of(earlier) != leader_of(node) ||
-                            cohorts_[earlier] != cohorts_[node] || stands_alone(earlier) ||
-                            stands_alone(node);
-        stages[node] = std::max(stages[node], stages[earlier] + (leaves ? 1 : 0));
+        const bool leaves = leader_of(earlier) != leader || cohorts_[earlier] != cohorts_[node] ||
+                            stands_alone(earlier) || stands_alone(node);
+        stage = std::max(stage, stages[earlier] + (leaves ? 1 : 0));
       }
-      last = std::max(last, stages[node]);
+      last = std::max(last, stages[node] = stage);
     }
     return CsrLists::group(last + 1, [&](auto emit) {
       for (NodeId node = 0; node < graph_.size(); ++node) emit(stages[node], node);
@@ -241,7 +245,9 @@ class Planner {
   std::vector<Operand> distinct_operands(std::span<const NodeId> nodes, std::uint32_t stamp,
                                          std::vector<std::uint32_t>& seen) const {
     std::vector<Operand> operands;
+    const auto is_seen = [&](std::uint32_t id) { return seen[id] == stamp; };
     for (const NodeId node : nodes) {
+      if (std::ranges::all_of(graph_.operands_of[node], is_seen)) continue;
       graph_.for_each_access(node, [&](const Operand& operand) {
         if (std::exchange(seen[&operand - graph_.operands.data()], stamp) != stamp)
           operands.push_back(operand);
@@ -278,7 +284,7 @@ class Planner {
     }
   }
 
-  void add_waits() {
+  [[gnu::flatten]] void add_waits() {
     CsrLists between;
     std::vector<PieceId> last_waiter(layout_.pieces.size(), kNone);
     layout_.waits.offsets.reserve(graph_.size() + 1);
@@ -423,7 +429,8 @@ class Planner {
   const Machine& machine_;
   CsrLists edges_;
   const std::vector<std::uint32_t> cohorts_;
-  std::vector<PieceId> seen_;  // By operand: the last piece that was found to use it.
+  std::vector<std::uint8_t> stands_alone_;  // By node: `needs_own_piece`.
+  std::vector<PieceId> seen_;               // By operand: the last piece that was found to use it.
   /// By device: the first of the devices whose nodes may share pieces with its own, or itself.
   std::vector<DeviceId> leaders_;
   Layout layout_;

@@ -53,7 +53,7 @@ Placement::Placement(const Graph& graph, const Dependencies& dependencies, const
   describe_machine(machine);
   describe_costs(graph, machine, measurements);
   describe_inputs(graph, dependencies, machine);
-  if (std::ranges::any_of(graph.nodes, &Node::priority)) {
+  if (graph.any().has_priority) {
     for (const Node& node : graph.nodes) priorities_.push_back(node.priority);
   }
   schedule_ = policies::place(task_graph(dependencies), machine_, policy);

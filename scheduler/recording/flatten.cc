@@ -208,12 +208,12 @@ class Flattener {
   /// Adds an empty node with the previous node's devices, or else with the first device.
   NodeId add_empty_node(std::string_view name, std::source_location location) {
     const planning::DeviceId first_device = 0;
-    const std::uint32_t choice =
+    const planning::ChoiceId choice =
         graph().size() != 0 ? graph().nodes.back().choice : graph().add_choice({&first_device, 1});
     return add_node({.body = &result_->arena().create<Body>(0),
                      .location = location,
-                     .choice = choice,
-                     .seconds = 0},
+                     .seconds = 0,
+                     .choice = choice},
                     name, {});
   }
 

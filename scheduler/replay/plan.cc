@@ -87,8 +87,6 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
                                  max_in_flight <= 1 && replay.method != ReplayMethod::kResident),
                 with_added_bodies(options)),
       max_in_flight_(max_in_flight != kInner ? max_in_flight : SIZE_MAX),
-      ignores_failures_(std::ranges::any_of(
-          graph().nodes, [](const planning::Node& node) { return node.ignores_failures; })),
       in_flight_slots_(max_in_flight_, *scheduler_, [this] { return make_slot(); }),
       windows_(graph().resources.size()),
       view_counts_(graph().resources.size()),
@@ -150,8 +148,7 @@ Plan::Plan(std::shared_ptr<Scheduler> scheduler, std::shared_ptr<const Recorded>
 /// Plans the inner graphs, and returns the graph with its blocks adapted to those plans.
 std::shared_ptr<const planning::Graph> Plan::plan_blocks(const planning::Options& options) {
   const planning::Graph& recorded = recorded_->graph;
-  if (std::ranges::none_of(recorded.nodes, &planning::Node::is_block))
-    return {recorded_, &recorded};
+  if (!recorded.any().is_block) return {recorded_, &recorded};
   const auto graph = std::make_shared<planning::Graph>();
   graph->resources = recorded.resources;
   graph->choices = recorded.choices;
@@ -237,6 +234,7 @@ std::string Plan::method_of(PieceId piece) const {
 }
 
 std::array<NodeId, 3> Plan::find_priority_nodes(const planning::Piece& piece) const {
+  if (!graph().any().has_priority) return {kNone, kNone, kNone};
   NodeId plain = kNone, lowest = kNone, highest = kNone;
   for (const NodeId node : std::span(layout().order).subspan(piece.begin, piece.size())) {
     const int priority = graph().nodes[node].priority;

@@ -62,7 +62,7 @@ class Plan {
   bool has_counts() const { return has_counts_; }
 
   /// Whether any of the plan's tasks is marked `.always()`.
-  bool ignores_failures() const { return ignores_failures_; }
+  bool ignores_failures() const { return graph().any().ignores_failures; }
   /// Whether planning has added the node, as a zero fill or a join.
   bool is_added(planning::NodeId node) const {
     return compiled_.recorded_id(node) >= recorded_->graph.size();
@@ -143,7 +143,6 @@ class Plan {
   std::vector<planning::NodeId> blocks_to_check_;  // Those with windows at any depth.
   bool has_counts_ = false;
   const std::size_t max_in_flight_;
-  const bool ignores_failures_;
   InFlightSlots in_flight_slots_;
   std::mutex numbering_;
   std::shared_ptr<const BindingTable> default_table_;

@@ -39,7 +39,8 @@ class RunWaiters {
   };
   /// By piece and index: the task that each waiter waits for. Those that wait for all come last.
   using Key = std::pair<planning::PieceId, std::uint32_t>;
-  using Waiters = std::multimap<Key, Waiter, std::less<Key>, OpAllocator<std::pair<const Key, Waiter>>>;
+  using Waiters =
+      std::multimap<Key, Waiter, std::less<Key>, OpAllocator<std::pair<const Key, Waiter>>>;
 
   bool order_after_all(Op& op, bool follows);
   bool order_after_conflicts(Op& op, const Use& use);

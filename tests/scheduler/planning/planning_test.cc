@@ -47,8 +47,8 @@ std::shared_ptr<Graph> random_graph(std::mt19937& random, const std::vector<Devi
            .mode = is_scratch ? AccessMode::kDiscard : static_cast<AccessMode>(below(4))});
     }
     const std::vector<DeviceId> one = {devices[below(devices.size())]};
-    graph->add({.choice = graph->add_choice(below(2) == 0 ? devices : one),
-                .seconds = 1e-5F * static_cast<float>(below(10))},
+    const ChoiceId choice = graph->add_choice(below(2) == 0 ? devices : one);
+    graph->add({.seconds = 1e-5F * static_cast<float>(below(10)), .choice = choice},
                std::to_string(node), operands);
     if (node != 0 && below(6) == 0) graph->edges.emplace_back(below(node), node);
   }
