@@ -194,6 +194,10 @@ class Queue : public CommandSink {
   /// Null if the queue's room is its own. The room outlives the queue.
   virtual SharedRoom* shared_room() const { return nullptr; }
 
+  /// A queue may gather launches on the host until its next event, to submit them together. This
+  /// forbids that, and submits them now, or allows it again.
+  virtual void allow_gathering(bool /*is_allowed*/) noexcept {}
+
   /// An event that follows all work so far.
   virtual std::unique_ptr<Event> record() = 0;
 

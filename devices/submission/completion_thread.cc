@@ -184,7 +184,10 @@ bool CompletionThread::await(const EventRef& recorded, Deadline busy_since) {
   while (is_urgent()) {
     if (spin()) return true;
   }
+  // No launch may wait for an event that this thread would record only after a long sleep.
+  queue_.allow_gathering(false);
   recorded->event->wait();
+  queue_.allow_gathering(true);
   return true;
 }
 

@@ -19,7 +19,7 @@ constexpr std::size_t kCapacity = backend::Queue::kCapacity;
 constexpr std::size_t kReservedRoom = 24;
 
 /// In a burst, the submitter records an event after so many pieces, and retires earlier ones.
-constexpr std::size_t kPiecesOfBurst = 64;
+constexpr std::size_t kPiecesOfBurst = 128;
 
 /// An event that is recorded late makes its waiter wait for more work than it needs. So the queue
 /// records events eagerly for the first work after it was idle, and after another queue has waited
@@ -203,6 +203,11 @@ void DeviceQueue::record_event() {
   commands_since_event_ = pieces_since_event_ = 0;
   if (eager_events_ != 0) --eager_events_;
   device_.counters().events.fetch_add(1, std::memory_order_relaxed);
+}
+
+void DeviceQueue::allow_gathering(bool is_allowed) {
+  const std::lock_guard lock(mutex_);
+  if (!fault_) queue_->allow_gathering(is_allowed);
 }
 
 void DeviceQueue::set_fault(std::exception_ptr fault) {

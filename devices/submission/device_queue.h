@@ -178,6 +178,7 @@ class DeviceQueue {
   void set_fault(std::exception_ptr fault);
 
   void retire(std::uint64_t up_to, const std::exception_ptr& fault);
+  void allow_gathering(bool is_allowed);
   // For the completion thread, which holds `lock` when it calls them.
   void retire_with_fault(std::unique_lock<std::mutex>& lock);
   void abandon_events(std::exception_ptr fault, std::unique_lock<std::mutex>& lock);

@@ -30,7 +30,7 @@ class DriverControl final : public Control {
   std::uint64_t stop_failing() override {
     const std::lock_guard lock(state().mutex);
     state().failure = {};
-    return state().failed_calls;
+    return std::exchange(state().failed_calls, 0);
   }
 
   ze_command_queue_desc_t last_queue() override {

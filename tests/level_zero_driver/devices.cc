@@ -75,6 +75,7 @@ void get_extensions(ze_driver_handle_t, std::uint32_t* count,
       {ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME, ZE_MAKE_VERSION(1, 0)},
       {ZE_MUTABLE_COMMAND_LIST_EXP_NAME, ZE_MAKE_VERSION(1, 0)},
       {ZE_KERNEL_MAX_GROUP_SIZE_PROPERTIES_EXT_NAME, ZE_MAKE_VERSION(1, 0)},
+      {ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME, ZE_MAKE_VERSION(1, 0)},
       {ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME, ZE_MAKE_VERSION(1, 0)}};
   const std::size_t offered = std::size(kAll) - (profile().maps_system_memory() ? 0 : 1);
   enumerate(profile().has_extensions() ? offered : 0, count, extensions,

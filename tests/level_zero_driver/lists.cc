@@ -101,7 +101,8 @@ void create_queue(ze_context_handle_t context, ze_device_handle_t device,
   make_with_engine<Queue>(handle, context, device, *description);
 }
 
-void submit_list(const Queue& queue, const std::shared_ptr<List>& list, Command& end) {
+/// `queue` is a command queue or an immediate list.
+void submit_list(const auto& queue, const std::shared_ptr<List>& list, Command& end) {
   require(!list->engine && list->is_closed, "lists", "it is immediate, or not closed");
   require(list->pending_uses == 0, "lists", "it is still running");
   require(list->context == queue.context, "contexts", "the list is another context's");
@@ -129,6 +130,21 @@ ze_result_t execute(ze_command_queue_handle_t handle, std::uint32_t count,
   }
   queue.engine->submit(end);
   return queue.engine->end_submission();
+}
+
+/// As in Intel's driver, an in-order list orders the whole of the lists with its other commands.
+ze_result_t append_lists(ze_command_list_handle_t handle, std::uint32_t count,
+                         ze_command_list_handle_t* lists, ze_event_handle_t signal,
+                         std::uint32_t wait_count, ze_event_handle_t* waits) {
+  List& immediate = get<List>(handle);
+  const Exclusive exclusive(immediate);
+  require(immediate.engine != nullptr, "lists", "it is not an immediate list");
+  if (const ze_result_t result =
+          append(immediate, {.precedes_later = true}, {.wait_count = wait_count, .waits = waits}))
+    return result;
+  Command end{.follows_earlier = true};
+  for (std::uint32_t i = 0; i < count; ++i) submit_list(immediate, share<List>(lists[i]), end);
+  return append(immediate, std::move(end), {.signal = signal});
 }
 
 ze_result_t synchronize_queue(ze_command_queue_handle_t queue, std::uint64_t timeout) {
@@ -167,6 +183,11 @@ std::shared_ptr<Event> event_for(const List& list, ze_event_handle_t handle) {
 }
 
 }  // namespace
+
+void add_appending_of_lists(ze_command_list_exp_dditable_t& table) {
+  table.pfnImmediateAppendCommandListsExp =
+      entry<"zeCommandListImmediateAppendCommandListsExp", append_lists>;
+}
 
 ze_result_t append(List& list, Command command, const Events& events) {
   if (list.context->is_lost()) return ZE_RESULT_ERROR_DEVICE_LOST;

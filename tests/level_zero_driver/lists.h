@@ -50,5 +50,6 @@ Command launch_command(const List& list, const std::shared_ptr<Kernel>& kernel, 
 
 /// Fills in the functions that append a command, of commands.cc.
 void add_commands(ze_command_list_dditable_t& table);
+void add_appending_of_lists(ze_command_list_exp_dditable_t& table);
 
 }  // namespace tideline::test_driver

@@ -92,5 +92,6 @@ ze_result_t zeGetCommandListExpProcAddrTable(ze_api_version_t version,
   table->pfnGetNextCommandIdExp = entry<"zeCommandListGetNextCommandIdExp", reserve_command_id>;
   table->pfnUpdateMutableCommandsExp =
       entry<"zeCommandListUpdateMutableCommandsExp", update_commands>;
+  add_appending_of_lists(*table);
   return ZE_RESULT_SUCCESS;
 }

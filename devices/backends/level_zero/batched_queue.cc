@@ -42,13 +42,9 @@ class BatchedQueue::BatchStore {
 
  private:
   std::unique_ptr<Batch> make() const {
-    auto list = typed<ze_command_list_desc_t>(ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC);
-    list.commandQueueGroupOrdinal = setup_.group.ordinal;
-    if (setup_.list_is_in_order()) list.flags = ZE_COMMAND_LIST_FLAG_IN_ORDER;
     const auto fence = typed<ze_fence_desc_t>(ZE_STRUCTURE_TYPE_FENCE_DESC);
     auto batch = std::make_unique<Batch>();
-    batch->list = TIDELINE_ZE_CREATE(OwnedList, zeCommandListCreate, setup_.context->handle(),
-                                     setup_.hardware.handle, &list);
+    batch->list = setup_.create_list();
     batch->fence = TIDELINE_ZE_CREATE(OwnedFence, zeFenceCreate, queue(), &fence);
     return batch;
   }

@@ -14,7 +14,7 @@ constexpr std::size_t kPatternsWorthReleasing = 256;
 /// A queue that is never idle stops there, and makes further fills from single bytes.
 constexpr std::size_t kMostDriverPatterns = 4096;
 
-OwnedList create_list(const Queue::Setup& setup) {
+OwnedList create_immediate_list(const Queue::Setup& setup) {
   ze_command_queue_desc_t description = setup.description();
   if (setup.list_is_in_order()) description.flags = ZE_COMMAND_QUEUE_FLAG_IN_ORDER;
   auto list = TIDELINE_ZE_CREATE(OwnedList, zeCommandListCreateImmediate, setup.context->handle(),
@@ -29,9 +29,11 @@ OwnedList create_list(const Queue::Setup& setup) {
 ImmediateQueue::ImmediateQueue(const Setup& setup, bool counter_events)
     : Queue(setup),
       counter_device_(counter_events && setup.list_is_in_order() ? setup.hardware.handle : nullptr),
-      list_(create_list(setup)) {}
+      list_(create_immediate_list(setup)),
+      gatherer_(setup, list_.get()) {}
 
 void ImmediateQueue::signal(Event& event) {
+  gatherer_.flush();
   event.append_to(list_.get());
   event.keep(list_);
 }
@@ -46,6 +48,17 @@ std::size_t ImmediateQueue::max_fill_pattern() const {
 }
 
 ze_command_list_handle_t ImmediateQueue::list() {
+  release_patterns_if_idle();
+  gatherer_.flush();
+  return list_.get();
+}
+
+ze_command_list_handle_t ImmediateQueue::list_for_launch() {
+  release_patterns_if_idle();
+  return gatherer_.list_for_launch();
+}
+
+void ImmediateQueue::release_patterns_if_idle() {
   // Whoever has waited for the queue has waited for an event, so the list is likely idle only then.
   if (std::exchange(ends_with_event_, false) && driver_patterns_ >= kPatternsWorthReleasing &&
       setup().context->features().has_list_synchronize() &&
@@ -53,13 +66,12 @@ ze_command_list_handle_t ImmediateQueue::list() {
                "zeCommandListHostSynchronize")) {
     driver_patterns_ = 0;
   }
-  return list_.get();
 }
 
 std::unique_ptr<Event> ImmediateQueue::submit(FillPatterns& patterns) {
   auto event = std::make_unique<Event>(setup().context, counter_device_);
   signal(*event);
-  event->on_submitted(patterns);
+  event->on_submitted(patterns, gatherer_.take_appended());
   ends_with_event_ = true;
   return event;
 }
@@ -67,7 +79,8 @@ std::unique_ptr<Event> ImmediateQueue::submit(FillPatterns& patterns) {
 void ImmediateQueue::drain() {
   // Synchronizing the list needs no new event, and the driver may have run out of events.
   if (setup().context->features().has_list_synchronize()) {
-    return TIDELINE_ZE_CALL(zeCommandListHostSynchronize, list(), UINT64_MAX);
+    gatherer_.try_flush();  // The earlier commands must end, even if these launches are lost.
+    return TIDELINE_ZE_CALL(zeCommandListHostSynchronize, list_.get(), UINT64_MAX);
   }
   FillPatterns none;
   submit(none)->wait();

@@ -28,6 +28,14 @@ OwnedCommandQueue Queue::Setup::create_command_queue() const {
                             hardware.handle, &queue);
 }
 
+OwnedList Queue::Setup::create_list() const {
+  auto list = typed<ze_command_list_desc_t>(ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC);
+  list.commandQueueGroupOrdinal = group.ordinal;
+  if (list_is_in_order()) list.flags = ZE_COMMAND_LIST_FLAG_IN_ORDER;
+  return TIDELINE_ZE_CREATE(OwnedList, zeCommandListCreate, context->handle(), hardware.handle,
+                            &list);
+}
+
 ze_command_queue_desc_t Queue::Setup::description() const {
   auto description = typed<ze_command_queue_desc_t>(ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC);
   description.ordinal = group.ordinal;
@@ -42,8 +50,7 @@ Queue::Queue(const Setup& setup)
       copy_policy_(*setup.context, setup.hardware.handle, setup.group, !setup.options.batched),
       timestamps_(std::make_shared<TimestampStore>(setup.context, setup.hardware.clock)) {}
 
-ze_command_list_handle_t Queue::next() {
-  ze_command_list_handle_t open = list();
+ze_command_list_handle_t Queue::next(ze_command_list_handle_t open) {
   if (needs_barrier_) TIDELINE_ZE_CALL(zeCommandListAppendBarrier, open, nullptr, 0, nullptr);
   needs_barrier_ = barriers_keep_order_;
   return open;
@@ -52,7 +59,7 @@ ze_command_list_handle_t Queue::next() {
 void Queue::launch(const backend::Function& function, const Grid& grid,
                    std::span<const std::byte> arguments) {
   const auto& own = static_cast<const Function&>(function);
-  ze_command_list_handle_t open = next();
+  ze_command_list_handle_t open = next(list_for_launch());
   own.for_each_part(grid, arguments, [&](const Grid& part, const std::byte* packed) {
     own.append_part(open, part, packed);
   });

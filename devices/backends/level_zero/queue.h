@@ -42,6 +42,8 @@ class Queue : public backend::Queue {
     /// The descriptor of an asynchronous queue or immediate list, with no flags.
     ze_command_queue_desc_t description() const;
     OwnedCommandQueue create_command_queue() const;
+    /// A regular list for the same group, which is in order if the queue's list is.
+    OwnedList create_list() const;
   };
 
   virtual QueueHandles handles() const = 0;
@@ -70,13 +72,15 @@ class Queue : public backend::Queue {
  private:
   /// The list that takes commands now.
   virtual ze_command_list_handle_t list() = 0;
+  virtual ze_command_list_handle_t list_for_launch() { return list(); }
   /// Submits the commands so far, followed by an event that takes over `patterns`.
   virtual std::unique_ptr<Event> submit(FillPatterns& patterns) = 0;
   /// Blocks until the device has ended all submitted commands.
   virtual void drain() = 0;
 
-  /// Returns the list for the next command, after a barrier if the order needs one.
-  ze_command_list_handle_t next();
+  /// Returns `open`, the list for the next command, after a barrier if the order needs one.
+  ze_command_list_handle_t next(ze_command_list_handle_t open);
+  ze_command_list_handle_t next() { return next(list()); }
 
   const Setup setup_;
   const bool barriers_keep_order_;

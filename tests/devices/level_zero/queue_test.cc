@@ -92,6 +92,11 @@ TEST_F(LevelZeroQueue, ASteadyChainOfTasksMakesNothingAndNeverWaits) {
   auto calls = calls_during([&] {
     for (int round = 0; round < 5; ++round) chain(100, nullptr);
   });
+  // The lists in which launches are gathered are made once, and used again.
+  EXPECT_LE(calls["zeCommandListCreate"], 3);
+  for (const char* name : {"zeCommandListCreate", "zeCommandListReset", "zeCommandListClose",
+                           "zeCommandListImmediateAppendCommandListsExp"})
+    calls.erase(name);
   EXPECT_THAT(calls, only_appends_and_polls());
   EXPECT_EQ(calls["zeCommandListAppendLaunchKernel"], 500);
   EXPECT_THAT(rt.download(sum), ElementsAre(750));

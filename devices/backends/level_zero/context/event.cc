@@ -37,9 +37,10 @@ void Event::append_to(ze_command_list_handle_t list) const {
 
 void Event::reset() { TIDELINE_ZE_CALL(zeEventHostReset, handle()); }
 
-void Event::on_submitted(FillPatterns& patterns) noexcept {
+void Event::on_submitted(FillPatterns& patterns, std::shared_ptr<const void> inner_lists) noexcept {
   is_submitted_ = true;
   patterns_.swap(patterns);
+  inner_lists_ = std::move(inner_lists);
 }
 
 bool Event::query() {

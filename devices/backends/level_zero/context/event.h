@@ -34,9 +34,9 @@ class Event : public backend::Event {
   /// Readies an ordinary event for another signal. No list may still signal it or wait for it.
   void reset();
 
-  /// Call it once that list is submitted. Keeps `patterns` alive, since the list may still read
-  /// them.
-  void on_submitted(FillPatterns& patterns) noexcept;
+  /// Call it once that list is submitted. Keeps `patterns` and `inner_lists` alive, since the list
+  /// may still read them.
+  void on_submitted(FillPatterns& patterns, std::shared_ptr<const void> inner_lists = {}) noexcept;
 
   bool query() override;
   void wait() override;
@@ -46,6 +46,7 @@ class Event : public backend::Event {
   const EventStore::PooledEvent pooled_;
   bool is_submitted_ = false;
   FillPatterns patterns_;
+  std::shared_ptr<const void> inner_lists_;
   std::shared_ptr<const void> signaller_;
 };
 

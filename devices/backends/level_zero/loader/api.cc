@@ -14,20 +14,15 @@ SharedLibrary open_loader() {
   }
 }
 
-Api load() {
+}  // namespace
+
+Api load_api() {
   const SharedLibrary loader = open_loader();
   Api table;
 #define TIDELINE_ZE_REQUIRE(name) table.name = loader.require<decltype(table.name)>(#name);
 #define TIDELINE_ZE_FIND(name) table.name = loader.find<decltype(table.name)>(#name);
   TIDELINE_ZE_REQUIRED(TIDELINE_ZE_REQUIRE)
   TIDELINE_ZE_OPTIONAL(TIDELINE_ZE_FIND)
-  return table;
-}
-
-}  // namespace
-
-const Api& api() {
-  static const Api table = load();
   return table;
 }
 

@@ -74,12 +74,13 @@ namespace tideline::level_zero {
 
 // The functions that an older loader lacks. A driver may lack one that the loader has, so check the
 // driver's version too.
-#define TIDELINE_ZE_OPTIONAL(X)            \
-  X(zeInitDrivers)                         \
-  X(zeCommandListGetNextCommandIdExp)      \
-  X(zeCommandListUpdateMutableCommandsExp) \
-  X(zeCommandListHostSynchronize)          \
-  X(zeEventCounterBasedCreate)             \
+#define TIDELINE_ZE_OPTIONAL(X)                  \
+  X(zeInitDrivers)                               \
+  X(zeCommandListGetNextCommandIdExp)            \
+  X(zeCommandListUpdateMutableCommandsExp)       \
+  X(zeCommandListImmediateAppendCommandListsExp) \
+  X(zeCommandListHostSynchronize)                \
+  X(zeEventCounterBasedCreate)                   \
   X(zelLoaderTranslateHandle)
 
 /// The loader's functions, under their own names.
@@ -91,8 +92,14 @@ struct Api {
 #undef TIDELINE_ZE_DECLARE
 };
 
+/// Only for `api`.
+Api load_api();
+
 /// Opens the loader at first use. Throws `kUnavailable` if this machine has none.
-const Api& api();
+inline const Api& api() {
+  static const Api table = load_api();
+  return table;
+}
 
 template <auto Function>
 struct Destroy {

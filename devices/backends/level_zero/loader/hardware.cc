@@ -173,7 +173,10 @@ DriverFeatures query_features(ze_driver_handle_t driver) {
     features.has_float_atomics |= name == ZE_FLOAT_ATOMICS_EXT_NAME;
     features.maps_system_memory |= name == ZE_EXTERNAL_MEMORY_MAPPING_EXT_NAME;
     features.has_mutable_lists |= name == ZE_MUTABLE_COMMAND_LIST_EXP_NAME;
+    features.appends_lists |= name == ZE_IMMEDIATE_COMMAND_LIST_APPEND_EXP_NAME;
   }
+  features.appends_lists &= features.api_version >= ZE_API_VERSION_1_9 &&
+                            api().zeCommandListImmediateAppendCommandListsExp != nullptr;
   features.has_mutable_lists &= features.api_version >= ZE_API_VERSION_1_9 &&
                                 api().zeCommandListUpdateMutableCommandsExp != nullptr;
   void* own_handle = driver;

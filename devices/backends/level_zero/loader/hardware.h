@@ -20,6 +20,7 @@ struct DriverFeatures {
   bool has_kernel_group_limit = false;  ///< It reports each kernel's largest group.
   bool has_float_atomics = false;       ///< It reports each device's atomics on floats.
   bool has_mutable_lists = false;   ///< It reports what each device can change in a closed list.
+  bool appends_lists = false;       ///< An immediate list can take a closed list as one command.
   bool maps_system_memory = false;  ///< It can make a host allocation of the process's own pages.
   /// The loader wraps the driver's handles, as it does for older drivers if there are several.
   bool is_wrapped = false;
