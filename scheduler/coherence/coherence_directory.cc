@@ -382,10 +382,11 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
 
 void CoherenceDirectory::claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target) {
   // The hazards order the op after tasks. These edges order it after transfers that no task waits
-  // for, such as a write-back.
+  // for, such as a write-back. The op's fetch has ordered it after the copy that it reads.
   for (Copy& copy : cell.copies) {
     copy.producer.drop_if_succeeded();
-    if (copy.producer) op.add_dependency(*copy.producer, EdgeKind::kOrderOnly);
+    const bool is_fetched = mode == AccessMode::kReadWrite && copy.instance == &target;
+    if (copy.producer && !is_fetched) op.add_dependency(*copy.producer, EdgeKind::kOrderOnly);
   }
   // An op on the host releases its successors only when it has ended, so it need not be noted as a
   // producer. The transfer of its input stays noted, for a publication to wait for.

@@ -365,7 +365,8 @@ void Dispatcher::finish(Op& op) noexcept {
       return op.await_children();
     }
     if (choice_of(op) != nullptr) open_choices_.on_end(op);
-    if (before != Op::State::kCancelled) report(op);  // A cancellation has reported already.
+    // A cancellation has reported already.
+    if (before != Op::State::kCancelled && (op.is_poisoned() || op.has_signals())) report(op);
     // Once an op is enqueued, later ops may have claimed its outputs. They learn of its failure
     // from the coherence directory's producers. An op that was not admitted has no outputs.
     if (op.is_poisoned() && before != Op::State::kEnqueued && op.step() >= Step::kDispatch)

@@ -73,6 +73,11 @@ std::size_t QueueSelector::for_computing(std::span<const QueuePoint> waits,
   // Otherwise the work goes right behind a predecessor, or into an empty queue, or where it starts
   // first. Among the queues that are free in time it takes the one that is free last, which leaves
   // the others for more urgent work.
+  if (waits.size() == 1 && waits[0].value == waits[0].queue->last_value()) {
+    for (std::size_t index = 0; index < computing_; ++index) {
+      if (queues_[index].get() == waits[0].queue) return index;  // The usual case, in a chain.
+    }
+  }
   return std::ranges::min(std::views::iota(std::size_t{0}, computing_), {}, [&](std::size_t index) {
     const DeviceQueue& queue = *queues_[index];
     const auto wait = std::ranges::find(waits, &queue, &QueuePoint::queue);

@@ -19,6 +19,7 @@ void Pins::add(const PinRef& pin, const Op& op) {
 }
 
 void Pins::enforce(const Op& op) {
+  if (pending_.empty()) return;
   if (const auto entry = pending_.extract(&op)) entry.mapped()->op = nullptr;
 }
 

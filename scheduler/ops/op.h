@@ -262,6 +262,7 @@ class Op final : public Job, public Work {
   }
   /// Whether the op may have signals or a failure.
   bool has_details() const { return details_.load(std::memory_order_acquire) != nullptr; }
+  bool has_signals() { return !details().signals.points.empty(); }
   Signals take_signals() { return std::exchange(details().signals, {}); }
   /// Fixes and returns the error that the op's waiters get, which is null unless it is poisoned.
   std::exception_ptr settle_error();

@@ -14,7 +14,9 @@ SharedLibrary open_library() {
   }
 }
 
-Api load() {
+}  // namespace
+
+Api load_api() {
   const SharedLibrary library = open_library();
   Api api;
 // The second macro level lets cuda.h turn cuMemAlloc into cuMemAlloc_v2 first.
@@ -25,13 +27,6 @@ Api load() {
 #undef TIDELINE_QUOTE
   api.elapsed_time = library.require<decltype(api.elapsed_time)>("cuEventElapsedTime");
   return api;
-}
-
-}  // namespace
-
-const Api& api() {
-  static Api instance = load();  // Not const, so that a test can count calls.
-  return instance;
 }
 
 }  // namespace tideline::cuda

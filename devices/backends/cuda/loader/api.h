@@ -100,8 +100,14 @@ struct Api {
   decltype(&::cuEventElapsedTime) elapsed_time = nullptr;
 };
 
+/// Only for `api`.
+Api load_api();
+
 /// Opens the driver's library at first use. Throws `kUnavailable` if the library is missing or too
 /// old.
-const Api& api();
+inline const Api& api() {
+  static Api instance = load_api();  // Not const, so that a test can count calls.
+  return instance;
+}
 
 }  // namespace tideline::cuda
