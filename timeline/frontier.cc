@@ -26,7 +26,17 @@ void Frontier::advance(QueueId queue, std::uint64_t value) {
 }
 
 void Frontier::merge(const Frontier& other) {
-  for (const Entry& entry : other.entries_) advance(entry.queue, entry.value);
+  // Both are sorted, and soon know the same queues.
+  std::size_t next = 0;
+  for (const Entry& entry : other.entries_) {
+    while (next < entries_.size() && entries_[next].queue < entry.queue) ++next;
+    if (next < entries_.size() && entries_[next].queue == entry.queue) {
+      entries_[next].value = std::max(entries_[next].value, entry.value);
+    } else {
+      advance(entry.queue, entry.value);
+      next = 0;
+    }
+  }
 }
 
 }  // namespace tideline

@@ -155,10 +155,23 @@ void measure_sum() {
     runtime.task().launch(kernel, Range{1 << 18}, values, kCount / 4, read_write(total));
     runtime.wait_all();
   };
-  compare({.title = "a sum of 100 million floats", .unit = "us", .scale = 1e6, .rounds = 101},
-          {{"CUB", [&] { return seconds_of([&] { cub_sum(address, result, kCount); }); }},
-           {"Tideline", [&] { return seconds_of(reduce_all); }},
-           {"the same kernel with read_write", [&] { return seconds_of(add_in_place); }}});
+  // A round begins after a sleep, which leaves the host's caches cold for its first sum.
+  for (const int sums : {1, 20}) {
+    const auto timed = [sums](const std::function<void()>& sum) -> Round {
+      return [=] {
+        return seconds_of([&] {
+          for (int count = 0; count < sums; ++count) sum();
+        });
+      };
+    };
+    compare({.title = "100 million floats, " + std::to_string(sums) + " sums in a row",
+             .unit = "us a sum and its wait",
+             .scale = 1e6 / sums,
+             .rounds = 51},
+            {{"CUB", timed([&] { cub_sum(address, result, kCount); })},
+             {"Tideline", timed(reduce_all)},
+             {"the same kernel with read_write", timed(add_in_place)}});
+  }
   runtime.task().fill(total, 0.0F);
   reduce_all();
   require(std::abs(runtime.download(total)[0] / double{kCount} - 0.25) < 1e-4, "the sum");

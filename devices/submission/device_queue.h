@@ -157,7 +157,7 @@ class DeviceQueue {
   struct Entry {
     Work* work;
     std::size_t commands;
-    SmallVector<EventRef, 1> waited;  // An event must outlive the waits for it.
+    SmallVector<EventRef, 2> waited;  // An event must outlive the waits for it.
   };
 
   /// Unfinished work that is not quick, and that this queue has or waits for. Empty if none is

@@ -119,7 +119,8 @@ class TaskBuilder::Submission : public TaskValidator {
     return start<scheduler::OpenLaunch>(devices_[0]->compute_route(), 0, std::move(launch));
   }
 
-  std::optional<Task> submit_whole(const detail::LaunchWork& work, Device& device) {
+  [[gnu::flatten]] std::optional<Task> submit_whole(const detail::LaunchWork& work,
+                                                    Device& device) {
     Signature signature;
     take_arguments(work, signature);
     const auto* const function = detail::Internals::variants(work.kernel).find(device.core());

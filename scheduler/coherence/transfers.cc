@@ -132,8 +132,9 @@ bool is_last_computed(const OpRef& producer) {
          producer->find_device_state()->queue->last_value() == producer->value();
 }
 
-OpRef start_transfer(const BufferState& buffer, Instance& from, const OpRef& producer, Instance& to,
-                     const Region& region, int priority, Op* reader, bool may_be_unwritten) {
+[[gnu::flatten]] OpRef start_transfer(const BufferState& buffer, Instance& from,
+                                      const OpRef& producer, Instance& to, const Region& region,
+                                      int priority, Op* reader, bool may_be_unwritten) {
   OpContext& context = buffer.context().ops();
   const bool inwards = to.device() != nullptr;
   const Route route = route_of(buffer, from, producer, to, region, reader);

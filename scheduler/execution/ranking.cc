@@ -22,6 +22,13 @@ constexpr double kUnnoticedSeconds = 250e-6;
 /// A retrial counts as at least this long, so that short programs have none.
 constexpr double kLeastRetrialSeconds = 1e-3;
 
+/// Like devices differ a little by noise, and their times for a short launch by far more.
+bool is_faster(const Ranking::Option& one, const Ranking::Option& other) {
+  constexpr double kLeastSpeedUp = 1.25;
+  return kLeastSpeedUp * one.cautious_seconds() < other.prediction.seconds &&
+         !(other.prediction.is_short() && one.device->is_twin_of(*other.device));
+}
+
 const char* word_for(Basis basis) {
   constexpr const char* kWords[] = {"guessed", "assumed", "inferred", "inferred", "measured"};
   return kWords[static_cast<std::size_t>(basis)];
@@ -165,17 +172,53 @@ void Ranking::invest() {
       fastest = &other;
   }
   if (inputs_.downloaded_bytes() != 0) return;  // The data would not stay where it was moved.
-  if (is_faster(*fastest) && pay_rent(*fastest))
-    choose(*fastest, Purpose::kWork, "its data is used often enough to be worth moving here");
+  if (is_faster(*fastest, cheapest) && pay_rent(*fastest))
+    return choose(*fastest, Purpose::kWork,
+                  "its data is used often enough to be worth moving here");
+  if (const Option* owner = fetches_only_halos() ? find_block_owner() : nullptr)
+    choose(*owner, Purpose::kWork, "it exchanges halos with slices that belong here");
 }
 
-bool Ranking::is_faster(const Option& other) const {
-  constexpr double kLeastSpeedUp = 1.25;  // Like devices differ a little by noise.
-  return kLeastSpeedUp * other.cautious_seconds() < chosen_->prediction.seconds;
+/// Whether the chosen device has nearly all of the task's data, and another device has the rest.
+bool Ranking::fetches_only_halos() const {
+  constexpr double kMostShare = 1.0 / 8;
+  double all = 0, fetched = 0;
+  for (std::size_t index = 0; index < sources_.size(); ++index) {
+    const auto& [holders, bytes, written_bytes] = inputs_.parts()[index];
+    all += bytes;
+    if ((holders & chosen_->device->memory_set()) != 0) continue;
+    if (sources_[index] == nullptr || written_bytes != 0) return false;
+    fetched += bytes;
+  }
+  return fetched != 0 && fetched <= kMostShare * all;
+}
+
+/// Slices that exchange halos need the fewest transfers if each of the like devices has one block
+/// of the buffer. Returns the device whose block the task writes, if that is another than the
+/// chosen one, and no busier or slower.
+const Ranking::Option* Ranking::find_block_owner() const {
+  SmallVector<const Option*, 8> twins;
+  for (const Option& option : options_) {
+    if (option.device->is_twin_of(*chosen_->device) && option.device->has_own_memory())
+      twins.push_back(&option);
+  }
+  const Use& output = *std::ranges::max_element(
+      uses_, {}, [](const Use& use) { return is_writing(use.mode) ? use.region.bytes() : 0; });
+  const std::size_t size = output.buffer->size();
+  if (twins.size() < 2 || !is_writing(output.mode) || output.region.empty() ||
+      2 * output.region.bytes() > size)
+    return nullptr;
+  const std::size_t middle = (output.region.offset + end_of(output.region) - 1) / 2;
+  const Option& owner = *twins[middle * twins.size() / size];
+  const bool is_fit =
+      !owner.lacks_room && !is_faster(*chosen_, owner) &&
+      owner.backlog <= chosen_->backlog + chosen_->prediction.seconds + kUnnoticedSeconds;
+  return &owner != chosen_ && is_fit ? &owner : nullptr;
 }
 
 bool Ranking::has_faster_option() const {
-  return std::ranges::any_of(options_, [&](const Option& other) { return is_faster(other); });
+  return std::ranges::any_of(options_,
+                             [&](const Option& other) { return is_faster(other, *chosen_); });
 }
 
 /// The ski-rental rule: charges the task's largest buffer with the time that staying away from

@@ -85,7 +85,8 @@ class Ranking {
   /// Chooses `option`, one of `options`, in place of the one of least cost.
   void choose(const Option& option, Purpose purpose, const char* why);
   /// May give up some time now to gain more later: it tries a device again that has long been
-  /// passed over, or moves data to a faster device once staying has cost as much as moving.
+  /// passed over, moves data to a faster device once staying has cost as much as moving, or moves a
+  /// slice to its neighbours.
   void invest();
 
   /// Whether another device would run the task clearly faster, if it had the data.
@@ -96,7 +97,8 @@ class Ranking {
 
  private:
   Option evaluate(Device& device, bool has_rivals) const;
-  bool is_faster(const Option& other) const;
+  bool fetches_only_halos() const;
+  const Option* find_block_owner() const;
   bool pay_rent(const Option& faster) const;
   std::string reason() const;
 

@@ -7,6 +7,7 @@
 
 #include "base/small_vector.h"
 #include "devices/submission/device_queue.h"
+#include "scheduler/ops/op_memory.h"
 #include "scheduler/ops/op_ref.h"
 #include "scheduler/ops/tracer.h"
 
@@ -18,6 +19,8 @@ class Sample;
 
 /// The state of an op on a device with memory or queues of its own.
 struct DeviceState {
+  using Waits = SmallVector<QueuePoint, 2, OpAllocator<QueuePoint>>;
+
   /// Makes the op wait on its device for the work at `point`, whose depth is `its_depth`.
   void add_wait(QueuePoint point, std::uint64_t its_depth) {
     depth = std::max(depth, its_depth);
@@ -26,13 +29,13 @@ struct DeviceState {
     known->value = std::max(known->value, point.value);
   }
 
-  SmallVector<QueuePoint, 2> waits;  ///< The latest predecessor in each queue.
-  std::uint64_t depth = 0;           ///< See `QueueSelector`.
-  DeviceQueue* queue = nullptr;      ///< Set when the op is enqueued.
-  bool is_quick = false;             ///< See `Work::is_quick`.
-  bool may_fail_late = false;  ///< `faults` or `unproven` was not empty when the op was enqueued.
-  float measured_load =
-      0;  ///< The seconds that placement has booked, if they rest on measurements.
+  Waits waits;                   ///< The latest predecessor in each queue.
+  std::uint64_t depth = 0;       ///< See `QueueSelector`.
+  DeviceQueue* queue = nullptr;  ///< Set when the op is enqueued.
+  bool is_quick = false;         ///< See `Work::is_quick`.
+  bool may_fail_late = false;    ///< `faults` or `unproven` was not empty when the op was enqueued.
+  /// The seconds that placement has booked, if they rest on measurements.
+  float measured_load = 0;
   /// Where the device keeps each use; null for an empty use.
   SmallVector<std::shared_ptr<Instance>, 4> instances;
   std::unique_ptr<Tracer::Timing> timing;

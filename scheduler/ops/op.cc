@@ -275,7 +275,7 @@ void Op::take_late_failures() {
 void Op::copy_waits(Op& other) {
   if (!can_wait_on_device_for(other)) return;
   std::unique_lock lock(other.lock_);
-  const SmallVector<QueuePoint, 2> waits = other.device_state().waits;
+  const DeviceState::Waits waits = other.device_state().waits;
   const std::uint64_t depth = other.device_state().depth;
   lock.unlock();
   for (const QueuePoint& point : waits) add_wait(point, depth);
