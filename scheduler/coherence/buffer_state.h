@@ -69,6 +69,16 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
     return downloads == 3;
   }
 
+  /// For placement: notes whether a slice of `bytes` is written by its `block_owner`. The buffer
+  /// `lies_in_blocks` once that has held for twice its size in a row. Both are only hints.
+  void note_slice(std::size_t bytes, bool is_with_owner) {
+    const std::size_t before = bytes_with_owners_.load(std::memory_order_relaxed);
+    bytes_with_owners_.store(is_with_owner ? before + bytes : 0, std::memory_order_relaxed);
+  }
+  bool lies_in_blocks() const {
+    return bytes_with_owners_.load(std::memory_order_relaxed) >= 2 * size();
+  }
+
   /// False once the last handle is gone, and for scratch between runs. This is a hint.
   bool may_get_users() const {
     return has_handle_.load(std::memory_order_relaxed) &&
@@ -96,6 +106,7 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   bool is_reserved_ = false;  // It changes under `lock_`.
   Hazards hazards_;
   Rent rent_;
+  std::atomic<std::size_t> bytes_with_owners_{0};
   std::atomic<unsigned> downloads_{0};  // A bit for each of the last two writes.
   std::atomic<bool> has_handle_{true};
   std::atomic<bool> is_idle_scratch_{false};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "scheduler/coherence/buffer_state.h"
+#include "scheduler/execution/block_distribution.h"
 #include "scheduler/execution/dispatcher.h"
 #include "scheduler/execution/open_choices.h"
 #include "scheduler/execution/ranking.h"
@@ -18,13 +19,37 @@ bool is_used_only_on(const Device& device, std::span<const Use> uses) {
   });
 }
 
+/// The device that follows from `habit`, the kernel's last choice, or null.
+const Device* habitual_device(const Device& habit, std::span<Device* const> candidates,
+                              std::span<const Use> uses) {
+  if (is_used_only_on(habit, uses)) return &habit;
+  const Use* const slice = written_slice(uses);
+  return slice != nullptr && slice->buffer->lies_in_blocks()
+             ? block_owner(*slice, habit, candidates)
+             : nullptr;
+}
+
+/// Lets the kernel's next launches skip the ranking, if the data has settled.
+void form_habit(const Ranking& ranking, std::span<Device* const> candidates, const Demand& demand) {
+  const Device& chosen = *ranking.chosen().device;
+  if (const Use* const slice = written_slice(demand.uses))
+    slice->buffer->note_slice(slice->region.bytes(),
+                              block_owner(*slice, chosen, candidates) == &chosen);
+  const bool is_settled =
+      habitual_device(chosen, candidates, demand.uses) == &chosen && !ranking.has_faster_option();
+  demand.workload.kernel->set_habit(is_settled ? &chosen : nullptr);
+}
+
 /// The booking on the device that the kernel's last ranking chose, if that choice holds for
 /// `demand`. A ranking would be a noticeable part of a short launch's cost, and a wrong device a
 /// small one.
 std::optional<Booking> place_by_habit(OpContext& context, std::span<Device* const> candidates,
                                       const Demand& demand, const Inputs& inputs) {
-  const auto device = std::ranges::find(candidates, demand.workload.kernel->take_habit());
-  if (device == candidates.end() || !is_used_only_on(**device, demand.uses)) return std::nullopt;
+  const Device* const habit = demand.workload.kernel->take_habit();
+  if (habit == nullptr) return std::nullopt;
+  const auto device =
+      std::ranges::find(candidates, habitual_device(*habit, candidates, demand.uses));
+  if (device == candidates.end()) return std::nullopt;
   // Only a comparison of the devices looks at their pins.
   const MemorySpace* const memory = Dispatcher::of(context).memory_space(**device);
   if (memory != nullptr && memory->has_pins()) return std::nullopt;
@@ -59,11 +84,7 @@ Booking place(OpContext& context, std::span<Device* const> candidates, const Dem
     return {.device = ranking.chosen().device,
             .choice = std::make_shared<OpenChoice>(candidates, demand, inputs.downloaded_bytes())};
   ranking.invest();
-  if (kernel != nullptr) {
-    const Device& chosen = *ranking.chosen().device;
-    const bool is_settled = is_used_only_on(chosen, demand.uses) && !ranking.has_faster_option();
-    kernel->set_habit(is_settled ? &chosen : nullptr);
-  }
+  if (kernel != nullptr) form_habit(ranking, candidates, demand);
   return ranking.close();
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/errors.h"
 #include "scheduler/coherence/buffer_state.h"
+#include "scheduler/execution/block_distribution.h"
 #include "scheduler/execution/dispatcher.h"
 
 namespace tideline::scheduler {
@@ -93,7 +94,11 @@ void Inputs::add(const Use& use, std::span<const CoherenceDirectory::Holding> ho
 
 Ranking::Ranking(OpContext& context, std::span<Device* const> candidates, std::span<const Use> uses,
                  const Workload& workload, const Inputs& inputs)
-    : context_(context), uses_(uses), workload_(workload), inputs_(inputs) {
+    : context_(context),
+      candidates_(candidates),
+      uses_(uses),
+      workload_(workload),
+      inputs_(inputs) {
   for (const Inputs::Part& part : inputs.parts()) {
     const auto holds = [&](const auto& device) {
       return (part.holders & device->memory_set()) != 0;
@@ -193,27 +198,17 @@ bool Ranking::fetches_only_halos() const {
   return fetched != 0 && fetched <= kMostShare * all;
 }
 
-/// Slices that exchange halos need the fewest transfers if each of the like devices has one block
-/// of the buffer. Returns the device whose block the task writes, if that is another than the
-/// chosen one, and no busier or slower.
+/// The `block_owner` of what the task writes, if that is not the chosen device, and is no busier or
+/// slower.
 const Ranking::Option* Ranking::find_block_owner() const {
-  SmallVector<const Option*, 8> twins;
-  for (const Option& option : options_) {
-    if (option.device->is_twin_of(*chosen_->device) && option.device->has_own_memory())
-      twins.push_back(&option);
-  }
-  const Use& output = *std::ranges::max_element(
-      uses_, {}, [](const Use& use) { return is_writing(use.mode) ? use.region.bytes() : 0; });
-  const std::size_t size = output.buffer->size();
-  if (twins.size() < 2 || !is_writing(output.mode) || output.region.empty() ||
-      2 * output.region.bytes() > size)
-    return nullptr;
-  const std::size_t middle = (output.region.offset + end_of(output.region) - 1) / 2;
-  const Option& owner = *twins[middle * twins.size() / size];
-  const bool is_fit =
-      !owner.lacks_room && !is_faster(*chosen_, owner) &&
-      owner.backlog <= chosen_->backlog + chosen_->prediction.seconds + kUnnoticedSeconds;
-  return &owner != chosen_ && is_fit ? &owner : nullptr;
+  const Use* const slice = written_slice(uses_);
+  const Device* const device =
+      slice != nullptr ? block_owner(*slice, *chosen_->device, candidates_) : nullptr;
+  if (device == nullptr || device == chosen_->device) return nullptr;
+  const Option& owner = *std::ranges::find(options_, device, &Option::device);
+  const bool is_busier =
+      owner.backlog > chosen_->backlog + chosen_->prediction.seconds + kUnnoticedSeconds;
+  return owner.lacks_room || is_busier || is_faster(*chosen_, owner) ? nullptr : &owner;
 }
 
 bool Ranking::has_faster_option() const {

@@ -103,6 +103,7 @@ class Ranking {
   std::string reason() const;
 
   OpContext& context_;
+  const std::span<Device* const> candidates_;
   const std::span<const Use> uses_;
   const Workload& workload_;
   const Inputs& inputs_;
