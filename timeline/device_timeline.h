@@ -43,8 +43,8 @@ class DeviceTimeline {
 
   void publish();
 
-  const std::shared_ptr<PendingValues>
-      pending_;  // Shared with `own_signal_`, which may outlive this object.
+  /// Shared with `own_signal_`, which may outlive this object.
+  const std::shared_ptr<PendingValues> pending_;
   const std::shared_ptr<OwnSignal> own_signal_;  // Null if `signal_` is the user's.
   const std::shared_ptr<TimelineSignal> signal_;
   std::recursive_mutex publishing_;

@@ -41,14 +41,19 @@ void Completion::cancel() {
   finish();
 }
 
-bool Completion::cancel_requested() const { return checked().acknowledge_stop(); }
+bool Completion::cancel_requested() const { return checked().stop_request().acknowledge(); }
 
-void Completion::waits_for(std::string what) { checked().set_waits_for(std::move(what)); }
+void Completion::waits_for(std::string what) {
+  checked().deferral().set_waits_for(std::move(what));
+}
 
-void Completion::waits_for_peer() { checked().set_waits_for_peer(); }
+void Completion::waits_for_peer() { checked().deferral().set_waits_for_peer(); }
 
 bool this_task::cancel_requested() {
-  return Op::current() != nullptr && scheduler::current_task(/*exactly=*/false).acknowledge_stop();
+  if (Op::current() == nullptr) return false;
+  scheduler::StopRequest* const request =
+      scheduler::current_task(/*exactly=*/false).made_stop_request();
+  return request != nullptr && request->acknowledge();
 }
 
 std::uint64_t this_task::number() {
@@ -61,7 +66,7 @@ std::uint64_t this_task::number() {
 Completion this_task::defer(std::string what) {
   if (Op::current() == nullptr) throw_invalid("only the body of a call() can defer its task's end");
   Op& op = scheduler::current_task(/*exactly=*/true);
-  op.set_waits_for(std::move(what));
+  op.deferral().set_waits_for(std::move(what));
   op.defer_end();
   return detail::Internals::make<Completion>(&op);
 }

@@ -28,7 +28,7 @@ bool is_lost(const Device* device) { return device != nullptr && device->is_lost
 
 CoherenceDirectory::CoherenceDirectory(BufferState& buffer, BufferContext& context,
                                        const BufferSpec& spec)
-    : buffer_(buffer), context_(context), spec_(spec), cells_(spec.size) {
+    : buffer_(buffer), context_(context), spec_(spec), cells_(spec.size), instances_(spec.size) {
   if (size() == 0 || spec.is_placeholder) return;
   const Region whole = linear(0, size());
   if (spec.external_data != nullptr) {
@@ -70,9 +70,9 @@ void CoherenceDirectory::abandon(std::vector<OpRef> users) {
   {
     const std::lock_guard lock(lock_);
     if (host_) host_->keep(charge_);
-    if (instances_.empty()) return;
-    instances.assign(instances_.begin(), instances_.end());
+    instances = instances_.all();
   }
+  if (instances.empty()) return;
   for (const InstanceRef& instance : instances) {
     instance->keep(charge_);
     instance->owner()->abandon(*instance);
@@ -93,7 +93,7 @@ void CoherenceDirectory::abandon(std::vector<OpRef> users) {
 
 void CoherenceDirectory::drop_memory() {
   std::unique_lock lock(lock_);
-  const std::vector<InstanceRef> instances(instances_.begin(), instances_.end());
+  const std::vector<InstanceRef> instances = instances_.all();
   lock.unlock();
   for (const InstanceRef& instance : instances) instance->owner()->discard(*instance);
 
@@ -588,41 +588,9 @@ std::shared_ptr<std::byte> CoherenceDirectory::host_memory_for(const Device& dev
   return device.core().backend().reaches_host_memory(memory.get()) ? memory : nullptr;
 }
 
-RegionIndex<Instance*>* CoherenceDirectory::index_of(const InstanceOwner& owner) {
-  const auto index = std::ranges::find(first_index_.load(std::memory_order_acquire),
-                                       Indices::iterator(), &owner, &Indices::value_type::first);
-  return index != Indices::iterator() ? &index->second : nullptr;
-}
-
-[[gnu::flatten]] InstanceRef CoherenceDirectory::find(const InstanceOwner& owner,
-                                                      const Region& region) {
-  const auto suits = [&](const Instance* instance) { return serves(instance->region(), region); };
-  const RegionIndex<Instance*>* const index = index_of(owner);
-  Instance* const found = index != nullptr ? index->find_at(region.offset, suits) : nullptr;
-  return found != nullptr ? found->shared_from_this() : nullptr;
-}
-
-std::vector<InstanceRef> CoherenceDirectory::overlapping(const InstanceOwner& owner,
-                                                         const Region& region) {
-  std::vector<InstanceRef> found;
-  if (const RegionIndex<Instance*>* const index = index_of(owner)) {
-    for (Instance* instance : index->overlapping(region))
-      found.push_back(instance->shared_from_this());
-  }
-  // A fixed order keeps the merging of instances independent of their addresses.
-  std::ranges::sort(found, {}, [](const InstanceRef& other) { return other->region().offset; });
-  return found;
-}
-
 void CoherenceDirectory::add(InstanceRef instance) {
   const std::lock_guard lock(lock_);
-  RegionIndex<Instance*>* index = index_of(*instance->owner());
-  if (index == nullptr) {
-    index = &indices_.emplace_front(instance->owner(), size()).second;
-    first_index_.store(indices_.begin(), std::memory_order_release);
-  }
-  index->insert(instance->region(), instance.get());
-  instances_.insert(std::move(instance));
+  instances_.add(std::move(instance));
 }
 
 void CoherenceDirectory::remove(Instance& instance, Instance* merge_target, bool is_dead) {
@@ -651,8 +619,7 @@ void CoherenceDirectory::remove(Instance& instance, Instance* merge_target, bool
     if (is_dead && cell.copies.empty()) cell.is_new = true;
   });
   joins_.erase(&instance);
-  index_of(*instance.owner())->erase(instance.region(), &instance);
-  instances_.erase(instance.shared_from_this());
+  instances_.erase(instance);
 }
 
 }  // namespace tideline::scheduler

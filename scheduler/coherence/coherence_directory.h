@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstddef>
-#include <forward_list>
 #include <map>
 #include <memory>
 #include <set>
@@ -12,12 +11,12 @@
 #include "base/threading/spin_lock.h"
 #include "scheduler/coherence/external_uses.h"
 #include "scheduler/coherence/instance.h"
+#include "scheduler/coherence/instance_index.h"
 #include "scheduler/coherence/transfers.h"
 #include "scheduler/ops/op.h"
 #include "scheduler/ops/pending_limit.h"
 #include "scheduler/regions/access_mode.h"
 #include "scheduler/regions/join_tree.h"
-#include "scheduler/regions/region_index.h"
 #include "scheduler/regions/region_map.h"
 
 namespace tideline::scheduler {
@@ -149,9 +148,7 @@ class CoherenceDirectory {
   /// The host's memory for the whole buffer, if `device` can compute in it; otherwise null. An
   /// instance that is made of this memory and the host's instance need no transfers between them.
   std::shared_ptr<std::byte> host_memory_for(const Device& device);
-  /// An instance of `owner` that `serves` `region`, or null.
-  InstanceRef find(const InstanceOwner& owner, const Region& region);
-  std::vector<InstanceRef> overlapping(const InstanceOwner& owner, const Region& region);
+  const InstanceIndex& instances() const { return instances_; }
   void add(InstanceRef instance);
 
   /// Forgets `instance`, and moves its current bytes to `merge_target`. If that is null, the bytes
@@ -178,9 +175,6 @@ class CoherenceDirectory {
     friend bool operator==(const Cell&, const Cell&) = default;
   };
 
-  using Indices = std::forward_list<std::pair<const InstanceOwner*, RegionIndex<Instance*>>>;
-
-  RegionIndex<Instance*>* index_of(const InstanceOwner& owner);
   static bool is_bad(const Copy& copy);
   static void simplify(Cell& cell);
   static const Copy* find_copy(const Cell& cell, const Instance& instance);
@@ -213,11 +207,7 @@ class CoherenceDirectory {
   InstanceRef host_;
   bool host_needs_zeros_ = false;  // When it gets its memory.
   Instance* external_ = nullptr;
-  std::set<InstanceRef> instances_;
-  /// The list only grows, at its front, and each index is under the lock of its owner. So a search
-  /// from `first_index_` does not need `lock_`.
-  Indices indices_;
-  std::atomic<Indices::iterator> first_index_;
+  InstanceIndex instances_;
   std::set<std::shared_ptr<InstanceOwner>> pinned_in_;
   std::size_t host_updates_ = 0;
   /// For each instance, joins of the ops that bring its bytes. They are made only once reads have

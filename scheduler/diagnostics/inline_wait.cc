@@ -32,7 +32,7 @@ class InlineWait::Stack {
   std::atomic<InlineWait*> innermost{nullptr};
 
  private:
-  Stack() {
+  [[gnu::noinline]] Stack() {
     pthread_attr_t attributes;
     if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
       void* lowest = nullptr;
@@ -62,7 +62,7 @@ InlineWait::~InlineWait() {
   stack_.innermost.store(outer_, std::memory_order_relaxed);
 }
 
-bool InlineWait::try_run(Op& awaited) {
+[[gnu::flatten]] bool InlineWait::try_run(Op& awaited) {
   const Op& waiter = *Op::current();
   Device* const device = waiter.device();
   if (awaited.device() != device || awaited.state() != Op::State::kPending || !awaited.is_task() ||

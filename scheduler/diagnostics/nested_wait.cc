@@ -32,7 +32,8 @@ bool NestedWait::all_started_tasks_wait(OpContext& context) {
   bool any_waits = !waiting.empty();
   for (const auto& device : context.devices()) {
     for (const OpRef& op : outstanding_ops(*device)) {
-      if (!waiting.contains(op.get()) && !op->waits_for_peer()) return false;
+      const bool waits_for_peer = op->find_deferral() != nullptr && op->deferral().waits_for_peer();
+      if (!waiting.contains(op.get()) && !waits_for_peer) return false;
       any_waits = true;
     }
   }

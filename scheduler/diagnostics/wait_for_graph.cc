@@ -22,9 +22,10 @@ std::string status_of(Op& op) {
     case Op::State::kPending:
       return op.route() == Route::kWorker ? "is ready, and waits for a thread" : "is ready";
     case Op::State::kStarted: {
-      const std::optional<std::string> awaited = op.waits_for();
+      const Deferral* const deferral = op.find_deferral();
+      const auto awaited = deferral != nullptr ? deferral->waits_for() : std::nullopt;
       const std::string doing = awaited ? "waits for " + *awaited : "is running";
-      return op.is_asked_to_stop() ? doing + ", and was asked to stop" : doing;
+      return op.made_stop_request() != nullptr ? doing + ", and was asked to stop" : doing;
     }
     case Op::State::kEnqueued:
       return str_format("is in the device's queue, with timeline value {}", op.value());

@@ -193,7 +193,7 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
   bool complete = true;
   for (const Footprint::Part& part : footprint.parts) {
     CoherenceDirectory& directory = part.buffer->directory();
-    InstanceRef instance = directory.find(*this, part.region);
+    InstanceRef instance = directory.instances().find(*this, part.region);
     if (instance) {
       if (may_allocate && instance->local_transfers() >= instance->books.merge_review)
         merge_with_neighbours(instance, part);
@@ -225,7 +225,8 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
   if (buffers_.total_bytes() > capacity() / 2) return;
   const std::optional<Region> region = region_with_neighbours(*instance);
   CoherenceDirectory& directory = part.buffer->directory();
-  if (!region || !serves(*region, part.region) || directory.find(*this, *region)) return;
+  if (!region || !serves(*region, part.region) || directory.instances().find(*this, *region))
+    return;
   if (auto memory = try_allocate(region->bytes(), std::max(directory.alignment(), kWidestAccess)))
     instance = add_instance(directory, *region, {std::move(memory)});
 }
@@ -242,7 +243,7 @@ bool MemorySpace::make_afresh(std::span<const Use> uses, const std::vector<Use>&
   std::vector<Footprint> groups(1);
   for (std::size_t index = 0; index < all.parts.size(); ++index) {
     const Footprint::Part& part = all.parts[index];
-    if (part.buffer->directory().find(*this, part.region)) continue;
+    if (part.buffer->directory().instances().find(*this, part.region)) continue;
     (is_apart[index] ? groups.emplace_back() : groups.front()).parts.push_back(part);
   }
   std::erase_if(groups, [](const Footprint& group) { return group.parts.empty(); });
@@ -266,7 +267,7 @@ bool MemorySpace::make_afresh(std::span<const Use> uses, const std::vector<Use>&
 std::vector<Use> MemorySpace::displaced_pins() const {
   std::vector<Use> pins = pins_.in_force();
   std::erase_if(pins, [&](const Use& pin) {
-    return pin.buffer->directory().find(*this, normalized(pin.region)) != nullptr;
+    return pin.buffer->directory().instances().find(*this, normalized(pin.region)) != nullptr;
   });
   return pins;
 }
@@ -274,7 +275,7 @@ std::vector<Use> MemorySpace::displaced_pins() const {
 void MemorySpace::restore(const std::vector<Use>& pins) const {
   for (const Use& pin : pins) {
     CoherenceDirectory& directory = pin.buffer->directory();
-    if (const InstanceRef instance = directory.find(*this, normalized(pin.region)))
+    if (const InstanceRef instance = directory.instances().find(*this, normalized(pin.region)))
       directory.restore(*instance, pin.region);
   }
 }
@@ -289,7 +290,7 @@ void MemorySpace::restore(const std::vector<Use>& pins) const {
   if (directory.size() <= granule) return {linear(0, directory.size())};
   Region previous = {};  // The largest that is taken in.
   std::uint32_t growths = 0;
-  for (const InstanceRef& other : directory.overlapping(*this, region)) {
+  for (const InstanceRef& other : directory.instances().overlapping(*this, region)) {
     if (other->books.leases != 0) continue;
     const Region both = hull(region, other->region(), directory.size());
     if (both.bytes() <= (region.bytes() + other->region().bytes()) / 4 * 3) {
@@ -398,7 +399,7 @@ void MemorySpace::take_data_steps(Op& op, std::span<const Use> uses,
 [[gnu::noinline]] void MemorySpace::coalesce_into(Instance& merge_target) {
   if (merge_target.books.directory == nullptr) return;
   for (const InstanceRef& other :
-       merge_target.books.directory->overlapping(*this, merge_target.region())) {
+       merge_target.books.directory->instances().overlapping(*this, merge_target.region())) {
     if (other.get() != &merge_target && other->books.leases == 0 &&
         holds(merge_target.region(), other->region()))
       evictor_.retire(*other, merge_target);
@@ -429,7 +430,7 @@ std::vector<Use> MemorySpace::unpin(const CoherenceDirectory& directory, const R
 
 std::byte* MemorySpace::fix_address(CoherenceDirectory& directory) {
   const std::lock_guard lock(mutex_);
-  const InstanceRef instance = directory.find(*this, linear(0, directory.size()));
+  const InstanceRef instance = directory.instances().find(*this, linear(0, directory.size()));
   if (!instance) return nullptr;
   // On a GPU, no task takes a lease. So an instance that has one is fixed already.
   if (instance->books.leases == 0) evictor_.keep_for_good(*instance);

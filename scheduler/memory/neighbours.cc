@@ -23,7 +23,8 @@ std::optional<Region> region_with_neighbours(const Instance& instance) {
     region = hull(region, next.region(), directory.size());
     bytes += next.region().bytes();
     transfers += next.local_transfers();
-    for (const InstanceRef& other : directory.overlapping(*instance.owner(), next.region())) {
+    for (const InstanceRef& other :
+         directory.instances().overlapping(*instance.owner(), next.region())) {
       if (seen.insert(other.get()).second) open.push_back(other.get());
     }
   }

@@ -18,10 +18,6 @@ std::uint16_t kept_size(std::string_view name) {
       std::min<std::size_t>(name.size(), std::numeric_limits<std::uint16_t>::max()));
 }
 
-bool passes_failures(EdgeKind kind) {
-  return kind != EdgeKind::kOrderOnly && kind != EdgeKind::kLifetime;
-}
-
 }  // namespace
 
 // Creation.
@@ -63,7 +59,7 @@ Op::Op(const OpSpec& spec, bool has_tiles)
 
 Op::~Op() { delete details_.load(std::memory_order_relaxed); }
 
-[[gnu::noinline]] void Op::destroy() noexcept {
+[[gnu::noinline, gnu::flatten]] void Op::destroy() noexcept {
   const std::size_t bytes = cache_lines_ * kCacheLine;
   this->~Op();
   free_op_memory(this, bytes);
@@ -119,7 +115,7 @@ void Op::commit_as_running() {
   state_.store(State::kStarted, std::memory_order_relaxed);
   step_ = Step::kExecute;
   is_deferred_ = true;
-  details().deferral.count.store(1);
+  deferral().hold(1);
   count_as_running();
 }
 
@@ -424,23 +420,8 @@ bool Op::cancel(std::string_view reason) {
       extras->guard.reader->cancel(reason);
     return true;
   }
-  details().deferral.is_asked_to_stop.store(true, std::memory_order_relaxed);
-  std::unique_lock lock(lock_);
-  const auto* action = has_details() && !is_done() ? details().deferral.on_cancel.get() : nullptr;
-  lock.unlock();
-  return action != nullptr && (*action)();
-}
-
-bool Op::acknowledge_stop() {
-  if (!is_asked_to_stop()) return false;
-  details().deferral.has_acknowledged_stop.store(true);
-  return true;
-}
-
-void Op::on_cancel(std::function<bool()> action) {
-  auto owned = std::make_unique<const std::function<bool()>>(std::move(action));
-  const std::lock_guard lock(lock_);
-  details().deferral.on_cancel = std::move(owned);
+  const StopRequest::Action* const action = stop_request().make();
+  return action != nullptr && !is_done() && (*action)();
 }
 
 void Op::on_withdraw(std::function<bool()> action) {
@@ -555,7 +536,7 @@ bool Op::take(bool is_queue) {
   return true;
 }
 
-bool Op::start() {
+[[gnu::flatten]] bool Op::start() {
   const std::lock_guard lock(lock_);
   start_locked();
   return will_run();
@@ -581,30 +562,18 @@ void Op::suspend() {
 
 void Op::defer_end() {
   // Only the body's own thread can make the first call.
-  if (is_deferred_) return void(++details().deferral.count);
+  if (is_deferred_) return deferral().hold(1);
   is_deferred_ = true;
   if (!is_counted_as_active_) count_as_running();  // A reclaimed fork may now outlive its waiter.
-  details().deferral.count.store(2);
+  deferral().hold(2);
 }
 
 void Op::release_end() {
-  if (details().deferral.count.fetch_sub(1) != 1) return;
+  if (!deferral().release()) return;
   if (trace_id_ != 0) context_.tracer().on_released(trace_id_);
   const Trampoline scope;
   body().~Body();
   context_.runner().finish(*this);
-}
-
-void Op::set_waits_for(std::string what) {
-  auto text = std::make_unique<std::string>(std::move(what));
-  const std::lock_guard lock(lock_);
-  details().deferral.waits_for.swap(text);
-}
-
-std::optional<std::string> Op::waits_for() {
-  const std::lock_guard lock(lock_);
-  if (!has_details() || !details().deferral.waits_for) return std::nullopt;
-  return *details().deferral.waits_for;
 }
 
 Family* Op::family() const {
@@ -659,7 +628,7 @@ SmallVector<Use, 8> Op::spoiled_uses() {
 
 /// The rest of `begin_ending`, for an op with details.
 void Op::drop_kept(State before) {
-  if (details().deferral.has_acknowledged_stop.load()) fail_as_stopped();
+  if (stop_request().is_acknowledged()) fail_as_stopped();
   device_state().instances.reset();
   std::unique_lock lock(lock_);
   Extras* const extras = find_extras();

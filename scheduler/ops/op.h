@@ -26,27 +26,19 @@
 #include "base/threading/waiting.h"
 #include "scheduler/ops/body.h"
 #include "scheduler/ops/composite_op.h"
+#include "scheduler/ops/deferral.h"
 #include "scheduler/ops/device_state.h"
+#include "scheduler/ops/edge_kind.h"
 #include "scheduler/ops/op_context.h"
 #include "scheduler/ops/op_memory.h"
 #include "scheduler/ops/op_ref.h"
 #include "scheduler/ops/op_spec.h"
+#include "scheduler/ops/stop_request.h"
 
 namespace tideline::scheduler {
 
 class Family;
 struct Prerequisites;
-
-/// Why an op depends on a predecessor. Among the first four, a lower value is a stronger edge.
-enum class EdgeKind : std::uint8_t {
-  kData,       ///< The op is skipped if the predecessor fails.
-  kOrderOnly,  ///< The op runs after the predecessor, whether that fails or not.
-  kLifetime,   ///< The op waits only until the predecessor has ended or is enqueued.
-  /// As `kData`, for an op that touches no data, so a cancelled predecessor releases it at once.
-  kStatusOnly,
-  kAfter,  ///< As `kData`, for the user's `.after()`, which waits for all that a handle stands for.
-  kChild,  ///< As `kData`, from a child to the end of its family.
-};
 
 /// What placement expects of a task, in seconds of the steady clock.
 struct Estimate {
@@ -237,7 +229,7 @@ class Op final : public Job, public Work {
   /// Returns whether the body may run. From here on, a cancellation cannot skip the op.
   bool start();
   /// Called when the body has returned. Returns false if the op ends only at a `release_end`.
-  bool may_end() { return !is_deferred_ || details().deferral.count.fetch_sub(1) == 1; }
+  bool may_end() { return !is_deferred_ || deferral().release(); }
   bool is_deferred() const { return is_deferred_; }
 
   /// The children that the op's body has submitted, or null. Only for the body's thread.
@@ -320,32 +312,28 @@ class Op final : public Job, public Work {
   /// Skips the op as if it depended on a task that was cancelled with `failure`. Needs a
   /// `Trampoline`.
   void skip(const FailureRef& failure);
-  /// Sets what `cancel` does once the op has started. `action` returns whether it skipped anything.
-  void on_cancel(std::function<bool()> action);
-  /// The same for `Task::withdraw`. `action` returns whether it was in time.
+  /// Sets what `Task::withdraw` does once the op has started. `action` returns whether it was in
+  /// time.
   void on_withdraw(std::function<bool()> action);
   /// For a repetition: how many rounds have run, and whether its flag has stopped it.
   using RoundCount = std::optional<std::pair<std::size_t, bool>>;
   void set_round_count(RoundCount count);
   RoundCount round_count();
-  /// Whether `cancel` was called after the op had started.
-  bool is_asked_to_stop() const {
-    const Details* const details = details_.load(std::memory_order_acquire);
-    return details != nullptr && details->deferral.is_asked_to_stop.load(std::memory_order_relaxed);
+  /// What `cancel` does once the op has started. The second is null if no request has been made.
+  StopRequest& stop_request() { return details().stop_request; }
+  StopRequest* made_stop_request() {
+    return has_details() && stop_request().is_made() ? &stop_request() : nullptr;
   }
-  /// As `is_asked_to_stop`, for user code. Code that sees the request may leave its work half done,
-  /// so the op then ends as cancelled.
-  bool acknowledge_stop();
 
   /// From the body: the op ends only after as many calls of `release_end`, on any thread.
   void defer_end();
   void release_end();
-  /// What a deferred op says that it waits for.
-  void set_waits_for(std::string what);
-  std::optional<std::string> waits_for();
-  /// See `Completion::waits_for_peer`.
-  void set_waits_for_peer() { details().deferral.waits_for_peer.store(true); }
-  bool waits_for_peer() { return has_details() && details().deferral.waits_for_peer.load(); }
+  Deferral& deferral() { return details().deferral; }
+  /// Null if the op has never had a `deferral`.
+  const Deferral* find_deferral() const {
+    const Details* const details = details_.load(std::memory_order_acquire);
+    return details != nullptr ? &details->deferral : nullptr;
+  }
 
   State state() const { return state_.load(std::memory_order_acquire); }
   bool has_succeeded() const { return state() == State::kSucceeded; }
@@ -354,9 +342,8 @@ class Op final : public Job, public Work {
   bool is_retired() const { return state() >= State::kSucceeded; }
   /// Whether a worker runs the op's body, and the op will end with that. This is a hint.
   bool is_running_on_worker() const {
-    const Details* const details = details_.load(std::memory_order_acquire);
     return route() == Route::kWorker && state() == State::kStarted &&
-           (details == nullptr || details->deferral.count.load() == 0);
+           (find_deferral() == nullptr || !find_deferral()->is_held());
   }
   /// Whether the op is retired or cancelled, so that its handles need not wait.
   bool is_done() const { return state_.load() >= State::kCancelled; }
@@ -465,15 +452,6 @@ class Op final : public Job, public Work {
     OpRef writer;  // For a transfer: the op that wrote the bytes, if that may fail.
   };
 
-  struct DeferralState {
-    std::atomic<std::uint32_t> count{0};  // With one for the body, until that returns.
-    std::atomic<bool> waits_for_peer{false};
-    std::atomic<bool> is_asked_to_stop{false};
-    std::atomic<bool> has_acknowledged_stop{false};
-    std::unique_ptr<std::string> waits_for;
-    std::unique_ptr<const std::function<bool()>> on_cancel;  // It never changes once it is set.
-  };
-
   /// State for conditions, children and withdrawals.
   struct Extras {
     Guard guard;  // These two never change once the op is committed.
@@ -494,7 +472,8 @@ class Op final : public Job, public Work {
     DeviceState device;
     Signals signals;
     FailureState failure;
-    DeferralState deferral;
+    Deferral deferral;
+    StopRequest stop_request;
     std::vector<std::shared_ptr<TimePointWait>> time_point_waits;
     std::vector<std::pair<std::shared_ptr<void>, Until>> kept;
     std::shared_ptr<CompositeOp> composite;

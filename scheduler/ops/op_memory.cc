@@ -106,10 +106,7 @@ constinit thread_local bool caches_are_gone = false;
 
 /// A thread's blocks, by size.
 struct ThreadCaches : std::array<ThreadCache, kSizes> {
-  ~ThreadCaches() {
-    caches_are_gone = true;
-    give_back();
-  }
+  ~ThreadCaches();
 
   void give_back() noexcept {
     for (std::size_t lines = 1; lines <= kSizes; ++lines) {
@@ -119,10 +116,23 @@ struct ThreadCaches : std::array<ThreadCache, kSizes> {
   }
 };
 
-ThreadCaches& own_caches() {
-  thread_local ThreadCaches caches;
-  return caches;
+/// Null until the thread's first use, and once its caches are gone.
+constinit thread_local ThreadCaches* known_caches = nullptr;
+
+ThreadCaches::~ThreadCaches() {
+  caches_are_gone = true;
+  known_caches = nullptr;
+  give_back();
 }
+
+[[gnu::noinline]] ThreadCaches* make_caches() {
+  if (caches_are_gone) return nullptr;
+  thread_local ThreadCaches caches;
+  return known_caches = &caches;
+}
+
+/// Null while the thread ends.
+ThreadCaches* own_caches() { return known_caches != nullptr ? known_caches : make_caches(); }
 
 [[gnu::noinline]] void make_room(ThreadCache& cache, std::size_t lines) {
   cache.count -= kBatch;
@@ -134,18 +144,25 @@ ThreadCaches& own_caches() {
   cache.count = kBatch;
 }
 
+[[gnu::noinline]] void* take_one(std::size_t lines) {
+  void* block = nullptr;
+  depot_for(lines).take(&block, 1, lines * kCacheLine);
+  return block;
+}
+
+[[gnu::noinline]] void give_one(void* block, std::size_t lines) {
+  depot_for(lines).give(&block, 1);
+}
+
 }  // namespace
 
 void* allocate_op_memory(std::size_t bytes) {
   if (bytes > kLargestKeptOp) return ::operator new(bytes);
   if (kSanitized) return ::operator new(bytes, std::align_val_t{kCacheLine});
   const std::size_t lines = divide_up(bytes, kCacheLine);
-  if (caches_are_gone) {
-    void* block = nullptr;
-    depot_for(lines).take(&block, 1, lines * kCacheLine);
-    return block;
-  }
-  ThreadCache& cache = own_caches()[lines - 1];
+  ThreadCaches* const caches = own_caches();
+  if (caches == nullptr) return take_one(lines);
+  ThreadCache& cache = (*caches)[lines - 1];
   if (cache.count == 0) refill(cache, lines);
   if (cache.count > 2) prefetch_for_writing(cache.addresses[cache.count - 3], bytes);
   return cache.addresses[--cache.count];
@@ -155,14 +172,15 @@ void free_op_memory(void* block, std::size_t bytes) noexcept {
   if (bytes > kLargestKeptOp) return ::operator delete(block);
   if (kSanitized) return ::operator delete(block, std::align_val_t{kCacheLine});
   const std::size_t lines = divide_up(bytes, kCacheLine);
-  if (caches_are_gone) return depot_for(lines).give(&block, 1);
-  ThreadCache& cache = own_caches()[lines - 1];
+  ThreadCaches* const caches = own_caches();
+  if (caches == nullptr) return give_one(block, lines);
+  ThreadCache& cache = (*caches)[lines - 1];
   if (cache.count == cache.addresses.size()) make_room(cache, lines);
   cache.addresses[cache.count++] = block;
 }
 
 void trim_op_memory() {
-  own_caches().give_back();
+  if (known_caches != nullptr) known_caches->give_back();
   for (std::size_t lines = 1; lines <= kSizes; ++lines) depot_for(lines).trim(lines * kCacheLine);
 }
 

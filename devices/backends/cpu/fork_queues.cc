@@ -37,7 +37,7 @@ bool ForkQueues::push(std::size_t index, Job& job) {
   return true;
 }
 
-bool ForkQueues::remove(Job& job) {
+[[gnu::flatten]] bool ForkQueues::remove(Job& job) {
   if (job.slot() == Job::kNoSlot) return false;
   Queue& queue = queues_[job.slot() / kCapacity];
   const std::lock_guard lock(queue.lock);

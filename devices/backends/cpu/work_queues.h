@@ -68,8 +68,8 @@ class WorkQueues {
 
     SpinLock lock;  // No thread holds the locks of two queues.
     JobQueue jobs;
-    std::size_t taken =
-        0;  // For a submitter's queue: the jobs that have left it since `counted_from`.
+    /// For a submitter's queue: the jobs that have left it since `counted_from`.
+    std::size_t taken = 0;
     Deadline counted_from;
 
     // The remaining members are hints, which are read without the lock.

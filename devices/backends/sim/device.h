@@ -46,8 +46,8 @@ class Device final : public cpu::Device {
 
   mutable std::mutex mutex_;
   std::chrono::steady_clock::time_point busy_until_;
-  std::map<const void*, const void*>
-      blocks_;  // Of device memory: the start of each, under its end.
+  /// Of device memory: the start of each, under its end.
+  std::map<const void*, const void*> blocks_;
 };
 
 }  // namespace tideline::sim

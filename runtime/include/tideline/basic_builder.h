@@ -274,8 +274,9 @@ class BasicBuilder {
  private:
   friend Builder;
 
-  BasicBuilder(std::string name, std::source_location location)
-      : spec_{std::move(name), location} {}
+  BasicBuilder(std::string&& name, std::source_location location) : spec_{{}, location} {
+    if (!name.empty()) spec_.name = std::move(name);  // Even an empty string is slow to move.
+  }
 
   Builder& self() { return static_cast<Builder&>(*this); }
   const Builder& self() const { return static_cast<const Builder&>(*this); }

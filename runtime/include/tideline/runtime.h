@@ -62,8 +62,8 @@ struct RuntimeOptions {
 
 /// Asks `Runtime::buffer` to skip the zero fill.
 struct Uninitialized {};
-inline constexpr Uninitialized
-    uninitialized;  // NOLINT(readability-identifier-naming): as std::nullopt.
+// NOLINTNEXTLINE(readability-identifier-naming): as std::nullopt.
+inline constexpr Uninitialized uninitialized;
 
 /// The caller's promise to `Runtime::wrap` not to touch the memory between submitting a task that
 /// uses it and `write_back` or `wait_all`. The data can then stay on a device across other waits.

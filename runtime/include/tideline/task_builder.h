@@ -73,7 +73,7 @@ class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
   class Steps;
   static constexpr bool kRunsOnce = true;
 
-  TaskBuilder(scheduler::Scheduler& scheduler, std::string name, std::source_location location)
+  TaskBuilder(scheduler::Scheduler& scheduler, std::string&& name, std::source_location location)
       : BasicBuilder(std::move(name), location), scheduler_(&scheduler) {}
 
   template <class Work>

@@ -92,7 +92,7 @@ Repeater::~Repeater() {
 void Repeater::attach(Op& op) {
   op_ = &op;
   round_.round_of = &round_of_.emplace(RoundOf{op, lease_, *budget_});
-  op.on_cancel([rounds = rounds_] { return rounds->cancel(); });
+  op.stop_request().set_action([rounds = rounds_] { return rounds->cancel(); });
 }
 
 void Repeater::start(std::shared_ptr<const BindingTable> table) {
@@ -114,7 +114,7 @@ void Repeater::start_rounds(std::size_t ended) noexcept {
 void Repeater::start_round() noexcept {
   try {
     const std::size_t number = budget_->taken() - 1;
-    if (op_->is_asked_to_stop())
+    if (op_->made_stop_request() != nullptr)
       raise(ErrorCode::kCancelled, "it was cancelled after {} rounds", number);
     if (const std::uint32_t param = budget_->round_param(); param != planning::kNone)
       round_.table = round_.table->with_value(round_.plan->recorded(), param, number);

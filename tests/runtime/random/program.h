@@ -122,8 +122,8 @@ struct ProgramOptions {
   /// Its graphs use several devices, and have nothing that would keep those out of one piece.
   bool has_joint_pieces = false;
   bool has_wrapped_memory = false;
-  bool is_dynamic =
-      false;  ///< Its eager tasks have conditions, snapshots and children, and withdraw.
+  /// Its eager tasks have conditions, snapshots and children, and withdraw.
+  bool is_dynamic = false;
   /// Now and then it has a long chain of launches, which pile up behind a slow first one.
   bool has_bursts = false;
 };

@@ -69,8 +69,8 @@ class Function final : public backend::Function {
   /// Arguments and group size are state of the kernel until a launch has copied them.
   mutable std::mutex mutex_;
   mutable Dim3 group_size_ = {0, 0, 0};
-  mutable std::vector<std::byte>
-      arguments_;  // Those of the last launch; empty if they are unknown.
+  /// Those of the last launch; empty if they are unknown.
+  mutable std::vector<std::byte> arguments_;
 };
 
 /// As `backend::Device::load`.

@@ -29,8 +29,8 @@ struct SpirvModule {
   std::uint32_t minor_version = 0;
   bool uses_fp64 = false;
   std::vector<SpirvKernel> kernels = {};  ///< In the order of their entry points.
-  std::map<std::uint32_t, std::size_t> constant_sizes =
-      {};  ///< Of specialization constants, by id.
+  /// Of specialization constants, by id.
+  std::map<std::uint32_t, std::size_t> constant_sizes = {};
 };
 
 /// Throws `kInvalidArgument` unless `bytes` are SPIR-V for 64-bit OpenCL kernels whose parameters
