@@ -72,37 +72,37 @@ class BareList {
   ze_command_list_handle_t list_ = nullptr;
 };
 
-/// A round that times `count` calls of `submit(index)`, and then calls `finish()`.
+/// A round that times `count` calls of `submit(index)` and then `finish()`. So the time also has
+/// any work that a submission has left to another thread.
 template <class Submit, class Finish>
 Round submissions(int count, Submit submit, Finish finish) {
   return [=] {
-    const double seconds = seconds_of([&] {
+    return seconds_of([&] {
       for (int index = 0; index < count; ++index) submit(index);
+      finish();
     });
-    finish();
-    return seconds;
   };
 }
 
-void compare_launches(Runtime& rt, const Kernel& add) {
-  // Fewer than a queue holds, so that each is submitted on this thread.
-  constexpr int kLaunches = 400;
+void compare_launches(Runtime& rt, const Kernel& add, int launches) {
   DeviceContext& gpu = rt.device("ze:0");
   const Allocation<int> block = gpu.alloc_device<int>(64);
   const Buffer<int> x = rt.buffer<int>(64);
   BareList bare(gpu);
   Queue queue = gpu.create_queue();
-  compare({.title = "A chain of launches", .scale = 1e9 / kLaunches, .rounds = 201},
+  compare({.title = "A chain of " + std::to_string(launches) + " launches and a wait",
+           .scale = 1e9 / launches,
+           .rounds = 201},
           {{"bare appends", submissions(
-                                kLaunches, [&](int index) { bare.launch(block.data(), index); },
+                                launches, [&](int index) { bare.launch(block.data(), index); },
                                 [&] { bare.synchronize(); })},
            {"Queue::launch",
             submissions(
-                kLaunches, [&](int index) { queue.launch(add, kGrid, block.data(), index); },
+                launches, [&](int index) { queue.launch(add, kGrid, block.data(), index); },
                 [&] { queue.synchronize(); })},
            {"eager tasks",
             submissions(
-                kLaunches, [&](int index) { rt.task().launch(add, kGrid, read_write(x), index); },
+                launches, [&](int index) { rt.task().launch(add, kGrid, read_write(x), index); },
                 [&] { rt.wait_all(); })}});
 }
 
@@ -137,7 +137,7 @@ int main() {
   return benchmarks::run_main([] {
     Runtime rt({.devices = "ze:0"});
     const Kernel add = rt.load(benchmarks::level_zero_kernels()).kernel("add");
-    benchmarks::compare_launches(rt, add);
+    for (const int launches : {400, 4096}) benchmarks::compare_launches(rt, add, launches);
     benchmarks::compare_plans(rt, add);
   });
 }
