@@ -84,6 +84,7 @@ void Scheduler::wait_all() {
   request_completion_events();
   const auto is_empty_by = [&](Deadline until) { return quiescence().wait_until_empty(until); };
   wait_checking_cycles(*this, is_empty_by);
+  partial_pool_.clear();
   buffers_.external_buffers().write_back();
   wait_checking_cycles(*this, is_empty_by);
   if (const FailureRef failure = failures().take_unseen()) throw failure->error;
@@ -142,6 +143,7 @@ void Scheduler::shut_down() noexcept {
   Registry<Scheduler>::remove(*this);
   for_each_reclaimer(&Reclaimer::stop_waiting_for_time_points);
   drain();
+  partial_pool_.clear();
   for_each_reclaimer(&Reclaimer::stop);
   buffers_.external_buffers().write_back();
   buffers_.external_buffers().close();

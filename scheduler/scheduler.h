@@ -18,6 +18,7 @@
 #include "scheduler/memory/idle_scratch.h"
 #include "scheduler/ops/op.h"
 #include "scheduler/splitting/fold_kernels.h"
+#include "scheduler/splitting/partial_pool.h"
 
 namespace tideline::scheduler {
 
@@ -72,6 +73,7 @@ class Scheduler final : public OpContext {
   Estimator& estimator() { return estimator_; }
   IdleScratch& idle_scratch() { return idle_scratch_; }
   FoldKernels& fold_kernels() { return fold_kernels_; }
+  PartialPool& partial_pool() { return partial_pool_; }
   Watchdog& watchdog() { return watchdog_; }
 
   /// Called before an op of the user's is created. It may pause: see `PendingLimit`.
@@ -111,6 +113,7 @@ class Scheduler final : public OpContext {
   BufferContext buffers_{*this};
   Dispatcher dispatcher_;
   FoldKernels fold_kernels_{devices()};
+  PartialPool partial_pool_;
   const std::shared_ptr<Housekeeper> housekeeper_ = std::make_shared<Housekeeper>(buffers_);
   Watchdog watchdog_;
 };

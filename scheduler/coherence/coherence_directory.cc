@@ -99,11 +99,27 @@ void CoherenceDirectory::drop_memory() {
 
   InstanceRef host;  // It is freed after the lock.
   const std::lock_guard relock(lock_);
-  joins_.clear();
-  if (size() != 0) cells_.update(linear(0, size()), [](Cell& cell, const Region&) { cell = {}; });
+  forget_contents();
   host.swap(host_);
   host_data_ = nullptr;
   has_host_memory_.store(false, std::memory_order_relaxed);
+}
+
+bool CoherenceDirectory::try_to_forget_contents() {
+  const auto is_in_transfer = [](const Cell& cell, const Region&) {
+    return std::ranges::any_of(cell.copies, [](const Copy& copy) {
+      return copy.producer && !copy.producer->is_retired();
+    });
+  };
+  const std::lock_guard lock(lock_);
+  if (cells_.any_of(linear(0, size()), is_in_transfer)) return false;
+  forget_contents();
+  return true;
+}
+
+void CoherenceDirectory::forget_contents() {
+  joins_.clear();
+  if (size() != 0) cells_.update(linear(0, size()), [](Cell& cell, const Region&) { cell = {}; });
   host_only_.store(false, std::memory_order_relaxed);
 }
 

@@ -72,6 +72,10 @@ class CoherenceDirectory {
   /// buffer that wraps no memory, and that no other op uses.
   void drop_memory();
 
+  /// Forgets the contents, and keeps the memory. Returns false, and does nothing, if a transfer has
+  /// yet to end. The other conditions are those of `drop_memory`.
+  bool try_to_forget_contents();
+
   /// Whether every byte is current on the host and nowhere else. An op on the host then has nothing
   /// to do here.
   bool is_host_only() const { return host_only_.load(std::memory_order_acquire); }
@@ -183,6 +187,7 @@ class CoherenceDirectory {
   void fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& part, Instance& target);
   static void claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target);
   const Copy& fetch(Cell& cell, const Region& part, Instance& target, Op* reader);
+  void forget_contents();
   void forget_copies_of(const Region& region, MemorySet except);
   void note_external_use(Op& op, const Use& use, Step step, const Instance& target);
   void note_copy_in(const Instance& instance);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
 #include <span>
 #include <stdexcept>
 
@@ -150,6 +151,35 @@ TEST(Reduce, PartialResultsNeedNotFitTogether) {
   for (int round = 0; round < 3; ++round)
     machine.split().launch(count, Range{2 * kBins}, reduce(bins));
   EXPECT_THAT(machine.rt.download(bins), Each(6));
+}
+
+TEST(PartialResults, AreUsedAgainOnlyWhenIdleAndThenStartAfresh) {
+  for (const char* devices : {"cpu", "cpu,sim:0"}) {
+    Runtime rt({.devices = devices});
+    DeviceContext& device = *rt.devices().back();
+    const auto total = rt.buffer<int>(1), other = rt.buffer<int>(1);
+    std::set<const int*> addresses;
+    const auto add_one = [&](std::span<int> partial) {
+      addresses.insert(partial.data());
+      ++partial[0];
+    };
+    const auto gate = make_host_signal();
+    rt.task().on(device).after(gate->at(1)).call([](auto own) { own[0] += 5; }, reduce(other));
+    for (int round = 0; round < 100; ++round) {
+      const Task spoiler = rt.task().on(device).call(
+          [](std::span<int> partial) {
+            partial[0] = 1000;
+            throw std::runtime_error("spoilt");
+          },
+          reduce(rt.buffer<int>(1)));
+      EXPECT_ERROR(kTaskFailed, spoiler.wait(), "spoilt");
+      rt.task().on(device).call(add_one, reduce(total));
+      ASSERT_THAT(rt.download(total), ElementsAre(round + 1));
+    }
+    gate->signal(1);
+    EXPECT_THAT(rt.download(other), ElementsAre(5));
+    EXPECT_LT(addresses.size(), 50);
+  }
 }
 
 }  // namespace
