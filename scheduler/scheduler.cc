@@ -63,7 +63,7 @@ void Scheduler::submit(Op& op, std::span<const Use> uses, const Edges& edges) no
 
 void Scheduler::add_edges(Op& op, const Edges& edges) {
   if (!edges.signals.empty()) dispatcher_.add_signals(op, edges.signals);
-  if (edges.ahead != nullptr) op.add_dependency(*edges.ahead, EdgeKind::kOrderOnly);
+  if (edges.ahead != nullptr) op.device_state().ahead = OpRef(*edges.ahead);
   if (edges.prelude != nullptr && edges.prelude->guard(op)) return;
   add_explicit_edges(op, edges.after, edges.time_points);
 }

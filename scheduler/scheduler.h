@@ -28,7 +28,7 @@ struct Edges {
   std::span<const TimePoint> time_points = {};
   std::span<const TimePoint> signals = {};
   Prelude* prelude = nullptr;
-  Op* ahead = nullptr;  ///< An op that is to run first, and whose failure does not matter.
+  Op* ahead = nullptr;  ///< See `DeviceState::ahead`.
 
   /// About how much memory the edges take while their op is pending.
   std::size_t bytes() const {

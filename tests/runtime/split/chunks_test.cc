@@ -179,6 +179,27 @@ TEST(Split, ASharesEdgesRunAheadOfItsInteriorInOneQueue) {
   EXPECT_THAT(tracks_of_middle, Each(*tracks_of_middle.begin()));
 }
 
+TEST(Split, AnEdgeThatIsHeldDoesNotHoldItsInterior) {
+  const auto duration = [](const SimCommand& command) {
+    return std::chrono::nanoseconds(200 * command.work_items);
+  };
+  Machine machine({.devices = "sim:0-1", .sim = {.duration = duration}});
+  auto u = machine.rt.buffer<int>(64 * 300), v = machine.rt.buffer<int>(64 * 300);
+  const auto step = [&] {
+    machine.split().launch(machine.blur, Range{64, 300}, read(u, halo(1)), write(v, part), 1);
+  };
+  for (int warm_up = 0; warm_up < 20; ++warm_up) {
+    step();
+    machine.rt.wait_all();
+  }
+  const auto gate = make_host_signal();
+  machine.rt.task().after(gate->at(1)).fill(u.slice(64 * 150, 64), 1);
+  step();
+  const Task reader = machine.rt.task().call([](std::span<const int>) {}, read(v.slice(0, 64)));
+  EXPECT_TRUE(reader.wait(std::chrono::seconds(20)));
+  gate->signal(1);
+}
+
 TEST(Split, DevicesHoldTheirRowsAndOnlyHalosMove) {
   constexpr std::size_t kWidth = 256, kHeight = 1024, kRowBytes = kWidth * sizeof(int);
   Machine machine({.devices = "sim:0-3"});
