@@ -51,12 +51,15 @@ std::optional<Booking> place_by_habit(OpContext& context, std::span<Device* cons
       std::ranges::find(candidates, habitual_device(*habit, candidates, demand.uses));
   if (device == candidates.end()) return std::nullopt;
   // Only a comparison of the devices looks at their pins.
-  const MemorySpace* const memory = Dispatcher::of(context).memory_space(**device);
-  if (memory != nullptr && memory->has_pins()) return std::nullopt;
+  const auto has_pins = [&](const Device* candidate) {
+    const MemorySpace* const memory = Dispatcher::of(context).memory_space(*candidate);
+    return memory != nullptr && memory->has_pins();
+  };
+  if (std::ranges::any_of(candidates, has_pins)) return std::nullopt;
   Ranking ranking(context, {device, 1}, demand.uses, demand.workload, inputs);
   if (!ranking.chosen().prediction.is_short()) return std::nullopt;
   ranking.choose(ranking.chosen(), Ranking::Purpose::kWork,
-                 "it is short, and its data has long been used only here");
+                 "it is short, and its data has settled here");
   return ranking.close();
 }
 

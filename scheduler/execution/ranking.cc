@@ -199,12 +199,14 @@ bool Ranking::fetches_only_halos() const {
 }
 
 /// The `block_owner` of what the task writes, if that is not the chosen device, and is no busier or
-/// slower.
+/// slower. Pinned data stays where it is.
 const Ranking::Option* Ranking::find_block_owner() const {
   const Use* const slice = written_slice(uses_);
   const Device* const device =
       slice != nullptr ? block_owner(*slice, *chosen_->device, candidates_) : nullptr;
   if (device == nullptr || device == chosen_->device) return nullptr;
+  MemorySpace* const memory = Dispatcher::of(context_).memory_space(*chosen_->device);
+  if (memory != nullptr && memory->pinned_bytes_of({slice, 1}) != 0) return nullptr;
   const Option& owner = *std::ranges::find(options_, device, &Option::device);
   const bool is_busier =
       owner.backlog > chosen_->backlog + chosen_->prediction.seconds + kUnnoticedSeconds;

@@ -223,10 +223,17 @@ bool MemorySpace::find_or_make(const Op& op, const Footprint& footprint, Instanc
   instance->books.merge_review = 2 * instance->local_transfers();
   // Where memory may run short, small instances are better, since each can be evicted alone.
   if (buffers_.total_bytes() > capacity() / 2) return;
-  const std::optional<Region> region = region_with_neighbours(*instance);
+  const std::vector<Instance*> neighbours = with_neighbours(*instance);
+  // One review serves them all, or else its cost would be quadratic.
+  for (Instance* neighbour : neighbours) {
+    std::size_t& review = neighbour->books.merge_review;
+    review = std::max(review, 2 * neighbour->local_transfers() + 1);
+  }
+  const std::optional<Region> region = merged_region(neighbours);
   CoherenceDirectory& directory = part.buffer->directory();
   if (!region || !serves(*region, part.region) || directory.instances().find(*this, *region))
     return;
+  if (!pins_.in_force(directory, *region).empty()) return;  // A pin would keep all of it.
   if (auto memory = try_allocate(region->bytes(), std::max(directory.alignment(), kWidestAccess)))
     instance = add_instance(directory, *region, {std::move(memory)});
 }

@@ -2,31 +2,35 @@
 
 #include <cstddef>
 #include <unordered_set>
-#include <vector>
 
 #include "scheduler/coherence/coherence_directory.h"
 
 namespace tideline::scheduler {
 
-std::optional<Region> region_with_neighbours(const Instance& instance) {
+std::vector<Instance*> with_neighbours(Instance& instance) {
+  std::vector<Instance*> found = {&instance};
+  std::unordered_set<const Instance*> seen = {&instance};
+  for (std::size_t next = 0; next < found.size(); ++next) {
+    for (const InstanceRef& other : instance.books.directory->instances().overlapping(
+             *instance.owner(), found[next]->region())) {
+      if (seen.insert(other.get()).second) found.push_back(other.get());
+    }
+  }
+  return found;
+}
+
+std::optional<Region> merged_region(const std::vector<Instance*>& neighbours) {
   // A device copies about this much in the time that any transfer takes to start.
   constexpr std::size_t kBytesPerTransfer = 2 << 20;
-  CoherenceDirectory& directory = *instance.books.directory;
-  Region region = instance.region();
+  const CoherenceDirectory& directory = *neighbours[0]->books.directory;
+  Region region = neighbours[0]->region();
   std::size_t bytes = 0;
   std::size_t transfers = 0;
-  std::unordered_set<const Instance*> seen = {&instance};
-  for (std::vector<const Instance*> open = {&instance}; !open.empty();) {
-    const Instance& next = *open.back();
-    open.pop_back();
-    if (next.books.leases != 0) return std::nullopt;
-    region = hull(region, next.region(), directory.size());
-    bytes += next.region().bytes();
-    transfers += next.local_transfers();
-    for (const InstanceRef& other :
-         directory.instances().overlapping(*instance.owner(), next.region())) {
-      if (seen.insert(other.get()).second) open.push_back(other.get());
-    }
+  for (const Instance* instance : neighbours) {
+    if (instance->books.leases != 0) return std::nullopt;
+    region = hull(region, instance->region(), directory.size());
+    bytes += instance->region().bytes();
+    transfers += instance->local_transfers();
   }
   region = aligned_outwards(region, directory.size());
   const bool pays = region.bytes() < bytes && region.bytes() <= transfers * kBytesPerTransfer;

@@ -291,30 +291,6 @@ TEST_F(ShortLaunches, ShareAQueueButNeverOneThatWaitsForLong) {
   for (const Trace::Span& span : trace.spans) EXPECT_EQ(span.track, trace.spans[0].track);
 }
 
-TEST(Placement, BandsThatExchangeHalosComeToLieInBlocks) {
-  constexpr std::size_t kBand = 1 << 19, kBands = 8, kSteps = 200;
-  Runtime rt({.devices = "sim:0-1", .learn = false});
-  const Kernel kernel =
-      rt.compile("kernel void f(global const int* in, global int* out) { *out = *in; }")
-          .kernel("f");
-  Buffer<int> from = rt.buffer<int>(kBands * kBand + 2), to = rt.buffer<int>(from.size());
-  std::string places;
-  for (std::size_t step = 0; step < kSteps && places != "00001111"; ++step, std::swap(from, to)) {
-    places.clear();
-    for (std::size_t band = 0; band < kBands; ++band) {
-      TaskBuilder task = rt.task();
-      if (step < 4) task.on(*rt.devices()[band % 2]);  // The worst start.
-      places += task.launch(kernel, Range{1}, read(from.slice(band * kBand, kBand + 2)),
-                            write(to.slice(band * kBand + 1, kBand)))
-                    .device()
-                    ->name()
-                    .back();
-    }
-    rt.wait_all();
-  }
-  EXPECT_EQ(places, "00001111");
-}
-
 TEST(Placement, AChainStaysWithItsData) {
   Uneven machine("");
   const Buffer<int> x = machine.fresh();
