@@ -53,6 +53,17 @@ TEST_F(IntelBlocking, LaunchesAndFillsOfAQueue) {
   }
 }
 
+TEST_F(IntelBlocking, BurstsOfLaunches) {
+  const Buffer<int> x = rt.buffer<int>(1 << 10);
+  expect_no_wait([&] {
+    for (int row = 0; row < 12; ++row) {
+      for (int index = 0; index < 20; ++index)
+        rt.task().on(gpu).launch(add, kOneGroup, read_write(x), index);
+      rt.task().on(gpu).fill(x, row);
+    }
+  });
+}
+
 TEST_F(IntelBlocking, TasksWithTheirTransfers) {
   for (const std::size_t bytes : kCopySizes) {
     SCOPED_TRACE(std::to_string(bytes) + " bytes");

@@ -11,7 +11,8 @@
 namespace tideline::level_zero {
 namespace {
 
-constexpr std::size_t kLeastRow = 6;
+/// Intel's driver takes about a MiB for each list.
+constexpr std::size_t kMostLists = 8;
 
 /// After a long row of launches and one other command, the next launch is gathered if it comes
 /// soon.
@@ -23,14 +24,18 @@ constexpr std::chrono::microseconds kMostPause{25};
 /// The lists that have run. Thread-safe.
 class Gatherer::Pool {
  public:
-  explicit Pool(const Queue::Setup& setup) : setup_(setup) {}
+  explicit Pool(const Queue::Setup& setup) : setup_(setup) {
+    spare_.reserve(kMostLists);  // So that `give_back` cannot fail.
+  }
 
-  /// An empty, open list.
+  /// An empty, open list, or null if too many are in use.
   OwnedList take() {
     std::unique_lock lock(mutex_);
     if (spare_.empty()) {
-      spare_.reserve(++made_);  // So that `give_back` cannot fail.
-      return setup_.create_list();
+      if (made_ == kMostLists) return {};
+      OwnedList list = setup_.create_list();
+      ++made_;
+      return list;
     }
     OwnedList list = std::move(spare_.back());
     spare_.pop_back();
@@ -66,8 +71,8 @@ ze_command_list_handle_t Gatherer::list_for_launch() {
 
 /// A regular list costs as much as a few launches do, so it is not worth a short row of them.
 bool Gatherer::is_in_burst() const {
-  return launches_in_a_row_ >= kLeastRow || (long_row_goes_on_until_ != Deadline() &&
-                                             Deadline::clock::now() < long_row_goes_on_until_);
+  return launches_in_a_row_ >= least_row_ || (long_row_goes_on_until_ != Deadline() &&
+                                              Deadline::clock::now() < long_row_goes_on_until_);
 }
 
 void Gatherer::flush() {
@@ -79,6 +84,7 @@ void Gatherer::try_flush() noexcept {
   const std::size_t row = std::exchange(launches_in_a_row_, 0);
   long_row_goes_on_until_ = {};
   if (!open_) return;
+  least_row_ = row < 2 * kLeastRow ? std::max(row, least_row_) : kLeastRow;
   try {
     ze_command_list_handle_t list = appended_.emplace_back(std::move(open_)).get();
     TIDELINE_ZE_CALL(zeCommandListClose, list);

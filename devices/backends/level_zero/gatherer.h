@@ -37,12 +37,15 @@ class Gatherer {
  private:
   class Pool;
 
+  static constexpr std::size_t kLeastRow = 6;
+
   bool is_in_burst() const;
 
   const ze_command_list_handle_t immediate_;
   const std::shared_ptr<Pool> pool_;  // Null if the queue cannot gather.
   bool is_allowed_ = true;
   std::size_t launches_in_a_row_ = 0;
+  std::size_t least_row_ = kLeastRow;  // It rises after a row that was not worth its list.
   Deadline long_row_goes_on_until_ = {};
   OwnedList open_;
   std::vector<OwnedList> appended_;
