@@ -63,7 +63,12 @@ void Scheduler::submit(Op& op, std::span<const Use> uses, const Edges& edges) no
 
 void Scheduler::add_edges(Op& op, const Edges& edges) {
   if (!edges.signals.empty()) dispatcher_.add_signals(op, edges.signals);
-  if (edges.ahead != nullptr) op.device_state().ahead = OpRef(*edges.ahead);
+  if (edges.is_chunk && is_queued(op.route())) {
+    if (edges.after.empty() && edges.time_points.empty() && edges.prelude == nullptr)
+      op.set_on_course();
+    if (edges.ahead != nullptr && edges.ahead->is_on_course())
+      op.add_dependency(*edges.ahead, EdgeKind::kOrderOnly);
+  }
   if (edges.prelude != nullptr && edges.prelude->guard(op)) return;
   add_explicit_edges(op, edges.after, edges.time_points);
 }

@@ -28,7 +28,10 @@ struct Edges {
   std::span<const TimePoint> time_points = {};
   std::span<const TimePoint> signals = {};
   Prelude* prelude = nullptr;
-  Op* ahead = nullptr;  ///< See `DeviceState::ahead`.
+  bool is_chunk = false;
+  /// A chunk that is to run before this one, unless it could hold this one up for long. Its failure
+  /// does not matter.
+  Op* ahead = nullptr;
 
   /// About how much memory the edges take while their op is pending.
   std::size_t bytes() const {

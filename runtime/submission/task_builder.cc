@@ -63,8 +63,13 @@ class TaskBuilder::Submission : public TaskValidator {
         builder_(builder) {}
 
   scheduler::Edges edges() const {
-    return {after_, builder_.points_, builder_.signals_, prelude_,
-            builder_.whole_ != nullptr ? builder_.whole_->chunk_ahead() : nullptr};
+    const Steps* const whole = builder_.whole_;
+    return {.after = after_,
+            .time_points = builder_.points_,
+            .signals = builder_.signals_,
+            .prelude = prelude_,
+            .is_chunk = whole != nullptr,
+            .ahead = whole != nullptr ? whole->chunk_ahead() : nullptr};
   }
 
   /// Called once the work is taken. `count` is that of `Range::from`, with its `most`.

@@ -39,20 +39,6 @@ bool starts_large_temporary(const Op& op) {
          });
 }
 
-/// Notes that a queued op is ready. Returns true if it now waits again, for `DeviceState::ahead`.
-/// An op that has not been ready may wait for anything, and must not hold up this one.
-bool falls_in_line(Op& op) {
-  DeviceState& state = op.device_state();
-  state.was_ready.store(true, std::memory_order_relaxed);
-  if (!state.ahead) return false;
-  const OpRef ahead = std::exchange(state.ahead, {});
-  if (!ahead->device_state().was_ready.load(std::memory_order_relaxed)) return false;
-  op.reopen();
-  op.add_dependency(*ahead, EdgeKind::kOrderOnly);
-  op.commit();
-  return true;
-}
-
 /// The counterpart of `MemorySpace::provide` for an op that works on the host's memory.
 [[gnu::noinline]] bool provide_on_host(Op& op) {
   op.reopen();
@@ -235,7 +221,6 @@ void Dispatcher::add_signals(Op& op, std::span<const TimePoint> signals) {
 [[gnu::flatten]] void Dispatcher::advance(Op& op) noexcept {
   op.decide();
   if (choice_of(op) != nullptr && !open_choices_.resolve(op)) return;
-  if (is_queued(op.route()) && falls_in_line(op)) return;
   if (!starts_large_temporary(op)) return start(op);
   // The thread's other ready ops go first, since they may free a block for this one. And the op's
   // consumers must find room in a queue, or else its block could not be handed on.

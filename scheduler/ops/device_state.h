@@ -35,7 +35,7 @@ struct DeviceState {
   DeviceQueue* queue = nullptr;  ///< Set when the op is enqueued.
   bool is_quick = false;         ///< See `Work::is_quick`.
   bool may_fail_late = false;    ///< `faults` or `unproven` was not empty when the op was enqueued.
-  std::atomic<bool> was_ready{false};
+  std::atomic<bool> is_on_course{false};  ///< See `Op::is_on_course`.
   /// The seconds that placement has booked, if they rest on measurements.
   float measured_load = 0;
   /// Where the device keeps each use; null for an empty use.
@@ -44,9 +44,6 @@ struct DeviceState {
   std::shared_ptr<Sample> sample;  ///< Set if the op is timed for the estimator.
   /// Set if the op was submitted with its device still open. The pointer never changes.
   std::shared_ptr<OpenChoice> choice;
-  /// An op that is to run first if it is ready by the time that this one is. Its failure does not
-  /// matter.
-  OpRef ahead;
   FaultWatch faults;
   /// Predecessors that released the op when they were enqueued, and may still fail a bounds check.
   std::vector<OpRef> unproven;

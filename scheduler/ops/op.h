@@ -116,8 +116,13 @@ class Op final : public Job, public Work {
   // Building. Only for the thread that owns the op, from `create` or `reopen` until `commit`.
 
   void add_dependency(Op& earlier, EdgeKind kind) {
-    new_edges_ += add_edge(earlier, kind, /*is_building=*/true) ? 1 : 0;
+    if (!add_edge(earlier, kind, /*is_building=*/true)) return;
+    ++new_edges_;
+    if (is_on_course() && step_ == Step::kGetData && !earlier.is_on_course())
+      device_state().is_on_course.store(false, std::memory_order_relaxed);
   }
+  /// Begins to track `is_on_course`, for a queued op with no edges so far and no time points.
+  void set_on_course() { device_state().is_on_course.store(true, std::memory_order_relaxed); }
   /// As the user's `.after(earlier)`. Needs a `Trampoline`.
   void follow(Op& earlier);
   /// Makes the op wait for the guard's reader, and then for its decision.
@@ -358,6 +363,12 @@ class Op final : public Job, public Work {
   // Relaxed, since `move_to` is ordered before all uses of these two but messages and hints.
   Device* device() const { return device_.load(std::memory_order_relaxed); }
   Route route() const { return route_.load(std::memory_order_relaxed); }
+  /// Whether the op is known to reach its queue whatever the program does next: it waits for no
+  /// time point and no work on the host, directly or through other ops.
+  bool is_on_course() const {
+    const DeviceState* const state = find_device_state();
+    return state != nullptr && state->is_on_course.load(std::memory_order_relaxed);
+  }
   bool is_task() const { return is_task_; }
   bool ignores_failures() const { return ignores_failures_; }
   bool asks_admission() const { return asks_admission_; }
