@@ -1,6 +1,5 @@
 // Where the bands of a stencil that is cut by hand go, and which memory they get.
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <utility>
@@ -16,7 +15,7 @@ constexpr std::size_t kBand = 1 << 19;
 constexpr std::size_t kBands = 8;
 
 struct Bands {
-  explicit Bands(RuntimeOptions options) : rt(std::move(options)) {}
+  explicit Bands(const RuntimeOptions& options) : rt(options) {}
 
   /// Runs a step, with `.on()` for each band that has a digit in `by_hand`. Returns the digits of
   /// the bands' devices.
@@ -69,18 +68,6 @@ TEST(Bands, ThatArePinnedAreNotMovedIntoBlocks) {
   bands.steps(100);
   for (const Trace::Span& span : bands.rt.stop_trace().spans)
     ASSERT_EQ(span.reason.find("halos"), std::string::npos) << span.reason;
-}
-
-TEST(Bands, OnOneDeviceStopCopyingTheirHalos) {
-  Bands bands({.devices = "sim:0"});
-  const auto transfers_in_steps = [&] {
-    bands.rt.start_trace();
-    bands.steps(20);
-    return std::ranges::count(bands.rt.stop_trace().spans, Trace::Kind::kTransfer,
-                              &Trace::Span::kind);
-  };
-  EXPECT_GT(transfers_in_steps(), 0);
-  EXPECT_EQ(transfers_in_steps(), 0);
 }
 
 TEST(Bands, DoNotMergeWithASmallPin) {

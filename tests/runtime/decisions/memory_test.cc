@@ -101,7 +101,7 @@ std::size_t copies_of_last_step_in_bands(std::size_t memory_limit) {
   }
   const std::size_t of_last_step = copies;
   for (int& number : std::span(numbers).subspan(1))
-    number = std::min<int>(number + kSteps, 8 * kBand + 1);
+    number = std::min(number + int{kSteps}, int{8 * kBand + 1});
   EXPECT_EQ(rt.download(from), numbers);
   return of_last_step;
 }
