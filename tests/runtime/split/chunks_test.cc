@@ -2,6 +2,7 @@
 #include <atomic>
 #include <chrono>
 #include <set>
+#include <string>
 #include <thread>
 #include <utility>
 
@@ -192,8 +193,19 @@ TEST(Split, AnEdgeThatIsHeldDoesNotHoldItsInterior) {
     step();
     machine.rt.wait_all();
   }
+  // The shares are learned, so a trace must tell where the second one begins.
+  machine.rt.start_trace();
+  step();
+  machine.rt.wait_all();
+  const Trace trace = machine.rt.stop_trace();
+  std::size_t border = 300;
+  for (const Trace::Span& span : trace.spans) {
+    if (!span.reason.empty() && trace.tracks[span.track].device == "sim:1")
+      border = std::min(border, std::stoul(span.reason.substr(span.reason.rfind(' '))));
+  }
+  ASSERT_LT(border, 300);
   const auto gate = make_host_signal();
-  machine.rt.task().after(gate->at(1)).fill(u.slice(64 * 150, 64), 1);
+  machine.rt.task().after(gate->at(1)).fill(u.slice(64 * border, 64), 1);
   step();
   const Task reader = machine.rt.task().call([](std::span<const int>) {}, read(v.slice(0, 64)));
   EXPECT_TRUE(reader.wait(std::chrono::seconds(20)));
