@@ -28,7 +28,7 @@ class ArgumentBlock {
   struct alignas(64) Line {
     std::byte bytes[64];
   };
-  SmallVector<Line, 2> lines_;
+  SmallVector<Line, 4> lines_;
   std::size_t size_;
 };
 

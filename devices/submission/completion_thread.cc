@@ -58,6 +58,7 @@ CompletionThread::CompletionThread(DeviceQueue& queue, bool spins)
 void CompletionThread::stop() {
   closing_.store(true);
   request(queue_.last_value());
+  request_arrived_.notify();
   work_arrived_.notify();
   thread_.join();
   while (has_job_.load()) nap();
@@ -65,7 +66,8 @@ void CompletionThread::stop() {
 
 void CompletionThread::request(std::uint64_t value) noexcept {
   const std::uint64_t awaited = fetch_max(awaited_value_, value);
-  if (spins_ && value > std::max(awaited, queue_.last_ended())) announce_polling();
+  if (value <= queue_.last_ended()) return;  // To wake the thread would take a system call.
+  if (spins_ && value > awaited) announce_polling();
   request_arrived_.notify();
 }
 
@@ -93,7 +95,6 @@ void CompletionThread::loop() {
   };
   std::vector<EventRef> events;
   std::uint64_t seen = 0;  // The queue's last value in the previous round.
-  Deadline retired_at;     // When this thread last retired work.
   for (bool was_awaited = false;;) {
     // A thread that waited for the last work will likely wait for the next work soon.
     if (was_awaited) spin_until([&] { return is_awaited(); });
@@ -142,12 +143,9 @@ void CompletionThread::loop() {
     try {
       const bool took_long = await(events.front(), busy_since);
       const std::span<const EventRef> reached = reached_among(events);
-      const Deadline since =
-          std::max(busy_since, std::exchange(retired_at, Deadline::clock::now()));
-      keeps_up_.store(
-          is_burst && !took_long &&
-              (reached.back()->value >= seen_before || retired_at - since < time_if_short(reached)),
-          std::memory_order_relaxed);
+      const bool is_short = has_ended_in_short_time(reached, busy_since);
+      keeps_up_.store(is_burst && !took_long && (reached.back()->value >= seen_before || is_short),
+                      std::memory_order_relaxed);
       queue_.retire(reached.back()->value, nullptr);
     } catch (...) {
       lock.lock();
@@ -155,6 +153,15 @@ void CompletionThread::loop() {
     }
     events.clear();
   }
+}
+
+/// Whether the work before `reached`, which is about to be retired, has taken as little time as
+/// short work does.
+bool CompletionThread::has_ended_in_short_time(std::span<const EventRef> reached,
+                                               Deadline busy_since) {
+  const Deadline now = Deadline::clock::now();
+  const Deadline before = retired_at_.exchange(now, std::memory_order_relaxed);
+  return now - std::max(busy_since, before) < time_if_short(reached);
 }
 
 /// Waits for an event. Returns whether the wait took longer than `kSpinTime`, and than short work
@@ -225,10 +232,14 @@ void CompletionThread::run() noexcept {
     const DriverStallGuard::TryShared access(queue_.device().backend().stall_guard());
     std::unique_lock lock(queue_.mutex_);
     const std::vector<EventRef> events(queue_.events_.begin(), queue_.events_.end());
+    const Deadline busy_since = queue_.busy_since_;
     lock.unlock();
     // The end of awaited work may run the user's code, which a submitter does not expect.
     if (access && !is_awaited() && !events.empty() && events.front()->event->query()) {
-      queue_.retire(reached_among(events).back()->value, nullptr);
+      const std::span<const EventRef> reached = reached_among(events);
+      if (has_ended_in_short_time(reached, busy_since))
+        keeps_up_.store(true, std::memory_order_relaxed);
+      queue_.retire(reached.back()->value, nullptr);
       retired_in_passing_at_.store(Deadline::clock::now(), std::memory_order_relaxed);
     }
   } catch (...) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "base/threading/job.h"
 #include "base/threading/thread.h"
@@ -63,6 +64,7 @@ class CompletionThread : private Job {
   bool is_awaited() const;
   bool leaves_work_to_others();
   bool await(const EventRef& recorded, Deadline busy_since);
+  bool has_ended_in_short_time(std::span<const EventRef> reached, Deadline busy_since);
   void run() noexcept override;  // The job of `retire_in_passing`.
   EventRef try_event_for(std::uint64_t value);
 
@@ -81,6 +83,7 @@ class CompletionThread : private Job {
   std::atomic<bool> keeps_up_{false};
   std::atomic<std::uint64_t> polled_value_{0};  // What a stand-in polls for, or 0.
   std::atomic<bool> had_stand_in_{false};
+  std::atomic<Deadline> retired_at_{};
   std::atomic<Deadline> retired_in_passing_at_{};
 
   Thread thread_;  // Last, because the thread uses the members above.

@@ -61,6 +61,7 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   if (in_flight_.empty()) {
     eager_events_ = std::max(eager_events_, eager_events_after_idle_);
     busy_since_ = Deadline::clock::now();
+    pieces_ = 0;
   }
 
   const std::uint64_t value = device_.timeline().take(work);
@@ -76,7 +77,7 @@ std::uint64_t DeviceQueue::submit(Work& work, std::span<const QueuePoint> waits,
   last_value_.store(value);
   work.on_enqueued({this, value});
   completions_.notify_work();
-  if (++pieces_ % kPiecesOfBurst == 0 && retry != nullptr && keeps_up()) {
+  if (++pieces_ % kPiecesOfBurst == 0 && retry != nullptr) {
     eager_events_ = std::max<std::size_t>(eager_events_, 1);
     completions_.retire_in_passing();
   }

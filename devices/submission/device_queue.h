@@ -205,7 +205,7 @@ class DeviceQueue {
   JobQueue retries_;
   std::size_t commands_since_event_ = 0;
   std::size_t pieces_since_event_ = 0;
-  std::size_t pieces_ = 0;        // Of all time.
+  std::size_t pieces_ = 0;        // Since `busy_since_`.
   std::size_t eager_events_ = 0;  // How many more pieces of work get an event even if nobody asks.
   std::uint64_t last_good_ = 0;   // The last value that ended with no fault.
   Deadline busy_since_;           // When the queue last went from empty to busy.
