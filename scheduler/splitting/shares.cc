@@ -45,9 +45,11 @@ std::vector<std::size_t> fastest_first(std::span<const LaunchCost> costs) {
 }  // namespace
 
 void level_twins(std::span<LaunchCost> costs) {
-  // A measurement of one chunk is off by about this fraction, and this much more.
-  constexpr double kRelativeNoise = 0.1;
-  constexpr double kNoiseSeconds = 20e-6;
+  // A measurement of one chunk may be off by this fraction, and this much more: the host may be
+  // late with a launch, and twins that share their memory slow each other down. That is far more
+  // than twins usually differ by, and a share that has shrunk by chance is ever harder to time.
+  constexpr double kRelativeNoise = 0.25;
+  constexpr double kNoiseSeconds = 400e-6;
   std::map<const void*, std::vector<double*>> models;
   for (LaunchCost& cost : costs) {
     if (cost.model != nullptr) models[cost.model].push_back(&cost.seconds);

@@ -59,6 +59,7 @@ TEST(Distribution, GivesTwinsEqualSharesUnlessOneIsClearlySlower) {
   Pretend twins(2, true);
   twins.model = &twins;
   EXPECT_THAT(twins.cut({20e-6, 35e-6}), ElementsAre(350, 700));
+  EXPECT_THAT(twins.cut({30e-6, 400e-6}), ElementsAre(350, 700));  // The host was late once.
   EXPECT_THAT(twins.cut({20e-3, 50e-3}), ElementsAre(500, 700));
 }
 
