@@ -44,6 +44,8 @@ class FloatingPointMode {
   bool operator==(const FloatingPointMode&) const = default;
 
  private:
+  friend class NestedTaskModeScope;
+
   static constexpr std::uint32_t kSseFlags = 0x3F;
 
   std::uint32_t sse_ = 0x1F80;  // MXCSR.
@@ -63,6 +65,27 @@ class DefaultFloatingPointScope {
 
  private:
   const FloatingPointMode outer_ = FloatingPointMode::of_this_thread();
+};
+
+/// The same for a task that runs inside another. It is faster, since no branch waits for the read
+/// of MXCSR, and it leaves the exception flags unspecified.
+class NestedTaskModeScope {
+ public:
+  NestedTaskModeScope() noexcept {
+    asm volatile("stmxcsr %0; fnstcw %1" : "=m"(outer_.sse_), "=m"(outer_.x87_) : : "memory");
+    FloatingPointMode::reset();
+  }
+  ~NestedTaskModeScope() {
+    std::uint16_t x87 = 0;
+    asm volatile("ldmxcsr %1; fnstcw %0" : "=m"(x87) : "m"(outer_.sse_) : "memory");
+    if (x87 != outer_.x87_) [[unlikely]]
+      outer_.apply();
+  }
+  NestedTaskModeScope(const NestedTaskModeScope&) = delete;
+  NestedTaskModeScope& operator=(const NestedTaskModeScope&) = delete;
+
+ private:
+  FloatingPointMode outer_;
 };
 
 }  // namespace tideline

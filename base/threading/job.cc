@@ -4,12 +4,6 @@
 #include <cassert>
 
 namespace tideline {
-namespace {
-
-thread_local Trampoline* outermost = nullptr;
-thread_local bool is_paused = false;
-
-}  // namespace
 
 void JobQueue::push_prioritized(Job& job) {
   prioritized_.push_back({job.priority_, arrivals_++, &job});
@@ -46,9 +40,5 @@ void Trampoline::defer(Job& job) {
   assert(outermost != nullptr);
   outermost->jobs_.push(job);
 }
-
-bool Trampoline::active() noexcept { return outermost != nullptr; }
-
-bool Trampoline::entered() noexcept { return active() || is_paused; }
 
 }  // namespace tideline

@@ -15,10 +15,16 @@ class Job {
 
   /// For a job that another has forked: from here on, the job may outlive that one.
   virtual void detach() noexcept {}
-  /// Where an executor has put a forked job. It is set once, before any other thread knows the job.
-  std::uint32_t slot() const { return slot_; }
-  void set_slot(std::uint32_t slot) { slot_ = slot; }
-  static constexpr std::uint32_t kNoSlot = ~std::uint32_t{0};
+
+  /// What an executor knows of a forked job. It is set before any other thread knows the job.
+  struct Fork {
+    std::uint16_t queue = 0;
+    std::uint8_t slot = 0;
+    /// How many forks lead to the job, up to 255. It is 0 if the job has been in no fork queue.
+    std::uint8_t depth = 0;
+  };
+  const Fork& fork() const { return fork_; }
+  void set_fork(const Fork& fork) { fork_ = fork; }
 
  protected:
   explicit Job(int priority = 0) : priority_(priority) {}
@@ -28,7 +34,7 @@ class Job {
   friend class JobQueue;
   Job* next_ = nullptr;
   int priority_;
-  std::uint32_t slot_ = kNoSlot;
+  Fork fork_;
 };
 
 /// A queue of jobs, by falling priority and then by arrival. A job of priority 0, the usual kind,
@@ -111,9 +117,9 @@ class Trampoline {
   static void defer(Job& job);
 
   /// Whether the calling thread is within a scope.
-  static bool active() noexcept;
+  static bool active() noexcept { return outermost != nullptr; }
   /// Like `active`, but a paused scope counts too.
-  static bool entered() noexcept;
+  static bool entered() noexcept { return active() || is_paused; }
 
   /// Suspends the calling thread's scopes, for user code that may wait for work that it starts. The
   /// caller must hold no lock.
@@ -130,6 +136,9 @@ class Trampoline {
   };
 
  private:
+  static inline constinit thread_local Trampoline* outermost = nullptr;
+  static inline constinit thread_local bool is_paused = false;
+
   JobQueue jobs_;
 };
 

@@ -288,10 +288,10 @@ class HostExecutor {
   /// cannot afford to call `has_job_above` at each of its steps.
   virtual const std::atomic<int>& top_priority() const = 0;
 
-  /// Like `submit`, for a job of priority 0 that the caller's own job is likely to wait for. The
-  /// job is either reclaimed, or gets `Job::detach` before it runs. Until then it touches nothing
-  /// that the threads share.
-  virtual void fork(Job& job) = 0;
+  /// Like `submit`, for a job of priority 0 that `parent`, the caller's own job, is likely to wait
+  /// for. The job is either reclaimed, or gets `Job::detach` before it runs. Until then it touches
+  /// nothing that the threads share.
+  virtual void fork(Job& job, const Job& parent) = 0;
   /// Takes back a forked job for the caller to run. Returns false if the job is not waiting as one.
   virtual bool reclaim(Job& job) = 0;
   /// Detaches and submits the forks that the calling thread has left. A job that forks must call

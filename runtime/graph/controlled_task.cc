@@ -8,8 +8,8 @@ namespace tideline {
 
 ControlledTask::ControlledTask(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec)
     : scheduler_(scheduler), spec_(spec) {
-  spec_.conditions.clear();
-  for (Access& access : spec_.uses) {
+  spec_.extras.edit().conditions.clear();
+  for (Access& access : spec_.extras.edit().uses) {
     if (access.view.is_snapshot) access.view = take_snapshot(access.view);
   }
 }
@@ -52,7 +52,7 @@ detail::LaunchWork ControlledTask::plain(const detail::LaunchWork& work) {
     if (mode == AccessMode::kDiscard) mode = AccessMode::kWrite;
   };
   for (detail::Argument& argument : arguments_) keep_contents(argument.mode);
-  for (Access& access : spec_.uses) keep_contents(access.mode);
+  for (Access& access : spec_.extras.edit().uses) keep_contents(access.mode);
 
   // The count becomes a parameter, whose value the block supplies.
   const std::size_t most = work.counts->x.constant;

@@ -17,9 +17,9 @@ namespace tideline {
 /// Whether a recorded task has a condition, a count or a snapshot.
 template <class Work>
 bool is_controlled(const detail::TaskSpec& spec, const Work& work) {
-  bool result = !spec.conditions.empty() || std::ranges::any_of(spec.uses, [](const Access& use) {
-    return use.view.is_snapshot;
-  });
+  bool result = !spec.extras->conditions.empty() ||
+                std::ranges::any_of(spec.extras->uses,
+                                    [](const Access& use) { return use.view.is_snapshot; });
   if constexpr (requires { work.count; }) result |= work.count != nullptr;
   if constexpr (requires { work.arguments; }) {
     for (const detail::Argument& argument : work.arguments)

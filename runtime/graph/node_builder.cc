@@ -105,7 +105,7 @@ class NodeBuilder::Entry : public TaskValidator {
 
   scheduler::Control take_control(const ControlledTask* task) const {
     scheduler::Control control{.rounds = builder_.rounds_, .stop_flag = builder_.stop_flag_};
-    for (const auto& [flag, runs_if_set] : spec_.conditions) {
+    for (const auto& [flag, runs_if_set] : spec_.extras->conditions) {
       check_owner(scheduler_, flag);
       control.conditions.emplace_back(flag, runs_if_set);
     }
@@ -166,9 +166,9 @@ class NodeBuilder::Entry : public TaskValidator {
     node_.seconds = static_cast<float>(std::min(spec_.seconds, 1e9));
     if (workload_.kernel != nullptr) node_.workload = &recorded.arena().keep(workload_);
     node_.ignores_failures = spec_.always_runs;
-    node_.is_numbered = spec_.sequence != nullptr;
+    node_.is_numbered = spec_.extras->sequence != nullptr;
     const planning::NodeId id = recorded.graph.add(node_, spec_.name, operands);
-    if (spec_.sequence) recorded.numbered.push_back({id, spec_.sequence});
+    if (spec_.extras->sequence) recorded.numbered.push_back({id, spec_.extras->sequence});
     return operands;
   }
 

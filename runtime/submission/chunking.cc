@@ -206,8 +206,8 @@ Chunks cut_into_chunks(scheduler::Scheduler& scheduler, const ChunkingRequest& r
 
 scheduler::Device* sole_device(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec,
                                const detail::LaunchWork& work) {
-  if (!spec.is_split || spec.sequence || !spec.uses.empty() || !spec.delegated.empty() ||
-      work.count != nullptr || spec.devices.size() > 1)
+  if (!spec.is_split || spec.extras->sequence || !spec.extras->uses.empty() ||
+      !spec.extras->delegated.empty() || work.count != nullptr || spec.extras->devices.size() > 1)
     return nullptr;
   scheduler::BufferState* divided = nullptr;
   for (const detail::Argument& argument : work.arguments) {
@@ -217,7 +217,7 @@ scheduler::Device* sole_device(scheduler::Scheduler& scheduler, const detail::Ta
     if (divided == nullptr && is_partitioned(argument)) divided = argument.view->buffer.get();
   }
   if (spec.device != nullptr) return scheduler.find(*spec.device);
-  if (!spec.devices.empty()) return scheduler.find(*spec.devices[0]);
+  if (!spec.extras->devices.empty()) return scheduler.find(*spec.extras->devices[0]);
   if (scheduler.devices().size() == 1) return scheduler.devices()[0].get();
   if (divided == nullptr || &divided->context() != &scheduler.buffers()) return nullptr;
   const std::lock_guard lock(divided->lock());

@@ -33,9 +33,10 @@ std::span<const detail::Argument> TaskBuilder::Steps::replace_views(
         copies[index].view = std::move(*view);
     }
   };
-  for (const Access& access : spec_.delegated) delegated_use(access);  // It checks the access.
-  replace(spec_.uses, whole_spec_.uses);
-  replace(spec_.delegated, whole_spec_.delegated);
+  for (const Access& access : spec_.extras->delegated)
+    delegated_use(access);  // It checks the access.
+  replace(spec_.extras->uses, whole_spec_.extras.edit().uses);
+  replace(spec_.extras->delegated, whole_spec_.extras.edit().delegated);
   return arguments_;
 }
 
@@ -51,7 +52,7 @@ std::optional<detail::View> TaskBuilder::Steps::replacement_for(const detail::Ar
     return std::nullopt;
   const Trampoline scope;
   const scheduler::Family* const family =
-      scheduler::Family::of(scheduler_, {}, after_, task_.points_);
+      scheduler::Family::of(scheduler_, {}, after_, task_.edges_->points);
   if (family == nullptr) return std::nullopt;
   std::optional<detail::View> partial = family->partial_for(*argument.view, *argument.division);
   if (partial) redirections_.emplace_back(argument.view, *partial);
@@ -59,8 +60,8 @@ std::optional<detail::View> TaskBuilder::Steps::replacement_for(const detail::Ar
 }
 
 void TaskBuilder::Steps::take_prelude(const detail::View* count, std::size_t most) {
-  if (!spec_.conditions.empty() || !snapshots_.empty() || count != nullptr)
-    prelude_ = make_prelude(after_, task_.points_, count, most);
+  if (!spec_.extras->conditions.empty() || !snapshots_.empty() || count != nullptr)
+    prelude_ = make_prelude(after_, task_.edges_->points, count, most);
 }
 
 void TaskBuilder::Steps::note_partial(const detail::Argument& total, const detail::View& partial) {
@@ -74,13 +75,14 @@ void TaskBuilder::Steps::note_partial(const detail::Argument& total, const detai
 }
 
 void TaskBuilder::Steps::begin(std::span<const scheduler::Use> uses, std::size_t awaited_steps) {
-  if (awaited_steps > 1) step_.signals_.clear();
+  if (awaited_steps > 1) step_.edges_.edit().signals.clear();
   awaited_.reserve(awaited_steps);
   task_.scheduler_->wait_for_room();
   scope_.emplace();
   std::vector<scheduler::Use> all = prelude_ ? prelude_->uses() : std::vector<scheduler::Use>();
   all.insert(all.end(), uses.begin(), uses.end());
-  scheduler::Family* const family = scheduler::Family::of(scheduler_, all, after_, task_.points_);
+  scheduler::Family* const family =
+      scheduler::Family::of(scheduler_, all, after_, task_.edges_->points);
   // The folds and the handle lack the task's edges, and must not become children if it is none.
   if (family == nullptr) no_parent_.emplace(nullptr);
   reservation_.emplace(scheduler_.buffers(), all);
@@ -152,8 +154,8 @@ Task TaskBuilder::Steps::finish() {
     op.context().tracer().on_member(chunk, op.trace_id(), Trace::Group::Kind::kSplitLaunch);
   for (const scheduler::OpRef& member : group->members())
     op.add_dependency(*member, scheduler::EdgeKind::kStatusOnly);
-  if (!task_.signals_.empty()) op.ask_for_report();
-  task_.scheduler_->submit(op, {}, {.signals = task_.signals_});
+  if (!task_.edges_->signals.empty()) op.ask_for_report();
+  task_.scheduler_->submit(op, {}, {.signals = task_.edges_->signals});
   return task;
 }
 

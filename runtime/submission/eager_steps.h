@@ -23,7 +23,7 @@ class TaskBuilder::Steps final : public StepSink, public TaskValidator {
   template <class Work>
   Task submit(Work work) {
     labelled(*this, [&](Steps&) {
-      after_ = ops_of(task_.tasks_);
+      after_ = ops_of(task_.edges_->tasks);
       if constexpr (requires { work.arguments; }) work.arguments = replace_views(work.arguments);
       if constexpr (requires { work.count; }) {
         take_prelude(work.count, work.count != nullptr ? work.counts->x.constant : 0);

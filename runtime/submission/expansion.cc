@@ -18,12 +18,13 @@ class Expansion : public TaskValidator {
   Expansion(const ExpansionTarget& target, const detail::TaskSpec& spec)
       : TaskValidator(target.scheduler, spec, target.is_recorded), sink_(target.sink), step_(spec) {
     step_.is_split = step_.uses_all_devices = false;
-    for (Access& access : step_.uses) access.division = {};
+    for (Access& access : step_.extras.edit().uses) access.division = {};
   }
 
   void expand(const detail::ClosureWork& work) {
     collect_views(work.arguments);
-    for (const Access& access : spec_.delegated) views_.push_back(detail::argument_of(access));
+    for (const Access& access : spec_.extras->delegated)
+      views_.push_back(detail::argument_of(access));
     if (spec_.is_split || std::ranges::any_of(views_, has_part_function)) refuse_all_but_launches();
     take(work);
     begin(std::span(&spec_.device, 1));
@@ -34,7 +35,7 @@ class Expansion : public TaskValidator {
   }
 
   void expand(const detail::LaunchWork& work) {
-    if (!spec_.delegated.empty())
+    if (!spec_.extras->delegated.empty())
       throw_invalid("a launch that is split, or that reduces, cannot have delegates()");
     collect_views(work.arguments);
     Signature signature;
@@ -65,7 +66,7 @@ class Expansion : public TaskValidator {
     for (const detail::Argument& argument : arguments) {
       if (argument.view != nullptr) views_.push_back(argument);
     }
-    for (const Access& access : spec_.uses) {
+    for (const Access& access : spec_.extras->uses) {
       views_.push_back(detail::argument_of(access));
       if (is_reduction(views_.back())) refuse_all_but_launches();
       is_recorded_ ? check_owner(scheduler_, access.view) : check_eager(scheduler_, access.view);
@@ -78,7 +79,8 @@ class Expansion : public TaskValidator {
   }
 
   void expand_into_chunks(const detail::LaunchWork& work, Signature& signature) {
-    if (spec_.is_split && spec_.sequence) throw_invalid("a split launch cannot be numbered()");
+    if (spec_.is_split && spec_.extras->sequence)
+      throw_invalid("a split launch cannot be numbered()");
     take_arguments(work, signature);
     // The rules have settled the modes of bare views, and found the writes that may discard.
     for (std::size_t index = 0; index < uses_.size(); ++index) {
@@ -100,7 +102,7 @@ class Expansion : public TaskValidator {
       workload_.stated_seconds = spec_.seconds;
       chunks = cut_into_chunks(scheduler_,
                                {launch, workload_, devices_, spec_.uses_all_devices, is_recorded_});
-      step_.devices.clear();
+      step_.extras.edit().devices.clear();
     } else if (const scheduler::MemorySpace* memory = scheduler_.memory_space(*devices_[0]);
                memory != nullptr && devices_.size() == 1) {
       memory->check_fit(launch.uses(chunks[0].rows));
@@ -210,13 +212,13 @@ class Expansion : public TaskValidator {
   /// views.
   void hand_over_partials() {
     const FoldTree* tree = folds_.data();
-    const std::size_t first_delegated = views_.size() - step_.delegated.size();
+    const std::size_t first_delegated = views_.size() - step_.extras->delegated.size();
     for (std::size_t index = 0; index < views_.size(); ++index) {
       if (!is_reduction(views_[index])) continue;
       const detail::View& partial = tree++->partial(0);
       sink_.note_partial(views_[index], partial);
       if (index >= first_delegated)
-        step_.delegated[index - first_delegated] = {partial, AccessMode::kReadWrite};
+        step_.extras.edit().delegated[index - first_delegated] = {partial, AccessMode::kReadWrite};
     }
   }
 
@@ -237,8 +239,8 @@ class Expansion : public TaskValidator {
       origins.back() = view.is_tile && distance != 0 ? distance / view.region.pitch : distance;
       argument.view = &view;
     }
-    for (std::size_t index = 0; index < step_.uses.size(); ++index)
-      step_.uses[index].view.region = parts[origins.size() + index];
+    for (std::size_t index = 0; index < step_.extras->uses.size(); ++index)
+      step_.extras.edit().uses[index].view.region = parts[origins.size() + index];
     chunk.origins = origins;
     work.arguments = arguments;
     work.chunk = &chunk;
@@ -251,8 +253,9 @@ class Expansion : public TaskValidator {
 
   StepSink& sink_;
   detail::TaskSpec step_;
-  SmallVector<detail::Argument, 8> views_;  // Those among the arguments, and then `spec_.uses`.
-  std::vector<FoldTree> folds_;             // One for each reduction.
+  SmallVector<detail::Argument, 8>
+      views_;                    // Those among the arguments, and then those of `.uses()`.
+  std::vector<FoldTree> folds_;  // One for each reduction.
 };
 
 void refuse_steps(const ExpansionTarget& target, const detail::TaskSpec& spec) {

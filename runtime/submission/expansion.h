@@ -45,10 +45,10 @@ bool has_steps(const detail::TaskSpec& spec, const Work& work) {
     return kind > detail::Division::Kind::kRows;
   };
   if (spec.is_split) return true;
-  for (const Access& access : spec.uses) {
+  for (const Access& access : spec.extras->uses) {
     if (needs_steps(access.division.kind)) return true;
   }
-  for (const Access& access : spec.delegated) {
+  for (const Access& access : spec.extras->delegated) {
     if (needs_steps(access.division.kind)) return true;
   }
   if constexpr (requires { work.arguments; }) {

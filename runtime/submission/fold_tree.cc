@@ -89,7 +89,7 @@ void FoldTree::plan(scheduler::Scheduler& scheduler, std::span<const std::size_t
 
 void FoldTree::make_partials(StepSink& sink, const detail::TaskSpec& task) {
   detail::TaskSpec spec = {task.name, task.location};
-  spec.devices = task.devices;
+  spec.extras.edit().devices = task.extras->devices;
   const detail::Region& region = total_.region;
   const std::size_t columns = region.width / total_.element_size;
   const std::string name = total_.buffer->name();
@@ -109,7 +109,7 @@ void FoldTree::add_folds(StepSink& sink, const detail::TaskSpec& task) const {
   spec.priority = task.priority;
   for (const Fold& fold : folds_) {
     spec.device = fold.device;
-    if (places_[fold.output] == nullptr) spec.devices = task.devices;
+    if (places_[fold.output] == nullptr) spec.extras.edit().devices = task.extras->devices;
     for (std::size_t block = 0; block < fold.blocks; ++block) add_fold(sink, spec, fold, block);
   }
 }

@@ -1,5 +1,7 @@
 #include "runtime/submission/plain_call.h"
 
+#include <algorithm>
+
 #include "base/process.h"
 #include "base/small_vector.h"
 #include "runtime/submission/checks.h"
@@ -9,12 +11,6 @@ namespace tideline {
 namespace {
 
 constexpr std::size_t kMostPlainArguments = 16;
-
-bool has_options(const detail::TaskSpec& spec) {
-  return spec.priority != 0 || spec.always_runs || spec.is_split || spec.seconds >= 0 ||
-         spec.sequence || !spec.uses.empty() || !spec.conditions.empty() ||
-         !spec.delegated.empty() || !spec.devices.empty();
-}
 
 /// Null if the device takes a choice, or a check of its memory.
 scheduler::Device* obvious_device(const scheduler::Scheduler& scheduler,
@@ -38,48 +34,57 @@ bool is_plain_view(const scheduler::Scheduler& scheduler, const detail::Argument
          argument.division == nullptr;
 }
 
-}  // namespace
+bool is_plain_value(const detail::Argument& argument) {
+  return argument.view == nullptr && argument.param == nullptr &&
+         argument.value.kind != KernelArgument::Kind::kLocal;
+}
 
-[[gnu::flatten]] Task try_plain_call(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec,
-                                     const detail::ClosureWork& work) {
-  using scheduler::Op;
-  if (work.type.is_native || work.arguments.size() > kMostPlainArguments || has_options(spec) ||
-      was_forked() || scheduler.is_closed())
-    return {};
-  scheduler::Device* const device = obvious_device(scheduler, spec.device);
-  if (device == nullptr) return {};
-  const bool is_fork = Op::current() != nullptr;
+/// The op is not committed. It has its first handle.
+scheduler::Op& create_call(scheduler::Scheduler& scheduler, scheduler::Device& device,
+                           const PlainCall& call, std::span<const scheduler::Use> uses) {
+  scheduler.wait_for_room();
+  const std::size_t tail = scheduler::ClosureBody::tail(call.work.type);
+  scheduler::Op& op =
+      scheduler::Op::create<scheduler::ClosureBody>({.context = scheduler,
+                                                     .device = &device,
+                                                     .route = scheduler::Route::kWorker,
+                                                     .is_task = true,
+                                                     .name = call.name,
+                                                     .location = call.location,
+                                                     .uses = uses},
+                                                    tail, call.work.type, call.work.closure);
+  op.add_first_handle();
+  op.count_as_pending(tail);
+  return op;
+}
+
+[[gnu::noinline, gnu::flatten]] Task try_with_views(scheduler::Scheduler& scheduler,
+                                                    scheduler::Device& device,
+                                                    const PlainCall call) {
+  if (call.work.arguments.size() > kMostPlainArguments) return {};
   SmallVector<scheduler::Use, kMostPlainArguments> uses;
-  for (const detail::Argument& argument : work.arguments) {
-    if (argument.view == nullptr) {
-      if (argument.param != nullptr || argument.value.kind == KernelArgument::Kind::kLocal)
-        return {};
-      continue;
-    }
-    if (is_fork || !is_plain_view(scheduler, argument)) return {};
+  for (const detail::Argument& argument : call.work.arguments) {
+    if (is_plain_value(argument)) continue;
+    if (argument.view == nullptr || !is_plain_view(scheduler, argument)) return {};
     uses.emplace_back(argument.view->buffer.get(), argument.view->region, argument.mode);
   }
+  scheduler::Op& op = create_call(scheduler, device, call, uses);
+  const Trampoline scope;
+  scheduler::commit_in_order(op, uses);
+  return detail::Internals::make<Task>(&op);
+}
 
-  scheduler.wait_for_room();
-  const std::size_t tail = scheduler::ClosureBody::tail(work.type);
-  Op& op = Op::create<scheduler::ClosureBody>({.context = scheduler,
-                                               .device = device,
-                                               .route = scheduler::Route::kWorker,
-                                               .is_task = true,
-                                               .name = spec.name,
-                                               .location = spec.location,
-                                               .uses = uses},
-                                              tail, work.type, work.closure);
-  op.add_first_handle();
-  auto task = detail::Internals::make<Task>(&op);
-  op.count_as_pending(tail);
-  if (is_fork) {
-    op.commit_as_fork();
-  } else {
-    const Trampoline scope;
-    scheduler::commit_in_order(op, uses);
-  }
-  return task;
+}  // namespace
+
+[[gnu::flatten]] Task try_plain_call(scheduler::Scheduler& scheduler, const PlainCall& call) {
+  if (call.work.type.is_native || was_forked() || scheduler.is_closed()) return {};
+  scheduler::Device* const device = obvious_device(scheduler, call.device);
+  if (device == nullptr) return {};
+  if (scheduler::Op::current() == nullptr) return try_with_views(scheduler, *device, call);
+  if (!std::ranges::all_of(call.work.arguments, is_plain_value)) return {};
+  scheduler::Op& op = create_call(scheduler, *device, call, {});
+  op.commit_as_fork();
+  return detail::Internals::make<Task>(&op);
 }
 
 }  // namespace tideline

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <source_location>
+#include <string_view>
+
 #include <tideline/basic_builder.h>
 #include <tideline/task.h>
 
@@ -7,12 +10,19 @@
 
 namespace tideline {
 
-/// The short way for the commonest tasks: a `call` with no edges and no options, whose device needs
-/// no thought. Outside a task, that is the host as the only device. Inside a task, it is that
-/// task's own device, and the call must have no views.
+/// A `call` with no edges, and no options but these.
+struct PlainCall {
+  std::string_view name;
+  std::source_location location;
+  const DeviceContext* device;  ///< Null if none was named.
+  const detail::ClosureWork& work;
+};
+
+/// The short way for the commonest tasks: a plain call whose device needs no thought. Outside a
+/// task, that is the host as the only device. Inside a task, it is that task's own device, and the
+/// call must have no views.
 ///
 /// Returns an empty handle, and does nothing, for any other task or any doubtful argument.
-Task try_plain_call(scheduler::Scheduler& scheduler, const detail::TaskSpec& spec,
-                    const detail::ClosureWork& work);
+Task try_plain_call(scheduler::Scheduler& scheduler, const PlainCall& call);
 
 }  // namespace tideline

@@ -16,7 +16,7 @@ Task::Task(const Task& other) : op_(other.op_) {
 }
 
 void Task::release() noexcept {
-  if (!was_forked()) op_->release(Op::kHandle);
+  if (!was_forked()) op_->release_handle();
 }
 
 bool Task::wait_until(Deadline deadline) const {

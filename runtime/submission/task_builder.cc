@@ -42,7 +42,8 @@ class TaskBuilder::Submission : public TaskValidator {
   template <class Work>
   static Task run(const TaskBuilder& builder, const Work& work) {
     return labelled(Submission(builder), [&](Submission& submission) {
-      if (!builder.tasks_.empty()) submission.after_ = submission.ops_of(builder.tasks_);
+      if (!builder.edges_->tasks.empty())
+        submission.after_ = submission.ops_of(builder.edges_->tasks);
       return submission.submit(work);
     });
   }
@@ -52,7 +53,8 @@ class TaskBuilder::Submission : public TaskValidator {
   static std::optional<Task> run_whole(const TaskBuilder& builder, const detail::LaunchWork& work,
                                        Device& device) {
     return labelled(Submission(builder), [&](Submission& submission) {
-      if (!builder.tasks_.empty()) submission.after_ = submission.ops_of(builder.tasks_);
+      if (!builder.edges_->tasks.empty())
+        submission.after_ = submission.ops_of(builder.edges_->tasks);
       return submission.submit_whole(work, device);
     });
   }
@@ -65,8 +67,8 @@ class TaskBuilder::Submission : public TaskValidator {
   scheduler::Edges edges() const {
     const Steps* const whole = builder_.whole_;
     return {.after = after_,
-            .time_points = builder_.points_,
-            .signals = builder_.signals_,
+            .time_points = builder_.edges_->points,
+            .signals = builder_.edges_->signals,
             .prelude = prelude_,
             .is_chunk = whole != nullptr,
             .ahead = whole != nullptr ? whole->chunk_ahead() : nullptr};
@@ -76,8 +78,8 @@ class TaskBuilder::Submission : public TaskValidator {
   void take_prelude(const detail::View* count = nullptr, std::size_t most = 0) {
     if (builder_.whole_ != nullptr) {
       prelude_ = builder_.whole_->prelude();
-    } else if (!spec_.conditions.empty() || !snapshots_.empty() || count != nullptr) {
-      own_prelude_ = make_prelude(after_, builder_.points_, count, most);
+    } else if (!spec_.extras->conditions.empty() || !snapshots_.empty() || count != nullptr) {
+      own_prelude_ = make_prelude(after_, builder_.edges_->points, count, most);
       prelude_ = own_prelude_.get();
     }
     if (count == nullptr) return;
@@ -90,7 +92,7 @@ class TaskBuilder::Submission : public TaskValidator {
   /// Adds the delegated uses to `uses_`, and returns how many came before them.
   std::size_t take_delegated() {
     const std::size_t own = uses_.size();
-    for (const Access& access : spec_.delegated) uses_.push_back(delegated_use(access));
+    for (const Access& access : spec_.extras->delegated) uses_.push_back(delegated_use(access));
     return own;
   }
 
@@ -99,7 +101,7 @@ class TaskBuilder::Submission : public TaskValidator {
     if (prelude_ != nullptr) {
       for (const scheduler::Use& use : prelude_->uses()) all.push_back(use);
     }
-    scheduler::check_child(scheduler_, all, after_, builder_.points_);
+    scheduler::check_child(scheduler_, all, after_, builder_.edges_->points);
   }
 
   /// Leaves only the chosen device in `devices_`, unless the choice stays open.
@@ -135,7 +137,7 @@ class TaskBuilder::Submission : public TaskValidator {
       return std::nullopt;
     // The launches that left the buffers with one device may have been far shorter than this one.
     constexpr double kLongSeconds = 1e-3;
-    if (devices_.empty() && spec_.devices.empty() && scheduler_.devices().size() != 1 &&
+    if (devices_.empty() && spec_.extras->devices.empty() && scheduler_.devices().size() != 1 &&
         workload_.on(device).seconds > kLongSeconds)
       return std::nullopt;
     if (devices_.empty()) devices_.push_back(&device);
@@ -220,8 +222,9 @@ class TaskBuilder::Submission : public TaskValidator {
     if (builder_.whole_ != nullptr && !builder_.whole_->partials().empty())
       op.set_partials(builder_.whole_->partials());
     op.count_as_pending(tail + edges().bytes());
-    if (spec_.sequence)
-      scheduler::give_number(op, spec_.sequence, detail::Internals::take(*spec_.sequence, 1));
+    if (spec_.extras->sequence)
+      scheduler::give_number(op, spec_.extras->sequence,
+                             detail::Internals::take(*spec_.extras->sequence, 1));
     if (booking_) scheduler::book(op, std::move(*booking_));
     const Trampoline scope;
     scheduler_.submit(op, uses_, edges());
@@ -240,12 +243,12 @@ TaskBuilder& TaskBuilder::after(TimePoint point) & {
   if (progress != nullptr && point.value == TaskSignal::kEnded &&
       detail::Internals::op(progress->task)->context_if_pending().get() == scheduler_)
     return after(progress->task);
-  points_.push_back(checked(std::move(point)));
+  edges_.edit().points.push_back(checked(std::move(point)));
   return *this;
 }
 
 TaskBuilder& TaskBuilder::signals(TimePoint point) & {
-  signals_.push_back(checked(std::move(point)));
+  edges_.edit().signals.push_back(checked(std::move(point)));
   return *this;
 }
 
@@ -264,11 +267,23 @@ template <class Work>
 
 Task TaskBuilder::add(const detail::LaunchWork& work) const { return submit(work); }
 
-Task TaskBuilder::add(const detail::ClosureWork& work) const {
-  if (tasks_.empty() && points_.empty() && signals_.empty() && whole_ == nullptr) {
-    if (Task task = try_plain_call(*scheduler_, spec_, work)) return task;
-  }
-  return submit(work);
+[[gnu::flatten]] Task TaskBuilder::add_plain(scheduler::Scheduler& scheduler, DeviceContext* device,
+                                             std::source_location location,
+                                             const detail::ClosureWork& work) {
+  if (Task task = try_plain_call(scheduler, {{}, location, device, work})) [[likely]]
+    return task;
+  return [&]() __attribute__((noinline)) {
+    TaskBuilder builder(scheduler, {}, location);
+    builder.spec_.device = device;
+    return builder.submit(work);
+  }();
+}
+
+Task TaskBuilder::add_with_options(const detail::ClosureWork& work) const {
+  Task task = is_plain()
+                  ? try_plain_call(*scheduler_, {spec_.name, spec_.location, spec_.device, work})
+                  : Task();
+  return task ? std::move(task) : submit(work);
 }
 
 Task TaskBuilder::add(const detail::CopyWork& work) const { return submit(work); }

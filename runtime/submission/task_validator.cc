@@ -52,8 +52,8 @@ std::vector<DeviceContext*> detail::checked_devices(std::vector<DeviceContext*> 
 
 template <class Visit>
 void TaskValidator::for_each_allowed_device(Visit visit) const {
-  for (const DeviceContext* named : spec_.devices) visit(device_of(scheduler_, *named));
-  if (!spec_.devices.empty()) return;
+  for (const DeviceContext* named : spec_.extras->devices) visit(device_of(scheduler_, *named));
+  if (!spec_.extras->devices.empty()) return;
   for (const auto& device : scheduler_.devices()) visit(*device);
 }
 
@@ -100,7 +100,7 @@ scheduler::Use TaskValidator::delegated_use(const Access& access) const {
 [[gnu::noinline]] std::unique_ptr<scheduler::Prelude> TaskValidator::make_prelude(
     std::span<scheduler::Op* const> after, std::span<const TimePoint> time_points,
     const detail::View* count, std::size_t most) const {
-  if (spec_.sequence && !spec_.conditions.empty())
+  if (spec_.extras->sequence && !spec_.extras->conditions.empty())
     throw_invalid("a numbered() task cannot have a condition, as others wait for its number");
   auto prelude = std::make_unique<scheduler::Prelude>(
       scheduler_, scheduler::Prelude::Task{spec_.name, spec_.location, spec_.priority,
@@ -108,7 +108,7 @@ scheduler::Use TaskValidator::delegated_use(const Access& access) const {
   const auto read = [&](const detail::View& view) {
     return use_of(scheduler_, view, AccessMode::kRead);
   };
-  for (const auto& [flag, runs_if_set] : spec_.conditions)
+  for (const auto& [flag, runs_if_set] : spec_.extras->conditions)
     prelude->add_condition(read(flag), runs_if_set);
   if (count != nullptr) prelude->add_count(read(*count), most);
   for (const auto& [original, copy] : snapshots_)
@@ -117,7 +117,7 @@ scheduler::Use TaskValidator::delegated_use(const Access& access) const {
 }
 
 void TaskValidator::refuse_eager_only() const {
-  if (!spec_.delegated.empty()) throw_invalid("delegates() is only for eager tasks");
+  if (!spec_.extras->delegated.empty()) throw_invalid("delegates() is only for eager tasks");
 }
 
 void TaskValidator::add(const detail::ParamRef& param) {
@@ -129,11 +129,11 @@ void TaskValidator::add(const detail::ParamRef& param) {
 /// lost and have room.
 template <class Rank>
 void TaskValidator::find_devices(Rank rank) {
-  for (const Access& access : spec_.uses) add(access.view, access.mode);
+  for (const Access& access : spec_.extras->uses) add(access.view, access.mode);
   if (scheduler_.devices().size() != 1) {
     workload_.bytes = static_cast<double>(scheduler::bytes_of(uses_));
     workload_.stated_seconds = spec_.seconds;
-  } else if (devices_.empty() && spec_.devices.empty()) {
+  } else if (devices_.empty() && spec_.extras->devices.empty()) {
     devices_.push_back(scheduler_.devices().front().get());
   }
   if (devices_.empty()) {
@@ -240,7 +240,7 @@ void TaskValidator::relax_modes(const detail::LaunchWork& work, Signature& signa
                                 [&](const scheduler::Use& other) {
                                   return &other != &use && overlaps(other.buffer, other.region);
                                 }) &&
-           std::ranges::none_of(spec_.uses, [&](const Access& other) {
+           std::ranges::none_of(spec_.extras->uses, [&](const Access& other) {
              return overlaps(other.view.buffer.get(), other.view.region);
            });
   };
@@ -334,8 +334,9 @@ void TaskValidator::take(const detail::FillWork& work) {
 }
 
 void TaskValidator::check_is_for_many_tasks(const char* what) const {
-  if (spec_.device == nullptr && spec_.devices.empty() && !spec_.is_split && spec_.uses.empty() &&
-      spec_.delegated.empty() && !spec_.always_runs && !spec_.sequence)
+  if (spec_.device == nullptr && spec_.extras->devices.empty() && !spec_.is_split &&
+      spec_.extras->uses.empty() && spec_.extras->delegated.empty() && !spec_.always_runs &&
+      !spec_.extras->sequence)
     return;
   throw_invalid(
       "on(), split(), uses(), delegates(), always() and numbered() are for single tasks, and not "

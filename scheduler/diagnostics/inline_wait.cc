@@ -10,6 +10,7 @@
 #include "base/floating_point.h"
 #include "base/process.h"
 #include "base/registry.h"
+#include "base/threading/asymmetric_fence.h"
 #include "base/threading/thread.h"
 
 namespace tideline::scheduler {
@@ -28,10 +29,37 @@ class InlineWait::Stack {
     return frame >= floor_ && frame < ceiling_;
   }
 
-  SpinLock lock;  // Held to read the waits from another thread, and to remove or change one.
+  /// Removes the innermost wait, and returns once no other thread can be reading it.
+  void pop(InlineWait* outer) {
+    innermost.store(outer, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // It pairs with the readers' heavy fence.
+    if (always_locks_ || readers.load(std::memory_order_acquire) != 0)
+      const std::lock_guard wait(lock);
+  }
+
+  /// Calls `visit(wait)` for the waits of all threads. A fork costs a tenth more if `pop` has a
+  /// fence or a lock, so the rare reader pays for both sides.
+  template <class Visit>
+  static void for_each_wait(Visit visit) {
+    if (Registry<Stack>::size() == 0) return;
+    const Reading reading;
+    if (has_heavy_fence() && !heavy_fence()) return;  // A sandbox has forbidden it since.
+    Registry<Stack>::for_each([&](Stack& stack) {
+      const std::lock_guard guard(stack.lock);
+      for (const InlineWait* wait = stack.innermost.load(); wait != nullptr; wait = wait->outer_)
+        visit(*wait);
+    });
+  }
+
+  SpinLock lock;  // Held to read the waits from another thread, and to change one.
   std::atomic<InlineWait*> innermost{nullptr};
 
  private:
+  struct Reading {
+    Reading() { ++readers; }
+    ~Reading() { --readers; }
+  };
+
   [[gnu::noinline]] Stack() {
     pthread_attr_t attributes;
     if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
@@ -48,6 +76,9 @@ class InlineWait::Stack {
     if (!was_forked()) Registry<Stack>::remove(*this);
   }
 
+  static inline constinit std::atomic<std::size_t> readers{0};
+
+  const bool always_locks_ = !has_heavy_fence();
   std::uintptr_t floor_ = 0;
   std::uintptr_t ceiling_ = 0;
 };
@@ -57,10 +88,7 @@ InlineWait::InlineWait(Stack& stack, Op& awaited)
   stack.innermost.store(this, std::memory_order_release);
 }
 
-InlineWait::~InlineWait() {
-  const std::lock_guard lock(stack_.lock);
-  stack_.innermost.store(outer_, std::memory_order_relaxed);
-}
+InlineWait::~InlineWait() { stack_.pop(outer_); }
 
 [[gnu::flatten]] bool InlineWait::try_run(Op& awaited) {
   const Op& waiter = *Op::current();
@@ -71,13 +99,13 @@ InlineWait::~InlineWait() {
   Stack& stack = Stack::of_this_thread();
   if (!stack.has_room()) return false;
   if (device->executor()->reclaim(awaited)) {
-    awaited.start();
+    awaited.start_reclaimed();
   } else if (!awaited.take()) {
     return false;
   }
 
   const InlineWait wait(stack, awaited);
-  const DefaultFloatingPointScope mode;
+  const NestedTaskModeScope mode;
   const Op::Running no_task(nullptr);  // A callback at the op's end is no part of the waiter.
   waiter.context().runner().execute(awaited, /*is_between_jobs=*/false);
   // Forks may stay behind only under a task, which releases them when it ends.
@@ -87,13 +115,10 @@ InlineWait::~InlineWait() {
 
 std::vector<InlineWait::Snapshot> InlineWait::all(const OpContext& context) {
   std::vector<Snapshot> waits;
-  Registry<Stack>::for_each([&](Stack& stack) {
-    const std::lock_guard lock(stack.lock);
-    for (const InlineWait* wait = stack.innermost.load(); wait != nullptr; wait = wait->outer_) {
-      if (&wait->awaited_.context() != &context) continue;
-      waits.push_back({wait->proxy_ ? wait->proxy_ : OpRef(wait->worker_op_), OpRef(wait->awaited_),
-                       &wait->worker_op_});
-    }
+  Stack::for_each_wait([&](const InlineWait& wait) {
+    if (&wait.awaited_.context() != &context) return;
+    waits.push_back({wait.proxy_ ? wait.proxy_ : OpRef(wait.worker_op_), OpRef(wait.awaited_),
+                     &wait.worker_op_});
   });
   return waits;
 }

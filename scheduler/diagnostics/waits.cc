@@ -157,10 +157,11 @@ bool is_task_done(Op& op) {
   return !publication || (!Trampoline::active() && publication->await(kNoDeadline));
 }
 
-bool wait_for_task(Op& op, Deadline deadline) {
+namespace {
+
+[[gnu::noinline]] bool wait_for_other_thread(Op& op, Deadline deadline) {
   const auto is_done_by = [&](Deadline until) { return op.await(until); };
   if (deadline == kNoDeadline && Op::current() != nullptr) {
-    if (InlineWait::try_run(op) && op.has_succeeded() && !Publisher::has_work()) return true;
     wait_in_task(op);
   } else if (deadline == kNoDeadline) {
     poll_for(op);
@@ -180,6 +181,15 @@ bool wait_for_task(Op& op, Deadline deadline) {
   is_task_done(op);  // The results of its predecessors must be published all the same.
   failure->seen.store(true);
   std::rethrow_exception(op.error());
+}
+
+}  // namespace
+
+[[gnu::flatten]] bool wait_for_task(Op& op, Deadline deadline) {
+  const bool has_run =
+      deadline == kNoDeadline && Op::current() != nullptr && InlineWait::try_run(op);
+  return (has_run && op.has_succeeded() && !Publisher::has_work()) ||
+         wait_for_other_thread(op, deadline);
 }
 
 }  // namespace tideline::scheduler

@@ -94,33 +94,45 @@ trace::Outcome outcome_of(const Op& op, bool has_started) {
   return op.is_poisoned() ? trace::Outcome::kFailed : trace::Outcome::kSucceeded;
 }
 
+/// Whatever user code throws is that task's own failure, even an `Error` from a wait inside it.
+void fail_in_body(Op& op, const std::exception_ptr& error) {
+  Op::current() == &op ? op.fail(ErrorCode::kTaskFailed, error) : op.fail(error);
+}
+
+[[gnu::noinline, gnu::flatten]] void execute_with_data(Op& op) {
+  Device* const device = op.device();
+  bool has_bindings = false;
+  try {
+    const SmallVector<Binding, 8> bindings = bindings_of(op);
+    has_bindings = true;
+    sampled(op, nullptr, [&] {
+      device != nullptr && device->checks_accesses() ? execute_checked(op, bindings)
+                                                     : op.body().execute(device, bindings.data());
+    });
+  } catch (...) {
+    has_bindings ? fail_in_body(op, std::current_exception()) : op.fail(std::current_exception());
+  }
+}
+
 /// Runs the body of a started op on this thread, and destroys it. Returns false, and keeps the
 /// body, if the op's end is deferred.
 bool run_body(Op& op) {
   const trace::Ticks began = op.trace_id() != 0 ? trace::now() : 0;
   const bool has_started = op.will_run();
-  Device* const device = op.device();
-  bool has_bindings = false;
+  Body& body = op.body();
   try {
-    if (has_started) {
-      const SmallVector<Binding, 8> bindings = bindings_of(op);
-      has_bindings = true;
-      sampled(op, nullptr, [&] {
-        device != nullptr && device->checks_accesses() ? execute_checked(op, bindings)
-                                                       : op.body().execute(device, bindings.data());
-      });
-    }
+    if (has_started)
+      op.use_count() != 0 || op.has_details() ? execute_with_data(op)
+                                              : body.execute(op.device(), nullptr);
   } catch (...) {
-    // Whatever user code throws is that task's own failure, even an `Error` from a wait inside it.
-    has_bindings&& Op::current() == &op ? op.fail(ErrorCode::kTaskFailed, std::current_exception())
-                                        : op.fail(std::current_exception());
+    fail_in_body(op, std::current_exception());
   }
   if (op.trace_id() != 0)
     op.context().tracer().on_ran(op.trace_id(), began, outcome_of(op, has_started));
   // Another thread may end a deferred op at once, which then no longer stands for its forks.
-  if (op.is_deferred() && op.route() == Route::kWorker) device->executor()->release_forks();
+  if (op.is_deferred() && op.route() == Route::kWorker) op.device()->executor()->release_forks();
   if (!op.may_end()) return false;
-  op.body().~Body();
+  body.~Body();
   return true;
 }
 
@@ -209,8 +221,12 @@ void Dispatcher::add_signals(Op& op, std::span<const TimePoint> signals) {
     const Op::Running running(op);
     return run_body(op);
   }();
-  if (has_ended) {
-    if (is_between_jobs) op.device()->executor()->release_forks();
+  if (has_ended && !op.try_retire_quietly()) finish_executed(op, is_between_jobs);
+}
+
+[[gnu::noinline, gnu::flatten]] void Dispatcher::finish_executed(Op& op, bool is_between_jobs) {
+  if (is_between_jobs) op.device()->executor()->release_forks();
+  {
     const Trampoline scope;
     finish(op);
     may_continue = is_between_jobs;

@@ -56,6 +56,7 @@ class Dispatcher final : public OpRunner {
   void provide_jointly(Op& op) const;
   void dispatch(Op& op);
   [[nodiscard]] bool prepare(Op& op, DeviceQueue& queue);
+  void finish_executed(Op& op, bool is_between_jobs);
   void report(Op& op);
 
   OpContext& context_;

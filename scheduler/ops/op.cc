@@ -1,7 +1,5 @@
 #include "scheduler/ops/op.h"
 
-#include <limits>
-
 #include "base/label.h"
 #include "base/logging.h"
 #include "base/process.h"
@@ -9,58 +7,16 @@
 #include "scheduler/ops/withdrawal.h"
 
 namespace tideline::scheduler {
-namespace {
-
-constexpr std::uint32_t kMostUses = (1 << 23) - 1;
-
-std::uint16_t kept_size(std::string_view name) {
-  return static_cast<std::uint16_t>(
-      std::min<std::size_t>(name.size(), std::numeric_limits<std::uint16_t>::max()));
-}
-
-}  // namespace
 
 // Creation.
 
-[[gnu::flatten]] Op* Op::allocate(const OpSpec& spec, std::size_t body_size) {
-  if (spec.uses.size() > kMostUses) throw_invalid("it has more than {} views", kMostUses);
-  const bool has_tiles = PackedUses::has_tiles(spec.uses);
-  const std::size_t bytes =
-      sizeof(Op) +
-      bytes_before_body(spec.uses.size(), has_tiles, kept_size(spec.name), spec.follows) +
-      body_size;
-  Op* const op = new (allocate_op_memory(bytes)) Op(spec, has_tiles);
-  op->cache_lines_ =
-      static_cast<std::uint8_t>(std::min<std::size_t>(divide_up(bytes, kCacheLine), 255));
-  PackedUses::pack(spec.uses, has_tiles, op->tail());
-  if (!spec.name.empty()) spec.name.copy(op->name_memory(), op->name_size_);
-  if (spec.follows) new (&op->followed()) Followed;
-  return op;
+[[gnu::noinline]] void Op::drop_details() noexcept {
+  delete details_.load(std::memory_order_relaxed);
 }
-
-Op::Op(const OpSpec& spec, bool has_tiles)
-    : Job(spec.priority),
-      trace_id_(spec.context.tracer().on_created(spec)),
-      route_(spec.route),
-      is_task_(spec.is_task),
-      ignores_failures_(spec.ignores_failures),
-      asks_admission_(spec.asks_admission),
-      has_tiles_(has_tiles),
-      context_(spec.context),
-      device_(spec.device),
-      location_(spec.location),
-      place_(0),
-      use_count_(spec.uses.size() & kMostUses),
-      follows_(spec.follows),
-      name_size_(kept_size(spec.name)) {
-  static_assert(sizeof(Op) == 3 * kCacheLine);
-  if (is_queued(route())) details_.store(new Details, std::memory_order_relaxed);
-}
-
-Op::~Op() { delete details_.load(std::memory_order_relaxed); }
 
 [[gnu::noinline, gnu::flatten]] void Op::destroy() noexcept {
-  const std::size_t bytes = cache_lines_ * kCacheLine;
+  const std::size_t bytes = layout_.bytes();
+  if (has_details()) drop_details();
   this->~Op();
   free_op_memory(this, bytes);
 }
@@ -130,12 +86,23 @@ void Op::detach() noexcept {
   offer();
 }
 
+/// A waiter starts a fork with no lock, so a fork can be stopped only once it is detached. Returns
+/// false if a waiter was faster, and true for an op that is no fork.
+bool Op::detach_fork() {
+  if (fork().depth == 0) return true;
+  if (const std::shared_ptr<OpContext> context = context_if_pending()) {
+    const auto open = context->keep_devices_open();
+    if (!is_done()) device()->executor()->release_all_forks();
+  }
+  return (progress_.load(std::memory_order_acquire) & kOffered) != 0;
+}
+
 // Edges.
 
 void Op::follow(Op& earlier) {
   if (add_edge(earlier, EdgeKind::kAfter, /*is_building=*/true)) {
     ++new_edges_;
-    if (follows_) followed().emplace_back(earlier);
+    if (layout_.follows()) followed().emplace_back(earlier);
   }
   // A withdrawal that this misses comes later, and finds the edge.
   if (earlier.fate_.load() == Fate::kOmitted) Withdrawal::pass_on(earlier, *this);
@@ -415,7 +382,7 @@ bool Op::cancel(std::string_view reason) {
   if (!is_done()) check_process();
   const Trampoline scope;
   if (is_composite_) return composite()->cancel();
-  if (skip_now(str_format(" was cancelled{}", reason))) {
+  if (detach_fork() && skip_now(str_format(" was cancelled{}", reason))) {
     if (const Extras* extras = find_extras(); extras != nullptr && extras->guard.reader)
       extras->guard.reader->cancel(reason);
     return true;
@@ -661,7 +628,7 @@ std::exception_ptr Op::settle_error() {
   const Successors successors = std::move(successors_);
   lock.unlock();
   if (has_sleepers) done_.notify();
-  if (follows_) followed().~Followed();
+  if (layout_.follows()) followed().~Followed();
 
   std::int64_t activated = 0;
   for (const Successor& successor : successors) {
@@ -710,8 +677,8 @@ std::shared_ptr<OpContext> Op::context_if_pending() {
 
 SmallVector<Use, 8> Op::uses() const {
   SmallVector<Use, 8> uses;
-  uses.reserve(use_count_);
-  while (uses.size() < use_count_) uses.push_back(use(uses.size()));
+  uses.reserve(layout_.uses());
+  while (uses.size() < layout_.uses()) uses.push_back(use(uses.size()));
   return uses;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -156,8 +157,7 @@ class Op final : public Job, public Work {
   /// Counts the op, and `extra_bytes` that it keeps, towards the `PendingLimit` until it ends.
   void count_as_pending(std::size_t extra_bytes = 0) {
     is_counted_as_pending_ = true;
-    const std::size_t bytes =
-        cache_lines_ * kCacheLine + (is_queued(route()) ? sizeof(Details) : 0);
+    const std::size_t bytes = layout_.bytes() + (is_queued(route()) ? sizeof(Details) : 0);
     if (auto charge = context_.pending_limit().add_task(bytes + extra_bytes))
       keep(std::move(charge));
   }
@@ -181,7 +181,7 @@ class Op final : public Job, public Work {
   void commit_as_fork() {
     pending_count_.store(0, std::memory_order_relaxed);
     step_ = Step::kExecute;
-    device()->executor()->fork(*this);
+    device()->executor()->fork(*this, /*parent=*/*current_op);
   }
   /// In place of `commit`: the op stands for user code that is running, and ends at `release_end`.
   void commit_as_running();
@@ -193,7 +193,8 @@ class Op final : public Job, public Work {
   Body& body() { return *std::launder(static_cast<Body*>(body_memory())); }
   /// Where the body is, or was.
   void* body_memory() const {
-    return tail() + bytes_before_body(use_count_, has_tiles_, name_size_, follows_);
+    if (layout_.uses() == 0 && !layout_.follows() && name_size_ == 0) return tail();
+    return tail() + bytes_before_body(layout_.uses(), has_tiles_, name_size_, layout_.follows());
   }
   DeviceState& device_state() { return details().device; }
   /// Null if the op has never had a `device_state`.
@@ -233,6 +234,9 @@ class Op final : public Job, public Work {
   }
   /// Returns whether the body may run. From here on, a cancellation cannot skip the op.
   bool start();
+  /// The same for a fork that the calling thread has reclaimed. It needs no lock: see
+  /// `detach_fork`.
+  void start_reclaimed() { state_.store(State::kStarted, std::memory_order_relaxed); }
   /// Called when the body has returned. Returns false if the op ends only at a `release_end`.
   bool may_end() { return !is_deferred_ || deferral().release(); }
   bool is_deferred() const { return is_deferred_; }
@@ -251,6 +255,17 @@ class Op final : public Job, public Work {
   /// The uses whose bytes a poisoned op leaves failed, if it writes them.
   SmallVector<Use, 8> spoiled_uses();
 
+  /// In place of all the steps below, for a reclaimed fork that has ended well and has nobody to
+  /// tell. Returns false, and does nothing, for any other op.
+  bool try_retire_quietly() {
+    if (is_counted_as_active_ || has_details()) return false;
+    const std::lock_guard lock(lock_);
+    if (has_sleepers_ || !successors_.empty()) return false;
+    context_.pending_limit().end_task();
+    progress_.store(kLeftReference, std::memory_order_relaxed);
+    state_.store(State::kSucceeded, std::memory_order_release);
+    return true;
+  }
   /// Ending, first step: drops what the op keeps, and returns the state that it had.
   State begin_ending() {
     const State before = state_.load(std::memory_order_relaxed);
@@ -380,7 +395,7 @@ class Op final : public Job, public Work {
   CompositeOp* composite() const {
     return is_composite_ ? details_.load(std::memory_order_relaxed)->composite.get() : nullptr;
   }
-  std::size_t use_count() const { return use_count_; }
+  std::size_t use_count() const { return layout_.uses(); }
   Use use(std::size_t index) const { return PackedUses(tail(), has_tiles_)[index]; }
   SmallVector<Use, 8> uses() const;
   std::span<const Use> delegated() const;
@@ -418,7 +433,7 @@ class Op final : public Job, public Work {
   /// reference for each use, which saves the hazards an atomic change. `commit` drops the unused
   /// ones.
   void add_first_handle() {
-    spare_references_ = std::min<std::uint32_t>(use_count_, 7) & 7;
+    spare_references_ = std::min<std::uint32_t>(layout_.uses(), 7) & 7;
     shares_.store((1 + spare_references_) * kReference + kHandle, std::memory_order_relaxed);
   }
   void retain(std::uint64_t share) { shares_.fetch_add(share, std::memory_order_relaxed); }
@@ -427,6 +442,13 @@ class Op final : public Job, public Work {
     if (shares_.load(std::memory_order_acquire) == share ||
         shares_.fetch_sub(share, std::memory_order_acq_rel) == share)
       destroy();
+  }
+  /// Also releases the op's own reference, if `try_retire_quietly` has left that to the handles.
+  void release_handle() {
+    const bool is_last = shares_.load(std::memory_order_acquire) == kHandle + kReference;
+    if (progress_.load(std::memory_order_relaxed) != kLeftReference) return release(kHandle);
+    if (is_last) return destroy();
+    release(progress_.exchange(0, std::memory_order_relaxed) != 0 ? kHandle + kReference : kHandle);
   }
 
  private:
@@ -439,6 +461,26 @@ class Op final : public Job, public Work {
   static constexpr std::uint8_t kClaimed = 1;  // See `begin_claiming`.
   static constexpr std::uint8_t kOffered = 2;
   static constexpr std::uint8_t kTaken = 4;
+  static constexpr std::uint8_t kLeftReference = 8;  // See `release_handle`.
+
+  /// What the op's block holds. It is no bit-field, because a processor stalls if it reads a word
+  /// that it has just written in parts.
+  class Layout {
+   public:
+    static constexpr std::uint32_t kMostUses = (1 << 23) - 1;
+
+    Layout(const OpSpec& spec, std::size_t bytes)
+        : word_(static_cast<std::uint32_t>(
+              spec.uses.size() << 9 | (spec.follows ? 0x100 : 0) |
+              std::min<std::size_t>((bytes - 1) / kCacheLine + 1, 0xFF))) {}
+    std::uint32_t uses() const { return word_ >> 9; }
+    bool follows() const { return (word_ & 0x100) != 0; }
+    /// The size of the block, in whole cache lines and up to 255 of them.
+    std::size_t bytes() const { return (word_ & 0xFF) * kCacheLine; }
+
+   private:
+    std::uint32_t word_;
+  };
 
   /// A successor and the kind of its edge, in one word.
   class Successor {
@@ -495,15 +537,19 @@ class Op final : public Job, public Work {
   /// Part of the pending count while an op is being built, so that no predecessor can start it.
   static constexpr std::uint32_t kBuilding = std::uint32_t{1} << 31;
 
-  static Op* allocate(const OpSpec& spec, std::size_t body_size);
+  static constexpr std::size_t kLongestName = std::numeric_limits<std::uint16_t>::max();
+
   static std::size_t bytes_before_body(std::size_t uses, bool has_tiles, std::size_t name_size,
                                        bool follows) {
-    return PackedUses::bytes(uses, has_tiles) + round_up(name_size, alignof(Op)) +
+    return PackedUses::bytes(uses, has_tiles) +
+           (name_size + alignof(Op) - 1) / alignof(Op) * alignof(Op) +
            (follows ? sizeof(Followed) : 0);
   }
-  Op(const OpSpec& spec, bool has_tiles);
-  ~Op();
+  /// It also fills in the tail, up to the body. `bytes` is the size of the whole block.
+  Op(const OpSpec& spec, bool has_tiles, std::size_t name_size, std::size_t bytes);
+  ~Op() = default;
   void destroy() noexcept;
+  void drop_details() noexcept;
   Details& details() {
     Details* const details = details_.load(std::memory_order_acquire);
     return details != nullptr ? *details : make_details();
@@ -520,9 +566,9 @@ class Op final : public Job, public Work {
     return reinterpret_cast<std::byte*>(const_cast<Op*>(this)) + sizeof(Op);
   }
   char* name_memory() const {
-    return reinterpret_cast<char*>(tail() + PackedUses::bytes(use_count_, has_tiles_));
+    return reinterpret_cast<char*>(tail() + PackedUses::bytes(layout_.uses(), has_tiles_));
   }
-  /// Only if `follows_`.
+  /// Only if `Layout::follows`.
   Followed& followed() const { return static_cast<Followed*>(body_memory())[-1]; }
 
   /// Whether the op, which is being built, has neither edges nor holds. No other thread changes its
@@ -549,6 +595,7 @@ class Op final : public Job, public Work {
   void end_time_point_waits();
   void ask_guard();
   void count_as_running();
+  bool detach_fork();
   bool take(bool is_queue);
   void start_locked();
   bool is_shielded() const;
@@ -597,15 +644,13 @@ class Op final : public Job, public Work {
   OpContext& context_;
   std::atomic<Device*> device_;
   const std::source_location location_;
-  std::uint64_t place_;
+  std::uint64_t place_ = 0;
   std::atomic<double> finish_{0};
   std::atomic<float> seconds_{0};
   std::uint32_t new_edges_ = 0;  // Those added since the building began.
-  const std::uint32_t use_count_ : 23;
-  const bool follows_ : 1;
-  std::atomic<std::uint8_t> progress_{0};  // Once the op is offered, it changes under `lock_`.
+  const Layout layout_;
   const std::uint16_t name_size_;
-  std::uint8_t cache_lines_ = 0;  // The size of the op's block, up to 255.
+  std::atomic<std::uint8_t> progress_{0};  // Once the op is offered, it changes under `lock_`.
   // Only the thread that builds or runs the op changes these.
   Step step_ : 2 = Step::kGetData;
   bool is_counted_as_pending_ : 1 = false;
@@ -638,20 +683,47 @@ inline void OpRef::drop_if_succeeded() {
     *this = {};
 }
 
+// The rest is the fast path of a submission, which must be inlined into its callers.
+
+inline Op::Op(const OpSpec& spec, bool has_tiles, std::size_t name_size, std::size_t bytes)
+    : Job(spec.priority),
+      trace_id_(spec.context.tracer().on_created(spec)),
+      route_(spec.route),
+      is_task_(spec.is_task),
+      ignores_failures_(spec.ignores_failures),
+      asks_admission_(spec.asks_admission),
+      has_tiles_(has_tiles),
+      context_(spec.context),
+      device_(spec.device),
+      location_(spec.location),
+      layout_(spec, bytes),
+      name_size_(static_cast<std::uint16_t>(name_size)) {
+  static_assert(sizeof(Op) == 3 * kCacheLine);
+  PackedUses::pack(spec.uses, has_tiles, tail());
+  if (name_size != 0) spec.name.copy(name_memory(), name_size);
+  if (spec.follows) new (&followed()) Followed;
+  if (is_queued(spec.route)) details_.store(new Details, std::memory_order_relaxed);
+}
+
 template <class BodyType, class... Arguments>
 Op& Op::create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments) {
   static_assert(alignof(BodyType) <= alignof(Op));
-  Op* op = allocate(spec, sizeof(BodyType) + tail);
+  if (spec.uses.size() > Layout::kMostUses)
+    throw_invalid("it has more than {} views", Layout::kMostUses);
+  const bool has_tiles = PackedUses::has_tiles(spec.uses);
+  const std::size_t name_size = std::min(spec.name.size(), kLongestName);
+  const std::size_t before =
+      bytes_before_body(spec.uses.size(), has_tiles, name_size, spec.follows);
+  const std::size_t bytes = sizeof(Op) + before + sizeof(BodyType) + tail;
+  Op* const op = new (allocate_op_memory(bytes)) Op(spec, has_tiles, name_size, bytes);
   try {
-    new (op->body_memory()) BodyType(std::forward<Arguments>(arguments)...);
+    new (op->tail() + before) BodyType(std::forward<Arguments>(arguments)...);
   } catch (...) {
     op->destroy();
     throw;
   }
   return *op;
 }
-
-// The rest is the fast path of a submission, which must be inlined into the dependency analysis.
 
 /// Returns whether the op now waits for one more predecessor.
 inline bool Op::add_edge(Op& earlier, EdgeKind kind, bool is_building) {

@@ -17,7 +17,6 @@
 #include <vector>
 
 #include "base/arithmetic.h"
-#include "base/threading/cache_line.h"
 #include "base/threading/spin_lock.h"
 
 namespace tideline::scheduler {
@@ -30,16 +29,10 @@ constexpr bool kSanitized = true;
 constexpr bool kSanitized = false;
 #endif
 
-constexpr std::size_t kSizes = kLargestKeptOp / kCacheLine;
-constexpr std::size_t kBatch = 32;
+constexpr std::size_t kSizes = std::tuple_size_v<BlockCache::BySize>;
+constexpr std::size_t kBatch = BlockCache::kBatch;
 
 constexpr std::size_t kChunkBytes = 64 << 10;
-
-/// A thread's free blocks of one size.
-struct ThreadCache {
-  std::size_t count = 0;
-  std::array<void*, 2 * kBatch> addresses = {};
-};
 
 /// The free blocks of one size that no thread has. Thread-safe.
 class alignas(kCacheLine) Depot {
@@ -102,85 +95,55 @@ Depot& depot_for(std::size_t lines) {
   return (*depots)[lines - 1];
 }
 
-constinit thread_local bool caches_are_gone = false;
-
-/// A thread's blocks, by size.
-struct ThreadCaches : std::array<ThreadCache, kSizes> {
-  ~ThreadCaches();
-
-  void give_back() noexcept {
-    for (std::size_t lines = 1; lines <= kSizes; ++lines) {
-      ThreadCache& cache = (*this)[lines - 1];
-      depot_for(lines).give(cache.addresses.data(), std::exchange(cache.count, 0));
-    }
+void give_back(BlockCache::BySize& caches) noexcept {
+  for (std::size_t lines = 1; lines <= kSizes; ++lines) {
+    BlockCache& cache = caches[lines - 1];
+    depot_for(lines).give(cache.addresses.data(), std::exchange(cache.count, 0));
   }
-};
-
-/// Null until the thread's first use, and once its caches are gone.
-constinit thread_local ThreadCaches* known_caches = nullptr;
-
-ThreadCaches::~ThreadCaches() {
-  caches_are_gone = true;
-  known_caches = nullptr;
-  give_back();
 }
 
-[[gnu::noinline]] ThreadCaches* make_caches() {
-  if (caches_are_gone) return nullptr;
-  thread_local ThreadCaches caches;
-  return known_caches = &caches;
+/// Gives the calling thread its caches at the first call. Returns null while the thread ends.
+BlockCache* own_cache(std::size_t bytes) {
+  struct Owner {
+    Owner() { BlockCache::of_thread = &caches; }
+    ~Owner() { give_back(*std::exchange(BlockCache::of_thread, nullptr)); }
+
+    BlockCache::BySize caches;
+  };
+  static constinit thread_local bool has_begun = false;
+  if (!std::exchange(has_begun, true)) thread_local Owner owner;
+  return BlockCache::find(bytes);
 }
 
-/// Null while the thread ends.
-ThreadCaches* own_caches() { return known_caches != nullptr ? known_caches : make_caches(); }
+}  // namespace
 
-[[gnu::noinline]] void make_room(ThreadCache& cache, std::size_t lines) {
-  cache.count -= kBatch;
-  depot_for(lines).give(&cache.addresses[cache.count], kBatch);
-}
-
-[[gnu::noinline]] void refill(ThreadCache& cache, std::size_t lines) {
-  depot_for(lines).take(cache.addresses.data(), kBatch, lines * kCacheLine);
-  cache.count = kBatch;
-}
-
-[[gnu::noinline]] void* take_one(std::size_t lines) {
+void* BlockCache::allocate_slowly(std::size_t bytes) {
+  if (bytes > kLargestKeptOp) return ::operator new(bytes);
+  if (kSanitized) return ::operator new(bytes, std::align_val_t{kCacheLine});
+  const std::size_t lines = divide_up(bytes, kCacheLine);
+  if (BlockCache* const cache = own_cache(bytes)) {
+    depot_for(lines).take(cache->addresses.data(), kBatch, lines * kCacheLine);
+    cache->count = kBatch - 1;
+    return cache->addresses[cache->count];
+  }
   void* block = nullptr;
   depot_for(lines).take(&block, 1, lines * kCacheLine);
   return block;
 }
 
-[[gnu::noinline]] void give_one(void* block, std::size_t lines) {
-  depot_for(lines).give(&block, 1);
-}
-
-}  // namespace
-
-void* allocate_op_memory(std::size_t bytes) {
-  if (bytes > kLargestKeptOp) return ::operator new(bytes);
-  if (kSanitized) return ::operator new(bytes, std::align_val_t{kCacheLine});
-  const std::size_t lines = divide_up(bytes, kCacheLine);
-  ThreadCaches* const caches = own_caches();
-  if (caches == nullptr) return take_one(lines);
-  ThreadCache& cache = (*caches)[lines - 1];
-  if (cache.count == 0) refill(cache, lines);
-  if (cache.count > 2) prefetch_for_writing(cache.addresses[cache.count - 3], bytes);
-  return cache.addresses[--cache.count];
-}
-
-void free_op_memory(void* block, std::size_t bytes) noexcept {
+void BlockCache::free_slowly(void* block, std::size_t bytes) noexcept {
   if (bytes > kLargestKeptOp) return ::operator delete(block);
   if (kSanitized) return ::operator delete(block, std::align_val_t{kCacheLine});
-  const std::size_t lines = divide_up(bytes, kCacheLine);
-  ThreadCaches* const caches = own_caches();
-  if (caches == nullptr) return give_one(block, lines);
-  ThreadCache& cache = (*caches)[lines - 1];
-  if (cache.count == cache.addresses.size()) make_room(cache, lines);
-  cache.addresses[cache.count++] = block;
+  Depot& depot = depot_for(divide_up(bytes, kCacheLine));
+  BlockCache* const cache = own_cache(bytes);
+  if (cache == nullptr) return depot.give(&block, 1);
+  if (cache->count == cache->addresses.size())
+    depot.give(&cache->addresses[cache->count -= kBatch], kBatch);
+  cache->addresses[cache->count++] = block;
 }
 
 void trim_op_memory() {
-  if (known_caches != nullptr) known_caches->give_back();
+  if (BlockCache::of_thread != nullptr) give_back(*BlockCache::of_thread);
   for (std::size_t lines = 1; lines <= kSizes; ++lines) depot_for(lines).trim(lines * kCacheLine);
 }
 

@@ -1,21 +1,53 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <utility>
 #include <vector>
+
+#include "base/threading/cache_line.h"
 
 namespace tideline::scheduler {
 
 /// Each thread caches freed blocks of every size up to this one.
 inline constexpr std::size_t kLargestKeptOp = 1024;
 
+/// A thread's free blocks of one size. Only for the two functions below.
+struct BlockCache {
+  static constexpr std::size_t kBatch = 32;
+  using BySize = std::array<BlockCache, kLargestKeptOp / kCacheLine>;
+
+  /// Null if the size is too large, or the calling thread has no caches now.
+  static BlockCache* find(std::size_t bytes) {
+    return bytes <= kLargestKeptOp && of_thread != nullptr ? &(*of_thread)[(bytes - 1) / kCacheLine]
+                                                           : nullptr;
+  }
+  static void* allocate_slowly(std::size_t bytes);
+  static void free_slowly(void* block, std::size_t bytes) noexcept;
+
+  static inline constinit thread_local BySize* of_thread = nullptr;
+
+  std::size_t count = 0;
+  std::array<void*, 2 * kBatch> addresses = {};
+};
+
 /// Memory for ops, which one thread allocates and another frees. That is the slow case of malloc.
 /// A block of up to `kLargestKeptOp` bytes starts a cache line.
-void* allocate_op_memory(std::size_t bytes);
+inline void* allocate_op_memory(std::size_t bytes) {
+  BlockCache* const cache = BlockCache::find(bytes);
+  if (cache == nullptr || cache->count == 0) return BlockCache::allocate_slowly(bytes);
+  if (cache->count > 2) prefetch_for_writing(cache->addresses[cache->count - 3], bytes);
+  return cache->addresses[--cache->count];
+}
 
 /// `bytes` must take as many cache lines as the block's size does, or both exceed `kLargestKeptOp`.
-void free_op_memory(void* block, std::size_t bytes) noexcept;
+inline void free_op_memory(void* block, std::size_t bytes) noexcept {
+  BlockCache* const cache = BlockCache::find(bytes);
+  if (cache == nullptr || cache->count == cache->addresses.size())
+    return BlockCache::free_slowly(block, bytes);
+  cache->addresses[cache->count++] = block;
+}
 
 /// Frees the memory that no op uses, except for the blocks in other threads' caches.
 void trim_op_memory();

@@ -39,7 +39,8 @@ class Tracer {
   bool is_on() const { return log_.is_open(); }
   bool splits_plans() const { return is_on() && splits_plans_.load(std::memory_order_relaxed); }
 
-  trace::Id on_created(const OpSpec& spec) noexcept { return is_on() ? describe(spec) : 0; }
+  /// The copy spares callers the writing of `spec` to memory while tracing is off.
+  trace::Id on_created(const OpSpec& spec) noexcept { return is_on() ? describe(OpSpec(spec)) : 0; }
   [[gnu::noinline]] void on_dependency(trace::Id earlier, trace::Id later) noexcept;
   void on_time_point_reached(trace::Id op) noexcept;
   /// Placement has chosen `device` for the op.

@@ -27,7 +27,7 @@ bool Withdrawal::withdraw(Op& task) {
   check_process();
   const Trampoline scope;
   if (CompositeOp* const composite = task.composite()) return composite->withdraw(task);
-  if (withdraw(task, {})) return true;
+  if (task.detach_fork() && withdraw(task, {})) return true;
   std::unique_lock lock(task.lock_);
   const auto action =
       task.find_extras() != nullptr && !task.is_done() ? task.extras().on_withdraw : nullptr;
@@ -138,7 +138,7 @@ void Withdrawal::cut_waits(Op& held, Prerequisites& prerequisites) {
         cut->points.push_back(std::move(point));
     }
     for (const OpRef& earlier :
-         op->follows_ ? std::span<OpRef>(op->followed()) : std::span<OpRef>()) {
+         op->layout_.follows() ? std::span<OpRef>(op->followed()) : std::span<OpRef>()) {
       cut->ops.push_back(earlier);
       const std::lock_guard earlier_lock(earlier->lock_);
       earlier->successors_.erase_if([op](const Op::Successor& successor) {

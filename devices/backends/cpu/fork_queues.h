@@ -12,54 +12,82 @@
 
 namespace tideline::cpu {
 
-/// The jobs that running jobs have forked: see `HostExecutor::fork`. Each worker has a bounded
-/// queue. A job is mostly reclaimed from near that queue's end, while thieves take the oldest,
-/// which in a recursion is the largest. Thread-safe.
+/// The jobs that running jobs have forked: see `HostExecutor::fork`. A worker that forks owns a
+/// queue, which is a bounded stack of slots. A job stays in its slot until a waiter reclaims it or
+/// a thief takes it, and a compare-and-swap decides between the two. Thread-safe.
 class ForkQueues {
  public:
-  explicit ForkQueues(std::size_t workers);
+  class Queue;
 
-  /// Returns the index of a queue with the fewest owners, which gets one more until `leave`.
-  std::size_t join();
-  void leave(std::size_t index) { --queues_[index].owners; }
+  /// What a worker remembers from one theft to the next.
+  struct Thief {
+    std::size_t victim = 0;
+    std::size_t thefts = 0;
+  };
 
-  /// Returns false, and does nothing, if the queue is full.
-  bool push(std::size_t index, Job& job);
-  /// Removes `job` if it is in any of the queues, and returns whether it was.
-  bool remove(Job& job);
+  explicit ForkQueues(std::size_t queues);
 
-  // These three detach jobs, and move them to `taken`.
-  void take_all(std::size_t index, JobQueue& taken);
+  /// Gives the caller a queue of its own until `Queue::release`. Null if none is free.
+  Queue* acquire();
+
+  /// Removes `job` if it is in any of the queues. Otherwise the job is detached, or was no fork.
+  bool reclaim(Job& job);
+
+  // These two detach jobs, and move them to `taken`.
   void take_all(JobQueue& taken);
-  /// Takes from the first queue after `victim` that has a job, and makes that queue the `victim`.
-  void steal(std::size_t& victim, JobQueue& taken);
+  /// Takes what is likely the largest job, since each theft may leave a waiter with nothing to run.
+  void steal(Thief& thief, JobQueue& taken);
 
-  /// At least the number of jobs, and 0 if there is none. It is ordered as `WorkQueues::size` is.
+  /// At least the number of jobs, and 0 if there is none. For its ordering, see `Queue::push`.
   std::size_t size() const;
 
  private:
-  static constexpr std::uint32_t kCapacity = 256;
-
-  struct alignas(kCacheLine) Queue {
-    /// `lock` must be held for these.
-    Job*& at(std::uint32_t position) { return ring[position % kCapacity]; }
-    void trim();
-
-    void take(std::uint32_t most, JobQueue& taken);
-
-    SpinLock lock;
-    std::uint32_t head = 0;
-    std::uint32_t tail = 0;
-    std::atomic<std::uint32_t> size{0};  // `tail - head`, which counts the gaps too.
-    std::atomic<std::size_t> owners{0};
-    std::array<Job*, kCapacity> ring = {};  // Null where no job is.
-  };
-
-  /// None until the first fork, so that a program without forks does not scan the queues.
-  std::size_t used_count() const { return is_used_.load() ? queues_.size() : 0; }
-
   std::vector<Queue> queues_;
-  std::atomic<bool> is_used_{false};
+  std::atomic<std::size_t> used_{0};  // No later queue has ever had an owner.
+};
+
+class alignas(kCacheLine) ForkQueues::Queue {
+ public:
+  /// Only for the owner. Returns false, and does nothing, if the queue is full.
+  ///
+  /// A push to an empty queue is sequentially consistent, as `WorkQueues::size` requires. Any other
+  /// push has no fence. A worker that is about to sleep then sees the older job, unless a thief
+  /// has just taken that. And the thief polls for more before it sleeps.
+  bool push(Job& job, const Job& parent);
+
+  /// Detaches the jobs, and moves them to `taken`.
+  void take_all(JobQueue& taken);
+
+  /// The queue must be empty.
+  void release() { has_owner_.store(false, std::memory_order_release); }
+
+ private:
+  friend ForkQueues;
+
+  static constexpr std::uint32_t kCapacity = 256;
+  /// A slot has a job's address under its depth, or else says where its last job went.
+  using Slot = std::uintptr_t;
+  static constexpr int kAddressBits = 56;
+  static constexpr Slot kReclaimed = 0;
+  static constexpr Slot kStolen = 1;
+
+  static Slot slot_of(const Job& job) {
+    return reinterpret_cast<Slot>(&job) | Slot{job.fork().depth} << kAddressBits;
+  }
+  bool has_job(std::uint32_t index) const { return slots_[index].load() > kStolen; }
+  /// The first index below `end` that has a job, or else `end`.
+  std::uint32_t oldest(std::uint32_t end) const;
+  /// That of the oldest job, or 0 if there is none.
+  std::size_t depth() const;
+  std::uint32_t best_to_steal(std::uint32_t oldest, std::uint32_t end) const;
+  void steal(JobQueue& taken);
+  void take(std::uint32_t begin, std::uint32_t end, JobQueue& taken);
+
+  std::uint16_t index_ = 0;  // Among the queues.
+  std::atomic<bool> has_owner_{false};
+  SpinLock taking_;
+  std::atomic<std::uint32_t> end_{0};  // No job is at or above it. Only the owner changes it.
+  std::array<std::atomic<Slot>, kCapacity> slots_ = {};
 };
 
 }  // namespace tideline::cpu

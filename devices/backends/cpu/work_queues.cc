@@ -79,8 +79,7 @@ std::size_t WorkQueues::size() const {
   return total;
 }
 
-WorkQueues::Consumer::Consumer(WorkQueues& owner)
-    : owner_(owner), fork_queue_(owner.forks_.join()) {
+WorkQueues::Consumer::Consumer(WorkQueues& owner) : owner_(owner) {
   const auto worker_queues = std::span(owner.queues_).first(owner.worker_queue_count());
   own_ = &*std::ranges::min_element(worker_queues, {},
                                     [](const Queue& queue) { return queue.consumers.load(); });
@@ -89,10 +88,7 @@ WorkQueues::Consumer::Consumer(WorkQueues& owner)
     samples_.push_back({queue.started.load(std::memory_order_relaxed), batch_start_});
 }
 
-WorkQueues::Consumer::~Consumer() {
-  --own_->consumers;
-  owner_.forks_.leave(fork_queue_);
-}
+WorkQueues::Consumer::~Consumer() { --own_->consumers; }
 
 Job* WorkQueues::Consumer::pop() {
   if (Queue& prioritized = owner_.prioritized_;
@@ -120,7 +116,7 @@ bool WorkQueues::Consumer::is_leased(const Queue& queue, Deadline now) const {
 
 bool WorkQueues::Consumer::steal(Deadline now, bool has_waited) {
   JobQueue forks;
-  owner_.forks_.steal(fork_victim_, forks);
+  owner_.forks_.steal(thief_, forks);
   const bool has_forks = keep(forks);
   // The scan starts after the last victim, so that each queue gets its turn.
   for (std::size_t left = owner_.queues_.size(); left != 0; --left) {

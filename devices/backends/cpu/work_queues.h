@@ -96,9 +96,6 @@ class WorkQueues::Consumer {
   Consumer(const Consumer&) = delete;
   Consumer& operator=(const Consumer&) = delete;
 
-  /// The index of the worker's queue among the `forks`.
-  std::size_t fork_queue() const { return fork_queue_; }
-
   /// Takes a job of positive priority, or else the next job of the worker's own queue, or null.
   Job* pop();
 
@@ -139,8 +136,7 @@ class WorkQueues::Consumer {
 
   WorkQueues& owner_;
   Queue* own_;
-  const std::size_t fork_queue_;
-  std::size_t fork_victim_ = fork_queue_;
+  ForkQueues::Thief thief_;
   Queue* batch_source_ = nullptr;  // The submitter's queue that the batch came from.
   std::size_t batch_ = 0;
   Deadline batch_start_ = Deadline::clock::now();

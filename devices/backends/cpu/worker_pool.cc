@@ -71,7 +71,7 @@ Job* watch_for_job(WorkQueues::Consumer& consumer, const std::atomic<bool>& must
 /// The state of a thread while it runs a pool's jobs.
 class WorkerPool::Worker final : public SleepObserver {
  public:
-  static thread_local Worker* current;
+  static inline constinit thread_local Worker* current = nullptr;
 
   explicit Worker(WorkerPool& owner)
       : pool(owner),
@@ -97,6 +97,7 @@ class WorkerPool::Worker final : public SleepObserver {
 
   void before_sleep() override {
     enqueue_continuation();
+    pool.release_forks();  // Any number of workers may sleep, and there are only so many queues.
     Lock lock(pool.lock_);
     --pool.awake_;
     asleep = true;
@@ -122,7 +123,7 @@ class WorkerPool::Worker final : public SleepObserver {
   WorkQueues::Consumer consumer;
   Deadline::duration batch_delay = {};  // The result of the last `end_batch`.
   Job* continuation = nullptr;
-  bool has_forked = false;
+  ForkQueues::Queue* forks = nullptr;  // From a fork until the next `release_forks`.
   bool asleep = false;
   std::atomic<std::size_t> calls{0};
   EventCount called;
@@ -133,8 +134,6 @@ class WorkerPool::Worker final : public SleepObserver {
   const DefaultFloatingPointScope mode_;
   clockid_t clock_{};
 };
-
-thread_local WorkerPool::Worker* WorkerPool::Worker::current = nullptr;
 
 WorkerPool::Worker* WorkerPool::calling_worker() const {
   Worker* const worker = Worker::current;
@@ -171,7 +170,10 @@ void WorkerPool::submit(Job& job) {
   const std::shared_ptr<WorkerPool> self =
       queues_.push(job, worker != nullptr ? &worker->consumer : nullptr,
                    [&] { return needs_wake_up_.load() ? shared_from_this() : nullptr; });
-  if (!self) return;
+  if (self) wake_for_new_jobs();
+}
+
+[[gnu::noinline]] void WorkerPool::wake_for_new_jobs() {
   Lock lock(lock_);
   wake_workers(lock, threads_);
 }
@@ -182,28 +184,30 @@ void WorkerPool::submit_continuation(Job& job) {
   worker->continuation = &job;
 }
 
-void WorkerPool::fork(Job& job) {
-  Worker* const worker = calling_worker();
-  if (worker == nullptr) {
-    job.detach();
-    return submit(job);
-  }
-  // A full queue is emptied first, so that the jobs keep their order.
-  while (!queues_.forks().push(worker->consumer.fork_queue(), job)) {
-    worker->has_forked = true;
-    release_forks();
-  }
-  worker->has_forked = true;
-  if (!needs_wake_up_.load()) return;
-  Lock lock(lock_);
-  wake_workers(lock, threads_);
+[[gnu::flatten]] void WorkerPool::fork(Job& job, const Job& parent) {
+  const Worker* const worker = calling_worker();
+  if (worker == nullptr || worker->forks == nullptr || !worker->forks->push(job, parent))
+    return fork_slowly(job, parent);
+  if (needs_wake_up_.load()) wake_for_new_jobs();
 }
+
+[[gnu::noinline]] void WorkerPool::fork_slowly(Job& job, const Job& parent) {
+  release_forks();  // A full queue is emptied first, so that the jobs keep their order.
+  Worker* const worker = calling_worker();
+  if (worker != nullptr) worker->forks = queues_.forks().acquire();
+  if (worker != nullptr && worker->forks != nullptr) return fork(job, parent);
+  job.detach();
+  submit(job);
+}
+
+[[gnu::flatten]] bool WorkerPool::reclaim(Job& job) { return queues_.forks().reclaim(job); }
 
 void WorkerPool::release_forks() {
   Worker* const worker = calling_worker();
-  if (worker == nullptr || !std::exchange(worker->has_forked, false)) return;
+  if (worker == nullptr || worker->forks == nullptr) return;
   JobQueue jobs;
-  queues_.forks().take_all(worker->consumer.fork_queue(), jobs);
+  worker->forks->take_all(jobs);
+  std::exchange(worker->forks, nullptr)->release();
   submit_all(jobs);
 }
 
@@ -499,9 +503,7 @@ Job* WorkerPool::next_job(Worker& worker) {
 
 void WorkerPool::steal(Worker& worker) {
   // A worker that left while the stolen jobs were between two queues did not count them.
-  if (!worker.consumer.steal(Deadline::clock::now()) || !needs_wake_up_.load()) return;
-  Lock lock(lock_);
-  wake_workers(lock, threads_);
+  if (worker.consumer.steal(Deadline::clock::now()) && needs_wake_up_.load()) wake_for_new_jobs();
 }
 
 /// Looks for a job, and returns null if the worker should leave. Returns with `lock` held.

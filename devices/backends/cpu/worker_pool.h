@@ -44,8 +44,8 @@ class WorkerPool final : public backend::HostExecutor,
   void submit_continuation(Job& job) override;
   bool has_job_above(int priority) const override { return queues_.has_job_above(priority); }
   const std::atomic<int>& top_priority() const override { return queues_.top_priority(); }
-  void fork(Job& job) override;
-  bool reclaim(Job& job) override { return queues_.forks().remove(job); }
+  void fork(Job& job, const Job& parent) override;
+  bool reclaim(Job& job) override;
   void release_forks() override;
   void release_all_forks() override;
   void join(const std::function<bool(Deadline)>& wait) override;
@@ -66,6 +66,8 @@ class WorkerPool final : public backend::HostExecutor,
   /// Workers that are on their way.
   std::size_t coming() const { return starting_ + (is_compensator_coming_ ? 1 : 0); }
   void submit_all(JobQueue& jobs);
+  void fork_slowly(Job& job, const Job& parent);
+  void wake_for_new_jobs();
 
   /// These observe an arena thread that is not a `Worker`. Such a thread runs part of a TBB
   /// algorithm that a job has started, and may sleep there as a job does.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <source_location>
 #include <span>
@@ -34,8 +35,37 @@ struct Condition {
   bool runs_if_set = true;
 };
 
+/// A `T` that is constructed only when it is first changed. Most builders leave all their lists
+/// empty, and to construct and destroy those would be a tenth of a small task's cost.
+template <class T>
+class Lazy {
+ public:
+  bool is_touched() const { return value_.has_value(); }
+  const T* operator->() const { return value_ ? &*value_ : &kUntouched; }
+  T& edit() { return value_ ? *value_ : value_.emplace(); }
+
+ private:
+  static constinit inline const T kUntouched = {};
+
+  std::optional<T> value_;
+};
+
+/// The options of a task that own memory.
+struct TaskExtras {
+  std::vector<Access> uses;
+  std::shared_ptr<Sequence> sequence;
+  std::vector<Condition> conditions;  ///< All of them must hold.
+  std::vector<Access> delegated;
+  std::vector<DeviceContext*> devices;  ///< If not empty, the only ones that may run the task.
+};
+
 /// The options of a task: everything but its work and its edges.
 struct TaskSpec {
+  /// Whether it has no option but a name and a device.
+  bool is_plain() const {
+    return priority == 0 && !always_runs && !is_split && seconds < 0 && !extras.is_touched();
+  }
+
   std::string name;
   std::source_location location;
   DeviceContext* device = nullptr;
@@ -45,11 +75,7 @@ struct TaskSpec {
   bool is_split = false;
   bool uses_all_devices = false;  ///< Each of `devices` gets a chunk, even if it does not help.
   double seconds = -1;            ///< Negative if no cost was given.
-  std::vector<Access> uses = {};
-  std::shared_ptr<Sequence> sequence = nullptr;
-  std::vector<Condition> conditions = {};  ///< All of them must hold.
-  std::vector<Access> delegated = {};
-  std::vector<DeviceContext*> devices = {};  ///< If not empty, the only ones that may run the task.
+  Lazy<TaskExtras> extras = {};
 };
 
 /// The work-items of a split launch from `begin` to `end` along `axis`.
@@ -112,7 +138,7 @@ class BasicBuilder {
   /// Runs the task on `device`. By default, the task goes where its data is and the load is low.
   Builder& on(DeviceContext& device) & {
     spec_.device = &device;
-    spec_.devices.clear();
+    if (spec_.extras.is_touched()) spec_.extras.edit().devices.clear();
     return self();
   }
   [[nodiscard]] Builder&& on(DeviceContext& device) && { return std::move(on(device)); }
@@ -122,7 +148,7 @@ class BasicBuilder {
   Builder& on(Devices&& devices) & {
     std::vector<DeviceContext*> list;
     for (DeviceContext* device : devices) list.insert(list.end(), device);
-    spec_.devices = detail::checked_devices(std::move(list));
+    spec_.extras.edit().devices = detail::checked_devices(std::move(list));
     spec_.device = nullptr;
     spec_.uses_all_devices = false;
     return self();
@@ -172,14 +198,14 @@ class BasicBuilder {
   /// Declares an access to data that is not among the task's arguments, so that the task is ordered
   /// with the other users of that data.
   Builder& uses(Access access) & {
-    spec_.uses.push_back(std::move(access));
+    spec_.extras.edit().uses.push_back(std::move(access));
     return self();
   }
   [[nodiscard]] Builder&& uses(Access access) && { return std::move(uses(std::move(access))); }
 
   /// Orders the task by data that only its children use. None of it is brought to the task.
   Builder& delegates(Access access) & {
-    spec_.delegated.push_back(std::move(access));
+    spec_.extras.edit().delegated.push_back(std::move(access));
     return self();
   }
   [[nodiscard]] Builder&& delegates(Access access) && {
@@ -189,14 +215,14 @@ class BasicBuilder {
   /// Carries out the task only if any byte of `flag` is not 0 at the task's turn. Otherwise the
   /// task ends well, and its views keep their contents. The task reads `flag`.
   Builder& when(const BufferView auto& flag) & {
-    spec_.conditions.push_back({detail::Internals::view(flag), true});
+    spec_.extras.edit().conditions.push_back({detail::Internals::view(flag), true});
     return self();
   }
   [[nodiscard]] Builder&& when(const BufferView auto& flag) && { return std::move(when(flag)); }
 
   /// As `when`, but only if every byte of `flag` is 0.
   Builder& unless(const BufferView auto& flag) & {
-    spec_.conditions.push_back({detail::Internals::view(flag), false});
+    spec_.extras.edit().conditions.push_back({detail::Internals::view(flag), false});
     return self();
   }
   [[nodiscard]] Builder&& unless(const BufferView auto& flag) && { return std::move(unless(flag)); }
@@ -212,7 +238,7 @@ class BasicBuilder {
 
   /// Gives the task the next number of `sequence` when it is submitted, or at each run of its plan.
   Builder& numbered(std::shared_ptr<Sequence> sequence) & {
-    spec_.sequence = std::move(sequence);
+    spec_.extras.edit().sequence = std::move(sequence);
     return self();
   }
   [[nodiscard]] Builder&& numbered(std::shared_ptr<Sequence> sequence) && {

@@ -16,7 +16,7 @@ namespace tideline {
 namespace detail {
 
 /// The `kResultBytes` of a task whose closure type `has_result`, and those of the running task.
-/// They start as zeros, and live as long as any handle.
+/// The last of them starts as 0. They live as long as any handle.
 TIDELINE_API void* result_of(const Task& task);
 TIDELINE_API void* own_result();
 

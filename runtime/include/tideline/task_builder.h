@@ -22,12 +22,23 @@ namespace scheduler {
 class Scheduler;
 }
 
+namespace detail {
+
+/// What `after` and `signals` have named.
+struct TaskEdges {
+  std::vector<Task> tasks;
+  std::vector<TimePoint> points;
+  std::vector<TimePoint> signals;
+};
+
+}  // namespace detail
+
 /// Describes a task, and submits it to a runtime.
 class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
  public:
   /// Starts this task after `task` has ended, and skips it if `task` failed. Ignores an empty task.
   TaskBuilder& after(Task task) & {
-    if (task) tasks_.push_back(std::move(task));
+    if (task) edges_.edit().tasks.push_back(std::move(task));
     return *this;
   }
   [[nodiscard]] TaskBuilder&& after(Task task) && { return std::move(after(std::move(task))); }
@@ -79,14 +90,20 @@ class TIDELINE_API TaskBuilder : public BasicBuilder<TaskBuilder, Task> {
   template <class Work>
   Task submit(const Work& work) const;
   Task add(const detail::LaunchWork& work) const;
-  Task add(const detail::ClosureWork& work) const;
+  Task add(const detail::ClosureWork& work) const {
+    return spec_.name.empty() && is_plain()
+               ? add_plain(*scheduler_, spec_.device, spec_.location, work)
+               : add_with_options(work);
+  }
+  bool is_plain() const { return spec_.is_plain() && !edges_.is_touched() && whole_ == nullptr; }
+  static Task add_plain(scheduler::Scheduler& scheduler, DeviceContext* device,
+                        std::source_location location, const detail::ClosureWork& work);
+  Task add_with_options(const detail::ClosureWork& work) const;
   Task add(const detail::CopyWork& work) const;
   Task add(const detail::FillWork& work) const;
 
   scheduler::Scheduler* scheduler_;
-  std::vector<Task> tasks_;
-  std::vector<TimePoint> points_;
-  std::vector<TimePoint> signals_;
+  detail::Lazy<detail::TaskEdges> edges_;
   const Steps* whole_ = nullptr;  // Set for a step of a task that is split or reduces.
 };
 

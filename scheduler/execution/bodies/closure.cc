@@ -1,8 +1,5 @@
 #include "scheduler/execution/bodies/closure.h"
 
-#include <cstdint>
-#include <cstring>
-
 #include "base/arithmetic.h"
 #include "base/floating_point.h"
 #include "base/threading/job.h"
@@ -19,28 +16,20 @@ struct ModeReset {
 
 }  // namespace
 
-ClosureBody::ClosureBody(const detail::ClosureType& type, void* closure) : type_(type) {
-  if (type.has_result) std::memset(result_at(this), 0, detail::kResultBytes);
-  type_.move_construct(this->closure(), closure);
-}
-
-ClosureBody::~ClosureBody() {
-  if (type_.destroy == nullptr) return;
+[[gnu::noinline]] void ClosureBody::destroy_closure() {
   const Trampoline::Pause pause;  // The user's destructors may wait for work that they start.
   const DefaultFloatingPointScope mode;  // They may also change the floating-point mode.
   type_.destroy(closure());
 }
 
-void* ClosureBody::closure() {
-  auto* tail = reinterpret_cast<std::byte*>(this + 1) + result_bytes(type_);
-  return tail + (-reinterpret_cast<std::uintptr_t>(tail) & (type_.alignment - 1));
-}
-
 void ClosureBody::execute(Device* device, const Binding* bindings) {
   TbbArena::clear_cancellation();
   const ModeReset reset;
-  if (!type_.is_native) return type_.invoke(closure(), bindings, nullptr);
-  device->call_native([&](NativeContext& context) { type_.invoke(closure(), bindings, &context); });
+  type_.is_native ? call_native(*device, bindings) : type_.invoke(closure(), bindings, nullptr);
+}
+
+[[gnu::noinline]] void ClosureBody::call_native(Device& device, const Binding* bindings) {
+  device.call_native([&](NativeContext& context) { type_.invoke(closure(), bindings, &context); });
 }
 
 void ClosureBody::encode(Encoder& encoder, const Binding* bindings) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 
@@ -23,8 +24,13 @@ class ClosureBody final : public Body {
   static void* result_at(void* body) { return static_cast<std::byte*>(body) + sizeof(ClosureBody); }
 
   /// Moves from `closure`.
-  ClosureBody(const detail::ClosureType& type, void* closure);
-  ~ClosureBody() override;
+  ClosureBody(const detail::ClosureType& type, void* closure) : type_(type) {
+    if (type.has_result) static_cast<char*>(result_at(this))[detail::kResultBytes - 1] = 0;
+    type.move_construct(this->closure(), closure);
+  }
+  ~ClosureBody() override {
+    if (type_.destroy != nullptr) destroy_closure();
+  }
 
   void execute(Device* device, const Binding* bindings) override;
   void encode(Encoder& encoder, const Binding* bindings) override;
@@ -35,7 +41,12 @@ class ClosureBody final : public Body {
   static std::size_t result_bytes(const detail::ClosureType& type) {
     return type.has_result ? detail::kResultBytes : 0;
   }
-  void* closure();
+  void* closure() {
+    auto* const tail = reinterpret_cast<std::byte*>(this + 1) + result_bytes(type_);
+    return tail + (-reinterpret_cast<std::uintptr_t>(tail) & (type_.alignment - 1));
+  }
+  void call_native(Device& device, const Binding* bindings);
+  void destroy_closure();
 
   const detail::ClosureType& type_;
 };
