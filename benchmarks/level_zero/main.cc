@@ -72,37 +72,45 @@ class BareList {
   ze_command_list_handle_t list_ = nullptr;
 };
 
-/// A round that times `count` calls of `submit(index)` and then `finish()`. So the time also has
-/// any work that a submission has left to another thread.
+struct Chain {
+  int launches;
+  bool is_warm;  ///< The same chain comes right before it. Otherwise the process has slept.
+};
+
+/// A round that times the chain's calls of `submit(index)` and then `finish()`. So the time also
+/// has any work that a submission has left to another thread.
 template <class Submit, class Finish>
-Round submissions(int count, Submit submit, Finish finish) {
+Round submissions(Chain chain, Submit submit, Finish finish) {
   return [=] {
-    return seconds_of([&] {
-      for (int index = 0; index < count; ++index) submit(index);
+    const auto run = [&] {
+      for (int index = 0; index < chain.launches; ++index) submit(index);
       finish();
-    });
+    };
+    if (chain.is_warm) run();
+    return seconds_of(run);
   };
 }
 
-void compare_launches(Runtime& rt, const Kernel& add, int launches) {
+void compare_launches(Runtime& rt, const Kernel& add, Chain chain) {
   DeviceContext& gpu = rt.device("ze:0");
   const Allocation<int> block = gpu.alloc_device<int>(64);
   const Buffer<int> x = rt.buffer<int>(64);
   BareList bare(gpu);
   Queue queue = gpu.create_queue();
-  compare({.title = "A chain of " + std::to_string(launches) + " launches and a wait",
-           .scale = 1e9 / launches,
+  compare({.title = std::to_string(chain.launches) + " launches and a wait, " +
+                    (chain.is_warm ? "warm" : "from idle"),
+           .scale = 1e9 / chain.launches,
            .rounds = 201},
           {{"bare appends", submissions(
-                                launches, [&](int index) { bare.launch(block.data(), index); },
+                                chain, [&](int index) { bare.launch(block.data(), index); },
                                 [&] { bare.synchronize(); })},
            {"Queue::launch",
             submissions(
-                launches, [&](int index) { queue.launch(add, kGrid, block.data(), index); },
+                chain, [&](int index) { queue.launch(add, kGrid, block.data(), index); },
                 [&] { queue.synchronize(); })},
            {"eager tasks",
             submissions(
-                launches, [&](int index) { rt.task().launch(add, kGrid, read_write(x), index); },
+                chain, [&](int index) { rt.task().launch(add, kGrid, read_write(x), index); },
                 [&] { rt.wait_all(); })}});
 }
 
@@ -137,7 +145,10 @@ int main() {
   return benchmarks::run_main([] {
     Runtime rt({.devices = "ze:0"});
     const Kernel add = rt.load(benchmarks::level_zero_kernels()).kernel("add");
-    for (const int launches : {400, 4096}) benchmarks::compare_launches(rt, add, launches);
+    for (const int launches : {100, 400, 4096}) {
+      for (const bool is_warm : {true, false})
+        benchmarks::compare_launches(rt, add, {launches, is_warm});
+    }
     benchmarks::compare_plans(rt, add);
   });
 }
