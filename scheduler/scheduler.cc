@@ -11,6 +11,7 @@
 #include "scheduler/diagnostics/nested_wait.h"
 #include "scheduler/diagnostics/wait_for_graph.h"
 #include "scheduler/diagnostics/waits.h"
+#include "scheduler/ops/cancellation.h"
 
 namespace tideline::scheduler {
 
@@ -115,7 +116,7 @@ void Scheduler::drain() {
   std::size_t cancelled = 0;
   std::string first_cancelled;
   const auto cancel = [&](Op& op) {
-    if (op.cancel(kReason) && cancelled++ == 0) first_cancelled = op.label();
+    if (Cancellation::cancel(op, kReason) && cancelled++ == 0) first_cancelled = op.label();
   };
   request_completion_events();
   come_to_rest();

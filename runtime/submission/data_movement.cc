@@ -7,6 +7,7 @@
 #include "scheduler/diagnostics/waits.h"
 #include "scheduler/execution/bodies/memory.h"
 #include "scheduler/execution/family.h"
+#include "scheduler/ops/cancellation.h"
 
 namespace tideline {
 namespace {
@@ -171,7 +172,7 @@ void run_download(scheduler::Scheduler& scheduler, const detail::View& view,
     scheduler::wait_for_task(*op, kNoDeadline);
   } catch (...) {
     // If the wait itself threw, the op must not write to `bytes` later.
-    if (!op->cancel("")) op->await(kNoDeadline);
+    if (!scheduler::Cancellation::cancel(*op)) op->await(kNoDeadline);
     throw;
   }
 }

@@ -3,6 +3,7 @@
 #include "base/process.h"
 #include "scheduler/diagnostics/waits.h"
 #include "scheduler/execution/placement.h"
+#include "scheduler/ops/cancellation.h"
 #include "scheduler/ops/op.h"
 #include "scheduler/ops/withdrawal.h"
 
@@ -25,13 +26,13 @@ bool Task::wait_until(Deadline deadline) const {
 
 bool Task::done() const { return op_ == nullptr || is_task_done(*op_); }
 
-bool Task::cancel() const { return op_ != nullptr && op_->cancel(""); }
+bool Task::cancel() const { return op_ != nullptr && scheduler::Cancellation::cancel(*op_); }
 
 bool Task::withdraw() const { return op_ != nullptr && Withdrawal::withdraw(*op_); }
 
 RoundCount Task::rounds() const {
   if (op_ != nullptr && op_->round_count()) wait();
-  const Op::RoundCount count = op_ != nullptr ? op_->round_count() : std::nullopt;
+  const scheduler::RoundTally count = op_ != nullptr ? op_->round_count() : std::nullopt;
   if (!count) throw_invalid("rounds() is only for a run of Plan::repeat or Plan::repeat_until");
   return {count->first, count->second};
 }

@@ -364,7 +364,7 @@ void CoherenceDirectory::note_copy_in(const Instance& instance) {
       &target != external_ || (writes && target.owner() != nullptr && use.role == Use::Role::kTask);
   if (!counts) return;
   op.keep(external_uses_->begin_use(use.region, writes, memory_of(target)),
-          writes ? Op::Until::kEnd : Op::Until::kEndOrCancellation);
+          writes ? Until::kEnd : Until::kEndOrCancellation);
 }
 
 void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& part,
@@ -393,7 +393,7 @@ void CoherenceDirectory::fetch_for(Op& op, AccessMode mode, Cell& cell, const Re
   if (producer) op.add_dependency(*producer, EdgeKind::kData);
   // The op's claim is about to drop the copy, in which a publication would find the transfer.
   if (is_read_from_caller)
-    op.keep(external_uses_->note_transfer(producer), Op::Until::kEndOrCancellation);
+    op.keep(external_uses_->note_transfer(producer), Until::kEndOrCancellation);
 }
 
 void CoherenceDirectory::claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target) {

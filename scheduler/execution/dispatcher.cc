@@ -394,7 +394,7 @@ void Dispatcher::finish(Op& op) noexcept {
 /// Raises or fails the op's signals, and settles what its waiters will get.
 [[gnu::noinline]] void Dispatcher::report(Op& op) {
   const std::exception_ptr error = op.settle_error();
-  const Op::Signals signals = op.take_signals();
+  const Signals signals = op.take_signals();
   if (signals.points.empty()) return;
   if (signals.has_users && Publisher::has_work() &&
       buffers_.publisher().publish_before(

@@ -4,6 +4,7 @@
 #include "base/logging.h"
 #include "base/process.h"
 #include "base/threading/later.h"
+#include "scheduler/ops/cancellation.h"
 #include "scheduler/ops/withdrawal.h"
 
 namespace tideline::scheduler {
@@ -15,20 +16,20 @@ namespace tideline::scheduler {
 }
 
 [[gnu::noinline, gnu::flatten]] void Op::destroy() noexcept {
-  const std::size_t bytes = layout_.bytes();
+  const std::size_t bytes = layout_.rough_bytes();
   if (has_details()) drop_details();
   this->~Op();
   free_op_memory(this, bytes);
 }
 
-Op::Details& Op::make_details() {
-  auto made = std::make_unique<Details>();
-  Details* known = nullptr;
+OpDetails& Op::make_details() {
+  auto made = std::make_unique<OpDetails>();
+  OpDetails* known = nullptr;
   return details_.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
-Op::Extras& Op::extras() {
-  if (find_extras() == nullptr) details().extras.store(new Extras, std::memory_order_release);
+OpExtras& Op::extras() {
+  if (find_extras() == nullptr) details().extras.store(new OpExtras, std::memory_order_release);
   return *find_extras();
 }
 
@@ -84,17 +85,6 @@ void Op::count_as_running() {
 void Op::detach() noexcept {
   count_as_running();
   offer();
-}
-
-/// A waiter starts a fork with no lock, so a fork can be stopped only once it is detached. Returns
-/// false if a waiter was faster, and true for an op that is no fork.
-bool Op::detach_fork() {
-  if (fork().depth == 0) return true;
-  if (const std::shared_ptr<OpContext> context = context_if_pending()) {
-    const auto open = context->keep_devices_open();
-    if (!is_done()) device()->executor()->release_all_forks();
-  }
-  return (progress_.load(std::memory_order_acquire) & kOffered) != 0;
 }
 
 // Edges.
@@ -172,7 +162,7 @@ void Op::add_helper(Op& helper) {
   if (is_unproven) add_unproven(earlier);
   if (enqueued != nullptr) add_wait({enqueued->queue, earlier.value()}, enqueued->depth);
   if (failure) inherit_from(earlier);
-  if (failure && (is_new || failure->is_cancellation())) skip_if_poisoned();
+  if (failure && (is_new || failure->is_cancellation())) Cancellation::skip_if_poisoned(*this);
   return is_new;
 }
 
@@ -324,7 +314,7 @@ Work::Attachment Op::attachment() const noexcept {
                                             : Attachment::kNone;
 }
 
-// Failure and cancellation.
+// Failure.
 
 /// Whether the op may yet end well without its inputs, or is sure to.
 bool Op::is_shielded() const {
@@ -348,7 +338,7 @@ bool Op::passes_failure(Successor successor) {
     const OpRef& writer = earlier.details().failure.writer;
     return !writer || !writer->is_poisoned();
   };
-  const Extras* const extras = find_extras();
+  const OpExtras* const extras = find_extras();
   if ((extras != nullptr && extras->guard.reader.get() == &earlier) ||
       (!is_shielded() && (!ignores_failures_ || (is_task_ && has_lost_valid_bytes()))))
     take_failure(earlier.failure());
@@ -378,88 +368,19 @@ void Op::fail_as_stopped() {
   fail(std::make_exception_ptr(Error(ErrorCode::kCancelled, "it was cancelled after its start")));
 }
 
-bool Op::cancel(std::string_view reason) {
-  if (!is_done()) check_process();
-  const Trampoline scope;
-  if (is_composite_) return composite()->cancel();
-  if (detach_fork() && skip_now(str_format(" was cancelled{}", reason))) {
-    if (const Extras* extras = find_extras(); extras != nullptr && extras->guard.reader)
-      extras->guard.reader->cancel(reason);
-    return true;
-  }
-  const StopRequest::Action* const action = stop_request().make();
-  return action != nullptr && !is_done() && (*action)();
-}
-
 void Op::on_withdraw(std::function<bool()> action) {
   const std::lock_guard lock(lock_);
   extras().on_withdraw = std::move(action);
 }
 
-void Op::set_round_count(RoundCount count) {
+void Op::set_round_count(RoundTally count) {
   const std::lock_guard lock(lock_);
   extras().round_count = count;
 }
 
-Op::RoundCount Op::round_count() {
+RoundTally Op::round_count() {
   const std::lock_guard lock(lock_);
   return find_extras() != nullptr ? extras().round_count : std::nullopt;
-}
-
-void Op::skip(const FailureRef& failure) {
-  inherit(failure);
-  if (is_poisoned()) skip_now(" was skipped");
-}
-
-/// For an op that depends on a cancelled one. Both may keep their places for long, and their
-/// waiters should not have to wait for that.
-[[gnu::noinline]] void Op::skip_if_poisoned() {
-  if (is_poisoned() && !is_composite_) later([op = OpRef(*this)] { op->skip_now(" was skipped"); });
-}
-
-/// Makes the op done for its handles and signals, and skips its dependants. Returns false, and does
-/// nothing, if the op has started.
-bool Op::skip_now(std::string_view outcome) {
-  std::optional<QuiescenceCounter::Hold> hold;  // For the successors that are released below.
-  std::vector<TimePoint> signals;
-  std::vector<std::pair<OpRef, EdgeKind>> dependants;
-  {
-    const std::lock_guard lock(lock_);
-    if (state_.load() != State::kPending || fate_.load() == Fate::kOmitted) return false;
-    hold.emplace(context_.quiescence());
-    FailureState& failure = details().failure;
-    const std::string message = label() + std::string(outcome);
-    if (!failure.cause) {
-      failure.cause = std::make_shared<Failure>(Error(ErrorCode::kCancelled, message));
-      failure.is_own = true;
-    }
-    const std::string cause = failure.cause->error.what();
-    failure.error = std::make_exception_ptr(
-        TaskError(failure.is_own ? cause : message + ": " + cause, failure.cause));
-    signals.swap(details().signals.points);
-    for (auto& [object, until] : details().kept) {
-      if (until == Until::kEndOrCancellation) object.reset();
-    }
-    successors_.erase_if([&](const Successor& successor) {
-      if (passes_failures(successor.kind()))
-        dependants.emplace_back(successor.op(), successor.kind());
-      return successor.kind() == EdgeKind::kStatusOnly;
-    });
-    fate_.store(Fate::kPoisoned);
-    state_.store(State::kCancelled);
-    body().on_skipped();
-  }
-
-  for (const TimePoint& point : signals) {
-    if (point.signal->value() < point.value) point.signal->fail(error());
-  }
-  done_.notify();
-  for (const auto& [op, kind] : dependants) {
-    op->inherit_from(*this);
-    kind == EdgeKind::kStatusOnly ? op->release_hold() : op->skip_if_poisoned();
-  }
-  end_time_point_waits();
-  return true;
 }
 
 // Starting and ending.
@@ -544,12 +465,12 @@ void Op::release_end() {
 }
 
 Family* Op::family() const {
-  const Extras* const extras = find_extras();
+  const OpExtras* const extras = find_extras();
   return extras != nullptr ? extras->family.get() : nullptr;
 }
 
 std::span<const Partial> Op::partials() const {
-  const Extras* const extras = find_extras();
+  const OpExtras* const extras = find_extras();
   return extras != nullptr ? std::span<const Partial>(extras->partials)
                            : std::span<const Partial>();
 }
@@ -598,7 +519,7 @@ void Op::drop_kept(State before) {
   if (stop_request().is_acknowledged()) fail_as_stopped();
   device_state().instances.reset();
   std::unique_lock lock(lock_);
-  Extras* const extras = find_extras();
+  OpExtras* const extras = find_extras();
   const bool has_children = before == State::kStarted && extras != nullptr && extras->body;
   if (before != State::kCancelled)
     state_.store(has_children ? State::kAwaitsChildren : State::kEnding, std::memory_order_release);
@@ -635,7 +556,8 @@ std::exception_ptr Op::settle_error() {
     if (failure && passes_failure(successor)) {
       successor.op().inherit_from(*this);
       // A run or a repetition that is cancelled ends without passing through `skip_now`.
-      if (!has_told_successors && failure->is_cancellation()) successor.op().skip_if_poisoned();
+      if (!has_told_successors && failure->is_cancellation())
+        Cancellation::skip_if_poisoned(successor.op());
     }
     activated += successor.op().decrement_pending(1) ? 1 : 0;
   }
@@ -683,7 +605,7 @@ SmallVector<Use, 8> Op::uses() const {
 }
 
 std::span<const Use> Op::delegated() const {
-  const Extras* const extras = find_extras();
+  const OpExtras* const extras = find_extras();
   return extras != nullptr ? std::span<const Use>(extras->delegated) : std::span<const Use>();
 }
 
@@ -693,7 +615,7 @@ OpRef Op::body_op() {
 }
 
 std::string Op::label() const {
-  const std::string_view name(name_memory(), name_size_);
+  const std::string_view name(name_memory(), layout_.name_size());
   const Device* const place = device();
   const std::string_view device = place != nullptr ? std::string_view(place->name()) : "";
   return is_task_ ? task_label(name, location_, device)

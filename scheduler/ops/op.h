@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <mutex>
 #include <new>
@@ -27,19 +26,15 @@
 #include "base/threading/waiting.h"
 #include "scheduler/ops/body.h"
 #include "scheduler/ops/composite_op.h"
-#include "scheduler/ops/deferral.h"
-#include "scheduler/ops/device_state.h"
 #include "scheduler/ops/edge_kind.h"
 #include "scheduler/ops/op_context.h"
+#include "scheduler/ops/op_details.h"
+#include "scheduler/ops/op_layout.h"
 #include "scheduler/ops/op_memory.h"
 #include "scheduler/ops/op_ref.h"
 #include "scheduler/ops/op_spec.h"
-#include "scheduler/ops/stop_request.h"
 
 namespace tideline::scheduler {
-
-class Family;
-struct Prerequisites;
 
 /// What placement expects of a task, in seconds of the steady clock.
 struct Estimate {
@@ -47,24 +42,6 @@ struct Estimate {
   float seconds = 0;
 
   std::int64_t nanoseconds() const { return static_cast<std::int64_t>(seconds * 1e9F) + 1; }
-};
-
-/// What decides, at an op's turn, whether and how the op runs.
-struct Guard {
-  OpRef reader;  ///< The op that reads the data on which the decision rests.
-  /// Called when the guarded op is ready. Returns whether the op is to run, or throws to fail it.
-  std::function<bool(Op&)> decide;
-  /// If so, the op ignores its inputs' failures until the decision. It finds them with its data.
-  bool may_omit = false;
-};
-
-/// One `reduce` access of a task, for the children that reduce into the same bytes.
-struct Partial {
-  const BufferState* total;
-  Region region;  ///< Of `total`.
-  Reduction reduction;
-  detail::Division::Number number;
-  detail::View result;  ///< What the task gets in place of those bytes.
 };
 
 /// A node of the dependency graph: a task, a transfer, or other work of the scheduler's own. This
@@ -101,12 +78,6 @@ class Op final : public Job, public Work {
     kFetchOnly,  ///< See `Admission::kFetchFirst`.
     kDispatch,   ///< From here on, the op is responsible for its outputs.
     kExecute,
-  };
-
-  /// The timeline values that an op raises when it ends, or fails if it fails.
-  struct Signals {
-    std::vector<TimePoint> points;
-    bool has_users = false;  ///< One of the points is the user's, who can see the op end.
   };
 
   /// Creates an op whose body is a `BodyType`, followed in memory by `tail` bytes of the body's
@@ -157,7 +128,7 @@ class Op final : public Job, public Work {
   /// Counts the op, and `extra_bytes` that it keeps, towards the `PendingLimit` until it ends.
   void count_as_pending(std::size_t extra_bytes = 0) {
     is_counted_as_pending_ = true;
-    const std::size_t bytes = layout_.bytes() + (is_queued(route()) ? sizeof(Details) : 0);
+    const std::size_t bytes = layout_.rough_bytes() + (is_queued(route()) ? sizeof(OpDetails) : 0);
     if (auto charge = context_.pending_limit().add_task(bytes + extra_bytes))
       keep(std::move(charge));
   }
@@ -192,14 +163,11 @@ class Op final : public Job, public Work {
   void set_step(Step step) { step_ = step; }
   Body& body() { return *std::launder(static_cast<Body*>(body_memory())); }
   /// Where the body is, or was.
-  void* body_memory() const {
-    if (layout_.uses() == 0 && !layout_.follows() && name_size_ == 0) return tail();
-    return tail() + bytes_before_body(layout_.uses(), has_tiles_, name_size_, layout_.follows());
-  }
+  void* body_memory() const { return tail() + layout_.body_offset(); }
   DeviceState& device_state() { return details().device; }
   /// Null if the op has never had a `device_state`.
   const DeviceState* find_device_state() const {
-    const Details* details = details_.load(std::memory_order_acquire);
+    const OpDetails* details = details_.load(std::memory_order_acquire);
     return details != nullptr ? &details->device : nullptr;
   }
   /// Starts building again, so that the op can depend on the transfers of its data.
@@ -210,7 +178,7 @@ class Op final : public Job, public Work {
   void suspend();
   /// Only before the op gets its data.
   void replace_buffer(std::size_t use, BufferState& buffer) {
-    PackedUses::replace_buffer(tail(), has_tiles_, use, buffer);
+    PackedUses::replace_buffer(tail(), layout_.has_tiles(), use, buffer);
   }
   /// Only before the op gets its data. The op drops its waits on the device unless it can still
   /// make them, so the caller must have handed those to another op.
@@ -235,7 +203,7 @@ class Op final : public Job, public Work {
   /// Returns whether the body may run. From here on, a cancellation cannot skip the op.
   bool start();
   /// The same for a fork that the calling thread has reclaimed. It needs no lock: see
-  /// `detach_fork`.
+  /// `Cancellation`.
   void start_reclaimed() { state_.store(State::kStarted, std::memory_order_relaxed); }
   /// Called when the body has returned. Returns false if the op ends only at a `release_end`.
   bool may_end() { return !is_deferred_ || deferral().release(); }
@@ -304,7 +272,6 @@ class Op final : public Job, public Work {
            take(/*is_queue=*/false);
   }
 
-  enum class Until : std::uint8_t { kEnd, kEndOrCancellation };
   /// Destroys `object` before anyone can see the op end. At a cancellation, the destructor runs
   /// under the op's lock.
   void keep(std::shared_ptr<void> object, Until until = Until::kEnd);
@@ -327,18 +294,11 @@ class Op final : public Job, public Work {
   /// What the waiters of a poisoned op get, once it is done.
   std::exception_ptr error() { return details().failure.error; }
 
-  /// As `Task::cancel`. `reason` ends the error's message.
-  bool cancel(std::string_view reason);
-  /// Skips the op as if it depended on a task that was cancelled with `failure`. Needs a
-  /// `Trampoline`.
-  void skip(const FailureRef& failure);
   /// Sets what `Task::withdraw` does once the op has started. `action` returns whether it was in
   /// time.
   void on_withdraw(std::function<bool()> action);
-  /// For a repetition: how many rounds have run, and whether its flag has stopped it.
-  using RoundCount = std::optional<std::pair<std::size_t, bool>>;
-  void set_round_count(RoundCount count);
-  RoundCount round_count();
+  void set_round_count(RoundTally count);
+  RoundTally round_count();
   /// What `cancel` does once the op has started. The second is null if no request has been made.
   StopRequest& stop_request() { return details().stop_request; }
   StopRequest* made_stop_request() {
@@ -351,7 +311,7 @@ class Op final : public Job, public Work {
   Deferral& deferral() { return details().deferral; }
   /// Null if the op has never had a `deferral`.
   const Deferral* find_deferral() const {
-    const Details* const details = details_.load(std::memory_order_acquire);
+    const OpDetails* const details = details_.load(std::memory_order_acquire);
     return details != nullptr ? &details->deferral : nullptr;
   }
 
@@ -396,7 +356,7 @@ class Op final : public Job, public Work {
     return is_composite_ ? details_.load(std::memory_order_relaxed)->composite.get() : nullptr;
   }
   std::size_t use_count() const { return layout_.uses(); }
-  Use use(std::size_t index) const { return PackedUses(tail(), has_tiles_)[index]; }
+  Use use(std::size_t index) const { return PackedUses(tail(), layout_.has_tiles())[index]; }
   SmallVector<Use, 8> uses() const;
   std::span<const Use> delegated() const;
   /// Rises with the time of submission. A child that takes its parent's place has the parent's.
@@ -433,7 +393,7 @@ class Op final : public Job, public Work {
   /// reference for each use, which saves the hazards an atomic change. `commit` drops the unused
   /// ones.
   void add_first_handle() {
-    spare_references_ = std::min<std::uint32_t>(layout_.uses(), 7) & 7;
+    spare_references_ = std::min<std::size_t>(layout_.uses(), 7) & 7;
     shares_.store((1 + spare_references_) * kReference + kHandle, std::memory_order_relaxed);
   }
   void retain(std::uint64_t share) { shares_.fetch_add(share, std::memory_order_relaxed); }
@@ -452,6 +412,7 @@ class Op final : public Job, public Work {
   }
 
  private:
+  friend class Cancellation;
   friend class HazardRef;
   friend class Withdrawal;
 
@@ -462,25 +423,6 @@ class Op final : public Job, public Work {
   static constexpr std::uint8_t kOffered = 2;
   static constexpr std::uint8_t kTaken = 4;
   static constexpr std::uint8_t kLeftReference = 8;  // See `release_handle`.
-
-  /// What the op's block holds. It is no bit-field, because a processor stalls if it reads a word
-  /// that it has just written in parts.
-  class Layout {
-   public:
-    static constexpr std::uint32_t kMostUses = (1 << 23) - 1;
-
-    Layout(const OpSpec& spec, std::size_t bytes)
-        : word_(static_cast<std::uint32_t>(
-              spec.uses.size() << 9 | (spec.follows ? 0x100 : 0) |
-              std::min<std::size_t>((bytes - 1) / kCacheLine + 1, 0xFF))) {}
-    std::uint32_t uses() const { return word_ >> 9; }
-    bool follows() const { return (word_ & 0x100) != 0; }
-    /// The size of the block, in whole cache lines and up to 255 of them.
-    std::size_t bytes() const { return (word_ & 0xFF) * kCacheLine; }
-
-   private:
-    std::uint32_t word_;
-  };
 
   /// A successor and the kind of its edge, in one word.
   class Successor {
@@ -494,81 +436,32 @@ class Op final : public Job, public Work {
     std::uintptr_t word_;
   };
   using Successors = SmallVector<Successor, 4, OpAllocator<Successor>>;
-  /// The ops of the edges from `follow`, for a withdrawal to cut.
-  using Followed = SmallVector<OpRef, 2, OpAllocator<OpRef>>;
-
-  struct FailureState {
-    FailureRef cause;  // It never changes once it is set.
-    bool is_own = false;
-    bool is_childs = false;  // The op's outputs are as its children have left them.
-    std::exception_ptr error;
-    OpRef writer;  // For a transfer: the op that wrote the bytes, if that may fail.
-  };
-
-  /// State for conditions, children and withdrawals.
-  struct Extras {
-    Guard guard;  // These two never change once the op is committed.
-    std::vector<Use> delegated;
-    std::shared_ptr<Family> family;
-    std::vector<Partial> partials;
-    OpRef body;  // See `share_place`.
-    std::function<bool()> on_withdraw;
-    RoundCount round_count;
-    std::vector<OpRef> helpers;
-    std::shared_ptr<Prerequisites> prerequisites;  // Of a withdrawn op. See `Withdrawal`.
-  };
-
-  /// State that a plain task on the CPU does not need, allocated at its first use.
-  struct Details : InOpMemory {
-    ~Details() { delete extras.load(std::memory_order_relaxed); }
-
-    DeviceState device;
-    Signals signals;
-    FailureState failure;
-    Deferral deferral;
-    StopRequest stop_request;
-    std::vector<std::shared_ptr<TimePointWait>> time_point_waits;
-    std::vector<std::pair<std::shared_ptr<void>, Until>> kept;
-    std::shared_ptr<CompositeOp> composite;
-    std::optional<std::uint64_t> number;   // From a `Sequence`.
-    std::atomic<Extras*> extras{nullptr};  // Owned.
-  };
 
   /// Part of the pending count while an op is being built, so that no predecessor can start it.
   static constexpr std::uint32_t kBuilding = std::uint32_t{1} << 31;
 
-  static constexpr std::size_t kLongestName = std::numeric_limits<std::uint16_t>::max();
-
-  static std::size_t bytes_before_body(std::size_t uses, bool has_tiles, std::size_t name_size,
-                                       bool follows) {
-    return PackedUses::bytes(uses, has_tiles) +
-           (name_size + alignof(Op) - 1) / alignof(Op) * alignof(Op) +
-           (follows ? sizeof(Followed) : 0);
-  }
-  /// It also fills in the tail, up to the body. `bytes` is the size of the whole block.
-  Op(const OpSpec& spec, bool has_tiles, std::size_t name_size, std::size_t bytes);
+  /// It also fills in the rest of the block, up to the body.
+  Op(const OpSpec& spec, OpLayout layout);
   ~Op() = default;
   void destroy() noexcept;
   void drop_details() noexcept;
-  Details& details() {
-    Details* const details = details_.load(std::memory_order_acquire);
+  OpDetails& details() {
+    OpDetails* const details = details_.load(std::memory_order_acquire);
     return details != nullptr ? *details : make_details();
   }
-  Details& make_details();
-  Extras* find_extras() const {
-    const Details* const details = details_.load(std::memory_order_acquire);
+  OpDetails& make_details();
+  OpExtras* find_extras() const {
+    const OpDetails* const details = details_.load(std::memory_order_acquire);
     return details != nullptr ? details->extras.load(std::memory_order_acquire) : nullptr;
   }
   /// `lock_` must be held, unless no other thread knows of the op.
-  Extras& extras();
-  /// The rest of the op's block: its uses, its name, its `Followed` and its body.
+  OpExtras& extras();
+  /// The rest of the op's block.
   std::byte* tail() const {
     return reinterpret_cast<std::byte*>(const_cast<Op*>(this)) + sizeof(Op);
   }
-  char* name_memory() const {
-    return reinterpret_cast<char*>(tail() + PackedUses::bytes(layout_.uses(), has_tiles_));
-  }
-  /// Only if `Layout::follows`.
+  char* name_memory() const { return reinterpret_cast<char*>(tail() + layout_.name_offset()); }
+  /// Only if `OpLayout::follows`.
   Followed& followed() const { return static_cast<Followed*>(body_memory())[-1]; }
 
   /// Whether the op, which is being built, has neither edges nor holds. No other thread changes its
@@ -595,14 +488,11 @@ class Op final : public Job, public Work {
   void end_time_point_waits();
   void ask_guard();
   void count_as_running();
-  bool detach_fork();
   bool take(bool is_queue);
   void start_locked();
   bool is_shielded() const;
   bool passes_failure(Successor successor);
   void inherit_from(Op& earlier);
-  void skip_if_poisoned();
-  bool skip_now(std::string_view outcome);
   void drop_kept(State before);
   bool sleep_until_done(Deadline deadline);
 
@@ -635,12 +525,11 @@ class Op final : public Job, public Work {
   const bool is_task_ : 1;
   const bool ignores_failures_ : 1;
   const bool asks_admission_ : 1;
-  const bool has_tiles_ : 1;
   bool is_composite_ : 1 = false;
   std::atomic<bool> is_awaited_{false};  // Something on the host waits for the op's end.
   std::atomic<Fate> fate_{Fate::kRuns};  // It changes under `lock_`.
 
-  std::atomic<Details*> details_{nullptr};  // Owned. Its fields change under `lock_`.
+  std::atomic<OpDetails*> details_{nullptr};  // Owned. Its fields change under `lock_`.
   OpContext& context_;
   std::atomic<Device*> device_;
   const std::source_location location_;
@@ -648,8 +537,7 @@ class Op final : public Job, public Work {
   std::atomic<double> finish_{0};
   std::atomic<float> seconds_{0};
   std::uint32_t new_edges_ = 0;  // Those added since the building began.
-  const Layout layout_;
-  const std::uint16_t name_size_;
+  [[no_unique_address]] const OpLayout layout_;
   std::atomic<std::uint8_t> progress_{0};  // Once the op is offered, it changes under `lock_`.
   // Only the thread that builds or runs the op changes these.
   Step step_ : 2 = Step::kGetData;
@@ -685,39 +573,32 @@ inline void OpRef::drop_if_succeeded() {
 
 // The rest is the fast path of a submission, which must be inlined into its callers.
 
-inline Op::Op(const OpSpec& spec, bool has_tiles, std::size_t name_size, std::size_t bytes)
+inline Op::Op(const OpSpec& spec, OpLayout layout)
     : Job(spec.priority),
       trace_id_(spec.context.tracer().on_created(spec)),
       route_(spec.route),
       is_task_(spec.is_task),
       ignores_failures_(spec.ignores_failures),
       asks_admission_(spec.asks_admission),
-      has_tiles_(has_tiles),
       context_(spec.context),
       device_(spec.device),
       location_(spec.location),
-      layout_(spec, bytes),
-      name_size_(static_cast<std::uint16_t>(name_size)) {
-  static_assert(sizeof(Op) == 3 * kCacheLine);
-  PackedUses::pack(spec.uses, has_tiles, tail());
-  if (name_size != 0) spec.name.copy(name_memory(), name_size);
+      layout_(layout) {
+  static_assert(sizeof(Op) == OpLayout::kOpBytes);
+  PackedUses::pack(spec.uses, layout.has_tiles(), tail());
+  if (layout.name_size() != 0) spec.name.copy(name_memory(), layout.name_size());
   if (spec.follows) new (&followed()) Followed;
-  if (is_queued(spec.route)) details_.store(new Details, std::memory_order_relaxed);
+  if (is_queued(spec.route)) details_.store(new OpDetails, std::memory_order_relaxed);
 }
 
 template <class BodyType, class... Arguments>
 Op& Op::create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments) {
   static_assert(alignof(BodyType) <= alignof(Op));
-  if (spec.uses.size() > Layout::kMostUses)
-    throw_invalid("it has more than {} views", Layout::kMostUses);
-  const bool has_tiles = PackedUses::has_tiles(spec.uses);
-  const std::size_t name_size = std::min(spec.name.size(), kLongestName);
-  const std::size_t before =
-      bytes_before_body(spec.uses.size(), has_tiles, name_size, spec.follows);
-  const std::size_t bytes = sizeof(Op) + before + sizeof(BodyType) + tail;
-  Op* const op = new (allocate_op_memory(bytes)) Op(spec, has_tiles, name_size, bytes);
+  const std::size_t body_bytes = sizeof(BodyType) + tail;
+  const OpLayout layout(spec, body_bytes);
+  Op* const op = new (allocate_op_memory(layout.block_bytes(body_bytes))) Op(spec, layout);
   try {
-    new (op->tail() + before) BodyType(std::forward<Arguments>(arguments)...);
+    new (op->tail() + layout.body_offset()) BodyType(std::forward<Arguments>(arguments)...);
   } catch (...) {
     op->destroy();
     throw;

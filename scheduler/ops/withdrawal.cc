@@ -7,6 +7,7 @@
 
 #include "base/process.h"
 #include "base/threading/later.h"
+#include "scheduler/ops/cancellation.h"
 
 namespace tideline::scheduler {
 namespace {
@@ -27,7 +28,7 @@ bool Withdrawal::withdraw(Op& task) {
   check_process();
   const Trampoline scope;
   if (CompositeOp* const composite = task.composite()) return composite->withdraw(task);
-  if (task.detach_fork() && withdraw(task, {})) return true;
+  if (Cancellation::detach_fork(task) && withdraw(task, {})) return true;
   std::unique_lock lock(task.lock_);
   const auto action =
       task.find_extras() != nullptr && !task.is_done() ? task.extras().on_withdraw : nullptr;
@@ -58,7 +59,7 @@ bool Withdrawal::withdraw(Op& handle, std::span<Op* const> parts) {
     for (Op* op : held) cut_waits(*op, *prerequisites);
     std::unique_lock handle_lock(handle.lock_);
     handle.extras().prerequisites = prerequisites;
-    Op::Signals signals = handle.take_signals();
+    Signals signals = handle.take_signals();
     handle_lock.unlock();
 
     for (const OpRef& follower :
@@ -86,7 +87,7 @@ void Withdrawal::pass_on(Op& earlier, Op& follower) {
 
 /// The op's lock must be held. A numbered task cannot go missing, as others wait for its number.
 bool Withdrawal::is_in_time(const Op& op) {
-  const Op::Details* const details = op.details_.load();
+  const OpDetails* const details = op.details_.load();
   return op.state() == Op::State::kPending && !op.is_poisoned() &&
          (op.progress_.load() & Op::kClaimed) == 0 && (details == nullptr || !details->number);
 }
@@ -161,7 +162,7 @@ void Withdrawal::cut_waits(Op& held, Prerequisites& prerequisites) {
 /// Returns null if none is left.
 const Prerequisites* Withdrawal::refresh_prerequisites(Op& withdrawn) {
   const auto prerequisites_of = [](const Op& op) {
-    const Op::Extras* const extras = op.find_extras();
+    const OpExtras* const extras = op.find_extras();
     return extras != nullptr ? extras->prerequisites.get() : nullptr;
   };
   Prerequisites* const own = prerequisites_of(withdrawn);

@@ -10,6 +10,7 @@
 #include "scheduler/dependencies/place.h"
 #include "scheduler/execution/family.h"
 #include "scheduler/ops/callback_op.h"
+#include "scheduler/ops/cancellation.h"
 #include "scheduler/ops/withdrawal.h"
 #include "scheduler/replay/piece_bodies.h"
 
@@ -367,7 +368,8 @@ void Run::resolve_later(Op& op, const Use& use, OpRef followed) {
     FailureRef failure = op->ignores_failures() ? nullptr : self->failure_;
     if (failure && use.buffer != nullptr)
       failure = is_reading(use.mode) ? use.buffer->directory().failure_in(use.region) : nullptr;
-    if (failure) failure->is_cancellation() ? op->skip(failure) : op->inherit(failure);
+    if (failure)
+      failure->is_cancellation() ? Cancellation::skip(*op, failure) : op->inherit(failure);
     op->release_hold();
   });
   op.add_hold();
@@ -483,7 +485,7 @@ bool Run::cancel() {
     if (live_->open_pieces != 0 || live_->pieces.empty()) ops.push_back(live_->start);
   }
   bool has_skipped = false;
-  for (const OpRef& op : ops) has_skipped |= op && op->cancel(" with its run");
+  for (const OpRef& op : ops) has_skipped |= op && Cancellation::cancel(*op, " with its run");
   return has_skipped;
 }
 
@@ -512,8 +514,9 @@ void Run::on_skipped(bool is_recorded_task) {
     fall_back_locked(Cause::kCancellation);
     const FailureRef failure = live_->handle->failure();
     if (!is_recorded_task || !failure) return;
-    if (++skipped_ == 1) live_->summary->skip(failure);
-    if (skipped_ == plan().recorded().graph.size() && live_->start) live_->start->skip(failure);
+    if (++skipped_ == 1) Cancellation::skip(*live_->summary, failure);
+    if (skipped_ == plan().recorded().graph.size() && live_->start)
+      Cancellation::skip(*live_->start, failure);
   });
 }
 

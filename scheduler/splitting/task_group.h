@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "scheduler/ops/cancellation.h"
 #include "scheduler/ops/composite_op.h"
 #include "scheduler/ops/op.h"
 #include "scheduler/ops/withdrawal.h"
@@ -26,7 +27,7 @@ class TaskGroup final : public CompositeOp {
 
   bool cancel() override {
     bool has_skipped = false;
-    for (const OpRef& member : members_) has_skipped |= member->cancel("");
+    for (const OpRef& member : members_) has_skipped |= Cancellation::cancel(*member);
     return has_skipped;
   }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "scheduler/execution/prelude.h"
+#include "scheduler/ops/cancellation.h"
 
 namespace tideline::scheduler {
 
@@ -13,7 +14,7 @@ class Repeater::LastRounds {
  public:
   void add(OpRef handle) {
     const std::lock_guard lock(mutex_);
-    if (is_cancelled_) handle->cancel("");
+    if (is_cancelled_) Cancellation::cancel(*handle);
     handles_[0] = std::exchange(handles_[1], std::move(handle));
   }
 
@@ -21,7 +22,7 @@ class Repeater::LastRounds {
     const std::lock_guard lock(mutex_);
     is_cancelled_ = true;
     bool has_skipped = false;
-    for (const OpRef& handle : handles_) has_skipped |= handle && handle->cancel("");
+    for (const OpRef& handle : handles_) has_skipped |= handle && Cancellation::cancel(*handle);
     return has_skipped;
   }
 

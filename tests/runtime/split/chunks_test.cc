@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <set>
 #include <string>
 #include <thread>
 #include <utility>
@@ -156,58 +155,56 @@ TEST(Split, NodeStandsForAllChunksInEdges) {
   EXPECT_THAT(seen, ElementsAre(0, 4));
 }
 
-TEST(Split, ASharesEdgesRunAheadOfItsInteriorInOneQueue) {
-  const auto duration = [](const SimCommand& command) {
+/// A stencil whose shares have settled, and take long enough to get chunks for their edges.
+class Edges : public testing::Test {
+ protected:
+  static constexpr std::size_t kWidth = 64, kHeight = 300;
+
+  static std::chrono::nanoseconds duration(const SimCommand& command) {
     return std::chrono::nanoseconds(200 * command.work_items);
-  };
-  Machine machine({.devices = "sim:0-2", .sim = {.duration = duration}});
-  auto u = machine.rt.buffer<int>(64 * 300), v = machine.rt.buffer<int>(64 * 300);
-  const auto step = [&] {
-    machine.split().launch(machine.blur, Range{64, 300}, read(u, halo(1)), write(v, part), 1);
-    std::swap(u, v);
-    machine.rt.wait_all();
-  };
-  for (int warm_up = 0; warm_up < 20; ++warm_up) step();
-  machine.rt.start_trace();
-  step();
-  const Trace trace = machine.rt.stop_trace();
-  std::multiset<std::size_t> tracks_of_middle;
-  for (const Trace::Span& span : trace.spans) {
-    if (!span.reason.empty() && trace.tracks[span.track].device == "sim:1")
-      tracks_of_middle.insert(span.track);
   }
-  ASSERT_EQ(tracks_of_middle.size(), 3);
-  EXPECT_THAT(tracks_of_middle, Each(*tracks_of_middle.begin()));
+
+  void step() {
+    machine.split().launch(machine.blur, Range{kWidth, kHeight}, read(u, halo(1)), write(v, part),
+                           1);
+    std::swap(u, v);
+  }
+
+  /// The middle device's chunks in a step of the steady loop.
+  std::vector<Trace::Span> chunks_of_middle() {
+    for (int warm_up = 0; warm_up <= 20; ++warm_up) {
+      if (warm_up == 20) machine.rt.start_trace();
+      step();
+      machine.rt.wait_all();
+    }
+    Trace trace = machine.rt.stop_trace();
+    std::erase_if(trace.spans, [&](const Trace::Span& span) {
+      return span.reason.empty() || trace.tracks[span.track].device != "sim:1";
+    });
+    return std::move(trace.spans);
+  }
+
+  Machine machine{{.devices = "sim:0-2", .sim = {.duration = duration}}};
+  Buffer<int> u = machine.rt.buffer<int>(kWidth * kHeight);
+  Buffer<int> v = machine.rt.buffer<int>(kWidth * kHeight);
+};
+
+TEST_F(Edges, RunAheadOfTheInteriorInOneQueue) {
+  const std::vector<Trace::Span> chunks = chunks_of_middle();
+  ASSERT_EQ(chunks.size(), 3);
+  EXPECT_THAT(chunks, Each(testing::Field(&Trace::Span::track, chunks[0].track)));
 }
 
-TEST(Split, AnEdgeThatIsHeldDoesNotHoldItsInterior) {
-  const auto duration = [](const SimCommand& command) {
-    return std::chrono::nanoseconds(200 * command.work_items);
-  };
-  Machine machine({.devices = "sim:0-1", .sim = {.duration = duration}});
-  auto u = machine.rt.buffer<int>(64 * 300), v = machine.rt.buffer<int>(64 * 300);
-  const auto step = [&] {
-    machine.split().launch(machine.blur, Range{64, 300}, read(u, halo(1)), write(v, part), 1);
-  };
-  for (int warm_up = 0; warm_up < 20; ++warm_up) {
-    step();
-    machine.rt.wait_all();
-  }
-  // The shares are learned, so a trace must tell where the second one begins.
-  machine.rt.start_trace();
-  step();
-  machine.rt.wait_all();
-  const Trace trace = machine.rt.stop_trace();
-  std::size_t border = 300;
-  for (const Trace::Span& span : trace.spans) {
-    if (!span.reason.empty() && trace.tracks[span.track].device == "sim:1")
-      border = std::min(border, std::stoul(span.reason.substr(span.reason.rfind(' '))));
-  }
-  ASSERT_LT(border, 300);
+TEST_F(Edges, OneThatIsHeldDoesNotHoldItsInterior) {
+  // The shares are learned, so the trace must tell where the second one begins.
+  std::size_t border = kHeight;
+  for (const Trace::Span& chunk : chunks_of_middle())
+    border = std::min(border, std::stoul(chunk.reason.substr(chunk.reason.rfind(' '))));
+  ASSERT_LT(border, kHeight);
   const auto gate = make_host_signal();
-  machine.rt.task().after(gate->at(1)).fill(u.slice(64 * border, 64), 1);
+  machine.rt.task().after(gate->at(1)).fill(u.slice(kWidth * border, kWidth), 1);
   step();
-  const Task reader = machine.rt.task().call([](std::span<const int>) {}, read(v.slice(0, 64)));
+  const Task reader = machine.rt.task().call([](std::span<const int>) {}, read(u.slice(0, kWidth)));
   EXPECT_TRUE(reader.wait(std::chrono::seconds(20)));
   gate->signal(1);
 }
