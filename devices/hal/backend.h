@@ -292,8 +292,11 @@ class HostExecutor {
   /// for. The job is either reclaimed, or gets `Job::detach` before it runs. Until then it touches
   /// nothing that the threads share.
   virtual void fork(Job& job, const Job& parent) = 0;
-  /// Takes back a forked job for the caller to run. Returns false if the job is not waiting as one.
+  /// Takes back a job that the calling thread has forked, for it to run. Returns false if the job
+  /// is not waiting as such a fork.
   virtual bool reclaim(Job& job) = 0;
+  /// Detaches and submits `job` if it is waiting as a fork, of any thread.
+  virtual void release_fork(Job& job) = 0;
   /// Detaches and submits the forks that the calling thread has left. A job that forks must call
   /// this before it ends.
   virtual void release_forks() = 0;

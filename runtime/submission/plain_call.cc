@@ -39,9 +39,9 @@ bool is_plain_value(const detail::Argument& argument) {
          argument.value.kind != KernelArgument::Kind::kLocal;
 }
 
-/// The op is not committed. It has its first handle.
-scheduler::Op& create_call(scheduler::Scheduler& scheduler, scheduler::Device& device,
-                           const PlainCall& call, std::span<const scheduler::Use> uses) {
+/// The task's op is not committed.
+Task create_call(scheduler::Scheduler& scheduler, scheduler::Device& device, const PlainCall& call,
+                 std::span<const scheduler::Use> uses) {
   scheduler.wait_for_room();
   const std::size_t tail = scheduler::ClosureBody::tail(call.work.type);
   scheduler::Op& op =
@@ -54,8 +54,9 @@ scheduler::Op& create_call(scheduler::Scheduler& scheduler, scheduler::Device& d
                                                      .uses = uses},
                                                     tail, call.work.type, call.work.closure);
   op.add_first_handle();
+  auto task = detail::Internals::make<Task>(&op);
   op.count_as_pending(tail);
-  return op;
+  return task;
 }
 
 [[gnu::noinline, gnu::flatten]] Task try_with_views(scheduler::Scheduler& scheduler,
@@ -68,10 +69,10 @@ scheduler::Op& create_call(scheduler::Scheduler& scheduler, scheduler::Device& d
     if (argument.view == nullptr || !is_plain_view(scheduler, argument)) return {};
     uses.emplace_back(argument.view->buffer.get(), argument.view->region, argument.mode);
   }
-  scheduler::Op& op = create_call(scheduler, device, call, uses);
+  Task task = create_call(scheduler, device, call, uses);
   const Trampoline scope;
-  scheduler::commit_in_order(op, uses);
-  return detail::Internals::make<Task>(&op);
+  scheduler::commit_in_order(*detail::Internals::op(task), uses);
+  return task;
 }
 
 }  // namespace
@@ -82,9 +83,9 @@ scheduler::Op& create_call(scheduler::Scheduler& scheduler, scheduler::Device& d
   if (device == nullptr) return {};
   if (scheduler::Op::current() == nullptr) return try_with_views(scheduler, *device, call);
   if (!std::ranges::all_of(call.work.arguments, is_plain_value)) return {};
-  scheduler::Op& op = create_call(scheduler, *device, call, {});
-  op.commit_as_fork();
-  return detail::Internals::make<Task>(&op);
+  Task task = create_call(scheduler, *device, call, {});
+  detail::Internals::op(task)->commit_as_fork();
+  return task;
 }
 
 }  // namespace tideline

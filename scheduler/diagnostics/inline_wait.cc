@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "base/floating_point.h"
+#include "base/logging.h"
 #include "base/process.h"
 #include "base/registry.h"
 #include "base/threading/asymmetric_fence.h"
@@ -33,8 +34,8 @@ class InlineWait::Stack {
   void pop(InlineWait* outer) {
     innermost.store(outer, std::memory_order_release);
     std::atomic_signal_fence(std::memory_order_seq_cst);  // It pairs with the readers' heavy fence.
-    if (always_locks_ || readers.load(std::memory_order_acquire) != 0)
-      const std::lock_guard wait(lock);
+    if (!always_locks_ && readers.load(std::memory_order_acquire) == 0) return;
+    const std::lock_guard until_read(lock);
   }
 
   /// Calls `visit(wait)` for the waits of all threads. A fork costs a tenth more if `pop` has a
@@ -43,7 +44,11 @@ class InlineWait::Stack {
   static void for_each_wait(Visit visit) {
     if (Registry<Stack>::size() == 0) return;
     const Reading reading;
-    if (has_heavy_fence() && !heavy_fence()) return;  // A sandbox has forbidden it since.
+    if (has_heavy_fence() && !heavy_fence()) {
+      return log(LogLevel::kWarning,
+                 "waits inside tasks cannot be examined, as the system call membarrier has been "
+                 "forbidden");
+    }
     Registry<Stack>::for_each([&](Stack& stack) {
       const std::lock_guard guard(stack.lock);
       for (const InlineWait* wait = stack.innermost.load(); wait != nullptr; wait = wait->outer_)
@@ -100,14 +105,15 @@ InlineWait::~InlineWait() { stack_.pop(outer_); }
   if (!stack.has_room()) return false;
   if (device->executor()->reclaim(awaited)) {
     awaited.start_reclaimed();
-  } else if (!awaited.take()) {
-    return false;
+  } else {
+    device->executor()->release_fork(awaited);
+    if (!awaited.take()) return false;
   }
 
   const InlineWait wait(stack, awaited);
   const NestedTaskModeScope mode;
   const Op::Running no_task(nullptr);  // A callback at the op's end is no part of the waiter.
-  waiter.context().runner().execute(awaited, /*is_between_jobs=*/false);
+  waiter.context().runner().execute(awaited, OpRunner::Caller::kWaiter);
   // Forks may stay behind only under a task, which releases them when it ends.
   if (!waiter.is_task()) device->executor()->release_forks();
   return true;

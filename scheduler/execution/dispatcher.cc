@@ -216,20 +216,20 @@ void Dispatcher::add_signals(Op& op, std::span<const TimePoint> signals) {
   op.when_done([this](const std::exception_ptr&) { --queued_signallers_; });
 }
 
-[[gnu::flatten]] void Dispatcher::execute(Op& op, bool is_between_jobs) noexcept {
+[[gnu::flatten]] void Dispatcher::execute(Op& op, Caller caller) noexcept {
   const bool has_ended = [&] {
     const Op::Running running(op);
     return run_body(op);
   }();
-  if (has_ended && !op.try_retire_quietly()) finish_executed(op, is_between_jobs);
+  if (has_ended && !op.try_retire_quietly()) finish_executed(op, caller);
 }
 
-[[gnu::noinline, gnu::flatten]] void Dispatcher::finish_executed(Op& op, bool is_between_jobs) {
-  if (is_between_jobs) op.device()->executor()->release_forks();
+[[gnu::noinline, gnu::flatten]] void Dispatcher::finish_executed(Op& op, Caller caller) {
+  if (caller != Caller::kWaiter) op.device()->executor()->release_forks();
   {
     const Trampoline scope;
     finish(op);
-    may_continue = is_between_jobs;
+    may_continue = caller == Caller::kWorker;
   }
   may_continue = false;
 }

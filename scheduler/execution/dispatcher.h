@@ -45,7 +45,7 @@ class Dispatcher final : public OpRunner {
   void close() { spaces_.clear(); }
 
   void advance(Op& op) noexcept override;
-  void execute(Op& op, bool is_between_jobs) noexcept override;
+  void execute(Op& op, Caller caller) noexcept override;
   void encode(Op& op, Encoder& encoder) noexcept override;
   void on_queue_end(Op& op, const std::exception_ptr& fault) noexcept override;
   void finish(Op& op) noexcept override;
@@ -56,7 +56,7 @@ class Dispatcher final : public OpRunner {
   void provide_jointly(Op& op) const;
   void dispatch(Op& op);
   [[nodiscard]] bool prepare(Op& op, DeviceQueue& queue);
-  void finish_executed(Op& op, bool is_between_jobs);
+  void finish_executed(Op& op, Caller caller);
   void report(Op& op);
 
   OpContext& context_;

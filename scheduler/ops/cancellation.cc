@@ -38,7 +38,7 @@ bool Cancellation::detach_fork(Op& op) {
   if (op.fork().depth == 0) return true;
   if (const std::shared_ptr<OpContext> context = op.context_if_pending()) {
     const auto open = context->keep_devices_open();
-    if (!op.is_done()) op.device()->executor()->release_all_forks();
+    if (!op.is_done()) op.device()->executor()->release_fork(op);
   }
   return (op.progress_.load(std::memory_order_acquire) & Op::kOffered) != 0;
 }

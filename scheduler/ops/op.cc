@@ -387,7 +387,7 @@ RoundTally Op::round_count() {
 
 void Op::run() noexcept {
   if (progress_.load(std::memory_order_relaxed) < kOffered) return context_.runner().advance(*this);
-  if (take(/*is_queue=*/true)) return context_.runner().execute(*this, /*is_between_jobs=*/true);
+  if (take(/*is_queue=*/true)) return context_.runner().execute(*this, OpRunner::Caller::kWorker);
   QuiescenceCounter& quiescence = context_.quiescence();
   release(kReference);
   quiescence.add_active(-1);

@@ -405,6 +405,7 @@ class Op final : public Job, public Work {
   }
   /// Also releases the op's own reference, if `try_retire_quietly` has left that to the handles.
   void release_handle() {
+    // The count is read first. Otherwise another handle could take that reference in between.
     const bool is_last = shares_.load(std::memory_order_acquire) == kHandle + kReference;
     if (progress_.load(std::memory_order_relaxed) != kLeftReference) return release(kHandle);
     if (is_last) return destroy();
@@ -538,7 +539,7 @@ class Op final : public Job, public Work {
   std::atomic<float> seconds_{0};
   std::uint32_t new_edges_ = 0;  // Those added since the building began.
   [[no_unique_address]] const OpLayout layout_;
-  std::atomic<std::uint8_t> progress_{0};  // Once the op is offered, it changes under `lock_`.
+  std::atomic<std::uint8_t> progress_{0};  // From the op's offer to its end, under `lock_`.
   // Only the thread that builds or runs the op changes these.
   Step step_ : 2 = Step::kGetData;
   bool is_counted_as_pending_ : 1 = false;

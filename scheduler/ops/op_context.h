@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -21,11 +22,16 @@ class Op;
 /// Takes an op from the moment when it is ready to its end. `Dispatcher` is the implementation.
 class OpRunner {
  public:
+  enum class Caller : std::uint8_t {
+    kWorker,  ///< It will look for another job next.
+    kWaiter,  ///< A task that waits for the op, and answers for the forks that the op leaves.
+    kOther,
+  };
+
   /// Takes the next `Op::Step`.
   virtual void advance(Op& op) noexcept = 0;
-  /// Runs and finishes an offered op that the calling thread has taken. With `is_between_jobs`, the
-  /// thread is a worker that will look for another job next.
-  virtual void execute(Op& op, bool is_between_jobs) noexcept = 0;
+  /// Runs and finishes an op that the calling thread has taken or reclaimed.
+  virtual void execute(Op& op, Caller caller) noexcept = 0;
   /// Writes the op's commands into a device's queue, whose lock is held.
   virtual void encode(Op& op, Encoder& encoder) noexcept = 0;
   /// The op's commands have ended, with `fault` if that is not null.

@@ -74,7 +74,7 @@ bool Withdrawal::withdraw(Op& handle, std::span<Op* const> parts) {
     }
     // Later users of the data must not wait until a worker comes to the op.
     if (handle.take())
-      later([&handle] { handle.context().runner().execute(handle, /*is_between_jobs=*/false); });
+      later([&handle] { handle.context().runner().execute(handle, OpRunner::Caller::kOther); });
   }
   for (Op* op : held) op->release_hold();
   return is_withdrawn;

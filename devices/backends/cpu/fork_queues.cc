@@ -13,7 +13,7 @@ namespace {
 constexpr std::uint32_t kManyForks = 128;
 constexpr std::uint32_t kMostStolenForks = 16;
 
-/// One theft in so many takes the queues in turn, whatever their depths, so that no job starves.
+/// One theft in so many takes the oldest job of the next queue in turn, so that no job starves.
 constexpr std::size_t kTheftsPerTurn = 32;
 
 }  // namespace
@@ -33,14 +33,11 @@ ForkQueues::Queue* ForkQueues::acquire() {
   return nullptr;
 }
 
-bool ForkQueues::reclaim(Job& job) {
-  if (job.fork().depth == 0) return false;
+void ForkQueues::take(const Job& job, JobQueue& taken) {
+  if (job.fork().depth == 0) return;
   Queue& queue = queues_[job.fork().queue];
-  Queue::Slot slot = Queue::slot_of(job);
-  if (queue.slots_[job.fork().slot].compare_exchange_strong(slot, Queue::kReclaimed)) [[likely]]
-    return true;
-  const std::lock_guard lock(queue.taking_);  // A thief may not have detached the job yet.
-  return false;
+  const std::lock_guard lock(queue.taking_);
+  Queue::take_if(queue.slots_[job.fork().slot], Queue::slot_of(job), taken);
 }
 
 void ForkQueues::take_all(JobQueue& taken) {
@@ -50,19 +47,19 @@ void ForkQueues::take_all(JobQueue& taken) {
 void ForkQueues::steal(Thief& thief, JobQueue& taken) {
   const std::size_t used = used_.load();
   const bool goes_in_turn = thief.thefts % kTheftsPerTurn == kTheftsPerTurn - 1;
-  std::size_t best = 0;
-  std::size_t least_depth = 0;
-  for (std::size_t step = 1; step <= used && !(goes_in_turn && least_depth != 0); ++step) {
-    const std::size_t index = (thief.victim + step) % used;
-    const std::size_t depth = queues_[index].depth();
-    if (depth == 0 || (least_depth != 0 && depth >= least_depth)) continue;
-    best = index;
+  Queue* best = nullptr;
+  std::size_t least_depth = SIZE_MAX;
+  for (std::size_t step = 1; step <= used && !(goes_in_turn && best != nullptr); ++step) {
+    Queue& queue = queues_[(thief.victim + step) % used];
+    const std::size_t depth = queue.depth_of_oldest();
+    if (depth == Queue::kNoJob || depth >= least_depth) continue;
+    best = &queue;
     least_depth = depth;
   }
-  if (least_depth == 0) return;
-  if (goes_in_turn) thief.victim = best;
+  if (best == nullptr) return;
+  if (goes_in_turn) thief.victim = best->index_;
   ++thief.thefts;
-  queues_[best].steal(taken);
+  best->steal(/*takes_oldest=*/goes_in_turn, taken);
 }
 
 std::size_t ForkQueues::size() const {
@@ -94,40 +91,46 @@ std::uint32_t ForkQueues::Queue::oldest(std::uint32_t end) const {
   return index;
 }
 
-std::size_t ForkQueues::Queue::depth() const {
+std::size_t ForkQueues::Queue::depth_of_oldest() const {
   const std::uint32_t end = end_.load();
   const std::uint32_t index = oldest(end);
-  return index != end ? slots_[index].load() >> kAddressBits : 0;
+  return index != end ? depth_at(index) : kNoJob;
 }
 
-/// In a recursion, the oldest jobs are the largest. But a parent that has reclaimed the job before
-/// the oldest one is waiting for its children in order, and would soon have to wait for the thief.
-/// So the thief starts at the other end of those siblings.
+/// In a recursion, the oldest jobs are the largest. But their parent may be running the sibling
+/// before them, as deeper jobs show. It then waits for its children in order, and would soon have
+/// to wait for the thief. So the thief starts at the other end of those siblings.
 std::uint32_t ForkQueues::Queue::best_to_steal(std::uint32_t oldest, std::uint32_t end) const {
   if (oldest == 0 || slots_[oldest - 1].load() != kReclaimed) return oldest;
-  std::uint32_t index = oldest;
-  while (index + 1 != end && has_job(index + 1)) ++index;
-  return index;
+  const std::size_t depth = depth_at(oldest);
+  std::uint32_t last_sibling = oldest;
+  for (std::uint32_t index = oldest + 1; index != end; ++index) {
+    if (depth_at(index) > depth) return last_sibling;
+    if (depth_at(index) == depth) last_sibling = index;
+  }
+  return oldest;
 }
 
-void ForkQueues::Queue::steal(JobQueue& taken) {
+void ForkQueues::Queue::steal(bool takes_oldest, JobQueue& taken) {
   const std::uint32_t end = end_.load();
   const std::uint32_t first = oldest(end);
   if (first == end) return;
   if (end - first >= kManyForks) return take(first, first + kMostStolenForks, taken);
-  const std::uint32_t index = best_to_steal(first, end);
+  const std::uint32_t index = takes_oldest ? first : best_to_steal(first, end);
   take(index, index + 1, taken);
 }
 
 void ForkQueues::Queue::take(std::uint32_t begin, std::uint32_t end, JobQueue& taken) {
   const std::lock_guard lock(taking_);
-  for (std::atomic<Slot>& slot : std::span(slots_).subspan(begin, end - begin)) {
-    Slot seen = slot.load();
-    if (seen <= kStolen || !slot.compare_exchange_strong(seen, kStolen)) continue;
-    Job& job = *reinterpret_cast<Job*>(seen % (Slot{1} << kAddressBits));
-    job.detach();  // Under the lock, which keeps the job that forked it from ending.
-    taken.push(job);
-  }
+  for (std::atomic<Slot>& slot : std::span(slots_).subspan(begin, end - begin))
+    take_if(slot, slot.load(), taken);
+}
+
+void ForkQueues::Queue::take_if(std::atomic<Slot>& slot, Slot expected, JobQueue& taken) {
+  if (expected <= kStolen || !slot.compare_exchange_strong(expected, kStolen)) return;
+  Job& job = *reinterpret_cast<Job*>(expected % (Slot{1} << kAddressBits));
+  job.detach();  // Under the lock, which keeps the job that forked it from ending.
+  taken.push(job);
 }
 
 }  // namespace tideline::cpu

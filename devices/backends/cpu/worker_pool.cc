@@ -200,7 +200,16 @@ void WorkerPool::submit_continuation(Job& job) {
   submit(job);
 }
 
-[[gnu::flatten]] bool WorkerPool::reclaim(Job& job) { return queues_.forks().reclaim(job); }
+[[gnu::flatten]] bool WorkerPool::reclaim(Job& job) {
+  const Worker* const worker = calling_worker();
+  return worker != nullptr && worker->forks != nullptr && worker->forks->reclaim(job);
+}
+
+void WorkerPool::release_fork(Job& job) {
+  JobQueue jobs;
+  queues_.forks().take(job, jobs);
+  submit_all(jobs);
+}
 
 void WorkerPool::release_forks() {
   Worker* const worker = calling_worker();

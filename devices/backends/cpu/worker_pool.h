@@ -46,6 +46,7 @@ class WorkerPool final : public backend::HostExecutor,
   const std::atomic<int>& top_priority() const override { return queues_.top_priority(); }
   void fork(Job& job, const Job& parent) override;
   bool reclaim(Job& job) override;
+  void release_fork(Job& job) override;
   void release_forks() override;
   void release_all_forks() override;
   void join(const std::function<bool(Deadline)>& wait) override;

@@ -50,25 +50,44 @@ TEST_F(Forks, AJobIsReclaimedOrDetachedButNotBoth) {
   push(first, children, root);
   EXPECT_THAT(steal(), ElementsAre(children.data()));
   EXPECT_TRUE(children[0].is_detached);
-  EXPECT_FALSE(queues.reclaim(children[0]));
+  EXPECT_FALSE(first.reclaim(children[0]));
   for (Fork& child : std::span(children).subspan(1)) {
     EXPECT_NE(queues.size(), 0);
-    EXPECT_TRUE(queues.reclaim(child));
-    EXPECT_FALSE(queues.reclaim(child));
+    EXPECT_TRUE(first.reclaim(child));
+    EXPECT_FALSE(first.reclaim(child));
     EXPECT_FALSE(child.is_detached);
   }
   EXPECT_EQ(queues.size(), 0);
   EXPECT_THAT(steal(), ElementsAre());
-  EXPECT_FALSE(queues.reclaim(root));
+  EXPECT_FALSE(first.reclaim(root));
 }
 
 TEST_F(Forks, AThiefKeepsAwayFromAParentThatWaitsInOrder) {
   push(first, children, root);
-  ASSERT_TRUE(queues.reclaim(children[0]));
+  ASSERT_TRUE(first.reclaim(children[0]));
   push(first, grandchildren, children[0]);
-  ASSERT_TRUE(queues.reclaim(grandchildren[0]));
-  for (Job* expected : {&children[2], &children[1], &grandchildren[2], &grandchildren[1]})
+  ASSERT_TRUE(first.reclaim(grandchildren[0]));
+  for (Job* expected : {&children[2], &children[1], &grandchildren[1], &grandchildren[2]})
     EXPECT_THAT(steal(), ElementsAre(expected));
+}
+
+TEST_F(Forks, AThiefTakesTheOldestOnceTheirParentHasGoneOn) {
+  push(first, children, root);
+  ASSERT_TRUE(first.reclaim(children[0]));
+  push(first, grandchildren, children[0]);
+  for (const Fork& grandchild : grandchildren) ASSERT_TRUE(first.reclaim(grandchild));
+  EXPECT_THAT(steal(), ElementsAre(&children[1]));
+}
+
+TEST_F(Forks, AnotherThreadTakesJustTheJobThatItNames) {
+  push(first, children, root);
+  EXPECT_FALSE(second.reclaim(children[2]));
+  JobQueue taken;
+  queues.take(children[2], taken);
+  push(first, grandchildren, root);  // One of them gets the same slot.
+  queues.take(children[2], taken);
+  ASSERT_EQ(taken.size(), 1);
+  EXPECT_EQ(&taken.pop(), &children[2]);
 }
 
 TEST_F(Forks, AThiefPrefersShallowJobsButStarvesNone) {

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <latch>
+#include <memory>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -92,6 +94,23 @@ TEST_F(ReclaimedFork, ExplainMayReadTheStackAsItChanges) {
     seen += rt.explain().find("waits for task \"inner\"") != std::string::npos ? 1 : 0;
   is_over = true;
   outer.wait();
+}
+
+TEST(Forks, WaitAllSeesOneThatAWithdrawnClosureSubmits) {
+  Runtime rt({.devices = "cpu", .threads = 1});
+  for (int round = 0; round < 50; ++round) {
+    const auto has_ended = make_host_signal();
+    std::atomic<bool> is_clean = false;
+    std::latch may_end(1);
+    rt.task().signals(has_ended->at(1)).call([&] { may_end.wait(); });
+    std::shared_ptr<void> resource(nullptr,
+                                   [&](void*) { rt.task().call([&] { is_clean = true; }); });
+    const Task user = rt.task().call([resource = std::move(resource)] {});
+    has_ended->when_reached(1, [&](const std::exception_ptr&) { EXPECT_TRUE(user.withdraw()); });
+    may_end.count_down();
+    rt.wait_all();
+    ASSERT_TRUE(is_clean);
+  }
 }
 
 TEST(Forks, RunWhileManyTasksThatHaveForkedSleep) {
