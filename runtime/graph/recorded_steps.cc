@@ -10,10 +10,12 @@ void NodeBuilder::Steps::begin(std::span<const scheduler::Use>, std::size_t) {
 }
 
 detail::View NodeBuilder::Steps::make_partial(std::size_t count, const scheduler::Reducer& reducer,
-                                              const detail::TaskSpec& spec) {
+                                              const detail::TaskSpec& spec,
+                                              const std::string& name) {
   detail::View view =
       create_view(step_.recorder_->scheduler(), count, reducer.size,
                   {.alignment = reducer.size, .is_zeroed = false, .is_placeholder = true});
+  view.buffer->set_name(name);
   step_.recorder_->recorded().own(view.buffer);
   // Scratch starts as zeros.
   if (const scheduler::FillPattern identity = reducer.identity();

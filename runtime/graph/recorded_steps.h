@@ -14,7 +14,7 @@ class NodeBuilder::Steps final : public StepSink {
 
   void begin(std::span<const scheduler::Use> uses, std::size_t awaited_steps) override;
   detail::View make_partial(std::size_t count, const scheduler::Reducer& reducer,
-                            const detail::TaskSpec& spec) override;
+                            const detail::TaskSpec& spec, const std::string& name) override;
   void add(const detail::TaskSpec& spec, const detail::LaunchWork& work, Role role) override;
   void add(const detail::TaskSpec& spec, const detail::ClosureWork& work) override;
 

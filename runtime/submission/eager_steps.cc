@@ -1,7 +1,6 @@
 #include "runtime/submission/eager_steps.h"
 
 #include <algorithm>
-#include <functional>
 #include <memory>
 #include <utility>
 
@@ -90,15 +89,10 @@ void TaskBuilder::Steps::begin(std::span<const scheduler::Use> uses, std::size_t
 }
 
 detail::View TaskBuilder::Steps::make_partial(std::size_t count, const scheduler::Reducer& reducer,
-                                              const detail::TaskSpec& spec) {
-  const auto create = [&] {
-    return create_view(scheduler_, count, reducer.size,
-                       {.alignment = reducer.size, .zero = reducer.identity()})
-        .buffer;
-  };
-  const std::size_t bytes = count * reducer.size;
-  return {scheduler_.partial_pool().take(reducer, bytes, spec.device, std::ref(create)),
-          scheduler::linear(0, bytes), static_cast<std::uint32_t>(reducer.size)};
+                                              const detail::TaskSpec& spec,
+                                              const std::string& name) {
+  return scheduler_.partial_pool().take(scheduler_.buffers(),
+                                        {reducer, count * reducer.size, spec.device, name});
 }
 
 void TaskBuilder::Steps::add(const detail::TaskSpec& spec, const detail::LaunchWork& work,

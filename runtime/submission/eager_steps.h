@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -44,7 +45,7 @@ class TaskBuilder::Steps final : public StepSink, public TaskValidator {
 
   void begin(std::span<const scheduler::Use> uses, std::size_t awaited_steps) override;
   detail::View make_partial(std::size_t count, const scheduler::Reducer& reducer,
-                            const detail::TaskSpec& spec) override;
+                            const detail::TaskSpec& spec, const std::string& name) override;
   void add(const detail::TaskSpec& spec, const detail::LaunchWork& work, Role role) override;
   void add(const detail::TaskSpec& spec, const detail::ClosureWork& work) override;
   void note_partial(const detail::Argument& total, const detail::View& partial) override;

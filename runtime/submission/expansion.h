@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 
 #include <tideline/basic_builder.h>
 
@@ -25,10 +26,10 @@ class StepSink {
   /// The task has passed its checks, and its steps follow. `uses` are its views, and its handle
   /// will stand for `awaited_steps`.
   virtual void begin(std::span<const scheduler::Use> uses, std::size_t awaited_steps) = 0;
-  /// A buffer of `count` elements that starts as the identity, for a step with `spec`. All are made
+  /// A view of `count` elements that starts as the identity, for a step with `spec`. All are made
   /// before the first step.
   virtual detail::View make_partial(std::size_t count, const scheduler::Reducer& reducer,
-                                    const detail::TaskSpec& spec) = 0;
+                                    const detail::TaskSpec& spec, const std::string& name) = 0;
   virtual void add(const detail::TaskSpec& spec, const detail::LaunchWork& work, Role role) = 0;
   virtual void add(const detail::TaskSpec& spec, const detail::ClosureWork& work) = 0;
   /// Comes before the step of a `call`, for each view that it reduces into.

@@ -92,12 +92,12 @@ void FoldTree::make_partials(StepSink& sink, const detail::TaskSpec& task) {
   spec.extras.edit().devices = task.extras->devices;
   const detail::Region& region = total_.region;
   const std::size_t columns = region.width / total_.element_size;
-  const std::string name = total_.buffer->name();
+  std::string name = total_.buffer->name();
+  if (!name.empty()) name = "partial result of " + name;
   partials_.reserve(places_.size());
   for (DeviceContext* const place : places_) {
     spec.device = place;
-    detail::View view = sink.make_partial(region.rows * columns, reducer_, spec);
-    if (!name.empty()) view.buffer->set_name("partial result of " + name);
+    detail::View view = sink.make_partial(region.rows * columns, reducer_, spec, name);
     if (total_.is_tile) view = detail::tile(view, 0, region.rows, columns, columns);
     if (total_.window) view = detail::window(view, {}, total_.window->count);
     partials_.push_back(std::move(view));

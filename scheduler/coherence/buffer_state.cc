@@ -101,14 +101,6 @@ bool BufferState::is_dead(const Region& region) {
   return !is_wanted;
 }
 
-bool BufferState::try_to_renew() {
-  const std::lock_guard lock(lock_);
-  if (!hazards_.pending().empty() || !directory_.try_to_forget_contents()) return false;
-  hazards_.update(linear(0, size()), [](Hazards::Cell& cell, const Region&) { cell = {}; });
-  set_name("");
-  return true;
-}
-
 void BufferState::forget_ended_ops() {
   const std::unique_lock lock(lock_, std::try_to_lock);
   if (!lock) return;

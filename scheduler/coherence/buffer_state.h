@@ -90,10 +90,6 @@ class BufferState : public std::enable_shared_from_this<BufferState> {
   /// See `IdleScratch`.
   void set_idle_scratch(bool is_idle) { is_idle_scratch_.store(is_idle); }
 
-  /// Makes the buffer as good as new, but for the memory that it has. Returns false, and leaves the
-  /// contents, if any op still uses it. The caller must have the only handle.
-  bool try_to_renew();
-
   /// Drops the references to ops that have ended, unless the buffer is in use. It never waits for
   /// `lock`.
   void forget_ended_ops();

@@ -99,28 +99,12 @@ void CoherenceDirectory::drop_memory() {
 
   InstanceRef host;  // It is freed after the lock.
   const std::lock_guard relock(lock_);
-  forget_contents();
-  host.swap(host_);
-  host_data_ = nullptr;
-  has_host_memory_.store(false, std::memory_order_relaxed);
-}
-
-bool CoherenceDirectory::try_to_forget_contents() {
-  const auto is_in_transfer = [](const Cell& cell, const Region&) {
-    return std::ranges::any_of(cell.copies, [](const Copy& copy) {
-      return copy.producer && !copy.producer->is_retired();
-    });
-  };
-  const std::lock_guard lock(lock_);
-  if (cells_.any_of(linear(0, size()), is_in_transfer)) return false;
-  forget_contents();
-  return true;
-}
-
-void CoherenceDirectory::forget_contents() {
   joins_.clear();
   if (size() != 0) cells_.update(linear(0, size()), [](Cell& cell, const Region&) { cell = {}; });
   host_only_.store(false, std::memory_order_relaxed);
+  host.swap(host_);
+  host_data_ = nullptr;
+  has_host_memory_.store(false, std::memory_order_relaxed);
 }
 
 CoherenceDirectory::Holdings CoherenceDirectory::holdings(const Region& region) {
@@ -461,14 +445,14 @@ std::vector<std::pair<Region, FailureRef>> CoherenceDirectory::failed_fetches(co
   return parts;
 }
 
-void CoherenceDirectory::zero_ahead(const Region& region, Instance& target) {
+void CoherenceDirectory::zero_ahead(const Region& region, Instance& target, Op* reader) {
   const std::lock_guard lock(lock_);
   const auto lacks_zeros = [&](const Cell& cell, const Region&) {
     return cell.is_new && find_copy(cell, target) == nullptr;
   };
   if (!spec_.is_zeroed || !cells_.any_of(region, lacks_zeros)) return;
   cells_.update(region, [&](Cell& cell, const Region& part) {
-    if (cell.is_new) fetch(cell, part, target, nullptr);
+    if (cell.is_new) fetch(cell, part, target, reader);
   });
 }
 

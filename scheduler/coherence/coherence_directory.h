@@ -28,6 +28,8 @@ struct BufferSpec {
   std::size_t alignment = 1;
   bool is_zeroed = true;
   FillPattern zero = {};  ///< For the partial result of a reduction, this is the identity.
+  /// Unrelated tasks each use a small slice, so a device zeroes all of them in one fill.
+  bool is_slab = false;
   /// The buffer only names a graph's scratch, and never has memory.
   bool is_placeholder = false;
   /// For a wrapped buffer: the caller's memory, and its owner, which is null for the host.
@@ -50,6 +52,7 @@ class CoherenceDirectory {
   BufferState& buffer() const { return buffer_; }
   std::size_t size() const { return spec_.size; }
   std::size_t alignment() const { return spec_.alignment; }
+  bool is_slab() const { return spec_.is_slab; }
   bool is_placeholder() const { return spec_.is_placeholder; }
   /// Null unless the buffer is wrapped.
   const std::byte* external_data() const { return spec_.external_data; }
@@ -71,10 +74,6 @@ class CoherenceDirectory {
   /// Forgets the contents, and frees the memory once the enqueued ops are done with it. Only for a
   /// buffer that wraps no memory, and that no other op uses.
   void drop_memory();
-
-  /// Forgets the contents, and keeps the memory. Returns false, and does nothing, if a transfer has
-  /// yet to end. The other conditions are those of `drop_memory`.
-  bool try_to_forget_contents();
 
   /// Whether every byte is current on the host and nowhere else. An op on the host then has nothing
   /// to do here.
@@ -124,8 +123,9 @@ class CoherenceDirectory {
   /// The parts of `region` whose last transfer to `memory` has failed, each with that failure.
   std::vector<std::pair<Region, FailureRef>> failed_fetches(const Region& region, MemorySet memory);
 
-  /// Starts to zero the bytes of `region` that were never written, in `target`.
-  void zero_ahead(const Region& region, Instance& target);
+  /// Starts to zero the bytes of `region` that were never written, in `target`. If `reader` is
+  /// not null, a small fill may go right before it in its queue.
+  void zero_ahead(const Region& region, Instance& target, Op* reader = nullptr);
 
   /// For a reader on the host that is about to be submitted: starts the transfer of a small
   /// `region` behind the kernels that write it, so that the host waits for the device only once.
@@ -187,7 +187,6 @@ class CoherenceDirectory {
   void fetch_for(Op& op, AccessMode mode, Cell& cell, const Region& part, Instance& target);
   static void claim_for(Op& op, AccessMode mode, Cell& cell, Instance& target);
   const Copy& fetch(Cell& cell, const Region& part, Instance& target, Op* reader);
-  void forget_contents();
   void forget_copies_of(const Region& region, MemorySet except);
   void note_external_use(Op& op, const Use& use, Step step, const Instance& target);
   void note_copy_in(const Instance& instance);

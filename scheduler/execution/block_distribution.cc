@@ -9,7 +9,7 @@ namespace tideline::scheduler {
 
 const Use* written_slice(std::span<const Use> uses) {
   const auto written_bytes = [](const Use& use) {
-    return is_writing(use.mode) ? use.region.bytes() : 0;
+    return is_writing(use.mode) && !use.buffer->directory().is_slab() ? use.region.bytes() : 0;
   };
   const auto largest = std::ranges::max_element(uses, {}, written_bytes);
   if (largest == uses.end() || written_bytes(*largest) == 0) return nullptr;

@@ -119,7 +119,7 @@ std::optional<detail::View> Family::partial_for(const detail::View& total,
     view.buffer = partial.result.buffer;
     if (whole.rows == 1 || whole.pitch == whole.width) {
       if (distance + (part.rows - 1) * part.pitch + part.width > whole.bytes()) continue;
-      view.region.offset = distance;
+      view.region.offset = partial.result.region.offset + distance;
       return view;
     }
     // The partial result of a tile has its rows packed.
@@ -127,7 +127,7 @@ std::optional<detail::View> Family::partial_for(const detail::View& total,
     if ((part.rows != 1 && part.pitch != whole.pitch) || row + part.rows > whole.rows ||
         column + part.width > whole.width)
       continue;
-    view.region.offset = row * whole.width + column;
+    view.region.offset = partial.result.region.offset + row * whole.width + column;
     if (part.rows != 1) view.region.pitch = whole.width;
     return view;
   }

@@ -388,8 +388,15 @@ void MemorySpace::take_data_steps(Op& op, std::span<const Use> uses,
     return *op.device_state().instances[&use - uses.data()];
   };
   for (const Use& use : uses) {
-    if (use.role == Use::Role::kWindowRange)
-      use.buffer->directory().zero_ahead(use.region, instance_of(use));
+    if (use.region.empty()) continue;
+    CoherenceDirectory& directory = use.buffer->directory();
+    Instance& instance = instance_of(use);
+    if (use.role == Use::Role::kWindowRange) directory.zero_ahead(use.region, instance);
+    if (instance.books.is_new && is_writing(use.mode) && directory.is_slab()) {
+      // Unrelated ops will wait for this fill, so it must not wait for what this op does.
+      directory.zero_ahead(instance.region(), instance,
+                           op.device_state().waits.empty() ? &op : nullptr);
+    }
   }
   const auto take_step = [&](const Use& use, CoherenceDirectory::Step step) {
     use.buffer->directory().provide(op, use, step, instance_of(use));

@@ -1,40 +1,47 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <tuple>
+#include <string>
+
+#include <tideline/access.h>
 
 #include "scheduler/coherence/buffer_state.h"
 #include "scheduler/splitting/fold_kernels.h"
 
 namespace tideline::scheduler {
 
-/// Keeps the buffers of small partial results for later eager reductions. To make and free a buffer
-/// and its instances costs the host as much as a launch does. Thread-safe.
+/// Gives eager reductions their partial results. Small ones are slices of a *slab*, and each slice
+/// is used once. A buffer of its own and a fill for each would cost the host more than its launch.
+/// Thread-safe.
 class PartialPool {
  public:
-  using Buffer = std::shared_ptr<BufferState>;
+  /// Requests that are equal share a slab.
+  struct Request {
+    Reducer reducer;
+    std::size_t bytes;
+    const DeviceContext* place;  ///< Null if the step's device is open.
+    std::string name;
 
-  /// A buffer of `bytes` that nothing uses, and that reads as the reducer's identity. It is one
-  /// that was taken for the same `place` before, or else the result of `create`.
-  Buffer take(const Reducer& reducer, std::size_t bytes, const void* place,
-              const std::function<Buffer()>& create);
+    friend auto operator<=>(const Request&, const Request&) = default;
+  };
 
-  /// Lets go of all buffers.
+  /// A view that reads as the reducer's identity, and that nothing has used.
+  detail::View take(BufferContext& context, const Request& request);
+
+  /// Lets go of all slabs.
   void clear();
 
  private:
-  using Key = std::tuple<Reducer, std::size_t, const void*>;
-
-  Buffer find_idle(std::deque<Buffer>& buffers);
+  struct Slab {
+    std::shared_ptr<BufferState> buffer;
+    std::size_t used_bytes = 0;
+  };
 
   std::mutex mutex_;
-  std::map<Key, std::deque<Buffer>> buffers_;  // Whichever was taken longest ago comes first.
-  std::size_t count_ = 0;
+  std::map<Request, Slab> slabs_;
 };
 
 }  // namespace tideline::scheduler

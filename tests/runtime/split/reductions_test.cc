@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <set>
 #include <span>
 #include <stdexcept>
+#include <string>
 
 #include "tests/runtime/split/fixture.h"
 
@@ -153,16 +153,12 @@ TEST(Reduce, PartialResultsNeedNotFitTogether) {
   EXPECT_THAT(machine.rt.download(bins), Each(6));
 }
 
-TEST(PartialResults, AreUsedAgainOnlyWhenIdleAndThenStartAfresh) {
+TEST(PartialResults, AreNotHeldUpOrSpoiltByThoseOfOtherTasks) {
   for (const char* devices : {"cpu", "cpu,sim:0"}) {
     Runtime rt({.devices = devices});
     DeviceContext& device = *rt.devices().back();
     const auto total = rt.buffer<int>(1), other = rt.buffer<int>(1);
-    std::set<const int*> addresses;
-    const auto add_one = [&](std::span<int> partial) {
-      addresses.insert(partial.data());
-      ++partial[0];
-    };
+    const auto add_one = [](std::span<int> partial) { ++partial[0]; };
     const auto gate = make_host_signal();
     rt.task().on(device).after(gate->at(1)).call([](auto own) { own[0] += 5; }, reduce(other));
     for (int round = 0; round < 100; ++round) {
@@ -178,8 +174,22 @@ TEST(PartialResults, AreUsedAgainOnlyWhenIdleAndThenStartAfresh) {
     }
     gate->signal(1);
     EXPECT_THAT(rt.download(other), ElementsAre(5));
-    EXPECT_LT(addresses.size(), 50);
   }
+}
+
+TEST(PartialResults, SmallOnesShareTheirFills) {
+  constexpr int kLaunches = 100;
+  Machine machine({.devices = "sim:0"});
+  const auto in = machine.rt.buffer(std::vector(64, 1)), total = machine.rt.buffer<int>(1);
+  machine.rt.start_trace();
+  for (int launch = 0; launch < kLaunches; ++launch)
+    machine.rt.task().launch(machine.sum, Range{64}, read(in), reduce(total));
+  EXPECT_THAT(machine.rt.download(total), ElementsAre(64 * kLaunches));
+  const auto is_fill = [](const Trace::Span& span) {
+    return span.name.find("fill") != std::string::npos;
+  };
+  EXPECT_THAT(std::ranges::count_if(machine.rt.stop_trace().spans, is_fill),
+              testing::AllOf(testing::Gt(0), testing::Lt(kLaunches / 10)));
 }
 
 }  // namespace
