@@ -11,6 +11,8 @@ namespace tideline {
 namespace {
 
 constexpr std::size_t kMostPlainArguments = 16;
+/// A fork does not count towards the `PendingLimit` while it waits, so its closure must be small.
+constexpr std::size_t kMostBytesOfFork = 4096;
 
 /// Null if the device takes a choice, or a check of its memory.
 scheduler::Device* obvious_device(const scheduler::Scheduler& scheduler,
@@ -42,7 +44,6 @@ bool is_plain_value(const detail::Argument& argument) {
 /// The task's op is not committed.
 Task create_call(scheduler::Scheduler& scheduler, scheduler::Device& device, const PlainCall& call,
                  std::span<const scheduler::Use> uses) {
-  scheduler.wait_for_room();
   const std::size_t tail = scheduler::ClosureBody::tail(call.work.type);
   scheduler::Op& op =
       scheduler::Op::create<scheduler::ClosureBody>({.context = scheduler,
@@ -54,9 +55,7 @@ Task create_call(scheduler::Scheduler& scheduler, scheduler::Device& device, con
                                                      .uses = uses},
                                                     tail, call.work.type, call.work.closure);
   op.add_first_handle();
-  auto task = detail::Internals::make<Task>(&op);
-  op.count_as_pending(tail);
-  return task;
+  return detail::Internals::make<Task>(&op);
 }
 
 [[gnu::noinline, gnu::flatten]] Task try_with_views(scheduler::Scheduler& scheduler,
@@ -69,9 +68,12 @@ Task create_call(scheduler::Scheduler& scheduler, scheduler::Device& device, con
     if (argument.view == nullptr || !is_plain_view(scheduler, argument)) return {};
     uses.emplace_back(argument.view->buffer.get(), argument.view->region, argument.mode);
   }
+  scheduler.wait_for_room();
   Task task = create_call(scheduler, device, call, uses);
+  scheduler::Op& op = *detail::Internals::op(task);
+  op.count_as_pending(call.work.type.size);
   const Trampoline scope;
-  scheduler::commit_in_order(*detail::Internals::op(task), uses);
+  scheduler::commit_in_order(op, uses);
   return task;
 }
 
@@ -82,7 +84,9 @@ Task create_call(scheduler::Scheduler& scheduler, scheduler::Device& device, con
   scheduler::Device* const device = obvious_device(scheduler, call.device);
   if (device == nullptr) return {};
   if (scheduler::Op::current() == nullptr) return try_with_views(scheduler, *device, call);
-  if (!std::ranges::all_of(call.work.arguments, is_plain_value)) return {};
+  if (call.work.type.size > kMostBytesOfFork ||
+      !std::ranges::all_of(call.work.arguments, is_plain_value))
+    return {};
   Task task = create_call(scheduler, *device, call, {});
   detail::Internals::op(task)->commit_as_fork();
   return task;

@@ -82,8 +82,15 @@ void Op::count_as_running() {
   device()->core().timeline().take(*this);
 }
 
-void Op::detach() noexcept {
+/// A fork is about to outlive its parent's wait, or its parent.
+void Op::count_apart_from_parent() {
+  context_.pending_limit().wait_for_room([] { return false; });
+  count_as_pending();
   count_as_running();
+}
+
+void Op::detach() noexcept {
+  count_apart_from_parent();
   offer();
 }
 
@@ -452,7 +459,7 @@ void Op::defer_end() {
   // Only the body's own thread can make the first call.
   if (is_deferred_) return deferral().hold(1);
   is_deferred_ = true;
-  if (!is_counted_as_active_) count_as_running();  // A reclaimed fork may now outlive its waiter.
+  if (!is_counted_as_active_) count_apart_from_parent();  // It is a reclaimed fork.
   deferral().hold(2);
 }
 

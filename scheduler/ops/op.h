@@ -148,7 +148,7 @@ class Op final : public Job, public Work {
   }
   /// In place of `commit`, for a task with no uses and no edges that the calling task submits to
   /// its own device: see `HostExecutor::fork`. Until the op is detached, the calling task stands
-  /// for it in the `QuiescenceCounter` and on the device's timeline.
+  /// for it in the `QuiescenceCounter`, in the `PendingLimit` and on the device's timeline.
   void commit_as_fork() {
     pending_count_.store(0, std::memory_order_relaxed);
     step_ = Step::kExecute;
@@ -229,7 +229,6 @@ class Op final : public Job, public Work {
     if (is_counted_as_active_ || has_details()) return false;
     const std::lock_guard lock(lock_);
     if (has_sleepers_ || !successors_.empty()) return false;
-    context_.pending_limit().end_task();
     progress_.store(kLeftReference, std::memory_order_relaxed);
     state_.store(State::kSucceeded, std::memory_order_release);
     return true;
@@ -489,6 +488,7 @@ class Op final : public Job, public Work {
   void end_time_point_waits();
   void ask_guard();
   void count_as_running();
+  void count_apart_from_parent();
   bool take(bool is_queue);
   void start_locked();
   bool is_shielded() const;

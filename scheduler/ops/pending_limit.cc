@@ -66,7 +66,7 @@ void PendingLimit::remove(Quantity quantity, std::size_t amount) noexcept {
   Meter& meter = meters_[quantity];
   meter.used -= amount;
   if (meter.has_ample_room()) QuiescenceCounter::notify();
-  if (quantity == kTaskBytes && has_few_tasks() && has_burst_.exchange(false))
+  if (quantity == kTaskBytes && has_few_tasks() && has_burst_.load() && has_burst_.exchange(false))
     hooks_.on_burst_over();
 }
 
