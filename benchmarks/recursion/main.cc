@@ -48,7 +48,8 @@ void merge_sort(Runtime& rt, const Buffer<int>& from, const Buffer<int>& to) {
   });
 }
 
-/// A compensation thread stays for 50 ms after its last job, so this sees those of the last round.
+/// A compensation thread stays for at least 50 ms after its last job, so this sees those of the
+/// last round.
 std::size_t count_spare_threads() {
   std::size_t count = 0;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task")) {

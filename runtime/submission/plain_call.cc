@@ -43,7 +43,7 @@ bool is_plain_value(const detail::Argument& argument) {
 
 /// The task's op is not committed.
 Task create_call(scheduler::Scheduler& scheduler, scheduler::Device& device, const PlainCall& call,
-                 std::span<const scheduler::Use> uses) {
+                 std::span<const scheduler::Use> uses, bool is_fork) {
   const std::size_t tail = scheduler::ClosureBody::tail(call.work.type);
   scheduler::Op& op =
       scheduler::Op::create<scheduler::ClosureBody>({.context = scheduler,
@@ -52,6 +52,7 @@ Task create_call(scheduler::Scheduler& scheduler, scheduler::Device& device, con
                                                      .is_task = true,
                                                      .name = call.name,
                                                      .location = call.location,
+                                                     .is_fork = is_fork,
                                                      .uses = uses},
                                                     tail, call.work.type, call.work.closure);
   op.add_first_handle();
@@ -69,7 +70,7 @@ Task create_call(scheduler::Scheduler& scheduler, scheduler::Device& device, con
     uses.emplace_back(argument.view->buffer.get(), argument.view->region, argument.mode);
   }
   scheduler.wait_for_room();
-  Task task = create_call(scheduler, device, call, uses);
+  Task task = create_call(scheduler, device, call, uses, /*is_fork=*/false);
   scheduler::Op& op = *detail::Internals::op(task);
   op.count_as_pending(call.work.type.size);
   const Trampoline scope;
@@ -87,7 +88,7 @@ Task create_call(scheduler::Scheduler& scheduler, scheduler::Device& device, con
   if (call.work.type.size > kMostBytesOfFork ||
       !std::ranges::all_of(call.work.arguments, is_plain_value))
     return {};
-  Task task = create_call(scheduler, *device, call, {});
+  Task task = create_call(scheduler, *device, call, {}, /*is_fork=*/true);
   detail::Internals::op(task)->commit_as_fork();
   return task;
 }

@@ -597,7 +597,8 @@ Op& Op::create(const OpSpec& spec, std::size_t tail, Arguments&&... arguments) {
   static_assert(alignof(BodyType) <= alignof(Op));
   const std::size_t body_bytes = sizeof(BodyType) + tail;
   const OpLayout layout(spec, body_bytes);
-  Op* const op = new (allocate_op_memory(layout.block_bytes(body_bytes))) Op(spec, layout);
+  Op* const op =
+      new (allocate_op_memory(layout.block_bytes(body_bytes), !spec.is_fork)) Op(spec, layout);
   try {
     new (op->tail() + layout.body_offset()) BodyType(std::forward<Arguments>(arguments)...);
   } catch (...) {

@@ -33,11 +33,13 @@ struct BlockCache {
 };
 
 /// Memory for ops, which one thread allocates and another frees. That is the slow case of malloc.
-/// A block of up to `kLargestKeptOp` bytes starts a cache line.
-inline void* allocate_op_memory(std::size_t bytes) {
+/// A block of up to `kLargestKeptOp` bytes starts a cache line. With `prefetches`, a later block
+/// starts on its way from the core that has freed it.
+inline void* allocate_op_memory(std::size_t bytes, bool prefetches = true) {
   BlockCache* const cache = BlockCache::find(bytes);
   if (cache == nullptr || cache->count == 0) return BlockCache::allocate_slowly(bytes);
-  if (cache->count > 2) prefetch_for_writing(cache->addresses[cache->count - 3], bytes);
+  if (prefetches && cache->count > 2)
+    prefetch_for_writing(cache->addresses[cache->count - 3], bytes);
   return cache->addresses[--cache->count];
 }
 

@@ -37,6 +37,7 @@ struct OpSpec {
   bool asks_admission = false;  ///< See `Body::admit`.
   bool is_join = false;         ///< The op only passes waits on, so a trace does not show it.
   bool follows = false;         ///< The op remembers whom it follows, so that it can be withdrawn.
+  bool is_fork = false;         ///< The creating thread is likely to run the op and to free it.
   std::span<const Use> uses = {};
   Traffic traffic = {};
 };

@@ -29,6 +29,10 @@ constexpr auto kPollInterval = 1us;
 /// How often a compensation thread checks whether the workers are stuck, and whether it is needed.
 constexpr auto kCompensatorInterval = 50ms;
 
+/// How long the few compensation threads of a recursion stay for the next one. To start a thread
+/// takes as long as thousands of small tasks do.
+constexpr auto kJoinCompensatorLinger = 2s;
+
 /// How long a wait in `join` or `wait_for_turn` lasts at most, while other workers use the CPU.
 /// They may be spinning for something that only a job without a thread can give them.
 constexpr auto kMostPatience = 1s;
@@ -431,8 +435,13 @@ std::chrono::nanoseconds WorkerPool::total_cpu_time() const {
 void WorkerPool::compensate() {
   Lock lock(lock_);
   const auto is_the_last_awake = [&] { return asleep_ + 1 == thread_count(); };
+  Deadline worked_at = Deadline::clock::now();
+  const auto lingers = [&] {
+    return compensators_ <= kJoinCompensators &&
+           Deadline::clock::now() < worked_at + kJoinCompensatorLinger;
+  };
   for (bool needed = true;
-       !is_closed_.load() && (needed || queues_.size() != 0 || is_the_last_awake());) {
+       !is_closed_.load() && (needed || queues_.size() != 0 || is_the_last_awake() || lingers());) {
     is_compensator_coming_ = false;
     update_hints();
     if (queues_.size() != 0 && has_room()) {
@@ -440,6 +449,7 @@ void WorkerPool::compensate() {
       work(lock, /*is_in_arena=*/false);
       ++idle_compensators_;
       needed = true;
+      worked_at = Deadline::clock::now();
       // While this thread was not counted as idle, a job may have come for which none could start.
       update_hints();
       if (queues_.size() != 0 && has_room()) continue;
