@@ -177,6 +177,22 @@ TEST(PartialResults, AreNotHeldUpOrSpoiltByThoseOfOtherTasks) {
   }
 }
 
+TEST(PartialResults, DoNotPileUp) {
+  Machine machine({.devices = "sim:0"});
+  const auto in = machine.rt.buffer(std::vector(64, 1)), total = machine.rt.buffer<int>(1);
+  const auto peak_after = [&](int launches) {
+    // `wait_all` would drop the slabs, and so hide one that leaks.
+    for (int launch = 0; launch < launches; ++launch)
+      machine.rt.task().launch(machine.sum, Range{64}, read(in), reduce(total)).wait();
+    return machine.rt.device("sim:0").statistics().memory.device.peak_live;
+  };
+  const auto warm = peak_after(100);
+  ASSERT_GT(warm, 0);
+  // Results that were all kept would take 125 KiB more.
+  EXPECT_LT(peak_after(2000), warm + (16 << 10));
+  EXPECT_THAT(machine.rt.download(total), ElementsAre(64 * 2100));
+}
+
 TEST(PartialResults, SmallOnesShareTheirFills) {
   constexpr int kLaunches = 100;
   Machine machine({.devices = "sim:0"});
